@@ -1,0 +1,1 @@
+"""Typed, frozen settings and the YAML behind them. Nothing heavy is imported here."""

@@ -1,0 +1,22 @@
+"""What a model can take and what it needs. The pipeline builder reads this and knows no model by name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    missing: bool = False
+    # The most levels that it takes as native categories; 0 when categories must be encoded as numbers.
+    # Native categories reach it as codes 0..k-1 in `Rows.values`, described by a categorical `Feature` with k levels.
+    # A missing category is a level of its own, and a level that training did not have is NaN.
+    category_levels: int = 0
+    # Splits on thresholds: it needs no scaling, and ordinal codes serve it where one-hot would be too wide.
+    tree: bool = False
+    sparse: bool = False
+    weights: bool = True
+    needs_scaling: bool = False
+    needs_non_negative: bool = False
+    # Unpenalised least squares, where a full set of one-hot columns is aliased with the intercept.
+    needs_full_rank: bool = False
+    # False when the class "probabilities" are only squashed decision scores: right for ranking, not for betting.
+    probabilities: bool = True

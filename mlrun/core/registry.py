@@ -1,0 +1,60 @@
+"""Catalogues of declarations that fill themselves from the modules of a package."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Mapping
+from typing import Generic, Protocol, TypeVar
+
+from mlrun.core.errors import ConfigError, suggest
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=Named)
+
+
+def import_modules(package: str) -> None:
+    """Import everything in a package, so that its declarations register themselves."""
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
+
+
+class Registry(Generic[T]):
+    """Declarations by name. A new file in `package` that calls `add` is all that a new entry takes."""
+
+    def __init__(self, noun: str, package: str, aliases: Mapping[str, str] | None = None) -> None:
+        self.noun = noun
+        self.aliases = dict(aliases or {})
+        self._package = package
+        self._entries: dict[str, T] = {}
+        self._loaded = False
+
+    def add(self, entry: T) -> T:
+        self._entries[entry.name] = entry
+        return entry
+
+    def declare(self, declaration: type[T]) -> type[T]:
+        """Class decorator: add the one instance of a declaration written as a class."""
+        self.add(declaration())
+        return declaration
+
+    def get(self, name: str) -> T:
+        """Look a name up as people type it: in any case, with hyphens or spaces for underscores."""
+        spelled = name.strip().casefold().replace("-", "_").replace(" ", "_")
+        entry = self._all().get(self.aliases.get(spelled, spelled))
+        if entry is None:
+            raise ConfigError(f"There is no {self.noun} '{name}'.", hint=suggest(name, self._all(), most_listed=50))
+        return entry
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(list(self._all().values()))
+
+    def _all(self) -> dict[str, T]:
+        if not self._loaded:
+            import_modules(self._package)
+            self._loaded = True
+        return self._entries

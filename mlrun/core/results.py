@@ -1,0 +1,192 @@
+"""The typed results of fitting, tuning and evaluating. Tables, JSON and HTML are all rendered from these."""
+
+from typing import Any, Literal
+
+from mlrun.core.document import Document, Record
+from mlrun.core.findings import Finding
+from mlrun.core.task import TaskName
+
+Status = Literal["complete", "pruned", "failed", "timeout"]
+
+
+class Estimate(Record):
+    """A score with its 95% interval. None where it is undefined."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+class FoldScores(Record):
+    """A cross-validated score. Pooled scores (leave-one-out, out-of-bag) have no folds and no spread."""
+
+    mean: float | None
+    std: float | None = None
+    folds: list[float | None] = []
+
+
+class Member(Record):
+    """One model inside a voting, stacked or automatic ensemble."""
+
+    id: int
+    label: str
+    weight: float | None = None
+
+
+class CandidateResult(Record):
+    id: int
+    model: str
+    label: str
+    params: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+    preprocessing: dict[str, Any] = {}
+    status: Status
+    cv: dict[str, FoldScores] = {}
+    # The values that the search chose, by their name in the space.
+    searched: dict[str, Any] = {}
+    members: list[Member] = []
+    seconds: float = 0.0
+    error: str | None = None
+
+
+class GateResult(Record):
+    metric: str
+    passed: bool
+    value: float | None
+    min: float | None = None
+    max: float | None = None
+    max_drop: float | None = None
+    baseline: float | None = None
+
+
+class DataSummary(Record):
+    path: str | None = None
+    hash: str = ""
+    target: str | None = None
+    rows: int
+    development_rows: int
+    test_rows: int
+    positive: str | None = None
+    classes: list[str] = []
+    features: list[str]
+
+
+class Confusion(Record):
+    """`counts[actual][predicted]`, weighted where the rows have weights."""
+
+    labels: list[str]
+    counts: list[list[float]]
+
+
+class CalibrationBin(Record):
+    low: float
+    high: float
+    rows: int
+    predicted: float
+    observed: float
+
+
+class Curve(Record):
+    """ROC (x: false positive rate, y: recall) or precision-recall (x: recall, y: precision) points."""
+
+    x: list[float]
+    y: list[float]
+    thresholds: list[float | None] = []
+    # The score of guessing: the diagonal's area, or the share of positives.
+    chance: float | None = None
+
+
+class Cluster(Record):
+    """A cluster's size and profile: the mean of each numeric column, the commonest level of each categorical one."""
+
+    cluster: int
+    rows: int
+    profile: dict[str, float | str | None]
+
+
+class ClusterCount(Record):
+    """One row of the table over the number of clusters."""
+
+    candidate: int
+    k: int
+    scores: dict[str, float | None]
+    elbow: bool = False
+
+
+class RunResult(Document):
+    """What `fit` and `tune` return, print and save as `result.json`."""
+
+    run: str
+    name: str
+    command: Literal["fit", "tune"]
+    task: TaskName
+    metric: str
+    higher_is_better: bool
+    seconds: float
+    data: DataSummary
+    # What was inferred or left at its default, as short sentences by topic: task, split, cv, steps, search.
+    assumed: dict[str, str] = {}
+    candidates: list[CandidateResult]
+    best: CandidateResult
+    # True when the winner's CV score also chose it.
+    optimistic: bool = False
+    test: dict[str, Estimate] | None
+    nested: dict[str, FoldScores] | None = None
+    # Where `headline` comes from, and the scores there of a model that ignores the features.
+    headline_source: Literal["test", "nested", "cv", "none"]
+    headline: dict[str, float | None] = {}
+    baseline: dict[str, float | None] = {}
+    threshold: float | None = None
+    confusion: Confusion | None = None
+    clusters: list[Cluster] = []
+    cluster_counts: list[ClusterCount] = []
+    gates: list[GateResult] = []
+    findings: list[Finding] = []
+
+
+class IntervalQuality(Record):
+    """How conformal prediction intervals did on labelled rows."""
+
+    level: float
+    coverage: float
+    mean_width: float | None
+
+
+class BaselineScores(Record):
+    """The run given with `--baseline`, scored on the same rows."""
+
+    run: str
+    metrics: dict[str, Estimate]
+
+
+class Evaluation(Document):
+    run: str
+    task: TaskName
+    # Which rows were scored, in words.
+    scored: str
+    rows: int
+    # With `--data`: how many of the file's rows the model was trained on.
+    training_rows: int | None = None
+    positive: str | None = None
+    threshold: float | None = None
+    metrics: dict[str, Estimate]
+    # By metric name; for multiclass, one against the rest under `roc:LABEL` and `pr:LABEL`.
+    curves: dict[str, Curve] = {}
+    confusion: Confusion | None = None
+    calibration: list[CalibrationBin] | None = None
+    intervals: IntervalQuality | None = None
+    baseline: BaselineScores | None = None
+    gates: list[GateResult] = []
+    findings: list[Finding] = []
+
+
+class PairedDifference(Record):
+    """A run's score minus the first run's. `p` carries Holm's adjustment, and is None when nothing is shared."""
+
+    run: str
+    metric: str
+    difference: float | None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    method: str

@@ -1,0 +1,1 @@
+"""One declaration per model, a file per family."""
