@@ -1,0 +1,114 @@
+"""Refuses split and CV settings that contradict each other or pass a limit, before any row is split."""
+
+from mlrun.config.settings import Config, CrossValidation, Duration, Split
+from mlrun.core.errors import ConfigError
+from mlrun.core.task import Task
+from mlrun.splits.timeline import Span
+
+MOST_SPLITS = 1_000
+MOST_LEFT_OUT = 10_000
+# Each split lists every row at 8 bytes, so this is 2 GB.
+MOST_SPLIT_ROWS = 250_000_000
+
+
+def check_settings(config: Config, task: Task) -> None:
+    _check_split(config.split, task)
+    _check_cv(config.cv)
+    _check_cv_against_split(config.cv, config.split)
+
+
+def check_size(splits: int, rows: int) -> None:
+    most = min(MOST_SPLITS, MOST_SPLIT_ROWS // max(rows, 1))
+    if splits > most:
+        raise ConfigError(
+            f"{splits:,} splits of {rows:,} rows are too many: the limit is {most:,}.",
+            hint="Use fewer folds or repeats; 10 folds repeated 5 times is plenty.",
+            key="cv",
+        )
+
+
+def span_length(span: Span) -> float:
+    return span.seconds if isinstance(span, Duration) else span
+
+
+def _refuse(wrong: object, key: str, problem: str, hint: str) -> None:
+    if wrong:
+        raise ConfigError(problem, hint=hint, key=key)
+
+
+def _check_split(split: Split, task: Task) -> None:
+    _refuse(
+        split.strategy == "structured" and not (split.group or split.time),
+        "split.strategy",
+        "A structured split needs groups or times.",
+        "Name a column in split.group or split.time.",
+    )
+    _refuse(
+        split.time and split.strategy in ("random", "stratified"),
+        "split.strategy",
+        f"A {split.strategy} split would train on rows later than those it scores.",
+        "Remove split.strategy to split by time, or remove split.time.",
+    )
+    _refuse(
+        split.strategy == "stratified" and not task.is_classification,
+        "split.strategy",
+        f"A stratified split needs classes, and this is {task.name}.",
+        "Use random, or set task: classification.",
+    )
+    _refuse(
+        not split.test_size >= 0 or (split.test_size >= 1 and split.test_size % 1 != 0),
+        "split.test_size",
+        f"{split.test_size} is neither a share nor a number of rows.",
+        "Give a share below 1 such as 0.2, a whole number of rows, or 0 for no test set.",
+    )
+    _refuse(span_length(split.gap) < 0, "split.gap", "A gap cannot be negative.", "Give rows or a duration such as 7d.")
+    _refuse(span_length(split.gap) and not split.time, "split.gap", "A gap needs times.", "Set split.time.")
+
+
+def _check_cv(cv: CrossValidation) -> None:
+    fewest = 2 if cv.strategy == "kfold" else 1
+    _refuse(cv.folds < fewest, "cv.folds", f"{cv.folds} folds are too few.", "Use 2 or more, or cv.strategy: holdout.")
+    _refuse(cv.repeats < 1, "cv.repeats", f"{cv.repeats} repeats are too few.", "Use 1 or more.")
+    _refuse(cv.nested is not None and cv.nested < 2, "cv.nested", "Nested CV needs outer folds.", "Use 2 or more.")
+    if cv.size is not None:
+        _refuse(not 0 < cv.size < 1, "cv.size", f"{cv.size} is not a share.", "Give a number between 0 and 1.")
+        _refuse(
+            cv.strategy not in ("holdout", "shuffle"),
+            "cv.size",
+            f"The strategy {cv.strategy} takes no size.",
+            "Remove it, or use cv.strategy: holdout or shuffle.",
+        )
+    _refuse(
+        cv.fold_column and cv.strategy not in ("kfold", "none"),
+        "cv.fold_column",
+        f"Folds given by a column cannot be combined with {cv.strategy}.",
+        "Remove cv.strategy or cv.fold_column.",
+    )
+    _refuse(
+        cv.window is not None and span_length(cv.window) <= 0,
+        "cv.window",
+        "A window must hold some rows.",
+        "Give a number of rows or a duration such as 90d.",
+    )
+
+
+def _check_cv_against_split(cv: CrossValidation, split: Split) -> None:
+    _refuse(cv.window is not None and not split.time, "cv.window", "A window needs times.", "Set split.time.")
+    _refuse(
+        split.time and cv.strategy in ("shuffle", "loo", "oob"),
+        "cv.strategy",
+        f"Under split.time, {cv.strategy} would train on rows later than those it scores.",
+        "Use kfold or holdout, which follow time.",
+    )
+    _refuse(
+        split.group and cv.strategy == "oob",
+        "cv.strategy",
+        "Out-of-bag scoring draws single rows, so a group would be on both sides.",
+        "Use kfold, or loo to leave out one group at a time.",
+    )
+    _refuse(
+        cv.repeats > 1 and cv.strategy != "none" and (split.time or cv.fold_column or cv.strategy in ("loo", "oob")),
+        "cv.repeats",
+        "These folds are not drawn at random, so every repeat would be the same.",
+        "Remove cv.repeats.",
+    )
