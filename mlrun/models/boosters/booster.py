@@ -1,0 +1,225 @@
+"""What the three boosting libraries share as models: checks, round counts, the path over rounds and scouting."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.rows import Rows
+from mlrun.core.task import Task
+from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
+from mlrun.models.boosters.trees import Link, RoundsPath
+from mlrun.models.boosters.values import COUNT, POSITIVE, WHOLE, Allowed
+from mlrun.models.constraints import check_interactions, check_monotone, interaction_groups, monotone_directions
+from mlrun.models.declaration import (
+    AUTO_ROUNDS,
+    FitContext,
+    Fitted,
+    FittedPath,
+    Model,
+    Params,
+    Path,
+    Problem,
+    Scouted,
+    Setting,
+)
+from mlrun.models.early_stopping import EARLY_STOPPING_OPTION, Patience, holdout_rounds, read_early_stopping
+
+SET_BY_MLRUN = "mlrun sets it for each fit."
+SET_BY_DEVICE = "Use compute.device."
+SET_BY_TYPES = "Categories are found from the data; data.types changes a column's type."
+
+
+@dataclass(frozen=True)
+class Training:
+    """One run of a library. `params` lack the round count, and hold constraints by position."""
+
+    rows: Rows
+    params: Params
+    rounds: int
+    loss: str
+    link: Link
+    context: FitContext
+    # When scouting: the rows whose loss is watched, and what decides when to stop.
+    scouting: tuple[Rows, Patience] | None
+
+
+class Booster(Model):
+    complexity_rank = 3
+    watches_deadline = True
+    options = EARLY_STOPPING_OPTION
+    rounds_parameter: str = "n_estimators"
+    loss_parameter = "objective"
+    seed_parameter = "random_state"
+    losses: Losses
+    allowed: Allowed
+    library_rounds = 100
+    library_rate: float
+    # Parameters of the library that cannot be given, each with what to do instead.
+    refused: Mapping[str, str]
+    # Parameters that change no result. They are accepted and left out, since mlrun sets threads and verbosity.
+    ignored: Collection[str]
+    # The learning rate of a built-in search on a small table. Larger tables get up to twice as much.
+    search_rate = 0.1
+
+    @abstractmethod
+    def parameter_names(self) -> Collection[str]:
+        """Every name that the library takes, synonyms included."""
+
+    @abstractmethod
+    def check_gpu(self) -> str | None:
+        """Why the library cannot train on a GPU here, if it cannot."""
+
+    @abstractmethod
+    def tree_defaults(self, given: Params, problem: Problem) -> Params:
+        """mlrun's defaults, other than rounds and learning rate."""
+
+    @abstractmethod
+    def train(self, training: Training) -> RoundsPath: ...
+
+    def revises_trees(self, params: Params) -> bool:
+        """Whether later rounds change earlier trees, as in DART, so that a long fit holds no shorter one."""
+        return False
+
+    def loss_family(self, loss: Any) -> Any:
+        """The name under which `losses` lists a loss."""
+        return loss
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        for option in setting.options.keys() - self.options.keys():
+            hint = suggest(option, self.options)
+            raise ConfigError(f"{self.name} has no option '{option}'.", hint=hint, key=f"options.{option}")
+        for name, value in setting.params.items():
+            self._check_parameter(name, value, problem)
+        setting = self.completed(setting, problem)
+        if read_early_stopping(setting) and self.revises_trees(setting.params):
+            raise ConfigError(
+                "Early stopping cannot work where later rounds change earlier trees.",
+                hint=f"Give {self.rounds_parameter} instead.",
+                key="options.early_stopping",
+            )
+        if problem.device == "cuda" and (reason := self.check_gpu()):
+            raise ConfigError(
+                f"{self.name} cannot train on a GPU here: {reason}",
+                hint="Set compute.device to cpu.",
+                key="compute.device",
+            )
+
+    def _check_parameter(self, written: str, value: Any, problem: Problem) -> None:
+        name, key = self.canonical_name(written), f"params.{written}"
+        if name in self.refused:
+            raise ConfigError(f"{self.name} cannot be given '{written}'.", hint=self.refused[name], key=key)
+        if name not in self.parameter_names():
+            hint = suggest(written, self.parameter_names())
+            raise ConfigError(f"{self.name} has no parameter '{written}'.", hint=hint, key=key)
+        if value is None or (name == self.rounds_parameter and value == AUTO_ROUNDS):
+            return
+        shared = {self.rounds_parameter: COUNT, "learning_rate": POSITIVE, "early_stopping_rounds": WHOLE}
+        if allowed := shared.get(name) or self.allowed.get(name):
+            allowed.check(value, key)
+        elif name == self.loss_parameter:
+            check_loss(value if is_user_loss(value) else self.loss_family(value), self.losses, problem.task, key)
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        rounds = given.params.get(self.rounds_parameter) or AUTO_ROUNDS
+        if self.revises_trees(given.params):
+            rate = 0.1
+        elif rounds == AUTO_ROUNDS or read_early_stopping(given) or given.params.get("early_stopping_rounds"):
+            rate = self._rate(problem, 0.5, largest_factor=4)
+        else:
+            # The product of the two is about what the libraries' own pairs have.
+            rate = round(min(0.3, max(0.02, 100 * self.search_rate / rounds)), 3)
+        chosen = {self.rounds_parameter: rounds, "learning_rate": rate, **self.tree_defaults(given.params, problem)}
+        return {name: value for name, value in chosen.items() if name not in given.params}
+
+    def search_params(self, problem: Problem) -> Params:
+        return {self.rounds_parameter: AUTO_ROUNDS, "learning_rate": self._rate(problem, 1, largest_factor=2)}
+
+    def polished(self, params: Params, problem: Problem) -> Params | None:
+        if self.revises_trees(params):
+            return None
+        rate = params.get("learning_rate") or self.search_params(problem)["learning_rate"]
+        return {self.rounds_parameter: AUTO_ROUNDS, "learning_rate": round(rate / 3, 4)}
+
+    def _rate(self, problem: Problem, share: float, largest_factor: float) -> float:
+        """Large tables bear larger steps, and need them to finish in good time."""
+        return round(share * self.search_rate * min(largest_factor, max(1.0, problem.rows / 15_000) ** 0.5), 3)
+
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        params = {self.canonical_name(name): value for name, value in setting.params.items() if value is not None}
+        options = dict(setting.options)
+        params.setdefault(self.seed_parameter, problem.seed)
+        if patience := params.pop("early_stopping_rounds", None):
+            options["early_stopping"] = {"patience": patience}
+        if params.get(self.rounds_parameter) == AUTO_ROUNDS:
+            if self.revises_trees(params):
+                params[self.rounds_parameter] = 200
+            elif options.get("early_stopping"):
+                del params[self.rounds_parameter]
+        for name, by_column in (
+            ("monotone_constraints", check_monotone),
+            ("interaction_constraints", check_interactions),
+        ):
+            if name in params:
+                params[name] = by_column(params[name], problem, f"params.{name}")
+        return Setting(params, options)
+
+    def path(self, setting: Setting, problem: Problem) -> Path | None:
+        if self.revises_trees(setting.params) or read_early_stopping(setting):
+            return None
+        return Path(self.rounds_parameter)
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        rounds = setting.params.get(self.rounds_parameter, self.library_rounds)
+        if rounds == AUTO_ROUNDS or read_early_stopping(setting):
+            rounds = holdout_rounds(self, rows, setting, context)
+        return self._run(rows, setting, rounds, context).trees
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        return self._run(rows, setting, max(values), context)
+
+    def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
+        rate = setting.params.get("learning_rate", self.library_rate)
+        patience = Patience(setting, self.rounds_parameter, rate, len(rows))
+        path = self._run(rows, setting, patience.most_rounds, context, (valid, patience))
+        return Scouted(path, patience.best_round, len(path.held))
+
+    def _run(
+        self,
+        rows: Rows,
+        setting: Setting,
+        rounds: int,
+        context: FitContext,
+        scouting: tuple[Rows, Patience] | None = None,
+    ) -> RoundsPath:
+        params = {name: value for name, value in setting.params.items() if name not in self.ignored}
+        params.pop(self.rounds_parameter, None)
+        if directions := params.pop("monotone_constraints", None):
+            key = "params.monotone_constraints"
+            params["monotone_constraints"] = monotone_directions(directions, rows.features, key)
+        if groups := params.pop("interaction_constraints", None):
+            params["interaction_constraints"] = interaction_groups(groups, rows.features)
+        loss, link = self._loss_and_link(params.pop(self.loss_parameter, None), context.task)
+        check_target(rows, loss, link)
+        return self.train(Training(rows, params, rounds, loss, link, context, scouting))
+
+    def _loss_and_link(self, given: str | None, task: Task) -> tuple[str, Link]:
+        losses = self.losses[task.kind]
+        default = next(iter(losses))
+        if given is not None and is_user_loss(given):
+            return given, losses[default]
+        # A fold that holds two of many classes is a binary task, to which the given loss does not apply.
+        loss = given if given is not None and self.loss_family(given) in losses else default
+        return loss, losses[self.loss_family(loss)]
+
+
+def leaf_rows(problem: Problem) -> int:
+    """The fewest rows in a leaf by default: few enough that a small table, or each of its classes, can be split."""
+    return max(2, min(20, problem.rows // (10 * max(2, len(problem.task.classes)))))
+
+
+def column_share(problem: Problem) -> float:
+    """The share of the columns that each tree sees by default. Wide tables gain speed and accuracy from a small one."""
+    columns = len(problem.features) + 1000 * len(problem.text_columns)
+    return 1.0 if columns < 6 else round(min(0.8, max(0.1, 4 / columns**0.5)), 2)

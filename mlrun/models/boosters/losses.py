@@ -1,0 +1,97 @@
+"""Losses and what weighs on them: the libraries' own by name, a user's function, and class weights."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.core.rows import Array, Rows
+from mlrun.core.task import Task, TaskKind
+from mlrun.core.user_code import import_user_object
+from mlrun.models.boosters.trees import Link
+from mlrun.models.boosters.values import NON_NEGATIVE
+
+# For each kind of task, a library's losses with their links. The first is the default.
+Losses = Mapping[TaskKind, Mapping[str, Link]]
+
+
+def is_user_loss(loss: Any) -> bool:
+    """A dotted name. CatBoost's own losses can hold a point too, but only after a colon: `Huber:delta=1.5`."""
+    return isinstance(loss, str) and "." in loss.partition(":")[0]
+
+
+def check_loss(loss: Any, losses: Losses, task: Task, key: str) -> None:
+    if is_user_loss(loss):
+        try:
+            inspect.signature(import_user_object(loss)).bind("y_true", "y_pred")
+        except ConfigError as error:
+            error.key = key
+            raise
+        except TypeError as error:
+            raise ConfigError(
+                f"'{loss}' cannot be called as a loss.",
+                hint="It must take (y_true, y_pred) and return the gradient and the hessian for each row.",
+                key=key,
+            ) from error
+    elif loss not in list(losses[task.kind]):
+        raise ConfigError(f"'{loss}' is not a {task.kind} loss.", hint=suggest(str(loss), losses[task.kind]), key=key)
+
+
+def check_target(rows: Rows, loss: str, link: Link) -> None:
+    if link == "exp" and (rows.y.min() < 0 or ("gamma" in loss and rows.y.min() == 0)):
+        raise DataError(f"The loss '{loss}' cannot take a target of {rows.y.min():g}.", hint="Choose another loss.")
+
+
+@dataclass(eq=False)
+class UserLoss:
+    """A function (y_true, y_pred) -> (gradient, hessian) of the margins, as the scikit-learn wrappers take it."""
+
+    name: str
+    target: Array
+    weight: Array | None
+    _last: tuple[Array, Array] | None = None
+    _level: float = 0.0
+
+    def __call__(self, margins: Array, _data: Any = None) -> tuple[Array, Array]:
+        gradient, hessian = map(np.asarray, import_user_object(self.name)(self.target.astype(np.float64), margins))
+        if self.weight is None:
+            return gradient, hessian
+        weight = self.weight if gradient.ndim == 1 else self.weight[:, None]
+        return gradient * weight, hessian * weight
+
+    def level(self, margins: Array) -> float:
+        """The loss, less that of the first call. The function gives only its slope, so that is integrated."""
+        gradient, _ = self(margins)
+        if self._last is not None:
+            last_margins, last_gradient = self._last
+            self._level += float(np.sum((gradient + last_gradient) * (margins - last_margins))) / 2
+        self._last = margins.copy(), gradient
+        return self._level
+
+
+def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
+    """The weights by class label. A list is in the order of the classes, so of two the positive one is second."""
+    if not task.is_classification:
+        raise ConfigError("Class weights need a classification task.", hint="Use data.weight for rows.", key=key)
+    if isinstance(written, list | tuple) and len(written) == len(task.classes):
+        written = dict(zip(task.classes, written, strict=True))
+    if not isinstance(written, dict):
+        raise ConfigError(f"Cannot use {written!r}.", hint=f"Write it as {{{task.classes[-1]}: 5}}.", key=key)
+    for label, weight in written.items():
+        if str(label) not in task.classes:
+            raise ConfigError(f"There is no class '{label}'.", hint=suggest(str(label), task.classes), key=key)
+        NON_NEGATIVE.check(weight, key)
+    return {str(label): weight for label, weight in written.items()}
+
+
+def weights_by_class(by_label: Mapping[str, float], task: Task) -> Array:
+    return np.array([by_label.get(label, 1.0) for label in task.classes], dtype=np.float64)
+
+
+def row_weights(rows: Rows, by_class: Array | None) -> Array | None:
+    if by_class is None:
+        return rows.weight
+    return by_class[rows.y] if rows.weight is None else by_class[rows.y] * rows.weight
