@@ -1,0 +1,60 @@
+"""Parameters that hold a number for each class. Users write labels; estimators are fitted on class indices."""
+
+from typing import Any
+
+from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.task import Task
+from mlrun.models.declaration import Params
+
+_PRIORS = ("priors", "class_prior")
+
+
+def _as_number(label: Any) -> float | None:
+    try:
+        return float(label)
+    except (TypeError, ValueError):
+        return None
+
+
+def find_label(written: Any, task: Task, key: str) -> str:
+    """The class that a YAML scalar names: 1 finds `1.0`, and true finds `True`."""
+    if str(written) in task.classes:
+        return str(written)
+    number = _as_number(written)
+    for label in task.classes:
+        if label.casefold() == str(written).casefold() or (number is not None and _as_number(label) == number):
+            return label
+    raise ConfigError(f"The target has no class '{written}'.", hint=suggest(str(written), task.classes), key=key)
+
+
+def keyed_by_label(params: Params, task: Task) -> Params:
+    """The same parameters, with every per-class one as a mapping from the task's own labels."""
+    params = dict(params)
+    for name in ("class_weight", *_PRIORS) if task.is_classification else ():
+        value, key = params.get(name), f"params.{name}"
+        if name in _PRIORS and isinstance(value, list):
+            # A list follows the sorted labels, as in scikit-learn, whichever class is the positive one.
+            numeric = all(_as_number(label) is not None for label in task.classes)
+            labels = sorted(task.classes, key=float if numeric else str)
+            value = dict(zip(labels, value, strict=True)) if len(value) == len(labels) else {}
+        if not isinstance(value, dict):
+            continue
+        params[name] = {find_label(label, task, key): number for label, number in value.items()}
+        if not all(isinstance(number, int | float) and number >= 0 for number in value.values()):
+            raise ConfigError(f"{name} must hold numbers that are not negative.", key=key)
+        if name in _PRIORS and (len(params[name]) != len(task.classes) or abs(sum(value.values()) - 1) > 1e-6):
+            hint = f"The classes are {', '.join(task.classes)}."
+            raise ConfigError(f"{name} needs one share for each class, adding up to 1.", hint=hint, key=key)
+    return params
+
+
+def for_class_indices(params: Params, task: Task) -> Params:
+    """Per-class parameters for an estimator that sees `task.classes`, which a fold may have fewer of, as 0, 1, ..."""
+    params = dict(params)
+    if isinstance(weights := params.get("class_weight"), dict):
+        params["class_weight"] = {index: weights.get(label, 1.0) for index, label in enumerate(task.classes)}
+    for name in _PRIORS:
+        if isinstance(shares := params.get(name), dict):
+            present = [shares.get(label, 1.0) for label in task.classes]
+            params[name] = [share / sum(present) for share in present]
+    return params

@@ -1,0 +1,65 @@
+"""A least-squares problem with its intercept and row weights folded in, shared by all penalties on the same rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrun.core.rows import Array, Rows
+from mlrun.models.declaration import FitContext, Setting
+from mlrun.models.linear.coefficients import Coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Centred:
+    """Holds only small things. The centred copy of the features is made when needed and not kept."""
+
+    values: Array
+    # Shape (rows, outputs).
+    targets: Array
+    weight: Array | None
+    value_means: Array
+    target_means: Array
+
+    @property
+    def total_weight(self) -> float:
+        return len(self.values) if self.weight is None else float(self.weight.sum())
+
+    @property
+    def is_wide(self) -> bool:
+        return self.values.shape[1] > len(self.values)
+
+    def design(self) -> Array:
+        return self._weighted(self.values - self.value_means)
+
+    @cached_property
+    def response(self) -> Array:
+        return self._weighted(self.targets - self.target_means)
+
+    @cached_property
+    def normal_equations(self) -> tuple[Array, Array]:
+        """XᵀX and Xᵀy."""
+        design = self.design()
+        return design.T @ design, design.T @ self.response
+
+    def model(self, solution: Array, link: str = "identity") -> Coefficients:
+        """The model for a solution of shape (features, outputs)."""
+        return Coefficients(np.ascontiguousarray(solution.T), self.target_means - self.value_means @ solution, link)
+
+    def _weighted(self, fresh: Array) -> Array:
+        if self.weight is not None:
+            fresh *= np.sqrt(self.weight)[:, None]
+        return fresh
+
+
+def centred(rows: Rows, setting: Setting, context: FitContext) -> Centred:
+    """The problem for dense rows. Classes become columns of -1 and 1, of which two classes need only one."""
+    intercept = setting.params.get("fit_intercept", True)
+    key = ("centred", intercept)
+    if key not in context.cache:
+        targets = rows.y[:, None].astype(np.float64)
+        if classes := len(context.task.classes):
+            targets = np.where(targets == np.arange(classes == 2, classes), 1.0, -1.0)
+        means = [np.average(array, axis=0, weights=rows.weight) * intercept for array in (rows.values, targets)]
+        context.cache[key] = Centred(rows.values, targets, rows.weight, *means)
+    return context.cache[key]

@@ -1,0 +1,90 @@
+"""Lasso and elastic net, with a warm-started path on one Gram matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Space
+from mlrun.core.rows import Rows
+from mlrun.models.declaration import MODELS, FitContext, FittedPath, Path, Problem, Setting
+from mlrun.models.linear.centred import centred
+from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
+
+
+@MODELS.declare
+class Lasso(LinearModel):
+    name = "lasso"
+    summary = "Least squares with an L1 penalty, which sets some coefficients to zero."
+    estimators = {"regression": "sklearn.linear_model.Lasso"}
+    instead = "For classes, use logistic with params: {l1_ratio: 1}."
+    default_params = {"max_iter": 10_000, "precompute": True}
+
+    def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
+        """The penalty is in the target's units, so its range runs down from the one that zeroes every coefficient."""
+        weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+        residual = weight * (rows.y - np.average(rows.y, weights=weight))
+        largest = np.abs(rows.values.T @ residual).max() / weight.sum() or 1.0
+        return {"alpha": penalties(largest * (1e-2 if rows.values.shape[1] > len(rows) else 1e-4), largest)}
+
+    def path(self, setting: Setting, problem: Problem) -> Path | None:
+        # A fit that is told to stop early ends somewhere else from a warm start.
+        converges = setting.params.get("max_iter", 1000) >= 1000 and setting.params.get("tol", 0) <= 1e-4
+        return Path("alpha", tolerance=2e-3) if converges else None
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        alphas = sorted(set(values), reverse=True)
+        walk = self._walk_dense if isinstance(rows.values, np.ndarray) else self._walk_sparse
+        return CoefficientPath(dict(zip(alphas, walk(rows, setting, alphas, context), strict=True)))
+
+    def _walk_dense(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> list[Coefficients]:
+        from sklearn.linear_model import enet_path
+
+        estimator, problem = self.build(setting, context), centred(rows, setting, context)
+        gram, moments = (False, None) if problem.is_wide else problem.normal_equations
+        _, solutions, _ = enet_path(
+            # Given a Gram matrix, the solver reads only the shape of the features.
+            np.asfortranarray(problem.design()) if problem.is_wide else rows.values,
+            problem.response.ravel(),
+            # The solver divides the loss by the number of rows, where the estimator divides by their weight.
+            alphas=np.array(alphas) * problem.total_weight / len(rows),
+            precompute=gram,
+            Xy=None if moments is None else moments.ravel(),
+            check_input=False,
+            **{name: getattr(estimator, name) for name in _SOLVER_PARAMS},
+        )
+        return [problem.model(solution[:, None]) for solution in solutions.T]
+
+    def _walk_sparse(
+        self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext
+    ) -> list[Coefficients]:
+        estimator = self.build(setting, context).set_params(warm_start=True, precompute=False)
+        columns = rows.values.tocsc()
+        return [
+            self.keep(estimator.set_params(alpha=alpha).fit(columns, rows.y, rows.weight), context.task)
+            for alpha in alphas
+        ]
+
+    def fit_estimator(self, estimator: Any, rows: Rows, setting: Setting) -> Any:
+        if rows.values.shape[1] > len(rows):
+            estimator.set_params(precompute=False)
+        return super().fit_estimator(estimator, rows, setting)
+
+
+_SOLVER_PARAMS = ("l1_ratio", "positive", "tol", "max_iter", "selection", "random_state")
+
+
+@MODELS.declare
+class ElasticNet(Lasso):
+    name = "elastic_net"
+    summary = "Least squares with a mix of L1 and L2 penalties."
+    estimators = {"regression": "sklearn.linear_model.ElasticNet"}
+    instead = "For classes, use logistic with params: {l1_ratio: 0.5}."
+    default_space = {"l1_ratio": [0.5, 0.9, 1.0]}
+    complexity = {"alpha": -1, "l1_ratio": -1}
+
+    def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
+        # The L2 part does not grow with the target's units, so the range must reach small penalties in any case.
+        alphas = super().space_from_data(rows, setting, context)["alpha"]
+        assert isinstance(alphas, list)
+        return {"alpha": penalties(min(alphas[0], 1e-3), 2 * alphas[-1])}

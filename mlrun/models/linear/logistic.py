@@ -1,0 +1,151 @@
+"""Logistic regression, under every spelling that scikit-learn has had for its penalty."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Space
+from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.rows import Rows
+from mlrun.core.task import Task
+from mlrun.models import multiclass
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
+from mlrun.models.linear import newton
+from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
+from mlrun.models.scikit import is_count, number_from, parameter_names
+
+_L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
+# A tolerance this tight asks for the optimum itself, which any solver may then find.
+_TIGHT = 1e-6
+
+
+def _penalty(params: Params) -> tuple[float, float]:
+    """C and l1_ratio, however they were written."""
+    kind = str(params.get("penalty", "")).casefold()
+    ratio = params.get("l1_ratio")
+    if kind in ("l1", "l2", "none") or ratio is None:
+        ratio = _L1_RATIOS.get(kind, 0.0)
+    if kind == "none" or params.get("alpha") == 0:
+        return math.inf, 0.0
+    return (1 / params["alpha"] if "alpha" in params else params.get("C", 1.0)), ratio
+
+
+@MODELS.declare
+class Logistic(LinearModel):
+    name = "logistic"
+    summary = "Logistic regression, multinomial for several classes, with an L2, L1 or mixed penalty."
+    estimators = {"classification": "sklearn.linear_model.LogisticRegression"}
+    instead = "Use linear or ridge for numbers, or set task: classification."
+    options = multiclass.MULTICLASS_OPTION
+    complexity = {"C": 1, "alpha": -1, "l1_ratio": -1}
+    extra_params = ("C", "alpha", "penalty", "multi_class")
+    simple_params = {
+        "C": number_from(1e-300),
+        "alpha": number_from(1e-300),
+        "l1_ratio": lambda ratio: ratio == 0,
+        "penalty": lambda kind: kind == "l2",
+        "solver": lambda solver: solver in ("lbfgs", "newton-cholesky", "newton-cg"),
+        "class_weight": lambda weights: weights in (None, "balanced") or isinstance(weights, dict),
+        "tol": number_from(0),
+        "max_iter": is_count,
+        "random_state": lambda seed: type(seed) is int,
+    }
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        return {"max_iter": 1000, "tol": _TIGHT} if self.is_simple(given) else {"max_iter": 1000}
+
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        if setting.params.get("multi_class") == "ovr":
+            setting = replace(setting, options={"multiclass": "ovr", **setting.options})
+        return super().completed(setting, problem)
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        fixed = "alpha" in given.params or _penalty(given.params)[0] == math.inf
+        return {} if fixed else {"C": penalties(1e-4, 1e4)}
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        params = setting.params
+        if "C" in params and "alpha" in params:
+            raise ConfigError("alpha is 1/C, and both are given.", hint="Keep one.", key="params.alpha")
+        for name, known in (("penalty", _L1_RATIOS), ("multi_class", ("auto", "ovr", "multinomial"))):
+            if name in params and str(params[name]).casefold() not in known:
+                hint = suggest(str(params[name]), known)
+                raise ConfigError(f"There is no {name} '{params[name]}'.", hint=hint, key=f"params.{name}")
+        for name in ("C", "alpha"):
+            value = params.get(name, 1)
+            if type(value) not in (int, float) or value < 0 or (name, value) == ("C", 0):
+                raise ConfigError(f"{name} must be a positive number, not {value!r}.", key=f"params.{name}")
+        super().check(setting, problem)
+        ratio, solver = _penalty(params)[1], params.get("solver", "saga")
+        if ratio and solver not in ("saga", "auto") and (solver, ratio) != ("liblinear", 1):
+            hint = "Leave the solver out, or use saga."
+            raise ConfigError(f"The solver {solver} cannot fit this L1 penalty.", hint=hint, key="params.solver")
+
+    def library_params(self, setting: Setting, task: Task) -> Params:
+        params = super().library_params(setting, task)
+        inverse_strength, ratio = _penalty(params)
+        params = {name: value for name, value in params.items() if name not in self.extra_params}
+        params["l1_ratio"] = ratio
+        if ratio:
+            params.setdefault("solver", "saga")
+        # scikit-learn 1.10 replaces C by alpha.
+        if "alpha" in parameter_names(self.estimator_class(setting, task)):
+            return {**params, "alpha": 1 / inverse_strength}
+        return {**params, "C": inverse_strength}
+
+    def link(self, estimator: Any, task: Task) -> str:
+        return "softmax"
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        if setting.params.get("solver") == "liblinear":
+            # It takes two classes only, and the library used to fall back on one against the rest.
+            setting = replace(setting, options={"multiclass": "ovr", **setting.options})
+        return super().fit(rows, setting, context)
+
+    def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        if self._converges(setting, _TIGHT) and self._suits_newton(rows, setting, context.task):
+            return self._newton(rows, [setting], context)[0]
+        return super().fit_one(rows, setting, context)
+
+    def path(self, setting: Setting, problem: Problem) -> Path | None:
+        params = setting.params
+        binary_parts = multiclass.applies(setting, problem.task) or params.get("solver") == "liblinear"
+        if binary_parts or not self._converges(setting, 1e-4) or _penalty(params)[0] == math.inf:
+            return None
+        return Path("alpha" if "alpha" in params else "C", tolerance=2e-3)
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        parameter = "alpha" if "alpha" in setting.params else "C"
+        strongest_first = sorted(set(values), reverse=parameter == "alpha")
+        settings = [setting.with_params(**{parameter: value}) for value in strongest_first]
+        walk = self._newton if self._suits_newton(rows, setting, context.task) else self._warm_started
+        return CoefficientPath(dict(zip(strongest_first, walk(rows, settings, context), strict=True)))
+
+    def _converges(self, setting: Setting, tolerance: float) -> bool:
+        return setting.params.get("tol", 1e-4) <= tolerance and setting.params.get("max_iter", 100) >= 100
+
+    def _suits_newton(self, rows: Rows, setting: Setting, task: Task) -> bool:
+        small = newton.coefficient_count(rows.values.shape, len(task.classes)) <= newton.MOST_COEFFICIENTS
+        return small and isinstance(rows.values, np.ndarray) and self.is_simple(setting)
+
+    def _newton(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
+        classes = context.task.classes
+        weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+        if (by_class := settings[0].params.get("class_weight")) == "balanced":
+            weight = weight * (weight.sum() / len(classes) / np.bincount(rows.y, weight))[rows.y]
+        elif by_class:
+            weight = weight * np.array([by_class.get(label, 1.0) for label in classes])[rows.y]
+        strengths = [1 / _penalty(setting.params)[0] for setting in settings]
+        return list(newton.newton_path(rows.values, rows.y, weight, len(classes), strengths, context.check_deadline))
+
+    def _warm_started(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
+        estimator = self.build(settings[0], context).set_params(warm_start=True)
+        models = []
+        for setting in settings:
+            context.check_deadline()
+            estimator.set_params(**self.library_params(setting, context.task))
+            models.append(self.keep(self.fit_estimator(estimator, rows, setting), context.task))
+        return models

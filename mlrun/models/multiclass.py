@@ -1,0 +1,100 @@
+"""`options.multiclass`: several classes from binary models, one against the rest or one against one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.core.task import Task
+from mlrun.models.by_class import for_class_indices
+from mlrun.models.declaration import FitContext, Fitted, Setting
+from mlrun.models.scores import Scoring, shares, squash
+
+MULTICLASS_OPTION = {
+    "multiclass": "ovr: one model for each class against the rest. ovo: one for each pair, which gives no probabilities."
+}
+_SCHEMES = ("ovr", "ovo", "multinomial")
+
+
+def check_option(setting: Setting, task: Task) -> None:
+    scheme = setting.options.get("multiclass")
+    if scheme is None:
+        return
+    if scheme not in _SCHEMES:
+        hint = suggest(str(scheme), _SCHEMES)
+        raise ConfigError(f"There is no multiclass scheme '{scheme}'.", hint=hint, key="options.multiclass")
+    if not task.is_classification:
+        raise ConfigError("The target is not made of classes.", hint="Remove this option.", key="options.multiclass")
+
+
+def applies(setting: Setting, task: Task) -> bool:
+    return task.kind == "multiclass" and setting.options.get("multiclass") in ("ovr", "ovo")
+
+
+def tally(margins: Array, classes: int) -> tuple[Array, Array]:
+    """Each class's votes, and a tie-breaker within ±1/3, from each pair's margin in favour of its second class."""
+    votes, confidence = np.zeros((2, len(margins), classes))
+    for margin, (first, second) in zip(margins.T, combinations(range(classes), 2), strict=True):
+        votes[:, first] += margin <= 0
+        votes[:, second] += margin > 0
+        confidence[:, first] -= margin
+        confidence[:, second] += margin
+    return votes, confidence / (3 * (np.abs(confidence) + 1))
+
+
+@stored("one_vs_rest")
+@dataclass(frozen=True)
+class OneVsRest(Fitted):
+    models: list[Fitted]
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        return shares(np.column_stack([model.predict(rows, threads)[:, 1] for model in self.models]))
+
+    def coefficients(self) -> tuple[Array, Array] | None:
+        parts = [part for model in self.models if (part := model.coefficients())]
+        return (np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])) if parts else None
+
+
+@stored("one_vs_one")
+@dataclass(frozen=True)
+class OneVsOne(Fitted):
+    models: list[Fitted]
+    classes: int
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        margins = [
+            model.scores(rows)[:, 0] if isinstance(model, Scoring) else model.predict(rows, threads)[:, 1] - 0.5
+            for model in self.models
+        ]
+        votes, tie_breaker = tally(np.column_stack(margins), self.classes)
+        return squash(votes + tie_breaker - (self.classes - 1))
+
+
+def fit_binary_models(
+    fit: Callable[[Rows, Setting, FitContext], Fitted], rows: Rows, setting: Setting, context: FitContext
+) -> Fitted:
+    task = context.task
+    if isinstance(setting.params.get("class_weight"), dict):
+        # "The rest" is no label, so the weights by label go onto the rows.
+        by_index = for_class_indices(setting.params, task)["class_weight"]
+        weight = np.array(list(by_index.values()), dtype=np.float64)[rows.y]
+        rows = replace(rows, weight=weight if rows.weight is None else weight * rows.weight)
+        setting = setting.with_params(class_weight=None)
+
+    def fit_binary(part: Rows, negative: str, positive: int) -> Fitted:
+        context.check_deadline()
+        binary = replace(context, task=Task("classification", (negative, task.classes[positive])), cache={})
+        return fit(replace(part, target=(part.y == positive).astype(np.intp)), setting, binary)
+
+    indices = range(len(task.classes))
+    if setting.options["multiclass"] == "ovr":
+        return OneVsRest([fit_binary(rows, "", index) for index in indices])
+    models = [
+        fit_binary(rows.take(np.flatnonzero((rows.y == first) | (rows.y == second))), task.classes[first], second)
+        for first, second in combinations(indices, 2)
+    ]
+    return OneVsOne(models, len(indices))

@@ -1,0 +1,71 @@
+"""A user's own scikit-learn estimator, named as `package.module.Class`."""
+
+import inspect
+from typing import Any
+
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.task import Task
+from mlrun.models.declaration import FitContext, Problem, Setting
+from mlrun.models.multiclass import MULTICLASS_OPTION
+from mlrun.models.scikit import ScikitModel, parameter_names
+
+_HINT = "Name a class that inherits from scikit-learn's BaseEstimator and from ClassifierMixin or RegressorMixin."
+
+
+class UserEstimator(ScikitModel):
+    """What it can take is read from the estimator's tags and from the signature of its `fit`."""
+
+    summary = "Your own scikit-learn estimator."
+    options = MULTICLASS_OPTION
+    releases_gil = False
+
+    def __init__(self, name: str, estimator_class: Any) -> None:
+        from sklearn.base import ClassifierMixin, RegressorMixin
+
+        needed = ("fit", "predict", "get_params", "__sklearn_tags__")
+        if not (inspect.isclass(estimator_class) and all(hasattr(estimator_class, method) for method in needed)):
+            raise ConfigError(f"'{name}' is not a scikit-learn estimator.", hint=_HINT)
+        self.name = name
+        self._class = estimator_class
+        self.seeded = "random_state" in parameter_names(estimator_class)
+        if issubclass(estimator_class, ClassifierMixin):
+            self.tasks = ("classification",)
+        elif issubclass(estimator_class, RegressorMixin):
+            self.tasks = ("regression",)
+
+    def estimator_class(self, setting: Setting, task: Task) -> type:
+        return self._class
+
+    def check_params(self, setting: Setting, problem: Problem) -> None:
+        signature = inspect.signature(self._class).parameters.values()
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature):
+            super().check_params(setting, problem)
+        self._unfitted(setting)
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        from sklearn.utils import get_tags
+        from sklearn.utils.validation import has_fit_parameter
+
+        estimator = self._unfitted(setting)
+        tags = get_tags(estimator).input_tags
+        gives_probabilities = hasattr(estimator, "predict_proba") and setting.options.get("multiclass") != "ovo"
+        return Capabilities(
+            missing=tags.allow_nan,
+            sparse=tags.sparse,
+            weights=has_fit_parameter(estimator, "sample_weight"),
+            # No tag says whether scale matters, and scaling harms only a model that needs non-negative input.
+            needs_scaling=not tags.positive_only,
+            needs_non_negative=tags.positive_only,
+            probabilities=gives_probabilities or self.tasks == ("regression",),
+        )
+
+    def build(self, setting: Setting, context: FitContext) -> Any:
+        estimator = super().build(setting, context)
+        return estimator.set_params(n_jobs=1) if estimator.get_params(deep=False).get("n_jobs") else estimator
+
+    def _unfitted(self, setting: Setting) -> Any:
+        try:
+            return self._class(**self.library_params(setting, Task(self.tasks[0])))
+        except TypeError as error:
+            raise ConfigError(f"Cannot create {self.name}: {error}.", key="params") from error
