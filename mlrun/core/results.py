@@ -190,3 +190,29 @@ class PairedDifference(Record):
     high: float | None = None
     p: float | None = None
     method: str
+
+
+class PredictionSummary(Document):
+    run: str
+    rows: int
+    # None when the predictions went to stdout.
+    output: str | None
+    findings: list[Finding] = []
+
+
+class RunSummary(Record):
+    run: str
+    name: str
+    status: Literal["finished", "unfinished", "damaged"]
+    command: str | None = None
+    finished_at: str | None = None
+    task: str | None = None
+    model: str | None = None
+    metric: str | None = None
+    score: float | None = None
+
+
+class RunList(Document):
+    """Newest first."""
+
+    runs: list[RunSummary]

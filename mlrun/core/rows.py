@@ -72,6 +72,10 @@ class Rows:
             return self.values.nbytes
         return self.values.data.nbytes + self.values.indices.nbytes
 
+    def without_features(self) -> Self:
+        """Only the target, weights, groups and times: all that splitting and scoring need, and cheap to copy."""
+        return replace(self, values=np.empty((len(self), 0)), features=(), text={})
+
     def take(self, positions: Array | slice) -> Self:
         def pick(array: Array | None) -> Array | None:
             return None if array is None else array[positions]
