@@ -1,0 +1,54 @@
+"""Formulas for 95% bounds. They need no SciPy, which takes longer to import than a small run takes to score."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from mlrun.core.rows import Array
+
+Z = NormalDist().inv_cdf(0.975)
+
+# One-sided 95% lower limits of a Poisson mean after 0 to 3 events, and Wilson's own limit after 4.
+_POISSON_LIMITS = (0.0, 0.0513, 0.3554, 0.8177, 1.6)
+
+
+def t_quantile(freedom: float) -> float:
+    """Student's 97.5% point by the Cornish-Fisher series: within 1% at 2 degrees of freedom, 0.02% from 5 on."""
+    terms = (
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+    )
+    return Z + sum(term / max(freedom, 1) ** power for power, term in enumerate(terms, start=1))
+
+
+def tail_freedom(influence: Array) -> float:
+    """Satterthwaite's degrees of freedom for a variance: few when a handful of rows make up most of it."""
+    squares = np.square(influence / (np.abs(influence).max() or 1))
+    unevenness = len(squares) * squares.var()
+    return float(min(2 * squares.sum() ** 2 / unevenness if unevenness else math.inf, len(squares) - 1))
+
+
+def wilson(share: float, trials: float) -> tuple[float, float]:
+    """Wilson's score interval, with Brown, Cai and DasGupta's repair of its coverage after very few events."""
+    return _wilson_low(share, trials), 1 - _wilson_low(1 - share, trials)
+
+
+def _wilson_low(share: float, trials: float) -> float:
+    events = share * trials
+    low = (events + Z**2 / 2 - Z * math.sqrt(events * (1 - share) + Z**2 / 4)) / (trials + Z**2)
+    if events < len(_POISSON_LIMITS) - 1:
+        low = min(low, float(np.interp(events, range(len(_POISSON_LIMITS)), _POISSON_LIMITS)) / trials)
+    return max(low, 0.0)
+
+
+def skewed(loss: float, error: float, skewness: float, quantile: float) -> tuple[float, float]:
+    """Bounds on the log scale, for a positive loss. The upper one reaches further where large losses are rare.
+
+    The curvature 0.75 x skewness matches the first term of the studentised mean's Edgeworth expansion.
+    """
+    relative = min(error / loss, 1)
+    curvature = max(relative, 0.75 * skewness)
+    return loss * math.exp(-quantile * error / loss), loss + error * math.expm1(quantile * curvature) / curvature

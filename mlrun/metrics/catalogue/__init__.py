@@ -1,0 +1,1 @@
+"""One declaration per metric. A new module here is found by itself."""

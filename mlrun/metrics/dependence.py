@@ -1,0 +1,89 @@
+"""How much groups and time add to the variance of a score."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array
+from mlrun.metrics.weights import effective_count, row_weights, unshrink
+
+FEWEST_UNITS = 3
+_TIME_BLOCKS = (4, 30)
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Rows that may depend on each other, and so are resampled together: the groups, or blocks of time."""
+
+    # 0..k-1 for each row.
+    codes: Array
+    # Each unit's share of the weight.
+    shares: Array
+    # How many rows are assumed to fail together when too few mistakes were seen to tell.
+    reach: float
+
+    def totals(self, influence: Array) -> Array:
+        return unshrink(np.bincount(self.codes, influence), self.shares)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return effective_count(self.shares) - 1
+
+
+def dependent_units(p: Predictions) -> list[Units]:
+    """The groups and the blocks of time, where the rows have them."""
+    weights = row_weights(p)
+    found = []
+    if p.group is not None and (codes := np.unique(p.group, return_inverse=True)[1]).max() + 1 < len(p):
+        shares = np.bincount(codes, weights) / weights.sum()
+        found.append(Units(codes, shares, effective_count(weights) / effective_count(shares)))
+    # Rows of only one or two periods say nothing about change over time, so their interval is for those periods.
+    if p.time is not None and (codes := _time_blocks(p.time)).max() + 1 >= FEWEST_UNITS:
+        shares = np.bincount(codes, weights) / weights.sum()
+        found.append(Units(codes, shares, math.sqrt(len(p) / len(shares))))
+    return found
+
+
+def _time_blocks(time: Array) -> Array:
+    """Few long blocks, since errors that outlast a block are what breaks coverage. Equal times stay together."""
+    count = int(np.clip(round(len(time) ** (1 / 3)), *_TIME_BLOCKS))
+    ordered = np.sort(time)
+    starts = np.unique(ordered[np.arange(count) * len(time) // count])
+    return np.searchsorted(starts, time, side="right") - 1
+
+
+@dataclass(frozen=True)
+class Spread:
+    # As if the rows were independent.
+    row_variance: float
+    # The factor by which dependence raises it; at least 1.
+    design_effect: float
+    # Infinite for independent rows.
+    degrees_of_freedom: float
+
+    @property
+    def standard_error(self) -> float:
+        return math.sqrt(self.row_variance * self.design_effect)
+
+
+def spread_of(influence: Array, p: Predictions, dependent: list[Units], unseen: float = 0.0) -> Spread:
+    """`unseen` is variance taken to be fully dependent, so that a score without mistakes counts groups, not rows."""
+    weights = row_weights(p)
+    alone = np.square(unshrink(influence, weights / weights.sum())).sum() + unseen
+    design_effect, freedom = 1.0, math.inf
+    for units in dependent:
+        together = np.square(units.totals(influence)).sum() + unseen * units.reach
+        design_effect += max(together / alone - 1, 0) if alone else 0
+        freedom = min(freedom, units.degrees_of_freedom)
+    return Spread(float(np.square(influence).sum()), design_effect, freedom)
+
+
+def has_enough_units(p: Predictions, dependent: list[Units]) -> bool:
+    return min([len(p), *(len(units.shares) for units in dependent)]) >= FEWEST_UNITS
+
+
+def merged_units(codes: Array, most: int, rng: np.random.Generator) -> Array:
+    """The units dealt at random into at most `most` larger ones."""
+    return (rng.permutation(codes.max() + 1) % most)[codes]

@@ -1,0 +1,109 @@
+"""A 95% interval for a score, from each row's influence on it. The methods are in docs/statistics.md."""
+
+import math
+
+import numpy as np
+
+from mlrun.core.predictions import Predictions
+from mlrun.core.results import Estimate
+from mlrun.metrics.bounds import Z, skewed, t_quantile, tail_freedom, wilson
+from mlrun.metrics.declaration import Influence, Metric
+from mlrun.metrics.dependence import Units, dependent_units, has_enough_units, spread_of
+from mlrun.metrics.jackknife import jackknife_totals
+from mlrun.metrics.measures import Measure
+from mlrun.metrics.weights import weighed_rows
+
+# Mistakes imagined beside those seen, which steady a variance that rests on very few.
+_IMAGINED_MISTAKES = 2.0
+_IMAGINED_DEPENDENT_MISTAKES = 0.5
+# DeLong's symmetric interval holds from about this many trials' worth of misordered pairs on.
+_AMPLE_MISTAKES = 20
+_FEWEST_TAIL_FREEDOM = 6
+# No mistake in n rows leaves room for a rate of 3 / n. Each is charged the loss of a 1-in-4 event.
+_UNSEEN_LOG_LOSS = 3 * math.log(4)
+
+
+def estimate(measure: Measure, predictions: Predictions, seed: int = 0) -> Estimate:
+    """The bounds are None for clustering, for fewer than three rows or groups, and for a loss that never varies."""
+    p = weighed_rows(predictions)
+    value = measure.score(p)
+    if math.isnan(value):
+        return Estimate(value=None)
+    if not p.task.is_supervised or not has_enough_units(p, dependent := dependent_units(p)):
+        return Estimate(value=value)
+    metric = measure.metric
+    least, most = _range(measure, p)
+    if metric.influence is None:
+        low, high = _jackknifed(value, measure, p, dependent, seed)
+    elif math.isfinite(most - least):
+        low, high = _bounded(value, (least, most), metric, metric.influence(p, **measure.options), p, dependent)
+    else:
+        low, high = _unbounded(value, metric, metric.influence(p, **measure.options), p, dependent)
+    if not (low < high and math.isfinite(high - low)):
+        return Estimate(value=value)
+    return Estimate(value=value, low=min(max(low, least), value), high=max(min(high, most), value))
+
+
+def _range(measure: Measure, p: Predictions) -> tuple[float, float]:
+    metric = measure.metric
+    if metric.needs_costs:
+        return 0, max(measure.options.values())
+    # Two classes are scored by one probability, so no error in it is above 1.
+    if metric.reads == "probability" and p.task.kind == "binary" and math.isfinite(metric.bounds[1]):
+        return 0, 1
+    return metric.bounds
+
+
+def _bounded(
+    value: float,
+    limits: tuple[float, float],
+    metric: Metric,
+    influence: Influence,
+    p: Predictions,
+    dependent: list[Units],
+) -> tuple[float, float]:
+    """Wilson's interval, for the number of trials at which a proportion would vary as much as this score does."""
+    least, span = limits[0], limits[1] - limits[0]
+    share, mistake = min((value - least) / span, 1), 1 / influence.trials
+    spread = spread_of(influence.rows / span, p, dependent, _IMAGINED_DEPENDENT_MISTAKES * mistake**2)
+    quantile = t_quantile(spread.degrees_of_freedom)
+    if metric.is_auc and min(share, 1 - share) * influence.trials / spread.design_effect >= _AMPLE_MISTAKES:
+        margin = quantile * spread.standard_error
+        if margin:
+            return value - margin, value + margin
+    imagined = _IMAGINED_MISTAKES * mistake
+    trials = (share * (1 - share) + imagined) / (spread.row_variance + imagined * mistake)
+    low, high = wilson(share, trials / spread.design_effect * (Z / quantile) ** 2)
+    return least + span * low - influence.bias * math.sqrt(spread.design_effect), least + span * high
+
+
+def _unbounded(
+    value: float, metric: Metric, influence: Influence, p: Predictions, dependent: list[Units]
+) -> tuple[float, float]:
+    """Works on the distance from a perfect score, which is a positive mean with a long upper tail."""
+    best, sign = (metric.bounds[1], -1) if metric.higher_is_better else (metric.bounds[0], 1)
+    power = 2 if metric.is_root else 1
+    distance = sign * (value - best)
+    low = high = distance
+    if distance > 0:
+        # Relative to the loss, so that the target's units can neither overflow nor vanish.
+        rows = sign * power * influence.rows / distance
+        spread = spread_of(rows, p, dependent)
+        if spread.standard_error > 1e-12:
+            parts = [rows, *(units.totals(rows) for units in dependent)]
+            skewness = max((part * part * part).sum() / (np.square(part).sum() ** 1.5 or 1) for part in parts)
+            freedom = min(spread.degrees_of_freedom, len(p) - 1, max(tail_freedom(rows), _FEWEST_TAIL_FREEDOM))
+            factors = skewed(1, spread.standard_error, skewness, t_quantile(freedom))
+            low, high = (distance * factor ** (1 / power) for factor in factors)
+    if metric.reads == "probability":
+        high = max(high, distance + _UNSEEN_LOG_LOSS / influence.trials)
+    return (best + low, best + high) if sign > 0 else (best - high, best - low)
+
+
+def _jackknifed(
+    value: float, measure: Measure, p: Predictions, dependent: list[Units], seed: int
+) -> tuple[float, float]:
+    rng = np.random.default_rng(seed % 2**64)
+    totals = jackknife_totals(lambda rows: measure.score(p.take(rows)), len(p), dependent, rng)
+    margin = t_quantile(len(totals) - 1) * math.sqrt(totals @ totals)
+    return value - margin, value + margin
