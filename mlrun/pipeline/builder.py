@@ -1,0 +1,140 @@
+"""Builds the recipe for one model from the configured steps and what that model can take."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mlrun.config.settings import Preprocessing
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.findings import FindingKind
+from mlrun.core.rows import Rows
+from mlrun.core.task import Task
+from mlrun.pipeline.auto import Needs, Policy
+from mlrun.pipeline.branches import BranchPlanner
+from mlrun.pipeline.choices import Choices, Chosen
+from mlrun.pipeline.declaration import Site
+from mlrun.pipeline.fixed_steps import densify
+from mlrun.pipeline.outline import Column, outline_of
+from mlrun.pipeline.recipe import Recipe
+from mlrun.pipeline.stages import Stage
+
+# A one-hot block with more columns or cells than these is kept sparse where that is allowed.
+SPARSE_ONEHOT_COLUMNS = 1000
+SPARSE_ONEHOT_CELLS = 50_000_000
+# The most columns that a selection may leave of a sparse table for a model that takes only dense ones.
+DENSE_SELECTION = 2000
+
+SHIFTED_PROBABILITIES = FindingKind(
+    "shifted-probabilities",
+    "info",
+    "Balancing trains the model on other class shares than the data has, so its probabilities overstate rare classes.",
+    "Ranking is not harmed. Where the probabilities matter, set calibrate: sigmoid or isotonic.",
+)
+DROPPED_COLUMNS = FindingKind(
+    "dropped-columns",
+    "info",
+    "impute: drop_columns left out the columns with too many missing values.",
+    "Raise its threshold, or use another imputer, to keep them.",
+)
+
+
+def build_recipe(
+    settings: Preprocessing, capabilities: Capabilities, rows: Rows, task: Task, model_name: str
+) -> Recipe:
+    """`rows` are the development rows. They are read for their outline only; nothing fitted comes from them."""
+    outline = outline_of(rows)
+    choices = Choices(settings, outline)
+    active = {kind: chosen for kind, chosen in choices.table.items() if chosen.step.fit}
+    table = [active[kind] for kind in ("polynomial", "select", "reduce") if kind in active]
+    balance, target = active.get("balance"), active.get("target_transform")
+    later = [*table, balance] if balance else table
+
+    site = Site(outline, task, model_name, capabilities)
+    site = replace(site, sparse=_is_sparse(choices, table, site))
+    policy = Policy(choices, _needs(later, site), site)
+    dropped = [column.name for column in outline.columns if policy.is_dropped(column)]
+    columns = [column for column in outline.columns if not policy.is_dropped(column)]
+    if not columns:
+        raise ConfigError("No feature is left.", key="preprocessing.impute", hint="Use impute: auto to keep them.")
+    required = [column for column in columns if policy.is_required(column)]
+
+    planner = BranchPlanner(policy)
+    branches = planner.plan(columns)
+    site = replace(site, width=sum(branch.width for branch in branches))
+    stages, site = _table_stages(table, site, planner.numbers)
+
+    findings = []
+    if dropped:
+        findings.append(DROPPED_COLUMNS(f"Left out for their missing values: {_listed(dropped, 10)}."))
+    if balance:
+        findings.append(SHIFTED_PROBABILITIES(f"balance: {balance.name} shifts the predicted probabilities."))
+    uses = {"impute: drop_columns": dropped, "impute: drop_rows": [column.name for column in required], **planner.uses}
+    description = [f"{label} on {_listed(names, 3)}" for label, names in uses.items() if names]
+    return Recipe(
+        branches=tuple(branches),
+        table=tuple(stages),
+        target=target.stage(site) if target else None,
+        balance=balance.stage(site, columns) if balance else None,
+        required=tuple(column.position for column in required),
+        resamples=bool(required) or (balance is not None and balance.name != "weights"),
+        description=(*description, *(chosen.label for chosen in (*later, target) if chosen)),
+        findings=tuple(findings),
+    )
+
+
+def _needs(later: Sequence[Chosen], site: Site) -> Needs:
+    model = site.capabilities
+
+    def asker(by_model: bool, need: str) -> str:
+        steps = (chosen.label for chosen in later if getattr(chosen.step, need))
+        return site.model_name if by_model else next(steps, "")
+
+    # Libraries disagree on what gaps and category codes mean in a sparse matrix, so it holds neither.
+    sparse = "a sparse table" if site.sparse else ""
+    return Needs(
+        complete=asker(not model.missing, "needs_complete") or sparse,
+        numeric=asker(not model.category_levels, "needs_numeric") or sparse,
+        scaling=asker(model.needs_scaling, "needs_scaling"),
+        non_negative=asker(model.needs_non_negative, "needs_non_negative"),
+    )
+
+
+def _is_sparse(choices: Choices, table: Sequence[Chosen], site: Site) -> bool:
+    """Whether there is text or a wide one-hot, and everything that would receive it takes a sparse matrix."""
+    encoders = [(column, choices.of("encode", column)) for column in site.outline.of_type("categorical")]
+    if any(encoder.name == "native" for _, encoder in encoders):
+        return False
+    flags = sum(
+        min(column.levels, encoder.options["max_categories"] or column.levels)
+        for column, encoder in encoders
+        if encoder.name == "onehot"
+    )
+    is_wide = flags > SPARSE_ONEHOT_COLUMNS or flags * site.outline.rows > SPARSE_ONEHOT_CELLS
+    if not (is_wide or site.outline.of_type("text")) or not all(chosen.step.takes_sparse for chosen in table):
+        return False
+    narrows = (chosen.kind == "reduce" or 1 <= chosen.options.get("k", 0) <= DENSE_SELECTION for chosen in table)
+    return site.capabilities.sparse or any(narrows)
+
+
+def _table_stages(table: Sequence[Chosen], site: Site, numbers: Sequence[Column]) -> tuple[list[Stage], Site]:
+    stages = []
+    for chosen in table:
+        if site.capabilities.needs_non_negative and chosen.lowest(0.0) < 0:
+            raise ConfigError(
+                f"{chosen.label} gives negative values, and {site.model_name} cannot take them.",
+                key=chosen.key,
+                hint="Use select: chi2 to get fewer columns, or another model.",
+            )
+        stage = chosen.stage(site, numbers)
+        stages.append(stage)
+        if chosen.step.width:
+            site = replace(site, width=chosen.step.width(stage.arguments, site.width))
+    if site.sparse and not site.capabilities.sparse:
+        stages.append(Stage(densify))
+    return stages, site
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(distinct[:most])
+    return shown if len(distinct) <= most else f"{shown} and {len(distinct) - most:,} more"

@@ -1,0 +1,90 @@
+"""Dates as elapsed time and calendar features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+
+DAY = 86_400.0
+YEAR = 365.2425 * DAY
+
+
+def _floored(seconds: Array, unit: str) -> Array:
+    return np.floor(seconds).astype(np.int64).astype("datetime64[s]").astype(f"datetime64[{unit}]")
+
+
+def _days_into(seconds: Array, unit: str) -> Array:
+    return (_floored(seconds, "D") - _floored(seconds, unit)).astype(np.int64)
+
+
+def _weekday(seconds: Array) -> Array:
+    """Monday is 0. 1970 began on a Thursday."""
+    return (seconds // DAY + 3) % 7
+
+
+def _hour(seconds: Array) -> Array:
+    return seconds % DAY / 3600
+
+
+def _waves(name: str, phase: Callable[[Array], Array]) -> dict[str, Callable[[Array], Array]]:
+    return {
+        f"{name}_sin": lambda seconds: np.sin(2 * np.pi * phase(seconds)),
+        f"{name}_cos": lambda seconds: np.cos(2 * np.pi * phase(seconds)),
+    }
+
+
+_PARTS: dict[str, Callable[[Array], Array]] = {
+    "elapsed_days": lambda seconds: seconds / DAY,
+    "month": lambda seconds: _floored(seconds, "M").astype(np.int64) % 12 + 1,
+    "day": lambda seconds: _days_into(seconds, "M") + 1,
+    "weekday": _weekday,
+    "hour": _hour,
+    "weekend": lambda seconds: _weekday(seconds) >= 5,
+    **_waves("season", lambda seconds: seconds / YEAR),
+    **_waves("weekday", lambda seconds: _weekday(seconds) / 7),
+    **_waves("hour", lambda seconds: _hour(seconds) / 24),
+    **_waves("half_day", lambda seconds: _hour(seconds) / 12),
+}
+
+# For models that see distances and slopes, to which December must lie beside January.
+_CYCLES = {
+    "season": ("season_sin", "season_cos"),
+    "weekday": ("weekday_sin", "weekday_cos", "weekend"),
+    "hour": ("hour_sin", "hour_cos", "half_day_sin", "half_day_cos"),
+}
+
+
+def varying_parts(seconds: Array) -> tuple[str, ...]:
+    """The calendar parts that differ between these dates."""
+    moments = np.unique(seconds[~np.isnan(seconds)])
+    if len(moments) < 2:
+        return ()
+    parts = [part for part in ("month", "day", "weekday", "hour") if np.ptp(_PARTS[part](moments)) > 0]
+    # Less than a year cannot tell a season from a trend, and a model that tries extrapolates wildly.
+    has_seasons = "month" in parts and moments[-1] - moments[0] >= YEAR
+    return (*parts, "season") if has_seasons else tuple(parts)
+
+
+def calendar_parts(varying: tuple[str, ...], cyclic: bool) -> tuple[str, ...]:
+    """The features to make of a date, elapsed time first."""
+    if cyclic:
+        return ("elapsed_days", *(wave for part in varying for wave in _CYCLES.get(part, ())))
+    return ("elapsed_days", *(part for part in varying if part in _PARTS))
+
+
+@stored("step.calendar")
+@dataclass(frozen=True)
+class Calendar:
+    """Expands one date column."""
+
+    parts: tuple[str, ...]
+
+    def apply(self, rows: Rows) -> Array:
+        gaps = np.isnan(rows.values[:, 0])
+        seconds = np.where(gaps, 0.0, rows.values[:, 0])
+        values = np.stack([_PARTS[part](seconds) for part in self.parts], axis=1, dtype=np.float64)
+        values[gaps] = np.nan
+        return values

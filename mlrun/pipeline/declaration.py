@@ -1,0 +1,120 @@
+"""What a step declares about itself. The builder, `list`, the schema and the reference all read this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.folds import Splitter
+from mlrun.core.registry import Registry
+from mlrun.core.rows import Feature, Matrix, Rows
+from mlrun.core.task import Task, TaskName
+from mlrun.pipeline.options import Option, Options
+from mlrun.pipeline.outline import Column, Outline
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+SUPERVISED: tuple[TaskName, ...] = ("classification", "regression")
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """Everything a step may use besides its training rows and options."""
+
+    task: Task
+    splitter: Splitter
+    seed: int = 0
+    threads: int = 1
+
+
+class Transform(Protocol):
+    """A fitted step, as a `@stored` dataclass."""
+
+    def apply(self, rows: Rows) -> Matrix:
+        """The new values. It writes to none of the rows' arrays, and no row's result depends on another row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """What fitting a step gives."""
+
+    transform: Transform
+    # The columns that it makes, when they are not the ones it was given.
+    features: tuple[Feature, ...] | None = None
+    # The training rows' new values, when they are already at hand or, being cross-fitted, differ from `apply`'s.
+    training: Matrix | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a step is about to be used."""
+
+    outline: Outline
+    task: Task
+    model_name: str
+    capabilities: Capabilities
+    # Whether the columns are assembled as a sparse matrix.
+    sparse: bool = False
+    # The file's columns that the step acts on, and for a step on the whole table how wide that is at most.
+    columns: tuple[Column, ...] = ()
+    width: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    summary: str
+    # `fit(rows, context, **options)` gives a `Learned`; for `balance`, the training sets.
+    # None for names such as `auto` and `none`, which the builder acts on itself.
+    fit: Callable[..., Any] | None = None
+    options: Mapping[str, Option] = field(default_factory=dict)
+    # Runs before any fit: refuses what cannot work, and turns the options into the arguments of `fit`.
+    plan: Callable[[Options, Site], Options] | None = None
+    # A lower bound on a column after the step, from the bound before it. Left out, the bound stays.
+    lowest: Callable[[float, Options], float] | None = None
+    # The most columns that a step on the whole table leaves, from its arguments and how many it gets.
+    width: Callable[[Options, int], int] | None = None
+    tasks: tuple[TaskName, ...] = (*SUPERVISED, "clustering")
+    # It reads all numeric columns, even when it is set for only some.
+    reads_all_columns: bool = False
+    # What a step on the whole table asks of the steps before it.
+    needs_complete: bool = False
+    needs_numeric: bool = False
+    needs_scaling: bool = False
+    needs_non_negative: bool = False
+    takes_sparse: bool = True
+
+
+_ALIASES = {
+    "impute": {"most_frequent": "mode", "iterative": "regression"},
+    "transform": {"yeo_johnson": "power"},
+    "outliers": {"winsorize": "clip"},
+    "scale": {"min_max": "minmax", "max_abs": "maxabs", "standardize": "standard"},
+    "encode": {"one_hot": "onehot"},
+    "text": {"count": "counts", "tf_idf": "tfidf"},
+    "polynomial": {},
+    "select": {"f_classif": "anova", "f_regression": "anova", "mutual_information": "mutual_info"},
+    "reduce": {},
+    "balance": {"class_weight": "weights"},
+    "target_transform": {"yeo_johnson": "power"},
+}
+
+# By the config's key, in the order in which the steps run, except that the target is transformed first.
+STEPS: dict[str, Registry[Step]] = {
+    kind: Registry(f"{kind} step", "mlrun.pipeline.steps", aliases) for kind, aliases in _ALIASES.items()
+}
+
+
+def step(kind: str, name: str, summary: str, **declared: Any) -> Callable[[F], F]:
+    """Declare the decorated function as the `fit` of a step. The keywords are the fields of `Step`."""
+
+    def declare(fit: F) -> F:
+        STEPS[kind].add(Step(name, summary, fit, **declared))
+        return fit
+
+    return declare
+
+
+def any_sign(lowest: float, options: Options) -> float:
+    """The `lowest` of a step that centres its columns."""
+    return float("-inf")

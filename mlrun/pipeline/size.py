@@ -1,0 +1,40 @@
+"""Refuses a table that would not fit in memory, before it is made."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+from mlrun.core.errors import ConfigError
+
+# A fit holds the table about this many times: its blocks, the whole, the model's own copy, another fold's.
+_COPIES = 4
+# Each column also costs a name and a model's weight, however few the rows.
+MOST_COLUMNS = 1_000_000
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+@cache
+def memory_limit() -> int:
+    """Bytes that this process may use: the least of the machine's, the container's and its own limit."""
+    if sys.platform == "win32":
+        return 16 * 2**30
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    written = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.is_file()]
+    limits += [int(text) for text in written if text.isdigit()]
+    return min(limit for limit in limits if limit > 0)
+
+
+def check_size(what: str, rows: int, columns: int, hint: str) -> None:
+    """Raise unless a dense table of this shape can be worked on."""
+    size, room = 8 * rows * columns, memory_limit() // _COPIES
+    if columns > 10**15:
+        raise ConfigError(f"{what} would make more than 10^15 columns.", hint=hint)
+    made = f"{what} would make {rows:,} rows of {columns:,} columns, which take {size / 1e9:,.1f} GB"
+    if size > room:
+        raise ConfigError(f"{made}; the limit is {room / 1e9:,.1f} GB, a quarter of the memory here.", hint=hint)
+    if columns > MOST_COLUMNS:
+        raise ConfigError(f"{made}; the limit is {MOST_COLUMNS:,} columns.", hint=hint)

@@ -1,0 +1,79 @@
+"""Target encoding. A training row's value never comes from its own target, its group's or a later row's."""
+
+import numpy as np
+
+from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.task import Task
+from mlrun.pipeline.declaration import SUPERVISED, Learned, StepContext, step
+from mlrun.pipeline.levels import level_slots
+from mlrun.pipeline.options import Option, at_least, one_of, whole
+from mlrun.pipeline.steps.encode import Recode
+
+
+def _outcomes(rows: Rows, task: Task) -> Array:
+    """What is averaged: the value, the positive class, or each class."""
+    if task.kind == "multiclass":
+        return (rows.y[:, np.newaxis] == np.arange(len(task.classes))).astype(np.float64)
+    return rows.y.astype(np.float64)[:, np.newaxis]
+
+
+def _shrunk_means(slots: Array, size: int, outcome: Array, smooth: float | str) -> Array:
+    """Each slot's mean outcome, pulled towards the overall mean. `auto` is scikit-learn's empirical Bayes rule."""
+    prior = outcome.mean()
+    counts = np.bincount(slots, minlength=size)
+    divisors = np.maximum(counts, 1)
+    means = np.bincount(slots, outcome, size) / divisors
+    if isinstance(smooth, str):
+        evidence, doubt = counts * outcome.var(), np.bincount(slots, (outcome - means[slots]) ** 2, size) / divisors
+    else:
+        evidence, doubt = counts, np.full(size, smooth)
+    trust = np.divide(evidence, evidence + doubt, out=np.zeros(size), where=evidence > 0)
+    return prior + trust * (means - prior)
+
+
+def _learn(rows: Rows, task: Task, smooth: float | str) -> Recode:
+    outcomes = _outcomes(rows, task).T
+    tables = []
+    for feature, column in zip(rows.features, rows.values.T, strict=True):
+        outside = len(feature.levels)
+        slots = level_slots(column, outside)
+        table = np.column_stack([_shrunk_means(slots, outside + 2, outcome, smooth) for outcome in outcomes])
+        table[outside] = outcomes.mean(axis=1)
+        tables.append(table)
+    return Recode(tuple(tables))
+
+
+@step(
+    "encode",
+    "target",
+    "Each level's mean target, cross-fitted with the experiment's groups and times. A column per class past two.",
+    options={
+        "smooth": Option(
+            "auto",
+            "How many rows' worth of the overall mean each level gets.",
+            at_least(0) | one_of("auto"),
+            ("smoothing",),
+        ),
+        "folds": Option(5, "Inner folds for the training rows' own values.", whole(2), ("cv",)),
+    },
+    tasks=SUPERVISED,
+)
+def target(rows: Rows, context: StepContext, smooth: float | str, folds: int) -> Learned:
+    task = context.task
+    labels = [f"={label}" for label in task.classes] if task.kind == "multiclass" else [""]
+    features = tuple(
+        Feature(f"{feature.name}.mean(target{label})", derived_from=feature.sources)
+        for feature in rows.features
+        for label in labels
+    )
+    inner = context.splitter.folds(rows, folds)
+    # Under time the earliest rows are in no fold. They get one neutral value, the mean of those rows alone.
+    unscored = np.ones(len(rows), dtype=bool)
+    training = np.empty((len(rows), len(features)))
+    for fold in inner:
+        training[fold.valid] = _learn(rows.take(fold.train), task, smooth).apply(rows.take(fold.valid))
+        unscored[fold.valid] = False
+    if unscored.any():
+        earliest = inner[0].train if inner else np.flatnonzero(unscored)
+        training[unscored] = np.tile(_outcomes(rows.take(earliest), task).mean(axis=0), len(rows.features))
+    return Learned(_learn(rows, task, smooth), features, training)

@@ -1,0 +1,5 @@
+"""The select steps."""
+
+from mlrun.pipeline.declaration import STEPS, Step
+
+STEPS["select"].add(Step("none", "Leave the columns as they are."))
