@@ -8,6 +8,7 @@ from typing import Any
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
+from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
 from mlrun.models.boosters.trees import Link, RoundsPath
 from mlrun.models.boosters.values import COUNT, POSITIVE, WHOLE, Allowed
@@ -68,8 +69,8 @@ class Booster(Model):
         """Every name that the library takes, synonyms included."""
 
     @abstractmethod
-    def check_gpu(self) -> str | None:
-        """Why the library cannot train on a GPU here, if it cannot."""
+    def check_combination(self, params: Params, problem: Problem) -> None:
+        """Refuse completed parameters that are each fine, but cannot work together."""
 
     @abstractmethod
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
@@ -99,12 +100,13 @@ class Booster(Model):
                 hint=f"Give {self.rounds_parameter} instead.",
                 key="options.early_stopping",
             )
-        if problem.device == "cuda" and (reason := self.check_gpu()):
+        if problem.device == "cuda" and (reason := gpu_problem(self.name)):
             raise ConfigError(
                 f"{self.name} cannot train on a GPU here: {reason}",
                 hint="Set compute.device to cpu.",
                 key="compute.device",
             )
+        self.check_combination(setting.params, problem)
 
     def _check_parameter(self, written: str, value: Any, problem: Problem) -> None:
         name, key = self.canonical_name(written), f"params.{written}"
@@ -212,14 +214,3 @@ class Booster(Model):
         # A fold that holds two of many classes is a binary task, to which the given loss does not apply.
         loss = given if given is not None and self.loss_family(given) in losses else default
         return loss, losses[self.loss_family(loss)]
-
-
-def leaf_rows(problem: Problem) -> int:
-    """The fewest rows in a leaf by default: few enough that a small table, or each of its classes, can be split."""
-    return max(2, min(20, problem.rows // (10 * max(2, len(problem.task.classes)))))
-
-
-def column_share(problem: Problem) -> float:
-    """The share of the columns that each tree sees by default. Wide tables gain speed and accuracy from a small one."""
-    columns = len(problem.features) + 1000 * len(problem.text_columns)
-    return 1.0 if columns < 6 else round(min(0.8, max(0.1, 4 / columns**0.5)), 2)

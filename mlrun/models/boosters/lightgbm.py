@@ -7,17 +7,10 @@ from typing import Any
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.models.boosters.booster import (
-    SET_BY_DEVICE,
-    SET_BY_MLRUN,
-    SET_BY_TYPES,
-    Booster,
-    Training,
-    column_share,
-    leaf_rows,
-)
-from mlrun.models.boosters.lightgbm_training import train_lightgbm
+from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, Training
+from mlrun.models.boosters.lightgbm_training import train_lightgbm, uses_goss
 from mlrun.models.boosters.losses import check_class_weights
+from mlrun.models.boosters.sizing import column_share, column_shares, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.boosters.values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
@@ -28,9 +21,10 @@ _PREFERRED = {
     *("subsample", "subsample_freq", "colsample_bytree", "reg_alpha", "reg_lambda", "random_state", "n_jobs"),
     "early_stopping_rounds",
 }
+_LOSSES_WITHOUT_MONOTONE = ("regression_l1", "l1", "mean_absolute_error", "mae", "quantile", "mape")
 _REGRESSION_LOSSES = (
     *("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error", "rmse"),
-    *("regression_l1", "l1", "mean_absolute_error", "mae", "huber", "fair", "quantile", "mape"),
+    *("huber", "fair", *_LOSSES_WITHOUT_MONOTONE),
 )
 _FILES_AND_NETWORK = (
     *("config", "task", "data", "valid", "input_model", "output_model", "snapshot_freq", "save_binary"),
@@ -96,10 +90,8 @@ class LightGBM(Booster):
     def revises_trees(self, params: Params) -> bool:
         return params.get("boosting_type") in ("dart", "rf")
 
-    def check(self, setting: Setting, problem: Problem) -> None:
-        super().check(setting, problem)
-        params = self.completed(setting, problem).params
-        if _uses_goss(params) and params.get("subsample", 1) < 1:
+    def check_combination(self, params: Params, problem: Problem) -> None:
+        if uses_goss(params) and params.get("subsample", 1) < 1:
             raise ConfigError("GOSS samples the rows itself.", hint="Leave subsample out.", key="params.subsample")
         if params.get("is_unbalance") and params.get("scale_pos_weight", 1) != 1:
             raise ConfigError("It clashes with scale_pos_weight.", hint="Give one.", key="params.is_unbalance")
@@ -109,9 +101,6 @@ class LightGBM(Booster):
                 hint="Use huber.",
                 key="params.monotone_constraints",
             )
-
-    def check_gpu(self) -> str | None:
-        return _gpu_problem()
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         setting = super().completed(setting, problem)
@@ -141,12 +130,12 @@ class LightGBM(Booster):
         space: Space = {
             "num_leaves": Range(low=2, high=_most_leaves(problem), log=True),
             "min_child_samples": Range(low=2, high=5 * leaf_rows(problem), log=True),
-            "colsample_bytree": Range(low=column_share(problem) / 4, high=min(1.0, 2 * column_share(problem))),
+            "colsample_bytree": column_shares(problem),
             "subsample": Range(low=0.5, high=1.0),
             "reg_lambda": Range(low=0.01, high=100.0, log=True),
             "extra_trees": [False, True],
         }
-        if _uses_goss(given.params):
+        if uses_goss(given.params):
             del space["subsample"]
         return space
 
@@ -165,7 +154,7 @@ class LightGBM(Booster):
             {
                 "num_leaves": min(leaves, _most_leaves(problem)),
                 "min_child_samples": max(2, round(leaf * leaf_rows(problem))),
-                "colsample_bytree": min(1.0, round(columns * column_share(problem), 3)),
+                "colsample_bytree": column_share(problem, columns),
                 "subsample": subsample,
                 "reg_lambda": penalty,
                 "extra_trees": extra_trees,
@@ -177,25 +166,5 @@ class LightGBM(Booster):
         return train_lightgbm(training)
 
 
-_LOSSES_WITHOUT_MONOTONE = ("regression_l1", "l1", "mean_absolute_error", "mae", "quantile", "mape")
-
-
-def _uses_goss(params: Params) -> bool:
-    return "goss" in (params.get("boosting_type"), params.get("data_sample_strategy"))
-
-
 def _most_leaves(problem: Problem) -> int:
     return max(8, min(255, problem.rows // 20))
-
-
-@cache
-def _gpu_problem() -> str | None:
-    import lightgbm
-    import numpy as np
-
-    try:
-        data = lightgbm.Dataset(np.arange(50.0)[:, None], np.arange(50.0))
-        lightgbm.train({"device_type": "cuda", "verbosity": -1}, data, 1)
-    except lightgbm.basic.LightGBMError as error:
-        return str(error).splitlines()[0]
-    return None

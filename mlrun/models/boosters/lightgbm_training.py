@@ -85,6 +85,10 @@ def train_lightgbm(training: Training) -> RoundsPath:
     return RoundsPath(LightGBMTrees.live(booster, held[-1], link, _margin_scale(params, held[-1])), held)
 
 
+def uses_goss(params: Params) -> bool:
+    return "goss" in (params.get("boosting_type"), params.get("data_sample_strategy"))
+
+
 def _native_params(training: Training) -> Params:
     task = training.context.task
     params = {
@@ -98,7 +102,7 @@ def _native_params(training: Training) -> Params:
         "deterministic": True,
         "force_col_wise": True,
     }
-    if "goss" in (params.get("boosting_type"), params.get("data_sample_strategy")) or params.get("use_quantized_grad"):
+    if uses_goss(params) or params.get("use_quantized_grad"):
         # These draw their random numbers thread by thread.
         params["num_threads"] = 1
     return params

@@ -13,6 +13,7 @@ from mlrun.core.task import Task, TaskKind
 from mlrun.core.user_code import import_user_object
 from mlrun.models.boosters.trees import Link
 from mlrun.models.boosters.values import NON_NEGATIVE
+from mlrun.models.by_class import find_label
 
 # For each kind of task, a library's losses with their links. The first is the default.
 Losses = Mapping[TaskKind, Mapping[str, Link]]
@@ -73,18 +74,17 @@ class UserLoss:
 
 
 def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
-    """The weights by class label. A list is in the order of the classes, so of two the positive one is second."""
+    """The weights by class label. A list follows the sorted labels, whichever class is the positive one."""
     if not task.is_classification:
         raise ConfigError("Class weights need a classification task.", hint="Use data.weight for rows.", key=key)
     if isinstance(written, list | tuple) and len(written) == len(task.classes):
-        written = dict(zip(task.classes, written, strict=True))
+        are_whole = all(label.removeprefix("-").isdecimal() for label in task.classes)
+        written = dict(zip(sorted(task.classes, key=int if are_whole else str), written, strict=True))
     if not isinstance(written, dict):
         raise ConfigError(f"Cannot use {written!r}.", hint=f"Write it as {{{task.classes[-1]}: 5}}.", key=key)
-    for label, weight in written.items():
-        if str(label) not in task.classes:
-            raise ConfigError(f"There is no class '{label}'.", hint=suggest(str(label), task.classes), key=key)
+    for weight in written.values():
         NON_NEGATIVE.check(weight, key)
-    return {str(label): weight for label, weight in written.items()}
+    return {find_label(label, task, key): weight for label, weight in written.items()}
 
 
 def weights_by_class(by_label: Mapping[str, float], task: Task) -> Array:

@@ -1,0 +1,203 @@
+"""CatBoost: its parameters, mlrun's defaults for it and its built-in search."""
+
+import inspect
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+from mlrun.config.settings import Range, Space
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, Training
+from mlrun.models.boosters.catboost_training import train_catboost
+from mlrun.models.boosters.losses import check_class_weights, is_user_loss
+from mlrun.models.boosters.sizing import column_count, column_share, column_shares
+from mlrun.models.boosters.trees import RoundsPath
+from mlrun.models.boosters.values import FLAG, NON_NEGATIVE, POSITIVE, SHARE, WHOLE, Number, OneOf
+from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Path, Problem, Setting
+from mlrun.models.early_stopping import read_early_stopping
+
+_SYNONYMS = {
+    **dict.fromkeys(("n_estimators", "num_boost_round", "num_trees"), "iterations"),
+    "eta": "learning_rate",
+    "max_bin": "border_count",
+    "max_depth": "depth",
+    "colsample_bylevel": "rsm",
+    "random_state": "random_seed",
+    "reg_lambda": "l2_leaf_reg",
+    "od_wait": "early_stopping_rounds",
+    "num_leaves": "max_leaves",
+    "min_child_samples": "min_data_in_leaf",
+    "objective": "loss_function",
+}
+_REGRESSION_LOSSES = ("RMSE", "MAE", "Huber", "Quantile", "Expectile", "LogCosh", "Lq", "MAPE")
+# Left to itself, CatBoost derives the learning rate from the round count unless one of these is given.
+_FIX_THE_RATE = ("learning_rate", "l2_leaf_reg", "leaf_estimation_method", "leaf_estimation_iterations")
+# Below this many rounds it takes cheaper values for the two parameters of `_QUICK`.
+_SHORT_FIT = 200
+_QUICK = {"leaf_estimation_iterations": 1, "max_ctr_complexity": 1}
+
+
+@MODELS.declare
+class CatBoost(Booster):
+    name = "catboost"
+    summary = "Gradient-boosted symmetric trees with ordered target statistics for categories (CatBoost)."
+    complexity = {"iterations": 1, "depth": 1, "l2_leaf_reg": -1}
+    rounds_parameter = "iterations"
+    loss_parameter = "loss_function"
+    seed_parameter = "random_seed"
+    library_rounds = 1000
+    library_rate = 0.03
+    search_rate = 0.16
+    losses = {
+        "binary": {"Logloss": "binary", "CrossEntropy": "binary", "Focal": "binary", "MultiClass": "softmax"},
+        "multiclass": {"MultiClass": "softmax", "MultiClassOneVsAll": "one_vs_rest"},
+        "regression": {**dict.fromkeys(_REGRESSION_LOSSES, "identity"), "Poisson": "exp", "Tweedie": "exp"},
+    }
+    allowed = {
+        "depth": Number(1, 16, whole=True),
+        "border_count": Number(1, 65535, whole=True),
+        "grow_policy": OneOf(("SymmetricTree", "Depthwise", "Lossguide")),
+        "boosting_type": OneOf(("Plain", "Ordered")),
+        "bootstrap_type": OneOf(("Bayesian", "Bernoulli", "MVS", "Poisson", "No")),
+        "auto_class_weights": OneOf(("None", "Balanced", "SqrtBalanced")),
+        "scale_pos_weight": POSITIVE,
+        **dict.fromkeys(("subsample", "rsm"), SHARE),
+        **dict.fromkeys(("l2_leaf_reg", "random_strength", "bagging_temperature"), NON_NEGATIVE),
+        **dict.fromkeys(("one_hot_max_size", "max_ctr_complexity", "min_data_in_leaf"), WHOLE),
+        **dict.fromkeys(("langevin", "posterior_sampling", "has_time"), FLAG),
+    }
+    refused = {
+        "task_type": SET_BY_DEVICE,
+        "ignored_features": "Use data.drop.",
+        "interaction_constraints": "CatBoost has none. Use lightgbm or xgboost.",
+        **dict.fromkeys(("cat_features", "text_features", "embedding_features"), SET_BY_TYPES),
+        **dict.fromkeys(("od_pval", "eval_fraction", "best_model_min_trees"), "Use options.early_stopping."),
+        **dict.fromkeys(("class_names", "target_border", "callback"), SET_BY_MLRUN),
+        **dict.fromkeys(("save_snapshot", "snapshot_file", "input_borders", "output_borders"), SET_BY_MLRUN),
+    }
+    ignored = (
+        *("thread_count", "verbose", "silent", "logging_level", "metric_period", "allow_writing_files", "train_dir"),
+        *("eval_metric", "custom_metric", "custom_loss", "classes_count", "use_best_model", "od_type"),
+    )
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        return Capabilities(missing=True, category_levels=1_000_000, tree=True, sparse=True)
+
+    def canonical_name(self, parameter: str) -> str:
+        return _SYNONYMS.get(parameter, parameter)
+
+    def parameter_names(self) -> Collection[str]:
+        return _parameter_names()
+
+    def loss_family(self, loss: Any) -> Any:
+        return str(loss).partition(":")[0]
+
+    def revises_trees(self, params: Params) -> bool:
+        return any(params.get(name) for name in ("model_shrink_rate", "langevin", "posterior_sampling"))
+
+    def check_combination(self, params: Params, problem: Problem) -> None:
+        from catboost.core import CatBoostError, _check_train_params, _process_synonyms
+
+        loss = params.get("loss_function", next(iter(self.losses[problem.task.kind])))
+        if is_user_loss(loss):
+            if problem.task.kind == "multiclass":
+                hint = "Use lightgbm or xgboost."
+                raise ConfigError("catboost takes no multiclass loss of yours.", hint=hint, key="params.loss_function")
+            return
+        plain = {name: value for name, value in params.items() if name not in (*self.ignored, "iterations")}
+        plain |= {"loss_function": loss, "task_type": "GPU" if problem.device == "cuda" else "CPU"}
+        if "monotone_constraints" in plain:
+            plain["monotone_constraints"] = {"0": 1}
+        try:
+            _process_synonyms(plain)
+            _check_train_params(plain)
+        except CatBoostError as error:
+            # Its messages begin with a place in its own source.
+            raise ConfigError(f"CatBoost refuses these: {str(error).split(': ', 1)[-1]}", key="params") from error
+
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        setting = super().completed(setting, problem)
+        params = setting.params
+        if "class_weights" in params:
+            params["class_weights"] = check_class_weights(params["class_weights"], problem.task, "params.class_weights")
+        if "subsample" in params and (problem.task.kind == "multiclass" or problem.device == "cuda"):
+            params.setdefault("bootstrap_type", "Bernoulli")
+        if params.get("iterations") == AUTO_ROUNDS or read_early_stopping(setting):
+            # The round count is chosen from one long fit, so nothing else may follow from it.
+            params |= {"learning_rate": self._rate(problem, 0.5, largest_factor=4), **_steady(params, problem)} | params
+        return setting
+
+    def path(self, setting: Setting, problem: Problem) -> Path | None:
+        params = setting.params
+        unpinned = _steady(params, problem).keys() - params.keys()
+        if not params.keys() & _FIX_THE_RATE or unpinned - _QUICK.keys() or not super().path(setting, problem):
+            return None
+        default_loss = params.get("loss_function", "RMSE") in ("RMSE", "MultiClass") and problem.task.kind != "binary"
+        if default_loss and "leaf_estimation_method" not in params:
+            unpinned.discard("leaf_estimation_iterations")
+        if all(feature.type == "numeric" for feature in problem.features):
+            unpinned.discard("max_ctr_complexity")
+        is_short = bool(unpinned) and params.get("iterations", self.library_rounds) < _SHORT_FIT
+        return Path("iterations", section=is_short)
+
+    def tree_defaults(self, given: Params, problem: Problem) -> Params:
+        defaults = {
+            "depth": 4 if problem.rows < 1000 else 6,
+            "border_count": 32 if problem.rows < 2000 or column_count(problem) > 200 else 254,
+            "one_hot_max_size": 64 if problem.task.kind == "multiclass" else 16,
+            **_steady(given, problem),
+        }
+        return defaults if problem.device == "cuda" else {**defaults, "rsm": column_share(problem, 0.6)}
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        space: Space = {
+            "depth": Range(low=1, high=_most_depth(problem)),
+            "l2_leaf_reg": Range(low=0.1, high=50.0, log=True),
+            "random_strength": Range(low=0.1, high=10.0, log=True),
+        }
+        if any(feature.type == "categorical" for feature in problem.features):
+            space["one_hot_max_size"] = [2, 16, 64]
+        return space if problem.device == "cuda" else {**space, "rsm": column_shares(problem)}
+
+    def portfolio(self, problem: Problem) -> list[Params]:
+        points = [
+            (4, 3.0, 1.0, 16, 0.5),
+            (2, 1.0, 0.5, 64, 0.5),
+            (6, 3.0, 1.0, 16, 0.6),
+            (3, 20.0, 4.0, 16, 0.3),
+            (5, 0.5, 0.2, 64, 0.4),
+            (4, 5.0, 2.0, 2, 0.4),
+            (7, 15.0, 3.0, 16, 0.3),
+            (8, 1.0, 0.5, 16, 0.6),
+        ]
+        names = ("depth", "l2_leaf_reg", "random_strength", "one_hot_max_size", "rsm")
+        searched = self.space(Setting(), problem)
+        values = [
+            (min(point[0], _most_depth(problem)), *point[1:4], column_share(problem, point[4])) for point in points
+        ]
+        return [{name: value for name, value in zip(names, point, strict=True) if name in searched} for point in values]
+
+    def train(self, training: Training) -> RoundsPath:
+        return train_catboost(training)
+
+
+def _steady(params: Params, problem: Problem) -> Params:
+    """Values for the parameters whose defaults would keep a long fit from holding the shorter ones."""
+    steady: Params = dict(_QUICK)
+    if params.get("monotone_constraints"):
+        steady["model_shrink_rate"] = 0
+    if problem.device == "cuda":
+        steady["boosting_type"] = "Plain"
+    return steady
+
+
+def _most_depth(problem: Problem) -> int:
+    return 6 if problem.rows < 2000 or column_count(problem) > 200 else 8 if problem.rows < 10_000 else 10
+
+
+@cache
+def _parameter_names() -> list[str]:
+    import catboost
+
+    return list(inspect.signature(catboost.CatBoostClassifier).parameters)

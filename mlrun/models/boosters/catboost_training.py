@@ -1,0 +1,172 @@
+"""Trains CatBoost on a shared pool, and reads its trees."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.models.boosters.binning import binned, picked
+from mlrun.models.boosters.booster import Training
+from mlrun.models.boosters.losses import UserLoss, is_user_loss, weights_by_class
+from mlrun.models.boosters.trees import RoundsPath, Trees
+from mlrun.models.declaration import OutOfTime, Params
+from mlrun.models.early_stopping import Patience
+
+_BINNING = (
+    *("border_count", "feature_border_type", "per_float_feature_quantization", "nan_mode", "random_seed"),
+    *("sparse_features_conflict_fraction", "dev_efb_max_buckets"),
+)
+
+
+@stored("catboost")
+class CatBoostTrees(Trees):
+    def _dump(self) -> bytes:
+        # The public way to these bytes leads through a file.
+        return self._trimmed()._serialize_model()
+
+    def _load(self) -> Any:
+        import catboost
+
+        return catboost.CatBoost().load_model(blob=self.model)
+
+    def _trimmed(self) -> Any:
+        if self.rounds == self.native.tree_count_:
+            return self.native
+        shorter = self.native.copy()
+        shorter.shrink(self.rounds)
+        return shorter
+
+    def _inputs(self, rows: Rows, threads: int) -> Any:
+        return _pool(rows, threads)
+
+    def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
+        added = self.native.predict(inputs, "RawFormulaVal", start, stop, thread_count=threads)
+        return added if margins is None else margins + added
+
+    def importances(self) -> Array:
+        return self._trimmed().get_feature_importance(type="PredictionValuesChange", thread_count=1)
+
+    def shap_values(self, rows: Rows, threads: int = 1) -> Array:
+        shares = self._trimmed().get_feature_importance(_pool(rows, threads), "ShapValues", thread_count=threads)
+        return shares.reshape(len(rows), -1, len(rows.features) + 1)
+
+
+def train_catboost(training: Training) -> RoundsPath:
+    import catboost
+
+    rows, context = training.rows, training.context
+    params = _native_params(training)
+    # Binning beforehand changes how CatBoost shuffles the rows, which it does for categories and ordered boosting.
+    is_plain = context.device == "cpu" and params.get("boosting_type") != "Ordered" and not _categories(rows)
+    binning = picked(params, _BINNING) if is_plain else {}
+
+    def training_pool() -> Any:
+        pool = _pool(_with_a_split(rows), context.threads, labelled=True)
+        if is_plain:
+            pool.quantize(**binning)
+        return pool
+
+    data = binned(context, "catboost", {**binning, "is_plain": is_plain}, training_pool)
+    watch = _Watch(context.deadline, None, training.rounds)
+    valid_pool = None
+    if training.scouting:
+        valid, patience = training.scouting
+        valid_pool = data.valid(valid, None, lambda: _pool(valid, context.threads, labelled=True))
+        watch = _Watch(context.deadline, patience, max(1, round(0.5 / params["learning_rate"])))
+    context.check_deadline()
+    model = catboost.CatBoost({**params, "metric_period": watch.period})
+    is_watched = training.scouting or not math.isinf(context.deadline)
+    model.fit(data.train, eval_set=valid_pool, use_best_model=False, callbacks=[watch] if is_watched else None)
+    if watch.timed_out:
+        raise OutOfTime
+    rounds = model.tree_count_
+    return RoundsPath(CatBoostTrees.live(model, rounds, training.link), range(1, rounds + 1))
+
+
+def _native_params(training: Training) -> Params:
+    task = training.context.task
+    params = {
+        **training.params,
+        "iterations": training.rounds,
+        "loss_function": training.loss,
+        "thread_count": training.context.threads,
+        "task_type": "GPU" if training.context.device == "cuda" else "CPU",
+        "logging_level": "Silent",
+        "allow_writing_files": False,
+        "allow_const_label": True,
+    }
+    if "class_weights" in params:
+        params["class_weights"] = weights_by_class(params["class_weights"], task).tolist()
+    if is_user_loss(training.loss):
+        params["loss_function"] = _UserObjective(training.loss)
+        params["eval_metric"] = "Logloss" if task.is_classification else "RMSE"
+    return params
+
+
+@dataclass
+class _Watch:
+    """CatBoost hands a callback the whole history of losses every round, so it records one only every `period`."""
+
+    deadline: float
+    patience: Patience | None
+    period: int
+    timed_out: bool = False
+
+    def after_iteration(self, info: Any) -> bool:
+        self.timed_out = time.time() > self.deadline
+        if self.patience and (info.iteration - 1) % self.period == 0:
+            losses = next(iter(info.metrics["validation"].values()))
+            if self.patience.record(info.iteration, losses[-1]):
+                return False
+        return not self.timed_out
+
+
+@dataclass
+class _UserObjective:
+    name: str
+
+    def calc_ders_range(self, margins: Any, target: Any, weight: Any) -> list[tuple[float, float]]:
+        """CatBoost maximises, so both derivatives change sign."""
+        loss = UserLoss(self.name, np.array(target), None if weight is None else np.array(weight))
+        gradient, hessian = loss(np.array(margins))
+        return list(zip((-gradient).tolist(), (-hessian).tolist(), strict=True))
+
+
+def _categories(rows: Rows) -> list[int]:
+    """In a sparse matrix CatBoost can take their codes only as numbers."""
+    is_dense = isinstance(rows.values, np.ndarray)
+    return [position for position, feature in enumerate(rows.features) if is_dense and feature.type == "categorical"]
+
+
+def _pool(rows: Rows, threads: int, labelled: bool = False) -> Any:
+    import catboost
+    import pandas as pd
+
+    values = rows.values
+    if isinstance(values, np.ndarray):
+        values = values.astype(np.float32, order="F")
+    if categories := _categories(rows):
+        columns: dict[int, Any] = dict(enumerate(values.T))
+        for position in categories:
+            unseen = len(rows.features[position].levels)
+            codes = np.nan_to_num(columns[position], nan=unseen).astype(np.int32)
+            columns[position] = pd.Categorical.from_codes(codes, range(unseen + 2))
+        values = pd.DataFrame(columns, copy=False)
+    labels = {"label": rows.y, "weight": rows.weight} if labelled else {}
+    return catboost.Pool(values, cat_features=categories, thread_count=threads, **labels)
+
+
+def _with_a_split(rows: Rows) -> Rows:
+    """CatBoost refuses rows whose features are all constant. They get a row of no weight that is unlike any other."""
+    if not isinstance(rows.values, np.ndarray):
+        return rows
+    if any(not np.array_equal(row, rows.values[0], equal_nan=True) for row in rows.values):
+        return rows
+    padded = rows.take(np.append(np.arange(len(rows)), 0))
+    first = rows.features[0]
+    padded.values[-1, 0] = len(first.levels) + 1 if first.type == "categorical" else 1e30
+    return replace(padded, weight=np.append(np.ones(len(rows)) if rows.weight is None else rows.weight, 0.0))

@@ -1,0 +1,25 @@
+"""Tree settings that follow from the size of the table, whichever library grows the trees."""
+
+from mlrun.config.settings import Range
+from mlrun.models.declaration import Problem
+
+
+def leaf_rows(problem: Problem) -> int:
+    """The fewest rows in a leaf by default: few enough that a small table, or each of its classes, can be split."""
+    return max(2, min(20, problem.rows // (10 * max(2, len(problem.task.classes)))))
+
+
+def column_count(problem: Problem) -> int:
+    """A guess at the number of features after preprocessing."""
+    return len(problem.features) + 1000 * len(problem.text_columns)
+
+
+def column_share(problem: Problem, factor: float = 1.0) -> float:
+    """The share of the columns that each tree sees. Wide tables gain both speed and accuracy from a small one."""
+    columns = column_count(problem)
+    usual = 1.0 if columns < 6 else min(0.8, max(0.1, 4 / columns**0.5))
+    return round(min(1.0, factor * usual), 3)
+
+
+def column_shares(problem: Problem) -> Range:
+    return Range(low=column_share(problem, 0.25), high=column_share(problem, 2))
