@@ -1,10 +1,14 @@
 """Parameters that hold a number for each class. Users write labels; estimators are fitted on class indices."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.rows import Rows
 from mlrun.core.task import Task
-from mlrun.models.declaration import Params
+from mlrun.models.declaration import Params, Setting
 
 _PRIORS = ("priors", "class_prior")
 
@@ -58,3 +62,16 @@ def for_class_indices(params: Params, task: Task) -> Params:
             present = [shares.get(label, 1.0) for label in task.classes]
             params[name] = [share / sum(present) for share in present]
     return params
+
+
+def class_weights_on_rows(rows: Rows, setting: Setting, task: Task) -> tuple[Rows, Setting]:
+    """The same fit, with `class_weight` multiplied into the row weights."""
+    given = setting.params.get("class_weight")
+    if not given:
+        return rows, setting
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    if given == "balanced":
+        by_class = weight.sum() / len(task.classes) / np.maximum(np.bincount(rows.y, weight), 1e-300)
+    else:
+        by_class = np.array([given.get(label, 1.0) for label in task.classes])
+    return replace(rows, weight=weight * by_class[rows.y]), setting.with_params(class_weight=None)

@@ -10,12 +10,12 @@ from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.by_class import for_class_indices
+from mlrun.models.by_class import class_weights_on_rows
 from mlrun.models.declaration import FitContext, Fitted, Setting
 from mlrun.models.scores import Scoring, shares, squash
 
 MULTICLASS_OPTION = {
-    "multiclass": "ovr: one model for each class against the rest. ovo: one for each pair, which gives no probabilities."
+    "multiclass": "ovr: a model for each class against the rest. ovo: one for each pair, without probabilities."
 }
 _SCHEMES = ("ovr", "ovo", "multinomial")
 
@@ -80,10 +80,7 @@ def fit_binary_models(
     task = context.task
     if isinstance(setting.params.get("class_weight"), dict):
         # "The rest" is no label, so the weights by label go onto the rows.
-        by_index = for_class_indices(setting.params, task)["class_weight"]
-        weight = np.array(list(by_index.values()), dtype=np.float64)[rows.y]
-        rows = replace(rows, weight=weight if rows.weight is None else weight * rows.weight)
-        setting = setting.with_params(class_weight=None)
+        rows, setting = class_weights_on_rows(rows, setting, task)
 
     def fit_binary(part: Rows, negative: str, positive: int) -> Fitted:
         context.check_deadline()

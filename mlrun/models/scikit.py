@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ from mlrun.models.scores import squash
 
 # Accepted, and never passed on: threads come from `compute.jobs`, libraries stay silent, and rows are shared.
 MANAGED = frozenset({"n_jobs", "verbose", "copy_X", "warm_start"})
+# liblinear has one random generator for the whole process, so fits that overlap would not repeat.
+LIBLINEAR = threading.Lock()
 
 
 @cache
@@ -98,8 +101,10 @@ class ScikitModel(Model):
     seeded: bool = False
     # Parameters with a test of their value. A setting that passes is checked without importing the library.
     simple_params: dict[str, Callable[[Any], bool]] | None = None
-    # Names that `library_params` translates or drops, beside the estimator's own.
+    # Names that the declaration deals with itself. They are accepted, and `library_params` leaves them out.
     extra_params: tuple[str, ...] = ()
+    # By parameter, the values that the library has renamed.
+    renamed_values: dict[str, dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         if "estimators" in vars(cls):
@@ -163,13 +168,16 @@ class ScikitModel(Model):
 
     def library_params(self, setting: Setting, task: Task) -> Params:
         """`params` as the installed estimator takes them."""
-        params = for_class_indices(setting.params, task)
         rules = getattr(self.estimator_class(setting, task), "_parameter_constraints", {})
-        return {
-            name: tuple(value) if isinstance(value, list) and tuple in _listed(rules.get(name)) else value
-            for name, value in params.items()
-            if name not in MANAGED
-        }
+        params = {}
+        for name, value in for_class_indices(setting.params, task).items():
+            if isinstance(value, str):
+                value = self.renamed_values.get(name, {}).get(value, value)
+            elif isinstance(value, list) and tuple in _listed(rules.get(name)):
+                value = tuple(value)
+            if name not in MANAGED and name not in self.extra_params:
+                params[name] = value
+        return params
 
     def build(self, setting: Setting, context: FitContext) -> Any:
         """The unfitted estimator."""

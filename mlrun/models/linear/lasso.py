@@ -11,6 +11,9 @@ from mlrun.models.declaration import MODELS, FitContext, FittedPath, Path, Probl
 from mlrun.models.linear.centred import centred
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
 
+_Models = list[Coefficients]
+_SOLVER_PARAMS = ("l1_ratio", "positive", "tol", "max_iter", "selection", "random_state")
+
 
 @MODELS.declare
 class Lasso(LinearModel):
@@ -37,7 +40,7 @@ class Lasso(LinearModel):
         walk = self._walk_dense if isinstance(rows.values, np.ndarray) else self._walk_sparse
         return CoefficientPath(dict(zip(alphas, walk(rows, setting, alphas, context), strict=True)))
 
-    def _walk_dense(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> list[Coefficients]:
+    def _walk_dense(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
         from sklearn.linear_model import enet_path
 
         estimator, problem = self.build(setting, context), centred(rows, setting, context)
@@ -55,9 +58,7 @@ class Lasso(LinearModel):
         )
         return [problem.model(solution[:, None]) for solution in solutions.T]
 
-    def _walk_sparse(
-        self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext
-    ) -> list[Coefficients]:
+    def _walk_sparse(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
         estimator = self.build(setting, context).set_params(warm_start=True, precompute=False)
         columns = rows.values.tocsc()
         return [
@@ -69,9 +70,6 @@ class Lasso(LinearModel):
         if rows.values.shape[1] > len(rows):
             estimator.set_params(precompute=False)
         return super().fit_estimator(estimator, rows, setting)
-
-
-_SOLVER_PARAMS = ("l1_ratio", "positive", "tol", "max_iter", "selection", "random_state")
 
 
 @MODELS.declare

@@ -12,10 +12,11 @@ from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models import multiclass
+from mlrun.models.by_class import class_weights_on_rows
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
 from mlrun.models.linear import newton
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
-from mlrun.models.scikit import is_count, number_from, parameter_names
+from mlrun.models.scikit import LIBLINEAR, is_count, number_from, parameter_names
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
 # A tolerance this tight asks for the optimum itself, which any solver may then find.
@@ -86,8 +87,7 @@ class Logistic(LinearModel):
 
     def library_params(self, setting: Setting, task: Task) -> Params:
         params = super().library_params(setting, task)
-        inverse_strength, ratio = _penalty(params)
-        params = {name: value for name, value in params.items() if name not in self.extra_params}
+        inverse_strength, ratio = _penalty(setting.params)
         params["l1_ratio"] = ratio
         if ratio:
             params.setdefault("solver", "saga")
@@ -103,6 +103,8 @@ class Logistic(LinearModel):
         if setting.params.get("solver") == "liblinear":
             # It takes two classes only, and the library used to fall back on one against the rest.
             setting = replace(setting, options={"multiclass": "ovr", **setting.options})
+            with LIBLINEAR:
+                return super().fit(rows, setting, context)
         return super().fit(rows, setting, context)
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
@@ -133,11 +135,8 @@ class Logistic(LinearModel):
 
     def _newton(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
         classes = context.task.classes
+        rows, _ = class_weights_on_rows(rows, settings[0], context.task)
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
-        if (by_class := settings[0].params.get("class_weight")) == "balanced":
-            weight = weight * (weight.sum() / len(classes) / np.bincount(rows.y, weight))[rows.y]
-        elif by_class:
-            weight = weight * np.array([by_class.get(label, 1.0) for label in classes])[rows.y]
         strengths = [1 / _penalty(setting.params)[0] for setting in settings]
         return list(newton.newton_path(rows.values, rows.y, weight, len(classes), strengths, context.check_deadline))
 

@@ -1,0 +1,83 @@
+"""Linear and quadratic discriminant analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Space
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.rows import Rows
+from mlrun.core.task import Task
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.fitting import fit_model
+from mlrun.models.linear.coefficients import coefficients_of
+from mlrun.models.scikit import ScikitModel
+
+
+class _Discriminant(ScikitModel):
+    takes = Capabilities(weights=False, needs_scaling=True)
+    instead = "Use linear or ridge for numbers."
+    complexity = {"shrinkage": -1, "reg_param": -1}
+    # The default solver, svd, cannot shrink.
+    shrinking_solver: str
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        return {} if given.params.get("solver") == "svd" else super().space(given, problem)
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        super().check(setting, problem)
+        if setting.params.get("shrinkage") is not None and setting.params.get("solver") == "svd":
+            raise ConfigError("The solver svd takes no shrinkage.", hint="Leave the solver out.", key="params.solver")
+
+    def library_params(self, setting: Setting, task: Task) -> Params:
+        solver = {} if setting.params.get("shrinkage") is None else {"solver": self.shrinking_solver}
+        return solver | super().library_params(setting, task)
+
+
+@MODELS.declare
+class Lda(_Discriminant):
+    name = "lda"
+    summary = "Linear discriminant analysis: Gaussian classes that share one covariance."
+    estimators = {"classification": "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"}
+    shrinking_solver = "lsqr"
+    default_space = {"shrinkage": [None, 0.01, 0.1, 0.3, 0.6, 0.9]}
+    complexity_rank = 1
+
+    def keep(self, estimator: Any, task: Task) -> Fitted:
+        return coefficients_of(estimator, "softmax")
+
+
+@MODELS.declare
+class Qda(_Discriminant):
+    name = "qda"
+    summary = "Quadratic discriminant analysis: Gaussian classes, each with its own covariance."
+    estimators = {"classification": "sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis"}
+    shrinking_solver = "eigen"
+    default_space = {"shrinkage": [0.001, 0.01, 0.05, 0.1, 0.3, 0.6, 0.9]}
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        if "reg_param" in given.params or given.params.get("solver") == "svd":
+            return {}
+        # The fewer rows there are for each feature, the less a class's own covariance can be trusted.
+        scarcity = len(problem.features) * len(problem.task.classes) / problem.rows
+        return {"shrinkage": round(float(np.clip(scarcity, 0.02, 0.9)), 2), "tol": 1e-12}
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        return {} if "reg_param" in given.params else super().space(given, problem)
+
+    def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        classes = range(len(context.task.classes))
+        varied = [index for index in classes if np.ptp(rows.values[rows.y == index], axis=0).any()]
+        if not varied:
+            raise DataError("qda needs classes whose rows differ from each other.", hint="Use another model.")
+        if len(varied) < len(classes):
+            # A class with a single distinct row has no covariance, and is treated like one that the fold lacks.
+            return fit_model(self, rows.take(np.flatnonzero(np.isin(rows.y, varied))), setting, context)
+        try:
+            return super().fit_one(rows, setting, context)
+        except np.linalg.LinAlgError as error:
+            raise DataError(
+                "qda cannot invert the covariance of a class: it has too few rows, or features that repeat others.",
+                hint="Set params.shrinkage (such as 0.1) in place of reg_param, select fewer features, or use lda.",
+            ) from error

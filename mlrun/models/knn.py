@@ -1,0 +1,148 @@
+"""k nearest neighbours. One query for the largest k answers every smaller one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Space
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.stored import stored
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
+from mlrun.models.scikit import ScikitModel, openmp_threads
+from mlrun.models.scores import shares
+
+_BLOCK_ROWS = 4096
+# Distances this close may be ordered either way by rounding.
+_TIED = 1e-9
+
+
+@stored("neighbours")
+@dataclass(frozen=True)
+class Neighbours(Fitted):
+    values: Matrix
+    target: Array
+    # 0 for regression.
+    classes: int
+    count: int
+    by_distance: bool
+    # The parameters of scikit-learn's search.
+    search: Params
+    _indexes: dict[bool, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        return self.vote(*self.nearest(rows.values, self.count, self.count, threads))
+
+    def is_exhaustive(self, count: int) -> bool:
+        """Whether the library would give up its tree for this many neighbours, which changes how ties fall."""
+        return count >= len(self.target) // 2
+
+    def nearest(self, values: Matrix, count: int, as_for: int, threads: int) -> tuple[Array, Array]:
+        """Distances and positions, nearest first, by the search that the library picks for `as_for` neighbours."""
+        from sklearn.neighbors import NearestNeighbors
+
+        kind = self.is_exhaustive(as_for)
+        if kind not in self._indexes:
+            self._indexes[kind] = NearestNeighbors(n_neighbors=as_for, **self.search).fit(self.values)
+
+        def query(start: int) -> tuple[Array, Array]:
+            # With its own threads, the library settles ties differently for each thread count.
+            with openmp_threads(1):
+                return self._indexes[kind].kneighbors(values[start : start + _BLOCK_ROWS], min(count, len(self.target)))
+
+        with ThreadPoolExecutor(threads) as pool:
+            distances, positions = zip(*pool.map(query, range(0, values.shape[0], _BLOCK_ROWS)), strict=True)
+        return np.vstack(distances), np.vstack(positions)
+
+    def vote(self, distances: Array, positions: Array) -> Array:
+        targets = self.target[positions]
+        weights = np.ones(distances.shape)
+        if self.by_distance:
+            exact = distances == 0
+            weights = np.where(exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances))
+        if not self.classes:
+            return (targets * weights).sum(axis=1) / weights.sum(axis=1)
+        cells = targets + self.classes * np.arange(len(targets))[:, None]
+        return shares(np.bincount(cells.ravel(), weights.ravel(), len(cells) * self.classes).reshape(len(cells), -1))
+
+
+@dataclass(frozen=True)
+class NeighboursPath(FittedPath):
+    model: Neighbours
+
+    def at(self, value: Any) -> Fitted:
+        return replace(self.model, count=value)
+
+    def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
+        # A few more than needed, to see where a run of ties ends.
+        reach = max(values) + 8
+        distances, positions = self.model.nearest(rows.values, reach, min(values), threads)
+        doubtful = _doubtful_cuts(distances, self.model.target[positions], reach >= len(self.model.target))
+        return self._read_out(rows, values, distances, positions, doubtful, threads)
+
+    def _read_out(
+        self, rows: Rows, counts: Sequence[int], distances: Array, positions: Array, doubtful: Array, threads: int
+    ) -> Iterator[Array]:
+        for count in counts:
+            output = self.model.vote(distances[:, :count], positions[:, :count])
+            if count < distances.shape[1] and len(again := np.flatnonzero(doubtful[:, count - 1])):
+                output[again] = self.model.vote(*self.model.nearest(rows.values[again], count, count, threads))
+            yield output
+
+
+def _doubtful_cuts(distances: Array, targets: Array, complete: bool) -> Array:
+    """For each row and each cut between neighbours: does it part equally distant rows that may vote differently?
+
+    Only a query for that very k tells which of them the library would keep.
+    """
+    tied = np.diff(distances**2, axis=1) <= _TIED * (distances[:, 1:] ** 2 + 1e-3)
+    run = np.cumsum(np.column_stack([np.ones(len(tied), dtype=bool), ~tied])).reshape(distances.shape)
+    mixed = np.zeros(run[-1, -1] + 1, dtype=bool)
+    mixed[run[:, 1:][tied & (targets[:, 1:] != targets[:, :-1])]] = True
+    mixed[run[:, -1]] |= not complete
+    return tied & mixed[run[:, 1:]]
+
+
+@MODELS.declare
+class Knn(ScikitModel):
+    name = "knn"
+    summary = "The vote or mean of the k nearest training rows; of all of them where there are fewer than k."
+    estimators = {
+        "classification": "sklearn.neighbors.KNeighborsClassifier",
+        "regression": "sklearn.neighbors.KNeighborsRegressor",
+    }
+    takes = Capabilities(sparse=True, weights=False, needs_scaling=True)
+    complexity = {"n_neighbors": -1}
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        rows_per_class = problem.rows / (len(problem.task.classes) or 8)
+        return {"n_neighbors": int(np.clip(rows_per_class**0.5 / 2, 3, 25)) | 1}
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        counts = [1, 2, 3, 5, 7, 9, 11, 15, 19, 25, 35, 51, 75, 101]
+        return {
+            "n_neighbors": [k for k in counts if k == 1 or k < problem.rows / 3],
+            "weights": ["uniform", "distance"],
+        }
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        super().check(setting, problem)
+        if setting.params.get("metric") == "precomputed":
+            raise ConfigError("The rows hold features, not distances.", key="params.metric")
+        if setting.params.get("n_neighbors", 5) is None:
+            raise ConfigError("n_neighbors must be a whole number.", key="params.n_neighbors")
+
+    def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Neighbours:
+        search = self.library_params(setting, context.task)
+        count, by_distance = search.pop("n_neighbors", 5), search.pop("weights", None) == "distance"
+        return Neighbours(rows.values, rows.y, len(context.task.classes), count, by_distance, search)
+
+    def path(self, setting: Setting, problem: Problem) -> Path | None:
+        return Path("n_neighbors")
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        return NeighboursPath(self.fit_one(rows, setting, context))

@@ -1,0 +1,141 @@
+"""The multi-layer perceptron, stored as its weight matrices."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Range
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.core.task import Task
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.linear.coefficients import LINKS
+from mlrun.models.scaled_target import check_flags, fit_on_scaled_target
+from mlrun.models.scikit import ScikitModel, is_count
+from mlrun.models.scores import sigmoid
+from mlrun.models.stopping import EPOCH_STOPPING_OPTION, best_epoch, epoch_stopping
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda values: values,
+    "logistic": sigmoid,
+    "tanh": np.tanh,
+    "relu": lambda values: np.maximum(values, 0, out=values),
+}
+_OUTPUT_LINKS = {"logistic": "softmax", "softmax": "softmax", "identity": "identity", "exp": "exp"}
+_BLOCK_ROWS = 8192
+
+
+@stored("network")
+@dataclass(frozen=True)
+class Network(Fitted):
+    weights: list[Array]
+    biases: list[Array]
+    activation: str
+    link: str
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        starts = range(0, len(rows) or 1, _BLOCK_ROWS)
+        return np.concatenate([self._forward(rows.values[start : start + _BLOCK_ROWS]) for start in starts])
+
+    def _forward(self, values: Array) -> Array:
+        for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            values = _ACTIVATIONS[self.activation](values @ weights + biases)
+        return LINKS[self.link]((values @ self.weights[-1] + self.biases[-1]).astype(np.float64))
+
+    def moved_towards(self, other: "Network", share: float) -> "Network":
+        def mix(ours: list[Array], theirs: list[Array]) -> list[Array]:
+            return [old + share * (new - old) for old, new in zip(ours, theirs, strict=True)]
+
+        return replace(self, weights=mix(self.weights, other.weights), biases=mix(self.biases, other.biases))
+
+
+@MODELS.declare
+class Mlp(ScikitModel):
+    name = "mlp"
+    summary = "A small neural network. With scale_target, a numeric target is standardised for the fit."
+    estimators = {
+        "classification": "sklearn.neural_network.MLPClassifier",
+        "regression": "sklearn.neural_network.MLPRegressor",
+    }
+    options = EPOCH_STOPPING_OPTION
+    takes = Capabilities(sparse=True, needs_scaling=True)
+    seeded = True
+    watches_deadline = True
+    extra_params = ("early_stopping", "scale_target")
+    complexity = {"alpha": -1}
+    default_space = {
+        "hidden_layer_sizes": [[64], [128, 64], [256, 128], [256, 128, 64]],
+        "alpha": Range(low=1e-5, high=1.0, log=True),
+        "learning_rate_init": Range(low=3e-4, high=1e-2, log=True),
+    }
+    starting_points = [
+        {"hidden_layer_sizes": [64], "alpha": 0.1, "learning_rate_init": 3e-3},
+        {"hidden_layer_sizes": [128, 64], "alpha": 1e-3, "learning_rate_init": 3e-3},
+        {"hidden_layer_sizes": [256, 128, 64], "alpha": 1e-4, "learning_rate_init": 2e-3},
+    ]
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        wide = bool(problem.text_columns) or len(problem.features) > 500
+        params: Params = {"hidden_layer_sizes": [32] if wide else [128, 64], "alpha": 1e-3}
+        if problem.task.name == "regression" and given.params.get("loss") != "poisson":
+            params["scale_target"] = True
+        if given.params.get("solver") == "lbfgs":
+            return params
+        return params | {
+            "learning_rate_init": 1e-3 if wide else 3e-3,
+            "batch_size": int(np.clip(2 ** round(np.log2(1.5 * problem.rows**0.5)), 16, 512)),
+            "max_iter": int(np.clip(4e6 // problem.rows, 20, 200)),
+            "early_stopping": True,
+            "validation_fraction": 0.1 if problem.rows > 2000 else 0.15,
+            "n_iter_no_change": 5 if problem.rows > 50_000 else 10,
+        }
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        super().check(setting, problem)
+        check_flags(setting, "early_stopping", "scale_target")
+        sizes = setting.params.get("hidden_layer_sizes", [])
+        if not all(map(is_count, sizes if isinstance(sizes, list | tuple) else [sizes])):
+            raise ConfigError("Layer sizes must be positive whole numbers.", key="params.hidden_layer_sizes")
+        if epoch_stopping(setting) and setting.params.get("solver") == "lbfgs":
+            raise ConfigError("lbfgs has no epochs to stop after.", hint="Use adam or sgd.", key="params.solver")
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        return fit_on_scaled_target(self.fit_one, rows, setting, context)
+
+    def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        estimator = self.build(setting, context)
+        stopping = epoch_stopping(setting)
+        if stopping is None:
+            _watch_deadline(estimator, context)
+            return self.keep(self.fit_estimator(estimator, rows, setting), context.task)
+        average: Network | None = None
+
+        def snapshots() -> Iterator[Network]:
+            # The running average of the weights is free of the steps' noise, and usually the better model.
+            nonlocal average
+            latest = self.keep(estimator, context.task)
+            average = average.moved_towards(latest, 0.25) if average else latest
+            yield from (latest, average)
+
+        target = rows.y if context.task.is_classification else rows.y.astype(np.float32)
+        single = replace(rows, values=rows.values.astype(np.float32), target=target)
+        return best_epoch(estimator, snapshots, single, stopping, context)
+
+    def keep(self, estimator: Any, task: Task) -> Network:
+        weights, biases = ([layer.copy() for layer in part] for part in (estimator.coefs_, estimator.intercepts_))
+        return Network(weights, biases, estimator.activation, _OUTPUT_LINKS[estimator.out_activation_])
+
+
+def _watch_deadline(estimator: Any, context: FitContext) -> None:
+    """The estimator takes no callback, so the check goes before its gradient step, which every solver calls."""
+    backpropagate = estimator._backprop
+
+    def checked(*arguments: Any) -> Any:
+        context.check_deadline()
+        return backpropagate(*arguments)
+
+    estimator._backprop = checked

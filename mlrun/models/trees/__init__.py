@@ -1,0 +1,1 @@
+"""scikit-learn's decision tree and the ensembles built on it."""

@@ -1,0 +1,130 @@
+"""Fitted trees as a few flat arrays: a quarter of the library's size, and read with numpy alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mlrun.core.rows import Array, Matrix
+from mlrun.core.stored import stored
+
+# How many (tree, row) pairs descend together: enough to hide Python's overhead, few enough to stay in the cache.
+_PAIRS = 2**15
+_DENSE_CELLS = 2**22
+
+
+@stored("tree_arrays")
+@dataclass(frozen=True)
+class TreeArrays:
+    """A node is the index of a split, or `~index` of a row of `outputs` for a leaf. Splits come tree after tree."""
+
+    roots: Array
+    # For each split. `children` has shape (splits, 2), left first; `gain` adds up to 1 within a tree.
+    feature: Array
+    threshold: Array
+    missing_right: Array
+    children: Array
+    gain: Array
+    # Shape (leaves, classes or 1). All leaves that hold a single class share that class's row.
+    outputs: Array
+    # For each tree, where its splits and its outputs end.
+    ends: Array
+    feature_count: int
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    def first(self, count: int) -> Self:
+        splits, outputs = self.ends[count - 1]
+        per_split = {name: getattr(self, name)[:splits] for name in _PER_SPLIT}
+        return replace(
+            self, roots=self.roots[:count], ends=self.ends[:count], outputs=self.outputs[:outputs], **per_split
+        )
+
+    def importances(self) -> Array:
+        gains = np.bincount(self.feature, self.gain, self.feature_count)
+        return gains / (gains.sum() or 1)
+
+    def row_blocks(self, rows: int) -> list[slice]:
+        size = int(np.clip(_DENSE_CELLS // self.feature_count, 1, _PAIRS // 2))
+        return [slice(start, start + size) for start in range(0, rows or 1, size)]
+
+    def each_output(self, values: Matrix) -> Iterator[Array]:
+        """Tree by tree, the output for one of the `row_blocks`."""
+        # The library compares in single precision.
+        cells = values.astype(np.float32) if isinstance(values, np.ndarray) else values.astype(np.float32).toarray()
+        has_gaps = bool(np.isnan(cells).any())
+        together = max(1, _PAIRS // max(len(cells), 1))
+        for start in range(0, len(self), together):
+            for leaves in self._descend(self.roots[start : start + together], cells, has_gaps):
+                yield self.outputs.take(leaves, axis=0)
+
+    def _descend(self, roots: Array, cells: Array, has_gaps: bool) -> Array:
+        flat, children = cells.ravel(), self.children.ravel()
+        reached = np.repeat(roots, len(cells)).astype(np.intp)
+        moving = np.flatnonzero(reached >= 0)
+        node, row_start = reached[moving], moving % max(len(cells), 1) * cells.shape[1]
+        # No path is longer than this, unless a stored file was damaged.
+        for _ in range(len(self.feature)):
+            if not len(node):
+                break
+            value = flat.take(row_start + self.feature.take(node))
+            right = value > self.threshold.take(node)
+            if has_gaps:
+                right |= np.isnan(value) & self.missing_right.take(node)
+            node = children.take(2 * node + right).astype(np.intp)
+            if node.min() < 0:
+                reached[moving] = node
+                going_on = np.flatnonzero(node >= 0)
+                node, row_start, moving = node.take(going_on), row_start.take(going_on), moving.take(going_on)
+        return ~reached.reshape(len(roots), len(cells))
+
+
+_PER_SPLIT = ("feature", "threshold", "missing_right", "children", "gain")
+
+
+class TreeCollector:
+    """Takes scikit-learn's trees one by one, so that each can be freed as soon as it is added."""
+
+    def __init__(self, classes: int, feature_count: int) -> None:
+        self._classes, self._feature_count = classes, feature_count
+        self._parts: list[Sequence[Array]] = []
+        self._outputs = [np.eye(classes, classes or 1)]
+        self._roots: list[int] = []
+        self._ends = [(0, classes)]
+
+    def add(self, tree: Any) -> None:
+        """Add an estimator's `tree_`."""
+        is_split = tree.children_left >= 0
+        splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
+        outputs = tree.value[leaves, 0]
+        mixed = outputs.max(axis=1) < 1 if self._classes else np.ones(len(leaves), dtype=bool)
+        first_split, first_output = self._ends[-1]
+        node = np.empty(tree.node_count, dtype=np.int32)
+        node[splits] = first_split + np.arange(len(splits))
+        node[leaves] = ~np.where(mixed, first_output + np.cumsum(mixed) - 1, outputs.argmax(axis=1))
+
+        children = np.column_stack([tree.children_left[splits], tree.children_right[splits]])
+        impurity = tree.weighted_n_node_samples * tree.impurity
+        gain = impurity[splits] - impurity[children].sum(axis=1)
+        exact = tree.threshold[splits]
+        rounded = exact.astype(np.float32)
+        # Rounded down, a threshold parts single-precision values just as the exact one does.
+        threshold = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
+        feature, missing_right = tree.feature[splits].astype(np.int32), tree.missing_go_to_left[splits] == 0
+        shares = (gain / (gain.sum() or 1)).astype(np.float32)
+        self._parts.append((feature, threshold, missing_right, node[children], shares))
+        self._outputs.append(outputs[mixed])
+        self._roots.append(node[0])
+        self._ends.append((first_split + len(splits), first_output + len(self._outputs[-1])))
+
+    def arrays(self) -> TreeArrays:
+        per_split = dict(zip(_PER_SPLIT, map(np.concatenate, zip(*self._parts, strict=True)), strict=True))
+        return TreeArrays(
+            roots=np.array(self._roots),
+            outputs=np.vstack(self._outputs),
+            ends=np.array(self._ends[1:]),
+            feature_count=self._feature_count,
+            **per_split,
+        )

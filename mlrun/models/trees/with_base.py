@@ -1,0 +1,180 @@
+"""Bagging and AdaBoost: ensembles of any base model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Space
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.core.task import Task
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.lookup import find_model
+from mlrun.models.scikit import FittedEstimator, ScikitModel
+from mlrun.models.trees.staged import StagedModel
+from mlrun.models.trees.tree_model import TREE_COMPLEXITY
+
+_PREFIX = "estimator__"
+# What mlrun itself carries out for a model that stands alone.
+_UNAVAILABLE_IN_BASE = ("early_stopping", "monotonic_cst", "interaction_cst", "probability", "scale_target")
+
+
+class _WithBase(StagedModel):
+    options = {
+        "base": "The model of each member: a name, or {name, params}; by default decision_tree. "
+        "Its parameters can also be set and searched as estimator__NAME."
+    }
+    complexity = TREE_COMPLEXITY | {_PREFIX + name: sign for name, sign in TREE_COMPLEXITY.items()}
+
+    def base(self, setting: Setting) -> tuple[ScikitModel, Setting]:
+        written = setting.options.get("base", "decision_tree")
+        entry = written if isinstance(written, dict) else {"name": written}
+        well_formed = isinstance(entry.get("name"), str) and entry.keys() <= {"name", "params", "options"}
+        if not (well_formed and all(isinstance(entry.get(part, {}), dict) for part in ("params", "options"))):
+            hint = "Write a name, or {name: decision_tree, params: {max_depth: 2}}."
+            raise ConfigError(f"Cannot use {written!r} as a base model.", hint=hint, key="options.base")
+        model = find_model(entry["name"])
+        if not isinstance(model, ScikitModel):
+            raise ConfigError(
+                f"{model.name} cannot be a base model.", hint="Use a scikit-learn one.", key="options.base"
+            )
+        nested = {
+            name.removeprefix(_PREFIX): value for name, value in setting.params.items() if name.startswith(_PREFIX)
+        }
+        return model, Setting({**entry.get("params", {}), **nested}, entry.get("options", {}))
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        model, base_setting = self.base(setting)
+        return replace(model.capabilities(base_setting), category_levels=0, weights=True, probabilities=True)
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        for name in ("estimator", "base_estimator"):
+            if name in setting.params:
+                raise ConfigError(
+                    "The base model is an option.", hint="Write options: {base: NAME}.", key=f"params.{name}"
+                )
+        super().check(_own(setting), problem)
+        try:
+            model, base_setting = self.base(setting)
+            model.check(base_setting, problem)
+        except ConfigError as error:
+            nested = _PREFIX + error.key.removeprefix("params.")
+            error.key = f"params.{nested}" if nested in setting.params else "options.base"
+            raise
+        for name in (*_UNAVAILABLE_IN_BASE, "multiclass", "n_iter_no_change"):
+            if base_setting.params.get(name) or base_setting.options.get(name):
+                raise ConfigError(f"A base model cannot have {name}.", key="options.base")
+
+    def library_params(self, setting: Setting, task: Task) -> Params:
+        return super().library_params(_own(setting), task)
+
+    def build(self, setting: Setting, context: FitContext) -> Any:
+        model, base_setting = self.base(setting)
+        base_setting = model.completed(base_setting, Problem(context.task, rows=0, features=()))
+        return super().build(setting, context).set_params(estimator=model.build(base_setting, context))
+
+
+def _own(setting: Setting) -> Setting:
+    return replace(
+        setting, params={name: value for name, value in setting.params.items() if not name.startswith(_PREFIX)}
+    )
+
+
+@stored("bag")
+@dataclass(frozen=True)
+class Bag(FittedEstimator):
+    def _members(self) -> list[tuple[Any, Array]]:
+        return list(zip(self.estimator.estimators_, self.estimator.estimators_features_, strict=True))
+
+    def importances(self) -> Array | None:
+        if not hasattr(self.estimator.estimators_[0], "feature_importances_"):
+            return None
+        total = np.zeros(self.estimator.n_features_in_)
+        for member, columns in self._members():
+            np.add.at(total, columns, member.feature_importances_)
+        return total / (total.sum() or 1)
+
+    def out_of_bag(self, rows: Rows) -> Array:
+        total, votes = np.zeros((len(rows), self.classes or 1)), np.zeros((len(rows), 1))
+        for (member, columns), drawn in zip(self._members(), self.estimator.estimators_samples_, strict=False):
+            unseen = np.flatnonzero(np.bincount(drawn, minlength=len(rows)) == 0)
+            if not len(unseen):
+                continue
+            values = rows.values[unseen][:, columns]
+            if hasattr(member, "predict_proba"):
+                total[np.ix_(unseen, member.classes_)] += member.predict_proba(values)
+            elif self.classes:
+                total[unseen, member.predict(values)] += 1
+            else:
+                total[unseen, 0] += member.predict(values)
+            votes[unseen] += 1
+        mean = total / np.where(votes, votes, np.nan)
+        return mean if self.classes else mean[:, 0]
+
+
+@MODELS.declare
+class Bagging(_WithBase):
+    name = "bagging"
+    summary = "The mean of copies of one model, each fitted on a resample of the rows."
+    estimators = {
+        "classification": "sklearn.ensemble.BaggingClassifier",
+        "regression": "sklearn.ensemble.BaggingRegressor",
+    }
+    extra_params = ("oob_score",)
+    per_member = ("estimators_", "estimators_features_")
+    stages = {}
+    default_space = {"max_samples": [0.25, 0.5, 1.0], "max_features": [0.5, 0.75, 1.0]}
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        if "base" in given.options:
+            return {"n_estimators": 25}
+        return {"n_estimators": 50, "estimator__min_samples_leaf": 1 + problem.rows // 10_000}
+
+    def has_out_of_bag(self, setting: Setting) -> bool:
+        return setting.params.get("bootstrap", True)
+
+    def keep(self, estimator: Any, task: Task) -> Fitted:
+        return Bag(estimator, len(task.classes))
+
+
+@MODELS.declare
+class AdaBoost(_WithBase):
+    name = "adaboost"
+    summary = "Small models in turn, each fitted with more weight on the rows that the others got wrong."
+    estimators = {
+        "classification": "sklearn.ensemble.AdaBoostClassifier",
+        "regression": "sklearn.ensemble.AdaBoostRegressor",
+    }
+    extra_params = ("algorithm",)
+    per_member = ("estimators_", "estimator_weights_", "estimator_errors_")
+    # The regressor's stages each ask all earlier members again.
+    stages = {"classification": "staged_predict_proba"}
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        return replace(super().capabilities(setting), missing=False)
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        if "base" in given.options:
+            return {}
+        depth = {"binary": 2, "multiclass": 2 + len(problem.task.classes).bit_length()}.get(problem.task.kind, 8)
+        return {"n_estimators": 100, "learning_rate": 0.5, "estimator__max_depth": depth}
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        depth: Space = {} if "base" in given.options else {"estimator__max_depth": [1, 2, 4, 8]}
+        return {"n_estimators": [25, 50, 100, 200], "learning_rate": [0.1, 0.3, 1.0], **depth}
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        super().check(setting, problem)
+        model, base_setting = self.base(setting)
+        if problem.task.is_classification and not model.capabilities(base_setting).weights:
+            hint = "Use bagging, or another base."
+            raise ConfigError(f"AdaBoost weights the rows, which {model.name} cannot.", hint=hint, key="options.base")
+
+    def build(self, setting: Setting, context: FitContext) -> Any:
+        if "base" not in setting.options:
+            library_depth = {"estimator__max_depth": 1 if context.task.is_classification else 3}
+            setting = replace(setting, params=library_depth | setting.params)
+        return super().build(setting, context)
