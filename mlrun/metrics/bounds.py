@@ -11,6 +11,8 @@ Z = NormalDist().inv_cdf(0.975)
 
 # One-sided 95% lower limits of a Poisson mean after 0 to 3 events, and Wilson's own limit after 4.
 _POISSON_LIMITS = (0.0, 0.0513, 0.3554, 0.8177, 1.6)
+# Without a floor, one outlier would make an interval hundreds of times the score.
+_FEWEST_TAIL_FREEDOM = 6
 
 
 def t_quantile(freedom: float) -> float:
@@ -28,7 +30,8 @@ def tail_freedom(influence: Array) -> float:
     """Satterthwaite's degrees of freedom for a variance: few when a handful of rows make up most of it."""
     squares = np.square(influence / (np.abs(influence).max() or 1))
     unevenness = len(squares) * squares.var()
-    return float(min(2 * squares.sum() ** 2 / unevenness if unevenness else math.inf, len(squares) - 1))
+    freedom = 2 * squares.sum() ** 2 / unevenness if unevenness else math.inf
+    return float(min(max(freedom, _FEWEST_TAIL_FREEDOM), len(squares) - 1))
 
 
 def wilson(share: float, trials: float) -> tuple[float, float]:
@@ -44,11 +47,10 @@ def _wilson_low(share: float, trials: float) -> float:
     return max(low, 0.0)
 
 
-def skewed(loss: float, error: float, skewness: float, quantile: float) -> tuple[float, float]:
-    """Bounds on the log scale, for a positive loss. The upper one reaches further where large losses are rare.
+def loss_factors(relative_error: float, skewness: float, quantile: float) -> tuple[float, float]:
+    """Bounds as multiples of a positive loss, on the log scale. The upper reaches further where large losses are rare.
 
     The curvature 0.75 x skewness matches the first term of the studentised mean's Edgeworth expansion.
     """
-    relative = min(error / loss, 1)
-    curvature = max(relative, 0.75 * skewness)
-    return loss * math.exp(-quantile * error / loss), loss + error * math.expm1(quantile * curvature) / curvature
+    curvature = max(min(relative_error, 1), 0.75 * skewness)
+    return math.exp(-quantile * relative_error), 1 + relative_error * math.expm1(quantile * curvature) / curvature

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.weights import effective_count, row_weights, unshrink
+from mlrun.metrics.weights import effective_count, row_weights
 
 FEWEST_UNITS = 3
 _TIME_BLOCKS = (4, 30)
@@ -25,11 +25,17 @@ class Units:
     reach: float
 
     def totals(self, influence: Array) -> Array:
-        return unshrink(np.bincount(self.codes, influence), self.shares)
+        return _when_left_out(np.bincount(self.codes, influence), self.shares)
 
     @property
     def degrees_of_freedom(self) -> float:
-        return effective_count(self.shares) - 1
+        """Groups that are nearly all single rows leave little to estimate, and approach independent rows."""
+        return (effective_count(self.shares) - 1) / min(max(self.reach - 1, 1e-6), 1) ** 2
+
+
+def _when_left_out(influence: Array, shares: Array) -> Array:
+    """The jackknife's correction, which matters where a few units carry much of the weight."""
+    return influence / np.maximum(1 - shares, 1e-6)
 
 
 def dependent_units(p: Predictions) -> list[Units]:
@@ -71,7 +77,7 @@ class Spread:
 def spread_of(influence: Array, p: Predictions, dependent: list[Units], unseen: float = 0.0) -> Spread:
     """`unseen` is variance taken to be fully dependent, so that a score without mistakes counts groups, not rows."""
     weights = row_weights(p)
-    alone = np.square(unshrink(influence, weights / weights.sum())).sum() + unseen
+    alone = np.square(_when_left_out(influence, weights / weights.sum())).sum() + unseen
     design_effect, freedom = 1.0, math.inf
     for units in dependent:
         together = np.square(units.totals(influence)).sum() + unseen * units.reach

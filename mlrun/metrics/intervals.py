@@ -6,7 +6,7 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.results import Estimate
-from mlrun.metrics.bounds import Z, skewed, t_quantile, tail_freedom, wilson
+from mlrun.metrics.bounds import Z, loss_factors, t_quantile, tail_freedom, wilson
 from mlrun.metrics.declaration import Influence, Metric
 from mlrun.metrics.dependence import Units, dependent_units, has_enough_units, spread_of
 from mlrun.metrics.jackknife import jackknife_totals
@@ -18,7 +18,6 @@ _IMAGINED_MISTAKES = 2.0
 _IMAGINED_DEPENDENT_MISTAKES = 0.5
 # DeLong's symmetric interval holds from about this many trials' worth of misordered pairs on.
 _AMPLE_MISTAKES = 20
-_FEWEST_TAIL_FREEDOM = 6
 # No mistake in n rows leaves room for a rate of 3 / n. Each is charged the loss of a 1-in-4 event.
 _UNSEEN_LOG_LOSS = 3 * math.log(4)
 
@@ -92,8 +91,8 @@ def _unbounded(
         if spread.standard_error > 1e-12:
             parts = [rows, *(units.totals(rows) for units in dependent)]
             skewness = max((part * part * part).sum() / (np.square(part).sum() ** 1.5 or 1) for part in parts)
-            freedom = min(spread.degrees_of_freedom, len(p) - 1, max(tail_freedom(rows), _FEWEST_TAIL_FREEDOM))
-            factors = skewed(1, spread.standard_error, skewness, t_quantile(freedom))
+            freedom = min(spread.degrees_of_freedom, *map(tail_freedom, parts))
+            factors = loss_factors(spread.standard_error, skewness, t_quantile(freedom))
             low, high = (distance * factor ** (1 / power) for factor in factors)
     if metric.reads == "probability":
         high = max(high, distance + _UNSEEN_LOG_LOSS / influence.trials)

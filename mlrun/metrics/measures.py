@@ -74,6 +74,8 @@ def resolve_measures(choices: Sequence[Choice], task: Task, costs: Costs | None 
                 if not task.is_classification:
                     raise ConfigError(f"The table '{choice.name}' needs classes, and this is {task.name}.")
                 continue
+            if not choice.options and any(other.name == choice.name for other in measures):
+                continue
             measure = _resolve(choice, task, costs)
             alike = [other for other in measures if other.metric_name == measure.metric_name]
             if not alike:
@@ -99,8 +101,7 @@ def _find(name: str, task: Task) -> Metric:
         metric = METRICS.get(name)
     except ConfigError as error:
         spellings = [alias for alias, meant in METRICS.aliases.items() if meant in suited]
-        nearest = suggest(name, [*suited, *TABLES * task.is_classification, *spellings], most_listed=len(suited))
-        error.hint = nearest
+        error.hint = suggest(name, [*suited, *TABLES * task.is_classification, *spellings], most_listed=len(suited))
         raise
     if task.name not in metric.tasks:
         raise ConfigError(

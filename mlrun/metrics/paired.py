@@ -8,6 +8,7 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.metrics.bounds import tail_freedom
 from mlrun.metrics.dependence import Units, dependent_units, has_enough_units, merged_units, spread_of
 from mlrun.metrics.jackknife import jackknife_totals
 from mlrun.metrics.measures import Measure
@@ -16,6 +17,8 @@ from mlrun.metrics.weights import weighed_rows
 _RESAMPLES = 2_000
 # More units than this are merged at random first, which keeps their total and its variance.
 _MOST_RESAMPLED_UNITS = 500
+# About 8 rows of the rarer class. With fewer, DeLong's z raises too many false alarms and is read as a t.
+_FEWEST_DELONG_TRIALS = 20
 _CORRECTED_T = "corrected resampled t-test"
 
 
@@ -50,14 +53,15 @@ def compare_rows(measure: Measure, first: Predictions, second: Predictions, seed
         spread = spread_of(after.rows - before.rows, first, dependent)
         error, freedom, trials = spread.standard_error, spread.degrees_of_freedom, min(before.trials, after.trials)
         totals = _unit_totals(after.rows - before.rows, dependent, rng)
+        if not metric.is_auc or trials < _FEWEST_DELONG_TRIALS:
+            freedom = min(freedom, tail_freedom(after.rows - before.rows))
     if math.isnan(error):
         return Difference(difference, None, None, None, method)
     if error <= 1e-12 * abs(difference):
         # Every row tells the same story, so the evidence is that of a sign test.
         return _t_test(difference, abs(difference) / math.sqrt(min(trials, freedom + 1)), freedom, method)
-    if metric.is_auc:
-        return _t_test(difference, error, freedom, method)
-    return _bootstrap_test(_t_test(difference, error, min(freedom, len(first) - 1), method), error, totals, rng)
+    t_test = _t_test(difference, error, freedom, method)
+    return t_test if metric.is_auc else _bootstrap_test(t_test, error, totals, rng)
 
 
 def compare_folds(

@@ -66,4 +66,4 @@ def rankings(p: Predictions) -> Iterator[Ranking]:
     present = np.flatnonzero(np.bincount(p.actual))
     if len(present) < 2:
         raise Undefined("the rows hold only one class")
-    return iter([binary_ranking(p)]) if p.task.kind == "binary" else (Ranking(p, label) for label in present)
+    return iter([binary_ranking(p)]) if p.task.kind == "binary" else (Ranking(p, label) for label in present.tolist())

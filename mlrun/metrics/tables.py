@@ -13,7 +13,7 @@ CALIBRATION_BINS = 10
 def confusion(p: Predictions) -> Confusion:
     classes = len(p.task.classes)
     counts = np.bincount(p.actual * classes + p.predicted, p.weight, classes**2).reshape(classes, classes)
-    return Confusion(labels=list(p.task.classes), counts=counts.tolist())
+    return Confusion(labels=list(p.task.classes), counts=counts.astype(float).tolist())
 
 
 def binned_claims(p: Predictions, bins: int) -> tuple[Array, Array, Array]:

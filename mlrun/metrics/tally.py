@@ -35,7 +35,7 @@ def tally(p: Predictions) -> Tally:
     )
 
 
-def ratio(top: Array, bottom: Array, otherwise: float = 0.0) -> Array:
+def ratio(top: Array | float, bottom: Array, otherwise: float = 0.0) -> Array:
     defined = bottom.real > 0
     return np.where(defined, top / np.where(defined, bottom, 1), otherwise)
 

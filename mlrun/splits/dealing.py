@@ -6,11 +6,18 @@ from mlrun.core.rows import Array
 
 # This many groups are placed one by one before the rest are dealt in bulk, and as many after, to even things out.
 _PLACED_SINGLY = 150
+# Group codes up to this sparse are renumbered by counting, which is several times faster than sorting.
+_MOST_CODES_PER_ROW = 8
 
 
 def unit_codes(group: Array | None, rows: int) -> Array:
     """Codes 0..k-1 of what moves as a whole: each group, or each row."""
-    return np.arange(rows) if group is None else np.unique(group, return_inverse=True)[1]
+    if group is None or rows == 0:
+        return np.arange(rows)
+    if np.ptp(group) > _MOST_CODES_PER_ROW * rows:
+        return np.unique(group, return_inverse=True)[1]
+    offsets = group - group.min()
+    return (np.cumsum(np.bincount(offsets) > 0) - 1)[offsets]
 
 
 def deal(units: Array, classes: Array, shares: Array, rng: np.random.Generator) -> Array:

@@ -44,7 +44,7 @@ def plan_splits(
     check_settings(config, task)
     # Splitting never reads the features, so they are not copied.
     rows = replace(rows, values=np.empty((len(rows), 0)), features=(), text={})
-    split = _test_split(rows, splitter, config) if given_test is None else given_test_split(rows, given_test, config)
+    split = _test_split(rows, task, config) if given_test is None else given_test_split(rows, given_test, config)
     development = rows.take(split.train)
     folds = cv_folds(development, task, config, None if given_folds is None else given_folds[split.train])
     assumed = {
@@ -68,14 +68,14 @@ def cv_folds(rows: Rows, task: Task, config: Config, given_folds: Array | None =
         if len(folds) < 2:
             raise _unsplittable(rows, config, "cross-validation")
         return folds
-    return _drawn_folds(rows, replace(_splitter(task, config), window=cv.window), config)
+    return _drawn_folds(rows, replace(_splitter(task, config), window=cv.window, strict=True), config)
 
 
 def _splitter(task: Task, config: Config) -> RowSplitter:
     return RowSplitter(task, config.seed, stratify=config.split.strategy != "random", gap=config.split.gap)
 
 
-def _test_split(rows: Rows, splitter: RowSplitter, config: Config) -> Fold:
+def _test_split(rows: Rows, task: Task, config: Config) -> Fold:
     size = config.split.test_size
     if size == 0:
         return Fold(np.arange(len(rows)), np.arange(0))
@@ -85,7 +85,7 @@ def _test_split(rows: Rows, splitter: RowSplitter, config: Config) -> Fold:
             hint="Give fewer rows, or a share such as 0.2.",
             key="split.test_size",
         )
-    split = splitter.holdout(rows, size if size < 1 else size / len(rows))
+    split = replace(_splitter(task, config), strict=True).holdout(rows, size if size < 1 else size / len(rows))
     if not len(split.valid):
         raise _unsplittable(rows, config, "a test set")
     return split

@@ -41,12 +41,12 @@ class Timeline:
         folds = (self._fold(start, end) for start, end in zip(starts, [*starts[1:], rows], strict=True))
         return [fold for fold in folds if len(fold.train)]
 
-    def holdout(self, scored: int) -> Fold | None:
-        """About the last `scored` rows; None when that leaves nothing to train on."""
+    def holdout(self, scored: int) -> list[Fold]:
+        """One fold of about the last `scored` rows, unless that leaves nothing to train on."""
         if not len(self.cuts):
-            return None
+            return []
         fold = self._fold(self.cuts[self._nearest_cuts(np.array([len(self.times) - scored]))[0]], len(self.times))
-        return fold if len(fold.train) else None
+        return [fold] if len(fold.train) else []
 
     def _fold(self, start: int, end: int) -> Fold:
         return Fold(self.earlier(self.times[start]), np.sort(self.order[start:end]))

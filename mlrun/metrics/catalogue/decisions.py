@@ -85,7 +85,7 @@ def _matthews(t: Tally) -> Array:
 
     agreement = t.hits.sum(axis=-1) * t.total - (t.actual * t.predicted).sum(axis=-1)
     # Predicting one class throughout scores 0, as guessing does.
-    correlation = ratio(agreement, np.sqrt(variety(t.actual) * variety(t.predicted)))
+    correlation = agreement * np.sqrt(ratio(1.0, variety(t.actual) * variety(t.predicted)))
     return np.where(variety(t.actual).real > 0, correlation, np.nan)
 
 

@@ -1,0 +1,241 @@
+"""Measures by simulation how often intervals hold the truth and how often tests raise a false alarm.
+
+    python benchmarks/coverage.py [--replicates 1000] [--wider] [--only TEXT]
+
+Prints a Markdown table, and exits with 1 if a case misses its target. A new case is one entry in `CASES`.
+"""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from statistics import NormalDist
+
+import numpy as np
+
+from mlrun.config.settings import Choice, Costs
+from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array, Rows
+from mlrun.core.task import Task
+from mlrun.metrics.intervals import estimate
+from mlrun.metrics.measures import Measure, resolve_measures
+from mlrun.metrics.paired import compare_folds, compare_rows
+from mlrun.splits.splitter import RowSplitter
+
+Random = np.random.Generator
+BINARY, REGRESSION = Task("classification", ("no", "yes")), Task("regression")
+POPULATION = 1_000_000
+
+
+@dataclass(frozen=True)
+class Case:
+    """The mean of `replicate` over many draws must lie between `least` and `most`."""
+
+    title: str
+    replicate: Callable[[Random], float]
+    least: float = -math.inf
+    most: float = math.inf
+    style: str = ".1%"
+
+    @property
+    def target(self) -> str:
+        if self.most == math.inf:
+            return f"at least {self.least:{self.style}}"
+        if self.least == -math.inf:
+            return f"at most {self.most:{self.style}}"
+        return f"{self.least:{self.style}} to {self.most:{self.style}}"
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Standard normal values: independent, correlated within groups of `group_size`, or AR(1) in time."""
+
+    group_size: int = 0
+    correlation: float = 0.0
+
+    def draw(self, rng: Random, rows: int) -> Array:
+        own = rng.normal(size=rows)
+        if self.group_size:
+            shared = rng.normal(size=rows)[np.arange(rows) // self.group_size]
+            return math.sqrt(self.correlation) * shared + math.sqrt(1 - self.correlation) * own
+        if self.correlation:
+            from scipy.signal import lfilter
+
+            own[1:] *= math.sqrt(1 - self.correlation**2)
+            return lfilter([1], [1, -self.correlation], own)
+        return own
+
+    def label(self, p: Predictions) -> Predictions:
+        if self.group_size:
+            return replace(p, group=np.arange(len(p)) // self.group_size)
+        return replace(p, time=np.arange(len(p), dtype=float)) if self.correlation else p
+
+
+INDEPENDENT, GROUPED, AUTOCORRELATED = Noise(), Noise(25, 0.7), Noise(0, 0.9)
+# Draws the predictions of one model for a number of rows.
+Model = Callable[[Random, int], Predictions]
+
+
+def classifier(auc: float, prevalence: float, noise: Noise = INDEPENDENT, weighted: bool = False) -> Model:
+    """Calibrated probabilities from normal scores. Positives are evenly spaced, or else as dependent as the noise."""
+    distance = math.sqrt(2) * NormalDist().inv_cdf(auc)
+
+    def draw(rng: Random, rows: int) -> Predictions:
+        if noise.correlation:
+            actual = (noise.draw(rng, rows) < NormalDist().inv_cdf(prevalence)).astype(int)
+        else:
+            actual = np.diff(np.floor(np.arange(rows + 1) * prevalence + 1e-9)).astype(int)
+        scores = distance * (actual - 0.5) + noise.draw(rng, rows)
+        positive = 1 / (1 + (1 / prevalence - 1) * np.exp(-distance * scores))
+        weight = rng.exponential(size=rows) if weighted else None
+        return noise.label(Predictions(BINARY, actual, np.column_stack([1 - positive, positive]), weight))
+
+    return draw
+
+
+def guesser(accuracy: float, noise: Noise = INDEPENDENT) -> Model:
+    def draw(rng: Random, rows: int) -> Predictions:
+        actual = np.arange(rows) % 2
+        is_right = noise.draw(rng, rows) < NormalDist().inv_cdf(accuracy)
+        return noise.label(Predictions(BINARY, actual, np.eye(2)[np.where(is_right, actual, 1 - actual)]))
+
+    return draw
+
+
+def several_classes(rng: Random, rows: int) -> Predictions:
+    shares = np.array([0.5, 0.25, 0.15, 0.1])
+    actual = rng.choice(4, rows, p=shares)
+    odds = shares * np.exp(2 * (2 * np.eye(4)[actual] + rng.normal(size=(rows, 4))))
+    return Predictions(Task("classification", tuple("abcd")), actual, odds / odds.sum(axis=1, keepdims=True))
+
+
+def regressor(noise: Noise = INDEPENDENT, heavy_tails: bool = False) -> Model:
+    def draw(rng: Random, rows: int) -> Predictions:
+        signal = 2 * noise.draw(rng, rows)
+        errors = rng.standard_t(5, rows) if heavy_tails else noise.draw(rng, rows)
+        return noise.label(Predictions(REGRESSION, signal + errors, signal))
+
+    return draw
+
+
+@cache
+def measure(name: str, task: Task) -> Measure:
+    return resolve_measures([Choice(name=name)], task, Costs(fp=1, fn=5))[0]
+
+
+@cache
+def truth(name: str, model: Model) -> float:
+    population = model(np.random.default_rng(1), POPULATION)
+    return measure(name, population.task).score(population)
+
+
+def covers(name: str, model: Model, rows: int, rng: Random) -> float:
+    """NaN, which is not counted, where the score itself is undefined."""
+    p = model(rng, rows)
+    found = estimate(measure(name, p.task), p, seed=0)
+    if found.value is None:
+        return math.nan
+    return found.low is not None and found.high is not None and found.low <= truth(name, model) <= found.high
+
+
+def perfect_score_has_no_width(rng: Random) -> float:
+    p = guesser(0.97)(rng, 30)
+    return estimate(measure("accuracy", BINARY), p, seed=0).low == 1
+
+
+def false_win_on_rows(name: str, model: Model, rows: int, rng: Random) -> float:
+    """Two independent draws of one model, on the same targets."""
+    first, second = model(rng, rows), model(rng, rows)
+    if first.task == REGRESSION:
+        second = replace(first, output=first.actual + second.output - second.actual)
+    p = compare_rows(measure(name, first.task), first, second, seed=0).p
+    return math.nan if p is None else p < 0.05
+
+
+def false_win_on_folds(rng: Random) -> float:
+    """Two least-squares models on 200 rows, each given one of two equally useful features."""
+    x = rng.normal(size=(200, 2))
+    rows = Rows(x, (), target=x.sum(axis=1) + rng.normal(size=200))
+    splitter = RowSplitter(REGRESSION, seed=int(rng.integers(2**31)))
+    errors = []
+    for fold in (fold for repeat in range(10) for fold in splitter.folds(rows, 5, repeat)):
+        slopes = rows.y[fold.train] @ x[fold.train] / np.square(x[fold.train]).sum(axis=0)
+        errors.append(np.square(rows.y[fold.valid, None] - x[fold.valid] * slopes).mean(axis=0))
+    first, second = np.transpose(errors).tolist()
+    p = compare_folds(first, second, valid_to_train_ratio=1 / 4).p
+    return p is not None and p < 0.05
+
+
+def coverage(names: str, setting: str, model: Model, rows: int, least: float = 0.9) -> list[Case]:
+    return [Case(f"`{name}` covers: {setting}", partial(covers, name, model, rows), least) for name in names.split()]
+
+
+def false_wins(names: str, setting: str, model: Model, rows: int) -> list[Case]:
+    return [
+        Case(f"`{name}` false wins: {setting}", partial(false_win_on_rows, name, model, rows), most=0.08)
+        for name in names.split()
+    ]
+
+
+IN_GROUPS, IN_TIME = "20 groups of 25, intraclass correlation 0.7", "500 rows, AR(1) 0.9"
+
+CASES = [
+    *coverage("roc", "5 positives in 100, true AUC 0.9", classifier(0.9, 0.05), 100, least=0.92),
+    *coverage("accuracy", "0.97 on 30 rows", guesser(0.97), 30, least=0.92),
+    Case("`accuracy` gives [1, 1]: 0.97 on 30 rows", perfect_score_has_no_width, most=0),
+    *coverage("mae", IN_GROUPS, regressor(GROUPED), 500),
+    *coverage("mae", IN_TIME, regressor(AUTOCORRELATED), 500),
+    Case("`compare` false wins: equally good models, 10 x 5 folds", false_win_on_folds, most=0.08),
+]
+
+WIDER_CASES = [
+    *coverage("pr f1 log_loss", "5 positives in 100, true AUC 0.9", classifier(0.9, 0.05), 100),
+    *coverage("roc pr balanced_accuracy log_loss brier", "30 rows, true AUC 0.99", classifier(0.99, 0.5), 30),
+    *coverage("roc", "40 positives in 120, true AUC 0.65", classifier(0.65, 1 / 3), 120),
+    *coverage("roc pr f1 mcc cost log_loss brier ece", "500 rows, 20% positive", classifier(0.85, 0.2), 500),
+    *coverage("roc pr f1 log_loss", "200 rows, uneven weights", classifier(0.85, 0.3, weighted=True), 200),
+    *coverage("roc pr f1_macro log_loss", "80 rows, four classes", several_classes, 80),
+    *coverage("mae rmse r2", "30 rows", regressor(), 30),
+    *coverage("mae rmse r2", "100 rows, Student's t(5) errors", regressor(heavy_tails=True), 100),
+    *coverage("roc pr f1 accuracy log_loss", IN_GROUPS, classifier(0.85, 0.3, GROUPED), 500),
+    *coverage("accuracy", f"0.97, {IN_GROUPS}", guesser(0.97, GROUPED), 500),
+    *coverage("rmse r2", IN_GROUPS, regressor(GROUPED), 500),
+    *coverage("mae", "5 groups of 25, intraclass correlation 0.7", regressor(GROUPED), 125),
+    *coverage("roc pr f1 accuracy log_loss", IN_TIME, classifier(0.85, 0.3, AUTOCORRELATED), 500),
+    *coverage("rmse r2", IN_TIME, regressor(AUTOCORRELATED), 500),
+    *coverage("mae", "150 rows, AR(1) 0.9", regressor(AUTOCORRELATED), 150),
+    *false_wins("roc pr f1 accuracy log_loss", "100 rows", classifier(0.85, 0.2), 100),
+    *false_wins("roc pr", "5 positives in 100", classifier(0.9, 0.05), 100),
+    *false_wins("rmse", "30 rows", regressor(), 30),
+    *false_wins("mae", IN_GROUPS, regressor(GROUPED), 500),
+    *false_wins("mae", IN_TIME, regressor(AUTOCORRELATED), 500),
+    *false_wins("roc accuracy", IN_GROUPS, guesser(0.8, GROUPED), 500),
+]
+
+
+def measured(case: Case, replicates: int) -> float:
+    rng = np.random.default_rng(0)
+    return float(np.nanmean([case.replicate(rng) for _ in range(replicates)]))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--replicates", type=int, default=1000)
+    parser.add_argument("--wider", action="store_true", help="also other metrics and sizes")
+    parser.add_argument("--only", default="", help="only the cases whose title holds this text")
+    arguments = parser.parse_args()
+    print("| case | measured | target |\n|---|---|---|")
+    all_met = True
+    for case in CASES + WIDER_CASES * arguments.wider:
+        if arguments.only in case.title:
+            value = measured(case, arguments.replicates)
+            met = case.least <= value <= case.most
+            all_met &= met
+            print(f"| {case.title} | {value:{case.style}}{'' if met else ' MISSED'} | {case.target} |", flush=True)
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
