@@ -1,0 +1,36 @@
+"""The usual spellings of a missing value."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlrun.core.rows import Array
+from mlrun.data.arrays import is_among
+
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV")
+# These are nobody's category. Case matters: Nan is a name.
+EVERYWHERE = frozenset(("", "?", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "\\N", *_SPREADSHEET_ERRORS))
+# In lower case. Among words the rest may be values: NA is Namibia, and None an amount of something.
+AMONG_NUMBERS = frozenset(spelling.lower() for spelling in EVERYWHERE).union(
+    ("na", "n.a.", "n.a", "none", "nil", "nat", "missing", "unknown", "undefined", "not available", "n.d.", "n/d"),
+    ("(null)", "(blank)", "-", "--", "---", "–", "—", ".", "..", "...", "…"),
+)
+
+
+def is_gap_among_numbers(cells: pa.Array) -> Array:
+    return is_among(pc.ascii_lower(cells), AMONG_NUMBERS)
+
+
+def without_sentinels(numbers: Array, spellings: Collection[str]) -> Array:
+    """NaN in place of the numbers among `spellings`, however they were written: -200 also stands for -200,0."""
+    sentinels = [number for spelling in spellings if (number := as_number(spelling.replace(",", "."))) is not None]
+    return np.where(np.isin(numbers, sentinels), np.nan, numbers) if sentinels else numbers
+
+
+def as_number(text: str) -> float | None:
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None

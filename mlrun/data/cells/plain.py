@@ -1,0 +1,71 @@
+"""The short cut for the commonest column: plain numbers, converted batch by batch so that their text is never held."""
+
+from array import array
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlrun.core.rows import Array
+from mlrun.data.arrays import is_among, matches, nulled, select, string_bytes, to_floats
+from mlrun.data.cells.missing import is_gap_among_numbers
+
+# A point that cannot be a thousands mark.
+_DECIMAL_POINT = r"\.(\d{0,2}|\d{4,})$|^[-+]?(0?|\d{4,})\.|[eE]"
+_PROBE = 32
+_ZERO, _NINE = ord("0"), ord("9")
+
+
+class PlainNumbers:
+    """Gathers one column. `add` is false once the column needs its text examined instead."""
+
+    def __init__(self, missing: Collection[str]) -> None:
+        self._missing = missing
+        self._numbers = array("d")
+        self.has_decimal_point = False
+        # The spellings of a missing value that were met.
+        self.gaps: set[str] = set()
+
+    @property
+    def numbers(self) -> Array:
+        return np.frombuffer(self._numbers)
+
+    def add(self, cells: pa.Array) -> bool:
+        numbers = self._from_text(cells) if cells.type == pa.string() else self._from_typed(cells)
+        if numbers is not None:
+            self._numbers.frombytes(numbers.view(np.uint8).data)
+        return numbers is not None
+
+    def _from_typed(self, cells: pa.Array) -> Array | None:
+        return None if pa.types.is_temporal(cells.type) else to_floats(cells)
+
+    def _from_text(self, cells: pa.Array) -> Array | None:
+        # A failing cast is slow, so a few cells are tried before all of them.
+        numbers = None if self.gaps or (len(cells) > 1000 and _cast(cells[:_PROBE]) is None) else _cast(cells)
+        if numbers is None:
+            cells = pc.ascii_trim_whitespace(cells)
+            gaps = is_gap_among_numbers(cells) | is_among(cells, self._missing)
+            self.gaps.update(pc.unique(select(cells, gaps)).to_pylist())
+            cells = nulled(cells, gaps)
+            numbers = None if _cast(cells[:_PROBE]) is None else _cast(cells)
+        return numbers if numbers is not None and self._is_unmistakable(cells) else None
+
+    def _is_unmistakable(self, cells: pa.Array) -> bool:
+        """False for codes such as 007, and for 1.234 as long as nothing shows that the point is a decimal one."""
+        if self.has_decimal_point:
+            return True
+        contents, offsets = string_bytes(cells)
+        if b"." in contents.tobytes():
+            self.has_decimal_point = any(matches(part, _DECIMAL_POINT).any() for part in (cells[:_PROBE], cells))
+            return self.has_decimal_point
+        starts = offsets[:-1][np.diff(offsets) > 1]
+        second = contents[starts[contents[starts] == _ZERO] + 1]
+        return not ((second >= _ZERO) & (second <= _NINE)).any()
+
+
+def _cast(cells: pa.Array) -> Array | None:
+    try:
+        return to_floats(cells)
+    except pa.ArrowInvalid:
+        return None

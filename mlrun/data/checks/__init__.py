@@ -1,0 +1,1 @@
+"""Findings about the rows that an experiment is about to learn from."""

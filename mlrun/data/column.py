@@ -1,0 +1,98 @@
+"""One typed column of a table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from mlrun.core.rows import Array
+from mlrun.core.stored import stored
+from mlrun.data.arrays import from_numpy, look_up
+from mlrun.data.cells.dates import Order
+from mlrun.data.cells.distinct import Distinct
+from mlrun.data.cells.levels import level_positions, sorted_levels
+from mlrun.data.cells.numbers import Mark
+
+ColumnType: TypeAlias = Literal["numeric", "categorical", "date", "text"]
+
+
+@stored("column-form")
+@dataclass(frozen=True)
+class Form:
+    """How a column is written. What is None is worked out from its cells."""
+
+    type: ColumnType | None = None
+    # The levels of an ordered categorical.
+    ordered_levels: tuple[str, ...] = ()
+    decimal: Mark | None = None
+    date_order: Order | None = None
+    date_format: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    type: ColumnType
+    # Floats for numbers and dates (seconds since 1970), with NaN for missing; the distinct values for the rest.
+    contents: Array | Distinct
+    form: Form
+    # The cells as they were written, where the reader was asked to keep them.
+    written: pa.ChunkedArray | None = None
+
+    def __len__(self) -> int:
+        return len(self.contents.codes if isinstance(self.contents, Distinct) else self.contents)
+
+    @property
+    def is_missing(self) -> Array:
+        return self.contents.codes < 0 if isinstance(self.contents, Distinct) else np.isnan(self.contents)
+
+    @property
+    def missing(self) -> int:
+        return int(self.is_missing.sum())
+
+    @cached_property
+    def distinct(self) -> int:
+        if isinstance(self.contents, Distinct):
+            return int(np.count_nonzero(self.contents.counts))
+        return len(np.unique(self.contents[~self.is_missing]))
+
+    @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """Of a categorical or text column: in their declared order, else sorted."""
+        if not isinstance(self.contents, Distinct):
+            return ()
+        return self.form.ordered_levels or sorted_levels(self.contents.values.to_pylist())
+
+    @property
+    def values(self) -> Array:
+        """Numbers, seconds or positions in `levels`, as floats with NaN for missing."""
+        return self.codes_in(self.levels) if isinstance(self.contents, Distinct) else self.contents
+
+    @property
+    def cells(self) -> Distinct:
+        """The column as text, whatever its type."""
+        if isinstance(self.contents, Distinct):
+            return self.contents
+        written = Distinct.of([from_numpy(self.contents)] if self.written is None else self.written.chunks)
+        return Distinct(written.values, np.where(self.is_missing, np.int32(-1), written.codes))
+
+    @property
+    def strings(self) -> Array:
+        """An object array of str, with "" for missing."""
+        cells = self.cells
+        return np.array([*cells.values.to_pylist(), ""], object)[cells.codes]
+
+    def codes_in(self, levels: tuple[str, ...]) -> Array:
+        """Positions in `levels` as floats: NaN for missing, and `len(levels)` for a value outside them."""
+        cells = self.cells
+        return look_up(level_positions(cells.values, levels), cells.codes, np.nan)
+
+    def take(self, positions: Array) -> Self:
+        written = None if self.written is None else self.written.take(from_numpy(positions))
+        if isinstance(self.contents, Distinct):
+            return replace(
+                self, contents=Distinct(self.contents.values, self.contents.codes[positions]), written=written
+            )
+        return replace(self, contents=self.contents[positions], written=written)

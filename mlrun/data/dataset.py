@@ -1,0 +1,125 @@
+"""From a config to the rows that an experiment learns from."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mlrun.config.settings import Config
+from mlrun.core.errors import ConfigError
+from mlrun.core.findings import Finding, distinct
+from mlrun.core.rows import Array, Rows
+from mlrun.core.task import Task
+from mlrun.data.checks.review import review
+from mlrun.data.hashing import hash_sources
+from mlrun.data.later import opened_later
+from mlrun.data.parts import Part, Usable, build_rows, usable_rows
+from mlrun.data.repeats import handle_repeats
+from mlrun.data.schema import Schema
+from mlrun.data.structure import fold_numbers, is_test_row
+from mlrun.data.training import Training, read_training, widened
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    # The usable rows of `data.path`, then those of `data.test_path`.
+    rows: Rows
+    task: Task
+    schema: Schema
+    findings: list[Finding]
+    assumed: dict[str, str]
+    # The rows of data in the files, usable or not.
+    file_rows: int
+    # Counted from 0 within the row's own file.
+    row_numbers: Array
+    repeats_are_natural: bool
+    given_test: Array | None
+    # From 0, and -1 for a given test row.
+    given_folds: Array | None
+    hash: str
+
+
+def load_dataset(config: Config, frame: Any = None) -> Dataset:
+    """`frame` is a DataFrame to read in place of `data.path`."""
+    source = config.data.path if frame is None else frame
+    if source is None:
+        raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
+    if config.data.test_path and config.split.column:
+        raise ConfigError("There are two test sets.", hint="Remove this or data.test_path.", key="split.column")
+    # The typed columns are as large as the rows made from them, and are gone once this returns.
+    dataset = _assemble(config, source)
+    pa.default_memory_pool().release_unused()
+
+    repeats = handle_repeats(dataset.rows, config, dataset.given_test, not dataset.task.is_supervised)
+    dataset = replace(dataset, rows=replace(dataset.rows, group=repeats.group), repeats_are_natural=repeats.are_natural)
+    if repeats.kept is not None:
+        dataset = _only(dataset, repeats.kept)
+    development = np.arange(len(dataset.rows)) if dataset.given_test is None else (~dataset.given_test).nonzero()[0]
+    checked = review(dataset.rows, development, dataset.task, config)
+    return replace(dataset, findings=distinct(dataset.findings + repeats.findings + checked))
+
+
+def _assemble(config: Config, source: Any) -> Dataset:
+    training = read_training(config, source)
+    parts = [training.part]
+    if config.data.test_path:
+        parts.append(_read_test_file(config, training.schema))
+        training = widened(training, parts[1])
+    schema, task = training.schema, training.task
+    usable = [usable_rows(part, schema, task, needs_time=True) for part in parts]
+    given_test, given_folds = _given_splits(config, training, usable)
+    _forget_target(parts, schema)
+    rows, findings = build_rows(usable, schema)
+    return Dataset(
+        rows=rows,
+        task=task,
+        schema=schema,
+        findings=[finding for part in parts for finding in part.findings] + findings,
+        assumed={"task": training.how_task_was_chosen},
+        file_rows=sum(part.size for part in parts),
+        row_numbers=np.concatenate([one.positions for one in usable]),
+        repeats_are_natural=False,
+        given_test=given_test,
+        given_folds=given_folds,
+        hash=hash_sources([source, config.data.test_path] if config.data.test_path else [source]),
+    )
+
+
+def _read_test_file(config: Config, schema: Schema) -> Part:
+    special = [name for name in (schema.target, schema.weight, schema.group, schema.time) if name]
+    with opened_later(config.data.test_path, schema, schema.inputs + special, key="data.test_path") as file:
+        return file.read()
+
+
+def _forget_target(parts: list[Part], schema: Schema) -> None:
+    """Frees the target's text before the largest allocation."""
+    for part in parts:
+        part.columns.pop(schema.target or "", None)
+    pa.default_memory_pool().release_unused()
+
+
+def _given_splits(config: Config, training: Training, usable: list[Usable]) -> tuple[Array | None, Array | None]:
+    roles, part, positions = training.roles, training.part, usable[0].positions
+    added = sum(len(one.positions) for one in usable[1:])
+    is_test = np.zeros(len(positions), bool)
+    if roles.test and config.split.column:
+        is_test = is_test_row(part.columns[roles.test], config.split.column.test)[positions]
+        if is_test.all() or not is_test.any():
+            problem = f"{'Every' if is_test.any() else 'No'} usable row is marked as a test row."
+            raise ConfigError(problem, hint="Both sets need rows that have a target.", key="split.column.test")
+    given_test = np.append(is_test, np.ones(added, bool))
+    if not roles.fold:
+        return given_test if given_test.any() else None, None
+    folds = fold_numbers(part.columns[roles.fold], positions[~is_test], part.locate)[positions]
+    return given_test if given_test.any() else None, np.append(folds, np.full(added, -1))
+
+
+def _only(dataset: Dataset, kept: Array) -> Dataset:
+    return replace(
+        dataset,
+        rows=dataset.rows.take(kept),
+        row_numbers=dataset.row_numbers[kept],
+        given_test=None if dataset.given_test is None else dataset.given_test[kept],
+        given_folds=None if dataset.given_folds is None else dataset.given_folds[kept],
+    )

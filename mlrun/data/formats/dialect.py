@@ -1,0 +1,96 @@
+"""Splits lines into cells, and works out which delimiter does it."""
+
+import csv
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from mlrun.core.errors import ConfigError, DataError
+from mlrun.data.formats.layout import Line, is_figure
+
+SPACES = " "
+# Stands for "no delimiter" in a file with a single column.
+NONE = "\x1f"
+DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", SPACES: "space"}
+_SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+
+# The csv module refuses cells over 128 kB by default, and has no setting for one reader alone.
+csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
+
+
+def given_delimiter(written: str) -> str:
+    spellings = {name: mark for mark, name in DELIMITER_NAMES.items()}
+    spellings |= {"\\t": "\t", "spaces": SPACES, "whitespace": SPACES, "\\s+": SPACES}
+    delimiter = spellings.get(written.lower(), written)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        hint = "Give one character, or one of tab, semicolon, comma, pipe and space."
+        raise ConfigError(f"'{written}' cannot be a delimiter.", hint=hint, key="data.delimiter")
+    return delimiter
+
+
+def split_lines(text: Iterable[str], delimiter: str, label: str | None = None) -> Iterator[Line]:
+    """With a `label` to blame, a quote that swallows the lines after it is an error."""
+    if delimiter == SPACES:
+        for number, line in enumerate(text, 1):
+            yield Line(number, [quoted.replace('""', '"') or bare for quoted, bare in _SPACED_CELL.findall(line)])
+        return
+
+    taken: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in text:
+            taken.append(line)
+            yield line
+
+    number = 1
+    for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True):
+        if label and (len(taken) > 1 or (cells and cells[-1].endswith(("\n", "\r")))):
+            _check_quotes(taken, delimiter, f"{label}, line {number}")
+        yield Line(number, cells)
+        number += len(taken)
+        taken.clear()
+
+
+def _check_quotes(lines: list[str], delimiter: str, where: str) -> None:
+    try:
+        next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise DataError(
+            "A quote opens here and is not closed, so the rows after it would be read as one value.",
+            hint='Close or remove it. Inside a quoted value, write a quote twice: "".',
+            where=where,
+        ) from error
+
+
+def find_delimiter(head: list[str], expected: str = "") -> str:
+    """The delimiter under which the lines look most like a table: even rows, a header as wide, and many figures."""
+    sample = "".join(head)
+    marks = [mark for mark in (*DELIMITER_NAMES, *expected) if mark in sample]
+    fits = {mark: fit for mark in marks if (fit := _fit(head, mark))}
+    lines = [line.strip() for line in head if line.strip()]
+    is_one_column_of_figures = len(lines) > 1 and all(is_figure(line) and " " not in line for line in lines[1:])
+    if not fits or (is_one_column_of_figures and not any(mark in lines[0] for mark in fits)):
+        return NONE
+    return max(fits, key=lambda mark: fits[mark])
+
+
+def _fit(head: list[str], delimiter: str) -> tuple[bool, bool, int, bool, int] | None:
+    rows = [line.cells for line in split_lines(head, delimiter) if any(map(str.strip, line.cells))]
+    if not rows:
+        return None
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    if width == 1:
+        # Titles and footers can outnumber a few rows of data.
+        width = max(map(len, rows))
+        if width == 1 or len(rows) > 20 or sum(len(row) == width for row in rows) < 2:
+            return None
+    even = [row for row in rows if len(row) == width]
+    is_even = len(even) >= 0.7 * len(rows)
+    figures = sum(is_figure(cell) for row in even[-10:] for cell in row[:60])
+    # Rows that end in a delimiter, or begin with R's row numbers, are one cell wider than their header.
+    named = [row for row in rows[: rows.index(even[0]) + 1] if len(row) > 1 and len(row) in (width, width - 1)]
+    has_header = any(sum(map(is_figure, row[:60])) <= len(row[:60]) / 4 for row in named)
+    if delimiter == SPACES and not (is_even and figures):
+        return None
+    return is_even or figures > 0, has_header, figures, delimiter != SPACES, len(even)

@@ -1,0 +1,140 @@
+"""Rows of text cells under a header, as delimited files and sheets hold them."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from mlrun.config.settings import Data
+from mlrun.core.errors import DataError
+from mlrun.core.findings import FindingKind
+from mlrun.data.arrays import from_strings, select
+from mlrun.data.formats.layout import HEAD_ROWS, Line, find_layout
+from mlrun.data.formats.non_data import closing_rows, empty_rows, header_copies, is_note
+from mlrun.data.formats.source import Batch, Habits, Source
+from mlrun.data.names import counted, listed
+
+SKIPPED_LINES = FindingKind(
+    "skipped-lines",
+    "info",
+    "Lines that are not data were passed over: titles, units, empty rows, a repeated header, totals or a footer.",
+    "If that is wrong, set data.header to the header's line, or correct the lines in the file.",
+)
+
+
+class Grid(Source):
+    """Every row is either read whole or named in a finding or an error; none is padded or shifted."""
+
+    def __init__(self, label: str, settings: Data, habits: Habits) -> None:
+        self._skip_lines = settings.skip_lines
+        self._skip_texts = set(habits.skipped)
+        header_line = 0 if isinstance(settings.header, bool) else settings.header or 0
+        head: list[Line] = []
+        cells = 0
+        for line in self._kept_lines():
+            head.append(line)
+            cells += len(line.cells)
+            if len(head) >= header_line + (HEAD_ROWS if cells < 20_000 else 20):
+                break
+        self.layout = find_layout(head, settings.header, label, habits)
+        self.has_header = self.layout.has_header
+        self.head = [line for line in head if line.number >= self.layout.first_data_line]
+        # Positions, among the rows of `raw_batches`, of those that turned out not to be data.
+        self._dropped: list[int] = []
+        super().__init__(label, self.layout.names)
+        self._note_lines(self.layout.passed_over, "before the data")
+
+    @abstractmethod
+    def lines(self) -> Iterator[Line]:
+        """Every row of the file. An empty line has no cells."""
+
+    def raw_batches(self, start: int = 0) -> Iterator[Batch]:
+        """The rows below the header from the `start`-th on, except empty lines."""
+        rows = (line.cells for line in islice(self._body(), start, None))
+        while block := list(islice(rows, self.batch_rows)):
+            yield [from_strings(column) for column in zip(*block, strict=True)]
+
+    def batches(self) -> Iterator[Batch]:
+        self._dropped = []
+        tally = {"empty row": 0, "repeated header": 0}
+        raw, start = self.raw_batches(), 0
+        batch = next(raw, None)
+        while batch is not None:
+            following = next(raw, None)
+            empty, copies = empty_rows(batch), header_copies(batch, self.layout.names if self.has_header else [])
+            tally["empty row"] += int(empty.sum())
+            tally["repeated header"] += int(copies.sum())
+            dropped = empty | copies
+            if following is None:
+                for position, text in closing_rows(batch, empty):
+                    dropped[position] = True
+                    self.note(SKIPPED_LINES(f"{self.label}: passed over a closing line: {listed([text])}."))
+            self._dropped += (start + dropped.nonzero()[0]).tolist()
+            start += len(dropped)
+            if not dropped.all():
+                yield [select(column, ~dropped) for column in batch] if dropped.any() else batch
+            batch = following
+        if said := [counted(count, noun) for noun, count in tally.items() if count]:
+            self.note(SKIPPED_LINES(f"{self.label}: passed over {' and '.join(said)}."))
+
+    def locate(self, row: int) -> str:
+        for position in self._dropped:
+            row += position <= row
+        return f"{self.label}, line {next(islice(self._body(), row, None)).number}"
+
+    @cached_property
+    def skipped(self) -> set[int]:
+        """`data.skip_lines`, all counted from the start."""
+        if min(self._skip_lines, default=0) >= 0:
+            return set(self._skip_lines)
+        last = max((line.number for line in self.lines() if line.filled), default=0)
+        return {number if number >= 0 else last + 1 + number for number in self._skip_lines}
+
+    def _kept_lines(self) -> Iterator[Line]:
+        for line in self.lines():
+            if line.number in self.skipped:
+                self.skipped_text = tuple(dict.fromkeys((*self.skipped_text, line.text)))
+            elif line.cells and not (self._skip_texts and line.filled and line.text in self._skip_texts):
+                yield line
+
+    def skips_data_lines(self) -> bool:
+        return bool(self._skip_texts) or max(self.skipped, default=0) >= self.layout.first_data_line
+
+    def _body(self) -> Iterator[Line]:
+        width = len(self.names)
+        notes: list[Line] = []
+        comments: list[Line] = []
+        for line in self._kept_lines():
+            if line.number < self.layout.first_data_line:
+                continue
+            count = len(line.cells)
+            if count == width or (count > width and line.extent <= width):
+                if notes and line.filled:
+                    raise self._ragged(notes[0])
+                yield line if count == width else Line(line.number, line.cells[:width])
+            elif not line.filled:
+                yield Line(line.number, [""] * width)
+            elif line.cells[0].startswith("#") and is_note(line.cells):
+                comments.append(line)
+            elif count < width and (notes or is_note(line.cells)):
+                notes.append(line)
+            else:
+                raise self._ragged(line)
+        self._note_lines(comments, "of comment")
+        self._note_lines(notes, "after the data")
+
+    def _ragged(self, line: Line) -> DataError:
+        count = max(line.extent, min(len(line.cells), len(self.names)))
+        return DataError(
+            f"This row has {counted(count, 'field')}, but there are {counted(len(self.names), 'column')}: "
+            f"{listed(line.cells, 4)}.",
+            hint=f"Correct it (a value that holds the delimiter needs quotes), or leave it out with "
+            f"data.skip_lines: [{line.number}]. If the columns are wrong, set data.delimiter or data.header.",
+            where=f"{self.label}, line {line.number}",
+        )
+
+    def _note_lines(self, lines: list[Line], place: str) -> None:
+        if lines:
+            texts = listed([line.text for line in lines], 3)
+            which = f"{counted(len(lines), 'line')} {place}, from line {lines[0].number}"
+            self.note(SKIPPED_LINES(f"{self.label}: passed over {which}: {texts}."))

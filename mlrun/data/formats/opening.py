@@ -1,0 +1,57 @@
+"""Chooses the reader for a file, and turns the ways a file can be unreadable into messages."""
+
+import csv
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from mlrun.config.settings import Data
+from mlrun.core.errors import DataError, suggest
+from mlrun.data.formats.delimited import Delimited
+from mlrun.data.formats.source import Habits, Source
+from mlrun.data.formats.text_file import TextFile, format_suffix
+from mlrun.data.formats.typed import Frame, Parquet
+
+_NO_HABITS = Habits()
+
+
+@contextmanager
+def opened(data: Any, settings: Data, habits: Habits = _NO_HABITS, key: str = "") -> Iterator[Source]:
+    """`data` is a path or a DataFrame, and `key` the config key that names it."""
+    if not isinstance(data, str | PathLike):
+        yield Frame(data)
+        return
+    path = Path(data)
+    if not path.is_file():
+        raise _not_a_file(path, key)
+    try:
+        yield _open_file(path, settings, habits)
+    except UnicodeError as error:
+        hint = "Set data.encoding to the file's encoding, or save it again as UTF-8."
+        raise DataError(f"The text cannot be decoded ({error}).", hint=hint, where=path.name) from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException) as error:
+        hint = "Check that it is complete, and that its extension names its format."
+        raise DataError(f"The file cannot be read ({error}).", hint=hint, where=path.name) from error
+
+
+def _not_a_file(path: Path, key: str) -> DataError:
+    if path.exists():
+        return DataError(f"{path} is not a regular file.", hint="Name the file that holds the table.", key=key)
+    beside = [other.name for other in path.parent.glob("*") if other.is_file()]
+    nearest = suggest(path.name, beside)
+    hint = nearest if nearest.startswith("Did") else "A path in a config is relative to the config file."
+    return DataError(f"There is no file {path}.", hint=hint, key=key)
+
+
+def _open_file(path: Path, settings: Data, habits: Habits) -> Source:
+    suffix = format_suffix(path)
+    if suffix in (".parquet", ".pq"):
+        return Parquet(path)
+    return Delimited(TextFile.at(path, settings.encoding, habits.encoding), settings, habits)

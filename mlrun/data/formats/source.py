@@ -1,0 +1,78 @@
+"""What every format's reader provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.stored import stored
+from mlrun.data.names import listed, tidy_name, unique_names
+
+BATCH_CELLS = 500_000
+
+FILE_DIALECT = FindingKind(
+    "file-dialect",
+    "info",
+    "The file is not plain comma-separated UTF-8. The message says how it was read.",
+    "If that is wrong, set data.encoding, data.delimiter or data.sheet.",
+)
+RENAMED_COLUMNS = FindingKind(
+    "renamed-columns",
+    "info",
+    "Columns that had no name, or the name of an earlier column, were given one of their own.",
+    "Use these names in the config.",
+)
+
+# One array for each column, all of one length. Text formats give strings, with null or "" for an empty cell.
+Batch = list[pa.Array]
+
+
+@stored("file-habits")
+@dataclass(frozen=True)
+class Habits:
+    """How the training file was laid out. A later file is read the same way where it does not show otherwise."""
+
+    names: tuple[str, ...] = ()
+    has_header: bool = True
+    encoding: str | None = None
+    delimiter: str = ""
+    sheet: str | int | None = None
+    # What the lines of `data.skip_lines` held, since a later file has them in other places if at all.
+    skipped: tuple[str, ...] = ()
+
+
+class Source(ABC):
+    """Named columns that can be read in batches, as often as needed."""
+
+    # A semicolon hints that numbers are written the continental way, and a comma that they are not.
+    delimiter = ""
+    has_header = True
+    skipped_text: tuple[str, ...] = ()
+
+    def __init__(self, label: str, written_names: Sequence[str]) -> None:
+        self.label = label
+        self.names = unique_names(written_names)
+        # Types that the format itself records, in the form of `data.types`.
+        self.declared: dict[str, str | list[str]] = {}
+        self.findings: list[Finding] = []
+        renamed = [name for name, old in zip(self.names, written_names, strict=True) if name != tidy_name(old)]
+        if renamed:
+            self.note(RENAMED_COLUMNS(f"{label}: nameless or repeated columns are called {listed(renamed)}."))
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """The data rows, in order."""
+
+    def locate(self, row: int) -> str:
+        """Where a data row, counted from 0, stands in the file."""
+        return f"{self.label}, row {row + 1}"
+
+    def note(self, finding: Finding) -> None:
+        if finding not in self.findings:
+            self.findings.append(finding)
+
+    @property
+    def batch_rows(self) -> int:
+        return max(BATCH_CELLS // max(len(self.names), 1), 500)

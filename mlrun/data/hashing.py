@@ -1,0 +1,85 @@
+"""Content hashes of rows and of whole files. They are saved with runs, so changing them needs a migration."""
+
+import hashlib
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.rows import Array, Rows
+
+_BLOCK_CELLS = 50_000
+_MISSING = np.array(np.nan).view(np.uint64)
+
+
+def _digests(texts: Iterable[str]) -> Array:
+    joined = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(joined, "<u8")
+
+
+def _mixed(bits: Array) -> Array:
+    """The SplitMix64 finaliser, in place."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def _bits(numbers: Array) -> Array:
+    # Adding zero makes -0.0 and 0.0 alike.
+    bits = (numbers + 0.0).view(np.uint64)
+    bits[np.isnan(numbers)] = _MISSING
+    return bits
+
+
+def hash_features(rows: Rows) -> Array:
+    """Each cell is hashed with its column's name and the results are added, so the order of columns is nothing."""
+    salts = _digests(rows.names)
+    levels = {
+        position: np.concatenate([_digests(feature.levels), [np.uint64(0), _MISSING]])
+        for position, feature in enumerate(rows.features)
+        if feature.type == "categorical"
+    }
+    hashes = np.zeros(len(rows), np.uint64)
+    step = max(_BLOCK_CELLS // max(len(salts), 1), 64)
+    for start in range(0, len(rows), step):
+        block = rows.values[start : start + step]
+        bits = _bits(block)
+        for position, digests in levels.items():
+            bits[:, position] = digests[np.nan_to_num(block[:, position], nan=-1).astype(np.intp)]
+        bits ^= salts
+        hashes[start : start + step] = _mixed(bits).sum(axis=1, dtype=np.uint64)
+    for name, texts in rows.text.items():
+        hashes += _mixed(_digests(texts) ^ _digests([name]))
+    return hashes
+
+
+def with_target(feature_hashes: Array, target: Array | None, classes: tuple[str, ...] = ()) -> Array:
+    if target is None:
+        return feature_hashes
+    return feature_hashes + _mixed(_digests(classes)[target] if classes else _bits(target.astype(float)))
+
+
+def hash_rows(rows: Rows, classes: tuple[str, ...] = ()) -> Array:
+    """Features, text and target. Given the task's `classes`, a class counts by its label and not by its position."""
+    return with_target(hash_features(rows), rows.target, classes)
+
+
+def hash_sources(sources: Iterable[Any]) -> str:
+    """Of the bytes of files, or the names and values of DataFrames."""
+    total = hashlib.sha256()
+    for source in sources:
+        if isinstance(source, str | PathLike):
+            with Path(source).open("rb") as file:
+                total.update(hashlib.file_digest(file, "sha256").digest())
+            continue
+        from pandas.util import hash_pandas_object
+
+        for name, series in source.items():
+            total.update(_digests([str(name)]).tobytes())
+            hashable = series.astype("str") if series.dtype == object else series
+            total.update(hash_pandas_object(hashable, index=False).to_numpy().tobytes())
+    return total.hexdigest()

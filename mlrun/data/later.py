@@ -1,0 +1,88 @@
+"""Reads a file that comes after the training file: columns are matched by name and keep their training types."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from mlrun.config.settings import Data
+from mlrun.core.errors import DataError, suggest
+from mlrun.data.formats.opening import opened
+from mlrun.data.formats.source import Batch, Source
+from mlrun.data.names import Names, listed
+from mlrun.data.parts import Part
+from mlrun.data.schema import Schema
+from mlrun.data.table import type_batches
+from mlrun.data.typist import Typist
+
+_READING_HINT = (
+    "This file is read with the settings of the training file, so correct it in the file: "
+    "write numbers as 1234.5, dates as 2020-12-31 and missing values as empty cells, one row a line under one header."
+)
+
+
+class LaterFile:
+    def __init__(self, source: Source, schema: Schema, required: Sequence[str], optional: Iterable[str | None]) -> None:
+        self.source = source
+        self._schema = schema
+        self._names = Names(source.names)
+        self._position = {name: position for position, name in enumerate(source.names)}
+        self._renumber_without_target()
+        self.require(required)
+        wanted = [*required, *(name for name in optional if name and self._names.get(name))]
+        self._positions = {name: self.position(name) for name in wanted}
+        # The training file's decimal mark says nothing about a file in another dialect.
+        is_alike = source.delimiter == schema.habits.delimiter
+        forms = {name: form if is_alike else replace(form, decimal=None) for name, form in schema.forms.items()}
+        self._typist = Typist(forms, list(schema.missing), source.delimiter, is_later=True)
+
+    def position(self, name: str) -> int:
+        return self._position[self._names.get(name) or name]
+
+    def require(self, names: Sequence[str]) -> None:
+        if absent := [name for name in names if self._names.get(name) is None]:
+            unused = [name for name in self.source.names if name not in self._schema.habits.names]
+            nearest = suggest(absent[0], unused)
+            raise DataError(
+                f"There is no column {listed(absent)}.",
+                hint=nearest if nearest.startswith("Did") else f"Its columns are {listed(self.source.names, 15)}.",
+                where=self.source.label,
+            )
+
+    def read(self, batch: Batch | None = None, start: int = 0) -> Part:
+        """The whole file, or one batch of it that begins at row `start`."""
+
+        def locate(row: int) -> str:
+            return self.source.locate(start + row)
+
+        read = self.source.batches if batch is None else lambda: [batch]
+        as_written: Collection[str] = [self._schema.group] if self._schema.group else []
+        columns, size = type_batches(read, self._positions, self._typist, locate, as_written)
+        return Part(self.source.label, columns, size, locate, self.source.findings + self._typist.findings)
+
+    def _renumber_without_target(self) -> None:
+        """Without a header, a file that lacks just the target has its later columns one place further left."""
+        habits = self._schema.habits
+        if self.source.has_header or len(self.source.names) == len(habits.names):
+            return
+        names = [name for name in habits.names if name != self._schema.target]
+        if len(names) != len(self.source.names):
+            problem = (
+                f"There is no header, and {len(self.source.names)} columns where training had {len(habits.names)}."
+            )
+            raise DataError(problem, hint="Give the same columns, with or without the target.", where=self.source.label)
+        self._names = Names(names)
+        self._position = {name: position for position, name in enumerate(names)}
+
+
+@contextmanager
+def opened_later(
+    data: Any, schema: Schema, required: Sequence[str], optional: Iterable[str | None] = (), key: str = ""
+) -> Iterator[LaterFile]:
+    try:
+        with opened(data, Data(), schema.habits, key) as source:
+            yield LaterFile(source, schema, required, optional)
+    except DataError as error:
+        if " data." in error.hint:
+            error.hint = _READING_HINT
+        raise

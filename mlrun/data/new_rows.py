@@ -1,0 +1,82 @@
+"""Rows to predict or to score, read with the training schema."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mlrun.core.errors import DataError
+from mlrun.core.findings import Finding, distinct
+from mlrun.core.rows import Array, Rows
+from mlrun.core.task import Task
+from mlrun.data.arrays import from_numpy
+from mlrun.data.formats.source import Batch
+from mlrun.data.later import LaterFile, opened_later
+from mlrun.data.parts import Part, Usable, build_rows, usable_rows
+from mlrun.data.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    rows: Rows
+    # Counted from 0 among the file's rows of data.
+    row_numbers: Array
+    kept: dict[str, pa.Array]
+    findings: list[Finding]
+
+
+def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, keep: Sequence[str] = ()) -> NewRows:
+    """With `labelled`, also the target, and weights, groups and times where the file has them."""
+    needs_target = labelled and task.is_supervised and schema.target is not None
+    required = schema.inputs + ([schema.target] if needs_target and schema.target else [])
+    optional = [schema.time, *([schema.target, schema.weight, schema.group] if labelled else [])]
+    with opened_later(source, schema, required, optional) as file:
+        file.require(keep)
+        part = file.read()
+        if not part.size:
+            raise _no_rows(file)
+        batches = list(_kept(file, batch, keep) for batch in file.source.batches()) if keep else []
+        kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in (batches[0] if keep else ())}
+        if not labelled:
+            return _unlabelled(part, schema, kept, 0)
+        usable = usable_rows(part, schema, task, needs_time=False)
+        rows, findings = build_rows([usable], schema)
+    if rows.time is not None and np.isnan(rows.time).any():
+        rows = replace(rows, time=None)
+    kept = {name: cells.take(from_numpy(usable.positions)) for name, cells in kept.items()}
+    return NewRows(rows, usable.positions, kept, distinct(part.findings + findings))
+
+
+def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[str] = ()) -> Iterator[NewRows]:
+    """Unlabelled rows in batches of bounded size. Each finding comes once, with the batch that gave rise to it."""
+    said: list[Finding] = []
+    with opened_later(source, schema, schema.inputs, [schema.time]) as file:
+        file.require(keep)
+        batches, start = file.source.batches(), 0
+        batch = next(batches, None)
+        if batch is None:
+            raise _no_rows(file)
+        while batch is not None:
+            # Reading ahead lets the last batch carry what the reader found at the end of the file.
+            following = next(batches, None)
+            new = _unlabelled(file.read(batch, start), schema, _kept(file, batch, keep), start)
+            fresh = [finding for finding in new.findings if finding not in said]
+            said += fresh
+            yield replace(new, findings=fresh)
+            start, batch = start + len(new.rows), following
+
+
+def _kept(file: LaterFile, batch: Batch, keep: Sequence[str]) -> dict[str, pa.Array]:
+    return {file.source.names[position]: batch[position] for position in map(file.position, keep)}
+
+
+def _unlabelled(part: Part, schema: Schema, kept: dict[str, pa.Array], start: int) -> NewRows:
+    positions = np.arange(part.size)
+    rows, findings = build_rows([Usable(part, positions, None)], replace(schema, weight=None, group=None))
+    return NewRows(rows, start + positions, kept, distinct(part.findings + findings))
+
+
+def _no_rows(file: LaterFile) -> DataError:
+    return DataError("There are no rows of data.", hint="The file holds at most a header.", where=file.source.label)

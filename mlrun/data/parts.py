@@ -1,0 +1,114 @@
+"""Builds `Rows` from the typed columns of one or more files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlrun.core.errors import DataError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.rows import Array, Rows
+from mlrun.core.task import Task
+from mlrun.data.column import Column
+from mlrun.data.features import lay_out
+from mlrun.data.names import counted, listed
+from mlrun.data.schema import Schema
+from mlrun.data.structure import checked_weights, group_codes
+from mlrun.data.target import encode_target
+
+MISSING_TARGET = FindingKind(
+    "missing-target",
+    "info",
+    "Rows without a target, or with an infinite one, were left out. A target is never imputed.",
+    "Scores speak only for rows like those that have a target; check why the others have none.",
+)
+UNKNOWN_CLASS = FindingKind(
+    "unknown-class",
+    "warning",
+    "Rows were left out because the model was not trained on their class. It would get every one of them wrong.",
+    "Correct the labels, or train on data that has these classes.",
+)
+MISSING_TIME = FindingKind(
+    "missing-time",
+    "warning",
+    "Rows without a time were left out, since they could be later than the rows that score them.",
+    "Fill in the column that split.time names.",
+)
+MISSING_GROUP = FindingKind(
+    "missing-group",
+    "info",
+    "Rows without a group were treated as one group, since they may belong together.",
+    "Fill in the column that split.group names.",
+)
+
+
+@dataclass(eq=False)
+class Part:
+    """The typed columns of one file."""
+
+    label: str
+    columns: dict[str, Column]
+    size: int
+    locate: Callable[[int], str]
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Usable:
+    """The rows of a part that can be learned from or scored."""
+
+    part: Part
+    positions: Array
+    target: Array | None
+
+
+def usable_rows(part: Part, schema: Schema, task: Task, *, needs_time: bool) -> Usable:
+    keep, target = np.ones(part.size, bool), None
+
+    def leave_out(flagged: Array, kind: FindingKind, why: str) -> None:
+        if count := int((flagged & keep).sum()):
+            part.findings.append(kind(f"{part.label}: left out {counted(count, 'row')} {why}."))
+            keep[flagged] = False
+
+    if schema.target in part.columns:
+        column = part.columns[schema.target]
+        target = encode_target(column, task.classes or schema.labels)
+        if task.is_supervised:
+            leave_out(np.isnan(target), MISSING_TARGET, f"without a value for '{column.name}'")
+        if task.is_classification and (is_unknown := target == len(task.classes)).any():
+            labels = listed(dict.fromkeys(column.strings[is_unknown]))
+            leave_out(is_unknown, UNKNOWN_CLASS, f"of a class that training did not have: {labels}")
+        if task.name != "regression":
+            target = np.nan_to_num(target, nan=-1).astype(np.intp)
+    if needs_time and schema.time:
+        leave_out(~np.isfinite(part.columns[schema.time].values), MISSING_TIME, f"without a time in '{schema.time}'")
+    if not keep.any():
+        problem = " ".join(["No row can be used.", *(finding.message for finding in part.findings[-1:])])
+        raise DataError(problem, hint=f"Rows need a known value in '{schema.target}'.", where=part.label)
+    return Usable(part, keep.nonzero()[0], target if target is None or keep.all() else target[keep])
+
+
+def build_rows(usable: Sequence[Usable], schema: Schema) -> tuple[Rows, list[Finding]]:
+    """Weights, groups and times are filled in where every part has their column."""
+    rows, findings = lay_out(
+        [(one.part.columns, one.positions) for one in usable], schema.features, schema.text_columns
+    )
+
+    def everywhere(name: str | None) -> list[tuple[Column, Array]]:
+        present = name is not None and all(name in one.part.columns for one in usable)
+        return [(one.part.columns[name], one.positions) for one in usable] if name and present else []
+
+    def joined(arrays: Sequence[Array | None]) -> Array | None:
+        known = [array for array in arrays if array is not None]
+        return None if not known else known[0] if len(known) == 1 else np.concatenate(known)
+
+    weights, groups, times = everywhere(schema.weight), everywhere(schema.group), everywhere(schema.time)
+    if count := sum(int(column.is_missing[positions].sum()) for column, positions in groups):
+        findings.append(MISSING_GROUP(f"{counted(count, 'row')} without a value in '{schema.group}' form one group."))
+    return replace(
+        rows,
+        target=joined([one.target for one in usable]),
+        weight=joined([checked_weights(*pair, one.part.locate) for pair, one in zip(weights, usable, strict=False)]),
+        group=group_codes(groups) if groups else None,
+        time=joined([column.values[positions] for column, positions in times]),
+    ), findings

@@ -1,0 +1,35 @@
+"""What a saved model remembers of its training file, in order to read later files the same way."""
+
+from dataclasses import dataclass, field
+
+from mlrun.core.rows import Feature
+from mlrun.core.stored import stored
+from mlrun.data.column import Form
+from mlrun.data.formats.source import Habits
+
+
+@stored("schema")
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]
+    text_columns: tuple[str, ...] = ()
+    # For clustering, the column of known classes if there is one.
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    # How each of the columns above was written.
+    forms: dict[str, Form] = field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+    habits: Habits = field(default_factory=Habits)
+    # Clustering only: the known classes, which a clustering `Task` does not hold.
+    labels: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a file must have to be predicted."""
+        return [feature.name for feature in self.features] + list(self.text_columns)
+
+    @property
+    def time_is_date(self) -> bool:
+        return self.time is not None and self.forms[self.time].type == "date"

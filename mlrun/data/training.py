@@ -1,0 +1,119 @@
+"""Reads the training file, and learns from it the task and the schema."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mlrun.config.settings import Config
+from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.task import Task
+from mlrun.data.cells.levels import level_positions, sorted_levels, variant_spellings
+from mlrun.data.column import Column, Form
+from mlrun.data.features import as_feature, choose_inputs
+from mlrun.data.formats.opening import opened
+from mlrun.data.formats.source import Habits
+from mlrun.data.names import listed
+from mlrun.data.parts import Part
+from mlrun.data.roles import Roles, assign_roles
+from mlrun.data.schema import Schema
+from mlrun.data.table import configured_forms, read_columns
+from mlrun.data.target import class_names, infer_task
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    part: Part
+    roles: Roles
+    schema: Schema
+    task: Task
+    how_task_was_chosen: str
+
+
+def read_training(config: Config, data: Any) -> Training:
+    settings = config.data
+    with opened(data, settings, key="data.path") as source:
+        roles = assign_roles(config, source.names)
+        forms = _forms_for(roles, configured_forms(source, settings), config)
+        as_written = [name for name in (roles.target, roles.group, roles.test) if name]
+        columns, size, findings = read_columns(source, forms, settings.missing, as_written)
+    part = Part(source.label, columns, size, source.locate, findings)
+
+    target = columns[roles.target] if roles.target else None
+    task, how = Task("clustering"), "clustering"
+    if target is not None and not roles.is_clustering:
+        _check_spellings(target, forms[target.name], part)
+        is_declared = target.name in roles.insisted
+        task, how = infer_task(target, config.task, settings.positive, is_declared)
+    if roles.time and columns[roles.time].type not in ("numeric", "date"):
+        problem = f"'{roles.time}' holds neither dates nor numbers, but {listed(columns[roles.time].levels, 3)}."
+        raise ConfigError(problem, hint="If they are dates, set data.date_format.", key="split.time")
+
+    inputs, left_out = choose_inputs(columns, roles)
+    part.findings += left_out
+    learned = {name: columns[name].form for name in inputs + roles.special}
+    if roles.target and task.name != "regression":
+        learned[roles.target] = Form("categorical")
+    if roles.group and roles.group not in (*inputs, roles.time, roles.weight):
+        learned[roles.group] = Form("categorical")
+    schema = Schema(
+        features=tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text"),
+        text_columns=tuple(name for name in inputs if columns[name].type == "text"),
+        target=roles.target,
+        weight=roles.weight,
+        group=roles.group,
+        time=roles.time,
+        forms=learned,
+        missing=tuple(settings.missing),
+        habits=Habits(
+            tuple(source.names),
+            source.has_header,
+            settings.encoding,
+            source.delimiter,
+            settings.sheet,
+            source.skipped_text,
+        ),
+        labels=class_names(target) if target is not None and roles.is_clustering else (),
+    )
+    return Training(part, roles, schema, task, how)
+
+
+def widened(training: Training, test: Part) -> Training:
+    """With the levels and classes that only the test file has. A binary task stays binary."""
+    schema, task = training.schema, training.task
+
+    def added(name: str, known: tuple[str, ...]) -> list[str]:
+        values = test.columns[name].cells.values
+        positions = level_positions(values, known)
+        return [value for value, at in zip(values.to_pylist(), positions, strict=True) if at == len(known)]
+
+    features = tuple(
+        replace(feature, levels=sorted_levels([*feature.levels, *added(feature.name, feature.levels)]))
+        if feature.type == "categorical" and not feature.ordered
+        else feature
+        for feature in schema.features
+    )
+    if task.kind == "multiclass" and schema.target:
+        task = replace(task, classes=task.classes + sorted_levels(added(schema.target, task.classes)))
+    return replace(training, schema=replace(schema, features=features), task=task)
+
+
+def _forms_for(roles: Roles, configured: dict[str, Form], config: Config) -> dict[str, Form]:
+    """The forms of the columns that are needed. The rest are never typed, so nothing in them can be an error."""
+    forms = {name: configured[name] for name in (*roles.candidates, *roles.special)}
+    for name in (roles.weight, roles.target if config.task == "regression" else None):
+        if name:
+            forms[name] = replace(forms[name], type="numeric", ordered_levels=())
+    for name in (roles.group, roles.test):
+        if name and name not in (*roles.candidates, roles.time, roles.weight, roles.fold):
+            forms[name] = Form("categorical")
+    return forms
+
+
+def _check_spellings(target: Column, form: Form, part: Part) -> None:
+    """Longer labels that differ only in case were merged on reading. Short ones may be different classes."""
+    if target.type != "categorical" or form.type or not (variants := variant_spellings(target.cells)):
+        return
+    raise DataError(
+        f"The labels {listed(variants[0])} in '{target.name}' differ only in case.",
+        hint=f"If they are one class, write them alike. If not, set data.types: {{{target.name}: categorical}}.",
+        where=part.locate(int((target.strings == variants[0][1]).argmax())),
+    )
