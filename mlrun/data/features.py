@@ -1,6 +1,5 @@
 """Chooses the columns that become features, and lays them out as `Rows.values`."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.column import Column
+from mlrun.data.identifiers import has_id_name, is_identifier
 from mlrun.data.names import listed
 from mlrun.data.roles import Roles
 
@@ -32,49 +32,7 @@ INFINITE_VALUES = FindingKind(
     "They often come from a division by zero. Replace them if they have a meaning.",
 )
 
-_ID_WORDS = {"id", "pid", "uid", "uuid", "guid", "key", "index", "idx", "row", "rowid", "serial", "unnamed", "#"}
-_ID_ENDINGS = {"no", "nr", "num", "number", "code"}
-_TIME_WORDS = {"year", "yr", "month", "week", "day", "hour", "minute", "time", "t", "period", "age"}
 _BLOCK_CELLS = 100_000
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def has_id_name(name: str) -> bool:
-    words = _words(name)
-    is_joined = re.fullmatch(r"(customer|user|patient|client|order|passenger|employee|sample)id", "".join(words))
-    return bool(words) and bool(
-        {words[0], words[-1]} & _ID_WORDS - {"index", "key", "row"}
-        or words[-1] in _ID_ENDINGS
-        or is_joined
-        or set(words) <= _ID_WORDS
-    )
-
-
-def is_identifier(column: Column) -> bool:
-    """Nearly unique words, or whole numbers that count the rows or are named as an id. Never a measurement."""
-    if column.type == "categorical":
-        known = len(column) - column.missing
-        return column.distinct >= 0.9 * known >= 18 or column.distinct == len(column) >= 5
-    if column.type != "numeric":
-        return False
-    numbers = column.values
-    first = numbers[:1000]
-    if len(numbers) < 5 or not (first == np.round(first)).all() or len(np.unique(first)) < 0.9 * len(first):
-        return False
-    if not np.isfinite(numbers).all() or not (numbers == np.round(numbers)).all():
-        return False
-    if has_id_name(column.name):
-        return column.distinct >= 0.9 * len(numbers)
-    if column.distinct < len(numbers) or _TIME_WORDS.intersection(_words(column.name)):
-        return False
-    span = np.ptp(numbers) + 1
-    if numbers.min() in (0, 1) and span == len(numbers):
-        return len(numbers) >= 20 or column.name == "column_1"
-    is_counting = span <= 2 * len(numbers) and bool((np.diff(numbers) > 0).all())
-    return len(numbers) >= 200 and (is_counting or span == len(numbers))
 
 
 def is_constant(column: Column) -> bool:

@@ -1,10 +1,28 @@
-"""Runs every check on a sample of the development rows."""
+"""Runs every check on the development rows, or on a sample where they are many."""
 
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
+from mlrun.data.arrays import spread
+from mlrun.data.checks.classes import check_classes
+from mlrun.data.checks.dependence import check_groups, check_time_order
+from mlrun.data.checks.leaks import check_leaks
+from mlrun.data.checks.sentinels import check_sentinels
+
+_MOST_ROWS = 6000
+_FEWEST_ROWS = 300
+_MOST_CELLS = 150_000
 
 
-def review(rows: Rows, development: Array, task: Task, config: Config) -> list[Finding]:
-    return []
+def review(rows: Rows, development: Array, task: Task, config: Config, target: str | None) -> list[Finding]:
+    size = min(_MOST_ROWS, max(_MOST_CELLS // max(len(rows.features), 1), _FEWEST_ROWS))
+    sample = rows.take(development[spread(len(development), size)])
+    findings = check_sentinels(sample, task, target)
+    if task.is_classification:
+        findings += check_classes(rows.y[development], task, config.cv.folds)
+    if task.is_supervised:
+        findings += check_leaks(sample, task)
+        if config.split.time is None and config.split.group is None and config.cv.fold_column is None:
+            findings += check_groups(sample, task) + check_time_order(sample, task)
+    return findings

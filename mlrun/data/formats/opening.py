@@ -14,12 +14,16 @@ import pyarrow as pa
 
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, suggest
+from mlrun.data.formats.arff import Arff
 from mlrun.data.formats.delimited import Delimited
+from mlrun.data.formats.records import Records
 from mlrun.data.formats.source import Habits, Source
-from mlrun.data.formats.text_file import TextFile, format_suffix
+from mlrun.data.formats.text_file import TextFile, format_suffix, open_bytes
 from mlrun.data.formats.typed import Frame, Parquet
 
 _NO_HABITS = Habits()
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNREAD_SUFFIXES = (".parquet", ".feather", ".pkl", ".npy", ".sav", ".dta", ".rds", ".pdf", ".html", ".xml", ".tar")
 
 
 @contextmanager
@@ -51,7 +55,20 @@ def _not_a_file(path: Path, key: str) -> DataError:
 
 
 def _open_file(path: Path, settings: Data, habits: Habits) -> Source:
-    suffix = format_suffix(path)
-    if suffix in (".parquet", ".pq"):
+    # Binary formats are known by their first bytes: many a ".xls" export is really text, and the reverse.
+    with open_bytes(path) as stream:
+        signature = stream.read(4)
+    if signature == b"PAR1":
         return Parquet(path)
-    return Delimited(TextFile.at(path, settings.encoding, habits.encoding), settings, habits)
+    if signature in _WORKBOOK_SIGNATURES:
+        from mlrun.data.formats.workbook import Workbook
+
+        return Workbook(path, settings, habits)
+    suffix = format_suffix(path)
+    if suffix in _UNREAD_SUFFIXES:
+        hint = "Save it as CSV, Excel, Parquet, JSON Lines or ARFF."
+        raise DataError(f"This {suffix} file cannot be read.", hint=hint, where=path.name)
+    file = TextFile.at(path, settings.encoding, habits.encoding)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return Records(file)
+    return Arff(file) if suffix == ".arff" else Delimited(file, settings, habits)

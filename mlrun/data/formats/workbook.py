@@ -1,0 +1,93 @@
+"""Excel and OpenDocument workbooks."""
+
+import datetime
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from mlrun.config.settings import Data
+from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.data.formats.grid import Grid
+from mlrun.data.formats.layout import Line
+from mlrun.data.formats.source import FILE_DIALECT, Habits
+from mlrun.data.formats.text_file import open_bytes
+from mlrun.data.names import listed, name_key
+
+# A sheet this many times larger than the next is the data, and the others are notes.
+_DOMINANT = 3
+_Cells = list[list[Any]]
+
+
+class Workbook(Grid):
+    def __init__(self, path: Path, settings: Data, habits: Habits) -> None:
+        try:
+            with open_bytes(path) as stream, CalamineWorkbook.from_filelike(stream) as book:
+                sheet, self._cells = _choose_sheet(book, settings.sheet, habits, path.name)
+                has_others = len(book.sheet_names) > 1
+        except CalamineError as error:
+            hint = "Check that it is complete and has no password, or save it again."
+            raise DataError(f"The workbook cannot be read ({error}).", hint=hint, where=path.name) from error
+        super().__init__(path.name, settings, habits)
+        if has_others and settings.sheet is None:
+            self.note(FILE_DIALECT(f"{self.label}: read the sheet '{sheet}'."))
+
+    def lines(self) -> Iterator[Line]:
+        for number, row in enumerate(self._cells, 1):
+            yield Line(number, [_as_text(cell) for cell in row])
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        text = repr(cell).removesuffix(".0")
+        # A number cell is never in doubt, but 1.125 as text could be thousands.
+        return f"{text}0" if text[-4:-3] == "." else text
+    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
+
+
+def _choose_sheet(book: Any, given: str | int | None, habits: Habits, label: str) -> tuple[str, _Cells]:
+    def cells(name: str) -> _Cells:
+        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+
+    if given is not None:
+        name = _named_sheet(book.sheet_names, given)
+        if name is None:
+            hint = suggest(str(given), book.sheet_names)
+            raise ConfigError(f"{label} has no sheet '{given}'.", hint=hint, key="data.sheet")
+        return name, cells(name)
+
+    shown = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+    sheets = {name: cells(name) for name in shown}
+    sizes = {name: sum(cell != "" for row in rows for cell in row) for name, rows in sheets.items()}
+    if not any(sizes.values()):
+        raise DataError("Every sheet is empty.", hint="It needs a header and rows of data.", where=label)
+    expected = set(map(name_key, habits.names))
+    fitting = [
+        name
+        for name, rows in sheets.items()
+        if any(len(expected.intersection(name_key(str(cell)) for cell in row)) > len(expected) / 2 for row in rows[:50])
+    ]
+    if habits.sheet is not None and (name := _named_sheet(book.sheet_names, habits.sheet)) in fitting:
+        return name, sheets[name]
+    largest, *others = sorted(fitting or shown, key=lambda name: -sizes[name])
+    if rivals := [name for name in others if sizes[name] * _DOMINANT > sizes[largest] and _is_table(sheets[name])]:
+        problem = f"Several sheets hold a table: {listed([largest, *rivals])}."
+        raise DataError(problem, hint="Name one in data.sheet.", where=label)
+    return largest, sheets[largest]
+
+
+def _is_table(rows: _Cells) -> bool:
+    return sum(sum(cell != "" for cell in row) > 1 for row in rows[:100]) > 2
+
+
+def _named_sheet(names: list[str], given: str | int) -> str | None:
+    """By name, else by position counted from 1. 0 is the first too, as it is in pandas."""
+    by_name = {name_key(name): name for name in names}.get(name_key(str(given)))
+    if by_name is None and str(given).isdecimal() and int(given) <= len(names):
+        return names[max(int(given) - 1, 0)]
+    return by_name
