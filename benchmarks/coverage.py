@@ -120,6 +120,12 @@ def regressor(noise: Noise = INDEPENDENT, heavy_tails: bool = False) -> Model:
     return draw
 
 
+def skewed_regressor(rng: Random, rows: int) -> Predictions:
+    """Errors in proportion to a log-normal target, as with prices: a few rows hold most of the squared error."""
+    signal = rng.lognormal(sigma=0.7, size=rows)
+    return Predictions(REGRESSION, signal * rng.lognormal(sigma=0.5, size=rows), signal)
+
+
 @cache
 def measure(name: str, task: Task) -> Measure:
     return resolve_measures([Choice(name=name)], task, Costs(fp=1, fn=5))[0]
@@ -181,7 +187,7 @@ def false_wins(names: str, setting: str, model: Model, rows: int) -> list[Case]:
 
 IN_GROUPS, IN_TIME = "20 groups of 25, intraclass correlation 0.7", "500 rows, AR(1) 0.9"
 
-CASES = [
+INTERVAL_CASES = [
     *coverage("roc", "5 positives in 100, true AUC 0.9", classifier(0.9, 0.05), 100, least=0.92),
     *coverage("accuracy", "0.97 on 30 rows", guesser(0.97), 30, least=0.92),
     Case("`accuracy` gives [1, 1]: 0.97 on 30 rows", perfect_score_has_no_width, most=0),
@@ -189,6 +195,8 @@ CASES = [
     *coverage("mae", IN_TIME, regressor(AUTOCORRELATED), 500),
     Case("`compare` false wins: equally good models, 10 x 5 folds", false_win_on_folds, most=0.08),
 ]
+
+CASES = [*INTERVAL_CASES]
 
 WIDER_CASES = [
     *coverage("pr f1 log_loss", "5 positives in 100, true AUC 0.9", classifier(0.9, 0.05), 100),
@@ -199,6 +207,9 @@ WIDER_CASES = [
     *coverage("roc pr f1_macro log_loss", "80 rows, four classes", several_classes, 80),
     *coverage("mae rmse r2", "30 rows", regressor(), 30),
     *coverage("mae rmse r2", "100 rows, Student's t(5) errors", regressor(heavy_tails=True), 100),
+    *coverage("mae rmsle", "100 rows, log-normal target", skewed_regressor, 100),
+    # A known limit: no interval can allow for large errors that a small test set does not hold.
+    *coverage("rmse r2", "100 rows, log-normal target", skewed_regressor, 100, least=0.8),
     *coverage("roc pr f1 accuracy log_loss", IN_GROUPS, classifier(0.85, 0.3, GROUPED), 500),
     *coverage("accuracy", f"0.97, {IN_GROUPS}", guesser(0.97, GROUPED), 500),
     *coverage("rmse r2", IN_GROUPS, regressor(GROUPED), 500),

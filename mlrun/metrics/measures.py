@@ -128,9 +128,9 @@ def _checked_options(metric: Metric, given: Mapping[str, Any]) -> dict[str, Any]
 def _checked_costs(costs: Costs | None, task: Task) -> dict[str, float]:
     if task.kind != "binary":
         raise ConfigError(f"The metric 'cost' needs two classes, and there are {len(task.classes)}.")
-    if costs is None or min(costs.fp, costs.fn) < 0 or not 0 < costs.fp + costs.fn < math.inf:
+    if costs is None or costs.fp == costs.fn == 0:
         raise ConfigError(
-            "The metric 'cost' needs the cost of each kind of mistake, neither negative and not both 0.",
+            "The metric 'cost' needs the cost of each kind of mistake, and not both 0.",
             hint="Add, for example, costs: {fp: 1, fn: 5}.",
         )
     return {"fp": costs.fp, "fn": costs.fn}

@@ -19,6 +19,8 @@ _RESAMPLES = 2_000
 _MOST_RESAMPLED_UNITS = 500
 # About 8 rows of the rarer class. With fewer, DeLong's z raises too many false alarms and is read as a t.
 _FEWEST_DELONG_TRIALS = 20
+# Scores that agree to this share are equal: a test would find even rounding errors significant.
+_ROUNDING = 1e-12
 _CORRECTED_T = "corrected resampled t-test"
 
 
@@ -38,7 +40,8 @@ def compare_rows(measure: Measure, first: Predictions, second: Predictions, seed
     first, second = weighed_rows(first), weighed_rows(replace(second, weight=first.weight))
     metric, rng = measure.metric, np.random.default_rng(seed % 2**64)
     method = "DeLong" if metric.is_auc else "paired bootstrap"
-    difference = measure.score(second) - measure.score(first)
+    reference = measure.score(first)
+    difference = measure.score(second) - reference
     if math.isnan(difference):
         return Difference(None, None, None, None, method)
     if not first.task.is_supervised or not has_enough_units(first, dependent := dependent_units(first)):
@@ -57,7 +60,9 @@ def compare_rows(measure: Measure, first: Predictions, second: Predictions, seed
             freedom = min(freedom, tail_freedom(after.rows - before.rows))
     if math.isnan(error):
         return Difference(difference, None, None, None, method)
-    if error <= 1e-12 * abs(difference):
+    if max(error, abs(difference)) <= _ROUNDING * abs(reference):
+        return _t_test(0.0, 0.0, freedom, method)
+    if error <= _ROUNDING * abs(difference):
         # Every row tells the same story, so the evidence is that of a sign test.
         return _t_test(difference, abs(difference) / math.sqrt(min(trials, freedom + 1)), freedom, method)
     t_test = _t_test(difference, error, freedom, method)
@@ -68,7 +73,8 @@ def compare_folds(
     first: Sequence[float | None], second: Sequence[float | None], valid_to_train_ratio: float
 ) -> Difference:
     """Nadeau and Bengio's t-test, which allows for the folds' shared training rows. Undefined folds are left out."""
-    differences = np.array(second, dtype=float) - np.array(first, dtype=float)
+    before, after = np.array(first, dtype=float), np.array(second, dtype=float)
+    differences = np.where(np.isclose(after, before, rtol=_ROUNDING, atol=0), 0, after - before)
     differences = differences[~np.isnan(differences)]
     count = len(differences)
     if count < 2:

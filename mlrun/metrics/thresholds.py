@@ -40,10 +40,7 @@ class ThresholdSweep:
 
 
 def check_goal(goal: Measure | PrecisionFloor) -> None:
-    if isinstance(goal, PrecisionFloor):
-        if not 0 < goal.precision <= 1:
-            raise ConfigError(f"No precision is {goal.precision}.", hint="Give a share such as 0.9.", key="threshold")
-    elif goal.reads != "decision":
+    if isinstance(goal, Measure) and goal.reads != "decision":
         raise ConfigError(
             f"No threshold changes '{goal.name}'.",
             hint="Use a metric of the predicted class, such as f1, balanced_accuracy, mcc or cost.",

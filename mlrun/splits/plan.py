@@ -63,8 +63,7 @@ def cv_folds(rows: Rows, task: Task, config: Config, given_folds: Array | None =
     if given_folds is not None:
         return column_folds(rows, given_folds, config)
     if cv.strategy == "loo":
-        keeps_groups = config.split.group or config.data.duplicates == "group"
-        folds = LeaveOneOut(unit_codes(rows.group if keeps_groups else None, len(rows)))
+        folds = LeaveOneOut(unit_codes(rows.group, len(rows)))
         if len(folds) < 2:
             raise _unsplittable(rows, config, "cross-validation")
         return folds

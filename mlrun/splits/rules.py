@@ -13,8 +13,7 @@ MOST_SPLIT_ROWS = 250_000_000
 
 def check_settings(config: Config, task: Task) -> None:
     _check_split(config.split, task)
-    _check_cv(config.cv)
-    _check_cv_against_split(config.cv, config.split)
+    _check_cv(config.cv, config.split)
 
 
 def check_size(splits: int, rows: int) -> None:
@@ -55,44 +54,22 @@ def _check_split(split: Split, task: Task) -> None:
         f"A stratified split needs classes, and this is {task.name}.",
         "Use random, or set task: classification.",
     )
-    _refuse(
-        not split.test_size >= 0 or (split.test_size >= 1 and split.test_size % 1 != 0),
-        "split.test_size",
-        f"{split.test_size} is neither a share nor a number of rows.",
-        "Give a share below 1 such as 0.2, a whole number of rows, or 0 for no test set.",
-    )
-    _refuse(span_length(split.gap) < 0, "split.gap", "A gap cannot be negative.", "Give rows or a duration such as 7d.")
     _refuse(span_length(split.gap) and not split.time, "split.gap", "A gap needs times.", "Set split.time.")
 
 
-def _check_cv(cv: CrossValidation) -> None:
-    fewest = 2 if cv.strategy == "kfold" else 1
-    _refuse(cv.folds < fewest, "cv.folds", f"{cv.folds} folds are too few.", "Use 2 or more, or cv.strategy: holdout.")
-    _refuse(cv.repeats < 1, "cv.repeats", f"{cv.repeats} repeats are too few.", "Use 1 or more.")
-    _refuse(cv.nested is not None and cv.nested < 2, "cv.nested", "Nested CV needs outer folds.", "Use 2 or more.")
-    if cv.size is not None:
-        _refuse(not 0 < cv.size < 1, "cv.size", f"{cv.size} is not a share.", "Give a number between 0 and 1.")
-        _refuse(
-            cv.strategy not in ("holdout", "shuffle"),
-            "cv.size",
-            f"The strategy {cv.strategy} takes no size.",
-            "Remove it, or use cv.strategy: holdout or shuffle.",
-        )
+def _check_cv(cv: CrossValidation, split: Split) -> None:
+    _refuse(
+        cv.size is not None and cv.strategy not in ("holdout", "shuffle"),
+        "cv.size",
+        f"The strategy {cv.strategy} takes no size.",
+        "Remove it, or use cv.strategy: holdout or shuffle.",
+    )
     _refuse(
         cv.fold_column and cv.strategy not in ("kfold", "none"),
         "cv.fold_column",
         f"Folds given by a column cannot be combined with {cv.strategy}.",
         "Remove cv.strategy or cv.fold_column.",
     )
-    _refuse(
-        cv.window is not None and span_length(cv.window) <= 0,
-        "cv.window",
-        "A window must hold some rows.",
-        "Give a number of rows or a duration such as 90d.",
-    )
-
-
-def _check_cv_against_split(cv: CrossValidation, split: Split) -> None:
     _refuse(cv.window is not None and not split.time, "cv.window", "A window needs times.", "Set split.time.")
     _refuse(
         split.time and cv.strategy in ("shuffle", "loo", "oob"),

@@ -122,6 +122,6 @@ def test_a_users_metric_gets_about_the_interval_of_the_same_built_in_one():
     assert width("sklearn.metrics.mean_absolute_error", p) == pytest.approx(width("mae", p), rel=0.3)
 
 
-@pytest.mark.parametrize("case", coverage.CASES, ids=lambda case: case.title)
+@pytest.mark.parametrize("case", coverage.INTERVAL_CASES, ids=lambda case: case.title)
 def test_simulated_coverage_meets_its_target(case):
     assert case.least <= coverage.measured(case, 400) <= case.most

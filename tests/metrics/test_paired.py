@@ -87,6 +87,7 @@ def test_folds_are_compared_by_the_corrected_t_test():
     found = compare_folds([*first, None], [*second, 0.5], 0.25)
     assert (found.difference, found.p) == pytest.approx((0.022, 2 * stats.t.sf(statistic, 4)))
     assert compare_folds(first, first, 0.25).p == 1
+    assert compare_folds(first, np.nextafter(first, 1), 0.25).p == 1
     assert compare_folds([0.8], [0.9], 0.25).p is None
 
 

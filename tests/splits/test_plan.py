@@ -56,11 +56,9 @@ def test_cv_strategies(cv, count, repeats, scored):
     assert all(len(fold.valid) == scored and len(fold.train) == 80 - scored for fold in folds)
 
 
-def test_leave_one_out_goes_by_group_but_ignores_mere_copies():
-    loo = {"group": ROW // 10, "cv": {"strategy": "loo"}}
-    folds = plan(split={**BY_GROUP, "test_size": 0}, **loo).folds
+def test_leave_one_out_goes_by_group():
+    folds = plan(split={**BY_GROUP, "test_size": 0}, group=ROW // 10, cv={"strategy": "loo"}).folds
     assert [list(fold.valid) for fold in folds[-2:]] == [list(range(80, 90)), list(range(90, 100))]
-    assert len(plan(split={"test_size": 0}, **loo).folds) == 100
 
 
 def test_leave_one_out_on_much_data_is_refused_with_the_size_and_an_alternative():
