@@ -1,5 +1,6 @@
 """Monotone and interaction constraints, written by column name and applied to whatever preprocessing made of them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,15 +52,22 @@ def check_interactions(written: Any, problem: Problem, key: str) -> list[list[st
 
 def monotone_directions(directions: dict[str, int], features: Sequence[Feature], key: str) -> list[int]:
     """One of 1, -1 and 0 for each preprocessed feature, from the result of `check_monotone`."""
-    for feature in features:
-        for column in directions.keys() & set(feature.sources):
-            if feature.name != column or feature.type == "categorical":
-                raise ConfigError(
-                    f"The model cannot be kept monotone in '{column}', which reaches it as '{feature.name}'.",
-                    hint="Keep the column as one number: encode it as ordinal, and derive no features from it.",
-                    key=key,
-                )
-    return [directions.get(feature.name, 0) for feature in features]
+    return [_direction(directions, feature, key) for feature in features]
+
+
+def _direction(directions: dict[str, int], feature: Feature, key: str) -> int:
+    column = next((source for source in feature.sources if source in directions), None)
+    if column is None:
+        return 0
+    # Transforms are named like `log(age)` and all rise with their input. The flag `missing(age)` does not follow it.
+    wrapped = re.fullmatch(rf"((?:\w+\()*){re.escape(column)}\)*", feature.name)
+    if wrapped is None or feature.type == "categorical":
+        raise ConfigError(
+            f"The model cannot be kept monotone in '{column}', which reaches it as '{feature.name}'.",
+            hint="Keep the column as one number: encode it as ordinal, and derive no features from it.",
+            key=key,
+        )
+    return 0 if "missing(" in wrapped[1] else directions[column]
 
 
 def interaction_groups(groups: Sequence[Sequence[str]], features: Sequence[Feature]) -> list[list[int]]:

@@ -64,6 +64,7 @@ class Patience:
         self._least_wait = max(10, math.ceil(1.5 / learning_rate))
         self._first_loss = self._best_loss = self._progress_loss = math.inf
         self._progress_round = 0
+        self._rows = rows
         self._next_due = 1
 
     def is_due(self, rounds: int) -> bool:
@@ -77,9 +78,10 @@ class Patience:
             self._first_loss = loss
         if loss < self._best_loss:
             self._best_loss, self.best_round = loss, rounds
-            # Negligible gains do not renew the wait. Some losses have an arbitrary offset, hence the gain as a scale.
+            # Gains that are tiny, or worth less than a row, do not renew the wait: on classes that can be told apart
+            # perfectly they never end. Some losses have an arbitrary offset, hence the gain so far as the scale.
             gain = self._first_loss - loss
-            if loss < self._progress_loss - 3e-4 * min(abs(loss), gain) - 1e-6 * gain:
+            if loss < self._progress_loss - 3e-4 * min(abs(loss), gain) - 0.3 * gain / self._rows:
                 self._progress_loss, self._progress_round = loss, rounds
         wait = self._fixed_wait or max(self._least_wait, 0.3 * self._progress_round)
         return rounds >= min(self._progress_round + wait, self.most_rounds)

@@ -48,11 +48,12 @@ def test_constraints_follow_columns_through_preprocessing():
     features = (
         Feature("city=x", derived_from=("city",)),
         Feature("price"),
-        Feature("age"),
+        Feature("log(age)", derived_from=("age",)),
         Feature("city=y", derived_from=("city",)),
+        Feature("missing(age)", derived_from=("age",)),
     )
-    assert monotone_directions(check_monotone([-1, 0, 0], PROBLEM, ""), features, "") == [0, 0, -1, 0]
-    assert interaction_groups(check_interactions([["city", 0]], PROBLEM, ""), features) == [[0, 2, 3], [1]]
+    assert monotone_directions(check_monotone([-1, 0, 0], PROBLEM, ""), features, "") == [0, 0, -1, 0, 0]
+    assert interaction_groups(check_interactions([["city", 0]], PROBLEM, ""), features) == [[0, 2, 3, 4], [1]]
 
 
 def test_a_derived_feature_that_would_break_the_promise_is_refused():

@@ -8,10 +8,10 @@ from typing import Any
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
+from mlrun.models.allowed_values import COUNT, POSITIVE, WHOLE, Allowed
 from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
 from mlrun.models.boosters.trees import Link, RoundsPath
-from mlrun.models.boosters.values import COUNT, POSITIVE, WHOLE, Allowed
 from mlrun.models.constraints import check_interactions, check_monotone, interaction_groups, monotone_directions
 from mlrun.models.declaration import (
     AUTO_ROUNDS,

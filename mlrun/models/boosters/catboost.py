@@ -8,12 +8,12 @@ from typing import Any
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.models.allowed_values import FLAG, NON_NEGATIVE, POSITIVE, SHARE, WHOLE, Number, OneOf
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, Training
 from mlrun.models.boosters.catboost_training import train_catboost
 from mlrun.models.boosters.losses import check_class_weights, is_user_loss
 from mlrun.models.boosters.sizing import column_count, column_share, column_shares
 from mlrun.models.boosters.trees import RoundsPath
-from mlrun.models.boosters.values import FLAG, NON_NEGATIVE, POSITIVE, SHARE, WHOLE, Number, OneOf
 from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Path, Problem, Setting
 from mlrun.models.early_stopping import read_early_stopping
 
@@ -48,7 +48,7 @@ class CatBoost(Booster):
     seed_parameter = "random_seed"
     library_rounds = 1000
     library_rate = 0.03
-    search_rate = 0.16
+    search_rate = 0.2
     losses = {
         "binary": {"Logloss": "binary", "CrossEntropy": "binary", "Focal": "binary", "MultiClass": "softmax"},
         "multiclass": {"MultiClass": "softmax", "MultiClassOneVsAll": "one_vs_rest"},
@@ -144,7 +144,7 @@ class CatBoost(Booster):
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         defaults = {
             "depth": 4 if problem.rows < 1000 else 6,
-            "border_count": 32 if problem.rows < 2000 or column_count(problem) > 200 else 254,
+            "border_count": _border_count(problem),
             "one_hot_max_size": 64 if problem.task.kind == "multiclass" else 16,
             **_steady(given, problem),
         }
@@ -190,6 +190,13 @@ def _steady(params: Params, problem: Problem) -> Params:
     if problem.device == "cuda":
         steady["boosting_type"] = "Plain"
     return steady
+
+
+def _border_count(problem: Problem) -> int:
+    """Every leaf scores every border of every column, which on a small or wide table is most of the work."""
+    if problem.rows < 2000 or column_count(problem) > 200:
+        return 32
+    return 64 if problem.rows < 10_000 else 254
 
 
 def _most_depth(problem: Problem) -> int:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -102,8 +102,7 @@ def _native_params(training: Training) -> Params:
     if "class_weights" in params:
         params["class_weights"] = weights_by_class(params["class_weights"], task).tolist()
     if is_user_loss(training.loss):
-        params["loss_function"] = _UserObjective(training.loss)
-        params["eval_metric"] = "Logloss" if task.is_classification else "RMSE"
+        params["loss_function"] = params["eval_metric"] = _UserObjective(training.loss)
     return params
 
 
@@ -127,13 +126,29 @@ class _Watch:
 
 @dataclass
 class _UserObjective:
+    """A user's loss under the method names that CatBoost calls on an objective and on a metric."""
+
     name: str
+    # By target, which is all that tells the training rows from the validation rows here.
+    followed: dict[bytes, UserLoss] = field(default_factory=dict)
+
+    def _loss(self, target: Any, weight: Any) -> UserLoss:
+        return UserLoss(self.name, np.array(target), None if weight is None else np.array(weight))
 
     def calc_ders_range(self, margins: Any, target: Any, weight: Any) -> list[tuple[float, float]]:
         """CatBoost maximises, so both derivatives change sign."""
-        loss = UserLoss(self.name, np.array(target), None if weight is None else np.array(weight))
-        gradient, hessian = loss(np.array(margins))
+        gradient, hessian = self._loss(target, weight)(np.array(margins))
         return list(zip((-gradient).tolist(), (-hessian).tolist(), strict=True))
+
+    def evaluate(self, margins: Any, target: Any, weight: Any) -> tuple[float, float]:
+        loss = self._loss(target, weight)
+        return self.followed.setdefault(loss.target.tobytes(), loss).level(np.array(margins[0])), 1.0
+
+    def get_final_error(self, error: float, weight: float) -> float:
+        return error
+
+    def is_max_optimal(self) -> bool:
+        return False
 
 
 def _categories(rows: Rows) -> list[int]:

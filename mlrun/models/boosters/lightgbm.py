@@ -7,12 +7,12 @@ from typing import Any
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, Training
 from mlrun.models.boosters.lightgbm_training import train_lightgbm, uses_goss
 from mlrun.models.boosters.losses import check_class_weights
 from mlrun.models.boosters.sizing import column_share, column_shares, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath
-from mlrun.models.boosters.values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
 
 # Of a parameter's synonyms, these are the ones that mlrun goes by: those of the scikit-learn wrapper.

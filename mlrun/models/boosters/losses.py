@@ -11,8 +11,8 @@ from mlrun.core.errors import ConfigError, DataError, suggest
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.core.user_code import import_user_object
+from mlrun.models.allowed_values import NON_NEGATIVE
 from mlrun.models.boosters.trees import Link
-from mlrun.models.boosters.values import NON_NEGATIVE
 from mlrun.models.by_class import find_label
 
 # For each kind of task, a library's losses with their links. The first is the default.

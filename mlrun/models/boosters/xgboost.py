@@ -6,10 +6,10 @@ from collections.abc import Collection
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_TYPES, Booster, Training
 from mlrun.models.boosters.sizing import column_share, column_shares, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath
-from mlrun.models.boosters.values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
 from mlrun.models.boosters.xgboost_training import train_xgboost
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
 

@@ -31,7 +31,9 @@ class XGBoostTrees(Trees):
 
     def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
         self.native.set_param("nthread", threads)
-        return self.native.inplace_predict(inputs, (start, stop), "margin", base_margin=margins)
+        return self.native.inplace_predict(
+            inputs, iteration_range=(start, stop), predict_type="margin", base_margin=margins
+        )
 
     def importances(self) -> Array:
         with self.lock:

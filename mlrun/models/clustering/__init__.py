@@ -1,0 +1,1 @@
+"""Clustering methods. Each labels its training rows and can assign new ones; noise is -1."""

@@ -1,0 +1,107 @@
+"""Clusters around centres: k-means and k-medoids."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.stored import stored
+from mlrun.core.task import Task
+from mlrun.models.allowed_values import COUNT, OneOf
+from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, Quadratic
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+
+
+def nearest_centre(values: Matrix, centres: Array) -> Array:
+    """By Euclidean distance. The centres' mean is taken out first, so that large values lose no precision."""
+    mean = centres.mean(axis=0)
+    offsets = centres - mean
+    return np.argmin((offsets**2).sum(axis=1) / 2 + offsets @ mean - values @ offsets.T, axis=1)
+
+
+@stored("centres")
+@dataclass(frozen=True, eq=False)
+class Centres(Fitted):
+    centres: Array
+    labels: Array
+    metric: str = "euclidean"
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        if self.metric == "euclidean":
+            return nearest_centre(rows.values, self.centres).astype(np.float64)
+        from sklearn.metrics import pairwise_distances
+
+        return pairwise_distances(rows.values, self.centres, self.metric).argmin(axis=1).astype(np.float64)
+
+    def training_clusters(self) -> Array:
+        return self.labels
+
+
+@MODELS.declare
+class KMeans(Clustering):
+    name = "kmeans"
+    summary = "Round clusters around their means. Quick on any size of table."
+    estimators = {"clustering": "sklearn.cluster.KMeans"}
+    takes = Capabilities(needs_scaling=True, sparse=True)
+    count_parameter = "n_clusters"
+    complexity = {"n_clusters": 1}
+    seeded = True
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        return {**super().defaults(given, problem), "n_init": 10 if problem.rows <= 50_000 else 3}
+
+    def keep(self, estimator: Any, task: Task) -> Fitted:
+        return Centres(estimator.cluster_centers_, estimator.labels_)
+
+
+@MODELS.declare
+class KMedoids(Clustering):
+    name = "kmedoids"
+    summary = f"Clusters around real rows, by any distance (FasterPAM). Up to {ALL_DISTANCES.most_rows:,} rows."
+    estimators = {"clustering": "kmedoids.KMedoids"}
+    count_parameter = "n_clusters"
+    complexity = {"n_clusters": 1}
+    default_params = {"metric": "euclidean", "init": "build"}
+    seeded = True
+    releases_gil = False
+    allowed: dict[str, Any] = {
+        "n_clusters": COUNT,
+        "max_iter": COUNT,
+        "init": OneOf(("random", "first", "build")),
+        "method": OneOf(("fasterpam", "fastpam1", "pam", "alternate")),
+        "metric": OneOf(("euclidean", "sqeuclidean", "manhattan", "cityblock", "chebyshev", "cosine", "hamming")),
+        "metric_params": OneOf((None,)),
+    }
+
+    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
+        return ALL_DISTANCES
+
+    def check_params(self, setting: Setting, problem: Problem) -> None:
+        super().check_params(setting, problem)
+        for name in setting.params.keys() & self.allowed.keys():
+            self.allowed[name].check(setting.params[name], f"params.{name}")
+
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        # The library has no default for the count, and takes its input for distances unless told a metric.
+        needed = {"n_clusters": min(3, problem.rows), "metric": "euclidean"}
+        return super().completed(setting.with_params(**needed | setting.params), problem)
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        import kmedoids
+        from sklearn.metrics import pairwise_distances
+
+        asked = self.build(setting, context)
+        if context.cache.get("distances", (None,))[0] != asked.metric:
+            context.cache.pop("distances", None)
+            context.cache["distances"] = asked.metric, pairwise_distances(rows.values, metric=asked.metric)
+        # Called directly, since the estimator takes every core and its result depends on how many there are.
+        search = getattr(kmedoids, "alternating" if asked.method == "alternate" else asked.method)
+        one_core = {"n_cpu": 1} if asked.method == "fasterpam" else {}
+        distances = context.cache["distances"][1]
+        found = search(distances, asked.n_clusters, asked.max_iter, asked.init, asked.random_state, **one_core)
+        medoids = rows.values[found.medoids]
+        # A row that is as near to two medoids goes where `predict` will send it.
+        labels = Centres(medoids, found.labels, asked.metric).predict(rows).astype(np.intp)
+        return Centres(medoids, labels, asked.metric)

@@ -1,0 +1,179 @@
+"""Clusters as dense regions with noise between them: DBSCAN, OPTICS and HDBSCAN."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Space
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Rows
+from mlrun.core.task import Task
+from mlrun.models.clustering.method import Clustering, Quadratic
+from mlrun.models.clustering.nearest_rows import NearestRows, distance_of, neighbour_index
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.scikit import openmp_threads
+
+_AUTO_EPS = "auto"
+# DBSCAN holds every row's neighbours at once, at 8 bytes each.
+_MOST_NEIGHBOURS = 250_000_000
+
+
+def _usual_min_samples(problem: Problem) -> int:
+    """Twice the dimensions is the usual rule, within what a small table can give."""
+    return min(problem.rows, max(3, min(max(5, 2 * len(problem.features)), 20, problem.rows // 10)))
+
+
+def _sample(points: Array, size: int) -> Array:
+    return points[np.random.default_rng(0).permutation(len(points))[:size]]
+
+
+def _core_distances(estimator: Any, points: Array, of: Array, neighbours: int) -> Array:
+    """The radius around each of the rows `of` that holds this many of the points, the row itself included."""
+    with openmp_threads(1):
+        return neighbour_index(points, distance_of(estimator)).kneighbors(of, neighbours)[0][:, -1]
+
+
+def _within_cluster_density(estimator: Any, points: Array, core_distances: Array) -> NearestRows:
+    """A cluster reaches as far from its rows as the sparsest of them needed to gather its neighbours."""
+    labels = np.maximum(estimator.labels_, -1)
+    reach = np.zeros(labels.max() + 2)
+    np.maximum.at(reach, labels, np.where(np.isfinite(core_distances), core_distances, 0))
+    reach[-1] = -1
+    return NearestRows(points, labels, reach[labels], distance_of(estimator))
+
+
+@MODELS.declare
+class DBSCAN(Clustering):
+    name = "dbscan"
+    summary = "Dense regions of any shape, with noise. `eps: auto` is the knee of the distances to the neighbours."
+    estimators = {"clustering": "sklearn.cluster.DBSCAN"}
+    takes = Capabilities(needs_scaling=True)
+    complexity = {"eps": -1, "min_samples": -1}
+
+    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic | None:
+        # Beyond 15 dimensions a search tree is no help, and every pair is compared.
+        return Quadratic(200_000) if len(problem.features) > 15 else None
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        return {"eps": _AUTO_EPS, "min_samples": _usual_min_samples(problem)}
+
+    def library_params(self, setting: Setting, task: Task) -> Params:
+        params = {name: value for name, value in setting.params.items() if (name, value) != ("eps", _AUTO_EPS)}
+        return super().library_params(replace(setting, params=params), task)
+
+    def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
+        radii = self._radii(self.build(setting, context), rows)
+        shares = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.99)
+        return {"eps": sorted({float(f"{radius:.3g}") for radius in (*np.quantile(radii, shares), _knee(radii))})}
+
+    def _radii(self, estimator: Any, rows: Rows) -> Array:
+        """Ascending core distances of a sample. Rows among enough copies of themselves say nothing about the scale."""
+        radii = _core_distances(estimator, rows.values, _sample(rows.values, 5000), max(2, estimator.min_samples))
+        return np.sort(radii[radii > 1e-6 * radii.max()]) if radii.any() else np.array([estimator.eps])
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        estimator = self.build(setting, context)
+        if setting.params.get("eps") == _AUTO_EPS:
+            estimator.set_params(eps=_knee(self._radii(estimator, rows)))
+        if len(rows) ** 2 > _MOST_NEIGHBOURS:
+            _check_neighbourhoods(estimator, rows.values)
+        self.fit_estimator(estimator, rows, setting)
+        reach = np.full(len(rows), -1.0)
+        reach[estimator.core_sample_indices_] = estimator.eps
+        return NearestRows(rows.values, estimator.labels_, reach, distance_of(estimator))
+
+
+def _knee(radii: Array) -> float:
+    """Where the ascending radii fall furthest below their chord. The top 1% would drag it towards the outliers."""
+    body = radii[: max(1, round(0.99 * len(radii)))]
+    upper_half = slice(len(body) // 2, None)
+    below_chord = np.linspace(body[0], body[-1], len(body)) - body
+    # A little more, so that rounding cannot shut out the many rows of a grid that lie at exactly this distance.
+    return float(body[upper_half][below_chord[upper_half].argmax()]) * (1 + 1e-9)
+
+
+def _check_neighbourhoods(estimator: Any, points: Array) -> None:
+    sample = _sample(points, 50)
+    found = neighbour_index(points, distance_of(estimator)).radius_neighbors(sample, estimator.eps, False)
+    neighbours = sum(map(len, found)) / len(sample) * len(points)
+    if neighbours > _MOST_NEIGHBOURS:
+        raise ConfigError(
+            f"Within {estimator.eps:.3g} a row has about {neighbours / len(points):,.0f} neighbours, "
+            f"and dbscan would need {8 * neighbours / 1e9:,.1f} GB to hold them all.",
+            hint="Give a smaller eps, or use kmeans.",
+            key="params.eps",
+        )
+
+
+@MODELS.declare
+class OPTICS(Clustering):
+    name = "optics"
+    summary = "Dense regions of differing density, cut from an ordering of the rows, with noise. Up to 30,000 rows."
+    estimators = {"clustering": "sklearn.cluster.OPTICS"}
+    default_space = {"xi": [0.01, 0.03, 0.05, 0.1], "min_cluster_size": [0.02, 0.05, 0.1, 0.2]}
+    complexity = {"min_cluster_size": -1, "xi": -1}
+    releases_gil = False
+
+    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
+        return Quadratic(30_000)
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        return {"min_samples": _usual_min_samples(problem), "min_cluster_size": 0.1}
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
+
+        estimator = self.build(setting, context).set_params(memory=None)
+        # The ordering is nearly all of the work, and the way of cutting it does not affect it.
+        key = ("optics", repr((estimator.min_samples, estimator.max_eps, distance_of(estimator))))
+        if key not in context.cache:
+            context.cache[key] = self.fit_estimator(estimator, rows, setting)
+        ordered = context.cache[key]
+        graph = {"reachability": ordered.reachability_, "ordering": ordered.ordering_}
+        if estimator.cluster_method == "dbscan":
+            eps = estimator.max_eps if estimator.eps is None else estimator.eps
+            estimator.labels_ = cluster_optics_dbscan(**graph, core_distances=ordered.core_distances_, eps=eps)
+            return _within_cluster_density(estimator, rows.values, np.minimum(ordered.core_distances_, eps))
+        cut = ("min_samples", "min_cluster_size", "xi", "predecessor_correction")
+        settings = {name: getattr(estimator, name) for name in cut}
+        estimator.labels_, _ = cluster_optics_xi(**graph, predecessor=ordered.predecessor_, **settings)
+        return _within_cluster_density(estimator, rows.values, ordered.core_distances_)
+
+
+@MODELS.declare
+class HDBSCAN(Clustering):
+    name = "hdbscan"
+    summary = "The most stable dense regions across all densities, with noise. Up to 100,000 rows."
+    estimators = {"clustering": "sklearn.cluster.HDBSCAN"}
+    complexity = {"min_cluster_size": -1, "min_samples": -1}
+    releases_gil = False
+
+    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
+        from sklearn.neighbors import BallTree
+
+        by_tree = setting.params.get("metric", "euclidean") in BallTree.valid_metrics
+        # Without a search tree it holds all distances, and a copy of them.
+        return Quadratic(100_000) if by_tree and setting.params.get("algorithm") != "brute" else Quadratic(10_000, 16)
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        if "min_cluster_size" in given.params:
+            return {}
+        return {"min_cluster_size": _cluster_size(problem, 0.02), "min_samples": _usual_min_samples(problem)}
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        return {
+            "min_cluster_size": sorted({_cluster_size(problem, share) for share in (0.005, 0.02, 0.05, 0.1)}),
+            "min_samples": sorted({min(3, problem.rows), _usual_min_samples(problem)}),
+        }
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        estimator = self.fit_estimator(self.build(setting, context).set_params(copy=True), rows, setting)
+        neighbours = estimator.min_samples or estimator.min_cluster_size
+        core_distances = _core_distances(estimator, rows.values, rows.values, neighbours)
+        return _within_cluster_density(estimator, rows.values, core_distances)
+
+
+def _cluster_size(problem: Problem, share: float) -> int:
+    return min(problem.rows, max(5, round(share * problem.rows)))

@@ -1,0 +1,140 @@
+"""Hierarchies, built from the rows up or from the whole down. One tree answers for every number of clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.stored import stored
+from mlrun.models.clustering.centres import nearest_centre
+from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, Quadratic
+from mlrun.models.clustering.nearest_rows import NearestRows, distance_of
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
+
+
+@dataclass(frozen=True, eq=False)
+class Merges(FittedPath):
+    points: Array
+    # The two nodes that each merge joined. Rows are nodes 0 to n - 1, and merge i makes node n + i.
+    children: Array
+    distance: Params
+
+    def at(self, value: Any) -> Fitted:
+        count = len(self.points)
+        top = np.arange(2 * count - 1)
+        for merge in reversed(range(count - value)):
+            top[self.children[merge]] = top[count + merge]
+        labels = np.unique(top[:count], return_inverse=True)[1]
+        return NearestRows(self.points, labels, np.full(count, np.inf), self.distance)
+
+
+@MODELS.declare
+class Agglomerative(Clustering):
+    name = "agglomerative"
+    summary = (
+        "Merges the nearest clusters step by step, by ward, average, complete or single linkage. "
+        f"Up to {ALL_DISTANCES.most_rows:,} rows; 100,000 with single linkage."
+    )
+    estimators = {"clustering": "sklearn.cluster.AgglomerativeClustering"}
+    count_parameter = "n_clusters"
+    complexity = {"n_clusters": 1, "distance_threshold": -1}
+
+    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
+        by_spanning_tree = setting.params.get("linkage") == "single" and setting.params.get("metric") != "cosine"
+        return Quadratic(100_000) if by_spanning_tree else ALL_DISTANCES
+
+    def has_count(self, setting: Setting) -> bool:
+        return setting.params.get("distance_threshold") is None
+
+    def check_params(self, setting: Setting, problem: Problem) -> None:
+        super().check_params(setting, problem)
+        params = setting.params
+        if params.get("linkage", "ward") == "ward" and params.get("metric", "euclidean") not in ("euclidean", "l2"):
+            hint = "Set linkage to average, complete or single."
+            raise ConfigError("Ward linkage works only with Euclidean distance.", hint=hint, key="params.metric")
+        if not self.has_count(setting) and params.get("n_clusters") is not None:
+            raise ConfigError("It clashes with n_clusters.", hint="Give one.", key="params.distance_threshold")
+
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        return setting if self.has_count(setting) else setting.with_params(n_clusters=None)
+
+    def path(self, setting: Setting, problem: Problem) -> Path | None:
+        return Path("n_clusters") if self.has_count(setting) else None
+
+    def _merged(self, rows: Rows, setting: Setting, context: FitContext) -> tuple[Merges, int]:
+        estimator = self.build(setting, context).set_params(compute_full_tree=True, memory=None).fit(rows.values)
+        return Merges(rows.values, estimator.children_, distance_of(estimator)), estimator.n_clusters_
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        merges, count = self._merged(rows, setting, context)
+        return merges.at(count)
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        return self._merged(rows, setting, context)[0]
+
+
+def _descend(values: Matrix, parents: Array, centres: Array) -> Array:
+    labels = np.zeros(values.shape[0], dtype=np.intp)
+    for new, (parent, pair) in enumerate(zip(parents, centres, strict=True), start=1):
+        members = np.flatnonzero(labels == parent)
+        labels[members[nearest_centre(values[members], pair) == 1]] = new
+    return labels
+
+
+@stored("bisections")
+@dataclass(frozen=True, eq=False)
+class Bisections(Fitted, FittedPath):
+    """Split i divides cluster `parents[i]` between two centres. The rows nearer the second become cluster i + 1."""
+
+    parents: Array
+    centres: Array
+    labels: Array
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        return _descend(rows.values, self.parents, self.centres).astype(np.float64)
+
+    def training_clusters(self) -> Array:
+        return self.labels
+
+    def at(self, value: Any) -> Fitted:
+        labels = self.labels.copy()
+        for undone in range(len(self.parents), value - 1, -1):
+            labels[labels == undone] = self.parents[undone - 1]
+        return Bisections(self.parents[: value - 1], self.centres[: value - 1], labels)
+
+
+@MODELS.declare
+class Divisive(Clustering):
+    name = "divisive"
+    summary = "Splits the most spread-out cluster in two, again and again (bisecting k-means). Quick on any size."
+    estimators = {"clustering": "sklearn.cluster.BisectingKMeans"}
+    takes = Capabilities(needs_scaling=True, sparse=True)
+    count_parameter = "n_clusters"
+    complexity = {"n_clusters": 1}
+    default_params = {"init": "k-means++", "n_init": 3}
+    seeded = True
+
+    def path(self, setting: Setting, problem: Problem) -> Path | None:
+        return Path("n_clusters")
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Bisections:
+        estimator = self.fit_estimator(self.build(setting, context), rows, setting)
+        # The estimator's tree is private, and does not record the order of its splits. That follows from their scores.
+        leaves, parents, pairs = [estimator._bisecting_tree], [], []
+        while split := [label for label, leaf in enumerate(leaves) if leaf.left is not None]:
+            parent = max(split, key=lambda label: leaves[label].score)
+            node = leaves[parent]
+            leaves[parent] = node.left
+            leaves.append(node.right)
+            parents.append(parent)
+            pairs.append([node.left.center, node.right.center])
+        centres = np.reshape(pairs, (len(pairs), 2, len(rows.features))) + getattr(estimator, "_X_mean", 0)
+        order = np.array(parents, dtype=np.intp)
+        return Bisections(order, centres, _descend(rows.values, order, centres))
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        return self.fit(rows, setting.with_params(n_clusters=max(values)), context)
