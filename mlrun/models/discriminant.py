@@ -44,6 +44,11 @@ class Lda(_Discriminant):
     default_space = {"shrinkage": [None, 0.01, 0.1, 0.3, 0.6, 0.9]}
     complexity_rank = 1
 
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        # Few rows make the covariance singular. Shrinking it takes time with the cube of the features.
+        scarce = problem.rows / 2 < len(problem.features) <= 3000
+        return {"shrinkage": "auto"} if scarce and "solver" not in given.params else {}
+
     def keep(self, estimator: Any, task: Task) -> Fitted:
         return coefficients_of(estimator, "softmax")
 

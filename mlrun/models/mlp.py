@@ -80,13 +80,14 @@ class Mlp(ScikitModel):
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         wide = bool(problem.text_columns) or len(problem.features) > 500
-        params: Params = {"hidden_layer_sizes": [32] if wide else [128, 64], "alpha": 1e-3}
+        layers = [32] if wide else [256, 128] if len(problem.task.classes) > 10 else [128, 64]
+        params: Params = {"hidden_layer_sizes": layers, "alpha": 1e-3}
         if problem.task.name == "regression" and given.params.get("loss") != "poisson":
             params["scale_target"] = True
         if given.params.get("solver") == "lbfgs":
             return params
         return params | {
-            "learning_rate_init": 1e-3 if wide else 3e-3,
+            "learning_rate_init": 1e-3 if wide else 5e-3,
             "batch_size": int(np.clip(2 ** round(np.log2(1.5 * problem.rows**0.5)), 16, 512)),
             "max_iter": int(np.clip(4e6 // problem.rows, 20, 200)),
             "early_stopping": True,

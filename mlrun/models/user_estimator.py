@@ -8,7 +8,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.task import Task
 from mlrun.models.declaration import FitContext, Problem, Setting
 from mlrun.models.multiclass import MULTICLASS_OPTION
-from mlrun.models.scikit import ScikitModel, parameter_names
+from mlrun.models.scikit import ScikitModel
 
 _HINT = "Name a class that inherits from scikit-learn's BaseEstimator and from ClassifierMixin or RegressorMixin."
 
@@ -28,7 +28,7 @@ class UserEstimator(ScikitModel):
             raise ConfigError(f"'{name}' is not a scikit-learn estimator.", hint=_HINT)
         self.name = name
         self._class = estimator_class
-        self.seeded = "random_state" in parameter_names(estimator_class)
+        self.seeded = "random_state" in inspect.signature(estimator_class).parameters
         if issubclass(estimator_class, ClassifierMixin):
             self.tasks = ("classification",)
         elif issubclass(estimator_class, RegressorMixin):

@@ -21,7 +21,8 @@ class Lasso(LinearModel):
     summary = "Least squares with an L1 penalty, which sets some coefficients to zero."
     estimators = {"regression": "sklearn.linear_model.Lasso"}
     instead = "For classes, use logistic with params: {l1_ratio: 1}."
-    default_params = {"max_iter": 10_000, "precompute": True}
+    # The library's penalty of 1 zeroes most coefficients of scaled features when the target is of unit size.
+    default_params = {"alpha": 0.01, "max_iter": 10_000, "precompute": True}
 
     def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
         """The penalty is in the target's units, so its range runs down from the one that zeroes every coefficient."""

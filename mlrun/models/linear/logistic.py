@@ -21,6 +21,7 @@ from mlrun.models.scikit import LIBLINEAR, is_count, number_from, parameter_name
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
 # A tolerance this tight asks for the optimum itself, which any solver may then find.
 _TIGHT = 1e-6
+_LIBRARY_TOLERANCE = 1e-4
 
 
 def _penalty(params: Params) -> tuple[float, float]:
@@ -32,6 +33,12 @@ def _penalty(params: Params) -> tuple[float, float]:
     if kind == "none" or params.get("alpha") == 0:
         return math.inf, 0.0
     return (1 / params["alpha"] if "alpha" in params else params.get("C", 1.0)), ratio
+
+
+def _separates(model: Fitted, rows: Rows) -> bool:
+    """Whether little is left of the training loss that the class shares alone would have."""
+    own = np.maximum(model.predict(rows)[np.arange(len(rows)), rows.y], 1e-15)
+    return np.log(own).mean() > 0.2 * np.log(np.bincount(rows.y)[rows.y] / len(rows)).mean()
 
 
 @MODELS.declare
@@ -115,7 +122,7 @@ class Logistic(LinearModel):
     def path(self, setting: Setting, problem: Problem) -> Path | None:
         params = setting.params
         binary_parts = multiclass.applies(setting, problem.task) or params.get("solver") == "liblinear"
-        if binary_parts or not self._converges(setting, 1e-4) or _penalty(params)[0] == math.inf:
+        if binary_parts or not self._converges(setting, _LIBRARY_TOLERANCE) or _penalty(params)[0] == math.inf:
             return None
         return Path("alpha" if "alpha" in params else "C", tolerance=2e-3)
 
@@ -124,10 +131,19 @@ class Logistic(LinearModel):
         strongest_first = sorted(set(values), reverse=parameter == "alpha")
         settings = [setting.with_params(**{parameter: value}) for value in strongest_first]
         walk = self._newton if self._suits_newton(rows, setting, context.task) else self._warm_started
-        return CoefficientPath(dict(zip(strongest_first, walk(rows, settings, context), strict=True)))
+        models: list[Any] = walk(rows, settings, context)
+        if not self._converges(setting, _TIGHT):
+            # Where the classes are all but separated, the library's loose tolerance stops a fit far short of the
+            # optimum, at a place that only that very fit can find.
+            for index in reversed(range(len(models))):
+                if not _separates(models[index], rows):
+                    break
+                context.check_deadline()
+                models[index] = self.fit_one(rows, settings[index], context)
+        return CoefficientPath(dict(zip(strongest_first, models, strict=True)))
 
     def _converges(self, setting: Setting, tolerance: float) -> bool:
-        return setting.params.get("tol", 1e-4) <= tolerance and setting.params.get("max_iter", 100) >= 100
+        return setting.params.get("tol", _LIBRARY_TOLERANCE) <= tolerance and setting.params.get("max_iter", 100) >= 100
 
     def _suits_newton(self, rows: Rows, setting: Setting, task: Task) -> bool:
         small = newton.coefficient_count(rows.values.shape, len(task.classes)) <= newton.MOST_COEFFICIENTS
@@ -138,7 +154,10 @@ class Logistic(LinearModel):
         rows, _ = class_weights_on_rows(rows, settings[0], context.task)
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
         strengths = [1 / _penalty(setting.params)[0] for setting in settings]
-        return list(newton.newton_path(rows.values, rows.y, weight, len(classes), strengths, context.check_deadline))
+        tolerance = settings[0].params.get("tol", _LIBRARY_TOLERANCE)
+        return list(
+            newton.newton_path(rows.values, rows.y, weight, len(classes), strengths, context.check_deadline, tolerance)
+        )
 
     def _warm_started(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
         estimator = self.build(settings[0], context).set_params(warm_start=True)

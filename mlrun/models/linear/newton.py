@@ -1,7 +1,7 @@
 """L2-penalised logistic regression by Newton's method, along a path of penalties.
 
-The Hessian is the costly part, and changes little from one step or penalty to the next. It is therefore kept until
-the steps stop shrinking quickly, which is what makes this several times faster than warm-starting the library.
+The Hessian is the costly part, and changes little from one step or penalty to the next. It is therefore kept, with
+BFGS corrections, until the steps stop shrinking quickly.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +12,8 @@ from mlrun.core.rows import Array
 from mlrun.models.linear.coefficients import Coefficients
 
 # Above this many coefficients, solving for a step costs more than a quasi-Newton method's extra passes.
-MOST_COEFFICIENTS = 1200
+MOST_COEFFICIENTS = 600
 _MOST_STEPS = 200
-# The fit ends when a step promises to lower the loss by less than this share of it.
-_CONVERGED = 1e-11
 _BLOCK_ROWS = 4096
 
 
@@ -72,8 +70,12 @@ def newton_path(
     classes: int,
     strengths: Sequence[float],
     check_deadline: Callable[[], None],
+    tolerance: float = 1e-6,
 ) -> Iterator[Coefficients]:
-    """The optimum for each penalty strength (1/C), each starting from the one before."""
+    """The optimum for each penalty strength (1/C), each starting from the one before.
+
+    A fit ends when a step promises to lower the loss by less than `tolerance` squared of it.
+    """
     means = values.mean(axis=0)
     values = values - means
     basis = None
@@ -89,25 +91,26 @@ def newton_path(
     slope, hessian = loss.gradient(probabilities), loss.hessian(probabilities)
     for strength in strengths:
         ridge = strength * penalised
-        inverse, promised = _inverse(hessian, ridge), np.inf
+        inverse = _inverse(hessian, ridge)
+        promises = [np.inf] * 3
         for _ in range(_MOST_STEPS):
             check_deadline()
             gradient = (slope + ridge * coefficients).ravel()
-            step = inverse @ gradient
-            if gradient @ step > 0.25 * promised:
+            if gradient @ inverse @ gradient > 0.2 * promises[-3]:
                 hessian = loss.hessian(probabilities)
-                inverse = _inverse(hessian, ridge)
-                step = inverse @ gradient
-            promised = gradient @ step
+                inverse, promises = _inverse(hessian, ridge), [np.inf] * 3
+            step = -inverse @ gradient
+            promises.append(-gradient @ step)
             objective = fit + (ridge * coefficients**2).sum() / 2
-            if promised <= _CONVERGED * (objective + 1e-3):
+            if promises[-1] <= max(tolerance**2, 1e-13) * (objective + 1e-3):
                 break
             for length in 0.5 ** np.arange(30):
-                moved = coefficients - length * step.reshape(coefficients.shape)
+                moved = coefficients + length * step.reshape(coefficients.shape)
                 fit, probabilities = loss.at(moved)
-                if fit + (ridge * moved**2).sum() / 2 <= objective - 1e-4 * length * promised:
+                if fit + (ridge * moved**2).sum() / 2 <= objective - 1e-4 * length * promises[-1]:
                     break
             coefficients, slope = moved, loss.gradient(probabilities)
+            _correct(inverse, length * step, (slope + ridge * coefficients).ravel() - gradient)
         weights = coefficients[:, :-1].copy() if basis is None else coefficients[:, :-1] @ basis.T
         intercepts = coefficients[:, -1] - weights @ means
         yield Coefficients(weights, intercepts - (intercepts.mean() if classes > 2 else 0), "softmax")
@@ -116,3 +119,12 @@ def newton_path(
 def _inverse(hessian: Array, ridge: Array) -> Array:
     # The slight damping covers the directions that change nothing, such as raising every class's intercept.
     return np.linalg.inv(hessian + np.diag(ridge.ravel() + 1e-10 * np.diag(hessian) + 1e-12))
+
+
+def _correct(inverse: Array, step: Array, gradient_change: Array) -> None:
+    """The BFGS update, in place."""
+    curvature = step @ gradient_change
+    if curvature > 0:
+        mapped = inverse @ gradient_change / curvature
+        half = np.outer(step, (1 + gradient_change @ mapped) / (2 * curvature) * step - mapped)
+        inverse += half + half.T

@@ -1,5 +1,6 @@
 """scikit-learn's two gradient boosters."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -63,7 +64,8 @@ class _Boosting(StagedModel):
 
         def should_stop(rounds: int, loss: float) -> bool:
             context.check_deadline()
-            return patience.is_due(rounds) and patience.record(rounds, loss)
+            out_of_time = time.time() > context.settle_by
+            return ((out_of_time or patience.is_due(rounds)) and patience.record(rounds, loss)) or out_of_time
 
         capped = setting.with_params(**{self.size_parameter: patience.most_rounds})
         estimator = self.boost(rows, capped, context, (valid, should_stop))
@@ -154,6 +156,8 @@ class HistGradientBoosting(_Boosting, MonotoneModel):
     def defaults(self, given: Setting, problem: Problem) -> Params:
         return {
             "max_iter": AUTO_ROUNDS,
+            # Every round grows a tree for each class.
+            "learning_rate": 0.2 if problem.rows * len(problem.task.classes) > 300_000 else 0.1,
             "max_leaf_nodes": 8 if problem.rows < 3000 else 31,
             "min_samples_leaf": int(np.clip(problem.rows // 30, 2, 20)),
             "l2_regularization": 1.0,
@@ -200,6 +204,9 @@ class HistGradientBoosting(_Boosting, MonotoneModel):
         with openmp_threads(context.threads):
             estimator.fit(_without_empty_columns(rows.values), rows.y, rows.weight, **validation)
         vars(estimator).pop("_should_stop", None)
+        if estimator._preprocessor is not None:
+            # Beside categories, it passes numbers through a function that checks them and that is not safe to load.
+            estimator._preprocessor.set_params(numerical__func=None).named_transformers_["numerical"].func = None
         return estimator
 
 

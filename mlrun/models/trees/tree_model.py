@@ -29,7 +29,7 @@ class MonotoneModel(ScikitModel):
 
     seeded = True
     complexity = TREE_COMPLEXITY
-    extra_params = ("monotonic_cst",)
+    extra_params: tuple[str, ...] = ("monotonic_cst",)
 
     def check(self, setting: Setting, problem: Problem) -> None:
         super().check(setting, problem)
