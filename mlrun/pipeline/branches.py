@@ -12,11 +12,12 @@ from mlrun.pipeline.fixed_steps import densify, expand_date, flag_gaps
 from mlrun.pipeline.outline import Column
 from mlrun.pipeline.size import check_size
 from mlrun.pipeline.stages import Branch, Stage
+from mlrun.pipeline.steps.encode_target import encoded_lowest
 
 # What a text column becomes for a model that takes no sparse input.
 DENSE_TEXT_COMPONENTS = 100
 DENSE_TEXT_TERMS = 1000
-# A guess at a vocabulary without a cap, for the size of what follows it.
+# The terms that go into those components, and the guess at the size of a vocabulary without a cap.
 USUAL_VOCABULARY = 20_000
 
 
@@ -100,7 +101,7 @@ class BranchPlanner:
             self._extend(stages, ranks, lambda column: self._policy.median)
         is_target = encoder.name == "target"
         each = len(self._site.task.classes) if is_target and self._site.task.kind == "multiclass" else 1
-        lowest = self._site.outline.lowest_target if is_target else 0.0
+        lowest = encoded_lowest(self._site) if is_target else 0.0
         made = [
             replace(column, position=column.position * each + place, lowest=lowest)
             for column in block
@@ -110,25 +111,26 @@ class BranchPlanner:
         return Branch(_positions(columns), tuple(stages), len(made))
 
     def _text(self, column: Column) -> Branch:
-        chosen = self._choices.of("text", column)
-        non_negative = self._policy.needs.non_negative
+        chosen, needs = self._choices.of("text", column), self._policy.needs
         if chosen.name == "auto":
-            chosen = chosen.instead("counts" if non_negative and not self._policy.needs.scaling else "tfidf")
-        terms = chosen.options["max_features"]
-        after: tuple[Stage, ...] = ()
-        if not self._site.sparse and (terms or non_negative):
-            terms = terms or DENSE_TEXT_TERMS
+            chosen = chosen.instead("counts" if needs.non_negative and not needs.scaling else "tfidf")
+        written = chosen.options["max_features"]
+        if self._site.sparse:
+            self._note(chosen.label, [column])
+            return Branch((), (chosen.stage(self._site),), written or USUAL_VOCABULARY, (column.name,))
+
+        keeps_terms = needs.non_negative or (written and written <= DENSE_TEXT_TERMS)
+        terms = written or (DENSE_TEXT_TERMS if keeps_terms else USUAL_VOCABULARY)
+        chosen = chosen.instead(chosen.name, **{**chosen.options, "max_features": terms})
+        self._note(chosen.label, [column])
+        if keeps_terms:
             with under_key(chosen.key):
                 check_size(f"The text in '{column.name}'", self._site.outline.rows, terms, "Lower max_features.")
-            chosen = chosen.instead(chosen.name, **{**chosen.options, "max_features": terms})
-            after = (Stage(densify),)
-        self._note(chosen.label, [column])
-        if not (self._site.sparse or after):
-            terms = DENSE_TEXT_COMPONENTS
-            svd = choose("reduce", Choice(name="svd", options={"n_components": terms}), chosen.key)
-            self._note(svd.label, [column])
-            after = (svd.stage(self._site),)
-        return Branch((), (chosen.stage(self._site, [column]), *after), terms or USUAL_VOCABULARY, (column.name,))
+            return Branch((), (chosen.stage(self._site), Stage(densify)), terms, (column.name,))
+        svd = choose("reduce", Choice(name="svd", options={"n_components": DENSE_TEXT_COMPONENTS}), chosen.key)
+        self._note(svd.label, [column])
+        stages = (chosen.stage(self._site), svd.stage(replace(self._site, width=terms)))
+        return Branch((), stages, DENSE_TEXT_COMPONENTS, (column.name,))
 
     def _written(self, kind: str) -> Callable[[Column], Chosen | None]:
         def choice_of(column: Column) -> Chosen | None:

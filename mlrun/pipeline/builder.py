@@ -1,5 +1,6 @@
 """Builds the recipe for one model from the configured steps and what that model can take."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -74,9 +75,10 @@ def build_recipe(
         branches=tuple(branches),
         table=tuple(stages),
         target=target.stage(site) if target else None,
-        balance=balance.stage(site, columns) if balance else None,
+        balance=balance.stage(site) if balance else None,
         required=tuple(column.position for column in required),
         resamples=bool(required) or (balance is not None and balance.name != "weights"),
+        selects_unscaled=choices.table["select"].step.reads_units and choices.table["scale"].name == "auto",
         description=(*description, *(chosen.label for chosen in (*later, target) if chosen)),
         findings=tuple(findings),
     )
@@ -112,8 +114,14 @@ def _is_sparse(choices: Choices, table: Sequence[Chosen], site: Site) -> bool:
     is_wide = flags > SPARSE_ONEHOT_COLUMNS or flags * site.outline.rows > SPARSE_ONEHOT_CELLS
     if not (is_wide or site.outline.of_type("text")) or not all(chosen.step.takes_sparse for chosen in table):
         return False
-    narrows = (chosen.kind == "reduce" or 1 <= chosen.options.get("k", 0) <= DENSE_SELECTION for chosen in table)
-    return site.capabilities.sparse or any(narrows)
+    return site.capabilities.sparse or any(map(_narrows, table))
+
+
+def _narrows(chosen: Chosen) -> bool:
+    """Whether it leaves few enough columns of any table to make them dense."""
+    if chosen.kind == "select" and chosen.step.width:
+        return chosen.step.width(chosen.options, sys.maxsize) <= DENSE_SELECTION
+    return chosen.kind == "reduce"
 
 
 def _table_stages(table: Sequence[Chosen], site: Site, numbers: Sequence[Column]) -> tuple[list[Stage], Site]:

@@ -83,6 +83,8 @@ class Step:
     needs_scaling: bool = False
     needs_non_negative: bool = False
     takes_sparse: bool = True
+    # A selection whose options are in the columns' own units, so it must not see the scaling that `auto` adds.
+    reads_units: bool = False
 
 
 _ALIASES = {

@@ -25,8 +25,12 @@ class Densify:
         return dense(rows.values)
 
 
+def flag_name(column: str) -> str:
+    return f"missing({column})"
+
+
 def flag_gaps(rows: Rows, context: StepContext) -> Learned:
-    flags = tuple(Feature(f"missing({feature.name})", derived_from=feature.sources) for feature in rows.features)
+    flags = tuple(Feature(flag_name(feature.name), derived_from=feature.sources) for feature in rows.features)
     return Learned(GapFlags(), flags)
 
 

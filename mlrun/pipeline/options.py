@@ -34,10 +34,9 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def whole(least: int) -> Values:
-    return Values(
-        f"a whole number from {least}", lambda value: is_number(value) and isinstance(value, int) and value >= least
-    )
+def whole(least: int, most: float = math.inf) -> Values:
+    wording = f"a whole number from {least}" + (f" to {most}" if most < math.inf else "")
+    return Values(wording, lambda value: is_number(value) and isinstance(value, int) and least <= value <= most)
 
 
 def between(low: float, high: float) -> Values:

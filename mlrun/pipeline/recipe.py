@@ -13,6 +13,7 @@ from mlrun.core.findings import Finding
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import StepContext, Transform
+from mlrun.pipeline.selection import Keep, keep
 from mlrun.pipeline.stages import Branch, Chain, Positions, Stage, learn_assembly, learn_chain
 
 
@@ -54,6 +55,8 @@ class Recipe:
     required: Positions = ()
     # Whether the training rows are no longer the given ones, one for one.
     resamples: bool = False
+    # Whether the selection judges the columns as they are before scaling.
+    selects_unscaled: bool = False
     description: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 
@@ -61,7 +64,8 @@ class Recipe:
     def key(self) -> str:
         """Equal for recipes with equal steps, in any process."""
         parts = [part and part.identity() for part in (*self.branches, *self.table, self.target, self.balance)]
-        return hashlib.sha256(json.dumps([parts, self.required], sort_keys=True).encode()).hexdigest()[:16]
+        written = json.dumps([parts, self.required, self.selects_unscaled], sort_keys=True)
+        return hashlib.sha256(written.encode()).hexdigest()[:16]
 
     @property
     def shifts_probabilities(self) -> bool:
@@ -75,10 +79,19 @@ class Recipe:
         target = None
         if self.target:
             target = self.target.fit(_target_column(rows), context, **self.target.arguments).transform
-        assembly, rows = learn_assembly(self.branches, _on_scale(rows, target), context)
-        table, rows = learn_chain(self.table, rows, context)
+        rows = _on_scale(rows, target)
+        stages = self._with_selection_made(rows, context) if self.selects_unscaled else self.table
+        assembly, rows = learn_assembly(self.branches, rows, context)
+        table, rows = learn_chain(stages, rows, context)
         steps = FittedSteps(Chain((assembly, *table.transforms)), rows.features, target)
         return Prepared(steps, self.balance.fit(rows, context, **self.balance.arguments) if self.balance else [rows])
+
+    def _with_selection_made(self, rows: Rows, context: StepContext) -> tuple[Stage, ...]:
+        at = [stage.kind for stage in self.table].index("select")
+        _, unscaled = learn_assembly([branch.unscaled() for branch in self.branches], rows, context)
+        selection = learn_chain(self.table[: at + 1], unscaled, context)[0].transforms[-1]
+        assert isinstance(selection, Keep)
+        return (*self.table[:at], Stage(keep, {"positions": selection.positions}), *self.table[at + 1 :])
 
     def _without_gaps(self, rows: Rows) -> Rows:
         if not self.required:

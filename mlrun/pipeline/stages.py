@@ -95,6 +95,8 @@ class Stage:
     # For a step that keeps the number of columns and acts on some only. Empty: on all.
     reads: Positions = ()
     writes: Positions = ()
+    # The config's key for it; empty for a step that the builder adds.
+    kind: str = ""
 
     def identity(self) -> list[Any]:
         return [self.fit.__module__, self.fit.__name__, self.arguments, self.reads, self.writes]
@@ -125,6 +127,9 @@ class Branch:
 
     def identity(self) -> list[Any]:
         return [self.positions, self.text, [stage.identity() for stage in self.stages]]
+
+    def unscaled(self) -> "Branch":
+        return replace(self, stages=tuple(stage for stage in self.stages if stage.kind != "scale"))
 
 
 def learn_chain(stages: Sequence[Stage], rows: Rows, context: StepContext) -> tuple[Chain, Rows]:

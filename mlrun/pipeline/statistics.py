@@ -1,10 +1,11 @@
-"""Statistics of the values that are present in each column."""
+"""Statistics of training rows that several steps use. Gaps are ignored."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.task import Task
 
 # Columns are worked on in blocks of about this many cells, so that a large table is never copied whole.
 _BLOCK_CELLS = 1_000_000
@@ -43,3 +44,25 @@ def mean_and_deviation(values: Array) -> tuple[Array, Array]:
 
 def extremes(values: Array) -> tuple[Array, Array]:
     return np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+
+
+def are_flags(values: Matrix) -> Array:
+    """Which columns hold only 0 and 1."""
+    if isinstance(values, np.ndarray):
+        return ((values == 0) | (values == 1)).all(axis=0)
+    others = values.indices[(values.data != 0) & (values.data != 1)]
+    return np.bincount(others, minlength=values.shape[1]) == 0
+
+
+def outcomes(rows: Rows, task: Task) -> Array:
+    """The target as columns of numbers: the value, the positive class, or a flag for each class."""
+    if task.kind == "multiclass":
+        return (rows.y[:, np.newaxis] == np.arange(len(task.classes))).astype(np.float64)
+    return rows.y.astype(np.float64)[:, np.newaxis]
+
+
+def sampled(rows: Rows, most: int, seed: int) -> Rows:
+    """The rows, or a random `most` of them in their order."""
+    if len(rows) <= most:
+        return rows
+    return rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False)))

@@ -4,17 +4,16 @@ import numpy as np
 
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
-from mlrun.pipeline.declaration import SUPERVISED, Learned, StepContext, step
+from mlrun.pipeline.declaration import SUPERVISED, Learned, Site, StepContext, step
 from mlrun.pipeline.levels import level_slots
 from mlrun.pipeline.options import Option, at_least, one_of, whole
+from mlrun.pipeline.statistics import outcomes
 from mlrun.pipeline.steps.encode import Recode
 
 
-def _outcomes(rows: Rows, task: Task) -> Array:
-    """What is averaged: the value, the positive class, or each class."""
-    if task.kind == "multiclass":
-        return (rows.y[:, np.newaxis] == np.arange(len(task.classes))).astype(np.float64)
-    return rows.y.astype(np.float64)[:, np.newaxis]
+def encoded_lowest(site: Site) -> float:
+    """A lower bound on the encoded values."""
+    return -np.inf if site.outline.has_time else site.outline.lowest_target
 
 
 def _shrunk_means(slots: Array, size: int, outcome: Array, smooth: float | str) -> Array:
@@ -32,13 +31,15 @@ def _shrunk_means(slots: Array, size: int, outcome: Array, smooth: float | str) 
 
 
 def _learn(rows: Rows, task: Task, smooth: float | str) -> Recode:
-    outcomes = _outcomes(rows, task).T
+    columns = outcomes(rows, task).T
+    if rows.time is not None:
+        # The earliest rows have no past to take a mean from. Once centred, 0 is neutral and owes nothing to any row.
+        columns = columns - columns.mean(axis=1, keepdims=True)
     tables = []
     for feature, column in zip(rows.features, rows.values.T, strict=True):
         outside = len(feature.levels)
         slots = level_slots(column, outside)
-        table = np.column_stack([_shrunk_means(slots, outside + 2, outcome, smooth) for outcome in outcomes])
-        table[outside] = outcomes.mean(axis=1)
+        table = np.column_stack([_shrunk_means(slots, outside + 2, outcome, smooth) for outcome in columns])
         tables.append(table)
     return Recode(tuple(tables))
 
@@ -66,14 +67,7 @@ def target(rows: Rows, context: StepContext, smooth: float | str, folds: int) ->
         for feature in rows.features
         for label in labels
     )
-    inner = context.splitter.folds(rows, folds)
-    # Under time the earliest rows are in no fold. They get one neutral value, the mean of those rows alone.
-    unscored = np.ones(len(rows), dtype=bool)
-    training = np.empty((len(rows), len(features)))
-    for fold in inner:
+    training = np.zeros((len(rows), len(features)))
+    for fold in context.splitter.folds(rows, folds):
         training[fold.valid] = _learn(rows.take(fold.train), task, smooth).apply(rows.take(fold.valid))
-        unscored[fold.valid] = False
-    if unscored.any():
-        earliest = inner[0].train if inner else np.flatnonzero(unscored)
-        training[unscored] = np.tile(_outcomes(rows.take(earliest), task).mean(axis=0), len(rows.features))
     return Learned(_learn(rows, task, smooth), features, training)

@@ -1,5 +1,54 @@
-"""The outliers steps."""
+"""Pulls extreme values in to bounds that are learned from the training rows."""
 
-from mlrun.pipeline.declaration import STEPS, Step
+from dataclasses import dataclass
 
-STEPS["outliers"].add(Step("none", "Leave the columns as they are."))
+import numpy as np
+
+from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.pipeline.declaration import STEPS, Learned, Site, Step, StepContext, step
+from mlrun.pipeline.options import Option, Options, at_least, between, one_of, rising_pair
+from mlrun.pipeline.statistics import quantiles
+
+STEPS["outliers"].add(Step("none", "Leave extreme values as they are."))
+
+
+@stored("step.clip")
+@dataclass(frozen=True, eq=False)
+class Clip:
+    low: Array
+    high: Array
+
+    def apply(self, rows: Rows) -> Array:
+        return np.clip(rows.values, self.low, self.high)
+
+
+def _plan_clip(options: Options, site: Site) -> Options:
+    factor = options["factor"]
+    if options["method"] == "iqr" or (options["method"] is None and factor is not None):
+        return {"shares": (0.25, 0.75), "factor": 1.5 if factor is None else factor}
+    if factor is not None:
+        raise ConfigError("factor is for method: iqr.", key="factor", hint="Use lower and upper for quantiles.")
+    return {"shares": tuple(options["quantiles"] or (options["lower"], options["upper"])), "factor": 0.0}
+
+
+@step(
+    "outliers",
+    "clip",
+    "Hold values between two quantiles, or within a multiple of the interquartile range. No row is removed.",
+    options={
+        "method": Option(None, "quantile, or iqr when factor is given.", one_of("quantile", "iqr"), ("by",)),
+        "lower": Option(0.01, "The quantile to raise smaller values to.", between(0, 0.5), ("low",)),
+        "upper": Option(0.99, "The quantile to lower larger values to.", between(0.5, 1), ("high",)),
+        "quantiles": Option(None, "lower and upper at once.", rising_pair(between(0, 1))),
+        "factor": Option(None, "For iqr: how many ranges beyond the quartiles; 1.5.", at_least(0), ("k", "iqr")),
+    },
+    plan=_plan_clip,
+)
+def clip(rows: Rows, context: StepContext, shares: tuple[float, float], factor: float) -> Learned:
+    low, high = quantiles(rows.values, shares)
+    reach = factor * (high - low)
+    # Equal bounds would erase a column that is mostly one value, such as a rare flag.
+    differ = high > low
+    return Learned(Clip(np.where(differ, low - reach, -np.inf), np.where(differ, high + reach, np.inf)))

@@ -19,7 +19,7 @@ STEPS["text"].add(Step("auto", "tfidf; counts for a model of counts such as mult
 
 _WORD = re.compile(r"\w\w+")
 _SPACES = re.compile(r"\s\s+")
-_LENGTH = Values("a whole number from 1 to 8", lambda value: whole(1).allows(value) and value <= 8)
+_LENGTH = whole(1, 8)
 _WORDS = Values("a list of words", lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value))
 _OPTIONS = {
     "ngram_range": Option(

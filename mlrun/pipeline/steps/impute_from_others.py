@@ -1,0 +1,224 @@
+"""Imputers that estimate a gap from the row's other numeric columns."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.pipeline.declaration import Learned, StepContext, step
+from mlrun.pipeline.options import Option, one_of, whole
+from mlrun.pipeline.statistics import extremes, sampled
+from mlrun.pipeline.steps.scale import Rescale, standardiser
+
+# Rows whose gaps are estimated at a time, which bounds the memory.
+_BATCH = 1000
+# The most columns that one column is regressed on.
+_PREDICTORS = 50
+
+
+@stored("step.estimated_fill")
+@dataclass(frozen=True, eq=False)
+class EstimatedFill:
+    """Lets `estimator.complete` work on standardised rows, and keeps its answers within the training range."""
+
+    estimator: Any
+    standard: Rescale
+    low: Array
+    high: Array
+    # Columns that training had no value for stay 0.
+    empty: Array
+
+    def apply(self, rows: Rows) -> Array:
+        values = rows.values.copy()
+        values[:, self.empty] = 0.0
+        incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
+        for start in range(0, len(incomplete), _BATCH):
+            positions = incomplete[start : start + _BATCH]
+            batch = values[positions]
+            completed = self.estimator.complete(self.standard.apply(Rows(batch, ())))
+            estimates = np.clip(self.standard.invert(completed), self.low, self.high)
+            values[positions] = np.where(np.isnan(batch), estimates, batch)
+        return values
+
+
+def _prepare(rows: Rows, context: StepContext, most_rows: int) -> tuple[EstimatedFill, Array]:
+    """The fill, still without its estimator, and the standardised rows to learn that from."""
+    low, high = extremes(rows.values)
+    fill = EstimatedFill(None, standardiser(rows.values), np.nan_to_num(low), np.nan_to_num(high), np.isnan(low))
+    table = fill.standard.apply(sampled(rows, most_rows, context.seed))
+    table[:, np.isnan(table).all(axis=0)] = 0.0
+    return fill, table
+
+
+def _max_rows(default: int) -> Option:
+    return Option(default, "Learn from a sample of this many training rows when there are more.", whole(2))
+
+
+def _on_grid(table: Array) -> Array:
+    """Sums of products of such values are exact, so rounding cannot break a tie differently in another batch."""
+    return np.round(table * 2**16) / 2**16
+
+
+@stored("step.donors")
+@dataclass(frozen=True, eq=False)
+class Donors:
+    table: Array
+    neighbours: int
+    weights: str
+
+    def complete(self, table: Array) -> Array:
+        from sklearn.impute import KNNImputer
+
+        return KNNImputer(n_neighbors=self.neighbours, weights=self.weights).fit(self.table).transform(_on_grid(table))
+
+
+@step(
+    "impute",
+    "knn",
+    "The mean of the nearest training rows, by standardised distance.",
+    options={
+        "k": Option(5, "How many neighbours.", whole(1), ("n_neighbors", "k_neighbors")),
+        "weights": Option("uniform", "Whether nearer ones count for more.", one_of("uniform", "distance")),
+        "max_rows": _max_rows(5000),
+    },
+    reads_all_columns=True,
+)
+def knn(rows: Rows, context: StepContext, k: int, weights: str, max_rows: int) -> Learned:
+    fill, table = _prepare(rows, context, max_rows)
+    return Learned(replace(fill, estimator=Donors(_on_grid(table), k, weights)))
+
+
+@stored("step.linear_guess")
+@dataclass(frozen=True, eq=False)
+class LinearGuess:
+    weights: Array
+    intercept: float
+
+    def predict(self, table: Array) -> Array:
+        return table @ self.weights + self.intercept
+
+
+@stored("step.chained_guesses")
+@dataclass(frozen=True, eq=False)
+class ChainedGuesses:
+    """Starts every gap at the mean, then replays the fitted regressions in their order."""
+
+    columns: tuple[int, ...]
+    predictors: tuple[Array, ...]
+    models: tuple[Any, ...]
+
+    def complete(self, table: Array) -> Array:
+        gaps = np.isnan(table)
+        table = np.nan_to_num(table)
+        for column, predictors, model in zip(self.columns, self.predictors, self.models, strict=True):
+            if (wanted := gaps[:, column]).any():
+                table[wanted, column] = model.predict(table[np.ix_(wanted, predictors)])
+        return table
+
+
+def _chain(table: Array, estimator: Any, rounds: int, seed: int) -> ChainedGuesses:
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    imputer = IterativeImputer(
+        estimator, max_iter=rounds, n_nearest_features=_PREDICTORS, skip_complete=True, random_state=seed
+    )
+    sequence = imputer.fit(table).imputation_sequence_
+    return ChainedGuesses(
+        columns=tuple(int(link.feat_idx) for link in sequence),
+        predictors=tuple(link.neighbor_feat_idx for link in sequence),
+        models=tuple(link.estimator for link in sequence),
+    )
+
+
+def _rounds(default: int) -> Option:
+    return Option(default, "The most passes over the columns.", whole(1), ("rounds",))
+
+
+@step(
+    "impute",
+    "regression",
+    "Chained Bayesian ridge regressions of each column with gaps on the others.",
+    options={"max_iter": _rounds(10), "max_rows": _max_rows(50_000)},
+    reads_all_columns=True,
+)
+def regression(rows: Rows, context: StepContext, max_iter: int, max_rows: int) -> Learned:
+    from sklearn.linear_model import BayesianRidge
+
+    fill, table = _prepare(rows, context, max_rows)
+    chain = _chain(table, BayesianRidge(), max_iter, context.seed)
+    lines = tuple(LinearGuess(model.coef_, float(model.intercept_)) for model in chain.models)
+    return Learned(replace(fill, estimator=replace(chain, models=lines)))
+
+
+@step(
+    "impute",
+    "forest",
+    "Chained forests of each column with gaps on the others, as in missForest.",
+    options={
+        "n_estimators": Option(20, "Trees in each forest.", whole(1), ("trees",)),
+        "max_iter": _rounds(2),
+        "max_rows": _max_rows(5000),
+    },
+    reads_all_columns=True,
+)
+def forest(rows: Rows, context: StepContext, n_estimators: int, max_iter: int, max_rows: int) -> Learned:
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    fill, table = _prepare(rows, context, max_rows)
+    trees = ExtraTreesRegressor(n_estimators, min_samples_leaf=5, random_state=context.seed)
+    return Learned(replace(fill, estimator=_chain(table, trees, max_iter, context.seed)))
+
+
+@stored("step.low_rank")
+@dataclass(frozen=True, eq=False)
+class LowRank:
+    """Probabilistic PCA: a row's factors are estimated from the values that it has."""
+
+    # Shape (columns, rank), scaled by each factor's deviation.
+    loadings: Array
+    noise: float
+
+    def complete(self, table: Array) -> Array:
+        gaps = np.isnan(table)
+        seen = self.loadings * ~gaps[:, :, np.newaxis]
+        precision = seen.mT @ seen + self.noise * np.eye(self.loadings.shape[1])
+        factors = np.linalg.solve(precision, (np.nan_to_num(table) @ self.loadings)[:, :, np.newaxis])[:, :, 0]
+        return np.where(gaps, factors @ self.loadings.T, table)
+
+
+def _factorise(table: Array, rank: int, seed: int) -> LowRank:
+    from sklearn.utils.extmath import randomized_svd
+
+    _, singular, directions = randomized_svd(table, rank, random_state=seed)
+    variances = singular**2 / len(table)
+    noise = max(((table**2).sum() / len(table) - variances.sum()) / max(table.shape[1] - rank, 1), 1e-6)
+    return LowRank(directions.T * np.sqrt(np.maximum(variances - noise, 0)), float(noise))
+
+
+@step(
+    "impute",
+    "matrix",
+    "Low-rank matrix completion.",
+    options={
+        "rank": Option(
+            None, "How many factors; by default half the columns, up to 10.", whole(1), ("n_components", "k")
+        ),
+        "max_iter": _rounds(20),
+        "max_rows": _max_rows(20_000),
+    },
+    reads_all_columns=True,
+)
+def matrix(rows: Rows, context: StepContext, rank: int | None, max_iter: int, max_rows: int) -> Learned:
+    fill, table = _prepare(rows, context, max_rows)
+    rank = max(1, min(rank or min(table.shape[1] // 2, 10), table.shape[1] - 1, len(table)))
+    incomplete = np.flatnonzero(np.isnan(table).any(axis=1))
+    completed = np.nan_to_num(table)
+    model = _factorise(completed, rank, context.seed)
+    for _ in range(max_iter - 1 if len(incomplete) else 0):
+        for batch in np.array_split(incomplete, len(incomplete) // _BATCH + 1):
+            completed[batch] = model.complete(table[batch])
+        model = _factorise(completed, rank, context.seed)
+    return Learned(replace(fill, estimator=model))
