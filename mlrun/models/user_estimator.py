@@ -6,7 +6,7 @@ from typing import Any
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.task import Task
-from mlrun.models.declaration import FitContext, Problem, Setting
+from mlrun.models.declaration import FitContext, Params, Problem, Setting
 from mlrun.models.multiclass import MULTICLASS_OPTION
 from mlrun.models.scikit import ScikitModel
 
@@ -60,9 +60,14 @@ class UserEstimator(ScikitModel):
             probabilities=gives_probabilities or self.tasks == ("regression",),
         )
 
+    def library_params(self, setting: Setting, task: Task) -> Params:
+        # An estimator that chatters by default can still be told not to.
+        quiet = {"verbose": setting.params["verbose"]} if setting.params.get("verbose") in (0, -1) else {}
+        return super().library_params(setting, task) | quiet
+
     def build(self, setting: Setting, context: FitContext) -> Any:
         estimator = super().build(setting, context)
-        return estimator.set_params(n_jobs=1) if estimator.get_params(deep=False).get("n_jobs") else estimator
+        return estimator.set_params(n_jobs=1) if "n_jobs" in estimator.get_params(deep=False) else estimator
 
     def _unfitted(self, setting: Setting) -> Any:
         try:

@@ -71,6 +71,16 @@ def test_logistic_keeps_its_tolerance_under_library_defaults_even_on_separable_r
         assert log_loss(new.y, output) == pytest.approx(log_loss(new.y, plain), rel=tolerance)
 
 
+@pytest.mark.parametrize("ratio", [1, 0.5])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_logistic_with_an_l1_penalty(shape, ratio):
+    train, new = sample("binary", **shape)
+    params = {"tol": 1e-8, "max_iter": 20_000, "l1_ratio": ratio}
+    for strength, output in outputs_along(ready("logistic", train, "binary", params), [1, 0.2], new):
+        plain = LogisticRegression(C=strength, solver="saga", **params)
+        assert_allclose(output, plain_output(plain, train, new), atol=1e-4)
+
+
 def test_logistic_on_unscaled_and_repeated_columns():
     def awkward(rows, offset):
         return replace(rows, values=np.column_stack([rows.values * [1e4, 1e-2, 1, 1, 1], rows.values[:, 4]]) + offset)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.ensemble import AdaBoostClassifier, BaggingRegressor
+from sklearn.ensemble import AdaBoostClassifier, BaggingRegressor, RandomForestClassifier
 from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
@@ -228,3 +228,20 @@ def test_a_users_own_estimator():
     assert (perceptron.sparse, perceptron.missing, perceptron.probabilities) == (True, False, False)
     with pytest.raises(ConfigError, match="not a scikit-learn estimator"):
         find_model("json.loads")
+
+
+@pytest.mark.parametrize("ensemble", ["bagging", "adaboost"])
+@pytest.mark.parametrize("base", ["logistic", "naive_bayes", "svm", "sklearn.linear_model.Perceptron"])
+def test_ensembles_of_other_classifiers(ensemble, base):
+    train, new = sample("multiclass", weighted=True)
+    case = ready(ensemble, train, "multiclass", {"n_estimators": 3}, {"base": base}, defaults="mlrun")
+    assert_allclose(case.fit().predict(new).sum(axis=1), 1)
+    assert ready(ensemble, train, "multiclass", case.setting.params, case.setting.options).setting == case.setting
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample", {"yes": 4}])
+def test_a_forests_class_weights(class_weight):
+    train, new = sample("binary", weighted=True)
+    fitted = ready("random_forest", train, "binary", {"n_estimators": 5, "class_weight": class_weight}).fit()
+    plain = RandomForestClassifier(5, class_weight=class_weight if isinstance(class_weight, str) else {0: 1, 1: 4})
+    assert_allclose(fitted.predict(new), plain_output(plain, train, new))

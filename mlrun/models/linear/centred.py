@@ -1,7 +1,9 @@
 """A least-squares problem with its intercept and row weights folded in, shared by all penalties on the same rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +47,24 @@ class Centred:
     def model(self, solution: Array, link: str = "identity") -> Coefficients:
         """The model for a solution of shape (features, outputs)."""
         return Coefficients(np.ascontiguousarray(solution.T), self.target_means - self.value_means @ solution, link)
+
+    def lasso_models(self, falling_alphas: Sequence[float], **solver: Any) -> list[Coefficients]:
+        """The library's coordinate descent, warm-started from each penalty to the next."""
+        from sklearn.linear_model import enet_path
+
+        gram, moments = (False, None) if self.is_wide else self.normal_equations
+        _, solutions, _ = enet_path(
+            # Given a Gram matrix, the solver reads only the shape of the features.
+            np.asfortranarray(self.design()) if self.is_wide else self.values,
+            self.response.ravel(),
+            # The solver divides the loss by the number of rows, where the estimators divide by their weight.
+            alphas=np.array(falling_alphas) * self.total_weight / len(self.values),
+            precompute=gram,
+            Xy=None if moments is None else moments.ravel(),
+            check_input=False,
+            **solver,
+        )
+        return [self.model(solution[:, None]) for solution in solutions.T]
 
     def _weighted(self, fresh: Array) -> Array:
         if self.weight is not None:

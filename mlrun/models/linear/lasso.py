@@ -42,22 +42,9 @@ class Lasso(LinearModel):
         return CoefficientPath(dict(zip(alphas, walk(rows, setting, alphas, context), strict=True)))
 
     def _walk_dense(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
-        from sklearn.linear_model import enet_path
-
-        estimator, problem = self.build(setting, context), centred(rows, setting, context)
-        gram, moments = (False, None) if problem.is_wide else problem.normal_equations
-        _, solutions, _ = enet_path(
-            # Given a Gram matrix, the solver reads only the shape of the features.
-            np.asfortranarray(problem.design()) if problem.is_wide else rows.values,
-            problem.response.ravel(),
-            # The solver divides the loss by the number of rows, where the estimator divides by their weight.
-            alphas=np.array(alphas) * problem.total_weight / len(rows),
-            precompute=gram,
-            Xy=None if moments is None else moments.ravel(),
-            check_input=False,
-            **{name: getattr(estimator, name) for name in _SOLVER_PARAMS},
-        )
-        return [problem.model(solution[:, None]) for solution in solutions.T]
+        estimator = self.build(setting, context)
+        solver = {name: getattr(estimator, name) for name in _SOLVER_PARAMS}
+        return centred(rows, setting, context).lasso_models(alphas, **solver)
 
     def _walk_sparse(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
         estimator = self.build(setting, context).set_params(warm_start=True, precompute=False)

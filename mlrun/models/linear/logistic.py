@@ -16,6 +16,7 @@ from mlrun.models.by_class import class_weights_on_rows
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
 from mlrun.models.linear import newton
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
+from mlrun.models.linear.reweighted import reweighted_path
 from mlrun.models.scikit import LIBLINEAR, is_count, number_from, parameter_names
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
@@ -53,8 +54,8 @@ class Logistic(LinearModel):
     simple_params = {
         "C": number_from(1e-300),
         "alpha": number_from(1e-300),
-        "l1_ratio": lambda ratio: ratio == 0,
-        "penalty": lambda kind: kind == "l2",
+        "l1_ratio": lambda ratio: type(ratio) in (int, float) and 0 <= ratio <= 1,
+        "penalty": lambda kind: kind in ("l2", "l1", "elasticnet"),
         "solver": lambda solver: solver in ("lbfgs", "newton-cholesky", "newton-cg"),
         "class_weight": lambda weights: weights in (None, "balanced") or isinstance(weights, dict),
         "tol": number_from(0),
@@ -63,7 +64,8 @@ class Logistic(LinearModel):
     }
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
-        return {"max_iter": 1000, "tol": _TIGHT} if self.is_simple(given) else {"max_iter": 1000}
+        needs_saga = _penalty(given.params)[1] and (problem.task.kind != "binary" or problem.text_columns)
+        return {"max_iter": 1000, "tol": _TIGHT} if self.is_simple(given) and not needs_saga else {"max_iter": 1000}
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         if setting.params.get("multi_class") == "ovr":
@@ -143,17 +145,25 @@ class Logistic(LinearModel):
         return CoefficientPath(dict(zip(strongest_first, models, strict=True)))
 
     def _converges(self, setting: Setting, tolerance: float) -> bool:
-        return setting.params.get("tol", _LIBRARY_TOLERANCE) <= tolerance and setting.params.get("max_iter", 100) >= 100
+        """Whether the setting lets a solver get this close, so that where it starts from hardly matters."""
+        stochastic = _penalty(setting.params)[1] or setting.params.get("solver") in ("sag", "saga")
+        enough_passes = setting.params.get("max_iter", 100) >= (1000 if stochastic else 100)
+        return enough_passes and setting.params.get("tol", _LIBRARY_TOLERANCE) <= tolerance
 
     def _suits_newton(self, rows: Rows, setting: Setting, task: Task) -> bool:
-        small = newton.coefficient_count(rows.values.shape, len(task.classes)) <= newton.MOST_COEFFICIENTS
-        return small and isinstance(rows.values, np.ndarray) and self.is_simple(setting)
+        if not (isinstance(rows.values, np.ndarray) and self.is_simple(setting)):
+            return False
+        if _penalty(setting.params)[1]:
+            return task.kind == "binary"
+        return newton.coefficient_count(rows.values.shape, len(task.classes)) <= newton.MOST_COEFFICIENTS
 
     def _newton(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
         classes = context.task.classes
         rows, _ = class_weights_on_rows(rows, settings[0], context.task)
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
         strengths = [1 / _penalty(setting.params)[0] for setting in settings]
+        if ratio := _penalty(settings[0].params)[1]:
+            return list(reweighted_path(rows.values, rows.y, weight, ratio, strengths, context.check_deadline))
         tolerance = settings[0].params.get("tol", _LIBRARY_TOLERANCE)
         return list(
             newton.newton_path(rows.values, rows.y, weight, len(classes), strengths, context.check_deadline, tolerance)

@@ -100,7 +100,7 @@ def newton_path(
                 hessian = loss.hessian(probabilities)
                 inverse, promises = _inverse(hessian, ridge), [np.inf] * 3
             step = -inverse @ gradient
-            promises.append(-gradient @ step)
+            promises.append(float(-gradient @ step))
             objective = fit + (ridge * coefficients**2).sum() / 2
             if promises[-1] <= max(tolerance**2, 1e-13) * (objective + 1e-3):
                 break

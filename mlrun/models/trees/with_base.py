@@ -68,12 +68,27 @@ class _WithBase(StagedModel):
             if base_setting.params.get(name) or base_setting.options.get(name):
                 raise ConfigError(f"A base model cannot have {name}.", key="options.base")
 
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        model, base_setting = self.base(setting)
+        base_setting = model.completed(base_setting, problem)
+        nested = {
+            _PREFIX + name: value for name, value in base_setting.params.items() if _PREFIX + name in setting.params
+        }
+        setting = setting.with_params(**nested)
+        if "base" in setting.options:
+            # The ensemble gives each member a seed of its own.
+            params = {name: value for name, value in base_setting.params.items() if name != "random_state"}
+            params = {name: value for name, value in params.items() if _PREFIX + name not in nested}
+            base = {"name": model.name, "params": params, "options": base_setting.options}
+            if params or base_setting.options:
+                setting = replace(setting, options=setting.options | {"base": base})
+        return super().completed(setting, problem)
+
     def library_params(self, setting: Setting, task: Task) -> Params:
         return super().library_params(_own(setting), task)
 
     def build(self, setting: Setting, context: FitContext) -> Any:
         model, base_setting = self.base(setting)
-        base_setting = model.completed(base_setting, Problem(context.task, rows=0, features=()))
         return super().build(setting, context).set_params(estimator=model.build(base_setting, context))
 
 
