@@ -43,7 +43,7 @@ def _read_column_type(written: Any) -> Any:
 
 
 class Data(Section):
-    """The table and how to read it."""
+    """The table: where it is, what its columns are for, and how to read it."""
 
     path: Path | None = None
     """The data file, relative to the config."""
@@ -300,7 +300,7 @@ class Gate(Section):
 
 
 class Compute(Section):
-    """Where the work runs."""
+    """Cores, a GPU or a cluster."""
 
     jobs: Annotated[int | Literal["auto"], typed_as("integer", "string")] = "auto"
     """How many cores to use. auto, or -1, is all that the machine or container allows."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Any, get_args
 
@@ -43,7 +44,7 @@ def shown(value: Any) -> str:
 
 
 def canonical(word: str) -> str:
-    return re.sub("[- ]", "_", word.strip().casefold())
+    return re.sub("[- ]", "_", unicodedata.normalize("NFKC", word).strip().casefold())
 
 
 def as_switch(value: Any) -> bool | None:
@@ -153,10 +154,13 @@ class AnyCase:
         )
 
 
+# Text too, for `20%` and `10m`.
+_NUMERIC = WithJsonSchema({"type": ["number", "string"], "pattern": r"^\s*[-+.0-9]"})
+
 Text = Annotated[str, BeforeValidator(read_text), typed_as("string", "number", "boolean")]
 Texts = Annotated[list[Text], BeforeValidator(as_list), typed_as("array", "string", "number", "boolean")]
-Number = Annotated[int | float, BeforeValidator(read_number), typed_as("number", "string")]
-Real = Annotated[float, AllowInfNan(False), BeforeValidator(read_number), typed_as("number", "string")]
-Whole = Annotated[int, BeforeValidator(read_number), typed_as("integer", "string")]
-Seconds = Annotated[float, BeforeValidator(read_seconds), typed_as("number", "string")]
+Number = Annotated[int | float, BeforeValidator(read_number), _NUMERIC]
+Real = Annotated[float, AllowInfNan(False), BeforeValidator(read_number), _NUMERIC]
+Whole = Annotated[int, BeforeValidator(read_number), _NUMERIC]
+Seconds = Annotated[float, BeforeValidator(read_seconds), _NUMERIC]
 Free = Annotated[dict[str, Any], BeforeValidator(plain)]

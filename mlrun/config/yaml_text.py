@@ -19,6 +19,7 @@ _OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100}")
 _FRACTION = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _INDENT = re.compile(r"^[-\t \xa0]+", re.MULTILINE)
 _QUOTED_PATH = re.compile(r'(?:path|extends):[ \t]+"[^"\n]*"')
 _FOLDER_MARK = re.compile(r"\\\\|\\(?!x[0-9A-F]{2}|u[0-9a-fA-F]{4}|U[0-9A-F]{8})")
@@ -59,8 +60,8 @@ def parse(text: str, source: str, *, numbered: bool = True) -> Any:
 
 
 def _as_meant(text: str) -> str:
-    """Undo two habits that YAML punishes: indenting with tabs, and Windows paths between double quotes."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    """Undo what YAML punishes: tabs, what pasting from a web page brings, and Windows paths between double quotes."""
+    text = _FENCE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).replace(":\xa0", ": ")
     width = min(map(len, re.findall(r"^ +(?=\w)", text, re.MULTILINE)), default=2)
     text = _INDENT.sub(lambda indent: indent[0].replace("\xa0", " ").expandtabs(min(width, 8)), text)
     return _QUOTED_PATH.sub(lambda path: _FOLDER_MARK.sub("/", path[0]), text)
@@ -116,7 +117,7 @@ class _Builder:
         return items
 
     def _block(self, depth: int) -> Block:
-        block = Block()
+        block, shared = Block(), []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             place = self.place(event.start_mark)
             if not isinstance(event, yaml.ScalarEvent):
@@ -124,11 +125,15 @@ class _Builder:
             if event.value in block:
                 first = block.places[event.value]
                 raise ConfigError(f"The key '{event.value}' is written twice (first at {first}).", where=place)
-            block.put(event.value, self._value(next(self._events), depth), place)
-        shared = block.pop("<<", [])
-        for other in shared if isinstance(shared, list) else [shared]:
-            if not isinstance(other, Block):
-                raise ConfigError("Only mappings can be merged with '<<'.", where=block.places["<<"])
+            value = self._value(next(self._events), depth)
+            if event.value == "<<" and not event.style:
+                others = value if isinstance(value, list) else [value]
+                if not all(isinstance(other, Block) for other in others):
+                    raise ConfigError("Only mappings can be merged with '<<'.", where=place)
+                shared += others
+            else:
+                block.put(event.value, value, place)
+        for other in shared:
             for key in [key for key in other if key not in block]:
                 block.put(key, other[key], other.places[key])
         return block

@@ -1,0 +1,6 @@
+"""`python -m mlrun`."""
+
+from mlrun.cli.main import main
+
+if __name__ == "__main__":
+    main()

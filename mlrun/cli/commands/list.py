@@ -1,0 +1,28 @@
+"""`mlrun list`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from mlrun.cli.command import Outcome, Session, command
+
+_KINDS = ("models", "metrics", "steps", "findings")
+
+
+@command("mlrun list models", "mlrun list scale", strict=False)
+def list_catalogue(
+    session: Session,
+    kind: Annotated[
+        str,
+        Argument(
+            metavar="KIND",
+            help=f"{', '.join(_KINDS)}, or one kind of step such as impute.",
+            autocompletion=lambda: list(_KINDS),
+        ),
+    ],
+) -> Outcome:
+    """List the models, metrics, steps or findings on offer."""
+    from mlrun.experiment.listing import catalogue
+    from mlrun.render.listings import show_catalogue
+
+    return Outcome(catalogue(kind), show_catalogue)

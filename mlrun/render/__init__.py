@@ -1,0 +1,1 @@
+"""Results as terminal tables, plots and pages. Nothing else prints."""

@@ -1,0 +1,66 @@
+"""The terminal view of `evaluate`."""
+
+from rich.console import Console
+
+from mlrun.core.results import Estimate, Evaluation
+from mlrun.render.classes import show_confusion, show_reliability
+from mlrun.render.console import heading, indented, styled, table
+from mlrun.render.curves import show_curves
+from mlrun.render.text import UNDEFINED, counted, interval, number
+from mlrun.render.verdicts import show_findings, show_gates
+
+
+def show_evaluation(console: Console, evaluation: Evaluation) -> None:
+    console.print(styled(evaluation.run, "bold"), soft_wrap=True)
+    for sentence in circumstances(evaluation):
+        console.print(sentence)
+    show_curves(console, evaluation.curves)
+    if evaluation.confusion:
+        show_confusion(console, evaluation.confusion, evaluation.threshold)
+    if evaluation.calibration:
+        show_reliability(console, evaluation.calibration)
+    # After the plots, so that the numbers are what stays on the screen.
+    if evaluation.metrics:
+        heading(console, "Scores")
+        headers, *rows = score_rows(evaluation)
+        scores = table(*headers, numeric=range(1, len(headers)))
+        for metric, value, *rest in rows:
+            scores.add_row(metric, styled(value, "bold"), *rest)
+        indented(console, scores)
+    show_gates(console, evaluation.gates)
+    show_findings(console, evaluation.findings)
+
+
+def circumstances(evaluation: Evaluation) -> list[str]:
+    """Sentences on what was scored."""
+    sentences = [f"Scored on {evaluation.scored} ({counted(evaluation.rows, 'row')})."]
+    if evaluation.training_rows is not None:
+        sentences.append(f"The model was trained on {evaluation.training_rows:,} of the file's rows.")
+    if evaluation.positive is not None:
+        cut = "" if evaluation.threshold is None else f", above a probability of {evaluation.threshold:.4g}"
+        sentences.append(f"The positive class is '{evaluation.positive}'{cut}.")
+    if evaluation.baseline:
+        sentences.append(f"The baseline is {evaluation.baseline.run}, on the same rows.")
+    if quality := evaluation.intervals:
+        sentences.append(
+            f"The {quality.level * 100:g}% prediction intervals covered {quality.coverage:.1%} of the rows, "
+            f"with a mean width of {number(quality.mean_width)}."
+        )
+    return sentences
+
+
+def score_rows(evaluation: Evaluation) -> list[list[str]]:
+    """The table of scores, headers first."""
+    rows = [["metric", "score", "95% interval", *(["baseline", "change"] if evaluation.baseline else [])]]
+    for metric, score in evaluation.metrics.items():
+        rows.append([metric, number(score.value), interval(score.low, score.high)])
+        if evaluation.baseline:
+            before = evaluation.baseline.metrics.get(metric, Estimate(value=None)).value
+            rows[-1] += [number(before), _change(score.value, before)]
+    return rows
+
+
+def _change(now: float | None, before: float | None) -> str:
+    if now is None or before is None:
+        return UNDEFINED
+    return ("+" if now > before else "") + number(now - before)

@@ -1,0 +1,99 @@
+"""The candidates of a run, best first, and what the winner is made of."""
+
+from collections import Counter
+
+from rich.console import Console
+
+from mlrun.core.results import CandidateResult, FoldScores, RunResult
+from mlrun.render.console import heading, indented, pairs, styled, table
+from mlrun.render.text import UNDEFINED, counted, duration, number, settings
+
+_TOP = 5
+_MOST_ROWS = 15
+
+
+def with_spread(score: FoldScores | None) -> str:
+    if score is None:
+        return UNDEFINED
+    return number(score.mean) + ("" if score.std is None else f" ± {number(score.std)}")
+
+
+def show_leaderboard(console: Console, result: RunResult) -> None:
+    if len(result.candidates) < 2:
+        return
+    ranked = _ranked(result)
+    shown = _worth_showing(ranked, result.best)
+    direction = "higher" if result.higher_is_better else "lower"
+    heading(console, "Leaderboard", f"{counted(len(result.candidates), 'candidate')}; {direction} is better")
+    searched = any(candidate.searched for candidate in shown.values())
+    # The searched values need the room that other metrics would take.
+    others = [] if searched else [name for name in result.best.cv if name != result.metric][:2]
+    score = result.metric if result.task == "clustering" else f"cv {result.metric}"
+    last = "searched" if searched else "time"
+    board = table("#", "model", score, *others, last, numeric=[0, *range(2, 3 if searched else 4 + len(others))])
+    for rank, candidate in shown.items():
+        board.add_row(
+            str(rank),
+            candidate.label,
+            with_spread(candidate.cv.get(result.metric)),
+            *(number(candidate.cv[name].mean) if name in candidate.cv else UNDEFINED for name in others),
+            _brief(settings(candidate.searched)) if searched else duration(candidate.seconds),
+            style="bold" if candidate.id == result.best.id else None,
+        )
+    indented(console, board)
+    visible = {candidate.id for candidate in shown.values()}
+    rest = Counter[str](candidate.status for candidate in result.candidates if candidate.id not in visible)
+    if rest:
+        words = {"complete": "more scored", "pruned": "pruned", "failed": "failed", "timeout": "timed out"}
+        counts = ", ".join(f"{rest[status]:,} {word}" for status, word in words.items() if status in rest)
+        indented(console, styled(f"and {counts}", "dim"))
+
+
+def _ranked(result: RunResult) -> list[CandidateResult]:
+    sign = -1 if result.higher_is_better else 1
+    means = {
+        candidate.id: candidate.cv[result.metric].mean
+        for candidate in result.candidates
+        if candidate.status == "complete" and result.metric in candidate.cv
+    }
+    order = {identity: sign * mean for identity, mean in means.items() if mean is not None}
+    scored = (candidate for candidate in result.candidates if candidate.id in order)
+    return sorted(scored, key=lambda candidate: (order[candidate.id], candidate.id != result.best.id))
+
+
+def _worth_showing(ranked: list[CandidateResult], winner: CandidateResult) -> dict[int, CandidateResult]:
+    """By rank: the top few, the best of each model, and the winner wherever `one_se` has left it."""
+    shown: dict[int, CandidateResult] = {}
+    models = set()
+    for rank, candidate in enumerate(ranked, start=1):
+        is_new = candidate.label not in models and len(shown) < _MOST_ROWS
+        if rank <= _TOP or is_new or candidate.id == winner.id:
+            shown[rank] = candidate
+            models.add(candidate.label)
+    return shown
+
+
+def _brief(text: str, most: int = 70) -> str:
+    return text if len(text) <= most else text[:most].rpartition(", ")[0] + ", ..."
+
+
+def show_winner(console: Console, result: RunResult) -> None:
+    best = result.best
+    heading(console, f"{'Winner' if len(result.candidates) > 1 else 'Model'}: {best.label}")
+    details = {
+        "params": settings(best.params),
+        "options": settings(best.options),
+        "steps": settings(best.preprocessing),
+    }
+    if result.threshold not in (None, 0.5):
+        details["threshold"] = f"{result.threshold:.4g}"
+    if any(details.values()):
+        pairs(console, {name: text for name, text in details.items() if text})
+    if not best.members:
+        return
+    scores = {candidate.id: candidate.cv.get(result.metric) for candidate in result.candidates}
+    members = table("member", "weight", f"cv {result.metric}", numeric=[1, 2])
+    for member in sorted(best.members, key=lambda member: -(member.weight or 0)):
+        weight = UNDEFINED if member.weight is None else f"{member.weight:.2f}"
+        members.add_row(member.label, weight, with_spread(scores.get(member.id)))
+    indented(console, members)

@@ -1,0 +1,45 @@
+"""The terminal views of `runs` and `list`."""
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from mlrun.core.catalogue import Catalogue, Entry
+from mlrun.core.results import RunList
+from mlrun.render.console import heading, indented, styled, table
+from mlrun.render.text import number
+
+
+def show_runs(console: Console, listing: RunList) -> None:
+    if not listing.runs:
+        console.print("There are no runs yet. `mlrun fit CONFIG` makes one.")
+        return
+    listed = table("run", "command", "model", "metric", "score", numeric=[4])
+    # The name has to stay in one piece to be copied.
+    listed.columns[0].no_wrap = max(len(run.run) for run in listing.runs) < console.width - 35
+    for run in listing.runs:
+        if run.status == "finished":
+            listed.add_row(Path(run.run).as_posix(), run.command, run.model, run.metric, number(run.score))
+        else:
+            listed.add_row(Path(run.run).as_posix(), run.command, styled(run.status, "yellow"))
+    console.print(listed)
+
+
+def show_catalogue(console: Console, catalogue: Catalogue) -> None:
+    for group in dict.fromkeys(entry.group for entry in catalogue.entries):
+        heading(console, group)
+        listed = table("", "")
+        listed.columns[0].min_width = max(len(entry.name) for entry in catalogue.entries)
+        listed.columns[0].no_wrap = True
+        for entry in catalogue.entries:
+            if entry.group == group:
+                listed.add_row(styled(entry.name, "cyan"), _described(entry))
+        indented(console, listed)
+
+
+def _described(entry: Entry) -> Text:
+    direction = {True: "Higher is better.", False: "Lower is better.", None: ""}[entry.higher_is_better]
+    options = f"Options: {', '.join(entry.options)}." if entry.options else ""
+    remarks = " ".join(filter(None, (direction, options, entry.advice)))
+    return Text.assemble(styled(entry.summary, ""), " ", styled(remarks, "dim"))

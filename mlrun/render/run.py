@@ -1,0 +1,83 @@
+"""The terminal view of `fit` and `tune`: what was assumed, what won, how good it is, and what to run next."""
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from mlrun.core.results import RunResult
+from mlrun.render.classes import show_confusion
+from mlrun.render.clusters import show_cluster_counts, show_clusters
+from mlrun.render.console import heading, indented, next_steps, pairs, styled, table
+from mlrun.render.leaderboard import show_leaderboard, show_winner, with_spread
+from mlrun.render.text import counted, duration, interval, number
+from mlrun.render.verdicts import show_findings, show_gates
+
+
+def show_run(console: Console, result: RunResult) -> None:
+    _show_problem(console, result)
+    if result.cluster_counts:
+        show_cluster_counts(console, result)
+    if len(result.cluster_counts) < len(result.candidates):
+        show_leaderboard(console, result)
+    show_winner(console, result)
+    _show_scores(console, result)
+    if result.confusion:
+        show_confusion(console, result.confusion, result.threshold)
+    show_clusters(console, result.clusters)
+    show_gates(console, result.gates)
+    show_findings(console, result.findings)
+    console.print()
+    console.print(f"Saved {result.run} after {duration(result.seconds)}.", soft_wrap=True)
+    next_steps(console, _suggestions(result))
+
+
+def _show_problem(console: Console, result: RunResult) -> None:
+    data = result.data
+    goal = f"{result.task} of '{data.target}'" if data.target and result.task != "clustering" else result.task
+    size = f"{counted(data.rows, 'row')}, {counted(len(data.features), 'feature')}"
+    console.print(Text.assemble(styled(result.name, "bold"), styled(f": {goal}; {size}", "")))
+    assumed = dict(result.assumed)
+    if data.positive is not None and not any("positive" in f"{topic} {text}" for topic, text in assumed.items()):
+        assumed["positive"] = data.positive
+    if assumed:
+        pairs(console, assumed)
+
+
+def _show_scores(console: Console, result: RunResult) -> None:
+    """One column for each kind of estimate that the run has, the headline first."""
+    test, cv = result.test or {}, result.best.cv
+    metrics = list(dict.fromkeys([*test, *(result.nested or ()), *cv]))
+    if not metrics:
+        return
+    columns: dict[str, dict[str, str]] = {}
+    if test:
+        columns["test"] = {name: number(score.value) for name, score in test.items()}
+        columns["95% interval"] = {name: interval(score.low, score.high) for name, score in test.items()}
+    for title, scores in (("nested cv", result.nested), ("score" if result.task == "clustering" else "cv", cv)):
+        if scores:
+            spread = not columns or not result.nested
+            columns[title] = {name: with_spread(s) if spread else number(s.mean) for name, s in scores.items()}
+    if result.baseline:
+        columns["baseline"] = {name: number(value) for name, value in result.baseline.items()}
+    heading(console, "Scores", f"on {counted(result.data.test_rows, 'test row')}, which chose nothing" if test else "")
+    listed = table("metric", *columns, numeric=range(1, len(columns) + 1))
+    for name in metrics:
+        cells = (column.get(name, "") for column in columns.values())
+        listed.add_row(name, *cells, style="bold" if name == result.metric else None)
+    indented(console, listed)
+    if result.baseline:
+        indented(console, styled("The baseline is a model that ignores the features.", "dim"))
+    if result.optimistic and result.task != "clustering":
+        remedy = "" if test or result.nested else " A test set or cv.nested gives a fair one."
+        indented(console, styled(f"The cv score is optimistic: it also chose the winner.{remedy}", "yellow"))
+
+
+def _suggestions(result: RunResult) -> list[list[str]]:
+    # A run under ./runs is now the latest, which every command takes by default.
+    run = [] if Path(result.run).absolute().parent == Path("runs").absolute() else [result.run]
+    commands = [["tune", *(str(Path(folder, "config.yaml")) for folder in run)]] if result.command == "fit" else []
+    if result.task == "classification":
+        commands.append(["evaluate", *run, "--metrics", "roc,pr"])
+    commands += [["report", *run], ["predict", *run, "--data", "NEW.csv"]]
+    return [["mlrun", *words] for words in commands]

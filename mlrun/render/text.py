@@ -1,0 +1,77 @@
+"""Numbers and users' text as they are shown. It imports nothing, so that errors and notes stay quick."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# Control characters, and the marks that reverse the direction of text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ASCII = {"±": "+/-", "²": "2", "×": "x", "…": "...", "─": "-", "━": "-", "│": "|", "█": "#", "·": ".", "•": "*"}
+UNDEFINED = "-"
+
+
+def safe(text: object) -> str:
+    """One line that a terminal shows rather than obeys."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def safe_lines(text: str) -> str:
+    return "\n".join(safe(line) for line in text.split("\n"))
+
+
+def nearest_ascii(error: UnicodeError) -> tuple[str, int]:
+    """A codec error handler for terminals that are not UTF-8: drawings get look-alikes, names get escapes."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    return "".join(map(_look_alike, error.object[error.start : error.end])), error.end
+
+
+def _look_alike(character: str) -> str:
+    if character in _ASCII:
+        return _ASCII[character]
+    if "\u2500" <= character <= "\u259f":
+        return "+" if character < "\u2580" else "*"
+    return character.encode("ascii", "backslashreplace").decode()
+
+
+def number(value: float | None) -> str:
+    """A score or statistic, with about as many digits as can be read at a glance."""
+    if value is None or math.isnan(value):
+        return UNDEFINED
+    size = abs(value)
+    if size >= 1e9 or 0 < size < 1e-3:
+        return f"{value:.3g}"
+    decimals = 4 if size < 10 else max(0, 4 - int(math.log10(size)))
+    return f"{value + 0.0:,.{decimals}f}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return UNDEFINED if low is None or high is None else f"{number(low)} to {number(high)}"
+
+
+def amount(value: float) -> str:
+    """A count of rows, which weights can make fractional."""
+    return f"{value:,.0f}" if value == round(value) or value >= 1000 else f"{value:,.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes >= 2 else f"{seconds:.1f} s"
+
+
+def settings(values: Mapping[str, Any]) -> str:
+    """Parameters as `name=value`, with long fractions cut short."""
+    return ", ".join(f"{name.removeprefix('preprocessing.')}={_setting(value)}" for name, value in values.items())
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"({settings({str(name): item for name, item in value.items()})})"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_setting, value))}]"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

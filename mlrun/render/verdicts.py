@@ -1,0 +1,53 @@
+"""Gates and findings in the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from mlrun.core.findings import Finding
+from mlrun.core.results import GateResult
+from mlrun.render.console import heading, indented, styled, table
+from mlrun.render.text import number
+
+
+def gate_terms(gate: GateResult) -> str:
+    """What the gate asks for, in words."""
+    terms = [
+        f"{words} {bound:g}" for words, bound in (("at least", gate.min), ("at most", gate.max)) if bound is not None
+    ]
+    if gate.max_drop is not None and gate.baseline is not None:
+        terms.append(f"no more than {gate.max_drop:g} worse than the baseline's {number(gate.baseline)}")
+    elif gate.max_drop is not None:
+        terms.append(f"max_drop {gate.max_drop:g} (against a --baseline)")
+    return ", ".join(terms)
+
+
+def show_gates(console: Console, gates: Sequence[GateResult]) -> None:
+    if not gates:
+        return
+    heading(console, "Gates")
+    listed = table("", "", "", "", numeric=[2])
+    for gate in gates:
+        verdict = styled("passed", "green") if gate.passed else styled("FAILED", "bold red")
+        listed.add_row(
+            verdict, gate.metric, "undefined" if gate.value is None else number(gate.value), gate_terms(gate)
+        )
+    indented(console, listed)
+
+
+def show_findings(console: Console, findings: Sequence[Finding]) -> None:
+    """Warnings first, each with what to do. Advice on mere information is left to `mlrun list findings`."""
+    if not findings:
+        return
+    heading(console, "Findings")
+    listed = table("", "")
+    advised = set()
+    for finding in sorted(findings, key=lambda finding: finding.level != "warning"):
+        is_warning = finding.level == "warning"
+        text = Text.assemble(styled(finding.message, ""), styled(f" [{finding.code}]", "dim"))
+        if is_warning and finding.advice and finding.advice not in advised:
+            advised.add(finding.advice)
+            text = Text("\n").join([text, styled(finding.advice, "dim")])
+        listed.add_row(styled(finding.level, "yellow" if is_warning else "dim"), text)
+    indented(console, listed)

@@ -1,0 +1,103 @@
+import json
+import pkgutil
+import shlex
+import subprocess
+import sys
+
+import pytest
+import typer
+
+from mlrun.cli import commands
+from mlrun.cli.app import build, run
+from mlrun.cli.command import COMMANDS
+
+NAMES = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+
+@pytest.fixture
+def mlrun(capfd):
+    def call(*arguments):
+        status = run([str(argument) for argument in arguments])
+        return (status, *capfd.readouterr())
+
+    return call
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_help_has_examples_that_parse(mlrun, name):
+    status, out, _ = mlrun(name, "--help")
+    assert status == 0
+    assert f"mlrun {name}" in out.partition("Examples:")[2]
+    parser = typer.main.get_command(build(name)).commands[name]
+    for example in COMMANDS[name].examples:
+        parser.make_context(name, shlex.split(example.partition(" > ")[0])[2:])
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from mlrun.cli.app import run; run([]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "pyarrow", "pandas", "sklearn", "rich"} & set(modules)
+
+
+def test_version(mlrun):
+    status, out, _ = mlrun("--version")
+    assert (status, out.split()[0]) == (0, "mlrun")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("fti", "'fit'"),
+        ("fit --jbos 2", "--jobs"),
+        ("fit --jobs 0", "--jobs"),
+        ("predict", "--data"),
+        ("evaluate --markdown", "one of them"),
+        ("list modles", "'models'"),
+    ],
+)
+def test_bad_usage_is_json_too(mlrun, line, words):
+    status, out, err = mlrun(*line.split(), "--json")
+    error = json.loads(out)["error"]
+    assert (status, error["code"]) == (2, "usage")
+    assert words in error["message"]
+    assert words in err
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("models", "stacking"),
+        ("metric", "roc"),
+        ("steps", "smote"),
+        ("scale", "robust"),
+        ("findings", "identifier-column"),
+    ],
+)
+def test_list(mlrun, kind, name):
+    assert name in [entry["name"] for entry in json.loads(mlrun("list", kind, "--json")[1])["entries"]]
+    assert name in mlrun("list", kind)[1]
+
+
+def test_schema_offers_the_catalogue(mlrun):
+    assert "lightgbm" in json.dumps(json.loads(mlrun("schema")[1])["$defs"]["Model"])
+
+
+def test_from_fit_to_predictions(mlrun, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{n * 37 % 101 / 7:.3f},{n % 13},{'sí' if n * 37 % 101 + n % 30 > 70 else 'no'}" for n in range(150)]
+    (tmp_path / "a.csv").write_text("\n".join(["x,[/z],y", *rows]), encoding="utf-8")
+    (tmp_path / "a.yaml").write_text("data: {path: a.csv, target: y}\nmodel: logistic")
+
+    assert "logistic" in mlrun("fit", "a.yaml")[1]
+    assert mlrun("tune", "--set", "search.trials=3", "--set", "gates.roc.max=0.1")[0] == 1
+    assert "ROC curve" in mlrun("evaluate", "--metrics", "roc, pr")[1]
+    assert "| roc | FAILED |" in mlrun("evaluate", "--markdown")[1]
+    assert [entry["command"] for entry in json.loads(mlrun("runs", "--json")[1])["runs"]] == ["tune", "fit"]
+
+    status, csv, err = mlrun("predict", "--data", "a.csv", "--keep", "[/z]")
+    assert (status, len(csv.splitlines())) == (0, 151)
+    assert "Predicted 150 rows" in err
+    assert mlrun("predict", "--data", "a.csv", "--keep", "[/z]", "--output", "out.csv")[0] == 0
+    assert (tmp_path / "out.csv").read_text(encoding="utf-8-sig") == csv
+    document = json.loads(mlrun("predict", "--data", "a.csv", "--json")[1])
+    assert (document["output"], len(document["predictions"])) == (None, 150)

@@ -1,0 +1,171 @@
+import io
+import os
+
+import pytest
+from markdown_it import MarkdownIt
+
+from mlrun.core.findings import Finding
+from mlrun.core.results import CandidateResult, Confusion, Evaluation, RunResult
+from mlrun.render import progress
+from mlrun.render.console import drawn
+from mlrun.render.evaluation import show_evaluation
+from mlrun.render.markdown import evaluation_markdown
+from mlrun.render.run import show_run
+from mlrun.render.text import number
+
+AWKWARD = "[/x]:cat:\x1b[2J|<b>*_"
+SHOWN = "[/x]:cat:\\x1b[2J|<b>*_"
+
+
+@pytest.fixture(autouse=True)
+def eighty_columns(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+
+
+def candidate(identity, mean=None, **fields):
+    cv = {} if mean is None else {"roc": {"mean": mean, "std": 0.01}}
+    return CandidateResult(**{"id": identity, "model": "svm", "label": "svm", "status": "complete", "cv": cv, **fields})
+
+
+def run(candidates, best=0, **fields):
+    data = {"rows": 1000, "development_rows": 800, "test_rows": 200, "features": ["a"], "target": AWKWARD}
+    common = {
+        "run": "runs/a-1",
+        "name": "a",
+        "command": "tune",
+        "task": "classification",
+        "metric": "roc",
+        "seconds": 2,
+    }
+    scores = {
+        "higher_is_better": True,
+        "test": {"roc": {"value": 0.8, "low": 0.7, "high": 0.9}},
+        "headline_source": "test",
+    }
+    result = RunResult(
+        **{**common, **scores, "data": data, "candidates": candidates, "best": candidates[best], **fields}
+    )
+    return text_of(show_run, result)
+
+
+def evaluation(**fields):
+    metrics = {"roc": {"value": 0.8, "low": 0.7, "high": 0.9}, "pr": {"value": None}}
+    return Evaluation(run="runs/a", task="classification", scored="the test set", rows=9, metrics=metrics, **fields)
+
+
+def text_of(view, result):
+    text = drawn(view, result, io.StringIO())
+    assert "\x1b" not in text
+    assert max(map(len, text.splitlines())) <= 80
+    return "\n".join(" ".join(line.split()) for line in text.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(None, "-"), (-0.0, "0.0000"), (0.84567, "0.8457"), (24.2315, "24.232"), (28123.4, "28,123"), (2.5e-7, "2.5e-07")],
+)
+def test_numbers(value, text):
+    assert number(value) == text
+
+
+def test_a_long_search_is_summed_up_and_its_winner_always_shown():
+    scored = [candidate(n, 0.9 - n / 100, searched={"C": n + 1 / 3}) for n in range(30)]
+    rest = [candidate(30, 0.99, status="pruned"), candidate(31, status="failed"), candidate(32, 0.1, label="knn")]
+    text = run(scored + rest, best=9, optimistic=True, baseline={"roc": 0.5})
+    assert "1 svm 0.9000 ± 0.0100 C=0.3333" in text
+    assert "10 svm 0.8100" in text
+    assert "31 knn" in text
+    assert "and 24 more scored, 1 pruned, 1 failed" in text
+    assert "0.9900" not in text
+    assert "roc 0.8000 0.7000 to 0.9000 0.8100 ± 0.0100 0.5000" in text
+    assert "optimistic" in text
+    assert SHOWN in text
+
+
+def test_an_ensemble_shows_its_members_and_a_run_elsewhere_is_named_in_what_comes_next():
+    members = [{"id": 0, "label": "svm", "weight": 0.75}]
+    text = run([candidate(0, 0.7), candidate(1, 0.8, label="auto", members=members)], best=1, run="my runs/a")
+    assert "svm 0.75 0.7000" in text
+    assert "mlrun evaluate 'my runs/a' --metrics roc,pr" in text
+
+
+def test_clusters():
+    counts = [{"candidate": n, "k": n + 2, "scores": {"roc": 0.5, "inertia": 9e4}, "elbow": n == 1} for n in (0, 1)]
+    clusters = [{"cluster": n - 1, "rows": 50 - n, "profile": {AWKWARD: 12345.6, "city": "x" * 40}} for n in range(12)]
+    text = run(
+        [candidate(0, 0.5), candidate(1, 0.4)], task="clustering", test=None, cluster_counts=counts, clusters=clusters
+    )
+    assert "svm 3 0.5000 90,000 elbow" in text
+    assert "cluster noise 0 1" in text
+    assert "7 smaller clusters" in text
+
+
+def test_evaluation():
+    curve = {"x": [0, 0.2, 1], "y": [0, 0.8, 1], "chance": 0.5}
+    result = evaluation(
+        curves={"roc": curve, f"pr:{AWKWARD}": curve, "pr:b": curve},
+        confusion=Confusion(labels=["no", AWKWARD], counts=[[1200, 1], [2.5, 3]]),
+        calibration=[{"low": 0, "high": 0.1, "rows": 4, "predicted": 0.05, "observed": 0.25}],
+        baseline={"run": "runs/old", "metrics": {"roc": {"value": 0.75}}},
+        gates=[{"metric": "pr", "passed": False, "value": None, "min": 0.5}],
+    )
+    text = text_of(show_evaluation, result)
+    for expected in (
+        "ROC curve",
+        f"o {SHOWN} x b",
+        f"{SHOWN} 2.5 3",
+        "0.7500 +0.0500",
+        "FAILED pr undefined at least 0.5",
+    ):
+        assert expected in text
+
+
+def test_many_classes_show_their_commonest_mistakes():
+    counts = [[7 if (row, column) == (3, 5) else 10 * (row == column) for column in range(26)] for row in range(26)]
+    confusion = Confusion(labels=list("abcdefghijklmnopqrstuvwxyz"), counts=counts)
+    assert "d f 7 17" in text_of(show_evaluation, evaluation(confusion=confusion))
+
+
+def test_markdown_keeps_text_as_text():
+    label = "a|b <i> *c* _d_ [e](f) `g` ~~h~~ &amp;"
+    result = evaluation(
+        confusion=Confusion(labels=["log_loss", label], counts=[[1, 2], [3, 4]]),
+        findings=[Finding(code="odd", level="info", message=label)],
+    )
+    text = evaluation_markdown(result)
+    page = MarkdownIt("js-default", {"html": True}).render(text)
+    assert page.count("a|b &lt;i&gt; *c* _d_ [e](f) `g` ~~h~~ &amp;amp;") == 3
+    assert "| log_loss |" in text
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+    def fileno(self):
+        return -1
+
+
+def watch(stream):
+    watcher = progress.progress_on(stream)
+    watcher.note("Using a.yaml")
+    watcher.best(AWKWARD)
+    watcher.stage("Searching", 50)
+    watcher.advance(3)
+    watcher.close()
+    return stream.getvalue()
+
+
+def test_progress_is_animated_only_on_a_terminal_that_wants_it(monkeypatch):
+    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((80, 24)))
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "3/50" in watch(Terminal())
+    assert SHOWN in watch(Terminal())
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert watch(Terminal()) == watch(io.StringIO()) == "Using a.yaml\n"
+
+
+def test_a_long_run_leaves_lines_in_a_log(monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    assert f"Searching: 3 of 50; best so far: {SHOWN}\n" in watch(io.StringIO())
