@@ -56,8 +56,8 @@ class Patience:
     def __init__(self, setting: Setting, rounds_parameter: str, learning_rate: float, rows: int) -> None:
         stopping = read_early_stopping(setting)
         given_rounds = setting.params.get(rounds_parameter)
-        # Large tables can go on gaining crumbs for ever, so their cap is lower.
-        distance = min(500.0, max(150.0, 2e7 / rows))
+        # The cap on rounds times rate. Tiny tables have little to learn, and on large ones each round is dear.
+        distance = min(500.0, max(40.0, rows / 2), max(150.0, 2e7 / rows))
         self.most_rounds: int = given_rounds if isinstance(given_rounds, int) else math.ceil(distance / learning_rate)
         self.best_round = 1
         self._fixed_wait = stopping.patience if stopping else None

@@ -32,7 +32,7 @@ def binned(context: FitContext, library: str, binning: Params, build: Callable[[
     """`binning` holds everything that `build` depends on besides the training rows."""
     kept: dict[str, Binned] = context.cache.setdefault(("binned", library), {})
     key = repr(binning)
-    kept[key] = kept.pop(key, None) or Binned(build())
+    kept[key] = kept.pop(key) if key in kept else Binned(build())
     if len(kept) > _MOST_KEPT:
         del kept[next(iter(kept))]
     return kept[key]

@@ -124,10 +124,10 @@ class Booster(Model):
             check_loss(value if is_user_loss(value) else self.loss_family(value), self.losses, problem.task, key)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
-        rounds = given.params.get(self.rounds_parameter) or AUTO_ROUNDS
+        rounds: Any = given.params.get(self.rounds_parameter) or AUTO_ROUNDS
         if self.revises_trees(given.params):
             rate = 0.1
-        elif rounds == AUTO_ROUNDS or read_early_stopping(given) or given.params.get("early_stopping_rounds"):
+        elif not isinstance(rounds, int) or read_early_stopping(given) or given.params.get("early_stopping_rounds"):
             rate = self._rate(problem, 0.5, largest_factor=4)
         else:
             # The product of the two is about what the libraries' own pairs have.
@@ -145,8 +145,9 @@ class Booster(Model):
         return {self.rounds_parameter: AUTO_ROUNDS, "learning_rate": round(rate / 3, 4)}
 
     def _rate(self, problem: Problem, share: float, largest_factor: float) -> float:
-        """Large tables bear larger steps, and need them to finish in good time."""
-        return round(share * self.search_rate * min(largest_factor, max(1.0, problem.rows / 15_000) ** 0.5), 3)
+        """Large tables and many classes bear larger steps, and need them to finish in good time."""
+        size = problem.rows * max(1.0, len(problem.task.classes) / 3) / 15_000
+        return round(share * self.search_rate * min(largest_factor, max(1.0, size) ** 0.5), 3)
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         params = {self.canonical_name(name): value for name, value in setting.params.items() if value is not None}

@@ -145,7 +145,7 @@ class CatBoost(Booster):
         defaults = {
             "depth": 4 if problem.rows < 1000 else 6,
             "border_count": _border_count(problem),
-            "one_hot_max_size": 64 if problem.task.kind == "multiclass" else 16,
+            "one_hot_max_size": 64,
             **_steady(given, problem),
         }
         return defaults if problem.device == "cuda" else {**defaults, "rsm": column_share(problem, 0.6)}
@@ -161,15 +161,16 @@ class CatBoost(Booster):
         return space if problem.device == "cuda" else {**space, "rsm": column_shares(problem)}
 
     def portfolio(self, problem: Problem) -> list[Params]:
+        # Shallow trees come late: they need so many more rounds that they cost more in all.
         points = [
-            (4, 3.0, 1.0, 16, 0.5),
-            (2, 1.0, 0.5, 64, 0.5),
+            (5, 0.5, 0.2, 64, 0.5),
             (6, 3.0, 1.0, 16, 0.6),
-            (3, 20.0, 4.0, 16, 0.3),
-            (5, 0.5, 0.2, 64, 0.4),
-            (4, 5.0, 2.0, 2, 0.4),
-            (7, 15.0, 3.0, 16, 0.3),
-            (8, 1.0, 0.5, 16, 0.6),
+            (8, 1.0, 0.5, 64, 0.6),
+            (4, 3.0, 1.0, 16, 0.5),
+            (7, 15.0, 3.0, 64, 0.3),
+            (2, 1.0, 0.5, 64, 0.5),
+            (6, 5.0, 2.0, 2, 0.4),
+            (3, 20.0, 4.0, 64, 0.3),
         ]
         names = ("depth", "l2_leaf_reg", "random_strength", "one_hot_max_size", "rsm")
         searched = self.space(Setting(), problem)

@@ -50,10 +50,18 @@ class LightGBM(Booster):
     library_rate = 0.1
     losses = {
         "binary": {"binary": "binary", "cross_entropy": "binary", "xentropy": "binary"},
-        "multiclass": {"multiclass": "softmax", "softmax": "softmax"}
-        | dict.fromkeys(("multiclassova", "multiclass_ova", "ova", "ovr"), "one_vs_rest"),
-        "regression": dict.fromkeys(_REGRESSION_LOSSES, "identity")
-        | {"poisson": "exp", "gamma": "exp", "tweedie": "exp", "cross_entropy": "logistic"},
+        "multiclass": {
+            "multiclass": "softmax",
+            "softmax": "softmax",
+            **dict.fromkeys(("multiclassova", "multiclass_ova", "ova", "ovr"), "one_vs_rest"),
+        },
+        "regression": {
+            **dict.fromkeys(_REGRESSION_LOSSES, "identity"),
+            "poisson": "exp",
+            "gamma": "exp",
+            "tweedie": "exp",
+            "cross_entropy": "logistic",
+        },
     }
     allowed = {
         "boosting_type": OneOf(("gbdt", "dart", "goss", "rf")),
@@ -122,6 +130,9 @@ class LightGBM(Booster):
             # Lets candidates with other leaf sizes share the binned data.
             "feature_pre_filter": False,
         }
+        if problem.task.kind == "multiclass":
+            # Spares the many splits that gain nothing once a class is all but certain.
+            defaults["min_split_gain"] = 0.001
         if problem.rows < 1000:
             defaults |= {"min_data_in_bin": 1, "min_data_per_group": leaf_rows(problem), "cat_smooth": 2.0}
         return defaults
@@ -140,15 +151,16 @@ class LightGBM(Booster):
         return space
 
     def portfolio(self, problem: Problem) -> list[Params]:
+        # Shallow trees come late: they need so many more rounds that they cost more in all.
         points = [
-            (6, 1.0, 0.6, 1.0, 1.0, False),
-            (16, 0.5, 0.6, 0.8, 3.0, True),
             (31, 1.0, 1.0, 1.0, 1.0, False),
-            (2, 0.5, 0.6, 0.8, 1.0, False),
-            (16, 2.5, 0.4, 0.8, 20.0, False),
-            (12, 0.2, 1.25, 0.7, 0.1, False),
-            (64, 0.2, 1.0, 1.0, 0.1, True),
+            (6, 1.0, 0.6, 1.0, 1.0, False),
             (128, 0.4, 0.7, 0.9, 3.0, False),
+            (12, 0.2, 1.25, 0.7, 0.1, False),
+            (16, 2.5, 0.4, 0.8, 20.0, False),
+            (96, 0.2, 1.25, 1.0, 0.1, True),
+            (16, 0.5, 0.8, 0.8, 3.0, True),
+            (3, 0.5, 0.6, 0.8, 1.0, False),
         ]
         return [
             {

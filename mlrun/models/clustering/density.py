@@ -22,7 +22,7 @@ _MOST_NEIGHBOURS = 250_000_000
 
 def _usual_min_samples(problem: Problem) -> int:
     """Twice the dimensions is the usual rule, within what a small table can give."""
-    return min(problem.rows, max(3, min(max(5, 2 * len(problem.features)), 20, problem.rows // 10)))
+    return min(problem.rows, max(3, min(max(10, 2 * len(problem.features)), 20, problem.rows // 10)))
 
 
 def _sample(points: Array, size: int) -> Array:
@@ -47,7 +47,7 @@ def _within_cluster_density(estimator: Any, points: Array, core_distances: Array
 @MODELS.declare
 class DBSCAN(Clustering):
     name = "dbscan"
-    summary = "Dense regions of any shape, with noise. `eps: auto` is the knee of the distances to the neighbours."
+    summary = "Dense regions of any shape, with noise. `eps: auto` follows from the distances to neighbours."
     estimators = {"clustering": "sklearn.cluster.DBSCAN"}
     takes = Capabilities(needs_scaling=True)
     complexity = {"eps": -1, "min_samples": -1}
@@ -66,7 +66,9 @@ class DBSCAN(Clustering):
     def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
         radii = self._radii(self.build(setting, context), rows)
         shares = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.99)
-        return {"eps": sorted({float(f"{radius:.3g}") for radius in (*np.quantile(radii, shares), _knee(radii))})}
+        return {
+            "eps": sorted({float(f"{radius:.3g}") for radius in (*np.quantile(radii, shares), _auto_eps(radii, rows))})
+        }
 
     def _radii(self, estimator: Any, rows: Rows) -> Array:
         """Ascending core distances of a sample. Rows among enough copies of themselves say nothing about the scale."""
@@ -76,7 +78,7 @@ class DBSCAN(Clustering):
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         estimator = self.build(setting, context)
         if setting.params.get("eps") == _AUTO_EPS:
-            estimator.set_params(eps=_knee(self._radii(estimator, rows)))
+            estimator.set_params(eps=_auto_eps(self._radii(estimator, rows), rows))
         if len(rows) ** 2 > _MOST_NEIGHBOURS:
             _check_neighbourhoods(estimator, rows.values)
         self.fit_estimator(estimator, rows, setting)
@@ -85,13 +87,15 @@ class DBSCAN(Clustering):
         return NearestRows(rows.values, estimator.labels_, reach, distance_of(estimator))
 
 
-def _knee(radii: Array) -> float:
-    """Where the ascending radii fall furthest below their chord. The top 1% would drag it towards the outliers."""
+def _auto_eps(radii: Array, rows: Rows) -> float:
+    """From the knee, where the ascending radii fall furthest below their chord."""
+    # The top 1% would drag the knee towards the outliers.
     body = radii[: max(1, round(0.99 * len(radii)))]
     upper_half = slice(len(body) // 2, None)
     below_chord = np.linspace(body[0], body[-1], len(body)) - body
-    # A little more, so that rounding cannot shut out the many rows of a grid that lie at exactly this distance.
-    return float(body[upper_half][below_chord[upper_half].argmax()]) * (1 + 1e-9)
+    knee = float(body[upper_half][below_chord[upper_half].argmax()])
+    # At the knee itself, clusters break apart wherever they thin out by chance. This doubles the volume.
+    return knee * 2 ** (1 / len(rows.features))
 
 
 def _check_neighbourhoods(estimator: Any, points: Array) -> None:
@@ -112,7 +116,7 @@ class OPTICS(Clustering):
     name = "optics"
     summary = "Dense regions of differing density, cut from an ordering of the rows, with noise. Up to 30,000 rows."
     estimators = {"clustering": "sklearn.cluster.OPTICS"}
-    default_space = {"xi": [0.01, 0.03, 0.05, 0.1], "min_cluster_size": [0.02, 0.05, 0.1, 0.2]}
+    default_space = {"xi": [0.01, 0.03, 0.05, 0.1, 0.2], "min_cluster_size": [0.02, 0.05, 0.1, 0.2]}
     complexity = {"min_cluster_size": -1, "xi": -1}
     releases_gil = False
 
@@ -120,7 +124,11 @@ class OPTICS(Clustering):
         return Quadratic(30_000)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
-        return {"min_samples": _usual_min_samples(problem), "min_cluster_size": 0.1}
+        return {
+            "min_samples": min(problem.rows, max(3, min(20, problem.rows // 10))),
+            "min_cluster_size": 0.05,
+            "xi": 0.1,
+        }
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
