@@ -114,7 +114,6 @@ class Range(Section):
 
 
 Dimension = Range | list[Any]
-Space = dict[str, Dimension]
 
 
 def read_dimension(written: Any) -> Dimension:

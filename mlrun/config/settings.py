@@ -15,7 +15,6 @@ from mlrun.config.parts import (
     Duration,
     Range,
     Section,
-    Space,
     flatten_space,
     read_dimension,
     read_name,
@@ -24,8 +23,7 @@ from mlrun.config.parts import (
 from mlrun.config.spelling import AnyCase, Free, Invalid, Real, Seconds, Text, Texts, Whole, typed_as
 from mlrun.core.task import TaskName
 
-__all__ = ["AUTO", "NONE", "Choice", "Dimension", "Duration", "Range", "Section", "Space"]
-
+Space = dict[str, Dimension]
 NoNulls = BeforeValidator(spelling.without_nulls)
 ColumnType = Literal["numeric", "categorical", "date", "text"]
 SwitchOrAuto = Annotated[

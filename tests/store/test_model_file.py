@@ -74,7 +74,8 @@ def test_an_estimator_predicts_the_same(path):
 
 def test_plain_data_loads_in_a_fresh_process_without_scikit_learn(path):
     save_object(Feature("a"), path)
-    code = "import sys; from mlrun.store.model_file import *; print(load_object(sys.argv[1]).name, 'sklearn' in sys.modules)"
+    code = "import sys; from mlrun.store.model_file import load_object\n"
+    code += "print(load_object(sys.argv[1]).name, 'sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).split() == ["a", "False"]
 
 
