@@ -1,8 +1,8 @@
 """One typed column of a table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +27,16 @@ class Form:
     # The levels of an ordered categorical.
     ordered_levels: tuple[str, ...] = ()
     decimal: Mark | None = None
+    # What follows every number, such as kg.
+    unit: str = ""
     date_order: Order | None = None
     date_format: str | None = None
+
+    @property
+    def may_be_plain(self) -> bool:
+        """Whether cells that are plain numbers are to be read as such. Under a format like %Y%m%d they may be dates."""
+        is_compact = (self.date_format or "").replace("%", "").isalpha()
+        return self.type == "numeric" or (self.type is None and not is_compact)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +50,7 @@ class Column:
     written: pa.ChunkedArray | None = None
 
     def __len__(self) -> int:
-        return len(self.contents.codes if isinstance(self.contents, Distinct) else self.contents)
+        return self.contents.rows if isinstance(self.contents, Distinct) else len(self.contents)
 
     @property
     def is_missing(self) -> Array:
@@ -55,7 +63,7 @@ class Column:
     @cached_property
     def distinct(self) -> int:
         if isinstance(self.contents, Distinct):
-            return int(np.count_nonzero(self.contents.counts))
+            return len(self.contents)
         return len(np.unique(self.contents[~self.is_missing]))
 
     @cached_property
@@ -88,11 +96,3 @@ class Column:
         """Positions in `levels` as floats: NaN for missing, and `len(levels)` for a value outside them."""
         cells = self.cells
         return look_up(level_positions(cells.values, levels), cells.codes, np.nan)
-
-    def take(self, positions: Array) -> Self:
-        written = None if self.written is None else self.written.take(from_numpy(positions))
-        if isinstance(self.contents, Distinct):
-            return replace(
-                self, contents=Distinct(self.contents.values, self.contents.codes[positions]), written=written
-            )
-        return replace(self, contents=self.contents[positions], written=written)

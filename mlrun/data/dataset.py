@@ -11,14 +11,14 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
+from mlrun.data.assembly.later import opened_later
+from mlrun.data.assembly.parts import Part, Usable, build_rows, usable_rows
+from mlrun.data.assembly.repeats import handle_repeats
+from mlrun.data.assembly.structure import fold_numbers, is_test_row
+from mlrun.data.assembly.training import Training, read_training, widened
 from mlrun.data.checks.review import review
 from mlrun.data.hashing import hash_sources
-from mlrun.data.later import opened_later
-from mlrun.data.parts import Part, Usable, build_rows, usable_rows
-from mlrun.data.repeats import handle_repeats
 from mlrun.data.schema import Schema
-from mlrun.data.structure import fold_numbers, is_test_row
-from mlrun.data.training import Training, read_training, widened
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.arrays import from_numpy
+from mlrun.data.assembly.later import opened_later
+from mlrun.data.assembly.parts import Part, Usable, build_rows, usable_rows
 from mlrun.data.formats.source import Batch
-from mlrun.data.later import LaterFile, opened_later
-from mlrun.data.parts import Part, Usable, build_rows, usable_rows
 from mlrun.data.schema import Schema
 
 
@@ -33,12 +32,10 @@ def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, ke
     required = schema.inputs + ([schema.target] if needs_target and schema.target else [])
     optional = [schema.time, *([schema.target, schema.weight, schema.group] if labelled else [])]
     with opened_later(source, schema, required, optional) as file:
-        file.require(keep)
+        kept_at = file.keep(keep)
         part = file.read()
-        if not part.size:
-            raise _no_rows(file)
-        batches = list(_kept(file, batch, keep) for batch in file.source.batches()) if keep else []
-        kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in (batches[0] if keep else ())}
+        batches = [_kept(batch, kept_at) for batch in file.source.batches()] if keep else []
+        kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in kept_at}
         if not labelled:
             return _unlabelled(part, schema, kept, 0)
         usable = usable_rows(part, schema, task, needs_time=False)
@@ -53,30 +50,26 @@ def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[s
     """Unlabelled rows in batches of bounded size. Each finding comes once, with the batch that gave rise to it."""
     said: list[Finding] = []
     with opened_later(source, schema, schema.inputs, [schema.time]) as file:
-        file.require(keep)
+        kept_at = file.keep(keep)
         batches, start = file.source.batches(), 0
         batch = next(batches, None)
         if batch is None:
-            raise _no_rows(file)
+            raise file.source.has_no_rows()
         while batch is not None:
             # Reading ahead lets the last batch carry what the reader found at the end of the file.
             following = next(batches, None)
-            new = _unlabelled(file.read(batch, start), schema, _kept(file, batch, keep), start)
+            new = _unlabelled(file.read(batch, start), schema, _kept(batch, kept_at), start)
             fresh = [finding for finding in new.findings if finding not in said]
             said += fresh
             yield replace(new, findings=fresh)
             start, batch = start + len(new.rows), following
 
 
-def _kept(file: LaterFile, batch: Batch, keep: Sequence[str]) -> dict[str, pa.Array]:
-    return {file.source.names[position]: batch[position] for position in map(file.position, keep)}
+def _kept(batch: Batch, positions: dict[str, int]) -> dict[str, pa.Array]:
+    return {name: batch[position] for name, position in positions.items()}
 
 
 def _unlabelled(part: Part, schema: Schema, kept: dict[str, pa.Array], start: int) -> NewRows:
     positions = np.arange(part.size)
     rows, findings = build_rows([Usable(part, positions, None)], replace(schema, weight=None, group=None))
     return NewRows(rows, start + positions, kept, distinct(part.findings + findings))
-
-
-def _no_rows(file: LaterFile) -> DataError:
-    return DataError("There are no rows of data.", hint="The file holds at most a header.", where=file.source.label)

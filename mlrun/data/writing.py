@@ -35,11 +35,11 @@ class TableWriter:
         if self._suffix in _OTHER_FORMATS:
             raise UsageError(f"Cannot write a {self._suffix} file.", hint="Use .csv, .tsv, .parquet or .jsonl.")
         self._open = ExitStack()
+        self._stream: Any = None
         self._parquet: Any = None
         self._has_header = False
 
     def __enter__(self) -> Self:
-        self._stream: IO[bytes] | None = None
         if self._path:
             self._stream = self._open.enter_context(_replacing(self._path))
             if self._is_packed:

@@ -38,6 +38,8 @@ _SHAPES = (
 )
 # Only for columns that are known to hold dates, since these are numbers too.
 _COMPACT_SHAPES = (r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)", r"(?P<year>\d{4})")
+# Likewise, with their count at 1970 and their unit in seconds: a spreadsheet's days, Unix seconds and milliseconds.
+_COUNTS = ((r"^\d{5}(\.\d+)?$", 25569, 86400), (r"^\d{9,10}(\.\d+)?$", 0, 1), (r"^\d{12,13}$", 0, 0.001))
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -82,6 +84,10 @@ def read_dates(values: pa.Array, *, written_as: str | None = None, compact: bool
             parts = pc.extract_regex(select(lowered, fits), pattern)
             seconds[fits] = _seconds(parts, "month", "day")
             swapped[fits] = _seconds(parts, "day", "month") if shape is _NUMERIC else seconds[fits]
+    if compact:
+        for pattern, zero, unit in _COUNTS:
+            fits = np.isnan(seconds) & matches(values, pattern)
+            seconds[fits] = swapped[fits] = np.round((to_floats(select(values, fits)) - zero) * unit, 3)
     return DateReadings({"day first": seconds, "month first": swapped})
 
 

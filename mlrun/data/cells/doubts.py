@@ -27,10 +27,12 @@ def likely_decimal(cells: Distinct, readings: NumberReadings, delimiter: str) ->
     return None
 
 
-def likely_order(cells: Distinct, readings: DateReadings) -> tuple[Order, str] | None:
+def likely_order(cells: Distinct, readings: DateReadings, *, by_pattern: bool) -> tuple[Order, str] | None:
     """For a column in which no day is above 12: the order, and the reason to believe it."""
     if matches(select(cells.values, readings.ambiguous), r"^\d+\. ?\d+\.").all():
         return "day first", "dates with dots are written that way"
+    if not by_pattern:
+        return None
     for order in ORDERS:
         days = readings.by_order[order][readings.readable].astype("datetime64[s]").astype("datetime64[D]")
         is_monthly = (days == days.astype("datetime64[M]")).all()

@@ -60,6 +60,8 @@ def variant_spellings(cells: Distinct) -> list[list[str]]:
     if len(cells) > _MOST_TYPED_LEVELS:
         return []
     values = cells.values.to_pylist()
+    if len(set(map(level_key, values))) == len(values):
+        return []
     alike: dict[str, list[str]] = {}
     for position in np.argsort(-cells.counts, kind="stable"):
         alike.setdefault(level_key(values[position]), []).append(values[position])
@@ -81,7 +83,7 @@ def merged(cells: Distinct, variants: Iterable[Sequence[str]]) -> Distinct:
 
 def is_free_text(cells: Distinct) -> bool:
     """Prose: several words a value, few repeats, and not capitalised throughout as names are."""
-    known = int(cells.counts.sum())
+    known = np.count_nonzero(cells.codes >= 0)
     if len(cells) < 8 or (len(cells) < 0.2 * known and len(cells) < 500):
         return False
     sample = cells.values.take(from_numpy(spread(len(cells), 300))).to_pylist()

@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, thousands marks, currencies, percentages and accounting negatives."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -20,6 +21,8 @@ _SIGN = rf"(?:[-+−–(]{_SPACE}*)?"
 _DECORATED = rf"^'?{_SIGN}(?:{_CURRENCY}{_SPACE}*{_SIGN})?{_DIGITS}{_SPACE}*\)?{_SPACE}*(?:%|{_CURRENCY})?\)?-?$"
 _NEGATIVE = r"^[^\d]*[-−–]|\(.*\)|-$"
 _ACCOUNTING_ZERO = rf"^(?:{_CURRENCY}{_SPACE}*-+|-+{_SPACE}*{_CURRENCY})$"
+# Without a space, only usual units count: 12A is a seat.
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( (?:[^\W\d]|[°/²³]){1,8}|[kcm]?m|[km]?g|ml|ms|min|h|s|°[CF]?)")
 _INFINITE = r"(?i)^[-+]?inf(inity)?$"
 
 
@@ -59,10 +62,25 @@ def looks_numeric(values: pa.Array) -> Array:
     return matches(values, f"{_DECORATED}|{_ACCOUNTING_ZERO}|{_INFINITE}")
 
 
+def other_currencies(values: pa.Array) -> Array:
+    """The values with a currency sign other than the first that occurs."""
+    has_sign = matches(values, r"\p{Sc}")
+    if not has_sign.any():
+        return has_sign
+    first = pc.extract_regex(values.slice(int(has_sign.argmax()), 1), r"(?P<sign>\p{Sc})").field("sign")[0].as_py()
+    return has_sign & ~matches(values, f"[{first}]")
+
+
+def shared_unit(values: list[str]) -> str:
+    """The unit of values such as `12 kg` and `7.5kg`, if all have the same one."""
+    units = {found[1].strip() if (found := _WITH_UNIT.fullmatch(value)) else "" for value in values}
+    return units.pop() if len(units) == 1 else ""
+
+
 def read_numbers(values: pa.Array) -> NumberReadings:
     """Signs and units are dropped, not converted: 12% is 12, so that predictions come back on the scale written."""
     shaped = matches(values, _DECORATED)
-    digits = pc.replace_substring_regex(values, rf"^(?:[^\d.,]|[rs]\.)+|(?:[^\d.,]|r\.)+$", "")
+    digits = pc.replace_substring_regex(values, r"^(?:[^\d.,]|[rs]\.)+|(?:[^\d.,]|r\.)+$", "")
     sign = np.where(matches(values, _NEGATIVE), -1.0, 1.0)
     special = np.where(matches(values, _INFINITE), np.where(matches(values, "^-"), -np.inf, np.inf), np.nan)
     special[matches(values, _ACCOUNTING_ZERO)] = 0.0

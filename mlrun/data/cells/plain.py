@@ -1,6 +1,5 @@
 """The short cut for the commonest column: plain numbers, converted batch by batch so that their text is never held."""
 
-from array import array
 from collections.abc import Collection
 
 import numpy as np
@@ -20,22 +19,35 @@ _ZERO, _NINE = ord("0"), ord("9")
 class PlainNumbers:
     """Gathers one column. `add` is false once the column needs its text examined instead."""
 
-    def __init__(self, missing: Collection[str]) -> None:
+    def __init__(self, missing: Collection[str], expected_rows: int) -> None:
         self._missing = missing
-        self._numbers = array("d")
+        self._expected_rows = expected_rows
+        self._numbers, self._count = np.empty(0), 0
         self.has_decimal_point = False
         # The spellings of a missing value that were met.
         self.gaps: set[str] = set()
 
     @property
     def numbers(self) -> Array:
-        return np.frombuffer(self._numbers)
+        return self._numbers[: self._count]
 
     def add(self, cells: pa.Array) -> bool:
         numbers = self._from_text(cells) if cells.type == pa.string() else self._from_typed(cells)
         if numbers is not None:
-            self._numbers.frombytes(numbers.view(np.uint8).data)
+            self._append(numbers)
         return numbers is not None
+
+    def _append(self, numbers: Array) -> None:
+        start, self._count = self._count, self._count + len(numbers)
+        if not start:
+            self._numbers = numbers
+            return
+        if self._count > len(self._numbers):
+            # Room that is never written to takes no memory.
+            grown = np.empty(max(self._expected_rows * 9 // 8, self._count * 3 // 2))
+            grown[:start] = self._numbers[:start]
+            self._numbers = grown
+        self._numbers[start : self._count] = numbers
 
     def _from_typed(self, cells: pa.Array) -> Array | None:
         return None if pa.types.is_temporal(cells.type) else to_floats(cells)

@@ -5,6 +5,7 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
+from mlrun.data.cells.missing import DOUBTFUL
 from mlrun.data.names import counted, listed
 
 IMBALANCE = FindingKind(
@@ -27,7 +28,6 @@ MISSING_AS_CLASS = FindingKind(
 )
 
 _UNEVEN = 10
-_DOUBTFUL_LABELS = ("NA", "-", "--", ".")
 
 
 def check_classes(target: Array, task: Task, folds: int) -> list[Finding]:
@@ -42,6 +42,6 @@ def check_classes(target: Array, task: Task, folds: int) -> list[Finding]:
         findings.append(IMBALANCE(f"The classes are uneven: {shares[0]} of the rows, and {shares[1]}."))
     # Among other codes, NA is a code too.
     has_words = any(label.upper() != label for label in counts)
-    if has_words and (doubtful := [label for label in counts if label in _DOUBTFUL_LABELS]):
+    if has_words and (doubtful := [label for label in counts if label in DOUBTFUL]):
         findings.append(MISSING_AS_CLASS(f"{listed(doubtful)} is taken for a class, not for a missing label."))
     return findings

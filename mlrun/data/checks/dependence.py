@@ -5,7 +5,7 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
-from mlrun.data.identifiers import names_an_entity
+from mlrun.data.assembly.identifiers import names_an_entity
 
 LOOKS_GROUPED = FindingKind(
     "looks-grouped",
@@ -44,7 +44,7 @@ def check_groups(rows: Rows, task: Task) -> list[Finding]:
         if groups < _FEWEST_GROUPS or is_same.sum() < 0.2 * len(rows):
             continue
         target = rows.y[order]
-        if _are_alike(target[:-1][is_same], target[1:][is_same], task, _ALIKE if is_named else 0.8):
+        if _are_alike(target[:-1][is_same], target[1:][is_same], task, _ALIKE if is_named else 0.9):
             findings.append(LOOKS_GROUPED(f"Rows that share a value of '{feature.name}' have similar targets."))
     return findings
 

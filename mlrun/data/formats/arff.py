@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mlrun.core.errors import DataError
-from mlrun.data.arrays import from_strings
 from mlrun.data.formats.layout import Line
 from mlrun.data.formats.source import Batch, Source
 from mlrun.data.formats.text_file import TextFile
@@ -42,9 +41,7 @@ class Arff(Source):
                 self.declared[name] = "numeric"
 
     def batches(self) -> Iterator[Batch]:
-        rows = (line.cells for line in self._rows())
-        while block := list(islice(rows, self.batch_rows)):
-            yield [from_strings(column) for column in zip(*block, strict=True)]
+        return self.batches_of(line.cells for line in self._rows())
 
     def locate(self, row: int) -> str:
         return f"{self.label}, line {next(islice(self._rows(), row, None)).number}"

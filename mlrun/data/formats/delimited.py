@@ -4,21 +4,16 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-import pyarrow as pa
-import pyarrow.csv
-
 from mlrun.config.settings import Data
-from mlrun.data.arrays import string_bytes
+from mlrun.data.formats.blocks import Blocks
 from mlrun.data.formats.dialect import DELIMITER_NAMES, NONE, SPACES, find_delimiter, given_delimiter, split_lines
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.layout import HEAD_ROWS, Line
 from mlrun.data.formats.source import FILE_DIALECT, Batch, Habits
-from mlrun.data.formats.text_file import TextFile, open_bytes
+from mlrun.data.formats.text_file import TextFile
 
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _HEAD_CHARACTERS = 200_000
-_BLOCK_BYTES = 1 << 21
-_BLOCK_BYTES_PER_COLUMN = 1 << 13
 
 
 class Delimited(Grid):
@@ -37,6 +32,8 @@ class Delimited(Grid):
         self._has_padded_quotes = any(f'{self.delimiter} "' in line for line in head)
         super().__init__(file.path.name, settings, habits)
 
+        self.expected_rows = file.path.stat().st_size * len(head) // sum(map(len, head))
+
         said = [] if file.is_utf8 else [file.encoding.replace("_", "-")]
         if self.delimiter not in (",", NONE):
             said.append(f"{DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))}-separated")
@@ -47,53 +44,22 @@ class Delimited(Grid):
         with self._file.open() as text:
             yield from islice(split_lines(text, self.delimiter, self._file.path.name), self._has_sep_line, None)
 
-    def raw_batches(self, start: int = 0) -> Iterator[Batch]:
+    def raw_batches(self) -> Iterator[Batch]:
+        done = 0
         if self._suits_arrow():
-            for batch in self._arrow_batches():
+            lines_before = self.layout.first_data_line - 1
+            blocks = Blocks(self._file, self.delimiter, len(self.head[0].cells), len(self.names), lines_before)
+            for batch in blocks.batches(self.number_types):
                 if batch is None:
                     break
-                start += len(batch[0])
-                yield batch
+                if len(batch[0]):
+                    done += len(batch[0])
+                    yield batch
             else:
                 return
-        yield from super().raw_batches(start)
+        yield from self.batches_of(line.cells for line in islice(self.body(), done, None))
 
     def _suits_arrow(self) -> bool:
         is_simple = self.delimiter != SPACES and self.delimiter.isascii() and not self._has_padded_quotes
         is_wide_enough = bool(self.head) and len(self.head[0].cells) >= len(self.names)
         return is_simple and is_wide_enough and not self.skips_data_lines()
-
-    def _arrow_batches(self) -> Iterator[Batch | None]:
-        """Ends with None at the first block whose rows need a closer look."""
-        width = len(self.names)
-        fields = [str(position) for position in range(len(self.head[0].cells))]
-        options = {
-            "read_options": pyarrow.csv.ReadOptions(
-                column_names=fields,
-                skip_rows=self.layout.first_data_line - 1,
-                block_size=max(_BLOCK_BYTES, width * _BLOCK_BYTES_PER_COLUMN),
-                encoding="utf8" if self._file.is_utf8 else self._file.encoding,
-                use_threads=False,
-            ),
-            "parse_options": pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-            "convert_options": pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(fields, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        }
-        try:
-            with open_bytes(self._file.path) as stream, pyarrow.csv.open_csv(stream, **options) as reader:
-                for block in reader:
-                    columns = block.columns
-                    has_extra = any(column.null_count < len(column) for column in columns[width:])
-                    if has_extra or any(map(_spans_lines, columns)):
-                        yield None
-                    elif block.num_rows:
-                        yield columns[:width]
-        except pa.ArrowInvalid:
-            yield None
-
-
-def _spans_lines(cells: pa.Array) -> bool:
-    """Such a value may be right, or two stray quotes may have merged rows; Arrow cannot tell."""
-    contents = string_bytes(cells)[0].tobytes()
-    return b"\n" in contents or b"\r" in contents

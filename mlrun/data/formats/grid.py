@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
+import pyarrow as pa
+
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError
 from mlrun.core.findings import FindingKind
-from mlrun.data.arrays import from_strings, select
+from mlrun.data.arrays import select
+from mlrun.data.cells.distinct import as_strings
 from mlrun.data.formats.layout import HEAD_ROWS, Line, find_layout
-from mlrun.data.formats.non_data import closing_rows, empty_rows, header_copies, is_note
+from mlrun.data.formats.non_data import CLOSING_ROWS, closing_rows, empty_rows, header_copies, is_note
 from mlrun.data.formats.source import Batch, Habits, Source
 from mlrun.data.names import counted, listed
 
@@ -48,11 +51,9 @@ class Grid(Source):
     def lines(self) -> Iterator[Line]:
         """Every row of the file. An empty line has no cells."""
 
-    def raw_batches(self, start: int = 0) -> Iterator[Batch]:
-        """The rows below the header from the `start`-th on, except empty lines."""
-        rows = (line.cells for line in islice(self._body(), start, None))
-        while block := list(islice(rows, self.batch_rows)):
-            yield [from_strings(column) for column in zip(*block, strict=True)]
+    def raw_batches(self) -> Iterator[Batch]:
+        """The rows of `body`."""
+        return self.batches_of(line.cells for line in self.body())
 
     def batches(self) -> Iterator[Batch]:
         self._dropped = []
@@ -61,6 +62,10 @@ class Grid(Source):
         batch = next(raw, None)
         while batch is not None:
             following = next(raw, None)
+            if following is not None and len(following[0]) <= CLOSING_ROWS:
+                # Totals and footers are recognised by the rows above them.
+                batch = [pa.concat_arrays(list(map(as_strings, pair))) for pair in zip(batch, following, strict=True)]
+                following = next(raw, None)
             empty, copies = empty_rows(batch), header_copies(batch, self.layout.names if self.has_header else [])
             tally["empty row"] += int(empty.sum())
             tally["repeated header"] += int(copies.sum())
@@ -80,7 +85,7 @@ class Grid(Source):
     def locate(self, row: int) -> str:
         for position in self._dropped:
             row += position <= row
-        return f"{self.label}, line {next(islice(self._body(), row, None)).number}"
+        return f"{self.label}, line {next(islice(self.body(), row, None)).number}"
 
     @cached_property
     def skipped(self) -> set[int]:
@@ -100,7 +105,8 @@ class Grid(Source):
     def skips_data_lines(self) -> bool:
         return bool(self._skip_texts) or max(self.skipped, default=0) >= self.layout.first_data_line
 
-    def _body(self) -> Iterator[Line]:
+    def body(self) -> Iterator[Line]:
+        """The rows below the header, all as wide as it, without empty lines and remarks."""
         width = len(self.names)
         notes: list[Line] = []
         comments: list[Line] = []

@@ -157,6 +157,8 @@ def find_layout(head: Sequence[Line], header: bool | int | None, label: str, hab
 
 
 def _is_units_row(line: Line, header: Line, judged: _Head, label: str) -> bool:
+    if len(line.filled) == len(header.filled) > 1 and not "".join(line.filled).strip("-=:"):
+        return True
     cells = judged.figure_cells(line)
     if line.cells == header.cells or not cells or any(map(is_figure, cells)):
         return False

@@ -1,51 +1,56 @@
 """Recognises the rows below a header that are not data: empty rows, the header again, totals and footers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array
-from mlrun.data.arrays import from_numpy, is_among, to_mask
+from mlrun.data.arrays import is_among, select, string_bytes, to_mask
+from mlrun.data.cells.distinct import as_strings
 from mlrun.data.formats.layout import is_figure
 from mlrun.data.formats.source import Batch
 
-_CLOSING_ROWS = 20
+CLOSING_ROWS = 20
 _TOTAL = re.compile(
     r"(grand |sub-?)?(totals?|totaal|totale|sum|summe|gesamt|average|mean)( \(?\w+\)?)?:?", re.IGNORECASE
 )
 _NOTE = re.compile(
-    r"[#*©(]|-{3}|={3}|(sources?|notes?|end|generated|exported|printed|created|copyright|page|totals?)\b"
+    r"[#*©(\x1a]|-{3}|={3}|`{3}|(sources?|notes?|end|generated|exported|printed|created|copyright|page|totals?)\b"
     r"|.*: |\d+ (rows?|records?)\b",
     re.IGNORECASE,
 )
 
 
-def _rows_holding(batch: Batch, texts: Sequence[str]) -> Array:
-    """Rows whose cells are these texts. The first column nearly always rules every row out."""
-    found = np.ones(len(batch[0]), bool)
-    for column, text in zip(batch, texts, strict=True):
-        cells = pc.ascii_trim_whitespace(column if found.all() else column.filter(from_numpy(found)))
-        wanted = {text.strip(), f"\ufeff{text.strip()}"}
-        found[found] = is_among(cells, wanted) if text.strip() else ~_has_content(cells)
+def _narrowed(batch: Batch, test: Callable[[int, pa.Array], Array]) -> Array:
+    """Rows whose every cell passes the test. One column nearly always rules them all out, numbers at once."""
+    # In a single column, an empty cell that was written out is a missing value.
+    is_ruled_out = len(batch) == 1 or any(cells.type != pa.string() and not cells.null_count for cells in batch)
+    found = np.full(len(batch[0]), not is_ruled_out)
+    for position, cells in enumerate(batch):
         if not found.any():
             break
+        found[found] = test(position, pc.ascii_trim_whitespace(as_strings(select(cells, found))))
     return found
 
 
-def _has_content(cells: pa.Array) -> Array:
-    return to_mask(pc.binary_length(cells).cast(pa.bool_()))
-
-
 def empty_rows(batch: Batch) -> Array:
-    # In a single column, an empty cell that was written out is a missing value.
-    return _rows_holding(batch, [""] * len(batch)) if len(batch) > 1 else np.zeros(len(batch[0]), bool)
+    return _narrowed(batch, lambda _, cells: np.diff(string_bytes(cells)[1]) == 0)
 
 
 def header_copies(batch: Batch, names: Sequence[str]) -> Array:
-    return _rows_holding(batch, names) if len(names) > 1 else np.zeros(len(batch[0]), bool)
+    def is_name(position: int, cells: pa.Array) -> Array:
+        name = names[position].strip()
+        # Joined files may each have begun with a byte-order mark.
+        return is_among(cells, [name, f"\ufeff{name}", f'\ufeff"{name}"']) | (to_mask(cells.is_null()) & (not name))
+
+    return _narrowed(batch, is_name) if names else np.zeros(len(batch[0]), bool)
+
+
+def _texts(cells: pa.Array) -> list[str]:
+    return [(cell or "").strip() for cell in as_strings(cells).to_pylist()]
 
 
 def is_note(cells: Sequence[str]) -> bool:
@@ -56,14 +61,14 @@ def is_note(cells: Sequence[str]) -> bool:
 
 def closing_rows(batch: Batch, empty: Array) -> Iterator[tuple[int, str]]:
     """The position and text of each totals row or footer at the end of the last batch."""
-    positions = (~empty).nonzero()[0][1:][-_CLOSING_ROWS:].tolist()
+    positions = (~empty).nonzero()[0][1:][-CLOSING_ROWS:].tolist()
     for position in reversed(positions if len(batch) > 1 else []):
-        leading = (column[position].as_py() or "" for column in batch[:3])
+        leading = (_texts(column.slice(position, 1))[0] for column in batch[:3])
         if all(is_figure(cell) or not cell.strip() for cell in leading):
             return
-        cells = [(column[position].as_py() or "").strip() for column in batch]
+        cells = [_texts(column.slice(position, 1))[0] for column in batch]
         at, *others = [at for at, cell in enumerate(cells) if cell] or [0]
-        above = [(cell or "").strip() for cell in batch[at].slice(0, position)[-1000:].to_pylist()]
+        above = _texts(batch[at].slice(0, position)[-1000:])
         if cells[at] in above:
             return
         is_total = _TOTAL.fullmatch(cells[at]) and all(

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any
 
 from mlrun.core.errors import DataError
-from mlrun.data.arrays import from_strings
 from mlrun.data.formats.source import Batch, Source
 from mlrun.data.formats.text_file import TextFile
 
@@ -32,9 +31,7 @@ class Records(Source):
         super().__init__(file.path.name, self._keys)
 
     def batches(self) -> Iterator[Batch]:
-        records = (record for _, record in self._records())
-        while block := list(islice(records, self.batch_rows)):
-            yield [from_strings([_as_text(record.get(key)) for record in block]) for key in self._keys]
+        return self.batches_of([_as_text(record.get(key)) for key in self._keys] for _, record in self._records())
 
     def locate(self, row: int) -> str:
         return self._place(next(islice(self._records(), row, None))[0])

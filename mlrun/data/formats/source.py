@@ -1,13 +1,17 @@
 """What every format's reader provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
 
 import pyarrow as pa
 
+from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.stored import stored
+from mlrun.data.arrays import from_strings
 from mlrun.data.names import listed, tidy_name, unique_names
 
 BATCH_CELLS = 500_000
@@ -49,13 +53,20 @@ class Source(ABC):
     # A semicolon hints that numbers are written the continental way, and a comma that they are not.
     delimiter = ""
     has_header = True
+    # A rough count that saves growing arrays; 0 if there is no telling.
+    expected_rows = 0
     skipped_text: tuple[str, ...] = ()
 
     def __init__(self, label: str, written_names: Sequence[str]) -> None:
         self.label = label
         self.names = unique_names(written_names)
         # Types that the format itself records, in the form of `data.types`.
-        self.declared: dict[str, str | list[str]] = {}
+        self.declared: dict[str, Literal["numeric", "categorical"] | list[str]] = {}
+        # Columns that a text reader may give as numbers from now on, because it parses them quicker than they convert.
+        self.number_types: dict[int, pa.DataType] = {}
+        # Columns that someone needs as they were written, whatever they hold.
+        self.kept_as_text: set[int] = set()
+        self.nameless = [name for name, old in zip(self.names, written_names, strict=True) if not tidy_name(old)]
         self.findings: list[Finding] = []
         renamed = [name for name, old in zip(self.names, written_names, strict=True) if name != tidy_name(old)]
         if renamed:
@@ -68,6 +79,19 @@ class Source(ABC):
     def locate(self, row: int) -> str:
         """Where a data row, counted from 0, stands in the file."""
         return f"{self.label}, row {row + 1}"
+
+    def suggest_numbers(self, position: int, cells: pa.Array, has_decimal_point: bool) -> None:
+        """These cells were plain numbers. Integers are asked for as such, so that a later 1.234 is still examined."""
+        if cells.type == pa.string() and position not in self.kept_as_text:
+            self.number_types[position] = pa.float64() if has_decimal_point else pa.int64()
+
+    def batches_of(self, rows: Iterable[Sequence[str]]) -> Iterator[Batch]:
+        remaining = iter(rows)
+        while block := list(islice(remaining, self.batch_rows)):
+            yield [from_strings(column) for column in zip(*block, strict=True)]
+
+    def has_no_rows(self) -> DataError:
+        return DataError("There are no rows of data.", hint="It holds at most a header.", where=self.label)
 
     def note(self, finding: Finding) -> None:
         if finding not in self.findings:

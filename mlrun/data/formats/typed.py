@@ -41,6 +41,7 @@ class Parquet(Source):
         import pyarrow.parquet
 
         self._file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+        self.expected_rows = self._file.metadata.num_rows
         # pandas saves an index that has no name as a column of this name.
         fields = [field for field in self._file.schema_arrow if not field.name.startswith("__index_level_")]
         self._fields = [self._file.schema_arrow.get_all_field_indices(field.name)[0] for field in fields]
@@ -60,7 +61,7 @@ class Frame(Source):
 
         if not isinstance(frame, pd.DataFrame):
             raise DataError(f"Cannot read a {type(frame).__name__} as a table.", hint="Give a path or a DataFrame.")
-        self._frame = frame
+        self._frame, self.expected_rows = frame, len(frame)
         names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
         super().__init__("the DataFrame", names)
         for name, kind in zip(self.names, frame.dtypes, strict=True):

@@ -72,8 +72,9 @@ def _choose_sheet(book: Any, given: str | int | None, habits: Habits, label: str
         for name, rows in sheets.items()
         if any(len(expected.intersection(name_key(str(cell)) for cell in row)) > len(expected) / 2 for row in rows[:50])
     ]
-    if habits.sheet is not None and (name := _named_sheet(book.sheet_names, habits.sheet)) in fitting:
-        return name, sheets[name]
+    usual = None if habits.sheet is None else _named_sheet(book.sheet_names, habits.sheet)
+    if usual is not None and usual in fitting:
+        return usual, sheets[usual]
     largest, *others = sorted(fitting or shown, key=lambda name: -sizes[name])
     if rivals := [name for name in others if sizes[name] * _DOMINANT > sizes[largest] and _is_table(sheets[name])]:
         problem = f"Several sheets hold a table: {listed([largest, *rivals])}."

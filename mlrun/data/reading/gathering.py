@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from mlrun.data.cells.plain import PlainNumbers
-from mlrun.data.formats.source import Batch
+from mlrun.data.formats.source import Batch, Source
 
 
 @dataclass
@@ -25,29 +25,37 @@ class Gathered:
 
 
 def gather(
-    read: Callable[[], Iterable[Batch]],
+    source: Source,
+    batches: Callable[[], Iterable[Batch]],
     positions: Mapping[str, int],
     missing: Collection[str],
-    *,
     as_text: Collection[str],
-    as_written: Collection[str],
+    as_written: Collection[str] = (),
 ) -> tuple[dict[str, Gathered], int]:
     """The columns at `positions`, and the number of rows.
 
-    `as_text` are known not to be numbers, and `as_written` keep their cells even if they are.
+    `as_text` are known not to be plain numbers, and `as_written` keep their cells even if they are.
     """
     columns = {
-        name: Gathered(None if name in as_text else PlainNumbers(missing), name in as_text or name in as_written)
+        name: Gathered(
+            None if name in as_text else PlainNumbers(missing, source.expected_rows),
+            keeps_cells=name in as_text or name in as_written,
+        )
         for name in positions
     }
     rows = 0
-    for batch in read():
+    for batch in batches():
         for name, column in columns.items():
-            column.add(batch[positions[name]], is_first=not rows)
+            position = positions[name]
+            column.add(batch[position], is_first=not rows)
+            if column.plain and not column.keeps_cells and not column.plain.gaps:
+                source.suggest_numbers(position, batch[position], column.plain.has_decimal_point)
+            else:
+                source.number_types.pop(position, None)
         rows += len(batch[0])
 
     # Columns that began as plain numbers and then stopped being so have lost their text.
     lost = {name: positions[name] for name, column in columns.items() if not (column.plain or column.keeps_cells)}
     if lost:
-        columns |= gather(read, lost, missing, as_text=lost, as_written=())[0]
+        columns |= gather(source, batches, lost, missing, as_text=lost)[0]
     return columns, rows

@@ -7,11 +7,11 @@ import numpy as np
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
-from mlrun.data.cells.distinct import Distinct
+from mlrun.data.assembly.identifiers import has_id_name, is_identifier
+from mlrun.data.assembly.roles import Roles
+from mlrun.data.cells.distinct import Distinct, NearlyUnique
 from mlrun.data.column import Column
-from mlrun.data.identifiers import has_id_name, is_identifier
 from mlrun.data.names import listed
-from mlrun.data.roles import Roles
 
 IDENTIFIER_COLUMN = FindingKind(
     "identifier-column",
@@ -37,10 +37,14 @@ _BLOCK_CELLS = 100_000
 
 def is_constant(column: Column) -> bool:
     """Empty or the same throughout. One value with gaps is not constant: the gaps can mean something."""
+    if isinstance(column.contents, NearlyUnique):
+        return False
     if isinstance(column.contents, Distinct):
         return column.distinct == 0 or (column.distinct == 1 and not column.missing)
     numbers = column.contents
-    return bool((numbers == numbers[0]).all() if np.isfinite(numbers[0]) else not np.isfinite(numbers).any())
+    if not np.isfinite(numbers[0]):
+        return not np.isfinite(numbers).any()
+    return bool(numbers[0] == numbers[-1] and (numbers == numbers[0]).all())
 
 
 def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str], list[Finding]]:

@@ -6,17 +6,17 @@ from typing import Any
 from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.task import Task
+from mlrun.data.assembly.features import as_feature, choose_inputs
+from mlrun.data.assembly.parts import Part
+from mlrun.data.assembly.roles import Roles, assign_roles
+from mlrun.data.assembly.target import class_names, infer_task
 from mlrun.data.cells.levels import level_positions, sorted_levels, variant_spellings
 from mlrun.data.column import Column, Form
-from mlrun.data.features import as_feature, choose_inputs
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Habits
 from mlrun.data.names import listed
-from mlrun.data.parts import Part
-from mlrun.data.roles import Roles, assign_roles
 from mlrun.data.schema import Schema
 from mlrun.data.table import configured_forms, read_columns
-from mlrun.data.target import class_names, infer_task
 
 
 @dataclass(frozen=True, eq=False)

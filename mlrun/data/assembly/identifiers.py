@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from mlrun.data.cells.distinct import NearlyUnique
 from mlrun.data.column import Column
 
 _ENTITIES = "customer|client|user|patient|subject|participant|person|student|employee|passenger|household|account|order"
@@ -32,6 +33,8 @@ def names_an_entity(name: str) -> bool:
 
 def is_identifier(column: Column) -> bool:
     """Nearly unique words, or whole numbers that count the rows or are named as an id. Never a measurement."""
+    if isinstance(column.contents, NearlyUnique):
+        return True
     if column.type == "categorical" and not column.form.ordered_levels:
         known = len(column) - column.missing
         return (known >= 20 and column.distinct >= _NEARLY_ALL * known) or column.distinct == len(column) >= 5

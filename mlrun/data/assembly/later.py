@@ -1,19 +1,18 @@
 """Reads a file that comes after the training file: columns are matched by name and keep their training types."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, suggest
+from mlrun.data.assembly.parts import Part
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Batch, Source
 from mlrun.data.names import Names, listed
-from mlrun.data.parts import Part
+from mlrun.data.reading.typist import Typist
 from mlrun.data.schema import Schema
-from mlrun.data.table import type_batches
-from mlrun.data.typist import Typist
 
 _READING_HINT = (
     "This file is read with the settings of the training file, so correct it in the file: "
@@ -30,11 +29,11 @@ class LaterFile:
         self._renumber_without_target()
         self.require(required)
         wanted = [*required, *(name for name in optional if name and self._names.get(name))]
-        self._positions = {name: self.position(name) for name in wanted}
         # The training file's decimal mark says nothing about a file in another dialect.
         is_alike = source.delimiter == schema.habits.delimiter
         forms = {name: form if is_alike else replace(form, decimal=None) for name, form in schema.forms.items()}
-        self._typist = Typist(forms, list(schema.missing), source.delimiter, is_later=True)
+        positions = {name: self.position(name) for name in wanted}
+        self._typist = Typist(source, positions, forms, schema.missing, is_later=True)
 
     def position(self, name: str) -> int:
         return self._position[self._names.get(name) or name]
@@ -51,14 +50,17 @@ class LaterFile:
 
     def read(self, batch: Batch | None = None, start: int = 0) -> Part:
         """The whole file, or one batch of it that begins at row `start`."""
+        columns, size = self._typist.read(batch, start)
+        if not size:
+            raise self.source.has_no_rows()
+        return Part(self.source.label, columns, size, self.source.locate, self._typist.findings)
 
-        def locate(row: int) -> str:
-            return self.source.locate(start + row)
-
-        read = self.source.batches if batch is None else lambda: [batch]
-        as_written: Collection[str] = [self._schema.group] if self._schema.group else []
-        columns, size = type_batches(read, self._positions, self._typist, locate, as_written)
-        return Part(self.source.label, columns, size, locate, self.source.findings + self._typist.findings)
+    def keep(self, names: Sequence[str]) -> dict[str, int]:
+        """The positions of columns to pass through as they are written."""
+        self.require(names)
+        positions = {self._names.get(name) or name: self.position(name) for name in names}
+        self.source.kept_as_text.update(positions.values())
+        return positions
 
     def _renumber_without_target(self) -> None:
         """Without a header, a file that lacks just the target has its later columns one place further left."""

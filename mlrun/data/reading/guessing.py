@@ -1,20 +1,27 @@
 """Guesses a column's type from its cells, and reads them every way that they could be meant."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlrun.core.rows import Array
 from mlrun.data.arrays import from_numpy, is_among, matches, select, spread
 from mlrun.data.cells.dates import DateReadings, read_dates
-from mlrun.data.cells.distinct import Distinct
+from mlrun.data.cells.distinct import Distinct, NearlyUnique
+from mlrun.data.cells.levels import is_free_text
 from mlrun.data.cells.missing import EVERYWHERE, is_gap_among_numbers
-from mlrun.data.cells.numbers import NumberReadings, looks_numeric, read_numbers
+from mlrun.data.cells.numbers import NumberReadings, looks_numeric, read_numbers, shared_unit
 from mlrun.data.column import Form
 
 _SAMPLE = 200
+_LONG_COLUMN = 100_000
 _MOST_STRAY_WORDS = 5
+# More different numbers than this are a measurement, and fewer may be a category's levels.
+_MOST_NUMBERED_LEVELS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +34,44 @@ class Guess:
     gaps: frozenset[str] = frozenset()
     # Why a column that is largely digits is taken for words.
     despite: str = ""
+    unit: str = ""
 
 
-def guess_column(cells: Distinct, form: Form, missing: list[str]) -> Guess:
-    spellings = (EVERYWHERE | set(missing)) - set(form.ordered_levels)
-    cells = cells.without(is_among(cells.values, spellings))
+def _without_missing(cells: Distinct, form: Form, missing: Collection[str]) -> Distinct:
+    return cells.without(is_among(cells.values, EVERYWHERE.union(missing).difference(form.ordered_levels)))
+
+
+def unique_codes(chunks: list[pa.Array], form: Form, missing: Collection[str]) -> NearlyUnique | None:
+    """A long column of identifiers, known from a sample. Finding its distinct values would take longer than reading."""
+    rows = sum(map(len, chunks))
+    if rows < _LONG_COLUMN or any(chunk.type != pa.string() for chunk in chunks):
+        return None
+    first = chunks[0][:1000]
+    if len(pc.unique(first)) < 0.9 * len(first):
+        return None
+    # If a tenth of the rows repeated another, a sample of this size would hold about 90 repeats.
+    positions = spread(rows, 30 * math.isqrt(rows))
+    starts = np.cumsum([0, *map(len, chunks)])
+    parts = np.split(positions, np.searchsorted(positions, starts[1:-1]))
+    sample = Distinct.of(
+        [chunk.take(from_numpy(at - start)) for chunk, at, start in zip(chunks, parts, starts, strict=False)]
+    )
+    if len(positions) - len(sample) > 30:
+        return None
+    guess = guess_column(sample, form, missing)
+    if guess.readings is not None or guess.despite or is_free_text(guess.cells):
+        return None
+    return NearlyUnique(lambda: _without_missing(Distinct.of(chunks), form, missing), rows)
+
+
+def guess_column(cells: Distinct, form: Form, missing: Collection[str]) -> Guess:
+    cells = _without_missing(cells, form, missing)
     if form.type in ("categorical", "text"):
         return Guess(cells)
     is_gap = is_gap_among_numbers(cells.values)
     known, gaps = cells.without(is_gap), frozenset(select(cells.values, is_gap).to_pylist())
     if form.type == "numeric":
-        return Guess(known, read_numbers(known.values), gaps)
+        return _with_unit(known, form.unit, gaps)
     if form.type == "date":
         return Guess(known, read_dates(known.values, written_as=form.date_format, compact=True), gaps)
     if not len(known):
@@ -51,6 +85,8 @@ def guess_column(cells: Distinct, form: Form, missing: list[str]) -> Guess:
         if _share(known, dates.readable) >= 0.9:
             return Guess(known, dates, gaps)
         return Guess(cells, despite=f"values such as '{known.first(~dates.readable)[1]}' are not dates")
+    if len(known) > _MOST_NUMBERED_LEVELS and (unit := shared_unit(sample.to_pylist())):
+        return _with_unit(known, unit, gaps)
     if looks_numeric(sample).mean() < 0.4:
         return Guess(cells)
     if (is_padded := matches(known.values, r"^0\d+$")).any() and not matches(known.values, r"^-?\d+[.,]\d*[1-9]").any():
@@ -63,10 +99,15 @@ def guess_column(cells: Distinct, form: Form, missing: list[str]) -> Guess:
     return Guess(cells, despite=f"values such as '{known.first(~numbers.readable)[1]}' are not numbers")
 
 
+def _with_unit(cells: Distinct, unit: str, gaps: frozenset[str]) -> Guess:
+    numbers = pc.replace_substring_regex(cells.values, f" ?{unit}$", "") if unit else cells.values
+    return Guess(cells, read_numbers(numbers), gaps, unit=unit)
+
+
 def _sample(cells: Distinct) -> pa.Array:
     """The values of some rows, so that common values count for more."""
-    codes = cells.codes[cells.codes >= 0]
-    return cells.values.take(from_numpy(codes[spread(len(codes), _SAMPLE)]))
+    codes = cells.codes[spread(cells.rows, _SAMPLE)]
+    return cells.values.take(from_numpy(codes[codes >= 0])) if np.mean(codes >= 0) > 0.2 else cells.values[:_SAMPLE]
 
 
 def _share(cells: Distinct, flagged: Array) -> float:
@@ -80,9 +121,11 @@ def _are_versions(values: pa.Array) -> bool:
 def _has_stray_words(cells: Distinct, is_number: Array) -> bool:
     """Whether this is a measurement with a few words in it, rather than a category such as 0, 1, 2, 3+ or a code."""
     share, strays = _share(cells, is_number), ~is_number
+    if share < 0.5:
+        return False
     if np.count_nonzero(strays) > _MOST_STRAY_WORDS:
         has_decimals = matches(select(cells.values, is_number), r"\d[.,]\d").mean() > 0.5
         are_words = not matches(select(cells.values, strays), r"\d").any()
         return share >= 0.99 or (share >= 0.8 and bool(has_decimals or are_words))
     is_lone = cells.counts[strays].sum() == 1
-    return (share >= 0.5 and is_number.sum() > 12) or share >= 0.98 or (is_lone and share >= 0.75)
+    return is_number.sum() > _MOST_NUMBERED_LEVELS or share >= 0.98 or (is_lone and share >= 0.75)

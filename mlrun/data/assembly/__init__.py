@@ -1,0 +1,1 @@
+"""From typed columns to rows: features, target, weights, groups and times."""

@@ -1,0 +1,104 @@
+"""Turns batches of cells into typed columns."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from mlrun.core.findings import Finding
+from mlrun.core.rows import Array
+from mlrun.data.cells.dates import DateReadings, timestamp_seconds
+from mlrun.data.cells.distinct import Distinct
+from mlrun.data.cells.missing import without_sentinels
+from mlrun.data.cells.numbers import NumberReadings
+from mlrun.data.column import Column, Form
+from mlrun.data.formats.source import Batch, Source
+from mlrun.data.reading.conventions import Conventions
+from mlrun.data.reading.gathering import Gathered, gather
+from mlrun.data.reading.guessing import Guess, guess_column, unique_codes
+from mlrun.data.reading.remarks import Remarks
+from mlrun.data.reading.words import type_words
+
+
+class Typist:
+    """Types the columns at `positions` of one source, whole or batch by batch.
+
+    `as_written` are columns whose cells are needed as text even if they are numbers.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        positions: Mapping[str, int],
+        forms: Mapping[str, Form],
+        missing: Collection[str],
+        *,
+        as_written: Collection[str] = (),
+        is_later: bool = False,
+    ) -> None:
+        self._source = source
+        self._positions = positions
+        self._forms = forms
+        self._missing = missing
+        self._as_written = as_written
+        self._is_later = is_later
+        self._remarks = Remarks()
+        self._conventions = Conventions(self._remarks, source.delimiter, is_later)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._source.findings + self._remarks.findings
+
+    def read(self, batch: Batch | None = None, start: int = 0) -> tuple[dict[str, Column], int]:
+        """The columns and number of rows of the whole source, or of one batch that begins at row `start`."""
+        self._remarks.locate = lambda row: self._source.locate(start + row)
+        batches: Callable[[], Iterable[Batch]] = self._source.batches if batch is None else lambda: [batch]
+        as_text = {name for name in self._positions if not self._forms[name].may_be_plain}
+        gathered, rows = gather(self._source, batches, self._positions, self._missing, as_text, self._as_written)
+
+        ready = {
+            name: column for name in gathered if (column := self._without_guessing(name, gathered[name])) is not None
+        }
+        guesses = {
+            name: guess_column(Distinct.of(column.chunks), self._forms[name], self._missing)
+            for name, column in gathered.items()
+            if name not in ready
+        }
+        plain = [column.plain for column in gathered.values() if column.plain]
+        has_decimal_point = any(numbers.has_decimal_point for numbers in plain)
+        self._conventions.learn([guess.readings for guess in guesses.values()], has_decimal_point)
+        gaps = set().union(*(numbers.gaps for numbers in plain), *(guess.gaps for guess in guesses.values()))
+
+        columns = {}
+        for name, cells in gathered.items():
+            contents, form = ready.get(name) or self._from_guess(name, guesses[name], gaps)
+            if form.type == "numeric" and form.decimal is None and self._conventions.decimal:
+                form = replace(form, decimal=self._conventions.decimal)
+            written = pa.chunked_array(cells.chunks) if name in self._as_written and rows else None
+            columns[name] = Column(name, form.type or "numeric", contents, form, written)
+        return columns, rows
+
+    def _without_guessing(self, name: str, cells: Gathered) -> tuple[Array | Distinct, Form] | None:
+        form = self._forms[name]
+        if cells.plain:
+            numbers = without_sentinels(cells.plain.numbers, self._missing)
+            return numbers, Form("numeric", decimal="." if cells.plain.has_decimal_point else None, unit=form.unit)
+        if cells.chunks and pa.types.is_temporal(cells.chunks[0].type) and form.type in (None, "date"):
+            return np.concatenate([timestamp_seconds(chunk) for chunk in cells.chunks]), Form("date")
+        if form.type is None and (codes := unique_codes(cells.chunks, form, self._missing)) is not None:
+            return codes, Form("categorical")
+        return None
+
+    def _from_guess(self, name: str, guess: Guess, gaps: set[str]) -> tuple[Array | Distinct, Form]:
+        form, cells = self._forms[name], guess.cells
+        if isinstance(guess.readings, NumberReadings):
+            numbers, mark = self._conventions.numbers(name, form, cells, guess.readings)
+            if guess.unit and not self._is_later:
+                self._remarks.say(name, f"read without the unit '{guess.unit}'")
+            numbers = without_sentinels(numbers, self._missing)
+            return cells.per_row(numbers), Form("numeric", decimal=mark, unit=guess.unit)
+        if isinstance(guess.readings, DateReadings):
+            seconds, order = self._conventions.dates(name, form, cells, guess.readings)
+            return cells.per_row(seconds), Form("date", date_order=order, date_format=form.date_format)
+        return (cells, form) if self._is_later else type_words(name, form, guess, gaps, self._remarks)
