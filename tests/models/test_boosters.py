@@ -5,6 +5,7 @@ import pickle
 import sys
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import catboost
 import lightgbm
@@ -323,11 +324,14 @@ def test_saved_state_and_explanations(name, kind):
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
-def test_threads_change_nothing(name):
+def test_threads_change_nothing_even_side_by_side(name):
     rows = make_rows("binary", 6000)
     params = {"n_estimators": 5, "subsample": 0.7}
-    one, two = (Case(name, "binary", params, rows, defaults=True, threads=n).fit().predict(rows) for n in (1, 2))
-    np.testing.assert_array_equal(one, two)
+    cases = [Case(name, "binary", params, rows, defaults=True, threads=threads) for threads in (1, 2, 3, 1)]
+    with ThreadPoolExecutor(2) as pool:
+        first, *others = pool.map(lambda case: case.fit().predict(rows, case.context.threads), cases)
+    for other in others:
+        np.testing.assert_array_equal(first, other)
 
 
 @pytest.mark.parametrize("name", BOOSTERS)

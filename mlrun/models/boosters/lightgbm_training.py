@@ -1,6 +1,8 @@
 """Trains LightGBM round by round on shared binned data, and reads its trees."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,18 +22,37 @@ _BINNING = (
 )
 
 
+@cache
+def _openmp() -> Any:
+    import lightgbm  # noqa: F401  Its OpenMP runtime must be loaded before it can be found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _threads(count: int) -> AbstractContextManager[Any]:
+    """OpenMP's limit, which each calling thread has for itself.
+
+    LightGBM's own `num_threads` is one number for the whole process: fits side by side that differ in it crash.
+    """
+    return _openmp().limit(limits=count)
+
+
 @stored("lightgbm")
 class LightGBMTrees(Trees):
     def _dump(self) -> bytes:
-        return self.native.model_to_string(num_iteration=self.rounds).encode()
+        with _threads(1):
+            return self.native.model_to_string(num_iteration=self.rounds).encode()
 
     def _load(self) -> Any:
         import lightgbm
 
-        return lightgbm.Booster(model_str=self.model.decode())
+        with _threads(1):
+            return lightgbm.Booster(model_str=self.model.decode())
 
     def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
-        added = self.native.predict(inputs, start, stop - start, raw_score=True, num_threads=threads, verbosity=-1)
+        with _threads(threads):
+            added = self.native.predict(inputs, start, stop - start, raw_score=True, verbosity=-1)
         return added if margins is None else margins + added
 
     def importances(self) -> Array:
@@ -41,12 +62,19 @@ class LightGBMTrees(Trees):
         if self.native.params.get("linear_tree"):
             return None
         values = rows.values if isinstance(rows.values, np.ndarray) else rows.values.toarray()
-        with self.lock:
-            shares = self.native.predict(values, 0, self.rounds, pred_contrib=True, num_threads=threads, verbosity=-1)
+        with self.lock, _threads(threads):
+            shares = self.native.predict(values, 0, self.rounds, pred_contrib=True, verbosity=-1)
         return self.scale * shares.reshape(len(rows), -1, len(rows.features) + 1)
 
 
 def train_lightgbm(training: Training) -> RoundsPath:
+    # These two draw their random numbers thread by thread.
+    depends_on_threads = uses_goss(training.params) or training.params.get("use_quantized_grad")
+    with _threads(1 if depends_on_threads else training.context.threads):
+        return _train(training)
+
+
+def _train(training: Training) -> RoundsPath:
     import lightgbm
 
     rows, context = training.rows, training.context
@@ -59,7 +87,7 @@ def train_lightgbm(training: Training) -> RoundsPath:
 
     def dataset(part: Rows, part_weight: Array | None, reference: Any = None) -> Any:
         categories = [position for position, feature in enumerate(part.features) if feature.type == "categorical"]
-        quiet = binning | picked(params, ["verbosity", "num_threads"])
+        quiet = binning | picked(params, ["verbosity"])
         return lightgbm.Dataset(
             part.values, part.y, reference, part_weight, categorical_feature=categories, params=quiet
         ).construct()
@@ -91,21 +119,16 @@ def uses_goss(params: Params) -> bool:
 
 def _native_params(training: Training) -> Params:
     task = training.context.task
-    params = {
+    return {
         **training.params,
         "objective": "none" if is_user_loss(training.loss) else training.loss,
         "num_class": len(task.classes) if task.kind == "multiclass" else 1,
-        "num_threads": training.context.threads,
         "device_type": training.context.device,
         "verbosity": -1,
         # Together these make the sums, and so the trees, the same on any number of threads.
         "deterministic": True,
         "force_col_wise": True,
     }
-    if uses_goss(params) or params.get("use_quantized_grad"):
-        # These draw their random numbers thread by thread.
-        params["num_threads"] = 1
-    return params
 
 
 def _class_weights(class_weight: Any, training: Training) -> Array | None:
