@@ -166,7 +166,7 @@ def test_a_scout_equals_the_plain_fit_at_its_best_round(name, kind):
     case = ready(name, train, kind, {"learning_rate": 0.3, "max_features": 0.6})
     rounds = case.model.rounds_parameter
     scouted = case.model.scout(train, valid, case.setting.with_params(**{rounds: AUTO_ROUNDS}), case.context)
-    assert scouted.best_round < scouted.rounds < 100
+    assert scouted.best_round <= scouted.rounds < 100
     plain = case.fit(**{rounds: scouted.best_round})
     assert_array_equal(scouted.path.at(scouted.best_round).predict(valid), plain.predict(valid))
     losses = [

@@ -1,6 +1,5 @@
 """A least-squares problem with its intercept and row weights folded in, shared by all penalties on the same rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +13,7 @@ from mlrun.models.linear.coefficients import Coefficients
 
 @dataclass(frozen=True, eq=False)
 class Centred:
-    """Holds only small things. The centred copy of the features is made when needed and not kept."""
+    """The centred copy of the features is not kept, unless it is smaller than their Gram matrix."""
 
     values: Array
     # Shape (rows, outputs).
@@ -48,23 +47,29 @@ class Centred:
         """The model for a solution of shape (features, outputs)."""
         return Coefficients(np.ascontiguousarray(solution.T), self.target_means - self.value_means @ solution, link)
 
-    def lasso_models(self, falling_alphas: Sequence[float], **solver: Any) -> list[Coefficients]:
-        """The library's coordinate descent, warm-started from each penalty to the next."""
+    def lasso(self, alpha: float, start: Coefficients | None, **solver: Any) -> tuple[Coefficients, int]:
+        """The library's coordinate descent from `start`, and the number of passes that it took."""
         from sklearn.linear_model import enet_path
 
         gram, moments = (False, None) if self.is_wide else self.normal_equations
-        _, solutions, _ = enet_path(
+        _, solution, _, passes = enet_path(
             # Given a Gram matrix, the solver reads only the shape of the features.
-            np.asfortranarray(self.design()) if self.is_wide else self.values,
+            self._columns if self.is_wide else self.values,
             self.response.ravel(),
             # The solver divides the loss by the number of rows, where the estimators divide by their weight.
-            alphas=np.array(falling_alphas) * self.total_weight / len(self.values),
+            alphas=[alpha * self.total_weight / len(self.values)],
+            coef_init=start and start.weights[0].copy(),
             precompute=gram,
             Xy=None if moments is None else moments.ravel(),
             check_input=False,
+            return_n_iter=True,
             **solver,
         )
-        return [self.model(solution[:, None]) for solution in solutions.T]
+        return self.model(solution), passes[0]
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.asfortranarray(self.design())
 
     def _weighted(self, fresh: Array) -> Array:
         if self.weight is not None:

@@ -44,7 +44,21 @@ class Lasso(LinearModel):
     def _walk_dense(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
         estimator = self.build(setting, context)
         solver = {name: getattr(estimator, name) for name in _SOLVER_PARAMS}
-        return centred(rows, setting, context).lasso_models(alphas, **solver)
+        problem = centred(rows, setting, context)
+        models: _Models = []
+        start, passes_so_far = None, 0
+        for alpha in alphas:
+            context.check_deadline()
+            model, passes = problem.lasso(alpha, start, **solver)
+            passes_so_far += passes
+            if start and passes >= estimator.max_iter:
+                model, _ = problem.lasso(alpha, None, **solver)
+            # Where a plain fit would run out of passes, only the same cold start ends at the same place.
+            # The passes of the whole path so far overstate that fit's, so they are given some slack.
+            plain_fit_converges = passes < estimator.max_iter and passes_so_far < 3 * estimator.max_iter
+            start = model if plain_fit_converges else None
+            models.append(model)
+        return models
 
     def _walk_sparse(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
         estimator = self.build(setting, context).set_params(warm_start=True, precompute=False)

@@ -42,8 +42,8 @@ def reweighted_path(
             working = (scores + (target - probabilities) / curvature)[:, None]
             shares = weight * curvature / (weight @ curvature)
             problem = Centred(values, working, weight * curvature, shares @ values, shares @ working)
-            solver = {"l1_ratio": l1_ratio, "coef_init": current[:-1].copy(), "tol": 1e-9}
-            (proposal,) = problem.lasso_models([strength / problem.total_weight], **solver)
+            start = Coefficients(current[None, :-1], current[-1:], "identity")
+            proposal, _ = problem.lasso(strength / problem.total_weight, start, l1_ratio=l1_ratio, tol=1e-9)
             step = np.append(proposal.weights, proposal.intercepts) - current
             change = values @ step[:-1] + step[-1]
             before = reached

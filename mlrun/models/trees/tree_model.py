@@ -60,6 +60,13 @@ class TreeModel(MonotoneModel):
         )
         return replace(self.takes, missing=not refuses_gaps)
 
+    def check(self, setting: Setting, problem: Problem) -> None:
+        super().check(setting, problem)
+        # scikit-learn 1.10 can split on sets of levels, which `TreeArrays` does not hold.
+        if setting.params.get("categorical_features") is not None:
+            hint = "Use preprocessing.encode, or hist_gradient_boosting."
+            raise ConfigError("These trees take categories as numbers.", hint=hint, key="params.categorical_features")
+
     def library_params(self, setting: Setting, task: Task) -> Params:
         params = super().library_params(setting, task)
         if params.get("max_features") == "auto":
