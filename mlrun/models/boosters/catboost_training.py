@@ -1,7 +1,6 @@
 """Trains CatBoost on a shared pool, and reads its trees."""
 
 import math
-import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from mlrun.models.boosters.binning import binned, picked
 from mlrun.models.boosters.booster import Training
 from mlrun.models.boosters.losses import UserLoss, is_user_loss, weights_by_class
 from mlrun.models.boosters.trees import RoundsPath, Trees
-from mlrun.models.declaration import OutOfTime, Params
+from mlrun.models.declaration import FitContext, OutOfTime, Params
 from mlrun.models.early_stopping import Patience
 
 _BINNING = (
@@ -71,12 +70,12 @@ def train_catboost(training: Training) -> RoundsPath:
         return pool
 
     data = binned(context, "catboost", {**binning, "is_plain": is_plain}, training_pool)
-    watch = _Watch(context.deadline, None, training.rounds)
+    watch = _Watch(context, None, training.rounds)
     valid_pool = None
     if training.scouting:
         valid, patience = training.scouting
         valid_pool = data.valid(valid, None, lambda: _pool(valid, context.threads, labelled=True))
-        watch = _Watch(context.deadline, patience, max(1, round(0.5 / params["learning_rate"])))
+        watch = _Watch(context, patience, max(1, round(0.5 / params["learning_rate"])))
     context.check_deadline()
     model = catboost.CatBoost({**params, "metric_period": watch.period})
     is_watched = training.scouting or not math.isinf(context.deadline)
@@ -110,13 +109,17 @@ def _native_params(training: Training) -> Params:
 class _Watch:
     """CatBoost hands a callback the whole history of losses every round, so it records one only every `period`."""
 
-    deadline: float
+    context: FitContext
     patience: Patience | None
     period: int
     timed_out: bool = False
 
     def after_iteration(self, info: Any) -> bool:
-        self.timed_out = time.time() > self.deadline
+        try:
+            self.context.check_deadline()
+        except OutOfTime:
+            # CatBoost would turn the exception into one of its own.
+            self.timed_out = True
         if self.patience and (info.iteration - 1) % self.period == 0:
             losses = next(iter(info.metrics["validation"].values()))
             if self.patience.record(info.iteration, losses[-1]):
