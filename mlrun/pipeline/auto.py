@@ -86,8 +86,7 @@ class Policy:
         """`column.lowest` is the bound after the steps before this one."""
         chosen = self.choices.of("scale", column)
         if column.type == "categorical" and not self.choices.own("scale", column):
-            # Codes and target means are brought to size only under `auto`: a named scaler is for numeric columns.
-            return self._automatic_scaler(column) if chosen.name == "auto" or column.lowest < 0 else None
+            return self._code_scaler(column, chosen)
         if chosen.name == "auto":
             return self._automatic_scaler(column)
         if self.needs.non_negative and chosen.lowest(column.lowest) < 0:
@@ -98,6 +97,12 @@ class Policy:
                 hint="Use scale: auto or minmax.",
             )
         return chosen if chosen.step.fit else None
+
+    def _code_scaler(self, column: Column, chosen: Chosen) -> Chosen | None:
+        """A named scaler is for numeric columns. Codes and target means get what the model needs, unless told."""
+        is_spelled_out = chosen.name != "auto" and self.choices.of("encode", column).name == "ordinal"
+        must_shift = self.needs.non_negative and column.lowest < 0
+        return None if (chosen.name == "none" or is_spelled_out) and not must_shift else self._automatic_scaler(column)
 
     def _automatic_scaler(self, column: Column) -> Chosen | None:
         if self.needs.non_negative:

@@ -1,12 +1,11 @@
 """Builds the recipe for one model from the configured steps and what that model can take."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
 from mlrun.config.settings import Preprocessing
 from mlrun.core.capabilities import Capabilities
-from mlrun.core.errors import ConfigError
+from mlrun.core.errors import ConfigError, under_key
 from mlrun.core.findings import FindingKind
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
@@ -17,13 +16,9 @@ from mlrun.pipeline.declaration import Site
 from mlrun.pipeline.fixed_steps import densify
 from mlrun.pipeline.outline import Column, outline_of
 from mlrun.pipeline.recipe import Recipe
+from mlrun.pipeline.size import check_size
+from mlrun.pipeline.sparsity import is_sparse
 from mlrun.pipeline.stages import Stage
-
-# A one-hot block with more columns or cells than these is kept sparse where that is allowed.
-SPARSE_ONEHOT_COLUMNS = 1000
-SPARSE_ONEHOT_CELLS = 50_000_000
-# The most columns that a selection may leave of a sparse table for a model that takes only dense ones.
-DENSE_SELECTION = 2000
 
 SHIFTED_PROBABILITIES = FindingKind(
     "shifted-probabilities",
@@ -51,7 +46,7 @@ def build_recipe(
     later = [*table, balance] if balance else table
 
     site = Site(outline, task, model_name, capabilities)
-    site = replace(site, sparse=_is_sparse(choices, table, site))
+    site = replace(site, sparse=is_sparse(choices, table, site))
     policy = Policy(choices, _needs(later, site), site)
     dropped = [column.name for column in outline.columns if policy.is_dropped(column)]
     columns = [column for column in outline.columns if not policy.is_dropped(column)]
@@ -93,35 +88,14 @@ def _needs(later: Sequence[Chosen], site: Site) -> Needs:
 
     # Libraries disagree on what gaps and category codes mean in a sparse matrix, so it holds neither.
     sparse = "a sparse table" if site.sparse else ""
+    # Raw powers differ by so many orders of magnitude that even least squares loses the higher ones.
+    has_powers = not model.tree and any(chosen.kind == "polynomial" for chosen in later)
     return Needs(
         complete=asker(not model.missing, "needs_complete") or sparse,
         numeric=asker(not model.category_levels, "needs_numeric") or sparse,
-        scaling=asker(model.needs_scaling, "needs_scaling"),
+        scaling=asker(model.needs_scaling or has_powers, "needs_scaling"),
         non_negative=asker(model.needs_non_negative, "needs_non_negative"),
     )
-
-
-def _is_sparse(choices: Choices, table: Sequence[Chosen], site: Site) -> bool:
-    """Whether there is text or a wide one-hot, and everything that would receive it takes a sparse matrix."""
-    encoders = [(column, choices.of("encode", column)) for column in site.outline.of_type("categorical")]
-    if any(encoder.name == "native" for _, encoder in encoders):
-        return False
-    flags = sum(
-        min(column.levels, encoder.options["max_categories"] or column.levels)
-        for column, encoder in encoders
-        if encoder.name == "onehot"
-    )
-    is_wide = flags > SPARSE_ONEHOT_COLUMNS or flags * site.outline.rows > SPARSE_ONEHOT_CELLS
-    if not (is_wide or site.outline.of_type("text")) or not all(chosen.step.takes_sparse for chosen in table):
-        return False
-    return site.capabilities.sparse or any(map(_narrows, table))
-
-
-def _narrows(chosen: Chosen) -> bool:
-    """Whether it leaves few enough columns of any table to make them dense."""
-    if chosen.kind == "select" and chosen.step.width:
-        return chosen.step.width(chosen.options, sys.maxsize) <= DENSE_SELECTION
-    return chosen.kind == "reduce"
 
 
 def _table_stages(table: Sequence[Chosen], site: Site, numbers: Sequence[Column]) -> tuple[list[Stage], Site]:
@@ -138,6 +112,8 @@ def _table_stages(table: Sequence[Chosen], site: Site, numbers: Sequence[Column]
         if chosen.step.width:
             site = replace(site, width=chosen.step.width(stage.arguments, site.width))
     if site.sparse and not site.capabilities.sparse:
+        with under_key(table[-1].key):
+            check_size(table[-1].label, site.outline.rows, site.width, "Keep fewer columns.")
         stages.append(Stage(densify))
     return stages, site
 

@@ -22,11 +22,11 @@ def _days_into(seconds: Array, unit: str) -> Array:
 
 def _weekday(seconds: Array) -> Array:
     """Monday is 0. 1970 began on a Thursday."""
-    return (seconds // DAY + 3) % 7
+    return (np.floor(seconds / DAY).astype(np.int64) + 3) % 7
 
 
 def _hour(seconds: Array) -> Array:
-    return seconds % DAY / 3600
+    return (seconds - np.floor(seconds / DAY) * DAY) / 3600
 
 
 def _waves(name: str, phase: Callable[[Array], Array]) -> dict[str, Callable[[Array], Array]]:

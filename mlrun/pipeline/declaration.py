@@ -95,7 +95,7 @@ _ALIASES = {
     "encode": {"one_hot": "onehot"},
     "text": {"count": "counts", "tf_idf": "tfidf"},
     "polynomial": {},
-    "select": {"f_classif": "anova", "f_regression": "anova", "mutual_information": "mutual_info"},
+    "select": {"lasso": "model", "f_classif": "anova", "f_regression": "anova", "mutual_information": "mutual_info"},
     "reduce": {},
     "balance": {"class_weight": "weights"},
     "target_transform": {"yeo_johnson": "power"},

@@ -144,3 +144,15 @@ def test_a_table_past_memory_is_refused_with_its_size_and_an_alternative():
         tables.recipe_for(identifiers(400_000), DENSE, encode="onehot")
     with pytest.raises(ConfigError, match=r"Degree 5 on 200 numeric columns.*GB.*pairs"):
         tables.recipe_for(numbers(np.ones((100, 200))), polynomial={"name": "polynomial", "degree": 5})
+
+
+def test_target_means_are_scaled_for_a_model_that_needs_it_whatever_the_named_scaler():
+    rows = replace(identifiers(300), target=np.linspace(1e5, 9e5, 300))
+    assert_allclose(trained_on(rows, DENSE, REGRESSION, scale="robust").values.std(), 1)
+    assert trained_on(rows, DENSE, REGRESSION, scale="robust", encode="ordinal").values.max() == 299
+
+
+def test_many_automatic_one_hots_are_sparse():
+    features = tuple(Feature(f"c{place}", "categorical", tuple(map(str, range(60)))) for place in range(20))
+    rows = Rows(np.tile(np.arange(60.0)[:, None], 20), features)
+    assert trained_on(rows, LINEAR).values.nnz == 60 * 20

@@ -8,7 +8,7 @@ from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, Learned, Site, Step, StepContext, step
 from mlrun.pipeline.levels import UNSEEN, Coding, learn_coding, look_up
-from mlrun.pipeline.options import FLAG, Option, Options, whole
+from mlrun.pipeline.options import FLAG, Option, Options, one_of, whole
 from mlrun.pipeline.size import check_size
 
 STEPS["encode"].add(Step("auto", "native where the model has it, else onehot; ordinal or target for many levels."))
@@ -74,16 +74,19 @@ def _plan_onehot(options: Options, site: Site) -> Options:
             f"One-hot encoding ('{widest.name}' has {widest.levels:,} levels)",
             site.outline.rows,
             sum(min(column.levels, most) for column in site.columns),
-            "Use encode: auto, target or ordinal, or pool rare levels with {name: onehot, max_categories: 50}.",
+            "Use encode: target or ordinal, or pool rare levels with {name: onehot, max_categories: 50}.",
         )
-    return {**options, "sparse": site.sparse}
+    return {**options, "drop_first": bool(options["drop_first"]), "sparse": site.sparse}
 
 
 @step(
     "encode",
     "onehot",
     "A 0/1 column for each level. A level that training did not have is all zeros.",
-    options={"drop_first": Option(False, "Leave out the first level, as the reference.", FLAG), **_POOLING},
+    options={
+        "drop_first": Option(False, "Leave out the first level, as the reference.", FLAG | one_of("first"), ("drop",)),
+        **_POOLING,
+    },
     plan=_plan_onehot,
 )
 def onehot(

@@ -8,48 +8,11 @@ import numpy as np
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import Learned, StepContext, step
+from mlrun.pipeline.estimated_fill import BATCH, prepare_fill
 from mlrun.pipeline.options import Option, one_of, whole
-from mlrun.pipeline.statistics import extremes, sampled
-from mlrun.pipeline.steps.scale import Rescale, standardiser
 
-# Rows whose gaps are estimated at a time, which bounds the memory.
-_BATCH = 1000
 # The most columns that one column is regressed on.
 _PREDICTORS = 50
-
-
-@stored("step.estimated_fill")
-@dataclass(frozen=True, eq=False)
-class EstimatedFill:
-    """Lets `estimator.complete` work on standardised rows, and keeps its answers within the training range."""
-
-    estimator: Any
-    standard: Rescale
-    low: Array
-    high: Array
-    # Columns that training had no value for stay 0.
-    empty: Array
-
-    def apply(self, rows: Rows) -> Array:
-        values = rows.values.copy()
-        values[:, self.empty] = 0.0
-        incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
-        for start in range(0, len(incomplete), _BATCH):
-            positions = incomplete[start : start + _BATCH]
-            batch = values[positions]
-            completed = self.estimator.complete(self.standard.apply(Rows(batch, ())))
-            estimates = np.clip(self.standard.invert(completed), self.low, self.high)
-            values[positions] = np.where(np.isnan(batch), estimates, batch)
-        return values
-
-
-def _prepare(rows: Rows, context: StepContext, most_rows: int) -> tuple[EstimatedFill, Array]:
-    """The fill, still without its estimator, and the standardised rows to learn that from."""
-    low, high = extremes(rows.values)
-    fill = EstimatedFill(None, standardiser(rows.values), np.nan_to_num(low), np.nan_to_num(high), np.isnan(low))
-    table = fill.standard.apply(sampled(rows, most_rows, context.seed))
-    table[:, np.isnan(table).all(axis=0)] = 0.0
-    return fill, table
 
 
 def _max_rows(default: int) -> Option:
@@ -86,7 +49,7 @@ class Donors:
     reads_all_columns=True,
 )
 def knn(rows: Rows, context: StepContext, k: int, weights: str, max_rows: int) -> Learned:
-    fill, table = _prepare(rows, context, max_rows)
+    fill, table = prepare_fill(rows, context, max_rows)
     return Learned(replace(fill, estimator=Donors(_on_grid(table), k, weights)))
 
 
@@ -147,7 +110,7 @@ def _rounds(default: int) -> Option:
 def regression(rows: Rows, context: StepContext, max_iter: int, max_rows: int) -> Learned:
     from sklearn.linear_model import BayesianRidge
 
-    fill, table = _prepare(rows, context, max_rows)
+    fill, table = prepare_fill(rows, context, max_rows)
     chain = _chain(table, BayesianRidge(), max_iter, context.seed)
     lines = tuple(LinearGuess(model.coef_, float(model.intercept_)) for model in chain.models)
     return Learned(replace(fill, estimator=replace(chain, models=lines)))
@@ -167,7 +130,7 @@ def regression(rows: Rows, context: StepContext, max_iter: int, max_rows: int) -
 def forest(rows: Rows, context: StepContext, n_estimators: int, max_iter: int, max_rows: int) -> Learned:
     from sklearn.ensemble import ExtraTreesRegressor
 
-    fill, table = _prepare(rows, context, max_rows)
+    fill, table = prepare_fill(rows, context, max_rows)
     trees = ExtraTreesRegressor(n_estimators, min_samples_leaf=5, random_state=context.seed)
     return Learned(replace(fill, estimator=_chain(table, trees, max_iter, context.seed)))
 
@@ -212,13 +175,13 @@ def _factorise(table: Array, rank: int, seed: int) -> LowRank:
     reads_all_columns=True,
 )
 def matrix(rows: Rows, context: StepContext, rank: int | None, max_iter: int, max_rows: int) -> Learned:
-    fill, table = _prepare(rows, context, max_rows)
+    fill, table = prepare_fill(rows, context, max_rows)
     rank = max(1, min(rank or min(table.shape[1] // 2, 10), table.shape[1] - 1, len(table)))
     incomplete = np.flatnonzero(np.isnan(table).any(axis=1))
     completed = np.nan_to_num(table)
     model = _factorise(completed, rank, context.seed)
     for _ in range(max_iter - 1 if len(incomplete) else 0):
-        for batch in np.array_split(incomplete, len(incomplete) // _BATCH + 1):
+        for batch in np.array_split(incomplete, len(incomplete) // BATCH + 1):
             completed[batch] = model.complete(table[batch])
         model = _factorise(completed, rank, context.seed)
     return Learned(replace(fill, estimator=model))
