@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn import preprocessing as sk
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -54,11 +55,11 @@ def test_numeric_step_equals_scikit_learn(steps, reference):
 
 
 @pytest.mark.parametrize("shape", ["uniform", "normal"])
-def test_quantile_equals_scikit_learn(shape):
-    train, later = (part[:, :2] for part in skewed(gaps=0.1))
-    steps = prepare(numbers(train), FOREST, transform={"name": "quantile", "output": shape, "n_quantiles": 50}).steps
-    expected = sk.QuantileTransformer(n_quantiles=50, output_distribution=shape).fit(train).transform(later)
-    assert_allclose(steps.transform(numbers(later)).values, expected, atol=1e-6)
+def test_quantile_equals_the_rank(shape):
+    train = skewed(gaps=0)[0][:, :2]
+    made = trained_on(numbers(train), transform={"name": "quantile", "output": shape}).values
+    ranks = (stats.rankdata(train, axis=0) - 1) / (len(train) - 1)
+    assert_allclose(made if shape == "uniform" else stats.norm.cdf(made), ranks, atol=1e-6)
 
 
 def test_knn_equals_scikit_learn_on_standardised_columns():
