@@ -78,7 +78,7 @@ class Column:
         """Numbers, seconds or positions in `levels`, as floats with NaN for missing."""
         return self.codes_in(self.levels) if isinstance(self.contents, Distinct) else self.contents
 
-    @property
+    @cached_property
     def cells(self) -> Distinct:
         """The column as text, whatever its type."""
         if isinstance(self.contents, Distinct):

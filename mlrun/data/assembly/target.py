@@ -1,5 +1,6 @@
 """Infers the task from the target column, and encodes targets for it."""
 
+import math
 import re
 
 import numpy as np
@@ -9,7 +10,8 @@ from mlrun.core.rows import Array
 from mlrun.core.task import Task, TaskName
 from mlrun.data.arrays import from_strings, is_among, spread
 from mlrun.data.cells.distinct import Distinct
-from mlrun.data.cells.levels import level_key, level_positions, merged, sorted_levels, variant_spellings
+from mlrun.data.cells.levels import level_key, level_positions, merged, variant_spellings
+from mlrun.data.cells.missing import as_number
 from mlrun.data.column import Column
 from mlrun.data.names import listed
 
@@ -51,7 +53,7 @@ def infer_task(target: Column, given: TaskName | None, positive: str | None, is_
         return Task("regression"), f"regression{guessed}"
 
     cells = label_cells(target)
-    classes = class_names(target)
+    classes = class_names(target, cells)
     _check_classes(name, cells, classes)
     said = f"classification into {len(classes)} classes"
     if len(classes) == 2:
@@ -83,19 +85,17 @@ def label_cells(target: Column) -> Distinct:
     return cells.without(is_gap) if tuple(others) in _PAIRS else cells
 
 
-def class_names(target: Column) -> tuple[str, ...]:
-    cells = label_cells(target)
+def class_names(target: Column, cells: Distinct) -> tuple[str, ...]:
     if levels := target.form.ordered_levels:
         return tuple(levels[int(at)] for at in np.unique(level_positions(cells.values, levels)) if at < len(levels))
-    labels = sorted_levels(cells.values.to_pylist())
-    return (
-        labels if labels != tuple(sorted(labels)) or target.type == "numeric" else tuple(sorted(labels, key=_natural))
-    )
+    return tuple(sorted(cells.values.to_pylist(), key=_natural))
 
 
-def _natural(label: str) -> list[str]:
-    """`stage 2` before `stage 10`."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", label)]
+def _natural(label: str) -> tuple[float, list[str]]:
+    """Numbers by value, then words, with `stage 2` before `stage 10`."""
+    number = as_number(label.replace(",", "."))
+    parts = [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", label)]
+    return math.inf if number is None or math.isnan(number) else number, parts
 
 
 def _has_no_value(target: Column) -> Array:

@@ -9,7 +9,7 @@ from mlrun.core.task import Task
 from mlrun.data.assembly.features import as_feature, choose_inputs
 from mlrun.data.assembly.parts import Part
 from mlrun.data.assembly.roles import Roles, assign_roles
-from mlrun.data.assembly.target import class_names, infer_task
+from mlrun.data.assembly.target import class_names, infer_task, label_cells
 from mlrun.data.cells.levels import level_positions, sorted_levels, variant_spellings
 from mlrun.data.column import Column, Form
 from mlrun.data.formats.opening import opened
@@ -71,7 +71,7 @@ def read_training(config: Config, data: Any) -> Training:
             settings.sheet,
             source.skipped_text,
         ),
-        labels=class_names(target) if target is not None and roles.is_clustering else (),
+        labels=class_names(target, label_cells(target)) if target is not None and roles.is_clustering else (),
     )
     return Training(part, roles, schema, task, how)
 

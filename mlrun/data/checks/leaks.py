@@ -13,9 +13,10 @@ POSSIBLE_LEAK = FindingKind(
     "If it would not be known when predicting, add it to data.drop.",
 )
 
-_FEWEST_ROWS = 40
+_FEWEST_ROWS = 50
 # The most error, as a share of the error of guessing, that counts as giving the target away.
-_NEARLY_NONE = 0.02
+_FEW_MISTAKES = 0.1
+_LITTLE_VARIANCE = 0.02
 _MOST_NAMED = 5
 
 
@@ -33,15 +34,18 @@ def check_leaks(rows: Rows, task: Task) -> list[Finding]:
         changes = np.count_nonzero(np.diff(by_feature), axis=1) - (np.count_nonzero(shares) - 1)
         errors = changes / len(rows)
         is_telling = guessing * len(rows) >= 15
+        # In few rows an honest feature can come this close by luck.
+        nearly_none = _FEW_MISTAKES - 0.7 / np.sqrt(len(rows))
     else:
         guessing = 2 * shuffled.y.var()
         errors = (np.diff(by_feature) ** 2).mean(axis=1)
         is_telling = guessing > 0 and len(rows.features) > 1
+        nearly_none = _LITTLE_VARIANCE
     if not is_telling:
         return []
-    is_leak = errors <= _NEARLY_NONE * guessing * (2 if task.is_classification else 1)
+    is_leak = errors <= nearly_none * guessing
     if not task.is_classification:
-        is_leak |= _explained_by_line(rows.values, rows.y) >= 1 - _NEARLY_NONE / 2
+        is_leak |= _explained_by_line(rows.values, rows.y) >= 1 - _LITTLE_VARIANCE
     names = [rows.features[position].name for position in np.flatnonzero(is_leak)]
     return [POSSIBLE_LEAK(f"'{name}' alone predicts the target almost perfectly.") for name in names[:_MOST_NAMED]]
 

@@ -1,6 +1,5 @@
 """The quick way through regular delimited text: blocks of whole lines, parsed by Arrow on a few threads."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,12 +11,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mlrun.data.arrays import string_bytes
-from mlrun.data.formats.source import Batch
+from mlrun.data.formats.source import THREADS, Batch
 from mlrun.data.formats.text_file import TextFile, open_bytes
 
 _BLOCK_BYTES = 1 << 21
 _BLOCK_BYTES_PER_COLUMN = 1 << 12
-_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -31,13 +29,12 @@ class Blocks:
 
     def batches(self, number_types: Mapping[int, pa.DataType]) -> Iterator[Batch | None]:
         """None for a block whose rows need a closer look. `number_types` may change between batches."""
-        threads = min(os.cpu_count() or 1, _MOST_THREADS)
         waiting: deque[Future[Batch | None]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             for number, block in enumerate(self._blocks()):
                 waiting.append(pool.submit(self._parsed, block, dict(number_types)))
                 # The first batch is not kept waiting: it shows which columns the later ones can give as numbers.
-                if not number or len(waiting) > threads:
+                if not number or len(waiting) > THREADS:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()

@@ -112,7 +112,7 @@ class _Head:
     def reads_as_data(self, line: Line) -> bool:
         if not self.figures:
             later = [other.cells for other in self.lines if other.number > line.number]
-            later = [cells for cells in later if len(cells) == len(line.cells) and cells != line.cells]
+            later = [cells for cells in later if len(cells) == len(line.cells) and cells[1:] != line.cells[1:]]
             recurring = sum(any(cells[at] == cell for cells in later) for at, cell in enumerate(line.cells))
             return recurring > len(line.cells) / 2
         cells = self.figure_cells(line)
@@ -127,8 +127,11 @@ def find_layout(head: Sequence[Line], header: bool | int | None, label: str, hab
     lines = [line for line in head if any(map(str.strip, line.cells))]
     if not lines:
         raise DataError("The file is empty.", hint="It needs a header and rows of data.", where=label)
+    if sum(cell.count("\0") for cell in lines[0].cells) > len(lines[0].text) / 3:
+        hint = "If it is UTF-16 text without a byte-order mark, set data.encoding: utf-16-le."
+        raise DataError("The first line is not readable text.", hint=hint, where=label)
     judged, known = _Head(lines), habits.names
-    if not habits.has_header and not {cell.strip() for cell in lines[0].cells} <= set(known):
+    if not habits.has_header and not _lists_positions(lines[0].filled, known):
         header = False
     if header is False or header == 0:
         start = next((at for at, line in enumerate(lines) if len(line.cells) == judged.field_count), 0)
@@ -154,6 +157,11 @@ def find_layout(head: Sequence[Line], header: bool | int | None, label: str, hab
         passed_over.append(rest.pop(0))
     first_data_line = rest[0].number if rest else head[-1].number + 1
     return Layout(_names(chosen, rest, judged.field_count), True, first_data_line, passed_over)
+
+
+def _lists_positions(cells: list[str], known: Sequence[str]) -> bool:
+    """Whether a line reads 0, 1, 2 and so on, as a header does that was added to a file which had none."""
+    return len(cells) >= max(3, len(known) - 1) and cells == [name for name in known if name in cells]
 
 
 def _is_units_row(line: Line, header: Line, judged: _Head, label: str) -> bool:

@@ -1,5 +1,6 @@
 """What every format's reader provides."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from mlrun.data.arrays import from_strings
 from mlrun.data.names import listed, tidy_name, unique_names
 
 BATCH_CELLS = 500_000
+THREADS = min(os.cpu_count() or 1, 4)
 
 FILE_DIALECT = FindingKind(
     "file-dialect",

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import math
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ import pyarrow as pa
 from mlrun.core.errors import ConfigError, DataError
 
 _SAMPLE_BYTES = 1 << 18
+# Western text full of accents stays below this on the library's scale of disorder.
+_GARBLED = 1.0
 
 
 def _only_member(path: Path) -> str:
@@ -60,15 +63,18 @@ def _detect_encoding(path: Path, legacy: str) -> str:
     # Only bytes outside ASCII say anything about the encoding, and the first of them may come late.
     with open_bytes(path) as stream:
         blocks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
-        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        sample = next((block for block in blocks if not block.isascii()), b"")
         if not sample:
             return "utf_8"
         sample += b"" if b"\0" in sample else stream.readline(_SAMPLE_BYTES)
 
     from charset_normalizer import from_bytes
 
-    best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "utf_16_le", legacy]).best()
-    if best is None:
+    # The first that decodes is taken. The library's own ranking prefers Windows-1252 for UTF-8 with a lone minus sign.
+    likely = ["utf_8", "utf_16", legacy]
+    decodings = from_bytes(sample, cp_isolation=likely, threshold=math.inf)
+    best = min(decodings, key=lambda found: found.encoding != "utf_8", default=None)
+    if best is None or (best.encoding == "cp1252" and best.chaos > _GARBLED):
         raise DataError(
             "This is not text in UTF-8, UTF-16 or Windows-1252.",
             hint="If it is text, set data.encoding, for example to cp1251 or shift_jis.",

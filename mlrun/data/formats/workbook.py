@@ -48,7 +48,7 @@ def _as_text(cell: Any) -> str:
 
 def _choose_sheet(book: Any, given: str | int | None, habits: Habits, label: str) -> tuple[str, _Cells]:
     def cells(name: str) -> _Cells:
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
 
     if given is not None:
         name = _named_sheet(book.sheet_names, given)

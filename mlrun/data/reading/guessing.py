@@ -18,7 +18,7 @@ from mlrun.data.cells.numbers import NumberReadings, looks_numeric, read_numbers
 from mlrun.data.column import Form
 
 _SAMPLE = 200
-_LONG_COLUMN = 100_000
+LONG_COLUMN = 100_000
 _MOST_STRAY_WORDS = 5
 # More different numbers than this are a measurement, and fewer may be a category's levels.
 _MOST_NUMBERED_LEVELS = 12
@@ -44,7 +44,7 @@ def _without_missing(cells: Distinct, form: Form, missing: Collection[str]) -> D
 def unique_codes(chunks: list[pa.Array], form: Form, missing: Collection[str]) -> NearlyUnique | None:
     """A long column of identifiers, known from a sample. Finding its distinct values would take longer than reading."""
     rows = sum(map(len, chunks))
-    if rows < _LONG_COLUMN or any(chunk.type != pa.string() for chunk in chunks):
+    if rows < LONG_COLUMN or any(chunk.type != pa.string() for chunk in chunks):
         return None
     first = chunks[0][:1000]
     if len(pc.unique(first)) < 0.9 * len(first):

@@ -1,6 +1,7 @@
 """Turns batches of cells into typed columns."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +14,10 @@ from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.missing import without_sentinels
 from mlrun.data.cells.numbers import NumberReadings
 from mlrun.data.column import Column, Form
-from mlrun.data.formats.source import Batch, Source
+from mlrun.data.formats.source import THREADS, Batch, Source
 from mlrun.data.reading.conventions import Conventions
 from mlrun.data.reading.gathering import Gathered, gather
-from mlrun.data.reading.guessing import Guess, guess_column, unique_codes
+from mlrun.data.reading.guessing import LONG_COLUMN, Guess, guess_column, unique_codes
 from mlrun.data.reading.remarks import Remarks
 from mlrun.data.reading.words import type_words
 
@@ -60,11 +61,7 @@ class Typist:
         ready = {
             name: column for name in gathered if (column := self._without_guessing(name, gathered[name])) is not None
         }
-        guesses = {
-            name: guess_column(Distinct.of(column.chunks), self._forms[name], self._missing)
-            for name, column in gathered.items()
-            if name not in ready
-        }
+        guesses = self._guesses({name: column for name, column in gathered.items() if name not in ready}, rows)
         plain = [column.plain for column in gathered.values() if column.plain]
         has_decimal_point = any(numbers.has_decimal_point for numbers in plain)
         self._conventions.learn([guess.readings for guess in guesses.values()], has_decimal_point)
@@ -78,6 +75,13 @@ class Typist:
             written = pa.chunked_array(cells.chunks) if name in self._as_written and rows else None
             columns[name] = Column(name, form.type or "numeric", contents, form, written)
         return columns, rows
+
+    def _guesses(self, gathered: Mapping[str, Gathered], rows: int) -> dict[str, Guess]:
+        def guess(name: str) -> Guess:
+            return guess_column(Distinct.of(gathered[name].chunks), self._forms[name], self._missing)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            return dict(zip(gathered, (pool.map if rows > LONG_COLUMN else map)(guess, gathered), strict=True))
 
     def _without_guessing(self, name: str, cells: Gathered) -> tuple[Array | Distinct, Form] | None:
         form = self._forms[name]

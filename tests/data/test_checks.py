@@ -1,0 +1,68 @@
+"""Findings about the data: raised when they are true, and not by chance."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+ROWS = 400
+
+
+@pytest.fixture
+def frame():
+    generator = np.random.default_rng(0)
+    x, noise = generator.normal(size=(2, ROWS))
+    return pd.DataFrame({"x": x, "age": generator.integers(18, 80, ROWS), "y": x + noise})
+
+
+def warnings(dataset):
+    return {finding.code: finding.message for finding in dataset.findings if finding.level == "warning"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ordinary_data_raises_no_warning(load, seed):
+    generator = np.random.default_rng(seed)
+    rows = [50, 150, 1000][seed % 3]
+    frame = pd.DataFrame(generator.normal(size=(rows, 30))).add_prefix("x")
+    frame["shop_id"] = generator.integers(12, size=rows)
+    frame["hours"] = generator.integers(1, 130, rows).clip(max=99)
+    frame["day"] = pd.date_range("2020", periods=rows)
+    signal = frame["x0"] + generator.normal(size=rows)
+    assert warnings(load(frame.assign(y=signal if seed % 2 else signal > 0))) == {}
+
+
+def test_leaks(load, frame):
+    classes = frame.assign(y=frame["y"] > 0).sort_values("y")
+    for leaky in (
+        frame.assign(leak=np.exp(frame["y"])),
+        frame.assign(leak=frame["y"] + frame["age"] / 500),
+        classes.assign(leak=classes["y"].map({True: "refund", False: "none"})),
+        classes.assign(leak=classes["age"].where(classes["y"])),
+        classes.assign(leak=classes["y"] ^ (classes.index % 100 == 0)),
+    ):
+        assert "'leak'" in warnings(load(leaky))["possible-leak"]
+
+
+def test_groups(load, frame):
+    frame = frame.assign(patient=np.arange(ROWS) // 5, y=np.repeat(frame["y"][::5].to_numpy() > 0, 5))
+    assert "'patient'" in warnings(load(frame))["looks-grouped"]
+    assert warnings(load(frame, split={"group": "patient"})) == {}
+
+
+def test_time_order(load, frame):
+    frame = frame.assign(day=pd.date_range("2020", periods=ROWS), y=frame["y"].cumsum() + 3 * frame["x"])
+    assert "'day'" in warnings(load(frame))["looks-time-ordered"]
+    assert warnings(load(frame, split={"time": "day"})) == {}
+
+
+@pytest.mark.parametrize("code", [-200, -999, 9999])
+def test_sentinels(load, frame, code):
+    frame.loc[::20, "age"] = code
+    assert warnings(load(frame))["suspected-sentinel"] == f"{code} looks like a code for missing in 'age'."
+    assert warnings(load(frame, missing=[str(code)])) == {}
+
+
+def test_classes(load, frame):
+    dataset = load(frame.assign(y=["big"] * 378 + ["small"] * 20 + ["tiny"] * 2))
+    assert "'tiny' has 2 rows" in warnings(dataset)["rare-class"]
+    assert any(finding.code == "imbalance" and "'small' has 5.0%" in finding.message for finding in dataset.findings)
+    assert "missing-as-class" in warnings(load(frame.assign(y=["cat", "dog", "cow", "NA"] * 100)))

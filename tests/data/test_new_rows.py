@@ -1,0 +1,154 @@
+"""Later files: read with the training schema, whole or streamed, and compared with training."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlrun.core.errors import DataError
+from mlrun.data.drift import DriftWatch, profile_rows
+from mlrun.data.new_rows import read_new_rows, stream_new_rows
+
+TRAINING = (
+    "size;code;city;day;y\n"
+    + "1,5;2;München;25/01/1970;yes\n2.000;3;Oslo;;no\n7;2;NA;03/02/1970;no\n4;3;Oslo;04/02/1970;no\n"
+)
+FEBRUARY = 31 * 86400
+
+
+@pytest.fixture
+def dataset(load):
+    return load(TRAINING, types={"code": "categorical"})
+
+
+@pytest.fixture
+def later(saved):
+    def later(dataset, contents, labelled=False, **options):
+        return read_new_rows(saved(contents, "new.csv"), dataset.schema, dataset.task, labelled=labelled, **options)
+
+    return later
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("size;code;city;day\n1.500;2;Oslo;01/02/1970\n", [1500, 0, 2, FEBRUARY]),
+        ("size,code,city,day\n1.500,2.0,OSLO,1970-02-01\n", [1.5, 0, 2, FEBRUARY]),
+        ("Export\n\nDAY\textra\t City\tcode\tsize\n01/02/1970\tx\tMu\u0308nchen\t3\t\n", [np.nan, 1, 0, FEBRUARY]),
+        ("size,code,city,day\nNA,9,Łódź,02/13/1970\n", [np.nan, 2, 3, FEBRUARY + 12 * 86400]),
+        ("size,code,city,day,y\n3,NA,NA,,junk\n", [3, np.nan, 1, np.nan]),
+    ],
+)
+def test_one_row_in_any_dialect(dataset, later, text, values):
+    new = later(dataset, text)
+    np.testing.assert_array_equal(new.rows.values, [values])
+    assert new.rows.features == dataset.rows.features
+    assert new.rows.target is None
+
+
+def test_a_frame_is_matched_to_levels_as_written(load):
+    dataset = load("zip,ok,x,y\n00501,TRUE,1,a\n10115,FALSE,5,b\n00501,FALSE,2,b\n")
+    frame = pd.DataFrame({"zip": [501.0, np.nan], "ok": [True, False], "x": [1, 2]})
+    new = read_new_rows(frame, dataset.schema, dataset.task, labelled=False)
+    np.testing.assert_array_equal(new.rows.values, [[0, 1, 1], [np.nan, 0, 2]])
+
+
+def test_faults_in_a_later_file(dataset, later):
+    with pytest.raises(DataError, match="no column 'city'. Did you mean 'cty'"):
+        later(dataset, "size,code,cty,day\n1,2,Oslo,\n")
+    with pytest.raises(DataError, match="line 3: 'big' in column 'size'") as raised:
+        later(dataset, "size,code,city,day\n1,2,Oslo,\nbig,2,Oslo,\n")
+    assert "data." not in raised.value.hint
+    with pytest.raises(DataError, match="no column 'y'"):
+        later(dataset, "size,code,city,day\n1,2,Oslo,\n", labelled=True)
+    with pytest.raises(DataError, match="no column 'ref'"):
+        later(dataset, "size,code,city,day\n1,2,Oslo,\n", keep=["ref"])
+
+
+def test_labelled_rows_and_kept_columns(dataset, later):
+    text = "ref,size,code,city,day,y\n007,1,2,Oslo,,YES\nb,1,2,Oslo,,\nc,1,2,Oslo,,maybe\nNA,1.50,2,Oslo,,no\n"
+    new = later(dataset, text, labelled=True, keep=["Ref", "size"])
+    assert (list(new.rows.y), list(new.row_numbers)) == ([1, 0], [0, 3])
+    assert {name: cells.to_pylist() for name, cells in new.kept.items()} == {
+        "ref": ["007", "NA"],
+        "size": ["1", "1.50"],
+    }
+    assert {finding.code for finding in new.findings} == {"missing-target", "unknown-class"}
+
+
+def test_weights_groups_and_times_are_taken_where_present(load, later):
+    text = "x,w,g,t,y\n1,1,a,5,0\n4,2,b,6,1\n2,3,a,9,1\n"
+    dataset = load(text, weight="w", features=["x"], split={"group": "g", "time": "t"})
+    rows = later(dataset, text, labelled=True).rows
+    assert (list(rows.weight), list(rows.group), list(rows.time)) == ([1, 2, 3], [0, 1, 0], [5, 6, 9])
+    assert list(later(dataset, text).rows.time) == [5, 6, 9]
+    bare = later(dataset, "x,y\n1,0\n", labelled=True).rows
+    assert bare.weight is bare.group is bare.time is None
+
+
+def test_the_training_layout_carries_over(load, later):
+    headerless = load("a,1,5\nb,2,3\na,4,8\n", header=False, target="0")
+    for text in ("b,7,9\n", "7,9\n", "0,1,2\nb,7,9\n"):
+        assert later(headerless, text).rows.values.tolist() == [[7, 9]]
+    assert later(headerless, "1,2\n").rows.values.tolist() == [[1, 2]]
+
+    units = "length of it,width of it,what it is\n"
+    skipping = load(f"a,b,y\n{units}1,5,p\n2,3,q\n", skip_lines=[2])
+    assert len(later(skipping, f"a,b,y\n{units}1,5,p\n").rows) == len(later(skipping, "a,b\n1,5\n").rows) == 1
+
+    cyrillic = load("город,y\nМосква,1\nКазань,0\n".encode("cp1251"), encoding="cp1251")
+    for encoding in ("cp1251", "utf-8"):
+        assert later(cyrillic, "город\nМосква\n".encode(encoding)).rows.values.tolist() == [[1]]
+
+
+def population(rows, seed):
+    generator = np.random.default_rng(seed)
+    columns = {f"x{n}": generator.normal(size=rows).round(3) for n in range(5)}
+    columns |= {"n": generator.integers(1000, size=rows), "city": generator.choice(["a", "b", "c"], rows)}
+    return pd.DataFrame(columns | {"y": generator.integers(2, size=rows)})
+
+
+def test_streaming_equals_reading_whole(load, saved, small_batches):
+    dataset, frame = load(population(200, 0)), population(3000, 1).astype({"n": "str"})
+    frame.loc[2000, "n"], frame.loc[2500, "n"] = "007", "NA"
+    path = saved(frame.to_csv(index=False) + "\nSource: us\n", "new.csv")
+    batches = list(stream_new_rows(path, dataset.schema, dataset.task, keep=["n"]))
+    whole = read_new_rows(path, dataset.schema, dataset.task, labelled=False)
+    assert len(batches) > 10
+    np.testing.assert_array_equal(np.vstack([batch.rows.values for batch in batches]), whole.rows.values)
+    assert [row for batch in batches for row in batch.row_numbers] == list(range(3000))
+    assert [cell for batch in batches for cell in batch.kept["n"].to_pylist()] == list(frame["n"])
+    assert [finding for batch in batches for finding in batch.findings] == whole.findings != []
+
+
+def test_a_stream_cannot_change_its_order_of_day_and_month(dataset, saved, small_batches):
+    path = saved("size,code,city,day\n" + "1,2,Oslo,01/02/1970\n" * 1000 + "1,2,Oslo,01/13/1970\n" * 1000, "new.csv")
+    with pytest.raises(DataError, match="line 1002"):
+        list(stream_new_rows(path, dataset.schema, dataset.task))
+
+
+def watched(profiled, *batches):
+    watch = DriftWatch(profile_rows(profiled))
+    for rows in batches:
+        watch.add(rows)
+    return {finding.code: finding.message for finding in watch.findings()}
+
+
+@pytest.mark.parametrize("rows", [1, 30, 100, 3000])
+@pytest.mark.parametrize("training_rows", [40, 1000])
+def test_the_same_population_does_not_drift(load, later, rows, training_rows):
+    dataset = load(population(training_rows, 0))
+    assert all(watched(dataset.rows, later(dataset, population(rows, seed)).rows) == {} for seed in range(1, 5))
+
+
+def test_drift_names_the_columns(load, later):
+    dataset, frame = load(population(1000, 0)), population(300, 1)
+    moved = later(dataset, frame.assign(x1=frame["x1"] + 1.5, x3=np.nan, city="a")).rows
+    message = watched(dataset.rows, moved.take(slice(150)), moved.take(slice(150, None)))["drift"]
+    assert [name for name in dataset.rows.names if f"'{name}'" in message] == ["x1", "x3", "city"]
+
+
+def test_unseen_levels_are_those_that_the_profiled_rows_lack(load, later):
+    dataset = load(population(200, 0))
+    profiled = dataset.rows.take(np.flatnonzero(dataset.rows.values[:, -1] != 2))
+    new = later(dataset, population(5, 1).assign(city=["a", "c", "new", None, "c"])).rows
+    assert watched(profiled, new) == {"unseen-levels": "'city' has a level that training did not have in 3 rows."}
