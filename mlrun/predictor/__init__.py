@@ -1,0 +1,1 @@
+"""The fitted thing: schema, steps, models, calibration, threshold and intervals."""

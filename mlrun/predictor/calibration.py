@@ -1,0 +1,95 @@
+"""Maps a model's class scores to probabilities that match observed frequencies."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array
+from mlrun.core.stored import stored
+
+Method = Literal["sigmoid", "isotonic"]
+
+# Trees give probabilities of exactly 0 and 1, whose log-odds would be infinite.
+_EDGE = 1e-6
+
+
+def _log_odds(probability: Array) -> Array:
+    return np.log(probability + _EDGE) - np.log(1 - probability + _EDGE)
+
+
+@stored("sigmoid_curve")
+@dataclass(frozen=True)
+class SigmoidCurve:
+    """Platt scaling on the log-odds, so that a model that is already calibrated stays as it is."""
+
+    slope: float
+    intercept: float
+
+    def __call__(self, probability: Array) -> Array:
+        return np.exp(-np.logaddexp(0, -(self.slope * _log_odds(probability) + self.intercept)))
+
+
+@stored("isotonic_curve")
+@dataclass(frozen=True)
+class IsotonicCurve:
+    scores: Array
+    probabilities: Array
+
+    def __call__(self, probability: Array) -> Array:
+        return np.interp(probability, self.scores, self.probabilities)
+
+
+def _softened(hit: Array) -> Array:
+    """Platt's targets: a little short of 0 and 1, so that separable scores do not give certainty."""
+    hits = hit.sum()
+    return np.where(hit, (hits + 1) / (hits + 2), 1 / (len(hit) - hits + 2))
+
+
+def _fit_sigmoid(probability: Array, hit: Array, weight: Array) -> SigmoidCurve:
+    from scipy.optimize import minimize
+
+    odds, target, share = _log_odds(probability), _softened(hit), weight / weight.sum()
+
+    def loss_and_gradient(line: Array) -> tuple[float, Array]:
+        margin = line[0] * odds + line[1]
+        softplus = np.logaddexp(0, margin)
+        error = share * (np.exp(margin - softplus) - target)
+        return share @ (softplus - target * margin), np.array([error @ odds, error.sum()])
+
+    # The slope stays positive: calibration must not turn the model's ranking around.
+    bounds = [(1e-3, None), (None, None)]
+    slope, intercept = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-10).x
+    return SigmoidCurve(float(slope), float(intercept))
+
+
+def _fit_isotonic(probability: Array, hit: Array, weight: Array) -> IsotonicCurve:
+    from sklearn.isotonic import IsotonicRegression
+
+    # No finite sample shows that a class is impossible, and one such claim proved wrong would swamp the log loss.
+    floor = 1 / (len(hit) + 2)
+    fitted = IsotonicRegression(y_min=floor, y_max=1 - floor).fit(probability, hit, sample_weight=weight)
+    return IsotonicCurve(fitted.X_thresholds_, fitted.y_thresholds_)
+
+
+@stored("calibration")
+@dataclass(frozen=True)
+class Calibration:
+    """One curve for the positive class, or one for each class against the rest."""
+
+    curves: tuple[SigmoidCurve | IsotonicCurve, ...]
+
+    def __call__(self, output: Array) -> Array:
+        if len(self.curves) == 1:
+            positive = self.curves[0](output[:, 1])
+            return np.column_stack([1 - positive, positive])
+        each = np.column_stack([curve(output[:, index]) for index, curve in enumerate(self.curves)])
+        return each / each.sum(axis=1, keepdims=True)
+
+
+def fit_calibration(method: Method, held_out: Predictions) -> Calibration:
+    fit = _fit_sigmoid if method == "sigmoid" else _fit_isotonic
+    weight = np.ones(len(held_out)) if held_out.weight is None else held_out.weight
+    classes = [1] if held_out.task.kind == "binary" else range(len(held_out.task.classes))
+    return Calibration(tuple(fit(held_out.output[:, index], held_out.actual == index, weight) for index in classes))

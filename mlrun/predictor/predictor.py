@@ -1,0 +1,103 @@
+"""The saved model: reads new rows with the training schema, and turns them into predictions."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mlrun.core.predictions import Predictions, Threshold, decide
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.core.task import Task
+from mlrun.data.drift import Profile
+from mlrun.data.new_rows import read_new_rows
+from mlrun.data.schema import Schema
+from mlrun.predictor.conformal import ErrorSizes, interval_margin
+from mlrun.predictor.finishing import Finish
+from mlrun.predictor.learners import Learner
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PROBE_ROWS = 8
+# Sparse or wide preprocessing can multiply a row's size, so large inputs are predicted in pieces.
+_CELLS_AT_ONCE = 20_000_000
+
+
+@stored("probe")
+@dataclass(frozen=True)
+class Probe:
+    """A few rows with the output that they had when the model was saved."""
+
+    values: Array
+    text: dict[str, list[str]]
+    time: Array | None
+    output: Array
+
+    @classmethod
+    def of(cls, learner: Learner, rows: Rows) -> Self:
+        few = rows.take(np.unique(np.linspace(0, len(rows) - 1, _PROBE_ROWS).astype(np.intp)))
+        return cls(few.values, {name: list(column) for name, column in few.text.items()}, few.time, learner.output(few))
+
+    def agrees_with(self, learner: Learner, schema: Schema) -> bool:
+        text = {name: np.array(column, dtype=object) for name, column in self.text.items()}
+        output = learner.output(Rows(self.values, schema.features, text, time=self.time))
+        return np.allclose(output, self.output, rtol=1e-5, atol=1e-6 * np.abs(self.output).max())
+
+
+def output_in_pieces(learner: Learner, rows: Rows, threads: int = 1) -> Array:
+    size = max(1000, _CELLS_AT_ONCE // max(learner.feature_count, 1))
+    pieces = [learner.output(rows.take(slice(start, start + size)), threads) for start in range(0, len(rows), size)]
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def prediction_columns(task: Task, output: Array, threshold: Threshold) -> dict[str, Array]:
+    """The columns of `predict`, with a class as its index."""
+    probabilities = dict(zip(task.probability_columns, output.T, strict=False))
+    predicted = decide(task, output, threshold)
+    return {"prediction": predicted if task.is_supervised else predicted.astype(np.int64), **probabilities}
+
+
+@stored("predictor")
+@dataclass(frozen=True)
+class Predictor:
+    schema: Schema
+    task: Task
+    learner: Learner
+    finish: Finish
+    errors: ErrorSizes | None
+    profile: Profile
+    probe: Probe
+
+    def output(self, rows: Rows, threads: int = 1) -> Array:
+        return self.finish.calibrated(output_in_pieces(self.learner, rows, threads))
+
+    def predictions(self, rows: Rows, threads: int = 1) -> Predictions:
+        """For labelled rows: the output beside the truth."""
+        actual = np.full(len(rows), -1) if rows.target is None else rows.target
+        output, threshold, width = self.output(rows, threads), self.finish.threshold, self.learner.feature_count
+        return Predictions(self.task, actual, output, rows.weight, rows.group, rows.time, threshold, width)
+
+    def columns(self, rows: Rows, interval: float | None = None, threads: int = 1) -> dict[str, Array]:
+        margin = None if interval is None else interval_margin(self.errors, interval)
+        output = self.output(rows, threads)
+        columns = prediction_columns(self.task, output, self.finish.threshold)
+        return columns if margin is None else {**columns, "low": output - margin, "high": output + margin}
+
+    def predict(self, data: Any, *, interval: float | None = None) -> "pd.DataFrame":
+        """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""
+        import pandas as pd
+        from joblib import cpu_count
+
+        columns = self.columns(read_new_rows(data, self.schema, self.task, labelled=False).rows, interval, cpu_count())
+        if self.task.is_classification:
+            columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]
+        return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
+
+
+def _typed_labels(labels: tuple[str, ...]) -> Array:
+    if set(labels) == {"False", "True"}:
+        return np.array([label == "True" for label in labels])
+    if all(label.removeprefix("-").isdecimal() and str(int(label)) == label for label in labels):
+        return np.array([int(label) for label in labels])
+    return np.array(labels, dtype=object)
