@@ -51,6 +51,10 @@ class RunError(MlrunError):
     code = "run-failed"
 
 
+class NoResultError(RunError):
+    """Every candidate failed or ran out of time."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM. The message says what was found so far and how to go on."""
 

@@ -147,6 +147,8 @@ class Model(ABC):
     name: str
     summary: str
     tasks: tuple[TaskName, ...] = ("classification", "regression")
+    # What to use in its place for a task that it does not do.
+    instead: str = ""
     # mlrun's own options, each with a line for the reference.
     options: dict[str, str] = {}
     # For `select: one_se`: +1 where a larger value makes a more complex model, -1 where it makes a simpler one.
@@ -161,6 +163,8 @@ class Model(ABC):
     rounds_parameter: str | None = None
     # A clustering's number of clusters.
     count_parameter: str | None = None
+    # Metrics that `Fitted.figures` gives, and that are reported by default.
+    own_metrics: tuple[str, ...] = ()
 
     @abstractmethod
     def capabilities(self, setting: Setting) -> Capabilities: ...

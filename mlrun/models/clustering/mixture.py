@@ -46,6 +46,7 @@ class Mixture(Fitted):
 @MODELS.declare
 class GaussianMixture(Clustering):
     name = "gmm"
+    own_metrics = ("bic", "aic")
     summary = "A mixture of Gaussians: clusters of any width and tilt, with AIC and BIC to choose their number."
     estimators = {"clustering": "sklearn.mixture.GaussianMixture"}
     count_parameter = "n_components"

@@ -1,0 +1,1 @@
+"""The CV engine: plans shared work, executes it within one budget, and records what is done."""

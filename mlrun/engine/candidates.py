@@ -1,0 +1,165 @@
+"""Turns a model entry of the config, and a point of its search space, into something that can be fitted."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from mlrun.config.settings import Config, ModelEntry, Preprocessing
+from mlrun.config.steps import with_step_values
+from mlrun.core.errors import ConfigError, under_key
+from mlrun.core.rows import Rows
+from mlrun.core.task import Task
+from mlrun.models.declaration import AUTO_ROUNDS, Model, Params, Problem, Setting
+from mlrun.models.lookup import find_model
+from mlrun.pipeline.builder import build_recipe
+from mlrun.pipeline.recipe import Recipe
+
+# A value for each searched name: a parameter, `options.NAME` or `preprocessing.STEP[.OPTION]`.
+Point = Mapping[str, Any]
+
+STEP_PREFIX = "preprocessing."
+OPTION_PREFIX = "options."
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    model: Model
+    setting: Setting
+    recipe: Recipe
+    # The entry that it came from, with its own steps as searched, and that entry's place in the config.
+    entry: ModelEntry
+    origin: str
+    searched: Point
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for candidates that give the same fit."""
+        return self.key_without(None)
+
+    def key_without(self, parameter: str | None) -> str:
+        params = {name: value for name, value in self.setting.params.items() if name != parameter}
+        return json.dumps([self.model.name, params, self.setting.options, self.recipe.key], default=repr)
+
+    @property
+    def chooses_rounds(self) -> bool:
+        return self.setting.params.get(self.model.rounds_parameter or "") == AUTO_ROUNDS
+
+    def with_params(self, **changes: Any) -> Self:
+        return replace(self, setting=self.setting.with_params(**changes))
+
+    def as_if_at(self, point: Point) -> Self:
+        """Unchecked, and only for showing a point that the model refused."""
+        return replace(self.with_params(**_canonical(self.model, parameters_of(point))), searched=point)
+
+    def pinned_entry(self) -> ModelEntry:
+        """The config entry that gives exactly this candidate, with parameters spelled as the user spelled them."""
+        spelled = {
+            self.model.canonical_name(name): name for name in (*self.entry.params, *parameters_of(self.searched))
+        }
+        params = {spelled.get(name, name): value for name, value in self.setting.params.items()}
+        pinned = {"name": self.model.name, "params": params, "options": self.setting.options}
+        return self.entry.model_copy(update={**pinned, "defaults": "library", "space": None})
+
+
+def parameters_of(point: Point) -> Params:
+    return {
+        name.removeprefix("params."): value
+        for name, value in point.items()
+        if not name.startswith((STEP_PREFIX, OPTION_PREFIX))
+    }
+
+
+def _under(prefix: str, point: Point) -> dict[str, Any]:
+    return {name.removeprefix(prefix): value for name, value in point.items() if name.startswith(prefix)}
+
+
+class CandidateMaker:
+    """Makes candidates for one set of training rows. Raises `ConfigError` for one that cannot work."""
+
+    def __init__(self, rows: Rows, task: Task, config: Config) -> None:
+        self.rows = rows
+        self.config = config
+        self.problem = Problem(task, len(rows), rows.features, tuple(rows.text), config.seed, config.compute.device)
+        self._recipes: dict[tuple[Any, ...], Recipe] = {}
+
+    def model(self, entry: ModelEntry, origin: str) -> Model:
+        with under_key(f"{origin}.name"):
+            model = find_model(entry.name)
+            if self.problem.task.name not in model.tasks:
+                raise ConfigError(
+                    f"{model.name} is for {' or '.join(model.tasks)}, and this is {self.problem.task.name}.",
+                    hint=model.instead or "See `mlrun list models`, or set `task` if that guess is wrong.",
+                )
+        return model
+
+    def given(self, entry: ModelEntry, origin: str) -> Setting:
+        """What the entry itself sets, under the model's own names."""
+        return Setting(_canonical(self.model(entry, origin), entry.params), entry.options)
+
+    def make(self, entry: ModelEntry, origin: str, point: Point | None = None, base: Params | None = None) -> Candidate:
+        """`base` holds parameters that go before the model's defaults and yield to the entry and the point."""
+        point = point or {}
+        model = self.model(entry, origin)
+        params = {**(base or {}), **_canonical(model, entry.params), **_canonical(model, parameters_of(point))}
+        setting = self._completed(
+            model, Setting(params, {**entry.options, **_under(OPTION_PREFIX, point)}), entry, origin
+        )
+        if steps := _under(STEP_PREFIX, point):
+            entry = self._with_steps(entry, steps)
+        candidate = Candidate(model, setting, self._recipe(model, setting, entry, origin), entry, origin, point)
+        if self.config.cv.strategy == "oob" and self.problem.task.is_supervised:
+            self._check_out_of_bag(candidate)
+        return candidate
+
+    def _check_out_of_bag(self, candidate: Candidate) -> None:
+        if not candidate.model.has_out_of_bag(candidate.setting):
+            problem = f"oob needs a model that bootstraps its rows, and {candidate.model.name} does not."
+            raise ConfigError(problem, key="cv.strategy", hint="Use random_forest or bagging, or cv.strategy: kfold.")
+        steps = self.config.preprocessing.overridden_by(candidate.entry.preprocessing)
+        encodings = [steps.encode, *(column.encode for column in steps.columns.values())]
+        learns_from_target = steps.select.name != "none" or any(each and each.name == "target" for each in encodings)
+        if candidate.recipe.resamples or learns_from_target:
+            raise ConfigError(
+                "With oob the steps see every row, so selection, target encoding and resampling would leak.",
+                key="cv.strategy",
+                hint="Use cv.strategy: kfold.",
+            )
+
+    def _completed(self, model: Model, given: Setting, entry: ModelEntry, origin: str) -> Setting:
+        try:
+            # What the user gave is checked first, so that defaults are never computed from nonsense.
+            model.check(given, self.problem)
+            defaults = model.defaults(given, self.problem) if entry.defaults == "mlrun" else {}
+            setting = model.completed(Setting({**defaults, **given.params}, given.options), self.problem)
+        except ConfigError as error:
+            if not error.key.startswith("compute"):
+                error.key = f"{origin}.{error.key}".rstrip(".")
+            raise
+        return Setting(dict(sorted(setting.params.items())), dict(sorted(setting.options.items())))
+
+    def _with_steps(self, entry: ModelEntry, values: dict[str, Any]) -> ModelEntry:
+        # An option has nothing to apply to at the points where the search turns its step off.
+        values = {name: value for name, value in values.items() if values.get(name.rpartition(".")[0]) != "none"}
+        merged = with_step_values(self.config.preprocessing.overridden_by(entry.preprocessing), values)
+        own = entry.preprocessing.model_fields_set | {name.split(".")[0] for name in values}
+        steps = Preprocessing.model_construct(**{kind: getattr(merged, kind) for kind in own})
+        return entry.model_copy(update={"preprocessing": steps})
+
+    def _recipe(self, model: Model, setting: Setting, entry: ModelEntry, origin: str) -> Recipe:
+        capabilities = model.capabilities(setting)
+        steps = self.config.preprocessing.overridden_by(entry.preprocessing)
+        key = (repr(steps), capabilities, model.name)
+        if key not in self._recipes:
+            try:
+                self._recipes[key] = build_recipe(steps, capabilities, self.rows, self.problem.task, model.name)
+            except ConfigError as error:
+                if error.key.removeprefix(STEP_PREFIX).split(".")[0] in entry.preprocessing.model_fields_set:
+                    error.key = f"{origin}.{error.key}"
+                raise
+        return self._recipes[key]
+
+
+def _canonical(model: Model, params: Params) -> Params:
+    return {model.canonical_name(name): value for name, value in params.items()}

@@ -1,0 +1,203 @@
+"""Cross-validates batches of candidates on one set of folds. `fit`, `tune`, ensembles and nested CV all use this."""
+
+import hashlib
+import math
+from collections.abc import Generator, Sequence
+from dataclasses import fields, replace
+
+import numpy as np
+
+from mlrun.config.settings import Config
+from mlrun.core.errors import RunError
+from mlrun.core.predictions import Predictions
+from mlrun.core.progress import SILENT, Progress
+from mlrun.core.results import FoldScores
+from mlrun.core.rows import Array
+from mlrun.engine.baseline import baseline_output
+from mlrun.engine.candidates import Candidate, CandidateMaker
+from mlrun.engine.course import FamilyCourse, Terms
+from mlrun.engine.executor import Course, Deadline, Executor, no_deadline
+from mlrun.engine.folding import Folding
+from mlrun.engine.plan import Family, plan_families
+from mlrun.engine.scoring import as_loss
+from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.engine.units import Outcome, Unit
+from mlrun.engine.workspace import Workspace
+
+# For each model entry, this many of the best trials keep their predictions. Others' are computed again if asked for.
+KEPT_PER_ENTRY = 3
+
+
+class Engine:
+    def __init__(
+        self,
+        executor: Executor,
+        workspace: Workspace,
+        folding: Folding,
+        maker: CandidateMaker,
+        config: Config,
+        progress: Progress = SILENT,
+    ) -> None:
+        self.executor = executor
+        self.workspace = workspace
+        self.scorer = workspace.scorer
+        self.folding = folding
+        self.maker = maker
+        self.progress = progress
+        self.terms = Terms(trial_timeout=config.search.trial_timeout or math.inf)
+        # In the order that they were asked for.
+        self.trials: list[Trial] = []
+        self.leader: Trial | None = None
+        self._known: dict[str, SingleTrial] = {}
+        self._kept: dict[str, list[SingleTrial]] = {}
+
+    def evaluate(
+        self,
+        candidates: Sequence[Candidate],
+        terms: Terms | None = None,
+        deadline: Deadline = no_deadline,
+        alongside: Sequence[Course] = (),
+    ) -> list[SingleTrial | None]:
+        """A trial for each candidate, or None where the deadline came before it began. None is evaluated twice."""
+        fresh = {candidate.key: candidate for candidate in reversed(candidates) if candidate.key not in self._known}
+        families = plan_families(list(reversed(fresh.values())), self.maker.problem)
+
+        def course(family: Family) -> Course:
+            trials = yield from self._cross_validate(family, terms or self.terms)
+            for member, trial in zip(family.members, trials, strict=True):
+                self._known[member.key] = trial
+                self._keep_if_among_best(trial)
+                self._announce(trial)
+
+        self.executor.run([*alongside, *map(course, families)], deadline)
+        trials = [self._known.get(candidate.key) for candidate in candidates]
+        for trial in trials:
+            if trial and trial.id < 0:
+                self._number(trial)
+        return trials
+
+    def has_tried(self, candidate: Candidate) -> bool:
+        return candidate.key in self._known
+
+    def add(self, trial: Trial) -> None:
+        """Enter a trial that was not cross-validated here: an ensemble of others, or a candidate that was refused."""
+        self._number(trial)
+        self._announce(trial)
+
+    def confirm(self, trials: Sequence[SingleTrial], deadline: Deadline = no_deadline) -> None:
+        """Rescore plainly the trials that came from an approximate path, so that `fit` would give the same scores."""
+        self.repeat([trial for trial in trials if trial.approximate], deadline=deadline, reruns=False)
+
+    def repeat(
+        self,
+        trials: Sequence[SingleTrial],
+        *,
+        keeps_models: bool = False,
+        reruns: bool = True,
+        deadline: Deadline = no_deadline,
+    ) -> None:
+        """Cross-validate finished trials again by plain fits, and update them in place where that completes."""
+
+        def course(trial: SingleTrial) -> Course:
+            keeps = keeps_models or bool(trial.fold_models)
+            [again] = yield from self._cross_validate(
+                Family((trial.candidate,)), Terms(keeps_models=keeps, reruns=reruns)
+            )
+            if again.status == "complete":
+                for field in fields(SingleTrial):
+                    if field.name not in ("id", "evidence"):
+                        setattr(trial, field.name, getattr(again, field.name))
+
+        self.executor.run(map(course, trials), deadline)
+
+    def out_of_fold(self, trial: SingleTrial) -> Array:
+        outputs = self._stored_outputs(trial)
+        if outputs is None:
+            self.repeat([trial])
+            outputs = self._stored_outputs(trial)
+        if outputs is None:
+            raise RunError(
+                f"{trial.label} was cross-validated once, but failed when its predictions were needed again."
+            )
+        return outputs
+
+    def held_out(self, output: Array, feature_count: int = 0) -> Predictions:
+        """Out-of-fold output beside the truth, before calibration and a tuned threshold."""
+        return self.scorer.predictions(self.folding.truth, output, feature_count)
+
+    def finished(self, raw: Predictions) -> Predictions:
+        """Out-of-fold predictions, each calibrated and thresholded by what was learned without its row."""
+        finisher = self.scorer.finisher
+        if not finisher.learns:
+            return raw
+        output, threshold = raw.output.copy(), np.full(len(raw), finisher.unlearned.threshold)
+        for learn, apply in self.folding.cross_fits():
+            finish = finisher.fit(raw.take(learn))
+            output[apply], threshold[apply] = finish.calibrated(raw.output[apply]), finish.threshold
+        return replace(raw, output=output, threshold=threshold)
+
+    def fold_scores(self, predictions: Predictions) -> list[dict[str, float]]:
+        spans = [slice(None)] if self.folding.pooled else self.folding.spans
+        return [self.scorer.scores(predictions.take(span)) for span in spans]
+
+    def set_scores(self, trial: Trial, folds: list[dict[str, float]]) -> None:
+        trial.cv = self.scorer.summarise(folds, self.folding.pooled) if folds else {}
+        primary = trial.cv.get(self.scorer.primary.name)
+        if primary and primary.mean is not None:
+            trial.loss = as_loss(self.scorer.primary, primary.mean)
+        trial.undefined_folds = sum(not math.isfinite(scores[self.scorer.primary.name]) for scores in folds)
+
+    def baseline(self) -> dict[str, FoldScores]:
+        """The cross-validated scores of a model that ignores the features."""
+        truth, context = self.workspace.rows.without_features(), self.workspace.context()
+        outputs = [
+            baseline_output(truth.take(self.folding.part(fold).train), span.stop - span.start, context)
+            for fold, span in enumerate(self.folding.spans)
+        ]
+        scores = self.fold_scores(self.finished(self.held_out(np.concatenate(outputs))))
+        return self.scorer.summarise(scores, self.folding.pooled)
+
+    def _cross_validate(self, family: Family, terms: Terms) -> Generator[list[Unit], list[Outcome], list[SingleTrial]]:
+        course = FamilyCourse(family, self.folding, self.scorer, terms)
+        scored = yield from course.run()
+        for trial, folds in scored:
+            if folds and (self.folding.strategy == "loo" or self.scorer.finisher.learns):
+                folds = self._scores_over_all_folds(trial)
+            self.set_scores(trial, folds)
+        wanted = {key for trial, _ in scored for key in trial.output_keys}
+        self.executor.journal.drop_outputs(course.all_output_keys - wanted)
+        return [trial for trial, _ in scored]
+
+    def _scores_over_all_folds(self, trial: SingleTrial) -> list[dict[str, float]]:
+        """Scores that no single fold can give. They are journalled, as the predictions behind them may be dropped."""
+        return self.executor.journal.remembered(
+            hashlib.sha256(repr(trial.output_keys).encode()).hexdigest(),
+            lambda: self.fold_scores(self.finished(self.held_out(self.out_of_fold(trial), trial.feature_count))),
+        )
+
+    def _stored_outputs(self, trial: SingleTrial) -> Array | None:
+        outputs = [output for key in trial.output_keys if (output := self.executor.journal.output(key)) is not None]
+        return np.concatenate(outputs) if len(outputs) == len(trial.output_keys) else None
+
+    def _keep_if_among_best(self, trial: SingleTrial) -> None:
+        kept = self._kept.setdefault(trial.candidate.origin, [])
+        kept.append(trial)
+        kept.sort(key=lambda each: each.rank)
+        for dropped in kept[KEPT_PER_ENTRY:]:
+            self.executor.journal.drop_outputs(dropped.output_keys)
+            dropped.fold_models = []
+        del kept[KEPT_PER_ENTRY:]
+
+    def _number(self, trial: Trial) -> None:
+        trial.id = len(self.trials)
+        self.trials.append(trial)
+
+    def _announce(self, trial: Trial) -> None:
+        self.progress.advance()
+        if math.isfinite(trial.loss) and (self.leader is None or trial.rank < self.leader.rank):
+            self.leader = trial
+            self.progress.best(self.describe(trial))
+
+    def describe(self, trial: Trial) -> str:
+        name = self.scorer.primary.name
+        return f"{trial.label}, {name} {trial.cv[name].mean:.4g}"

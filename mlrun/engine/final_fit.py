@@ -1,0 +1,57 @@
+"""Fits a trial's model on all the rows that it may learn from."""
+
+from mlrun.core.errors import RunError
+from mlrun.engine.candidates import Candidate
+from mlrun.engine.engine import Engine
+from mlrun.engine.executor import Course, Deadline, no_deadline
+from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.engine.units import Outcome, Part, Unit
+from mlrun.predictor.learners import Average, Learner
+
+
+class FinalFits:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._outcomes: dict[tuple[str, str], Outcome] = {}
+        # Set when the time limit cut a final fit short, and the folds' models stand in for it.
+        self.fell_back = False
+
+    def course(self, candidate: Candidate, part: Part | None = None) -> Course:
+        """The final fit as a course of its own, which can run beside the folds when the winner is already known."""
+        part = part or self._engine.folding.whole
+        if (candidate.key, part.name) not in self._outcomes:
+            [outcome] = yield [Unit(candidate, Part(part.name, part.train), keeps_model=True, reruns=True)]
+            self._outcomes[candidate.key, part.name] = outcome
+
+    def learner(self, trial: Trial, part: Part | None = None, deadline: Deadline = no_deadline) -> Learner:
+        """The trial's model, fitted on `part`: by default the rows that it was cross-validated on."""
+        engine, leaves = self._engine, trial.leaves()
+        is_the_one_fit = engine.folding.strategy == "clusters"
+        if part is None and (is_the_one_fit or (trial.averages_folds and engine.folding.fold_models_suffice)):
+            engine.repeat([leaf for leaf in leaves if not leaf.fold_models], keeps_models=True)
+            return trial.assemble(self._from_folds)
+        part = part or engine.folding.whole
+        distinct = {leaf.candidate.key: leaf.candidate for leaf in leaves}
+        # The deadline can only be kept when there is something to fall back on.
+        can_stop = all(leaf.fold_models for leaf in leaves)
+        engine.executor.run(
+            [self.course(each, part) for each in distinct.values()], deadline if can_stop else no_deadline
+        )
+        return trial.assemble(lambda leaf: self._refitted(leaf, part))
+
+    def _refitted(self, leaf: SingleTrial, part: Part) -> Learner:
+        outcome = self._outcomes.get((leaf.candidate.key, part.name))
+        if outcome is None or outcome.status == "timeout":
+            self.fell_back = True
+            return self._from_folds(leaf)
+        if outcome.models is None:
+            raise RunError(f"The final fit of {leaf.label} failed. {outcome.error}")
+        return outcome.models.at(None)
+
+    def _from_folds(self, leaf: SingleTrial) -> Learner:
+        if not leaf.fold_models:
+            raise RunError(f"{leaf.label} was cross-validated once, but failed when its models were needed again.")
+        # Under time, the earlier folds' models know only the distant past.
+        folds = leaf.fold_models if self._engine.folding.rows.time is None else leaf.fold_models[-1:]
+        pipelines = tuple(models.at(value) for models, value in folds)
+        return pipelines[0] if len(pipelines) == 1 else Average(pipelines)

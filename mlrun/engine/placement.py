@@ -1,0 +1,64 @@
+"""Decides where a unit runs: in a thread, in a worker process, or on a cluster."""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from mlrun.core.user_code import is_user_name
+from mlrun.engine.cluster import Cluster
+from mlrun.engine.cores import fits_at_once, threads_worth_having
+from mlrun.engine.processes import WorkerProcesses
+from mlrun.engine.units import Outcome, Unit
+from mlrun.engine.workspace import Workspace
+
+# About what it costs to start workers. A model that holds the GIL moves to processes once it has used this much.
+_WORTH_PROCESSES_SECONDS = 1.5
+
+
+class Placement:
+    def __init__(self, workspace: Workspace, cores: int, scheduler: str | None = None) -> None:
+        self._workspace = workspace
+        self._processes = WorkerProcesses(workspace)
+        self._cluster = Cluster(scheduler, workspace) if scheduler else None
+        self._seconds_by_model: dict[str, float] = {}
+        self.cores = self._cluster.cores if self._cluster else cores
+        self.most_units = self.cores if self._cluster else min(cores, fits_at_once(workspace.rows.nbytes))
+        self.most_threads = 1 if self._cluster else threads_worth_having(math.prod(workspace.rows.values.shape))
+
+    def job(self, unit: Unit, threads: int, stop: threading.Event, seconds_left: float) -> Callable[[], Outcome]:
+        isolated = self._needs_isolation(unit, seconds_left)
+        if self._cluster:
+            return partial(self._cluster.run, unit, stop, seconds_left, isolated)
+        venue = self._processes if isolated or self._starves_threads(unit) else self._workspace
+        return partial(venue.run, unit, threads, stop, seconds_left)
+
+    def observe(self, unit: Unit, outcome: Outcome) -> None:
+        name = unit.candidate.model.name
+        self._seconds_by_model[name] = self._seconds_by_model.get(name, 0) + outcome.seconds
+
+    def close(self) -> None:
+        self._processes.close()
+        self._workspace.native_threads.release()
+        if self._cluster:
+            self._cluster.close()
+
+    def _needs_isolation(self, unit: Unit, seconds_left: float) -> bool:
+        model = unit.candidate.model
+        if model.name.startswith("__main__."):
+            # Defined in a script or notebook, where no other process can import it.
+            return False
+        if is_user_name(model.name) or math.isfinite(unit.seconds_allowed):
+            return True
+        ends_soon_by_itself = model.watches_deadline or model.complexity_rank <= 1
+        return math.isfinite(seconds_left) and not ends_soon_by_itself
+
+    def _starves_threads(self, unit: Unit) -> bool:
+        model = unit.candidate.model
+        used = self._seconds_by_model.get(model.name, 0)
+        return (
+            not model.releases_gil
+            and not is_user_name(model.name)
+            and self.cores > 1
+            and used > _WORTH_PROCESSES_SECONDS
+        )

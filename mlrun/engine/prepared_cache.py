@@ -1,0 +1,76 @@
+"""Preprocessed folds, shared by every candidate with the same recipe and kept within a memory budget."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlrun.core.rows import Rows
+from mlrun.pipeline.recipe import Prepared
+
+# For folds that no fit is using at the moment.
+IDLE_BYTES = 512 * 2**20
+_MOST_IDLE_FOLDS = 64
+
+
+@dataclass
+class PreparedFold:
+    prepared: Prepared
+    valid: Rows | None
+    _spare_caches: list[list[dict[Hashable, Any]]] = field(default_factory=list)
+
+    @property
+    def nbytes(self) -> int:
+        rows = sum(rows.nbytes for rows in (*self.prepared.training, self.valid) if rows is not None)
+        # Each cache of binned data or decompositions is reckoned at half the size of its rows.
+        return rows + rows * len(self._spare_caches) // 2
+
+    @contextmanager
+    def caches(self) -> Iterator[list[dict[Hashable, Any]]]:
+        """A `FitContext.cache` for each training set. Binned data is not safe to share, so one fit has it at a time."""
+        try:
+            caches = self._spare_caches.pop()
+        except IndexError:
+            caches = [{} for _ in self.prepared.training]
+        yield caches
+        self._spare_caches.append(caches)
+
+
+@dataclass
+class _Entry:
+    building: threading.Lock = field(default_factory=threading.Lock)
+    fold: PreparedFold | None = None
+    users: int = 0
+
+
+class PreparedCache:
+    def __init__(self) -> None:
+        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def use(self, key: Hashable, build: Callable[[], PreparedFold]) -> Iterator[PreparedFold]:
+        with self._lock:
+            entry = self._entries.setdefault(key, _Entry())
+            entry.users += 1
+        try:
+            with entry.building:
+                if entry.fold is None:
+                    entry.fold = build()
+            yield entry.fold
+        finally:
+            with self._lock:
+                entry.users -= 1
+                self._entries.move_to_end(key)
+                self._evict()
+
+    def _evict(self) -> None:
+        idle = {key: entry.fold.nbytes if entry.fold else 0 for key, entry in self._entries.items() if not entry.users}
+        total, count = sum(idle.values()), len(idle)
+        for key, size in idle.items():
+            if total <= IDLE_BYTES and count <= _MOST_IDLE_FOLDS:
+                break
+            del self._entries[key]
+            total, count = total - size, count - 1

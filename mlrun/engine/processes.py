@@ -1,0 +1,107 @@
+"""Worker processes, for fits that hold the GIL, may crash, or must be stopped by force.
+
+They are plain subprocesses rather than a pool, because each must be killed alone, must die with its parent, and must
+not run the calling script again. Nothing is ever forked: a fork after a threaded fit hangs the boosters.
+"""
+
+import math
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from mlrun.engine.cores import single_threaded_environment
+from mlrun.engine.units import Outcome, Unit, out_of_time
+from mlrun.engine.workspace import Workspace
+
+
+class _Worker:
+    def __init__(self) -> None:
+        environment = {**single_threaded_environment(), "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        self.has_data = False
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mlrun.engine.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            # Ctrl-C is the parent's to handle.
+            start_new_session=True,
+        )
+
+    def ask(self, message: Any, stop: threading.Event, seconds: float = math.inf) -> Any:
+        """The worker's answer. It is killed if `stop` is set, or `seconds` pass, before that comes."""
+        assert self.process.stdin and self.process.stdout
+        answered = threading.Event()
+
+        def watch() -> None:
+            stop.wait(None if math.isinf(seconds) else seconds)
+            if not answered.is_set():
+                self.process.kill()
+
+        threading.Thread(target=watch, daemon=True).start()
+        pickle.dump(message, self.process.stdin, protocol=pickle.HIGHEST_PROTOCOL)
+        self.process.stdin.flush()
+        answer = pickle.load(self.process.stdout)
+        answered.set()
+        return answer
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class WorkerProcesses:
+    """Starts workers as they are needed. Each gets the data once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._lock = threading.Lock()
+        self._all: list[_Worker] = []
+        self._idle: list[_Worker] = []
+        self._closed = False
+
+    def run(self, unit: Unit, threads: int, stop: threading.Event, seconds_left: float) -> Outcome:
+        """The caller sets `stop` to cancel the unit, and in any case once it has the outcome."""
+        with self._lock:
+            if self._closed:
+                return out_of_time()
+            if not self._idle:
+                self._all.append(_Worker())
+                self._idle.append(self._all[-1])
+            worker = self._idle.pop()
+        started = math.inf
+        try:
+            if not worker.has_data:
+                worker.has_data = worker.ask(self._workspace, stop, seconds_left)
+            # Starting the worker is not the trial's time.
+            started = time.perf_counter()
+            outcome = worker.ask((unit, threads), stop, min(unit.seconds_allowed, seconds_left))
+        except (EOFError, OSError, pickle.UnpicklingError):
+            worker.end()
+            return _lost(unit, worker.process.returncode, max(time.perf_counter() - started, 0), seconds_left)
+        with self._lock:
+            self._idle.append(worker)
+        return outcome
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for worker in self._all:
+            worker.end()
+            # Input that a killed worker never read cannot be flushed.
+            with suppress(BrokenPipeError), worker.process:
+                pass
+
+
+def _lost(unit: Unit, exit_status: int, seconds: float, seconds_left: float) -> Outcome:
+    if seconds >= unit.seconds_allowed:
+        return Outcome("timeout", "It ran past search.trial_timeout.", seconds=seconds)
+    if seconds >= seconds_left:
+        return out_of_time(seconds=seconds)
+    cause = "was killed, perhaps for lack of memory" if exit_status == -9 else f"crashed with status {exit_status}"
+    return Outcome("failed", f"Its worker process {cause}.", repeatable=False, seconds=seconds)

@@ -1,0 +1,46 @@
+"""The program of a worker process: takes a workspace, then answers units until its parent closes the pipe or dies."""
+
+import importlib
+import math
+import os
+import pickle
+import queue
+import sys
+import threading
+from typing import Any
+
+from mlrun.engine.chatter import quiet_libraries
+
+
+def _listen(inbox: "queue.SimpleQueue[Any]") -> None:
+    # Reading goes on during a fit, so that the parent's death ends the worker at once.
+    try:
+        while True:
+            inbox.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(1)
+
+
+def serve() -> None:
+    # Whatever a library prints must not end up among the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
+
+    def answer(message: Any) -> None:
+        pickle.dump(message, answers, protocol=pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+    workspace = inbox.get()
+    # The slowest import is made before the first trial's clock starts.
+    importlib.import_module("sklearn.ensemble")
+    answer(True)
+    while True:
+        unit, threads = inbox.get()
+        answer(workspace.run(unit, threads, threading.Event(), math.inf))
+
+
+if __name__ == "__main__":
+    with quiet_libraries():
+        serve()
