@@ -1,0 +1,84 @@
+"""Stacking: a final model learns to combine the members from their out-of-fold predictions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlrun.compose.declaration import ENSEMBLES, Ensemble, EnsembleTrial, out_of_fold
+from mlrun.compose.members import MembersPlan
+from mlrun.compose.planner import Planner
+from mlrun.config.settings import Compute, Config, ModelEntry
+from mlrun.core.folds import Fold
+from mlrun.core.rows import Array
+from mlrun.engine.candidates import CandidateMaker
+from mlrun.engine.engine import Engine
+from mlrun.engine.final_fit import FinalFits
+from mlrun.engine.session import open_session
+from mlrun.engine.trials import Trial
+from mlrun.engine.units import Part
+from mlrun.predictor.finishing import Finisher
+from mlrun.predictor.learners import Stack, stacked_rows, weighted_mean
+from mlrun.search.entry_plan import EntryPlan
+
+
+@ENSEMBLES.declare
+class Stacking(Ensemble):
+    name = "stacking"
+    summary = "A `final` model (logistic or ridge by default) on the held-out predictions of its `members`."
+    options = {"variant": "kfold trains the final model on every fold's predictions (the default); blending on one's."}
+
+    def plan(self, entry: ModelEntry, origin: str, planner: Planner) -> EntryPlan:
+        blends = self.variant_of(entry, origin, ("kfold", "blending")) == "blending"
+        engine = planner.engine
+        task, truth = engine.scorer.task, engine.folding.rows.without_features()
+        final = entry.final or ModelEntry(name="logistic" if task.is_classification else "ridge")
+        stack = _Stacker(entry, final, f"{origin}.final", blends)
+        # The final model's settings are checked now, on a stand-in for the members' predictions.
+        stand_in = np.zeros((len(truth), len(task.classes)) if task.is_classification else len(truth))
+        CandidateMaker(stacked_rows(truth, [stand_in], ["member"], task), task, _plain(engine)).make(
+            final, stack.origin
+        )
+        return MembersPlan(entry, origin, planner, stack.combine)
+
+
+def _plain(engine: Engine) -> Config:
+    """The final model sees probabilities or values, to which the experiment's own steps do not apply."""
+    config = engine.maker.config
+    return Config(seed=config.seed, compute=Compute(jobs=config.compute.jobs))
+
+
+class _Stacker:
+    def __init__(self, entry: ModelEntry, final: ModelEntry, origin: str, blends: bool) -> None:
+        self._entry = entry
+        self._final = final
+        self.origin = origin
+        self._blends = blends
+
+    def combine(self, engine: Engine, members: list[Trial]) -> EnsembleTrial:
+        task, labels = engine.scorer.task, tuple(member.label for member in members)
+        outputs = [out_of_fold(engine, member) for member in members]
+        rows = stacked_rows(engine.folding.truth, outputs, labels, task)
+        folds = [Fold(self._learned_from(engine, learn), apply) for learn, apply in engine.folding.cross_fits()]
+        # Predictions with none before them to learn from are combined by their plain mean.
+        output = weighted_mean(outputs)
+        scorer = replace(engine.scorer, finisher=Finisher())
+        with open_session(rows, scorer, engine.workspace.splitter, _plain(engine)) as session:
+            upper = session.engine(Part("stack", slice(None)), folds)
+            [trial] = upper.evaluate([upper.maker.make(self._final, self.origin)])
+            assert trial is not None
+            if trial.status != "complete":
+                return EnsembleTrial(
+                    written=self._entry, status="failed", error=f"The final model failed. {trial.error}"
+                )
+            if folds:
+                output[upper.folding.positions] = upper.out_of_fold(trial)
+            final = FinalFits(upper).learner(trial, Part("final", self._learned_from(engine, np.arange(len(rows)))))
+        return EnsembleTrial(
+            written=self._entry, parts=members, output=output, combine=lambda fitted: Stack(fitted, labels, final, task)
+        )
+
+    def _learned_from(self, engine: Engine, usable: Array) -> Array:
+        """Blending learns from a single holdout: the last fold among the predictions that may be used."""
+        if not self._blends or not engine.folding.has_fold_curve:
+            return usable
+        return usable[usable >= max(span.start for span in engine.folding.spans if span.start <= usable[-1])]

@@ -1,0 +1,44 @@
+"""Voting: a fixed, weighted mean of the members."""
+
+from mlrun.compose.declaration import ENSEMBLES, Ensemble, EnsembleTrial, out_of_fold
+from mlrun.compose.members import MembersPlan
+from mlrun.compose.planner import Planner
+from mlrun.config.settings import ModelEntry
+from mlrun.core.errors import ConfigError
+from mlrun.engine.engine import Engine
+from mlrun.engine.trials import Trial
+from mlrun.predictor.learners import Average, Learner, Vote, as_vote, weighted_mean
+from mlrun.search.entry_plan import EntryPlan
+
+
+@ENSEMBLES.declare
+class Voting(Ensemble):
+    name = "voting"
+    summary = "The weighted mean of its `members`."
+    options = {
+        "weights": "One for each member; equal by default.",
+        "variant": "soft averages probabilities (the default); hard counts the predicted classes.",
+    }
+
+    def plan(self, entry: ModelEntry, origin: str, planner: Planner) -> EntryPlan:
+        variants = ("soft", "hard") if planner.engine.scorer.task.is_classification else ("soft",)
+        is_hard = self.variant_of(entry, origin, variants) == "hard"
+        weights = self._weights(entry, origin)
+
+        def averaged(learners: tuple[Learner, ...]) -> Learner:
+            return Average(tuple(map(Vote, learners)) if is_hard else learners, tuple(filter(None, weights)))
+
+        def combine(engine: Engine, members: list[Trial]) -> EnsembleTrial:
+            outputs = [out_of_fold(engine, member) for member in members]
+            output = weighted_mean([*map(as_vote, outputs)] if is_hard else outputs, weights)
+            return EnsembleTrial(written=entry, parts=members, weights=weights, output=output, combine=averaged)
+
+        return MembersPlan(entry, origin, planner, combine)
+
+    def _weights(self, entry: ModelEntry, origin: str) -> list[float]:
+        weights = self.settings_of(entry, origin).get("weights") or [1] * len(entry.members)
+        are_numbers = isinstance(weights, list) and all(isinstance(each, int | float) and each >= 0 for each in weights)
+        if not are_numbers or len(weights) != len(entry.members) or (weights and not sum(weights)):
+            problem = f"Give one weight for each of the {len(entry.members)} members: none negative, and not all 0."
+            raise ConfigError(problem, key=f"{origin}.options.weights")
+        return [weight / sum(weights) for weight in weights]

@@ -1,0 +1,1 @@
+"""Ask-and-tell strategies, racing, the time budget, and choosing the winner."""

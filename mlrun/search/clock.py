@@ -1,0 +1,38 @@
+"""Shares a time limit out between the stages of a run."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from mlrun.engine.trials import Trial
+
+# A final fit has a quarter more rows than a fold, and few fits grow only linearly.
+_REFIT_PER_FOLD = 1.4
+
+
+@dataclass(frozen=True)
+class Clock:
+    end: float = math.inf
+
+    @property
+    def is_limited(self) -> bool:
+        return math.isfinite(self.end)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.end - time.time()
+
+    def share(self, fraction: float) -> "Clock":
+        """The next `fraction` of the time that is left. What it does not use goes to whatever comes after it."""
+        return Clock(time.time() + max(self.seconds_left, 0) * fraction) if self.is_limited else self
+
+    def less(self, seconds: float) -> "Clock":
+        return Clock(self.end - seconds)
+
+
+def closing_seconds(trial: Trial | None, folds: int, refits: bool) -> float:
+    """The time to keep in hand if this trial should win: its final fit, and predicting the test rows."""
+    leaves = trial.leaves() if trial else []
+    if refits:
+        return sum(leaf.fold_seconds for leaf in leaves) * _REFIT_PER_FOLD
+    return sum(leaf.predict_seconds for leaf in leaves) * folds

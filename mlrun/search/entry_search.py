@@ -1,0 +1,188 @@
+"""Searches one model entry: asks a strategy for batches, has the engine score them, and tells it the losses."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from mlrun.config.settings import Search
+from mlrun.core.errors import ConfigError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.engine.candidates import Candidate, Point
+from mlrun.engine.engine import Engine
+from mlrun.engine.executor import Deadline
+from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.search.clock import Clock, closing_seconds
+from mlrun.search.edges import edge_findings
+from mlrun.search.entry_plan import EntryPlan, deadline_leaving_final_fit, terms_within, turn_of
+from mlrun.search.entry_space import EntrySpace
+from mlrun.search.racing import is_hopeless, lag
+from mlrun.search.strategies.base import GridSearch, RandomSearch, Strategy
+from mlrun.search.strategies.coarse_to_fine import CoarseToFine
+from mlrun.search.strategies.gaussian_process import GaussianProcessSearch
+from mlrun.search.strategies.optuna_samplers import OptunaSearch
+
+DEFAULT_TRIALS = 50
+LARGEST_GRID = 20_000
+# A polished booster takes about this many times as long as the trial that it comes from.
+_POLISH_COST = 3.0
+
+GRID_CUT = FindingKind(
+    "grid-cut",
+    "warning",
+    "search.trials is smaller than the grid, so only a random part of the grid was tried.",
+    "Remove search.trials to try every point.",
+)
+
+
+class EntrySearch(EntryPlan):
+    def __init__(self, space: EntrySpace, settings: Search, seed: int) -> None:
+        self._space = space
+        self._settings = settings
+        self._seed = seed
+        self._is_grid = settings.strategy == "grid"
+        self._grid = self._grid_points() if self._is_grid else []
+        self._example = space.checked()
+        self.size = len(self._grid) if self._is_grid else space.space.size
+        self.required = len(self._grid) if settings.trials is None and self._is_grid else 1
+        self.turn = turn_of(self._example)
+        self.trials: list[SingleTrial] = []
+        self._strategy: Strategy | None = None
+        self._portfolio = iter(space.portfolio)
+        self._is_exhaustive = False
+
+    @property
+    def first_candidates(self) -> Sequence[Candidate]:
+        return [self._example]
+
+    @property
+    def leader(self) -> SingleTrial | None:
+        return min((trial for trial in self.trials if math.isfinite(trial.loss)), key=lambda t: t.rank, default=None)
+
+    def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
+        polishes = bool(self._polish_changes(self._example)) and trials > 2 and not self._is_grid
+        leaving_final_fit, budget = deadline_leaving_final_fit(engine, clock), clock.seconds_left
+
+        def deadline() -> float:
+            cost = self._polish_seconds(engine) if polishes else 0
+            return leaving_final_fit() - (cost if cost < 0.7 * budget else 0)
+
+        self.search(engine, trials - polishes, deadline)
+        if polishes:
+            self.polish(engine, Clock(clock.end), leaving_final_fit)
+        return list(dict.fromkeys(self.trials))
+
+    def search(self, engine: Engine, trials: float, deadline: Deadline) -> None:
+        """Go on until this entry has had `trials` in all, its space is used up, or the deadline comes."""
+        while len(self.trials) < trials and Clock(deadline()).seconds_left > 0:
+            points = self._next_points(engine, trials, Clock(deadline()).is_limited)
+            if not points:
+                return
+            self._try(engine, points, deadline)
+
+    def polish(self, engine: Engine, clock: Clock, deadline: Deadline, refits: bool = True) -> None:
+        leader = self.leader
+        if leader and (changes := self._polish_changes(leader.candidate)):
+            candidate = self._space.candidate(leader.searched, changes)
+            self.trials += filter(None, engine.evaluate([candidate], terms_within(engine, clock, refits), deadline))
+
+    def findings(self, winner: Trial) -> list[Finding]:
+        found = edge_findings(winner.searched, self._space) if winner in self.trials else []
+        if self._is_grid and self._settings.trials and not self._is_exhaustive:
+            found.append(GRID_CUT(f"{len(self.trials):,} of the grid's {len(self._grid):,} points were tried."))
+        return found
+
+    def _grid_points(self) -> list[Point]:
+        space = self._space.space
+        if self._space.is_built_in:
+            return list(space.grid_within(min(self._settings.trials or DEFAULT_TRIALS, LARGEST_GRID)))
+        if space.grid_size > LARGEST_GRID:
+            raise ConfigError(
+                f"This grid has {space.grid_size:,} points, and the limit is {LARGEST_GRID:,}.",
+                key=f"{self._space.origin}.space",
+                hint="Use search.strategy: bayesian or random, which try only search.trials of them.",
+            )
+        return list(space.grid())
+
+    def _new_strategy(self, trials: float) -> Strategy:
+        space, seed, settings = self._space.space, self._seed, self._settings
+        self._is_exhaustive = self.size <= min(trials, LARGEST_GRID if self._is_grid else 4 * DEFAULT_TRIALS)
+        if self._is_exhaustive:
+            # Trying every point needs no model of the space, and one batch lets the engine share the most.
+            self._portfolio = iter(())
+            return GridSearch(space, seed, self._grid or space.grid_within(int(self.size)))
+        if self._is_grid:
+            self._portfolio = iter(())
+            order = RandomSearch(space, seed).random.permutation(len(self._grid))
+            return GridSearch(space, seed, (self._grid[index] for index in order))
+        if settings.strategy == "random":
+            return RandomSearch(space, seed)
+        if settings.strategy == "coarse_to_fine":
+            return CoarseToFine(space, seed, None if math.isinf(trials) else int(trials))
+        if settings.strategy == "bayesian" and settings.surrogate == "gp":
+            return GaussianProcessSearch(space, seed)
+        return OptunaSearch(space, seed, "tpe" if settings.strategy == "bayesian" else "evolutionary")
+
+    def _races(self, engine: Engine) -> bool:
+        wanted = self._settings.racing
+        if wanted == "auto":
+            # one_se needs the scores of candidates that are a little behind, which are the ones that racing drops.
+            wanted = not self._is_grid and self._settings.select == "best"
+        return wanted and engine.folding.has_fold_curve
+
+    def _next_points(self, engine: Engine, trials: float, is_limited: bool) -> list[Point]:
+        self._strategy = strategy = self._strategy or self._new_strategy(trials)
+        count: float = strategy.batch_size
+        has_path = (
+            self._space.model.path(self._example.setting, engine.maker.problem) and not self._example.chooses_rounds
+        )
+        if isinstance(strategy, GridSearch | RandomSearch) and math.isfinite(min(trials, self.size)):
+            count = self.size if not self._races(engine) or (has_path and self._is_exhaustive) else count
+        if not self.trials and count <= strategy.batch_size and not self._is_exhaustive:
+            # A first result gives the others a leader to race against, and a time limit something to end with.
+            count = 1 if is_limited else 2
+        count = int(min(count, trials - len(self.trials)))
+        points = list(itertools.islice(filter(strategy.claim, self._portfolio), count))
+        return points + strategy.ask(count - len(points))
+
+    def _try(self, engine: Engine, points: list[Point], deadline: Deadline) -> None:
+        assert self._strategy is not None
+        leader, terms = self.leader, terms_within(engine, Clock(deadline()))
+        if self._races(engine):
+            terms = replace(terms, racing=True, race=partial(is_hopeless, leader=leader.evidence) if leader else None)
+        made = [(point, self._candidate_or_refusal(engine, point)) for point in points]
+        scored = iter(engine.evaluate([each for _, each in made if isinstance(each, Candidate)], terms, deadline))
+        known = set(self.trials)
+        for point, each in made:
+            trial = next(scored) if isinstance(each, Candidate) else each
+            if trial is None:
+                continue
+            if trial not in known:
+                known.add(trial)
+                self.trials.append(trial)
+            if leader and trial.status == "pruned":
+                self._strategy.tell(point, leader.loss + lag(trial.evidence, leader.evidence))
+            else:
+                self._strategy.tell(point, trial.loss)
+
+    def _candidate_or_refusal(self, engine: Engine, point: Point) -> Candidate | SingleTrial:
+        try:
+            return self._space.candidate(point)
+        except ConfigError as error:
+            trial = SingleTrial(candidate=self._example.as_if_at(point), status="failed", error=error.problem)
+            engine.add(trial)
+            return trial
+
+    def _polish_changes(self, candidate: Candidate) -> dict[str, object]:
+        if not self._space.base:
+            return {}
+        changes = self._space.model.polished(candidate.setting.params, self._space.maker.problem) or {}
+        pinned = self._space.maker.given(self._space.entry, self._space.origin).params
+        return {} if changes.keys() & pinned.keys() else changes
+
+    def _polish_seconds(self, engine: Engine) -> float:
+        if (leader := self.leader) is None:
+            return 0
+        extra_for_final_fit = (_POLISH_COST - 1) * closing_seconds(leader, len(engine.folding), refits=True)
+        return _POLISH_COST * leader.seconds / engine.executor.placement.most_units * 1.2 + extra_for_final_fit

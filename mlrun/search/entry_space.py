@@ -1,0 +1,85 @@
+"""Works out the space that a model entry is searched over, and checks it before any fit."""
+
+from dataclasses import dataclass
+
+from mlrun.config.settings import ModelEntry, Space
+from mlrun.core.errors import ConfigError
+from mlrun.engine.candidates import OPTION_PREFIX, STEP_PREFIX, Candidate, CandidateMaker, Point
+from mlrun.engine.workspace import Workspace
+from mlrun.models.declaration import Model, Params
+from mlrun.search.space import SearchSpace
+
+_VALUES_PROBED = 12
+
+
+@dataclass(frozen=True)
+class EntrySpace:
+    maker: CandidateMaker
+    entry: ModelEntry
+    origin: str
+    model: Model
+    space: SearchSpace
+    # What a built-in search sets in every trial, and the points that it starts from.
+    base: Params
+    portfolio: list[Point]
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.entry.space is None
+
+    def candidate(self, point: Point, changes: Params | None = None) -> Candidate:
+        return self.maker.make(self.entry, self.origin, point, {**self.base, **(changes or {})})
+
+    def checked(self) -> Candidate:
+        """Raise for a name in the space that is unknown, and return a candidate from the space.
+
+        A parameter value that the model refuses fails only its own candidates, unless all of its values are refused.
+        """
+        centre = {name: axis.grid(1)[0] for name, axis in self.space.axes.items()}
+        if self.is_built_in or not centre:
+            return self.candidate({})
+        accepted: list[Candidate] = []
+        for name, axis in self.space.axes.items():
+            is_step = name.startswith(STEP_PREFIX)
+            # A step's option is tried under each value of its step, and parameters beside the others and alone.
+            step = name.rpartition(".")[0]
+            steps = [{step: value} for value in self.space.axes[step].grid()] if step in centre else [{}]
+            errors, before = [], len(accepted)
+            for value in axis.grid(None if is_step and axis.size < 100 else _VALUES_PROBED):
+                for others in steps if is_step else [{}, centre]:
+                    try:
+                        accepted.append(self.candidate({**others, name: value}))
+                        break
+                    except ConfigError as error:
+                        errors.append(error)
+                else:
+                    if is_step:
+                        raise self._at_dimension(errors[-1], name)
+            if len(accepted) == before:
+                raise self._at_dimension(errors[0], name)
+        return accepted[0]
+
+    def _at_dimension(self, error: ConfigError, name: str) -> ConfigError:
+        if name.removeprefix(OPTION_PREFIX).removeprefix(STEP_PREFIX).split(".")[0] in error.key.split("."):
+            error.key = f"{self.origin}.space.{name}"
+        return error
+
+
+def entry_space(maker: CandidateMaker, workspace: Workspace, entry: ModelEntry, origin: str) -> EntrySpace:
+    model = maker.model(entry, origin)
+    if entry.space is not None:
+        return EntrySpace(maker, entry, origin, model, SearchSpace(entry.space), {}, [])
+    plain, given = maker.make(entry, origin), maker.given(entry, origin)
+    dimensions: Space = model.space(given, maker.problem)
+    if type(model).space_from_data is not Model.space_from_data:
+        rows = plain.recipe.fit(maker.rows, workspace.step_context()).training[0]
+        dimensions = {**dimensions, **model.space_from_data(rows, plain.setting, workspace.context())}
+    pinned = {*given.params, *(OPTION_PREFIX + name for name in given.options)}
+    free = {name: dimension for name, dimension in dimensions.items() if name not in pinned}
+    portfolio: list[Point] = [
+        {name: value for name, value in point.items() if name in free} for point in model.portfolio(maker.problem)
+    ]
+    # A round count that the user pinned goes with the default learning rate, not with that of a quick trial.
+    keeps_rounds = given.params.get(model.rounds_parameter or "", "auto") != "auto"
+    base = {} if keeps_rounds else model.search_params(maker.problem)
+    return EntrySpace(maker, entry, origin, model, SearchSpace(free), base, portfolio)

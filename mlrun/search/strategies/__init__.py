@@ -1,0 +1,1 @@
+"""What to try next. A strategy proposes points and hears their losses; it knows nothing of models or folds."""

@@ -1,0 +1,70 @@
+"""Bayesian search with a Gaussian process and expected improvement."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.rows import Array
+from mlrun.engine.candidates import Point
+from mlrun.search.space import point_key
+from mlrun.search.strategies.base import Strategy
+
+_STARTUP_TRIALS = 8
+# The fit is cubic in the points that it sees, so a long search models only its best.
+_MOST_MODELLED = 150
+_RANDOM_OPTIONS = 400
+_NEARBY_OPTIONS = 400
+
+
+class GaussianProcessSearch(Strategy):
+    def proposals(self) -> Iterator[Point]:
+        if len(self.scored) >= _STARTUP_TRIALS:
+            yield from self._by_expected_improvement()
+        yield from self.random_points()
+
+    def _by_expected_improvement(self) -> Iterator[Point]:
+        from scipy.special import ndtr, ndtri
+        from scipy.stats import rankdata
+        from sklearn.gaussian_process import GaussianProcessRegressor
+
+        best_first = sorted(self.history, key=lambda told: told[1])[:_MOST_MODELLED]
+        seen = self._inputs([point for point, _ in best_first])
+        # Ranks, made normal, keep a few terrible or failed points from flattening the differences among the good ones.
+        losses = ndtri((rankdata([loss for _, loss in best_first]) - 0.5) / len(best_first))
+        process = GaussianProcessRegressor(self._kernel(seen.shape[1])).fit(seen, losses)
+        options = self._options([point for point, _ in best_first[:3]])
+        inputs = self._inputs(options)
+        while options:
+            mean, spread = process.predict(inputs, return_std=True)
+            spread = np.sqrt(np.maximum(spread**2 - process.kernel_.k2.noise_level, 1e-12))
+            gain = (process.predict(seen).min() - mean) / spread
+            choice = int(np.argmax(spread * (gain * ndtr(gain) + np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi))))
+            yield options.pop(choice)
+            # The rest of the batch is chosen as if this point had turned out as predicted.
+            seen, losses = np.vstack([seen, inputs[choice]]), np.append(losses, mean[choice])
+            inputs = np.delete(inputs, choice, axis=0)
+            process = GaussianProcessRegressor(process.kernel_, optimizer=None).fit(seen, losses)
+
+    @staticmethod
+    def _kernel(width: int) -> Any:
+        from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+        shape = Matern(np.full(width, 0.7), length_scale_bounds=(0.1, 10), nu=2.5)
+        return ConstantKernel(1.0, (0.3, 10)) * shape + WhiteKernel(0.05, (1e-4, 1))
+
+    def _options(self, leaders: list[Point]) -> list[Point]:
+        width = len(self.space.axes)
+        centres = np.array([self.space.shares(point) for point in leaders])
+        nearby = centres[self.random.integers(len(centres), size=_NEARBY_OPTIONS)]
+        nearby = np.clip(nearby + self.random.normal(0, 0.15, nearby.shape), 0, 1)
+        points = map(self.space.at, np.vstack([self.random.random((_RANDOM_OPTIONS, width)), nearby]))
+        return [point for key, point in {point_key(point): point for point in points}.items() if key not in self._asked]
+
+    def _inputs(self, points: list[Point]) -> Array:
+        """Ordered axes as their share of the way, the others one-hot."""
+        shares = np.array([self.space.shares(point) for point in points]).reshape(len(points), len(self.space.axes))
+        return np.column_stack([
+            column if axis.is_ordered else np.eye(int(axis.size))[(column * axis.size).astype(int)]
+            for axis, column in zip(self.space.axes.values(), shares.T, strict=True)
+        ])  # fmt: skip
