@@ -4,7 +4,7 @@ import gzip
 import json
 import secrets
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
@@ -77,6 +77,11 @@ class TableWriter:
             self._stream.write(contents)
         else:
             sys.stdout.write(str(contents, "utf-8"))
+
+
+def labelled(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
+    """A column of labels from their indices, with -1 for none."""
+    return pa.DictionaryArray.from_arrays(from_numpy(codes.astype(np.int32), codes < 0), from_strings(labels))
 
 
 @contextmanager

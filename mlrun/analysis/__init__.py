@@ -1,0 +1,1 @@
+"""Describing data, and explaining, diagnosing and comparing runs."""

@@ -1,0 +1,50 @@
+"""Cluster sizes and profiles, and the table over the number of clusters."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from mlrun.core.results import Cluster, ClusterCount
+from mlrun.core.rows import Array, Feature, Rows
+from mlrun.engine.trials import SingleTrial
+from mlrun.search.selection import elbow
+
+
+def cluster_profiles(rows: Rows, labels: Array) -> list[Cluster]:
+    """In the data's own units. Noise, -1, comes last."""
+    profiles = []
+    for label in sorted(np.unique(labels).tolist(), key=lambda label: (label < 0, label)):
+        columns = rows.values[labels == label].T
+        profile = {
+            feature.name: _typical(column, feature) for feature, column in zip(rows.features, columns, strict=True)
+        }
+        profiles.append(Cluster(cluster=int(label), rows=int((labels == label).sum()), profile=profile))
+    return profiles
+
+
+def _typical(column: Array, feature: Feature) -> float | str | None:
+    present = column[~np.isnan(column)]
+    if not len(present):
+        return None
+    if feature.type == "categorical":
+        return (*feature.levels, "(other)")[np.bincount(present.astype(np.intp)).argmax()]
+    if feature.type == "date":
+        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=float(present.mean()))).date().isoformat()
+    return float(present.mean())
+
+
+def cluster_counts(trials: Sequence[SingleTrial], winner: SingleTrial) -> list[ClusterCount]:
+    """The best trial of the winner's model at each count, with the elbow of the inertia marked."""
+    parameter, best = winner.candidate.model.count_parameter, {}
+    for trial in sorted(trials, key=lambda trial: trial.rank, reverse=True):
+        count = trial.candidate.setting.params.get(parameter or "")
+        if trial.status == "complete" and trial.candidate.origin == winner.candidate.origin and isinstance(count, int):
+            best[count] = trial
+    table = [
+        ClusterCount(candidate=trial.id, k=count, scores={name: scores.mean for name, scores in trial.cv.items()})
+        for count, trial in sorted(best.items())
+    ]
+    curve = {row.k: inertia for row in table if (inertia := row.scores.get("inertia")) is not None}
+    bend = elbow(list(curve), list(curve.values()))
+    return [row.model_copy(update={"elbow": row.k == bend}) for row in table] if len(table) > 1 else []

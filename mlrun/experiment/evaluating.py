@@ -1,0 +1,148 @@
+"""`evaluate`: any metrics of a stored run, with no retraining."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from mlrun.config.loading import load_config
+from mlrun.config.settings import Choice, Config
+from mlrun.config.writing import to_mapping
+from mlrun.core.errors import UsageError
+from mlrun.core.findings import distinct
+from mlrun.core.predictions import Predictions
+from mlrun.core.progress import SILENT, Progress
+from mlrun.core.results import BaselineScores, Estimate, Evaluation, IntervalQuality
+from mlrun.core.user_code import allow_imports_from
+from mlrun.experiment.estimates import estimates, values
+from mlrun.experiment.gates import Gates
+from mlrun.experiment.run_data import own_data
+from mlrun.experiment.scored_rows import Scored, rows_new_to_both, rows_of_file, stored_rows, with_training_count
+from mlrun.experiment.trust import require_trust
+from mlrun.metrics.curves import curves
+from mlrun.metrics.measures import Measure, resolve_measures
+from mlrun.metrics.tables import calibration_bins, confusion
+from mlrun.predictor.conformal import ErrorSizes, interval_margin
+from mlrun.store.finding import RunReference, find_run
+from mlrun.store.stored_run import StoredRun
+
+# The settings that can change without fitting anything again.
+_MAY_BE_SET = ("gates", "costs", "metrics")
+_DEFAULT_INTERVAL = 0.9
+
+
+def evaluate(
+    run: RunReference = None,
+    *,
+    metrics: str | Sequence[str | Mapping[str, Any]] | None = None,
+    data: Any = None,
+    baseline: RunReference = None,
+    interval: float | None = None,
+    overrides: Sequence[str] = (),
+    trust: bool = False,
+    progress: Progress = SILENT,
+) -> Evaluation:
+    """Score the run's stored test predictions, or the labelled rows of `data`, and apply the run's gates.
+
+    With `baseline`, both runs are scored on the rows that neither was trained on.
+    """
+    stored, source = find_run(run, progress), Path(data) if isinstance(data, str | os.PathLike) else data
+    config, choices = _settings(stored, metrics, overrides, trust)
+    gates = Gates.resolve(config, [*choices, *config.metrics], stored.task)
+    measures = resolve_measures(choices, stored.task, config.costs)
+    measures += [measure for measure in gates.measures if measure.name not in {each.name for each in measures}]
+    if not stored.task.is_supervised and source is None and baseline is None:
+        return _stored_clustering(stored, measures, gates, trust)
+    other = None
+    if baseline is not None:
+        earlier = find_run(baseline, progress)
+        scored, theirs = rows_new_to_both(stored, earlier, source, trust)
+        other = BaselineScores(run=str(earlier), metrics=estimates(measures, theirs.predictions, config.seed, "")[0])
+    else:
+        scored = stored_rows(stored) if source is None else with_training_count(rows_of_file(stored, source, trust))
+    evaluation = _evaluation(stored, scored, measures, config.seed)
+    # Without test rows the gates read what `fit` read: the nested score, or else the mean over folds.
+    headline = stored.result.headline if source is None and stored.result.test is None else {}
+    evaluation.gates = gates.apply({**values(evaluation.metrics), **headline}, values(other.metrics) if other else None)
+    evaluation.baseline = other
+    _add_tables(evaluation, scored.predictions, choices, measures, everything=metrics is None)
+    evaluation.intervals = _interval_quality(stored, scored, interval)
+    return evaluation
+
+
+def _settings(run: StoredRun, metrics: Any, overrides: Sequence[str], trust: bool) -> tuple[Config, list[Choice]]:
+    for override in overrides:
+        if not override.strip().startswith(_MAY_BE_SET):
+            raise UsageError(
+                f"--set {override} would change the model, and evaluate trains nothing.",
+                hint=f"It takes {', '.join(_MAY_BE_SET)}. For anything else, run `mlrun fit`.",
+            )
+    own = [choice.name for choice in run.config.metrics] if metrics is None else []
+    require_trust(run, [*own, *run.config.gates], trust)
+    allow_imports_from(Path.cwd())
+    config = load_config(to_mapping(run.config, None), overrides).config if overrides else run.config
+    if metrics is None:
+        return config, config.metrics or [Choice(name=name) for name in run.result.headline]
+    # A bare name means the metric with the options that the run gave it.
+    configured = {choice.name: choice for choice in reversed(config.metrics)}
+    asked = load_config({"metrics": metrics}).config.metrics
+    return config, [choice if choice.options else configured.get(choice.name, choice) for choice in asked]
+
+
+def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: int) -> Evaluation:
+    found, undefined = estimates(measures, scored.predictions, seed, scored.description)
+    return Evaluation(
+        run=str(run),
+        task=run.task.name,
+        scored=scored.description,
+        rows=len(scored.predictions),
+        training_rows=None if scored.trained_on is None else int(scored.trained_on.sum()),
+        positive=run.task.positive,
+        threshold=run.result.threshold,
+        metrics=found,
+        findings=distinct(scored.findings + undefined),
+    )
+
+
+def _stored_clustering(run: StoredRun, measures: list[Measure], gates: Gates, trust: bool) -> Evaluation:
+    """A clustering's scores need its features, so those that the run did not store are computed from its data."""
+    known = {
+        each.name: Estimate(value=run.result.headline[each.name])
+        for each in measures
+        if each.name in run.result.headline
+    }
+    evaluation = Evaluation(run=str(run), task="clustering", scored="all rows", rows=run.result.data.rows, metrics={})
+    if missing := [measure for measure in measures if measure.name not in known]:
+        evaluation = _evaluation(run, rows_of_file(run, own_data(run)[0].data.path, trust), missing, run.config.seed)
+    evaluation.metrics = {each.name: {**evaluation.metrics, **known}[each.name] for each in measures}
+    evaluation.gates = gates.apply(values(evaluation.metrics))
+    return evaluation
+
+
+def _add_tables(
+    evaluation: Evaluation, predictions: Predictions, choices: list[Choice], measures: list[Measure], everything: bool
+) -> None:
+    if not predictions.task.is_classification:
+        return
+    asked = {choice.name for choice in choices}
+    kinds: tuple[Literal["roc", "pr"], ...] = ("roc", "pr")
+    for kind in kinds:
+        if any(measure.metric_name == kind for measure in measures):
+            evaluation.curves |= curves(predictions, kind)
+    if everything or "confusion" in asked:
+        evaluation.confusion = confusion(predictions)
+    if "calibration" in asked:
+        evaluation.calibration = calibration_bins(predictions)
+
+
+def _interval_quality(run: StoredRun, scored: Scored, level: float | None) -> IntervalQuality | None:
+    sizes, predictions = run.held_out.error_sizes, scored.predictions
+    is_own_source = scored.trained_on is None and run.result.test is None
+    if level is None and (len(sizes) * (1 - _DEFAULT_INTERVAL) < 1 or is_own_source):
+        return None
+    level = _DEFAULT_INTERVAL if level is None else level
+    margin = interval_margin(ErrorSizes(sizes) if len(sizes) else None, level)
+    covered = np.abs(predictions.actual - predictions.output) <= margin
+    return IntervalQuality(level=level, coverage=np.average(covered, weights=predictions.weight), mean_width=2 * margin)

@@ -1,0 +1,130 @@
+"""`fit` and `tune`."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from mlrun.config.loading import LoadedConfig
+from mlrun.config.settings import Config
+from mlrun.config.writing import dump_config
+from mlrun.core.errors import Interrupted, NoResultError, UsageError
+from mlrun.core.progress import SILENT, Progress
+from mlrun.core.results import RunResult
+from mlrun.experiment.configs import ConfigSource, open_config, relative
+from mlrun.store import layout
+from mlrun.store.finding import RunReference, find_run
+from mlrun.store.manifest import Manifest
+from mlrun.store.run_writer import RunWriter
+
+Folder = str | os.PathLike[str] | None
+
+
+def fit(
+    config: ConfigSource = None,
+    *,
+    data: Any = None,
+    overrides: Sequence[str] = (),
+    out: Folder = None,
+    jobs: int | None = None,
+    progress: Progress = SILENT,
+    started: float | None = None,
+) -> RunResult:
+    """Cross-validate each model as configured, refit the best, score it once on the test set, and save a run.
+
+    `config` is a path or a mapping, `data` a DataFrame in place of `data.path`, and `overrides` are as for `--set`.
+    `started` is the `time.time()` from which a time limit counts.
+    """
+    started = started or time.time()
+    loaded = open_config(config, _with_flags(overrides, data, jobs), progress)
+    return _run(loaded, data, _new_run("fit", loaded, data, out), progress, started)
+
+
+def tune(
+    config: ConfigSource = None,
+    *,
+    data: Any = None,
+    overrides: Sequence[str] = (),
+    out: Folder = None,
+    jobs: int | None = None,
+    resume: RunReference = None,
+    progress: Progress = SILENT,
+    started: float | None = None,
+) -> RunResult:
+    """`fit` with a search. `resume` continues an unfinished search in its folder, or extends a finished one."""
+    started, overrides = started or time.time(), _with_flags(overrides, data, jobs)
+    if resume is None:
+        loaded = open_config(config, overrides, progress)
+        return _run(loaded, data, _new_run("tune", loaded, data, out), progress, started)
+    from mlrun.experiment.resuming import resumed_config
+
+    earlier = find_run(resume, progress, finished=False)
+    loaded = resumed_config(earlier, config, overrides, progress)
+    if earlier.is_finished:
+        writer = _new_run("tune", loaded, data, out, earlier.manifest.config_file)
+        with writer.path(layout.JOURNAL) as path:
+            shutil.copyfile(earlier.folder / layout.SEARCH, path)
+        return _run(loaded, data, writer, progress, started)
+    if out is not None and Path(out).resolve() != earlier.folder.resolve():
+        raise UsageError(f"An unfinished search goes on in its own folder, {earlier}.", hint="Leave out --out.")
+    writer = RunWriter(earlier.folder, earlier.manifest)
+    return _run(loaded, data, writer, progress, started, is_resumed=True)
+
+
+def _with_flags(overrides: Sequence[str], data: Any, jobs: int | None) -> list[str]:
+    flags = [] if jobs is None else [f"compute.jobs={jobs}"]
+    if isinstance(data, str | os.PathLike):
+        flags.append("data.path='{}'".format(os.fspath(data).replace("'", "''")))
+    return [*overrides, *flags]
+
+
+def _frame(data: Any) -> Any:
+    return None if isinstance(data, str | os.PathLike) else data
+
+
+def _recorded(config: Config, data: Any) -> Config:
+    """A run on a DataFrame must not claim to come from the config's file."""
+    if _frame(data) is None:
+        return config
+    return config.model_copy(update={"data": config.data.model_copy(update={"path": None})})
+
+
+def _new_run(
+    command: Literal["fit", "tune"], loaded: LoadedConfig, data: Any, out: Folder, config_file: str | None = None
+) -> RunWriter:
+    config = _recorded(loaded.config, data)
+    manifest = Manifest(
+        name=config.name,
+        command=command,
+        started_at=time.time(),
+        config_file=relative(loaded.path) if loaded.path else config_file,
+        data_files=[relative(path) for path in (config.data.path, config.data.test_path) if path and config.data.path],
+    )
+    return RunWriter.create(None if out is None else Path(out), manifest)
+
+
+def _run(
+    loaded: LoadedConfig, data: Any, writer: RunWriter, progress: Progress, started: float, is_resumed: bool = False
+) -> RunResult:
+    config, can_resume = _recorded(loaded.config, data), writer.manifest.command == "tune"
+    try:
+        writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
+        # Imported only now, so that a mistake in the config is reported without waiting for the libraries.
+        from mlrun.compose.planner import check_names
+
+        with loaded.locating():
+            check_names(config.model)
+            from mlrun.experiment.running import run_experiment
+
+            return run_experiment(config, _frame(data), writer, progress, started)
+    except BaseException as error:
+        if not can_resume or (not is_resumed and isinstance(error, UsageError | NoResultError)):
+            writer.discard()
+        elif isinstance(error, KeyboardInterrupt):
+            said = str(error) if isinstance(error, Interrupted) else "Interrupted."
+            how = f"mlrun tune --resume {shlex.quote(str(writer.folder))}"
+            raise Interrupted(f"{said} Continue with: {how}", getattr(error, "exit_status", 130)) from None
+        raise

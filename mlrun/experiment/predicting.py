@@ -1,0 +1,58 @@
+"""`predict` and `load`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mlrun.core.errors import UsageError
+from mlrun.core.findings import Finding, distinct
+from mlrun.core.progress import SILENT, Progress
+from mlrun.core.results import PredictionSummary
+from mlrun.data.drift import DriftWatch
+from mlrun.data.new_rows import stream_new_rows
+from mlrun.data.writing import TableWriter, labelled
+from mlrun.engine.chatter import quiet_libraries
+from mlrun.engine.cores import usable_cores
+from mlrun.experiment.trust import trusted_predictor
+from mlrun.predictor.predictor import Predictor
+from mlrun.store.finding import RunReference, find_run
+
+
+def load(run: RunReference = None, *, trust: bool = False) -> Predictor:
+    """A run's model. `trust` allows one that holds a user's own class, whose code then runs."""
+    return trusted_predictor(find_run(run), trust)
+
+
+def predict(
+    run: RunReference = None,
+    *,
+    data: Any,
+    output: str | os.PathLike[str] | None = None,
+    keep: Sequence[str] = (),
+    interval: float | None = None,
+    trust: bool = False,
+    progress: Progress = SILENT,
+) -> PredictionSummary:
+    """Write one row for each row of `data`, in order and in bounded memory: to a file, or as CSV to stdout."""
+    stored, path = find_run(run, progress), None if output is None else Path(output)
+    source = Path(data) if isinstance(data, str | os.PathLike) else data
+    if path and isinstance(source, Path) and path.is_file() and source.is_file() and path.samefile(source):
+        raise UsageError(f"The output would replace the data, {source}.", hint="Choose another --output.")
+    predictor, threads = trusted_predictor(stored, trust), usable_cores()
+    watch, count = DriftWatch(predictor.profile), 0
+    findings: list[Finding] = []
+    progress.stage("Predicting")
+    with TableWriter(path) as table, quiet_libraries():
+        for batch in stream_new_rows(source, predictor.schema, predictor.task, keep=keep):
+            columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads)
+            if clash := columns.keys() & batch.kept.keys():
+                raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
+            if predictor.task.is_classification:
+                columns["prediction"] = labelled(columns["prediction"], predictor.task.classes)
+            table.write({**batch.kept, **columns})
+            watch.add(batch.rows)
+            findings += batch.findings
+            count += len(batch.rows)
+    findings = distinct(findings + watch.findings())
+    return PredictionSummary(run=str(stored), rows=count, output=None if path is None else str(path), findings=findings)

@@ -1,0 +1,46 @@
+"""Rebuilds a stored run's rows and splits, for the verbs that look at its features or fit its winner again."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.loading import load_config
+from mlrun.config.settings import Compute, ModelEntry
+from mlrun.core.errors import StoredRunError
+from mlrun.experiment.run_data import own_data
+from mlrun.experiment.setup import Setup, set_up
+from mlrun.experiment.trust import require_trust
+from mlrun.store import layout
+from mlrun.store.stored_run import StoredRun
+
+
+def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int | None = None) -> Setup:
+    """The run's setup, on this machine's CPU and with the winner as its only model."""
+    config, frame = own_data(run, data)
+    winner = load_config(run.folder / layout.BEST).config.model
+    metrics = [*(choice.name for choice in config.metrics), *config.gates, *_texts(config.threshold)]
+    require_trust(run, [*metrics, *_code_names(winner)], trust)
+    setup = set_up(config.model_copy(update={"compute": Compute(jobs=jobs or "auto")}), frame)
+    if not np.array_equal(setup.dataset.row_numbers[setup.development.train], run.held_out.development_rows):
+        raise StoredRunError(
+            f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
+        )
+    return replace(setup, config=setup.config.model_copy(update={"model": winner}))
+
+
+def _code_names(entries: list[ModelEntry]) -> Iterator[str]:
+    """Every name in the entries that could be a class or a function: a model, a base learner or a loss."""
+    for entry in entries:
+        yield entry.name
+        yield from _texts([entry.params, entry.options])
+        yield from _code_names([*entry.members, *filter(None, [entry.final])])
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and all(part.isidentifier() for part in value.replace(":", ".").split(".")):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

@@ -1,0 +1,91 @@
+"""One run from start to finish, in a folder that is ready for it."""
+
+import time
+from typing import Any
+
+from mlrun.config.settings import Config
+from mlrun.core.errors import Interrupted, UsageError
+from mlrun.core.predictions import Predictions
+from mlrun.core.progress import Progress
+from mlrun.core.results import RunResult
+from mlrun.engine.journal import Journal
+from mlrun.engine.session import Session, open_session
+from mlrun.engine.units import Part
+from mlrun.experiment.nesting import nested_scores, outer_folds
+from mlrun.experiment.saving import best_config, save_training
+from mlrun.experiment.setup import Setup, set_up
+from mlrun.experiment.summary import summarise
+from mlrun.experiment.training import Trained, Training
+from mlrun.predictor.predictor import output_in_pieces
+from mlrun.search.clock import Clock
+from mlrun.store import layout
+from mlrun.store.run_writer import RunWriter
+
+# Of a time limit, what is kept for scoring the test rows and writing the run.
+_SAVING_SECONDS = 0.2
+_SAVING_SECONDS_A_CELL = 2e-7
+
+
+def run_experiment(config: Config, frame: Any, writer: RunWriter, progress: Progress, started: float) -> RunResult:
+    progress.stage("Reading the data")
+    setup = set_up(config, frame)
+    tunes, journal = writer.manifest.command == "tune", Journal(writer.folder / layout.JOURNAL)
+    with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, config, journal) as session:
+        _check_same_data(journal, setup)
+        engine = session.engine(setup.development, setup.splits.folds, progress)
+        training = Training(engine, setup.entries, config.search, tunes)
+        try:
+            result = _train_and_save(setup, session, training, writer, _clock(setup, started), progress)
+        except KeyboardInterrupt as interrupt:
+            best = f" Best so far: {engine.describe(engine.leader)}." if engine.leader else ""
+            raise Interrupted(f"Interrupted.{best}", getattr(interrupt, "exit_status", 130)) from None
+        if tunes:
+            with writer.path(layout.SEARCH) as path:
+                journal.save_scores(path)
+    result.seconds = round(time.time() - started, 2)
+    writer.finish(result)
+    return result
+
+
+def _check_same_data(journal: Journal, setup: Setup) -> None:
+    if journal.remembered("data", lambda: setup.dataset.hash) != setup.dataset.hash:
+        raise UsageError(
+            f"The data has changed since this search began: {setup.config.data.path or 'the DataFrame'}.",
+            hint="Restore it, or start a new search without --resume.",
+        )
+
+
+def _clock(setup: Setup, started: float) -> Clock:
+    limit, rows = setup.config.search.time_limit, setup.dataset.rows
+    cells = len(rows) * (len(setup.task.classes) + 8)
+    return Clock(started + limit - _SAVING_SECONDS - cells * _SAVING_SECONDS_A_CELL) if limit else Clock()
+
+
+def _train_and_save(
+    setup: Setup, session: Session, training: Training, writer: RunWriter, clock: Clock, progress: Progress
+) -> RunResult:
+    command, outer = writer.manifest.command, outer_folds(setup)
+    refits = setup.config.refit == "all" and len(setup.test_rows) > 0
+    nested = None
+    if outer:
+        share = clock.share(len(outer) / (len(outer) + 1))
+        nested = nested_scores(setup, session, outer, command == "tune", share, progress)
+    expected = None if clock.is_limited or training.expected_trials == 1 else training.expected_trials
+    progress.stage("Searching" if command == "tune" else "Cross-validating", expected)
+    trained = training.run(clock.share(0.8) if refits else clock)
+    tested = _test(setup, trained, session.executor.placement.cores)
+    final = trained.learner
+    if refits:
+        final = training.final_fits.learner(trained.winner, Part("all", slice(None)), lambda: clock.end)
+    progress.stage("Saving the run")
+    save_training(writer, setup, training, trained, tested, final)
+    writer.write_text(layout.BEST, best_config(setup.config, trained.winner, writer.folder))
+    return summarise(setup, training, trained, tested, nested, folder=writer.folder, command=command)
+
+
+def _test(setup: Setup, trained: Trained, threads: int) -> Predictions | None:
+    rows = setup.test_rows
+    if not len(rows):
+        return None
+    output = output_in_pieces(trained.learner, rows, threads)
+    return trained.finish.applied_to(setup.scorer.predictions(rows, output, trained.learner.feature_count))

@@ -1,0 +1,137 @@
+"""Decides which rows `evaluate` scores, and gets each model's predictions for them."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.errors import DataError, UsageError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array
+from mlrun.experiment.run_data import own_data
+from mlrun.experiment.trust import trusted_predictor
+from mlrun.store.stored_run import StoredRun
+
+TRAINING_ROWS_SCORED = FindingKind(
+    "training-rows-scored",
+    "warning",
+    "Some of the scored rows are rows that the model was trained on, which makes the scores too good.",
+    "Evaluate on new rows, or leave out --data to use the run's test set.",
+)
+NO_TEST_SET = FindingKind(
+    "no-test-set",
+    "info",
+    "The run has no test set, so its out-of-fold predictions are scored together. Gates read the run's own headline.",
+    "After a search these scores are optimistic: keep a test set, set cv.nested, or give new rows with --data.",
+)
+
+
+@dataclass(frozen=True)
+class Scored:
+    predictions: Predictions
+    description: str
+    row_numbers: Array
+    # Which of the rows the model learned from; None for held-out predictions.
+    trained_on: Array | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    def only(self, rows: Array) -> "Scored":
+        """The rows with these numbers, in the file's order."""
+        _, positions, _ = np.intersect1d(self.row_numbers, rows, return_indices=True)
+        return replace(self, predictions=self.predictions.take(positions), row_numbers=self.row_numbers[positions])
+
+
+def stored_rows(run: StoredRun) -> Scored:
+    test, out_of_fold = run.held_out.test, run.held_out.out_of_fold
+    if len(test.row_numbers):
+        return Scored(test.predictions, "the test rows", test.row_numbers)
+    if not len(out_of_fold.row_numbers):
+        raise UsageError(f"{run} has neither a test set nor folds.", hint="Give labelled rows with --data.")
+    # Repeats score a row several times, and an interval must not count it as several rows.
+    _, once = np.unique(out_of_fold.row_numbers, return_index=True)
+    scored = Scored(out_of_fold.predictions.take(once), "the out-of-fold rows", out_of_fold.row_numbers[once])
+    return replace(scored, findings=[NO_TEST_SET("There is no test set, so out-of-fold predictions were scored.")])
+
+
+def rows_of_file(run: StoredRun, source: Any, trust: bool) -> Scored:
+    from mlrun.data.drift import DriftWatch
+    from mlrun.data.hashing import hash_rows
+    from mlrun.data.new_rows import read_new_rows
+    from mlrun.engine.cores import usable_cores
+    from mlrun.predictor.learners import FittedPipeline
+
+    predictor = trusted_predictor(run, trust)
+    new = read_new_rows(source, predictor.schema, predictor.task, labelled=True)
+    predictions, learner = predictor.predictions(new.rows, usable_cores()), predictor.learner
+    if not run.task.is_supervised and isinstance(learner, FittedPipeline):
+        points = learner.steps.transform(new.rows)
+        predictions = replace(predictions, points=points.values, model_figures=learner.models[0].figures(points))
+    training = run.held_out.development_hashes
+    if run.config.refit == "all":
+        training = np.concatenate([training, run.held_out.test.hashes])
+    trained_on = _among(hash_rows(new.rows, run.task.classes), training, run.held_out.test.hashes)
+    watch = DriftWatch(predictor.profile)
+    watch.add(new.rows)
+    name = source.name if isinstance(source, Path) else "the DataFrame"
+    return Scored(predictions, f"the rows of {name}", new.row_numbers, trained_on, new.findings + watch.findings())
+
+
+def _among(hashes: Array, training: Array, test: Array) -> Array:
+    """Which rows are training rows, by content."""
+    known, counts = np.unique(training, return_counts=True)
+    at = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
+    matches = known[at] == hashes
+    if np.isin(test, training).mean() in (0, 1) if len(test) else True:
+        return matches
+    # The split let equal rows fall on both sides, so here equal rows are separate observations, and only as many of
+    # them are training rows as training had.
+    order = np.argsort(hashes, kind="stable")
+    occurrence = np.empty(len(hashes), dtype=np.intp)
+    occurrence[order] = np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])
+    return matches & (occurrence < counts[at])
+
+
+def with_training_count(scored: Scored) -> Scored:
+    count = 0 if scored.trained_on is None else int(scored.trained_on.sum())
+    if not count or not scored.predictions.task.is_supervised:
+        return scored
+    message = f"{count:,} of the {len(scored.row_numbers):,} scored rows were training rows."
+    return replace(scored, findings=[*scored.findings, TRAINING_ROWS_SCORED(message)])
+
+
+def rows_new_to_both(run: StoredRun, baseline: StoredRun, source: Any, trust: bool) -> tuple[Scored, Scored]:
+    """Both models' predictions for the rows that neither was trained on."""
+    if not run.task.is_supervised or run.task.name != baseline.task.name or run.task.classes != baseline.task.classes:
+        raise UsageError(
+            f"{run} and {baseline} do not predict the same thing.",
+            hint="A baseline needs a target, with the same task, classes and positive class.",
+        )
+    if source is not None:
+        pair = rows_of_file(run, source, trust), rows_of_file(baseline, source, trust)
+    elif not len(run.held_out.test.row_numbers):
+        raise UsageError(f"{run} has no test rows to score the baseline on.", hint="Give new rows with --data.")
+    elif _same_test_file(run, baseline):
+        pair = stored_rows(run), stored_rows(baseline)
+    else:
+        config, _ = own_data(run)
+        pair = stored_rows(run), rows_of_file(baseline, config.data.test_path or config.data.path, trust)
+    shared = np.intersect1d(_unseen_rows(pair[0]), _unseen_rows(pair[1]))
+    if not len(shared):
+        raise DataError("Every row was used to train one model or the other.", hint="Give new rows with --data.")
+    first, second = (scored.only(shared) for scored in pair)
+    return replace(first, description=f"{first.description} that neither model was trained on"), second
+
+
+def _same_test_file(run: StoredRun, baseline: StoredRun) -> bool:
+    return run.result.data.hash == baseline.result.data.hash and len(baseline.held_out.test.row_numbers) > 0
+
+
+def _unseen_rows(scored: Scored) -> Array:
+    if scored.trained_on is None:
+        return scored.row_numbers
+    group = scored.predictions.group
+    # A new visit of a patient whom the model knows is no fair test either.
+    seen = scored.trained_on if group is None else np.isin(group, group[scored.trained_on])
+    return scored.row_numbers[~(seen if scored.predictions.time is None else scored.trained_on)]

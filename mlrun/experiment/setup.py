@@ -1,0 +1,122 @@
+"""Everything that comes before the first fit: the data, the splits and the metrics."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Choice, Config, ModelEntry, PrecisionFloor
+from mlrun.core.errors import ConfigError
+from mlrun.core.findings import Finding
+from mlrun.core.rows import Rows
+from mlrun.core.task import Task
+from mlrun.data.dataset import Dataset, load_dataset
+from mlrun.engine.scoring import Scorer
+from mlrun.engine.units import Part
+from mlrun.experiment.gates import Gates
+from mlrun.metrics.measures import Measure, resolve_measures
+from mlrun.metrics.thresholds import check_goal
+from mlrun.models.declaration import MODELS
+from mlrun.predictor.finishing import Finisher
+from mlrun.splits.plan import SplitPlan, plan_splits
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    # Its rows are the development rows followed by the test rows, so that each is a view and not a copy.
+    dataset: Dataset
+    splits: SplitPlan
+    scorer: Scorer
+    gates: Gates
+
+    @property
+    def task(self) -> Task:
+        return self.dataset.task
+
+    @property
+    def development(self) -> Part:
+        return Part("development", slice(0, len(self.splits.development)))
+
+    @property
+    def test(self) -> slice:
+        return slice(len(self.splits.development), len(self.dataset.rows))
+
+    @property
+    def development_rows(self) -> Rows:
+        return self.dataset.rows.take(self.development.train)
+
+    @property
+    def test_rows(self) -> Rows:
+        return self.dataset.rows.take(self.test)
+
+    @property
+    def entries(self) -> list[ModelEntry]:
+        return self.config.model or [ModelEntry(name=self.task.default_model)]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [*self.dataset.findings, *self.splits.findings]
+
+
+def set_up(config: Config, frame: Any = None) -> Setup:
+    dataset = load_dataset(config, frame)
+    choices = _metric_choices(config, dataset)
+    measures = resolve_measures(choices, dataset.task, config.costs)
+    gates = Gates.resolve(config, choices, dataset.task)
+    measures += [measure for measure in gates.measures if measure not in measures]
+    finisher = _finisher(config, dataset.task)
+    guide = measures[0]
+    if guide.reads == "decision" and finisher.learns:
+        [guide] = resolve_measures([Choice(name="log_loss")], dataset.task)
+    splits = plan_splits(dataset.rows, dataset.task, config, dataset.given_test, dataset.given_folds)
+    order = np.concatenate([splits.development, splits.test])
+    dataset = replace(
+        dataset,
+        rows=dataset.rows.take(order),
+        row_numbers=dataset.row_numbers[order],
+        given_test=None,
+        given_folds=None if dataset.given_folds is None else dataset.given_folds[order],
+    )
+    return Setup(config, dataset, splits, Scorer(dataset.task, tuple(measures), guide, finisher), gates)
+
+
+def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:
+    task = dataset.task
+    choices = config.metrics if resolve_measures(config.metrics, task, config.costs) else []
+    added = [] if choices else list(task.default_metrics)
+    if not choices and config.costs and task.kind == "binary":
+        added.append("cost")
+    if isinstance(config.threshold, str) and not choices:
+        added.append(config.threshold)
+    if not task.is_supervised:
+        names = {entry.name.casefold() for entry in config.model}
+        added += ["inertia", *(metric for model in MODELS if model.name in names for metric in model.own_metrics)]
+        added += ["adjusted_rand"] if config.data.label else []
+    return [*choices, *(Choice(name=name) for name in added)]
+
+
+def _finisher(config: Config, task: Task) -> Finisher:
+    if config.calibrate != "none" and not task.is_classification:
+        raise ConfigError(
+            f"Only classes can be calibrated, and this is {task.name}.", key="calibrate", hint="Remove it."
+        )
+    if config.threshold != 0.5 and task.kind != "binary":
+        raise ConfigError(
+            f"A threshold needs two classes, and this is {task.kind}.", key="threshold", hint="Remove it."
+        )
+    goal: float | Measure | PrecisionFloor
+    if isinstance(config.threshold, str):
+        try:
+            [goal] = resolve_measures([Choice(name=config.threshold)], task, config.costs)
+        except ConfigError as error:
+            error.key = "threshold"
+            raise
+        check_goal(goal)
+    else:
+        goal = config.threshold
+    finisher = Finisher(config.calibrate, goal)
+    if finisher.learns and config.cv.strategy == "none":
+        problem = "Calibration and a tuned threshold are learned from held-out predictions, and none makes none."
+        raise ConfigError(problem, key="cv.strategy", hint="Use kfold or holdout.")
+    return finisher

@@ -1,0 +1,133 @@
+"""Turns a finished training into the result that is printed and saved."""
+
+from pathlib import Path
+from typing import Literal
+
+from mlrun.analysis.clusters import cluster_counts, cluster_profiles
+from mlrun.config.writing import written
+from mlrun.core.findings import distinct
+from mlrun.core.predictions import Predictions
+from mlrun.core.results import CandidateResult, DataSummary, FoldScores, RunResult
+from mlrun.core.rows import Rows
+from mlrun.engine.baseline import baseline_output
+from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.experiment.configs import relative
+from mlrun.experiment.estimates import estimates, values
+from mlrun.experiment.setup import Setup
+from mlrun.experiment.training import Trained, Training
+from mlrun.experiment.verdicts import baseline_findings, training_findings
+from mlrun.metrics.tables import confusion
+from mlrun.search.entry_plan import singles
+
+
+def summarise(
+    setup: Setup,
+    training: Training,
+    trained: Trained,
+    tested: Predictions | None,
+    nested: dict[str, FoldScores] | None,
+    *,
+    folder: Path,
+    command: Literal["fit", "tune"],
+) -> RunResult:
+    engine, winner, scorer, task = training.engine, trained.winner, setup.scorer, setup.task
+    findings = [*setup.findings, *training_findings(training, trained)]
+    cv_baseline = engine.baseline() if task.is_supervised and len(engine.folding) else {}
+    test, test_baseline = None, {}
+    source: Literal["test", "nested", "cv", "none"] = "nested" if nested else "cv" if winner.cv else "none"
+    headline, baseline = _means(nested or winner.cv), _means(cv_baseline)
+    if tested is not None:
+        test, undefined = estimates(scorer.measures, tested, setup.config.seed, "the test rows")
+        test_baseline = _test_baseline(setup, training)
+        source, headline, baseline = "test", values(test), test_baseline
+        findings += undefined
+    if winner.entry.name != "baseline":
+        findings += baseline_findings(engine, nested or winner.cv, {} if nested else cv_baseline, test, test_baseline)
+    result = RunResult(
+        run=str(folder),
+        name=setup.config.name,
+        command=command,
+        task=task.name,
+        metric=scorer.primary.name,
+        higher_is_better=scorer.primary.higher_is_better,
+        seconds=0,
+        data=data_summary(setup),
+        assumed=assumptions(setup, winner, command == "tune"),
+        candidates=[candidate_result(setup, trial) for trial in engine.trials],
+        best=candidate_result(setup, winner),
+        optimistic=trained.was_chosen and task.is_supervised,
+        test=test,
+        nested=nested,
+        headline_source=source,
+        headline=headline,
+        baseline=baseline,
+        threshold=trained.finish.threshold if task.kind == "binary" else None,
+        confusion=confusion(tested) if tested is not None and task.is_classification else None,
+        gates=setup.gates.apply(headline),
+        findings=distinct(findings),
+    )
+    if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:
+        result.clusters = cluster_profiles(setup.development_rows, trained.held_out.output)
+        result.cluster_counts = cluster_counts(singles(engine.trials), winner)
+    return result
+
+
+def _means(scores: dict[str, FoldScores]) -> dict[str, float | None]:
+    return {name: each.mean for name, each in scores.items()}
+
+
+def _test_baseline(setup: Setup, training: Training) -> dict[str, float | None]:
+    """The baseline gets a tuned threshold too: calling everyone positive can be a hard cost to beat."""
+    scorer, context = setup.scorer, training.engine.workspace.context()
+
+    def predictions(rows: Rows) -> Predictions:
+        return scorer.predictions(rows, baseline_output(setup.development_rows, len(rows), context))
+
+    finish = scorer.finisher.fit(predictions(setup.development_rows))
+    return _means(scorer.summarise([scorer.scores(finish.applied_to(predictions(setup.test_rows)))]))
+
+
+def data_summary(setup: Setup) -> DataSummary:
+    dataset, path = setup.dataset, setup.config.data.path
+    return DataSummary(
+        path=relative(path) if path else None,
+        hash=dataset.hash,
+        target=dataset.schema.target,
+        rows=len(dataset.rows),
+        development_rows=len(setup.splits.development),
+        test_rows=len(setup.splits.test),
+        positive=setup.task.positive,
+        classes=list(setup.task.classes),
+        features=dataset.schema.inputs,
+    )
+
+
+def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, str]:
+    assumed = {**setup.dataset.assumed, **setup.splits.assumed}
+    if isinstance(winner, SingleTrial):
+        assumed["steps"] = "; ".join(winner.candidate.recipe.describe()) or "none needed"
+    if tunes:
+        search = setup.config.search
+        limit = f", within {search.time_limit:g} s" if search.time_limit else ""
+        assumed["search"] = (
+            search.strategy + (f" ({search.surrogate})" if search.strategy == "bayesian" else "") + limit
+        )
+    return assumed
+
+
+def candidate_result(setup: Setup, trial: Trial) -> CandidateResult:
+    entry = trial.entry
+    return CandidateResult(
+        id=trial.id,
+        model=entry.name,
+        label=trial.label,
+        params=written(entry.params),
+        options=written(entry.options),
+        preprocessing={**written(setup.config.preprocessing), **written(entry.preprocessing, keep_set=True)},
+        status=trial.status,
+        cv=trial.cv,
+        searched=written(dict(trial.searched)),
+        members=trial.members,
+        seconds=round(trial.seconds, 3),
+        error=trial.error,
+    )

@@ -1,0 +1,16 @@
+"""The names in a run folder, format 1."""
+
+from pathlib import Path
+
+RUNS = Path("runs")
+
+MANIFEST = "run.json"
+CONFIG = "config.yaml"
+JOURNAL = "journal.sqlite"
+SEARCH = "search.sqlite"
+MODEL = "model.zip"
+HELD_OUT = "held_out.npz"
+PREDICTIONS = "predictions.csv"
+BEST = "best.yaml"
+# Written last: a run is finished exactly when it has this file.
+RESULT = "result.json"
