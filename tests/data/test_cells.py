@@ -64,6 +64,7 @@ def test_three_digits_after_a_mark_are_not_guessed(column, cells, delimiter):
 
 def test_one_column_settles_the_mark_for_another(read):
     assert read("a;b\n1.234;0,5\n5.678;2\n")["a"].values[0] == 1234
+    assert read("a\tb\n1.234\t0,5\n5.678\t2\n")["a"].values[0] == 1234
     assert read("a;b\n1.234;0.5\n5.678;2\n")["a"].values[0] == 1.234
     assert read('a,b\n"1,234",x\n"5,678",y\n')["a"].values[0] == 1234
 
@@ -106,6 +107,7 @@ def test_words_for_missing_are_values_among_words(read):
 def test_a_file_that_writes_na_for_numbers_does_so_for_words(read):
     assert read("sex,n\nmale,1\nNA,NA\nfemale,3\n")["sex"].missing == 1
     assert read("sex,n\nmale,1\nNA,2\nfemale,3\n")["sex"].missing == 0
+    assert read("Country,n\nChad,1\nNA,NA\nPeru,3\n")["Country"].missing == 0
 
 
 def test_spellings_of_one_level_are_merged_but_not_short_codes(column):

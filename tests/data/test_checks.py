@@ -63,6 +63,6 @@ def test_sentinels(load, frame, code):
 
 def test_classes(load, frame):
     dataset = load(frame.assign(y=["big"] * 378 + ["small"] * 20 + ["tiny"] * 2))
-    assert "'tiny' has 2 rows" in warnings(dataset)["rare-class"]
+    assert any(finding.code == "small-class" and "'tiny' has 2 rows" in finding.message for finding in dataset.findings)
     assert any(finding.code == "imbalance" and "'small' has 5.0%" in finding.message for finding in dataset.findings)
     assert "missing-as-class" in warnings(load(frame.assign(y=["cat", "dog", "cow", "NA"] * 100)))

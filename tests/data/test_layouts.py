@@ -148,6 +148,16 @@ def test_values_may_hold_line_breaks_and_quotes(read):
     assert list(table["a"].strings) == ["two\nlines", '5" nail', 'say "hi"']
 
 
+def test_a_lone_quote_in_tab_separated_text_is_text(read):
+    table = read('y\ttext\n1\t"Hello there\n0\tfine\n1\tsay "no" now\n0\tbye\n')
+    assert list(table["text"].strings) == ['"Hello there', "fine", 'say "no" now', "bye"]
+
+
+def test_too_many_columns_are_refused(read):
+    with pytest.raises(DataError, match="limit is 100,000"):
+        read(",".join(f"c{n}" for n in range(100_001)) + "\n" + "1," * 100_000 + "1\n")
+
+
 @pytest.mark.parametrize("text", ["", "\n\n", HEADER])
 def test_a_file_without_rows_says_so(read, text):
     with pytest.raises(DataError, match=r"empty|no rows"):
@@ -171,6 +181,19 @@ def test_a_late_surprise_is_read_like_an_early_one(read, small_batches, line, si
     expected[2500] = size
     np.testing.assert_array_equal(table["size"].values, expected)
     assert table["price"].values[-1] == 2999 / 8
+
+
+def test_a_late_thousands_mark_among_decimal_commas(read, small_batches):
+    table = read(
+        long_file({2500: "k1,5,7"}).replace(",", ";").replace(".", ",").replace("k1;5;7\n", "k1;1.500;2.000\n")
+    )
+    assert (table["size"].values[2500], table["price"].values[2500], table["price"].values[1]) == (1500, 2000, 0.125)
+
+
+def test_late_missing_values_are_read_like_early_ones(read, small_batches):
+    table = read(long_file({0: "k0,NA,NA", 2000: "NA,NA,1", 2500: ",NA,NA", 2600: ",,"}).replace("name", "region"))
+    assert (len(table), table["size"].missing, table["price"].missing) == (2999, 3, 2)
+    assert list(table["region"].strings[[2000, 2500]]) == ["NA", ""]
 
 
 @pytest.mark.parametrize("line", ["k1,many,0", "k1,5", "k1,5,0,9"])

@@ -53,7 +53,7 @@ def test_a_frame_is_matched_to_levels_as_written(load):
 
 
 def test_faults_in_a_later_file(dataset, later):
-    with pytest.raises(DataError, match="no column 'city'. Did you mean 'cty'"):
+    with pytest.raises(DataError, match=r"no column 'city'\. Did you mean 'cty'"):
         later(dataset, "size,code,cty,day\n1,2,Oslo,\n")
     with pytest.raises(DataError, match="line 3: 'big' in column 'size'") as raised:
         later(dataset, "size,code,city,day\n1,2,Oslo,\nbig,2,Oslo,\n")

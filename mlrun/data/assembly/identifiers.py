@@ -13,7 +13,7 @@ _ID_NAME = re.compile(
     rf"|(({_ENTITIES}|sample|row|record|case|serial|invoice|ticket|sr|sl|s) )?(no|nr|num|number|code|key|#)"
 )
 _ENTITY_NAME = re.compile(rf"({_ENTITIES}|group|session|speaker|device)( name)?")
-_TIME_NAME = re.compile(r"\b(years?|yr|months?|weeks?|days?|hours?|minutes?|time|t|period|age)\b")
+_TIME_NAME = re.compile(r"\b(years?|yr|months?|weeks?|days?|hours?|minutes?|time|t|period|date|timestamp)\b")
 _NEARLY_ALL = 0.9
 
 
@@ -29,6 +29,10 @@ def has_id_name(name: str) -> bool:
 def names_an_entity(name: str) -> bool:
     """Whether the name is that of someone or something that may have several rows."""
     return has_id_name(name) or _ENTITY_NAME.fullmatch(_words(name)) is not None
+
+
+def names_a_time(name: str) -> bool:
+    return _TIME_NAME.search(_words(name)) is not None
 
 
 def is_identifier(column: Column) -> bool:
@@ -55,7 +59,7 @@ def is_identifier(column: Column) -> bool:
 
 def _counts_rows(column: Column) -> bool:
     numbers = column.values
-    if _TIME_NAME.search(_words(column.name)):
+    if names_a_time(column.name) or _words(column.name) == "age":
         return False
     span = numbers.max() - numbers.min() + 1
     if numbers.min() in (0, 1) and span == len(numbers):

@@ -40,7 +40,6 @@ _SHAPES = (
 _COMPACT_SHAPES = (r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)", r"(?P<year>\d{4})")
 # Likewise, with their count at 1970 and their unit in seconds: a spreadsheet's days, Unix seconds and milliseconds.
 _COUNTS = ((r"^\d{5}(\.\d+)?$", 25569, 86400), (r"^\d{9,10}(\.\d+)?$", 0, 1), (r"^\d{12,13}$", 0, 0.001))
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +62,21 @@ class DateReadings:
         return np.abs(self.by_order["day first"] - self.by_order["month first"]) > 0
 
 
-def timestamp_seconds(moments: pa.Array) -> Array:
-    if not pa.types.is_timestamp(moments.type):
-        moments = moments.cast(pa.timestamp("s"))
-    return to_floats(moments.cast(pa.int64())) / _PER_SECOND[moments.type.unit]
+def exact_seconds(chunks: list[pa.Array]) -> Array | None:
+    """For cells that leave no doubt, timestamps or ISO dates, which Arrow converts quickly. None for any others."""
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            # A failing cast is slow, so a few cells are tried before all of them.
+            chunks[0][:8].cast(kind, safe=False)
+            counts = [to_floats(chunk.cast(kind, safe=False).cast(pa.int64())) for chunk in chunks]
+            return np.concatenate(counts) / 1e6
+    return None
 
 
 def read_dates(values: pa.Array, *, written_as: str | None = None, compact: bool = False) -> DateReadings:
     """`written_as` is a strptime format. It reads the values that it fits, and the usual shapes read the rest."""
-    seconds = _by_format(values, written_as) if written_as else _as_iso(values)
+    seconds = _by_format(values, written_as) if written_as else exact_seconds([values])
+    seconds = np.full(len(values), np.nan) if seconds is None else seconds
     swapped = seconds.copy()
     lowered = pc.utf8_lower(values) if np.isnan(seconds).any() else values
     for shape in _SHAPES + (_COMPACT_SHAPES if compact else ()):
@@ -89,15 +94,6 @@ def read_dates(values: pa.Array, *, written_as: str | None = None, compact: bool
             fits = np.isnan(seconds) & matches(values, pattern)
             seconds[fits] = swapped[fits] = np.round((to_floats(select(values, fits)) - zero) * unit, 3)
     return DateReadings({"day first": seconds, "month first": swapped})
-
-
-def _as_iso(values: pa.Array) -> Array:
-    """Arrow's own parser, which is quick, where it takes every value."""
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        with suppress(pa.ArrowInvalid):
-            values[:8].cast(kind)
-            return timestamp_seconds(values.cast(kind))
-    return np.full(len(values), np.nan)
 
 
 def _by_format(values: pa.Array, written_as: str) -> Array:

@@ -17,8 +17,6 @@ AMONG_NUMBERS = frozenset(spelling.lower() for spelling in EVERYWHERE).union(
     ("na", "n.a.", "n.a", "none", "nil", "nat", "missing", "unknown", "undefined", "not available", "n.d.", "n/d"),
     ("(null)", "(blank)", "-", "--", "---", "–", "—", ".", "..", "...", "…"),
 )
-# Taken for missing among words too, in a file whose numbers show that it writes missing values so.
-DOUBTFUL = frozenset(("NA", "-", "--", "."))
 
 
 def is_gap_among_numbers(cells: pa.Array) -> Array:

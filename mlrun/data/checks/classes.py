@@ -5,7 +5,6 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.data.cells.missing import DOUBTFUL
 from mlrun.data.names import counted, listed
 
 IMBALANCE = FindingKind(
@@ -14,10 +13,10 @@ IMBALANCE = FindingKind(
     "One class is much smaller than another, so accuracy says little.",
     "Judge by pr, f1 or balanced_accuracy. For two classes, consider setting threshold.",
 )
-RARE_CLASS = FindingKind(
-    "rare-class",
-    "warning",
-    "A class has fewer rows than there are folds, so it can be neither learned nor scored reliably.",
+SMALL_CLASS = FindingKind(
+    "small-class",
+    "info",
+    "A class has so few rows that it can hardly be learned, and its own scores are close to chance.",
     "Correct the label if it is a typing mistake, merge the class into another, or collect more rows.",
 )
 MISSING_AS_CLASS = FindingKind(
@@ -27,21 +26,23 @@ MISSING_AS_CLASS = FindingKind(
     "If it means that the class is not known, add it to data.missing.",
 )
 
+_FEW_ROWS = 10
 _UNEVEN = 10
+_DOUBTFUL_LABELS = ("NA", "-", "--", ".")
 
 
-def check_classes(target: Array, task: Task, folds: int) -> list[Finding]:
+def check_classes(target: Array, task: Task) -> list[Finding]:
     counts = dict(zip(task.classes, np.bincount(target, minlength=len(task.classes)).tolist(), strict=True))
     findings = []
-    if rare := [label for label, count in counts.items() if count < folds]:
+    if rare := [label for label, count in counts.items() if count < _FEW_ROWS]:
         sizes = ", ".join(f"{listed([label])} has {counted(counts[label], 'row')}" for label in rare[:8])
-        findings.append(RARE_CLASS(f"Too few rows for {folds} folds: {sizes}{', ...' if len(rare) > 8 else '.'}"))
+        findings.append(SMALL_CLASS(f"Rare classes: {sizes}{', ...' if len(rare) > 8 else '.'}"))
     sizeable = sorted((count, label) for label, count in counts.items() if label not in rare)
     if sizeable and sizeable[0][0] * _UNEVEN <= sizeable[-1][0]:
         shares = [f"'{label}' has {count / len(target):.1%}" for count, label in (sizeable[0], sizeable[-1])]
         findings.append(IMBALANCE(f"The classes are uneven: {shares[0]} of the rows, and {shares[1]}."))
     # Among other codes, NA is a code too.
     has_words = any(label.upper() != label for label in counts)
-    if has_words and (doubtful := [label for label in counts if label in DOUBTFUL]):
+    if has_words and (doubtful := [label for label in counts if label in _DOUBTFUL_LABELS]):
         findings.append(MISSING_AS_CLASS(f"{listed(doubtful)} is taken for a class, not for a missing label."))
     return findings

@@ -5,7 +5,7 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
-from mlrun.data.assembly.identifiers import names_an_entity
+from mlrun.data.assembly.identifiers import names_a_time, names_an_entity
 
 LOOKS_GROUPED = FindingKind(
     "looks-grouped",
@@ -22,26 +22,27 @@ LOOKS_TIME_ORDERED = FindingKind(
 SORTED_BY_TIME = FindingKind(
     "sorted-by-time",
     "info",
-    "The rows are in the order of a date column, but are split at random.",
+    "The rows are in the order of a time column, but are split at random.",
     "If the model will predict later rows, set split.time to that column.",
 )
 
 _FEWEST_GROUPS = 8
-_FEWEST_DATES = 12
+_ENOUGH_PAIRS = 500
+_FEWEST_TIMES = 12
 # How alike neighbours' targets must be, on a scale from 0 (like any two rows) to 1 (equal).
 _ALIKE = 0.2
 
 
-def check_groups(rows: Rows, task: Task) -> list[Finding]:
+def check_groups(rows: Rows, sample: Array, task: Task) -> list[Finding]:
     findings = []
     for position, feature in enumerate(rows.features):
         is_named = names_an_entity(feature.name)
         if feature.type == "date" or not (is_named or _are_codes(feature)):
             continue
-        order = _shuffled_order(rows.values[:, position])
+        order = sample[_shuffled_order(rows.values[sample, position])]
         is_same = np.diff(rows.values[order, position]) == 0
         groups = len(order) - is_same.sum()
-        if groups < _FEWEST_GROUPS or is_same.sum() < 0.2 * len(rows):
+        if groups < _FEWEST_GROUPS or is_same.sum() < min(0.2 * len(sample), _ENOUGH_PAIRS):
             continue
         target = rows.y[order]
         if _are_alike(target[:-1][is_same], target[1:][is_same], task, _ALIKE if is_named else 0.9):
@@ -52,7 +53,8 @@ def check_groups(rows: Rows, task: Task) -> list[Finding]:
 def check_time_order(rows: Rows, task: Task) -> list[Finding]:
     for position, feature in enumerate(rows.features):
         times = rows.values[:, position]
-        if feature.type != "date" or np.isnan(times).mean() > 0.1 or len(np.unique(times)) < _FEWEST_DATES:
+        is_time = feature.type == "date" or (feature.type == "numeric" and names_a_time(feature.name))
+        if not is_time or np.isnan(times).mean() > 0.1 or len(np.unique(times)) < _FEWEST_TIMES:
             continue
         steps = np.diff(times[~np.isnan(times)])
         if min(np.mean(steps < 0), np.mean(steps > 0)) > 0.01:

@@ -56,5 +56,4 @@ def _explained_by_line(values: Array, target: Array) -> Array:
     filled = np.where(known, values, 0)
     centred = np.where(known, filled - filled.sum(axis=0) / known.sum(axis=0).clip(1), 0)
     deviations = target - target.mean()
-    with np.errstate(all="ignore"):
-        return (deviations @ centred) ** 2 / ((centred**2).sum(axis=0) * (deviations @ deviations))
+    return (deviations @ centred) ** 2 / ((centred**2).sum(axis=0) * (deviations @ deviations))

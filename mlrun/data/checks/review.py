@@ -1,5 +1,7 @@
 """Runs every check on the development rows, or on a sample where they are many."""
 
+import numpy as np
+
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding
 from mlrun.core.rows import Array, Rows
@@ -11,18 +13,24 @@ from mlrun.data.checks.leaks import check_leaks
 from mlrun.data.checks.sentinels import check_sentinels
 
 _MOST_ROWS = 6000
+# Enough that small groups still have several rows in the sample.
+_MOST_ROWS_FOR_GROUPS = 50_000
 _FEWEST_ROWS = 300
 _MOST_CELLS = 150_000
 
 
+# A statistic that overflows or divides by zero is NaN, and raises no finding.
+@np.errstate(all="ignore")
 def review(rows: Rows, development: Array, task: Task, config: Config, target: str | None) -> list[Finding]:
     size = min(_MOST_ROWS, max(_MOST_CELLS // max(len(rows.features), 1), _FEWEST_ROWS))
     sample = rows.take(development[spread(len(development), size)])
     findings = check_sentinels(sample, task, target)
     if task.is_classification:
-        findings += check_classes(rows.y[development], task, config.cv.folds)
+        findings += check_classes(rows.y[development], task)
     if task.is_supervised:
         findings += check_leaks(sample, task)
         if config.split.time is None and config.split.group is None and config.cv.fold_column is None:
-            findings += check_groups(sample, task) + check_time_order(sample, task)
+            findings += check_groups(
+                rows, development[spread(len(development), _MOST_ROWS_FOR_GROUPS)], task
+            ) + check_time_order(sample, task)
     return findings

@@ -1,9 +1,8 @@
 """The quick way through regular delimited text: blocks of whole lines, parsed by Arrow on a few threads."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mlrun.data.arrays import string_bytes
+from mlrun.data.formats.non_data import empty_rows
 from mlrun.data.formats.source import THREADS, Batch
 from mlrun.data.formats.text_file import TextFile, open_bytes
 
@@ -27,12 +27,12 @@ class Blocks:
     width: int
     lines_before: int
 
-    def batches(self, number_types: Mapping[int, pa.DataType]) -> Iterator[Batch | None]:
-        """None for a block whose rows need a closer look. `number_types` may change between batches."""
+    def batches(self, number_types: Mapping[int, pa.DataType], gaps: Set[str]) -> Iterator[Batch | None]:
+        """None for a block whose rows need a closer look. The arguments may change between batches."""
         waiting: deque[Future[Batch | None]] = deque()
         with ThreadPoolExecutor(THREADS) as pool:
             for number, block in enumerate(self._blocks()):
-                waiting.append(pool.submit(self._parsed, block, dict(number_types)))
+                waiting.append(pool.submit(self._parsed, block, dict(number_types), list(gaps)))
                 # The first batch is not kept waiting: it shows which columns the later ones can give as numbers.
                 if not number or len(waiting) > THREADS:
                     yield waiting.popleft().result()
@@ -54,26 +54,27 @@ class Blocks:
             while contents := stream.read(size):
                 yield contents + stream.readline()
 
-    def _parsed(self, block: bytes, number_types: Mapping[int, pa.DataType]) -> Batch | None:
-        for types in (number_types, {}) if number_types else ({},):
-            with suppress(pa.ArrowInvalid):
-                columns = self._columns(block, types)
-                has_extra = any(column.null_count < len(column) for column in columns[self.width :])
-                return (
-                    None if has_extra or (b'"' in block and any(map(_spans_lines, columns))) else columns[: self.width]
-                )
-        return None
+    def _parsed(self, block: bytes, number_types: Mapping[int, pa.DataType], gaps: list[str]) -> Batch | None:
+        columns = self._columns(block, number_types, gaps) if number_types else None
+        # Only as text can a row of NA be told from an empty row.
+        if columns is None or (gaps and empty_rows(columns).any()):
+            columns = self._columns(block, {}, [])
+        if columns is None or any(len(string_bytes(column)[0]) for column in columns[self.width :]):
+            return None
+        return None if b'"' in block and any(map(_spans_lines, columns)) else columns[: self.width]
 
-    def _columns(self, block: bytes, number_types: Mapping[int, pa.DataType]) -> Batch:
+    def _columns(self, block: bytes, number_types: Mapping[int, pa.DataType], gaps: list[str]) -> Batch | None:
         types = {str(position): number_types.get(position, pa.string()) for position in range(self.fields)}
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=list(types), block_size=len(block) + 1, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-            pyarrow.csv.ConvertOptions(
-                column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=not block.isascii()
-            ),
+        reading = pyarrow.csv.ReadOptions(column_names=list(types), block_size=len(block) + 1, use_threads=False)
+        converting = pyarrow.csv.ConvertOptions(
+            column_types=types, null_values=["", *gaps], strings_can_be_null=not gaps, check_utf8=not block.isascii()
         )
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block), reading, pyarrow.csv.ParseOptions(delimiter=self.delimiter), converting
+            )
+        except pa.ArrowInvalid:
+            return None
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from mlrun.config.settings import Data
 from mlrun.data.formats.blocks import Blocks
-from mlrun.data.formats.dialect import DELIMITER_NAMES, NONE, SPACES, find_delimiter, given_delimiter, split_lines
+from mlrun.data.formats.dialect import DELIMITER_NAMES, NONE, SPACES, checked_delimiter, find_delimiter, split_lines
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.layout import HEAD_ROWS, Line
 from mlrun.data.formats.source import FILE_DIALECT, Batch, Habits
@@ -25,7 +25,7 @@ class Delimited(Grid):
         sep_line = _SEP_LINE.fullmatch(head[0]) if head else None
         self._has_sep_line = sep_line is not None
         if settings.delimiter or sep_line:
-            self.delimiter = given_delimiter(settings.delimiter or (sep_line[1] if sep_line else ""))
+            self.delimiter = checked_delimiter(settings.delimiter or (sep_line[1] if sep_line else ""))
         else:
             self.delimiter = find_delimiter(head, habits.delimiter)
         # Arrow would take the quotes of `a, "b"` as part of the value.
@@ -49,7 +49,7 @@ class Delimited(Grid):
         if self._suits_arrow():
             lines_before = self.layout.first_data_line - 1
             blocks = Blocks(self._file, self.delimiter, len(self.head[0].cells), len(self.names), lines_before)
-            for batch in blocks.batches(self.number_types):
+            for batch in blocks.batches(self.number_types, self.number_gaps):
                 if batch is None:
                     break
                 if len(batch[0]):

@@ -19,13 +19,10 @@ _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
 
 
-def given_delimiter(written: str) -> str:
-    spellings = {name: mark for mark, name in DELIMITER_NAMES.items()}
-    spellings |= {"\\t": "\t", "spaces": SPACES, "whitespace": SPACES, "\\s+": SPACES}
-    delimiter = spellings.get(written.lower(), written)
+def checked_delimiter(delimiter: str) -> str:
     if len(delimiter) != 1 or delimiter in '"\r\n':
         hint = "Give one character, or one of tab, semicolon, comma, pipe and space."
-        raise ConfigError(f"'{written}' cannot be a delimiter.", hint=hint, key="data.delimiter")
+        raise ConfigError(f"'{delimiter}' cannot be a delimiter.", hint=hint, key="data.delimiter")
     return delimiter
 
 
@@ -45,22 +42,30 @@ def split_lines(text: Iterable[str], delimiter: str, label: str | None = None) -
 
     number = 1
     for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True):
-        if label and (len(taken) > 1 or (cells and cells[-1].endswith(("\n", "\r")))):
-            _check_quotes(taken, delimiter, f"{label}, line {number}")
-        yield Line(number, cells)
+        is_open = len(taken) > 1 or (cells and cells[-1].endswith(("\n", "\r")))
+        if not is_open or label is None or _is_well_quoted(taken, delimiter):
+            yield Line(number, cells)
+        elif delimiter == "\t":
+            # Tab-separated files are often written without any quoting, so this quote is part of the text.
+            yield from (
+                Line(at, line.rstrip("\r\n").split("\t")) for at, line in enumerate(taken, number) if line.strip()
+            )
+        else:
+            raise DataError(
+                "A quote opens here and is not closed, so the rows after it would be read as one value.",
+                hint='Close or remove it. Inside a quoted value, write a quote twice: "".',
+                where=f"{label}, line {number}",
+            )
         number += len(taken)
         taken.clear()
 
 
-def _check_quotes(lines: list[str], delimiter: str, where: str) -> None:
+def _is_well_quoted(lines: list[str], delimiter: str) -> bool:
     try:
         next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error as error:
-        raise DataError(
-            "A quote opens here and is not closed, so the rows after it would be read as one value.",
-            hint='Close or remove it. Inside a quoted value, write a quote twice: "".',
-            where=where,
-        ) from error
+    except csv.Error:
+        return False
+    return True
 
 
 def find_delimiter(head: list[str], expected: str = "") -> str:

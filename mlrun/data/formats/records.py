@@ -11,6 +11,9 @@ from mlrun.data.formats.text_file import TextFile
 
 # Numbers keep the digits that they were written with.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+# Keys that hardly recur would make a table far larger than the file.
+_SPARSEST = 100
+_SMALL_TABLE = 1_000_000
 _HINT = 'Write one record a line, such as {"age": 41, "city": "Oslo"}, or one array of such records.'
 
 
@@ -23,10 +26,14 @@ class Records(Source):
         with file.open() as text:
             self._is_array = text.read(1000).lstrip().startswith("[")
         keys: dict[str, Any] = {}
+        values = 0
         for _, record in self._records():
             keys.update(record)
-        if not keys:
-            raise DataError("The file holds no records.", hint=_HINT, where=file.path.name)
+            values += len(record)
+            self.expected_rows += 1
+        if self.expected_rows * len(keys) > max(_SPARSEST * values, _SMALL_TABLE):
+            problem = f"The records have {len(keys):,} different keys, and few of them in common."
+            raise DataError(problem, hint=_HINT, where=file.path.name)
         self._keys = list(keys)
         super().__init__(file.path.name, self._keys)
 

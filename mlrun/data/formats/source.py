@@ -15,6 +15,7 @@ from mlrun.core.stored import stored
 from mlrun.data.arrays import from_strings
 from mlrun.data.names import listed, tidy_name, unique_names
 
+MOST_COLUMNS = 100_000
 BATCH_CELLS = 500_000
 THREADS = min(os.cpu_count() or 1, 4)
 
@@ -60,12 +61,19 @@ class Source(ABC):
     skipped_text: tuple[str, ...] = ()
 
     def __init__(self, label: str, written_names: Sequence[str]) -> None:
+        if not written_names:
+            raise DataError("There are no columns.", hint="It needs named columns and rows of data.", where=label)
+        if len(written_names) > MOST_COLUMNS:
+            problem = f"There are {len(written_names):,} columns, and the limit is {MOST_COLUMNS:,}."
+            raise DataError(problem, hint="Each row must be one case, and each column one feature.", where=label)
         self.label = label
         self.names = unique_names(written_names)
         # Types that the format itself records, in the form of `data.types`.
         self.declared: dict[str, Literal["numeric", "categorical"] | list[str]] = {}
         # Columns that a text reader may give as numbers from now on, because it parses them quicker than they convert.
         self.number_types: dict[int, pa.DataType] = {}
+        # The spellings of a missing value in those columns.
+        self.number_gaps: set[str] = set()
         # Columns that someone needs as they were written, whatever they hold.
         self.kept_as_text: set[int] = set()
         self.nameless = [name for name, old in zip(self.names, written_names, strict=True) if not tidy_name(old)]
@@ -81,11 +89,6 @@ class Source(ABC):
     def locate(self, row: int) -> str:
         """Where a data row, counted from 0, stands in the file."""
         return f"{self.label}, row {row + 1}"
-
-    def suggest_numbers(self, position: int, cells: pa.Array, has_decimal_point: bool) -> None:
-        """These cells were plain numbers. Integers are asked for as such, so that a later 1.234 is still examined."""
-        if cells.type == pa.string() and position not in self.kept_as_text:
-            self.number_types[position] = pa.float64() if has_decimal_point else pa.int64()
 
     def batches_of(self, rows: Iterable[Sequence[str]]) -> Iterator[Batch]:
         remaining = iter(rows)

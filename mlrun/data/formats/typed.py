@@ -43,8 +43,9 @@ class Parquet(Source):
         self._file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
         self.expected_rows = self._file.metadata.num_rows
         # pandas saves an index that has no name as a column of this name.
-        fields = [field for field in self._file.schema_arrow if not field.name.startswith("__index_level_")]
-        self._fields = [self._file.schema_arrow.get_all_field_indices(field.name)[0] for field in fields]
+        schema = self._file.schema_arrow
+        self._fields = [at for at, name in enumerate(schema.names) if not name.startswith("__index_level_")]
+        fields = [schema.field(position) for position in self._fields]
         super().__init__(path.name, [field.name for field in fields])
         for name, field in zip(self.names, fields, strict=True):
             if pa.types.is_dictionary(field.type):

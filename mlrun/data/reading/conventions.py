@@ -17,6 +17,8 @@ from mlrun.data.reading.remarks import Remarks
 
 T = TypeVar("T")
 
+DECIMAL_COMMA = "read with a decimal comma"
+
 
 def _agreed(proofs: Iterable[T | None]) -> T | None:
     found = {proof for proof in proofs if proof is not None}
@@ -37,9 +39,8 @@ class Conventions:
     _decimals: dict[str, Mark] = field(default_factory=dict)
     _orders: dict[str, Order] = field(default_factory=dict)
 
-    def learn(self, readings: list[NumberReadings | DateReadings | None], has_decimal_point: bool) -> None:
-        marks: list[Mark | None] = [reading.proven for reading in readings if isinstance(reading, NumberReadings)]
-        marks.append("." if has_decimal_point else None)
+    def learn(self, readings: list[NumberReadings | DateReadings | None], plain_marks: set[Mark | None]) -> None:
+        marks = plain_marks.union(reading.proven for reading in readings if isinstance(reading, NumberReadings))
         self.decimal = self.decimal or _agreed(marks)
         self.order = self.order or _agreed(reading.proven for reading in readings if isinstance(reading, DateReadings))
 
@@ -66,7 +67,7 @@ class Conventions:
     def _describe_numbers(self, name: str, cells: Distinct, mark: Mark | None) -> None:
         has_comma = matches(cells.values, ",").any()
         if has_comma and mark == ",":
-            self.remarks.say(name, "read with a decimal comma")
+            self.remarks.say(name, DECIMAL_COMMA)
         if matches(cells.values, r"\.\d{3}").any() if mark == "," else has_comma:
             self.remarks.say(name, "read with thousands marks")
         if matches(cells.values, r"[%\p{Sc}]").any():

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import pyarrow as pa
 
+from mlrun.data.arrays import matches, string_bytes
 from mlrun.data.cells.plain import PlainNumbers
 from mlrun.data.formats.source import Batch, Source
 
@@ -16,46 +18,61 @@ class Gathered:
     keeps_cells: bool
     chunks: list[pa.Array] = field(default_factory=list)
 
-    def add(self, cells: pa.Array, is_first: bool) -> None:
-        if self.plain is not None and not self.plain.add(cells):
+    def add(self, cells: pa.Array, doubts_points: Callable[[], bool], *, is_first: bool) -> None:
+        if self.plain is not None and not self.plain.add(cells, doubts_points):
             self.plain = None
             self.keeps_cells |= is_first
         if self.keeps_cells:
             self.chunks.append(cells)
 
 
-def gather(
-    source: Source,
-    batches: Callable[[], Iterable[Batch]],
-    positions: Mapping[str, int],
-    missing: Collection[str],
-    as_text: Collection[str],
-    as_written: Collection[str] = (),
-) -> tuple[dict[str, Gathered], int]:
-    """The columns at `positions`, and the number of rows.
+@dataclass(frozen=True)
+class Gatherer:
+    source: Source
+    batches: Callable[[], Iterable[Batch]]
+    missing: Collection[str]
+    # Whether anything beyond the cells suggests decimal commas, and so that 1.234 may be thousands.
+    expects_commas: bool
 
-    `as_text` are known not to be plain numbers, and `as_written` keep their cells even if they are.
-    """
-    columns = {
-        name: Gathered(
-            None if name in as_text else PlainNumbers(missing, source.expected_rows),
-            keeps_cells=name in as_text or name in as_written,
-        )
-        for name in positions
-    }
-    rows = 0
-    for batch in batches():
-        for name, column in columns.items():
-            position = positions[name]
-            column.add(batch[position], is_first=not rows)
-            if column.plain and not column.keeps_cells and not column.plain.gaps:
-                source.suggest_numbers(position, batch[position], column.plain.has_decimal_point)
-            else:
-                source.number_types.pop(position, None)
-        rows += len(batch[0])
+    def gather(
+        self, positions: Mapping[str, int], as_text: Collection[str], as_written: Collection[str] = ()
+    ) -> tuple[dict[str, Gathered], int]:
+        """The columns at `positions`, and the number of rows.
 
-    # Columns that began as plain numbers and then stopped being so have lost their text.
-    lost = {name: positions[name] for name, column in columns.items() if not (column.plain or column.keeps_cells)}
-    if lost:
-        columns |= gather(source, batches, lost, missing, as_text=lost)[0]
-    return columns, rows
+        `as_text` are known not to be plain numbers, and `as_written` keep their cells even if they are.
+        """
+        columns = {
+            name: Gathered(
+                None if name in as_text else PlainNumbers(self.missing, self.source.expected_rows),
+                keeps_cells=name in as_text or name in as_written,
+            )
+            for name in positions
+        }
+        rows = 0
+        for batch in self.batches():
+            doubts_points = cache(partial(self._doubts_points, batch))
+            for name, column in columns.items():
+                cells = batch[positions[name]]
+                column.add(cells, doubts_points, is_first=not rows)
+                self._advise_source(positions[name], cells, column)
+            rows += len(batch[0])
+
+        # Columns that began as plain numbers and then stopped being so have lost their text.
+        lost = {name: positions[name] for name, column in columns.items() if not (column.plain or column.keeps_cells)}
+        if lost:
+            columns |= self.gather(lost, as_text=lost)[0]
+        return columns, rows
+
+    def _doubts_points(self, batch: Batch) -> bool:
+        texts = (cells for cells in batch if cells.type == pa.string())
+        with_commas = (cells for cells in texts if b"," in string_bytes(cells)[0].tobytes())
+        return self.expects_commas or any(matches(cells, r"^\PL*\d,\d").any() for cells in with_commas)
+
+    def _advise_source(self, position: int, cells: pa.Array, column: Gathered) -> None:
+        source, plain = self.source, column.plain
+        if plain is None or column.keeps_cells or plain.mark == "," or position in source.kept_as_text:
+            source.number_types.pop(position, None)
+        elif cells.type == pa.string():
+            # Integers are asked for as such, so that a later 1.234 comes as text and is examined.
+            source.number_types[position] = pa.float64() if plain.mark else pa.int64()
+            source.number_gaps |= plain.gaps

@@ -4,19 +4,18 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from mlrun.core.findings import Finding
 from mlrun.core.rows import Array
-from mlrun.data.cells.dates import DateReadings, timestamp_seconds
+from mlrun.data.cells.dates import DateReadings, exact_seconds
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.missing import without_sentinels
 from mlrun.data.cells.numbers import NumberReadings
 from mlrun.data.column import Column, Form
 from mlrun.data.formats.source import THREADS, Batch, Source
-from mlrun.data.reading.conventions import Conventions
-from mlrun.data.reading.gathering import Gathered, gather
+from mlrun.data.reading.conventions import DECIMAL_COMMA, Conventions
+from mlrun.data.reading.gathering import Gathered, Gatherer
 from mlrun.data.reading.guessing import LONG_COLUMN, Guess, guess_column, unique_codes
 from mlrun.data.reading.remarks import Remarks
 from mlrun.data.reading.words import type_words
@@ -56,15 +55,16 @@ class Typist:
         self._remarks.locate = lambda row: self._source.locate(start + row)
         batches: Callable[[], Iterable[Batch]] = self._source.batches if batch is None else lambda: [batch]
         as_text = {name for name in self._positions if not self._forms[name].may_be_plain}
-        gathered, rows = gather(self._source, batches, self._positions, self._missing, as_text, self._as_written)
+        marks = {self._conventions.decimal, *(form.decimal for form in self._forms.values())}
+        gatherer = Gatherer(self._source, batches, self._missing, "," in marks or self._source.delimiter == ";")
+        gathered, rows = gatherer.gather(self._positions, as_text, self._as_written)
 
         ready = {
             name: column for name in gathered if (column := self._without_guessing(name, gathered[name])) is not None
         }
         guesses = self._guesses({name: column for name, column in gathered.items() if name not in ready}, rows)
         plain = [column.plain for column in gathered.values() if column.plain]
-        has_decimal_point = any(numbers.has_decimal_point for numbers in plain)
-        self._conventions.learn([guess.readings for guess in guesses.values()], has_decimal_point)
+        self._conventions.learn([guess.readings for guess in guesses.values()], {numbers.mark for numbers in plain})
         gaps = set().union(*(numbers.gaps for numbers in plain), *(guess.gaps for guess in guesses.values()))
 
         columns = {}
@@ -86,13 +86,21 @@ class Typist:
     def _without_guessing(self, name: str, cells: Gathered) -> tuple[Array | Distinct, Form] | None:
         form = self._forms[name]
         if cells.plain:
+            if cells.plain.mark == ",":
+                self._remarks.say(name, DECIMAL_COMMA)
             numbers = without_sentinels(cells.plain.numbers, self._missing)
-            return numbers, Form("numeric", decimal="." if cells.plain.has_decimal_point else None, unit=form.unit)
-        if cells.chunks and pa.types.is_temporal(cells.chunks[0].type) and form.type in (None, "date"):
-            return np.concatenate([timestamp_seconds(chunk) for chunk in cells.chunks]), Form("date")
+            return numbers, Form("numeric", decimal=cells.plain.mark, unit=form.unit)
+        if self._may_be_exact_dates(form, cells.chunks) and (seconds := exact_seconds(cells.chunks)) is not None:
+            return seconds, Form("date", date_format=form.date_format)
         if form.type is None and (codes := unique_codes(cells.chunks, form, self._missing)) is not None:
             return codes, Form("categorical")
         return None
+
+    def _may_be_exact_dates(self, form: Form, chunks: list[pa.Array]) -> bool:
+        if not chunks or form.type not in (None, "date"):
+            return False
+        is_text = chunks[0].type == pa.string()
+        return pa.types.is_temporal(chunks[0].type) or (is_text and not form.date_format and not self._missing)
 
     def _from_guess(self, name: str, guess: Guess, gaps: set[str]) -> tuple[Array | Distinct, Form]:
         form, cells = self._forms[name], guess.cells

@@ -1,12 +1,15 @@
 """Types a column of the training file that holds neither numbers nor dates."""
 
+import re
 from collections.abc import Set
 
+import numpy as np
+
 from mlrun.core.findings import FindingKind
+from mlrun.core.rows import Array
 from mlrun.data.arrays import is_among, matches
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.levels import is_free_text, is_one_level, level_positions, merged, variant_spellings
-from mlrun.data.cells.missing import DOUBTFUL
 from mlrun.data.column import Form
 from mlrun.data.names import listed
 from mlrun.data.reading.guessing import Guess
@@ -25,6 +28,8 @@ MERGED_SPELLINGS = FindingKind(
     "To keep them apart, list the column's levels under data.types.",
 )
 
+_PLACE = re.compile("countr|nation|region|continent|territor", re.IGNORECASE)
+
 
 def type_words(name: str, form: Form, guess: Guess, file_gaps: Set[str], remarks: Remarks) -> tuple[Distinct, Form]:
     """`file_gaps` are the spellings of missing among the file's numbers."""
@@ -40,10 +45,10 @@ def type_words(name: str, form: Form, guess: Guess, file_gaps: Set[str], remarks
 
     if guess.despite:
         remarks.say(name, f"read as a category, because {guess.despite}", DIGITS_AS_CATEGORY)
-    if form.type is None and (spellings := file_gaps & DOUBTFUL):
-        is_gap = is_among(cells.values, spellings)
-        # A file has one way to write a missing value. Among codes such as EU and US, NA is one more.
-        if is_gap.any() and (cells.codes >= 0).all() and not _are_codes(cells.without(is_gap)):
+    if form.type is None and file_gaps:
+        is_gap = is_among(cells.values, file_gaps)
+        # A file has one way to write a missing value.
+        if is_gap.any() and (cells.codes >= 0).all() and not _may_hold_na(name, cells, is_gap):
             remarks.say(name, f"'{cells.first(is_gap)[1]}' read as missing, as it is among the file's numbers")
             cells = cells.without(is_gap)
     if variants := [spellings for spellings in variant_spellings(cells) if is_one_level(spellings)]:
@@ -52,5 +57,7 @@ def type_words(name: str, form: Form, guess: Guess, file_gaps: Set[str], remarks
     return merged(cells, variants), Form("categorical")
 
 
-def _are_codes(cells: Distinct) -> bool:
-    return bool(matches(cells.values, r"^[A-Z\d]{2,5}$").sum() > len(cells) / 2)
+def _may_hold_na(name: str, cells: Distinct, is_gap: Array) -> bool:
+    """NA is Namibia or North America among places, and one more code among codes."""
+    are_codes = np.mean(matches(cells.values, r"^[A-Z\d]{2,5}$") | is_gap) > 0.75
+    return cells.first(is_gap)[1] == "NA" and bool(are_codes or _PLACE.search(name))
