@@ -30,6 +30,8 @@ def run(arguments: Sequence[str], started: float | None = None) -> int:
         message = error.format_message()
         failure = UsageError(message if message.endswith((".", "?")) else f"{message}.", hint=f"See `{named} --help`.")
         return report_failure(failure, sys.stdout, sys.stderr, as_json="--json" in arguments)
+    except OSError as error:
+        return report_failure(error, sys.stdout, sys.stderr, as_json=False)
     return status or 0
 
 

@@ -38,7 +38,7 @@ def _leave(status: int) -> NoReturn:
     if multiprocessing := sys.modules.get("multiprocessing"):
         for worker in multiprocessing.active_children():
             worker.terminate()
-    # Only help text can be waiting here, and a reader that has gone does not need it.
-    with suppress(BrokenPipeError):
+    # Output that cannot be written has been reported already.
+    with suppress(OSError):
         sys.stdout.flush()
     os._exit(status)

@@ -11,7 +11,7 @@ from typing import Any
 from mlrun.config import yaml_text
 from mlrun.config.editing import apply_override, merged
 from mlrun.config.settings import Config
-from mlrun.config.spelling import read_text, shown
+from mlrun.config.spelling import shown
 from mlrun.config.tree import Block, Budget, locate
 from mlrun.config.validation import validate
 from mlrun.config.writing import PATH_KEYS, to_mapping
@@ -115,7 +115,7 @@ def _with_inherited(tree: Block, folder: Path, children: list[Path]) -> Block:
 def _anchor_paths(tree: Block, folder: Path) -> None:
     data = tree.get("data")
     for key in PATH_KEYS:
-        if isinstance(data, Block) and isinstance(written := read_text(data.get(key)), str):
+        if isinstance(data, Block) and isinstance(written := data.get(key), str):
             data[key] = str(_absolute(written, folder, data.places.get(key, "")))
 
 

@@ -113,10 +113,7 @@ class Range(Section):
         return self
 
 
-Dimension = Range | list[Any]
-
-
-def read_dimension(written: Any) -> Dimension:
+def read_dimension(written: Any) -> Range | list[Any]:
     if isinstance(written, Range) or (isinstance(written, dict) and "name" not in written):
         return Range.model_validate(written)
     if written == []:

@@ -11,7 +11,6 @@ from mlrun.config.parts import (
     AUTO,
     NONE,
     Choice,
-    Dimension,
     Duration,
     Range,
     Section,
@@ -23,6 +22,7 @@ from mlrun.config.parts import (
 from mlrun.config.spelling import AnyCase, Free, Invalid, Real, Seconds, Text, Texts, Whole, typed_as
 from mlrun.core.task import TaskName
 
+Dimension = Range | list[Any]
 Space = dict[str, Dimension]
 NoNulls = BeforeValidator(spelling.without_nulls)
 ColumnType = Literal["numeric", "categorical", "date", "text"]

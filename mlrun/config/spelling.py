@@ -61,6 +61,8 @@ def read_word(value: Any, known: Sequence[str]) -> str:
 
 def read_text(value: Any) -> Any:
     """A name or label that YAML took for a number or a boolean, back as it was written."""
+    if value is None:
+        raise Invalid("YAML reads this as no value.", "Put quotes around it, as in 'NULL'.")
     if isinstance(value, WrittenNumber):
         return value.written
     return str(value).lower() if isinstance(value, int | float) else value

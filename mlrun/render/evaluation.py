@@ -63,4 +63,4 @@ def score_rows(evaluation: Evaluation) -> list[list[str]]:
 def _change(now: float | None, before: float | None) -> str:
     if now is None or before is None:
         return UNDEFINED
-    return ("+" if now > before else "") + number(now - before)
+    return ("+" if now > before else "") + number(now - before, like=now)

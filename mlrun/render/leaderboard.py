@@ -10,12 +10,13 @@ from mlrun.render.text import UNDEFINED, counted, duration, number, settings
 
 _TOP = 5
 _MOST_ROWS = 15
+_MOST_SEARCHED = 70
 
 
 def with_spread(score: FoldScores | None) -> str:
     if score is None:
         return UNDEFINED
-    return number(score.mean) + ("" if score.std is None else f" ± {number(score.std)}")
+    return number(score.mean) + ("" if score.std is None else f" ± {number(score.std, like=score.mean)}")
 
 
 def show_leaderboard(console: Console, result: RunResult) -> None:
@@ -37,7 +38,7 @@ def show_leaderboard(console: Console, result: RunResult) -> None:
             candidate.label,
             with_spread(candidate.cv.get(result.metric)),
             *(number(candidate.cv[name].mean) if name in candidate.cv else UNDEFINED for name in others),
-            _brief(settings(candidate.searched)) if searched else duration(candidate.seconds),
+            _searched(candidate, ranked) if searched else duration(candidate.seconds),
             style="bold" if candidate.id == result.best.id else None,
         )
     indented(console, board)
@@ -73,8 +74,11 @@ def _worth_showing(ranked: list[CandidateResult], winner: CandidateResult) -> di
     return shown
 
 
-def _brief(text: str, most: int = 70) -> str:
-    return text if len(text) <= most else text[:most].rpartition(", ")[0] + ", ..."
+def _searched(candidate: CandidateResult, ranked: list[CandidateResult]) -> str:
+    """Cut short, so the values that set it apart from its model's best come first."""
+    leader = next(other for other in ranked if other.label == candidate.label).searched
+    text = settings(dict(sorted(candidate.searched.items(), key=lambda item: leader.get(item[0]) == item[1])))
+    return text if len(text) <= _MOST_SEARCHED else text[:_MOST_SEARCHED].rsplit(", ", 1)[0] + ", ..."
 
 
 def show_winner(console: Console, result: RunResult) -> None:
@@ -92,8 +96,9 @@ def show_winner(console: Console, result: RunResult) -> None:
     if not best.members:
         return
     scores = {candidate.id: candidate.cv.get(result.metric) for candidate in result.candidates}
-    members = table("member", "weight", f"cv {result.metric}", numeric=[1, 2])
+    is_weighted = any(member.weight is not None for member in best.members)
+    members = table("member", "weight" if is_weighted else "", f"cv {result.metric}", numeric=[1, 2])
     for member in sorted(best.members, key=lambda member: -(member.weight or 0)):
-        weight = UNDEFINED if member.weight is None else f"{member.weight:.2f}"
+        weight = "" if member.weight is None else f"{member.weight:.2f}"
         members.add_row(member.label, weight, with_spread(scores.get(member.id)))
     indented(console, members)

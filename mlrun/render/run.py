@@ -1,5 +1,6 @@
 """The terminal view of `fit` and `tune`: what was assumed, what won, how good it is, and what to run next."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -14,7 +15,8 @@ from mlrun.render.text import counted, duration, interval, number
 from mlrun.render.verdicts import show_findings, show_gates
 
 
-def show_run(console: Console, result: RunResult) -> None:
+def show_run(console: Console, result: RunResult, config_words: Sequence[str] = ()) -> None:
+    """`config_words` are the arguments that would give `tune` the same config."""
     _show_problem(console, result)
     if result.cluster_counts:
         show_cluster_counts(console, result)
@@ -29,7 +31,9 @@ def show_run(console: Console, result: RunResult) -> None:
     show_findings(console, result.findings)
     console.print()
     console.print(f"Saved {result.run} after {duration(result.seconds)}.", soft_wrap=True)
-    next_steps(console, _suggestions(result))
+    if result.command == "tune":
+        console.print("Its best.yaml holds the winner, for `mlrun fit`.")
+    next_steps(console, _suggestions(result, config_words))
 
 
 def _show_problem(console: Console, result: RunResult) -> None:
@@ -73,11 +77,11 @@ def _show_scores(console: Console, result: RunResult) -> None:
         indented(console, styled(f"The cv score is optimistic: it also chose the winner.{remedy}", "yellow"))
 
 
-def _suggestions(result: RunResult) -> list[list[str]]:
+def _suggestions(result: RunResult, config_words: Sequence[str]) -> list[list[str]]:
     # A run under ./runs is now the latest, which every command takes by default.
     run = [] if Path(result.run).absolute().parent == Path("runs").absolute() else [result.run]
-    commands = [["tune", *(str(Path(folder, "config.yaml")) for folder in run)]] if result.command == "fit" else []
-    if result.task == "classification":
+    commands = [["tune", *config_words]] if result.command == "fit" else []
+    if result.task == "classification" and result.headline_source != "none":
         commands.append(["evaluate", *run, "--metrics", "roc,pr"])
     commands += [["report", *run], ["predict", *run, "--data", "NEW.csv"]]
     return [["mlrun", *words] for words in commands]

@@ -35,11 +35,11 @@ def _look_alike(character: str) -> str:
     return character.encode("ascii", "backslashreplace").decode()
 
 
-def number(value: float | None) -> str:
-    """A score or statistic, with about as many digits as can be read at a glance."""
+def number(value: float | None, like: float | None = None) -> str:
+    """A score or statistic, with as many digits as can be read at a glance, or with the decimals of `like`."""
     if value is None or math.isnan(value):
         return UNDEFINED
-    size = abs(value)
+    size = abs(like or value)
     if size >= 1e9 or 0 < size < 1e-3:
         return f"{value:.3g}"
     decimals = 4 if size < 10 else max(0, 4 - int(math.log10(size)))

@@ -140,6 +140,7 @@ model:
         ("cv: {folds: true}", "number, not true"),
         ("split: {test_size: 1.5}", "share below 1"),
         ("split: {gap: 1M}", "not a duration"),
+        ("data: {missing: [NULL]}", "data.missing.0: YAML reads this as no value. Put quotes"),
         ("threshold: 55", "probability"),
         ("gates: {roc: {min: .nan}}", "finite"),
         ("gates: {roc: {}}", "no bound"),

@@ -1,5 +1,7 @@
 """`mlrun fit`."""
 
+from functools import partial
+
 from mlrun.cli.command import Outcome, Session, command
 from mlrun.cli.flags import ConfigArgument, Jobs, Out, Overrides
 
@@ -19,4 +21,5 @@ def fit(
     )
     from mlrun.render.run import show_run
 
-    return Outcome(result, show_run)
+    words = [*([str(config)] if config else []), *(word for change in overrides or () for word in ("--set", change))]
+    return Outcome(result, partial(show_run, config_words=words))
