@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.analysis.refits import Refits
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Compute, ModelEntry
 from mlrun.core.errors import StoredRunError
+from mlrun.core.progress import Progress
+from mlrun.core.rows import Rows
 from mlrun.experiment.run_data import own_data
 from mlrun.experiment.setup import Setup, set_up
 from mlrun.experiment.trust import require_trust
+from mlrun.predictor.predictor import Predictor
 from mlrun.store import layout
 from mlrun.store.stored_run import StoredRun
 
@@ -28,6 +32,16 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
         )
     return replace(setup, config=setup.config.model_copy(update={"model": winner}))
+
+
+def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
+    splits = setup.splits
+    return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
+
+
+def training_rows(setup: Setup) -> Rows:
+    """The rows that the saved model learned from."""
+    return setup.dataset.rows if setup.config.refit == "all" else setup.development_rows
 
 
 def _code_names(entries: list[ModelEntry]) -> Iterator[str]:

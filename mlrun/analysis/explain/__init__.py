@@ -1,0 +1,1 @@
+"""What a fitted model relies on, by each of the methods of `explain`."""

@@ -1,0 +1,60 @@
+"""The file's own columns, which explanations speak of whatever the steps made of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from mlrun.core.explanation import Importance
+from mlrun.core.rows import Array, Feature, Rows
+
+
+def column_names(rows: Rows) -> list[str]:
+    return [*rows.names, *rows.text]
+
+
+def cells_of(rows: Rows, column: int) -> Array:
+    """`column` is a position in `column_names`."""
+    width = len(rows.features)
+    return rows.values[:, column] if column < width else list(rows.text.values())[column - width]
+
+
+def with_cells(rows: Rows, column: int, cells: Array) -> Rows:
+    if column >= len(rows.features):
+        return replace(rows, text={**rows.text, column_names(rows)[column]: cells})
+    values = rows.values.copy()
+    values[:, column] = cells
+    return replace(rows, values=values)
+
+
+def readable(value: float, feature: Feature) -> float | str | None:
+    if np.isnan(value):
+        return None
+    if feature.type == "categorical":
+        return (*feature.levels, "(other)")[int(value)]
+    if feature.type == "date":
+        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=round(value))
+        return moment.isoformat(" ").removesuffix("+00:00").removesuffix(" 00:00:00")
+    return float(value)
+
+
+def by_column(features: Iterable[Feature], amounts: Iterable[Array]) -> dict[str, Array]:
+    """Sums what belongs to one column. A feature made of several, such as a product, keeps its own name."""
+    totals: dict[str, Array] = {}
+    for feature, amount in zip(features, amounts, strict=True):
+        name = feature.sources[0] if len(feature.sources) == 1 else feature.name
+        totals[name] = totals.get(name, 0) + amount
+    return totals
+
+
+def ranked(figures: Mapping[str, tuple[float | None, float | None]]) -> list[Importance]:
+    """From an importance and its spread by name."""
+    listed = [Importance(feature=name, importance=mean, std=std) for name, (mean, std) in figures.items()]
+    return sorted(listed, key=lambda each: (each.importance is None, -(each.importance or 0)))
+
+
+def sampled(rows: Rows, most: int, seed: int) -> Rows:
+    if len(rows) <= most:
+        return rows
+    return rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False)))

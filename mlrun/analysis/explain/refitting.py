@@ -1,0 +1,61 @@
+"""Explanations that fit the model again in each fold: drop-column importance, and how often a feature is selected."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlrun.analysis.explain.columns import cells_of, column_names, ranked, with_cells
+from mlrun.analysis.explain.structure import pipelines
+from mlrun.analysis.refits import Refits, mean_and_spread
+from mlrun.core.errors import UsageError
+from mlrun.core.explanation import Importance
+from mlrun.core.rows import Array, Feature, Rows
+from mlrun.engine.scoring import as_loss
+from mlrun.predictor.learners import FittedPipeline
+
+MOST_DROPPED = 100
+
+
+def drop_column_importances(refits: Refits, columns: Sequence[int]) -> list[Importance]:
+    if len(columns) > MOST_DROPPED:
+        raise UsageError(
+            f"drop-column fits every fold again for each of {len(columns):,} columns, and its limit is {MOST_DROPPED}.",
+            hint="Name some with --feature, or use --method permutation.",
+        )
+
+    def losses(rows: Rows) -> Array:
+        models = zip(refits.fit([fold.train for fold in refits.folds], rows=rows), refits.folds, strict=True)
+        scores = (refits.score(model, rows.take(fold.valid)) for model, fold in models)
+        return np.array([as_loss(refits.scorer.primary, score) for score in scores])
+
+    refits.progress.stage("Fitting without each column", len(columns) + 1)
+    names, full = column_names(refits.rows), losses(refits.rows)
+    return ranked({names[at]: mean_and_spread(losses(_blanked(refits.rows, at)) - full) for at in columns})
+
+
+def _blanked(rows: Rows, column: int) -> Rows:
+    """A constant column says as little as an absent one, and steps or constraints that name it still find it."""
+    cells = cells_of(rows, column)
+    is_present = cells != "" if cells.dtype == object else ~np.isnan(cells)
+    return with_cells(rows, column, np.full(len(rows), cells[is_present.argmax()], dtype=cells.dtype))
+
+
+def selection_shares(refits: Refits) -> list[Importance]:
+    """The share of folds in which each feature reached the model, and was given a weight if that is linear."""
+    refits.progress.stage("Fitting each fold")
+    counts: Counter[str] = Counter()
+    seen = set()
+    for model in refits.fit([fold.train for fold in refits.folds]):
+        members = [pipeline for pipeline, _ in pipelines(model.learner)]
+        used = dict.fromkeys(feature for pipeline in members for feature in _used_features(pipeline))
+        counts.update(list(dict.fromkeys(feature.name for feature in used)))
+        seen |= {source for feature in used for source in feature.sources}
+    counts.update({name: 0 for name in column_names(refits.rows) if name not in seen})
+    return ranked({name: (count / len(refits.folds), None) for name, count in counts.items()})
+
+
+def _used_features(pipeline: FittedPipeline) -> list[Feature]:
+    linear = pipeline.models[0].coefficients()
+    features = pipeline.steps.features
+    return list(features) if linear is None else [features[at] for at in np.flatnonzero(linear[0].any(axis=0))]

@@ -1,0 +1,123 @@
+"""SHAP values: the boosters' own, exact ones for linear models, and the shap library's for every other model."""
+
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+
+import numpy as np
+
+from mlrun.analysis.explain.columns import by_column, cells_of, column_names, ranked, readable, sampled
+from mlrun.analysis.explain.structure import only_pipeline
+from mlrun.core.errors import UsageError
+from mlrun.core.explanation import Contribution, Importance, RowExplanation
+from mlrun.core.rows import Array, Rows
+from mlrun.pipeline.stages import dense
+from mlrun.predictor.predictor import Predictor
+
+_MOST_ROWS = 500
+_MOST_CELLS = 10_000_000
+# For the library, which predicts every background row twice for each column of each explained row.
+_BACKGROUND_ROWS = 30
+_PREDICTED_ROWS = 150_000
+_FEWEST_ROWS = 10
+_MOST_COLUMNS = 250
+_ORDERINGS_FOR_ONE_ROW = 8
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Each column's values and the base values, all of shape (rows, outputs)."""
+
+    columns: dict[str, Array]
+    base: Array
+    scale: str
+
+    def importances(self) -> list[Importance]:
+        return ranked({name: (float(np.abs(values).mean()), None) for name, values in self.columns.items()})
+
+
+def shap_shares(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads: int) -> Shares:
+    """For a sample of `rows`. `background` are the rows that the model was trained on."""
+    width = predictor.learner.feature_count * max(len(predictor.task.classes), 1)
+    rows = sampled(rows, int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS)), seed)
+    return _own(predictor, rows, background, seed, threads) or _by_library(predictor, rows, background, seed, threads)
+
+
+def _own(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads: int) -> Shares | None:
+    pipeline = only_pipeline(predictor.learner)
+    if pipeline is None:
+        return None
+    [model], prepared = pipeline.models, pipeline.steps.transform(rows)
+    if linear := model.coefficients():
+        weights, intercepts = linear
+        typical = pipeline.steps.transform(sampled(background, 20 * _MOST_ROWS, seed)).values
+        means = np.asarray(typical.mean(axis=0)).ravel()
+        values = (dense(prepared.values) - means)[:, None, :] * weights
+        base = np.tile(intercepts + weights @ means, (len(rows), 1))
+    elif (native := model.shap_values(prepared, threads)) is not None:
+        values, base = native[:, :, :-1], native[:, :, -1]
+    else:
+        return None
+    total, output = base + values.sum(axis=2), pipeline.output(rows, threads)
+    columns = by_column(prepared.features, np.moveaxis(values, 2, 0))
+    return Shares(columns, base, _scale(total, output))
+
+
+def _scale(total: Array, output: Array) -> str:
+    if output.ndim == 1:
+        is_plain = np.allclose(total[:, 0], output, rtol=1e-3, atol=1e-4 * np.abs(output).max())
+        return "the target's units" if is_plain else "the model's own scale of the target"
+    is_odds = total.shape[1] == 1 and np.allclose(0.5 + np.tanh(total[:, 0] / 2) / 2, output[:, 1], atol=1e-4)
+    return "log-odds" if is_odds else "the model's class scores"
+
+
+def _by_library(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads: int) -> Shares:
+    names = column_names(rows)
+    if len(names) > _MOST_COLUMNS:
+        problem = f"SHAP values for this model are limited to {_MOST_COLUMNS} columns, and it has {len(names):,}."
+        raise UsageError(problem, hint="Use --method permutation, or a booster or linear model, which have their own.")
+    if find_spec("shap") is None:
+        hint = 'Install it with `pip install ".[shap]"`, or use --method permutation.'
+        raise UsageError("Only a single booster or linear model gives SHAP values without the shap library.", hint=hint)
+    import shap
+
+    background, calls = sampled(background, _BACKGROUND_ROWS, seed), 2 * len(names) + 1
+    rows = sampled(rows, max(_FEWEST_ROWS, _PREDICTED_ROWS // (calls * len(background))), seed)
+    pools = [np.concatenate([cells_of(part, at) for part in (rows, background)]) for at in range(len(names))]
+
+    # The library mixes row numbers in place of values, so that text and missing cells are mixed like any other.
+    def output(numbers: Array) -> Array:
+        mixed = rows.take(np.zeros(len(numbers), dtype=np.intp))
+        for at, pool in enumerate(pools):
+            cells_of(mixed, at)[:] = pool[numbers[:, at].astype(np.intp)]
+        return predictor.output(replace(mixed, target=None), threads).reshape(len(numbers), -1)
+
+    numbers = np.repeat(np.arange(len(pools[0]), dtype=float)[:, None], len(names), axis=1)
+    explainer = shap.PermutationExplainer(output, numbers[len(rows) :], seed=seed)
+    evaluations = calls * (_ORDERINGS_FOR_ONE_ROW if len(rows) == 1 else 1)
+    found = explainer(numbers[: len(rows)], max_evals=evaluations, batch_size=calls, silent=True)
+    outputs = slice(1 if predictor.task.kind == "binary" else 0, None)
+    values = found.values.reshape(len(rows), len(names), -1)[:, :, outputs]
+    columns = dict(zip(names, np.moveaxis(values, 1, 0), strict=True))
+    scale = "probability" if predictor.task.is_classification else "the target's units"
+    return Shares(columns, found.base_values.reshape(len(rows), -1)[:, outputs], scale)
+
+
+def row_explanation(shares: Shares, predictor: Predictor, row: Rows, number: int) -> RowExplanation:
+    """Of the positive class, or among several classes of the predicted one."""
+    task, predictions = predictor.task, predictor.predictions(row)
+    [predicted] = predictions.predicted.tolist()
+    explained = 1 if task.kind == "binary" else predicted
+    at = explained if shares.base.shape[1] > 1 else 0
+    cells = {feature.name: readable(value, feature) for feature, value in zip(row.features, row.values[0], strict=True)}
+    cells |= {name: column[0] for name, column in row.text.items()}
+    parts = [Contribution(feature=name, value=cells.get(name), shap=of[0, at]) for name, of in shares.columns.items()]
+    return RowExplanation(
+        row=number,
+        prediction=task.classes[predicted] if task.classes else predicted,
+        label=task.classes[explained] if task.classes else None,
+        probability=predictions.output[0, explained] if task.classes else None,
+        scale=shares.scale,
+        base=shares.base[0, at],
+        output=shares.base[0, at] + sum(part.shap for part in parts),
+        contributions=sorted(parts, key=lambda part: -abs(part.shap)),
+    )

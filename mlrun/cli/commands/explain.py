@@ -1,0 +1,52 @@
+"""`mlrun explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.flags import Jobs, RunArgument, Trust
+
+_METHODS = "permutation, impurity, drop-column, coefficients, shap, partial-dependence, rules, selection or clusters."
+
+
+@command(
+    "mlrun explain",
+    "mlrun explain --method shap --row 17",
+    "mlrun explain churn --method partial-dependence --feature tenure",
+)
+def explain(
+    session: Session,
+    run: RunArgument = None,
+    method: Annotated[str | None, Option("--method", metavar="NAME", help=_METHODS)] = None,
+    feature: Annotated[
+        list[str] | None, Option("--feature", metavar="COL", help="Look at this column only. Repeatable.")
+    ] = None,
+    row: Annotated[
+        int | None, Option("--row", metavar="N", help="Explain the prediction for this row, counted from 0.")
+    ] = None,
+    repeats: Annotated[int, Option("--repeats", metavar="N", help="How often each column is shuffled.")] = 5,
+    data: Annotated[Path | None, Option("--data", metavar="FILE", help="The run's data, if it has moved.")] = None,
+    jobs: Jobs = None,
+    trust: Trust = False,
+) -> Outcome:
+    """Show what a saved model relies on.
+
+    By default permutation importances on held-out rows, or cluster profiles for a clustering.
+    """
+    from mlrun.experiment import explaining
+    from mlrun.render.explanation import show_explanation
+
+    explanation = explaining.explain(
+        run,
+        method=method,
+        features=feature or (),
+        row=row,
+        repeats=repeats,
+        data=data,
+        jobs=jobs,
+        trust=trust,
+        progress=session.progress,
+    )
+    return Outcome(explanation, show_explanation)

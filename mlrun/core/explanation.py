@@ -1,0 +1,69 @@
+"""The typed result of `explain`. Each method fills its own fields and leaves the others empty."""
+
+from mlrun.core.document import Document, Record
+from mlrun.core.findings import Finding
+from mlrun.core.results import Cluster
+from mlrun.core.task import TaskName
+
+
+class Importance(Record):
+    feature: str
+    importance: float | None
+    # Over shuffles and folds, for the methods that have them.
+    std: float | None = None
+
+
+class Weight(Record):
+    """A coefficient of the saved model. `label` is the class, where each has its own."""
+
+    term: str
+    label: str | None = None
+    coefficient: float
+
+
+class Contribution(Record):
+    feature: str
+    # The row's value of that column.
+    value: float | str | None
+    shap: float
+
+
+class RowExplanation(Record):
+    """`base` and the contributions add up to `output`, which is on `scale`."""
+
+    row: int
+    prediction: float | str
+    # The class that is explained, and its probability as `predict` gives it.
+    label: str | None = None
+    probability: float | None = None
+    scale: str
+    base: float
+    output: float
+    contributions: list[Contribution]
+
+
+class Dependence(Record):
+    """The mean output when every row is given each of `values`, by the name of the output's column in `predict`."""
+
+    feature: str
+    values: list[float | str | None]
+    means: dict[str, list[float]]
+
+
+class Explanation(Document):
+    run: str
+    task: TaskName
+    model: str
+    method: str
+    # What the numbers mean, and which rows and model they come from, in words.
+    meaning: str = ""
+    source: str = ""
+    metric: str | None = None
+    # Largest first.
+    importances: list[Importance] = []
+    coefficients: list[Weight] = []
+    row: RowExplanation | None = None
+    dependence: list[Dependence] = []
+    rules: str | None = None
+    clusters: list[Cluster] = []
+    findings: list[Finding] = []

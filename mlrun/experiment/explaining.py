@@ -1,0 +1,271 @@
+"""`explain`: what a stored run's model relies on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlrun.analysis.explain import refitting, shapley, structure
+from mlrun.analysis.explain.columns import column_names, sampled
+from mlrun.analysis.explain.dependence import partial_dependence
+from mlrun.analysis.explain.permutation import Shuffling
+from mlrun.analysis.refits import Refits
+from mlrun.core.errors import UsageError, suggest
+from mlrun.core.explanation import Explanation
+from mlrun.core.findings import FindingKind
+from mlrun.core.progress import SILENT, Progress
+from mlrun.core.rows import Rows
+from mlrun.engine.chatter import quiet_libraries
+from mlrun.engine.cores import usable_cores
+from mlrun.experiment.reopening import refits_of, reopen, training_rows
+from mlrun.experiment.setup import Setup
+from mlrun.experiment.trust import trusted_predictor
+from mlrun.predictor.predictor import Predictor
+from mlrun.store.finding import RunReference, find_run
+from mlrun.store.stored_run import StoredRun
+
+UNDEFINED_IMPORTANCE = FindingKind(
+    "undefined-importance",
+    "warning",
+    "The run's metric is undefined on the held-out rows, so no importance can be measured by it.",
+    "Use --method shap, or fit the run with more test rows or another first metric.",
+)
+
+_SAMPLE_ROWS = 2000
+_DEFAULT_CURVES = 3
+_MOST_REPEATS = 100
+
+
+def explain(
+    run: RunReference = None,
+    *,
+    method: str | None = None,
+    features: str | Sequence[str] = (),
+    row: int | None = None,
+    repeats: int = 5,
+    data: Any = None,
+    jobs: int | None = None,
+    trust: bool = False,
+    progress: Progress = SILENT,
+) -> Explanation:
+    """By default permutation importances; SHAP values with `row`; cluster profiles for a clustering.
+
+    `row` counts from 0 in the data file. `data` is the run's own data, where it has moved or was a DataFrame.
+    """
+    stored = find_run(run, progress)
+    named = [features] if isinstance(features, str) else list(dict.fromkeys(features))
+    method = _checked_method(stored, method, named, row)
+    if not 1 <= repeats <= _MOST_REPEATS:
+        raise UsageError(f"--repeats cannot be {repeats}.", hint=f"Give a number from 1 to {_MOST_REPEATS}.")
+    request = _Request(stored, named, row, repeats, data, jobs, trust, progress)
+    with quiet_libraries():
+        found = _METHODS[method](request)
+    explanation = Explanation(run=str(stored), task=stored.task.name, model=request.model, method=method, **found)
+    if any(each.importance is None for each in explanation.importances):
+        explanation.findings.append(UNDEFINED_IMPORTANCE(f"{explanation.metric} is undefined on the held-out rows."))
+    return explanation
+
+
+def _checked_method(run: StoredRun, method: str | None, features: list[str], row: int | None) -> str:
+    default = "clusters" if not run.task.is_supervised else "permutation" if row is None else "shap"
+    method = (method or default).casefold().replace("_", "-")
+    if method not in _METHODS:
+        raise UsageError(f"There is no method '{method}'.", hint=suggest(method, _METHODS))
+    if not run.task.is_supervised and method not in ("clusters", "permutation"):
+        raise UsageError(f"{method} needs a target, and this is clustering.", hint="Use clusters or permutation.")
+    if run.task.is_supervised and method == "clusters":
+        raise UsageError(f"clusters is for clustering, and this is {run.task.name}.", hint="Use permutation.")
+    if row is not None and method != "shap":
+        raise UsageError(f"{method} does not explain single rows.", hint="--row goes with --method shap.")
+    if features and method not in ("partial-dependence", "permutation", "drop-column"):
+        hint = "--feature goes with partial-dependence, permutation and drop-column."
+        raise UsageError(f"{method} always covers every column.", hint=hint)
+    return method
+
+
+@dataclass
+class _Request:
+    """Reads the data and the model only if the method asks for them."""
+
+    run: StoredRun
+    features: list[str]
+    row: int | None
+    repeats: int
+    data: Any
+    jobs: int | None
+    trust: bool
+    progress: Progress
+
+    @property
+    def model(self) -> str:
+        return self.run.result.best.label
+
+    @cached_property
+    def setup(self) -> Setup:
+        return reopen(self.run, self.data, trust=self.trust, jobs=self.jobs)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return trusted_predictor(self.run, self.trust)
+
+    @cached_property
+    def refits(self) -> Refits:
+        return refits_of(self.setup, self.predictor, self.progress)
+
+    @cached_property
+    def threads(self) -> int:
+        return usable_cores(self.jobs or "auto")
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """Those that were asked for, or else all."""
+        positions = {name: at for at, name in enumerate(column_names(self.setup.dataset.rows))}
+        for name in self.features:
+            if name not in positions:
+                raise UsageError(f"The model has no column '{name}'.", hint=suggest(name, positions))
+        return [positions[name] for name in self.features or positions]
+
+    @cached_property
+    def sample(self) -> Rows:
+        return sampled(training_rows(self.setup), _SAMPLE_ROWS, self.run.config.seed)
+
+    def held_out(self) -> tuple[list[tuple[Predictor, Rows]], str]:
+        """Models, each with rows that it never saw, and what those are."""
+        setup = self.setup
+        if not setup.task.is_supervised:
+            return [(self.predictor, setup.dataset.rows)], "rows"
+        if not len(setup.test_rows):
+            self.progress.stage("Fitting each fold")
+            folds = self.refits.folds
+            models = zip(self.refits.fit([fold.train for fold in folds]), folds, strict=True)
+            why = f"out-of-fold rows. There is no test set, so the model was fitted again in {len(folds)} folds"
+            return [(model, self.refits.rows.take(fold.valid)) for model, fold in models], why
+        if setup.config.refit == "all":
+            self.progress.stage("Fitting without the test rows")
+            [model] = self.refits.fit([np.arange(len(self.refits.rows))])
+            return [(model, setup.test_rows)], "test rows. The saved model has seen them, so it was refitted without"
+        return [(self.predictor, setup.test_rows)], "test rows"
+
+
+def _permutation(request: _Request) -> dict[str, Any]:
+    columns, (trials, kind) = request.columns, request.held_out()
+    measure = request.setup.scorer.primary if request.run.task.is_supervised else None
+    shuffling = Shuffling(measure, request.repeats, request.run.config.seed, request.threads, request.progress)
+    importances, scored = shuffling.importances(trials, columns)
+    available = sum(len(rows) for _, rows in trials)
+    effect = f"How much worse {measure.name} gets" if measure else "The share of rows that change cluster"
+    return {
+        "importances": importances,
+        "metric": measure and measure.name,
+        "meaning": f"{effect} when the column is shuffled. Columns that can stand in for each other share the credit.",
+        "source": f"{scored:,}{f' of {available:,}' if scored < available else ''} {kind}.",
+    }
+
+
+def _drop_column(request: _Request) -> dict[str, Any]:
+    metric = request.run.result.metric
+    return {
+        "importances": refitting.drop_column_importances(request.refits, request.columns),
+        "metric": metric,
+        "meaning": f"How much worse {metric} gets when the model is fitted without the column. "
+        "One that another can stand in for scores near 0.",
+        "source": _folds_in_words(request.refits),
+    }
+
+
+def _selection(request: _Request) -> dict[str, Any]:
+    shares = refitting.selection_shares(request.refits)
+    remark = " Nothing was left out: see preprocessing.select." if shares[-1].importance == 1 else ""
+    meaning = f"The share of folds in which the feature was selected, and had a weight if the model is linear.{remark}"
+    return {"importances": shares, "meaning": meaning, "source": _folds_in_words(request.refits)}
+
+
+def _folds_in_words(refits: Refits) -> str:
+    return f"{len(refits.folds)} folds of the {len(refits.rows):,} development rows."
+
+
+def _impurity(request: _Request) -> dict[str, Any]:
+    importances, covered = structure.impurity_importances(request.predictor.learner, request.model)
+    return {
+        "importances": importances,
+        "meaning": "The column's share of what the splits gained in training. It favours columns with many values, "
+        "even useless ones; permutation does not.",
+        "source": "The saved model." if covered > 0.999 else f"The trees, which are {covered:.0%} of the ensemble.",
+    }
+
+
+def _coefficients(request: _Request) -> dict[str, Any]:
+    task, learner = request.run.task, request.predictor.learner
+    weights, importances = structure.coefficients(learner, request.sample, task, request.model)
+    return {
+        "coefficients": weights,
+        "importances": importances,
+        "meaning": "The change in the model's score for one unit of the term. Plainly scaled columns are in their own "
+        "units. Importance is its size for one standard deviation. `mlrun diagnose` gives standard errors.",
+        "source": "The saved model, with any penalty.",
+    }
+
+
+def _rules(request: _Request) -> dict[str, Any]:
+    rules = structure.rules(request.predictor.learner, request.run.task, request.model)
+    meaning = "Follow the conditions that hold down to a prediction. Values are as the preprocessing leaves them."
+    return {"rules": rules, "meaning": meaning, "source": "The saved model."}
+
+
+def _dependence(request: _Request) -> dict[str, Any]:
+    rows, columns = request.sample, request.columns
+    if not request.features:
+        ranking = [each.feature for each in _permutation(request)["importances"] if each.feature not in rows.text]
+        columns = [rows.names.index(name) for name in ranking[:_DEFAULT_CURVES]] or columns
+    return {
+        "dependence": [partial_dependence(request.predictor, rows, at, request.threads) for at in columns],
+        "meaning": "The mean prediction when every row is given that value. It describes the model, not a cause.",
+        "source": f"{len(rows):,} training rows.",
+    }
+
+
+def _shap(request: _Request) -> dict[str, Any]:
+    setup, predictor = request.setup, request.predictor
+    rows, kind = (setup.test_rows, "test") if len(setup.test_rows) else (setup.development_rows, "training")
+    if request.row is not None:
+        rows = _row_of_file(setup, request.row)
+    request.progress.stage("Computing SHAP values")
+    shares = shapley.shap_shares(predictor, rows, training_rows(setup), setup.config.seed, request.threads)
+    if request.row is None:
+        meaning = f"How far the column moves a prediction on average, in {shares.scale}."
+        return {"importances": shares.importances(), "meaning": meaning, "source": f"{len(shares.base):,} {kind} rows."}
+    return {
+        "importances": shares.importances(),
+        "row": shapley.row_explanation(shares, predictor, rows, request.row),
+        "meaning": f"How far each column moves this prediction from the average one, in {shares.scale}.",
+        "source": f"Row {request.row:,} of the data, counted from 0.",
+    }
+
+
+def _row_of_file(setup: Setup, number: int) -> Rows:
+    # With a test file of its own, only the development rows are rows of data.path.
+    numbers = setup.dataset.row_numbers[setup.development.train if setup.config.data.test_path else slice(None)]
+    if number not in numbers:
+        hint = f"Rows count from 0 to {numbers.max():,}, as in predictions.csv. Those without a target are left out."
+        raise UsageError(f"The run has no row {number}.", hint=hint)
+    return setup.dataset.rows.take(np.flatnonzero(numbers == number))
+
+
+def _clusters(request: _Request) -> dict[str, Any]:
+    meaning = "What is typical of each cluster. --method permutation says which columns decide between them."
+    return {"clusters": request.run.result.clusters, "meaning": meaning, "source": "All rows."}
+
+
+_METHODS: dict[str, Callable[[_Request], dict[str, Any]]] = {
+    "permutation": _permutation,
+    "impurity": _impurity,
+    "drop-column": _drop_column,
+    "coefficients": _coefficients,
+    "shap": _shap,
+    "partial-dependence": _dependence,
+    "rules": _rules,
+    "selection": _selection,
+    "clusters": _clusters,
+}

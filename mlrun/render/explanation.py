@@ -1,0 +1,106 @@
+"""`explain` in the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from mlrun.core.explanation import Dependence, Explanation, Importance, RowExplanation
+from mlrun.render.clusters import show_clusters
+from mlrun.render.console import heading, indented, pairs, styled, table
+from mlrun.render.text import number
+from mlrun.render.verdicts import show_findings
+
+_MOST_LINES = 25
+_MOST_RULES = 200
+_BAR_WIDTH = 20
+_LONGEST_VALUE = 20
+
+
+def show_explanation(console: Console, result: Explanation) -> None:
+    heading(console, f"{result.model}: {result.method}", result.run)
+    pairs(console, {"shows": result.meaning, "from": result.source})
+    if result.row:
+        _show_row(console, result.row)
+    elif result.coefficients:
+        _show_coefficients(console, result)
+    elif result.importances:
+        _show_importances(console, result.importances)
+    for dependence in result.dependence:
+        _show_dependence(console, dependence)
+    if result.rules:
+        heading(console, "Rules")
+        lines = result.rules.split("\n")
+        for line in lines[:_MOST_RULES]:
+            console.print(f"  {line}", soft_wrap=True)
+        show_rest(console, len(lines) - _MOST_RULES)
+    show_clusters(console, result.clusters)
+    show_findings(console, result.findings)
+
+
+def show_rest(console: Console, count: int) -> None:
+    if count > 0:
+        indented(console, styled(f"{count:,} more in --json", "dim"))
+
+
+def _bar(value: float, largest: float, style: str = "cyan") -> Text:
+    return styled("█" * round(_BAR_WIDTH * value / largest) if largest > 0 else "", style)
+
+
+def _cell(value: float | str | None) -> str:
+    if isinstance(value, str):
+        return value if len(value) <= _LONGEST_VALUE else f"{value[: _LONGEST_VALUE - 1]}…"
+    return "(missing)" if value is None else f"{value:.7g}"
+
+
+def _show_importances(console: Console, importances: Sequence[Importance]) -> None:
+    heading(console, "Importances")
+    largest = importances[0].importance or 0
+    listed = table("feature", "importance", "", "", numeric=[1, 2])
+    for each in importances[:_MOST_LINES]:
+        spread = "" if each.std is None else f"± {number(each.std, largest)}"
+        listed.add_row(each.feature, number(each.importance, largest), spread, _bar(each.importance or 0, largest))
+    indented(console, listed)
+    show_rest(console, len(importances) - _MOST_LINES)
+
+
+def _show_coefficients(console: Console, result: Explanation) -> None:
+    values = {(weight.term, weight.label): weight.coefficient for weight in result.coefficients}
+    labels = list(dict.fromkeys(weight.label for weight in result.coefficients))
+    shown = labels[: (console.width - 36) // 12]
+    heading(console, "Coefficients", "largest effect first")
+    listed = table("term", *(label or "coefficient" for label in shown), "importance", numeric=range(1, len(shown) + 2))
+    for each in [Importance(feature="intercept", importance=None), *result.importances[:_MOST_LINES]]:
+        listed.add_row(each.feature, *(number(values[each.feature, label]) for label in shown), number(each.importance))
+    indented(console, listed)
+    show_rest(console, len(values) - listed.row_count * len(shown))
+
+
+def _show_row(console: Console, row: RowExplanation) -> None:
+    predicted = row.prediction if isinstance(row.prediction, str) else number(row.prediction)
+    chance = f"probability of {row.label}: {number(row.probability)}" if row.label is not None else ""
+    heading(console, f"Predicted {predicted}", chance)
+    shown, rest = row.contributions[:_MOST_LINES], row.contributions[_MOST_LINES:]
+    largest = abs(shown[0].shap)
+    listed = table("feature", "value", "shap", "", numeric=[2])
+    listed.add_row("average", "", number(row.base, largest), style="dim")
+    for part in shown:
+        bar = _bar(abs(part.shap), largest, "red" if part.shap < 0 else "cyan")
+        listed.add_row(part.feature, _cell(part.value), number(part.shap, largest), bar)
+    if rest:
+        listed.add_row(f"{len(rest):,} more", "", number(sum(part.shap for part in rest), largest), style="dim")
+    listed.add_row("sum", "", number(row.output, largest), style="bold")
+    indented(console, listed)
+
+
+def _show_dependence(console: Console, dependence: Dependence) -> None:
+    heading(console, dependence.feature)
+    names = list(dependence.means)[: (console.width - 24) // 12]
+    is_single, first = len(dependence.means) == 1, dependence.means[names[0]]
+    headers = names if is_single else [_cell(name.removeprefix("probability_")) for name in names]
+    listed = table("value", *headers, "", numeric=range(1, len(names) + 1))
+    for at, value in enumerate(dependence.values):
+        bar = _bar(first[at] - min(first), max(first) - min(first)) if is_single else ""
+        listed.add_row(_cell(value), *(number(dependence.means[name][at]) for name in names), bar)
+    indented(console, listed)
+    show_rest(console, len(dependence.means) - len(names))
