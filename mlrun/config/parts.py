@@ -38,7 +38,7 @@ class Section(BaseModel):
             raise Invalid(f"It should be a mapping of `key: value`, not {shown(written)}.", f"Its keys: {keys}.")
         for key in written:
             if key not in cls.model_fields:
-                raise Invalid("There is no such key.", cls.hint_for(key), key)
+                raise Invalid("There is no such key.", cls.hint_for(key), key or "''")
         return without_nulls(written)
 
     @classmethod

@@ -20,6 +20,7 @@ _FRACTION = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+_SPACE_AFTER_KEY = re.compile(r"^([-\t \xa0]*[\w.]+:)\xa0", re.MULTILINE)
 _INDENT = re.compile(r"^[-\t \xa0]+", re.MULTILINE)
 _QUOTED_PATH = re.compile(r'(?:path|extends):[ \t]+"[^"\n]*"')
 _FOLDER_MARK = re.compile(r"\\\\|\\(?!x[0-9A-F]{2}|u[0-9a-fA-F]{4}|U[0-9A-F]{8})")
@@ -61,7 +62,8 @@ def parse(text: str, source: str, *, numbered: bool = True) -> Any:
 
 def _as_meant(text: str) -> str:
     """Undo what YAML punishes: tabs, what pasting from a web page brings, and Windows paths between double quotes."""
-    text = _FENCE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).replace(":\xa0", ": ")
+    text = _FENCE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = _SPACE_AFTER_KEY.sub(r"\1 ", text)
     width = min(map(len, re.findall(r"^ +(?=\w)", text, re.MULTILINE)), default=2)
     text = _INDENT.sub(lambda indent: indent[0].replace("\xa0", " ").expandtabs(min(width, 8)), text)
     return _QUOTED_PATH.sub(lambda path: _FOLDER_MARK.sub("/", path[0]), text)
@@ -120,7 +122,7 @@ class _Builder:
         block, shared = Block(), []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             place = self.place(event.start_mark)
-            if not isinstance(event, yaml.ScalarEvent):
+            if not isinstance(event, yaml.ScalarEvent) or not (event.value or event.style):
                 raise ConfigError("A key should be a name.", hint="Put quotes around it.", where=place)
             if event.value in block:
                 first = block.places[event.value]
