@@ -71,15 +71,14 @@ class Choice(Section):
 
     @classmethod
     def in_full(cls, written: Any) -> Any:
-        if as_switch(written) is False:
-            return {"name": "none"}
-        if isinstance(written, str):
-            return {"name": written}
+        if isinstance(written, str) or written is False:
+            written = {"name": written}
         if not isinstance(written, dict):
             raise Invalid(f"It should be a name, or a mapping of `name` and options, not {shown(written)}.")
         options = {key: value for key, value in written.items() if key != "name" and value is not None}
         nested = options.pop("options") if isinstance(options.get("options"), dict) else {}
-        return {"name": written.get("name"), "options": {**nested, **options}}
+        name = written.get("name")
+        return {"name": "none" if as_switch(name) is False else name, "options": {**nested, **options}}
 
     @model_serializer
     def written(self) -> str | dict[str, Any]:
