@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mlrun.engine.journal import Journal
 from mlrun.engine.placement import Placement
@@ -100,7 +100,10 @@ class _Pass:
             sharers = min(len(self._waiting), placement.most_units - len(self._running))
             job = self._waiting.popleft()
             job.threads = min(max(1, free // sharers), placement.most_threads)
-            work = placement.job(job.unit, job.threads, job.stop, seconds_left)
+            # The units of a stage share one allowance.
+            spent = sum(outcome.seconds for outcome in job.stage.outcomes if outcome)
+            unit = replace(job.unit, seconds_allowed=job.unit.seconds_allowed - spent)
+            work = placement.job(unit, job.threads, job.stop, seconds_left)
             self._running.append(job)
             threading.Thread(target=self._work, args=(job, work), daemon=True).start()
 

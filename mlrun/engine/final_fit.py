@@ -1,5 +1,7 @@
 """Fits a trial's model on all the rows that it may learn from."""
 
+import time
+
 from mlrun.core.errors import RunError
 from mlrun.engine.candidates import Candidate
 from mlrun.engine.engine import Engine
@@ -8,19 +10,27 @@ from mlrun.engine.trials import SingleTrial, Trial
 from mlrun.engine.units import Outcome, Part, Unit
 from mlrun.predictor.learners import Average, Learner
 
+# A final fit has more rows than a fold, so it gets this many times `search.trial_timeout`.
+_TIMEOUTS_FOR_FINAL_FIT = 2
+# With no folds' models to fall back on, a result a little late is better than none.
+_GRACE_SECONDS = 5.0
+_GRACE_IN_FOLDS = 3
+
 
 class FinalFits:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._outcomes: dict[tuple[str, str], Outcome] = {}
-        # Set when the time limit cut a final fit short, and the folds' models stand in for it.
+        # Set when a limit cut a final fit short, and the folds' models stand in for it.
         self.fell_back = False
 
     def course(self, candidate: Candidate, part: Part | None = None) -> Course:
         """The final fit as a course of its own, which can run beside the folds when the winner is already known."""
         part = part or self._engine.folding.whole
         if (candidate.key, part.name) not in self._outcomes:
-            [outcome] = yield [Unit(candidate, Part(part.name, part.train), keeps_model=True, reruns=True)]
+            allowed = _TIMEOUTS_FOR_FINAL_FIT * self._engine.terms.trial_timeout
+            training = Part(part.name, part.train)
+            [outcome] = yield [Unit(candidate, training, keeps_model=True, reruns=True, seconds_allowed=allowed)]
             self._outcomes[candidate.key, part.name] = outcome
 
     def learner(self, trial: Trial, part: Part | None = None, deadline: Deadline = no_deadline) -> Learner:
@@ -32,16 +42,19 @@ class FinalFits:
             return trial.assemble(self._from_folds)
         part = part or engine.folding.whole
         distinct = {leaf.candidate.key: leaf.candidate for leaf in leaves}
-        # The deadline can only be kept when there is something to fall back on.
-        can_stop = all(leaf.fold_models for leaf in leaves)
-        engine.executor.run(
-            [self.course(each, part) for each in distinct.values()], deadline if can_stop else no_deadline
-        )
+        needed = [leaf.fold_seconds for leaf in leaves if not leaf.fold_models]
+        earliest = time.time() + _GRACE_SECONDS + _GRACE_IN_FOLDS * sum(needed) if needed else 0
+        engine.executor.run([self.course(each, part) for each in distinct.values()], lambda: max(deadline(), earliest))
         return trial.assemble(lambda leaf: self._refitted(leaf, part))
 
     def _refitted(self, leaf: SingleTrial, part: Part) -> Learner:
         outcome = self._outcomes.get((leaf.candidate.key, part.name))
         if outcome is None or outcome.status == "timeout":
+            if not leaf.fold_models and not self._engine.folding.pooled:
+                self._engine.repeat([leaf], keeps_models=True)
+            if not leaf.fold_models:
+                hint = "Raise search.time_limit or search.trial_timeout."
+                raise RunError(f"The final fit of {leaf.label} ran out of time.", hint=hint)
             self.fell_back = True
             return self._from_folds(leaf)
         if outcome.models is None:

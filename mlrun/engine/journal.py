@@ -38,7 +38,7 @@ class Journal:
         """Without a path, the journal is a temporary file that vanishes when it is closed."""
         self._path = path
         with self._explained():
-            self._database = sqlite3.connect(path or "", timeout=1)
+            self._database = sqlite3.connect(path or "")
             self._database.executescript(_SETUP)
 
     def outcome(self, key: str) -> Outcome | None:
@@ -101,12 +101,10 @@ class Journal:
         try:
             yield
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorname == "SQLITE_BUSY":
-                raise StoredRunError("Another command is still working on this run.", where=where) from error
             raise RunError(
                 f"Cannot write the journal: {error}.",
                 where=where,
-                hint="Free some disk space, or choose another --out.",
+                hint="Free some disk space.",
             ) from error
         except sqlite3.DatabaseError as error:
             raise StoredRunError(

@@ -14,6 +14,8 @@ from mlrun.engine.workspace import Workspace
 
 # About what it costs to start workers. A model that holds the GIL moves to processes once it has used this much.
 _WORTH_PROCESSES_SECONDS = 1.5
+# On more rows, one fit that holds the GIL could keep Ctrl-C waiting.
+_MOST_ROWS_UNDER_THE_GIL = 10_000
 
 
 class Placement:
@@ -50,8 +52,9 @@ class Placement:
             return False
         if is_user_name(model.name) or math.isfinite(unit.seconds_allowed):
             return True
-        ends_soon_by_itself = model.watches_deadline or model.complexity_rank <= 1
-        return math.isfinite(seconds_left) and not ends_soon_by_itself
+        if not model.releases_gil and len(self._workspace.rows) > _MOST_ROWS_UNDER_THE_GIL:
+            return True
+        return math.isfinite(seconds_left) and not model.ends_soon(unit.candidate.setting)
 
     def _starves_threads(self, unit: Unit) -> bool:
         model = unit.candidate.model

@@ -27,7 +27,8 @@ class _Worker:
             [sys.executable, "-P", "-m", "mlrun.engine.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            # Never read: the worker learns of its parent's death when this closes.
+            stderr=subprocess.PIPE,
             env=environment,
             # Ctrl-C is the parent's to handle.
             start_new_session=True,
@@ -52,6 +53,9 @@ class _Worker:
 
     def end(self) -> None:
         self.process.kill()
+        # Input that a killed worker never read cannot be flushed.
+        with suppress(BrokenPipeError), self.process:
+            pass
         self.process.wait()
 
 
@@ -70,6 +74,8 @@ class WorkerProcesses:
         with self._lock:
             if self._closed:
                 return out_of_time()
+            # A worker that died while it was idle is no candidate's fault.
+            self._idle = [worker for worker in self._idle if worker.process.poll() is None]
             if not self._idle:
                 self._all.append(_Worker())
                 self._idle.append(self._all[-1])
@@ -81,7 +87,7 @@ class WorkerProcesses:
             # Starting the worker is not the trial's time.
             started = time.perf_counter()
             outcome = worker.ask((unit, threads), stop, min(unit.seconds_allowed, seconds_left))
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             worker.end()
             return _lost(unit, worker.process.returncode, max(time.perf_counter() - started, 0), seconds_left)
         with self._lock:
@@ -93,9 +99,6 @@ class WorkerProcesses:
             self._closed = True
         for worker in self._all:
             worker.end()
-            # Input that a killed worker never read cannot be flushed.
-            with suppress(BrokenPipeError), worker.process:
-                pass
 
 
 def _lost(unit: Unit, exit_status: int, seconds: float, seconds_left: float) -> Outcome:

@@ -21,10 +21,23 @@ def _listen(inbox: "queue.SimpleQueue[Any]") -> None:
         os._exit(1)
 
 
+def _die_with_parent() -> None:
+    """Have Linux end this process when the parent's end of stderr closes, even in a fit that holds the GIL."""
+    if sys.platform == "linux":
+        import fcntl
+
+        lifeline = os.dup(2)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
 def serve() -> None:
+    _die_with_parent()
     # Whatever a library prints must not end up among the answers.
     answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
 

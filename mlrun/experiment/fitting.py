@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, Literal
 from mlrun.config.loading import LoadedConfig
 from mlrun.config.settings import Config
 from mlrun.config.writing import dump_config
-from mlrun.core.errors import Interrupted, NoResultError, UsageError
+from mlrun.core.errors import Interrupted, NoResultError, RunError, UsageError
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.results import RunResult
 from mlrun.experiment.configs import ConfigSource, open_config, relative
@@ -19,6 +18,7 @@ from mlrun.store import layout
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.manifest import Manifest
 from mlrun.store.run_writer import RunWriter
+from mlrun.store.stored_run import StoredRun
 
 Folder = str | os.PathLike[str] | None
 
@@ -64,13 +64,10 @@ def tune(
     earlier = find_run(resume, progress, finished=False)
     loaded = resumed_config(earlier, config, overrides, progress)
     if earlier.is_finished:
-        writer = _new_run("tune", loaded, data, out, earlier.manifest.config_file)
-        with writer.path(layout.JOURNAL) as path:
-            shutil.copyfile(earlier.folder / layout.SEARCH, path)
-        return _run(loaded, data, writer, progress, started)
+        return _run(loaded, data, _new_run("tune", loaded, data, out, earlier), progress, started)
     if out is not None and Path(out).resolve() != earlier.folder.resolve():
         raise UsageError(f"An unfinished search goes on in its own folder, {earlier}.", hint="Leave out --out.")
-    writer = RunWriter(earlier.folder, earlier.manifest)
+    writer = RunWriter.reopen(earlier.folder, earlier.manifest)
     return _run(loaded, data, writer, progress, started, is_resumed=True)
 
 
@@ -93,25 +90,35 @@ def _recorded(config: Config, data: Any) -> Config:
 
 
 def _new_run(
-    command: Literal["fit", "tune"], loaded: LoadedConfig, data: Any, out: Folder, config_file: str | None = None
+    command: Literal["fit", "tune"], loaded: LoadedConfig, data: Any, out: Folder, extended: StoredRun | None = None
 ) -> RunWriter:
     config = _recorded(loaded.config, data)
     manifest = Manifest(
         name=config.name,
         command=command,
         started_at=time.time(),
-        config_file=relative(loaded.path) if loaded.path else config_file,
+        config_file=relative(loaded.path) if loaded.path else extended.manifest.config_file if extended else None,
         data_files=[relative(path) for path in (config.data.path, config.data.test_path) if path and config.data.path],
     )
-    return RunWriter.create(None if out is None else Path(out), manifest)
+    writer = RunWriter.create(None if out is None else Path(out), manifest)
+    try:
+        writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
+        if extended:
+            with writer.file(layout.JOURNAL) as journal:
+                journal.write(extended.search_scores())
+        writer.write_text(layout.MANIFEST, manifest.to_json())
+    except BaseException:
+        writer.discard()
+        raise
+    return writer
 
 
 def _run(
     loaded: LoadedConfig, data: Any, writer: RunWriter, progress: Progress, started: float, is_resumed: bool = False
 ) -> RunResult:
     config, can_resume = _recorded(loaded.config, data), writer.manifest.command == "tune"
+    how_to_resume = f"mlrun tune --resume {shlex.quote(str(writer.folder))}"
     try:
-        writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
         # Imported only now, so that a mistake in the config is reported without waiting for the libraries.
         from mlrun.compose.planner import check_names
 
@@ -119,12 +126,17 @@ def _run(
             check_names(config.model)
             from mlrun.experiment.running import run_experiment
 
-            return run_experiment(config, _frame(data), writer, progress, started)
+            return run_experiment(config, _frame(data), writer, progress, started, is_resumed)
     except BaseException as error:
+        if (writer.folder / layout.RESULT).exists():
+            raise
         if not can_resume or (not is_resumed and isinstance(error, UsageError | NoResultError)):
             writer.discard()
         elif isinstance(error, KeyboardInterrupt):
             said = str(error) if isinstance(error, Interrupted) else "Interrupted."
-            how = f"mlrun tune --resume {shlex.quote(str(writer.folder))}"
-            raise Interrupted(f"{said} Continue with: {how}", getattr(error, "exit_status", 130)) from None
+            raise Interrupted(f"{said} Continue with: {how_to_resume}", getattr(error, "exit_status", 130)) from None
+        elif isinstance(error, RunError) and not isinstance(error, NoResultError):
+            error.hint = f"{error.hint} Finished work is kept. Continue with: {how_to_resume}".strip()
         raise
+    finally:
+        writer.close()

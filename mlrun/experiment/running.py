@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from mlrun.config.settings import Config
+from mlrun.config.writing import dump_config
 from mlrun.core.errors import Interrupted, UsageError
 from mlrun.core.predictions import Predictions
 from mlrun.core.progress import Progress
@@ -26,12 +27,17 @@ _SAVING_SECONDS = 0.2
 _SAVING_SECONDS_A_CELL = 2e-7
 
 
-def run_experiment(config: Config, frame: Any, writer: RunWriter, progress: Progress, started: float) -> RunResult:
+def run_experiment(
+    config: Config, frame: Any, writer: RunWriter, progress: Progress, started: float, is_resumed: bool
+) -> RunResult:
     progress.stage("Reading the data")
     setup = set_up(config, frame)
     tunes, journal = writer.manifest.command == "tune", Journal(writer.folder / layout.JOURNAL)
     with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, config, journal) as session:
         _check_same_data(journal, setup)
+        if is_resumed:
+            # Only now, so that a refused attempt changes nothing.
+            writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
         engine = session.engine(setup.development, setup.splits.folds, progress)
         training = Training(engine, setup.entries, config.search, tunes)
         try:

@@ -159,6 +159,8 @@ class Model(ABC):
     releases_gil: bool = True
     # Whether it calls `FitContext.check_deadline` every fraction of a second.
     watches_deadline: bool = False
+    # For a linear model: whether its solver can take minutes all the same.
+    may_run_long: bool = False
     # A booster's round count: the parameter that may be `AUTO_ROUNDS`.
     rounds_parameter: str | None = None
     # A clustering's number of clusters.
@@ -219,6 +221,10 @@ class Model(ABC):
     def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
         """Boost until about 1.3 times the round that is best on `valid`. Its path equals that of `fit_path`."""
         raise NotImplementedError(f"{self.name} has no rounds.")
+
+    def ends_soon(self, setting: Setting) -> bool:
+        """Whether a fit is quick or watches the deadline. Under a time limit, any other runs where it can be killed."""
+        return self.watches_deadline or (self.complexity_rank <= 1 and not self.may_run_long)
 
     def has_out_of_bag(self, setting: Setting) -> bool:
         return False

@@ -117,6 +117,7 @@ class Svm(_SupportVectors):
 @MODELS.declare
 class LinearSvm(_SupportVectors, LinearModel):
     name = "linear_svm"
+    may_run_long = True
     summary = "A linear support vector machine, quick on many rows and on text."
     estimators = {"classification": "sklearn.svm.LinearSVC", "regression": "sklearn.svm.LinearSVR"}
     seeded = True

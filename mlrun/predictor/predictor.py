@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mlrun.core.cpus import cpu_count
 from mlrun.core.predictions import Predictions, Threshold, decide
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
@@ -76,7 +77,9 @@ class Predictor:
         """For labelled rows: the output beside the truth."""
         actual = np.full(len(rows), -1) if rows.target is None else rows.target
         output, threshold, width = self.output(rows, threads), self.finish.threshold, self.learner.feature_count
-        return Predictions(self.task, actual, output, rows.weight, rows.group, rows.time, threshold, width)
+        # Intervals resample blocks of time, which takes a time for every row.
+        time = None if rows.time is None or np.isnan(rows.time).any() else rows.time
+        return Predictions(self.task, actual, output, rows.weight, rows.group, time, threshold, width)
 
     def columns(self, rows: Rows, interval: float | None = None, threads: int = 1) -> dict[str, Array]:
         margin = None if interval is None else interval_margin(self.errors, interval)
@@ -87,8 +90,6 @@ class Predictor:
     def predict(self, data: Any, *, interval: float | None = None) -> "pd.DataFrame":
         """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""
         import pandas as pd
-        from joblib import cpu_count
-
         columns = self.columns(read_new_rows(data, self.schema, self.task, labelled=False).rows, interval, cpu_count())
         if self.task.is_classification:
             columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]

@@ -64,7 +64,7 @@ class FixedEntry(EntryPlan):
 
 def turn_of(candidate: Candidate) -> int:
     model = candidate.model
-    return model.complexity_rank if model.watches_deadline or model.complexity_rank <= 1 else 4
+    return model.complexity_rank if model.ends_soon(candidate.setting) else 4
 
 
 def terms_within(engine: Engine, clock: Clock, refits: bool = True) -> Terms:

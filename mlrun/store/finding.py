@@ -34,6 +34,9 @@ def find_run(reference: RunReference, progress: Progress = SILENT, *, finished: 
     folders = [Path(written), layout.RUNS / written] if written else []
     run = next((StoredRun(folder) for folder in folders if _is_run(folder)), None)
     if run is None:
+        if any((folder / layout.LOCK).exists() for folder in folders):
+            problem = f"The run {written} was stopped before it had begun."
+            raise StoredRunError(problem, hint="No work was lost: give the command that started it again.")
         run = _latest(written, finished)
         progress.note(f"Run: {run} (the latest{f' named {written}' if written else ''})")
     # Either read raises for a run that is damaged or newer, and the second for one that is unfinished.

@@ -4,6 +4,8 @@ from pathlib import Path
 
 RUNS = Path("runs")
 
+LOCK = "run.lock"
+# Written after the config: a folder is a run, and can be resumed, once it has this file.
 MANIFEST = "run.json"
 CONFIG = "config.yaml"
 JOURNAL = "journal.sqlite"

@@ -1,4 +1,4 @@
-"""`run.json`: what a run is and where it came from. It is written first, so an unfinished run has one too."""
+"""`run.json`: what a run is and where it came from. An unfinished run has one too."""
 
 import platform
 from typing import Literal

@@ -9,19 +9,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Self
 
-from mlrun.core.errors import RunError, UsageError
+from mlrun.core.errors import RunError, StoredRunError, UsageError
 from mlrun.core.results import RunResult
 from mlrun.store import layout
+from mlrun.store.lock import FolderLock
 from mlrun.store.manifest import Manifest, library_versions
 
-_OWN_FILES = [value for name, value in vars(layout).items() if name.isupper() and isinstance(value, str)]
+_OWN_FILES = {value for name, value in vars(layout).items() if name.isupper() and isinstance(value, str)}
+_PARTIAL = "partial-"
 
 
 class RunWriter:
-    def __init__(self, folder: Path, manifest: Manifest, made_folders: tuple[Path, ...] = ()) -> None:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
-        self._made_folders = made_folders
+        self._made_folders = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
+        self._lock = FolderLock(folder)
 
     @classmethod
     def create(cls, out: Path | None, manifest: Manifest) -> Self:
@@ -29,16 +32,23 @@ class RunWriter:
         stem = f"{folder_name(manifest.name)}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(manifest.started_at))}"
         numbered = (layout.RUNS / (f"{stem}-{number}" if number > 1 else stem) for number in itertools.count(1))
         for folder in [out] if out else numbered:
-            made = tuple(each for each in (folder, *folder.parents) if not os.path.lexists(each))
-            try:
+            writer = cls(folder, manifest)
+            with _needing_folder(folder, "Choose a folder with --out."):
                 folder.mkdir(parents=True, exist_ok=True)
-                if not any(folder.iterdir()) and _claim(folder, manifest):
-                    return cls(folder, manifest, made)
-            except OSError as error:
-                raise UsageError(
-                    f"Cannot write to {folder}: {error.strerror}.", hint="Choose a folder with --out."
-                ) from error
+                if _is_vacant(folder) and writer._lock.acquire() and _is_vacant(folder):
+                    return writer
+            writer.close()
         raise UsageError(f"{out} is not empty, and a run never overwrites anything.", hint="Choose another --out.")
+
+    @classmethod
+    def reopen(cls, folder: Path, manifest: Manifest) -> Self:
+        """Take an unfinished run's folder, unless the command that has it is still alive."""
+        writer = cls(folder, manifest)
+        with _needing_folder(folder, "Copy the run to a folder that you can write to, and resume the copy."):
+            if writer._lock.acquire() and not (folder / layout.RESULT).exists():
+                return writer
+        writer.close()
+        raise StoredRunError(f"Another command is still working on {folder}.", hint="Wait for it, or stop it first.")
 
     @contextmanager
     def file(self, name: str) -> Iterator[IO[bytes]]:
@@ -49,14 +59,14 @@ class RunWriter:
     @contextmanager
     def path(self, name: str) -> Iterator[Path]:
         """The same, for a writer that wants a path."""
-        partial = self.folder / f"partial-{name}"
+        partial = self.folder / f"{_PARTIAL}{name}"
         try:
             yield partial
             with partial.open("rb+") as written:
                 os.fsync(written.fileno())
             partial.replace(self.folder / name)
         except OSError as error:
-            hint = "Free some disk space, or choose another --out. Earlier runs are unharmed."
+            hint = "Free some disk space. Earlier runs are unharmed."
             raise RunError(f"Cannot write {self.folder / name}: {error.strerror or error}.", hint=hint) from error
         finally:
             partial.unlink(missing_ok=True)
@@ -69,12 +79,21 @@ class RunWriter:
         manifest = self.manifest.model_copy(update={"finished_at": time.time(), "versions": library_versions()})
         self.write_text(layout.MANIFEST, manifest.to_json())
         self.write_text(layout.RESULT, result.to_json())
+        self.close()
         self._remove(f"{layout.JOURNAL}*")
+        self._remove(layout.LOCK)
+
+    def close(self) -> None:
+        """Let another command take the run up."""
+        self._lock.release()
 
     def discard(self) -> None:
         """Remove a run that has nothing worth resuming, and any folder that was made only for it."""
-        for name in _OWN_FILES:
+        # The manifest goes first, so that what a kill leaves is not taken for a run.
+        for name in sorted(_OWN_FILES - {layout.LOCK}, key=lambda name: name != layout.MANIFEST):
             self._remove(f"{name}*")
+        self.close()
+        self._remove(layout.LOCK)
         # The shared ./runs stays, since another command may be about to make its folder there.
         for folder in self._made_folders:
             if folder != layout.RUNS:
@@ -83,19 +102,23 @@ class RunWriter:
 
     def _remove(self, pattern: str) -> None:
         for path in self.folder.glob(pattern):
-            path.unlink()
+            path.unlink(missing_ok=True)
 
 
-def _claim(folder: Path, manifest: Manifest) -> bool:
+def _is_vacant(folder: Path) -> bool:
+    """Empty, or holding only what a command left that was killed before it had written its manifest."""
+    names = {path.name.removeprefix(_PARTIAL) for path in folder.iterdir()}
+    began = (folder / layout.MANIFEST).exists()
+    before_start = {layout.LOCK, layout.CONFIG, layout.JOURNAL, layout.MANIFEST}
+    return not names or (layout.LOCK in names and names <= before_start and not began)
+
+
+@contextmanager
+def _needing_folder(folder: Path, hint: str) -> Iterator[None]:
     try:
-        with (folder / layout.MANIFEST).open("x", encoding="utf-8") as file:
-            file.write(manifest.to_json())
-    except FileExistsError:
-        return False
-    except OSError:
-        (folder / layout.MANIFEST).unlink(missing_ok=True)
-        raise
-    return True
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}.", hint=hint) from error
 
 
 def folder_name(name: str) -> str:

@@ -41,7 +41,8 @@ class StoredRun:
             resumes = self.manifest.command == "tune"
             hint = f"Continue it with `mlrun tune --resume {self}`." if resumes else "Wait for it, or fit it again."
             raise StoredRunError(f"The run {self} is unfinished.", hint=hint)
-        return self._document(layout.RESULT, RunResult)
+        # The folder may have been moved since.
+        return self._document(layout.RESULT, RunResult).model_copy(update={"run": str(self)})
 
     @cached_property
     def task(self) -> Task:
@@ -61,6 +62,13 @@ class StoredRun:
         from mlrun.store.held_out import load_held_out
 
         return load_held_out(self.folder / layout.HELD_OUT, self.task)
+
+    def search_scores(self) -> bytes:
+        """The journal with which a finished search is extended."""
+        try:
+            return (self.folder / layout.SEARCH).read_bytes()
+        except OSError as error:
+            raise self._damaged(layout.SEARCH, error.strerror) from error
 
     def predictor(self, trust: bool = False) -> "Predictor":
         """The model, once it has shown that it still gives the answers that it gave when it was saved."""

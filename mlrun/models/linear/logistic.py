@@ -105,6 +105,9 @@ class Logistic(LinearModel):
             return {**params, "alpha": 1 / inverse_strength}
         return {**params, "C": inverse_strength}
 
+    def ends_soon(self, setting: Setting) -> bool:
+        return not _penalty(setting.params)[1] and setting.params.get("solver") not in ("sag", "saga", "liblinear")
+
     def link(self, estimator: Any, task: Task) -> str:
         return "softmax"
 

@@ -12,6 +12,7 @@ from mlrun.models.linear.coefficients import LinearModel, penalties
 @MODELS.declare
 class Huber(LinearModel):
     name = "huber"
+    may_run_long = True
     summary = "Linear regression that outliers in the target pull on less."
     estimators = {"regression": "sklearn.linear_model.HuberRegressor"}
     default_params = {"max_iter": 1000}
@@ -43,6 +44,7 @@ class Poisson(LinearModel):
 @MODELS.declare
 class Quantile(LinearModel):
     name = "quantile"
+    may_run_long = True
     summary = "Linear regression for a quantile of the target, by default the median."
     estimators = {"regression": "sklearn.linear_model.QuantileRegressor"}
     # The library's penalty of 1 zeroes every coefficient of scaled features.

@@ -18,6 +18,7 @@ _PROBABILITY_LINKS = {"log": "sigmoids", "log_loss": "sigmoids", "modified_huber
 @MODELS.declare
 class Sgd(LinearModel):
     name = "sgd"
+    may_run_long = True
     summary = "A linear model under a choice of losses and penalties, by stochastic gradient descent."
     estimators = {
         "classification": "sklearn.linear_model.SGDClassifier",
