@@ -40,8 +40,6 @@ def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, ke
             return _unlabelled(part, schema, kept, 0)
         usable = usable_rows(part, schema, task, needs_time=False)
         rows, findings = build_rows([usable], schema)
-    if rows.time is not None and np.isnan(rows.time).any():
-        rows = replace(rows, time=None)
     kept = {name: cells.take(from_numpy(usable.positions)) for name, cells in kept.items()}
     return NewRows(rows, usable.positions, kept, distinct(part.findings + findings))
 

@@ -97,6 +97,10 @@ def test_digits_become_a_category_only_with_a_finding(read, cells):
     assert [finding.code for finding in table.findings] == ["digits-as-category"]
 
 
+def test_zeros_guarded_for_a_spreadsheet(read):
+    assert read('a,b\n="007",1\n="012",2\n')["a"].levels == ("007", "012")
+
+
 def test_words_for_missing_are_values_among_words(read):
     table = read("country,level,n\nNA,None,NA\nDE,Low,?\nUS,?,3\nFR,N/A,4\n")
     assert table["country"].levels == ("DE", "FR", "NA", "US")

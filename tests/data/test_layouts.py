@@ -41,6 +41,8 @@ def test_a_plain_file_needs_no_remark(read):
         PLAIN.replace("fir", ",,\n , , \nfir"),
         PLAIN.replace("fir", "# checked to here\nfir"),
         PLAIN + "Total,26,22\n",
+        PLAIN + "\nConfidential\n",
+        PLAIN + "Total,26,22\nMean,4.33,3.67\n",
         PLAIN + ",,\nGrand Total,26,22\nAverage,4.3,3.7\n,,\n",
         PLAIN + "\nSource: the forestry office, 2020\n",
         PLAIN + ",,\nFigures are not audited,,\n",
@@ -88,9 +90,12 @@ def test_spacing_and_padding_change_nothing(read, text):
         (PLAIN.replace("elm", '"elm').replace("oak", '"oak'), 4, "quote"),
         (PLAIN.replace("4.75", '"4.75'), 7, "quote"),
         (PLAIN.replace("fir,4", "\n,,\nfir,four"), 7, "data.missing"),
+        (PLAIN + "Total,5,3\n", 8, "data.skip_lines: [8]"),
         (PLAIN + ",26,22\n", 8, "data.skip_lines"),
         (PLAIN + "Yhteensä,26,22\n", 8, "data.skip_lines"),
         (HEADER + "of the tree,at breast height,without any tax\n" + ROWS, 2, "data.skip_lines: [2]"),
+        ("Tree,Tree,Sale\n" + PLAIN, 2, "data.header: 2"),
+        ("1,2,3\n4,1,9\n7,7,2\n", 1, "data.header: false"),
         (ROWS, 1, "data.header: false"),
         ("a,x,p\nb,y,q\na,y,p\nb,x,p\n", 1, "data.header: false"),
     ],
@@ -121,6 +126,8 @@ def test_numbers_can_be_names(read, header):
 def test_rows_that_only_resemble_remarks_are_data(read):
     assert len(read(PLAIN.replace("fir", "#fir"))) == 6
     assert len(read(PLAIN.replace("box", "Total").replace("yew", "Total"))) == 6
+    assert len(read(PLAIN + "Average,5,3\n")) == 7
+    assert len(read(PLAIN.replace("ash,1,2.5", "ash,ND,ND"), missing=["ND"])) == 6
     assert len(read(PLAIN + "mountain ash,,\n")) == 7
     assert len(read("text,y\ngood one,1\nbad one,0\nfine,1\nNote: call me,\n")) == 4
 
@@ -135,6 +142,14 @@ def test_row_numbers_without_a_name_shift_nothing(read):
     table = read('"a" "b"\n"1" 5 0.5\n"2" 3 0.25\n"3" 8 0.75\n')
     assert table.names == ["column_1", "a", "b"]
     assert list(table["a"].values) == [5, 3, 8]
+
+
+def test_the_header_of_a_table_of_words_is_found(read):
+    assert read("Staff,as of May,\n,,\nname,city,team\nann,Oslo,a\nbob,Rome,b\ncy,Rome,b\n").names == [
+        "name",
+        "city",
+        "team",
+    ]
 
 
 def test_one_column_is_not_split(read):
@@ -176,7 +191,7 @@ def long_file(changes=None):
     [("k1,1.7,0", 1.7), ("k1,NA,0", np.nan), ('k1,"1,200",0', 1200), ('"k\n1",5,0', 5), ("k1,5,0,", 5), ("ké,5,0", 5)],
 )
 def test_a_late_surprise_is_read_like_an_early_one(read, small_batches, line, size):
-    table = read(long_file({2500: line}) + "\nTotal,1,1\nSource: us\n")
+    table = read(long_file({2500: line}) + "\nTotal,1e6,1e6\nSource: us\n")
     expected = np.arange(3000.0) * 37 % 1000
     expected[2500] = size
     np.testing.assert_array_equal(table["size"].values, expected)

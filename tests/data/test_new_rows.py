@@ -89,6 +89,7 @@ def test_the_training_layout_carries_over(load, later):
     headerless = load("a,1,5\nb,2,3\na,4,8\n", header=False, target="0")
     for text in ("b,7,9\n", "7,9\n", "0,1,2\nb,7,9\n"):
         assert later(headerless, text).rows.values.tolist() == [[7, 9]]
+    np.testing.assert_array_equal(later(headerless, "b,7,\n").rows.values, [[7, np.nan]])
     assert later(headerless, "1,2\n").rows.values.tolist() == [[1, 2]]
 
     units = "length of it,width of it,what it is\n"

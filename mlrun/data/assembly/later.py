@@ -82,7 +82,7 @@ def opened_later(
     data: Any, schema: Schema, required: Sequence[str], optional: Iterable[str | None] = (), key: str = ""
 ) -> Iterator[LaterFile]:
     try:
-        with opened(data, Data(), schema.habits, key) as source:
+        with opened(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
             yield LaterFile(source, schema, required, optional)
     except DataError as error:
         if " data." in error.hint:

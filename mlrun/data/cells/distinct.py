@@ -36,7 +36,11 @@ class Distinct:
             return cls(pa.nulls(0, pa.string()), np.empty(0, np.int32))
         written = cls(encoded.chunk(0).dictionary, np.concatenate([to_codes(part.indices) for part in encoded.chunks]))
         tidy = pc.utf8_trim(written.values, _PADDING)
-        if string_bytes(tidy)[0].max(initial=0) > 127:
+        contents = string_bytes(tidy)[0].tobytes()
+        if b'="' in contents:
+            # Exports write ="007" so that a spreadsheet keeps the zeros.
+            tidy = pc.replace_substring_regex(tidy, r'^="([^"]*)"$', r"\1")
+        if not contents.isascii():
             tidy = from_strings(unicodedata.normalize("NFC", value) for value in tidy.to_pylist())
         return written.respelled(tidy)
 

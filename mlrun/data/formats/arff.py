@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mlrun.core.errors import DataError
-from mlrun.data.formats.layout import Line
+from mlrun.data.formats.head import Line
 from mlrun.data.formats.source import Batch, Source
 from mlrun.data.formats.text_file import TextFile
 

@@ -8,7 +8,7 @@ from mlrun.config.settings import Data
 from mlrun.data.formats.blocks import Blocks
 from mlrun.data.formats.dialect import DELIMITER_NAMES, NONE, SPACES, checked_delimiter, find_delimiter, split_lines
 from mlrun.data.formats.grid import Grid
-from mlrun.data.formats.layout import HEAD_ROWS, Line
+from mlrun.data.formats.head import HEAD_ROWS, Line
 from mlrun.data.formats.source import FILE_DIALECT, Batch, Habits
 from mlrun.data.formats.text_file import TextFile
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from mlrun.core.errors import ConfigError, DataError
-from mlrun.data.formats.layout import Line, is_figure
+from mlrun.data.formats.head import Line, is_figure
 
 SPACES = " "
 # Stands for "no delimiter" in a file with a single column.

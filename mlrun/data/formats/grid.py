@@ -12,8 +12,10 @@ from mlrun.core.errors import DataError
 from mlrun.core.findings import FindingKind
 from mlrun.data.arrays import select
 from mlrun.data.cells.distinct import as_strings
-from mlrun.data.formats.layout import HEAD_ROWS, Line, find_layout
-from mlrun.data.formats.non_data import CLOSING_ROWS, closing_rows, empty_rows, header_copies, is_note
+from mlrun.data.formats.footers import CLOSING_ROWS, Footer, find_footers, is_note
+from mlrun.data.formats.head import HEAD_ROWS, Line
+from mlrun.data.formats.layout import find_layout
+from mlrun.data.formats.non_data import empty_rows, header_copies
 from mlrun.data.formats.source import Batch, Habits, Source
 from mlrun.data.names import counted, listed
 
@@ -39,7 +41,7 @@ class Grid(Source):
             cells += len(line.cells)
             if len(head) >= header_line + (HEAD_ROWS if cells < 20_000 else 20):
                 break
-        self.layout = find_layout(head, settings.header, label, habits)
+        self.layout = find_layout(head, settings, label, habits)
         self.has_header = self.layout.has_header
         self.head = [line for line in head if line.number >= self.layout.first_data_line]
         # Positions, among the rows of `raw_batches`, of those that turned out not to be data.
@@ -71,9 +73,9 @@ class Grid(Source):
             tally["repeated header"] += int(copies.sum())
             dropped = empty | copies
             if following is None:
-                for position, text in closing_rows(batch, empty):
-                    dropped[position] = True
-                    self.note(SKIPPED_LINES(f"{self.label}: passed over a closing line: {listed([text])}."))
+                for footer in find_footers(batch, empty):
+                    self._note_footer(footer, start)
+                    dropped[footer.position] = True
             self._dropped += (start + dropped.nonzero()[0]).tolist()
             start += len(dropped)
             if not dropped.all():
@@ -110,6 +112,7 @@ class Grid(Source):
         width = len(self.names)
         notes: list[Line] = []
         comments: list[Line] = []
+        last_row = 0
         for line in self._kept_lines():
             if line.number < self.layout.first_data_line:
                 continue
@@ -117,12 +120,13 @@ class Grid(Source):
             if count == width or (count > width and line.extent <= width):
                 if notes and line.filled:
                     raise self._ragged(notes[0])
+                last_row = line.number
                 yield line if count == width else Line(line.number, line.cells[:width])
             elif not line.filled:
                 yield Line(line.number, [""] * width)
-            elif line.cells[0].startswith("#") and is_note(line.cells):
+            elif line.cells[0].startswith("#") and count < width:
                 comments.append(line)
-            elif count < width and (notes or is_note(line.cells)):
+            elif count < width and (notes or is_note(line.cells, is_set_apart=line.number > last_row + 1)):
                 notes.append(line)
             else:
                 raise self._ragged(line)
@@ -138,6 +142,16 @@ class Grid(Source):
             f"data.skip_lines: [{line.number}]. If the columns are wrong, set data.delimiter or data.header.",
             where=f"{self.label}, line {line.number}",
         )
+
+    def _note_footer(self, footer: Footer, start: int) -> None:
+        if not footer.is_certain:
+            number = next(islice(self.body(), start + footer.position, None)).number
+            raise DataError(
+                f"This row is labelled as a total, but does not add up the rows above it: {listed([footer.text])}.",
+                hint=f"If it is not data, set data.skip_lines: [{number}]. If it is, move it up.",
+                where=f"{self.label}, line {number}",
+            )
+        self.note(SKIPPED_LINES(f"{self.label}: passed over a closing line: {listed([footer.text])}."))
 
     def _note_lines(self, lines: list[Line], place: str) -> None:
         if lines:

@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from mlrun.config.settings import Data
 from mlrun.core.errors import ConfigError, DataError, suggest
 from mlrun.data.formats.grid import Grid
-from mlrun.data.formats.layout import Line
+from mlrun.data.formats.head import Line
 from mlrun.data.formats.source import FILE_DIALECT, Habits
 from mlrun.data.formats.text_file import open_bytes
 from mlrun.data.names import listed, name_key
@@ -26,7 +26,10 @@ class Workbook(Grid):
             with open_bytes(path) as stream, CalamineWorkbook.from_filelike(stream) as book:
                 sheet, self._cells = _choose_sheet(book, settings.sheet, habits, path.name)
                 has_others = len(book.sheet_names) > 1
-        except CalamineError as error:
+        except BaseException as error:
+            # Some damage makes the Rust library panic, with an exception that cannot be imported.
+            if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+                raise
             hint = "Check that it is complete and has no password, or save it again."
             raise DataError(f"The workbook cannot be read ({error}).", hint=hint, where=path.name) from error
         super().__init__(path.name, settings, habits)
