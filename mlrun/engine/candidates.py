@@ -87,11 +87,7 @@ class CandidateMaker:
     def model(self, entry: ModelEntry, origin: str) -> Model:
         with under_key(f"{origin}.name"):
             model = find_model(entry.name)
-            if self.problem.task.name not in model.tasks:
-                raise ConfigError(
-                    f"{model.name} is for {' or '.join(model.tasks)}, and this is {self.problem.task.name}.",
-                    hint=model.instead or "See `mlrun list models`, or set `task` if that guess is wrong.",
-                )
+            model.check_task(self.problem.task)
         return model
 
     def given(self, entry: ModelEntry, origin: str) -> Setting:

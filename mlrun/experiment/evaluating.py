@@ -64,7 +64,8 @@ def evaluate(
         scored = stored_rows(stored) if source is None else with_training_count(rows_of_file(stored, source, trust))
     evaluation = _evaluation(stored, scored, measures, config.seed)
     # Without test rows the gates read what `fit` read: the nested score, or else the mean over folds.
-    headline = stored.result.headline if source is None and stored.result.test is None else {}
+    is_as_fitted = source is None and (config.costs, config.metrics) == (stored.config.costs, stored.config.metrics)
+    headline = stored.result.headline if is_as_fitted and stored.result.test is None else {}
     evaluation.gates = gates.apply({**values(evaluation.metrics), **headline}, values(other.metrics) if other else None)
     evaluation.baseline = other
     _add_tables(evaluation, scored.predictions, choices, measures, everything=metrics is None)

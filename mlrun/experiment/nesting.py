@@ -8,6 +8,7 @@ from mlrun.config.settings import CrossValidation
 from mlrun.core.folds import Fold
 from mlrun.core.progress import Progress
 from mlrun.core.results import FoldScores
+from mlrun.core.rows import Array
 from mlrun.engine.session import Session
 from mlrun.engine.units import Part
 from mlrun.experiment.setup import Setup
@@ -20,8 +21,17 @@ def outer_folds(setup: Setup) -> Sequence[Fold]:
     config = setup.config
     if not config.cv.nested or not setup.task.is_supervised:
         return []
-    outer = CrossValidation(folds=config.cv.nested, window=config.cv.window)
-    return cv_folds(setup.development_rows.without_features(), setup.task, config.model_copy(update={"cv": outer}))
+    outer = CrossValidation(folds=config.cv.nested, window=config.cv.window, fold_column=config.cv.fold_column)
+    rows, given = setup.development_rows.without_features(), setup.dataset.given_folds
+    # Given folds may keep related rows together, so each goes whole into an outer fold. Under time the order does that.
+    merged = None if given is None or rows.time is not None else _merged(given[: len(rows)], config.cv.nested)
+    return cv_folds(rows, setup.task, config.model_copy(update={"cv": outer}), merged)
+
+
+def _merged(labels: Array, count: int) -> Array:
+    """Three folds are left as they are, since the search inside needs two. A negative label is never scored."""
+    distinct = np.unique(labels[labels >= 0])
+    return labels if len(distinct) <= 3 else np.where(labels < 0, -1, np.searchsorted(distinct, labels) % count)
 
 
 def nested_scores(

@@ -103,10 +103,10 @@ def with_training_count(scored: Scored) -> Scored:
 
 def rows_new_to_both(run: StoredRun, baseline: StoredRun, source: Any, trust: bool) -> tuple[Scored, Scored]:
     """Both models' predictions for the rows that neither was trained on."""
-    if not run.task.is_supervised or run.task.name != baseline.task.name or run.task.classes != baseline.task.classes:
+    if not run.task.is_supervised or (run.task, run.result.data.target) != (baseline.task, baseline.result.data.target):
         raise UsageError(
             f"{run} and {baseline} do not predict the same thing.",
-            hint="A baseline needs a target, with the same task, classes and positive class.",
+            hint="A baseline needs the same target column, task, classes and positive class.",
         )
     if source is not None:
         pair = rows_of_file(run, source, trust), rows_of_file(baseline, source, trust)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
 from mlrun.core.folds import Splitter
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Array, Feature, Rows
@@ -177,6 +178,14 @@ class Model(ABC):
     @abstractmethod
     def check(self, setting: Setting, problem: Problem) -> None:
         """Raise `ConfigError`, keyed `params.NAME` or `options.NAME`, for a name that is unknown or cannot work."""
+
+    def check_task(self, task: Task) -> None:
+        """Comes before `check`, which may take the task to be one of `tasks`."""
+        if task.name not in self.tasks:
+            raise ConfigError(
+                f"{self.name} is for {' or '.join(self.tasks)}, and this is {task.name}.",
+                hint=self.instead or "See `mlrun list models`, or set `task` if that guess is wrong.",
+            )
 
     def canonical_name(self, parameter: str) -> str:
         """The one name under which this declaration knows a parameter that has synonyms."""

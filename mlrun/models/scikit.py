@@ -95,8 +95,6 @@ class ScikitModel(Model):
     default_params: Params = {}
     default_space: Space = {}
     starting_points: list[Params] = []
-    # What to use for a task that this model does not serve.
-    instead: str = ""
     # Whether the fit draws random numbers, so that the seed belongs among its parameters.
     seeded: bool = False
     # Parameters with a test of their value. A setting that passes is checked without importing the library.
@@ -133,8 +131,6 @@ class ScikitModel(Model):
         )
 
     def check(self, setting: Setting, problem: Problem) -> None:
-        if problem.task.name not in self.tasks:
-            raise ConfigError(f"{self.name} cannot do {problem.task.name}.", hint=self.instead, key="name")
         for name in setting.options:
             if name not in self.options:
                 hint = suggest(name, self.options)

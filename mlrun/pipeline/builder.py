@@ -32,6 +32,12 @@ DROPPED_COLUMNS = FindingKind(
     "impute: drop_columns left out the columns with too many missing values.",
     "Raise its threshold, or use another imputer, to keep them.",
 )
+WEIGHTS_NOT_FITTED = FindingKind(
+    "weights-not-fitted",
+    "warning",
+    "The model cannot take row weights, so it is fitted with all rows equal. The scores are still weighted.",
+    "To weight the fit too, use a model that takes weights, such as a linear one, a forest or a booster.",
+)
 
 
 def build_recipe(
@@ -62,6 +68,8 @@ def build_recipe(
     findings = []
     if dropped:
         findings.append(DROPPED_COLUMNS(f"Left out for their missing values: {_listed(dropped, 10)}."))
+    if rows.weight is not None and not capabilities.weights:
+        findings.append(WEIGHTS_NOT_FITTED(f"{model_name} takes no row weights, so data.weight does not reach its fit."))
     if balance:
         findings.append(SHIFTED_PROBABILITIES(f"balance: {balance.name} shifts the predicted probabilities."))
     uses = {"impute: drop_columns": dropped, "impute: drop_rows": [column.name for column in required], **planner.uses}

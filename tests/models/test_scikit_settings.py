@@ -50,9 +50,6 @@ def test_linear_minds_neither_units_nor_aliased_columns():
     [
         ("ridge", "regression", {"alpah": 1}, {}, "params.alpah", "Did you mean 'alpha'"),
         ("ridge", "regression", {"alpha": -1}, {}, "params.alpha", "range"),
-        ("linear", "binary", {}, {}, "name", "logistic"),
-        ("lasso", "binary", {}, {}, "name", "l1_ratio: 1"),
-        ("logistic", "regression", {}, {}, "name", "linear"),
         ("logistic", "binary", {"C": "big"}, {}, "params.C", "positive number"),
         ("logistic", "binary", {"C": 1, "alpha": 1}, {}, "params.alpha", "1/C"),
         ("logistic", "binary", {"penalty": "l1", "solver": "lbfgs"}, {}, "params.solver", "saga"),
@@ -70,7 +67,6 @@ def test_linear_minds_neither_units_nor_aliased_columns():
         ("bagging", "binary", {}, {"base": "linear"}, "options.base", "logistic"),
         ("bagging", "binary", {"estimator__depth": 2}, {}, "params.estimator__depth", "max_depth"),
         ("hist_gradient_boosting", "binary", {"max_iter": 0}, {}, "params.max_iter", "range"),
-        ("sklearn.linear_model.BayesianRidge", "binary", {}, {}, "name", "cannot do classification"),
     ],
 )
 def test_refusals_name_the_key_and_the_way_out(name, kind, params, options, key, words):

@@ -87,7 +87,7 @@ def _descend(values: Matrix, parents: Array, centres: Array) -> Array:
 
 @stored("bisections")
 @dataclass(frozen=True, eq=False)
-class Bisections(Fitted, FittedPath):
+class Bisections(Fitted):
     """Split i divides cluster `parents[i]` between two centres. The rows nearer the second become cluster i + 1."""
 
     parents: Array
@@ -100,11 +100,16 @@ class Bisections(Fitted, FittedPath):
     def training_clusters(self) -> Array:
         return self.labels
 
+
+@dataclass(frozen=True, eq=False)
+class FirstBisections(FittedPath):
+    whole: Bisections
+
     def at(self, value: Any) -> Fitted:
-        labels = self.labels.copy()
-        for undone in range(len(self.parents), value - 1, -1):
-            labels[labels == undone] = self.parents[undone - 1]
-        return Bisections(self.parents[: value - 1], self.centres[: value - 1], labels)
+        parents, labels = self.whole.parents, self.whole.labels.copy()
+        for undone in range(len(parents), value - 1, -1):
+            labels[labels == undone] = parents[undone - 1]
+        return Bisections(parents[: value - 1], self.whole.centres[: value - 1], labels)
 
 
 @MODELS.declare
@@ -137,4 +142,4 @@ class Divisive(Clustering):
         return Bisections(order, centres, _descend(rows.values, order, centres))
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
-        return self.fit(rows, setting.with_params(n_clusters=max(values)), context)
+        return FirstBisections(self.fit(rows, setting.with_params(n_clusters=max(values)), context))

@@ -59,6 +59,7 @@ class _WithBase(StagedModel):
         super().check(_own(setting), problem)
         try:
             model, base_setting = self.base(setting)
+            model.check_task(problem.task)
             model.check(base_setting, problem)
         except ConfigError as error:
             nested = _PREFIX + error.key.removeprefix("params.")
