@@ -1,0 +1,181 @@
+"""Runs side by side, each tested against the first on what the two share."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mlrun.analysis.pairing import Pairing, as_task, pair_runs, scoring_parts, valid_to_train_ratio
+from mlrun.core.comparison import ComparedRun, Comparison, RunDifference, Verdict
+from mlrun.core.errors import UsageError
+from mlrun.core.findings import Finding, FindingKind, distinct
+from mlrun.core.results import Estimate
+from mlrun.core.task import Task
+from mlrun.metrics.intervals import estimate
+from mlrun.metrics.measures import Measure
+from mlrun.metrics.paired import Difference, compare_folds, compare_rows, holm
+from mlrun.store.stored_run import StoredRun
+
+_SAME_SPLITS = "Fit both on the same data with the same seed, split and cv."
+NOTHING_SHARED = FindingKind(
+    "nothing-shared",
+    "warning",
+    "Two runs share neither test rows nor folds, so their difference cannot be tested and p is null.",
+    _SAME_SPLITS,
+)
+PARTLY_SHARED = FindingKind(
+    "partly-shared",
+    "warning",
+    "Two runs share only some test rows. The difference is measured on those, so it is not that of their own scores.",
+    _SAME_SPLITS,
+)
+SCORED_AS_THE_FIRST = FindingKind(
+    "scored-as-the-first",
+    "info",
+    "A run has another positive class or other row weights than the first, and was compared by the first's.",
+    "Name the run whose settings should count first.",
+)
+OPTIMISTIC_FOLDS = FindingKind(
+    "optimistic-folds",
+    "warning",
+    "A run was compared on the folds that chose its winner, which favours it.",
+    "Keep a test set in both runs.",
+)
+UNTESTED_DIFFERENCE = FindingKind(
+    "untested-difference",
+    "info",
+    "A difference has no p-value, for the reason in the message.",
+    "Score more rows or groups, or compare by another metric.",
+)
+
+_LEVEL = 0.05
+_NO_TEST = "none"
+
+
+def compare_runs(runs: Sequence[StoredRun], measures: Sequence[Measure]) -> Comparison:
+    first, *others = runs
+    for run in others:
+        _require_same_problem(first, run)
+    pairings = [pair_runs(first, run) for run in others]
+    sides = [_own_scores(run, first.task, measures) for run in runs]
+    comparisons = []
+    for measure in measures:
+        differences = [
+            _difference(measure, pairing, first, sides[0], side)
+            for pairing, side in zip(pairings, sides[1:], strict=True)
+        ]
+        adjusted = holm([difference.p for difference in differences])
+        comparisons += [
+            RunDifference(
+                **{**vars(difference), "p": p},
+                run=str(run),
+                metric=measure.name,
+                paired_on=pairing.basis,
+                pairs=pairing.count,
+                verdict=_verdict(difference, p, measure),
+            )
+            for run, pairing, difference, p in zip(others, pairings, differences, adjusted, strict=True)
+        ]
+    findings = [each for run, pairing in zip(others, pairings, strict=True) for each in _caveats(first, run, pairing)]
+    findings += [_why_untested(each, first) for each in comparisons if each.p is None and each.paired_on != "nothing"]
+    return Comparison(
+        task=first.task.name,
+        metric=measures[0].name,
+        positive=first.task.positive,
+        runs=sides,
+        comparisons=comparisons,
+        verdicts=[_in_words(each, first) for each in comparisons[: len(others)]],
+        findings=distinct(findings),
+    )
+
+
+def _require_same_problem(first: StoredRun, run: StoredRun) -> None:
+    aspects: dict[str, list[object]] = {
+        "tasks": [each.task.name for each in (first, run)],
+        "targets": [each.result.data.target if each.task.is_supervised else None for each in (first, run)],
+        "classes": [sorted(each.task.classes) for each in (first, run)],
+    }
+    for aspect, (mine, theirs) in aspects.items():
+        if mine != theirs:
+            raise UsageError(
+                f"{first} and {run} have different {aspect}: {mine!r:.100} and {theirs!r:.100}.",
+                hint="Compare runs that predict the same thing.",
+            )
+
+
+def _own_scores(run: StoredRun, task: Task, measures: Sequence[Measure]) -> ComparedRun:
+    test, out_of_fold = (as_task(part.predictions, task) for part in (run.held_out.test, run.held_out.out_of_fold))
+    if not task.is_supervised:
+        scored = f"all {run.result.data.rows:,} rows"
+        scores = [Estimate(value=run.result.headline.get(measure.name)) for measure in measures]
+    elif len(test):
+        scored, scores = f"{len(test):,} test rows", [estimate(measure, test, run.config.seed) for measure in measures]
+    else:
+        parts = [out_of_fold.take(part) for part in scoring_parts(run)]
+        scored = f"{len(parts)} folds" if len(parts) > 1 else f"{len(out_of_fold):,} validation rows"
+        by_fold = [np.array([measure.score(part) for part in parts]) for measure in measures]
+        scores = [Estimate(value=np.nanmean(each) if np.isfinite(each).any() else None) for each in by_fold]
+    metrics = {measure.name: score for measure, score in zip(measures, scores, strict=True)}
+    return ComparedRun(run=str(run), model=run.result.best.label, scored=scored, metrics=metrics)
+
+
+def _difference(measure: Measure, pairing: Pairing, first: StoredRun, *sides: ComparedRun) -> Difference:
+    if pairing.basis == "folds":
+        mine, theirs = ([measure.score(part) for part in side] for side in zip(*pairing.parts, strict=True))
+        return compare_folds(mine, theirs, valid_to_train_ratio(first))
+    pooling_biases = pairing.basis == "validation rows" and first.config.cv.strategy == "loo"
+    if pairing.parts and not (pooling_biases and measure.reads == "ranking"):
+        return compare_rows(measure, *pairing.parts[0], first.config.seed)
+    before, after = (side.metrics[measure.name].value for side in sides)
+    return Difference(None if before is None or after is None else after - before, None, None, None, _NO_TEST)
+
+
+def _verdict(difference: Difference, p: float | None, measure: Measure) -> Verdict:
+    if p is None or difference.difference is None:
+        return "untested"
+    if p >= _LEVEL:
+        return "same" if difference.low == difference.high == 0 else "unclear"
+    return "better" if (difference.difference > 0) == measure.higher_is_better else "worse"
+
+
+def _in_words(each: RunDifference, first: StoredRun) -> str:
+    shared = f"{each.pairs:,} shared {each.paired_on}"
+    return (
+        f"By {each.metric}, {each.run} "
+        + {
+            "better": f"is better than {first}, by more than chance explains on {shared}.",
+            "worse": f"is worse than {first}, by more than chance explains on {shared}.",
+            "unclear": f"cannot be told from {first} on {shared}. That does not show that they are equally good.",
+            "same": f"scores the same as {first} on {shared}.",
+            "untested": f"cannot be tested against {first}, so any difference may be chance.",
+        }[each.verdict]
+    )
+
+
+def _why_untested(each: RunDifference, first: StoredRun) -> Finding:
+    if each.method == _NO_TEST:
+        reason = "pooling leave-one-out predictions biases it"
+    else:
+        reason = (
+            f"it is undefined on the shared {each.paired_on}" if each.difference is None else "too little is shared"
+        )
+    return UNTESTED_DIFFERENCE(f"{each.metric} of {each.run} is not tested against {first}: {reason}.")
+
+
+def _caveats(first: StoredRun, run: StoredRun, pairing: Pairing) -> Iterator[Finding]:
+    if run.task.positive != first.task.positive:
+        yield SCORED_AS_THE_FIRST(f"{run} is scored with '{first.task.positive}' as the positive class, like {first}.")
+    if not first.task.is_supervised:
+        yield UNTESTED_DIFFERENCE("A clustering has no held-out rows, so its scores are only set side by side.")
+    elif pairing.basis == "nothing":
+        yield NOTHING_SHARED(f"{first} and {run} share neither test rows nor folds.")
+    elif pairing.basis == "test rows":
+        mine, theirs = (len(each.held_out.test.row_numbers) for each in (first, run))
+        if pairing.count < max(mine, theirs):
+            yield PARTLY_SHARED(
+                f"{first} and {run} share {pairing.count:,} of their {mine:,} and {theirs:,} test rows."
+            )
+    else:
+        chosen = (each for each in (first, run) if each.result.optimistic)
+        yield from (OPTIMISTIC_FOLDS(f"These {pairing.basis} also chose the winner of {each}.") for each in chosen)
+    if pairing.parts and run.config.data.weight != first.config.data.weight:
+        yield SCORED_AS_THE_FIRST(f"The difference of {run} uses the row weights of {first}.")

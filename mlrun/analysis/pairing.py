@@ -1,0 +1,106 @@
+"""Finds what two runs were both scored on: the same test rows, the same folds, or nothing."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlrun.core.comparison import Basis
+from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array
+from mlrun.core.task import Task
+from mlrun.store.held_out import ScoredRows
+from mlrun.store.stored_run import StoredRun
+
+
+@dataclass(frozen=True)
+class Pairing:
+    basis: Basis
+    # Both runs' predictions for the same rows in the same order: one pair, or one for each fold.
+    parts: list[tuple[Predictions, Predictions]] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return len(self.parts) if self.basis == "folds" else sum(len(first) for first, _ in self.parts)
+
+
+def as_task(p: Predictions, task: Task) -> Predictions:
+    """The same predictions with the classes in the order of `task`, and so with its positive class."""
+    if p.task.classes == task.classes:
+        return p
+    order = np.array([p.task.classes.index(label) for label in task.classes])
+    # Thresholds that keep every decision as it was, even for a probability exactly at the old threshold.
+    threshold = np.where(p.predicted == order[1], -1.0, 2.0) if task.kind == "binary" else p.threshold
+    return replace(p, task=task, actual=np.argsort(order)[p.actual], output=p.output[:, order], threshold=threshold)
+
+
+def scoring_parts(run: StoredRun) -> list[Array]:
+    """The positions of the out-of-fold predictions that are scored together: each fold's, or all where pooled."""
+    repeats, folds = run.held_out.repeats, run.held_out.folds
+    if not len(folds):
+        return []
+    if run.config.cv.strategy in ("loo", "oob"):
+        return [np.arange(len(folds))]
+    keys = repeats * (folds.max() + 1) + folds
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def pair_runs(first: StoredRun, second: StoredRun) -> Pairing:
+    if not first.task.is_supervised:
+        return Pairing("nothing")
+    same_file = first.result.data.hash == second.result.data.hash
+    tested = _shared_rows(first.held_out.test, second.held_out.test, same_file)
+    if len(tested[0]):
+        return Pairing("test rows", [tested])
+    mine, theirs = scoring_parts(first), scoring_parts(second)
+    if not mine or len(mine) != len(theirs):
+        return Pairing("nothing")
+    parts = []
+    for own, other in zip(mine, theirs, strict=True):
+        fold = _taken(first.held_out.out_of_fold, own), _taken(second.held_out.out_of_fold, other)
+        parts.append(_shared_rows(*fold, same_file))
+        if not len(parts[-1][0]) == len(own) == len(other):
+            return Pairing("nothing")
+    return Pairing("folds" if len(parts) > 1 else "validation rows", parts)
+
+
+def valid_to_train_ratio(run: StoredRun) -> float:
+    """Of the mean fold. A sliding window trains on fewer rows than the fold leaves."""
+    parts, time, window = scoring_parts(run), run.held_out.out_of_fold.predictions.time, run.config.cv.window
+    valid = float(np.mean([len(part) for part in parts]))
+    train = len(run.held_out.development_rows) - valid
+    if isinstance(window, int):
+        train = min(train, window)
+    elif window is not None and time is not None:
+        start = time[parts[-1]].min()
+        train = float(np.count_nonzero((time >= start - window.seconds) & (time < start)))
+    return valid / max(train, 1)
+
+
+def _taken(scored: ScoredRows, positions: Array) -> ScoredRows:
+    return ScoredRows(scored.predictions.take(positions), scored.row_numbers[positions], scored.hashes[positions])
+
+
+def _shared_rows(first: ScoredRows, second: ScoredRows, same_file: bool) -> tuple[Predictions, Predictions]:
+    mine, theirs = first.predictions, as_task(second.predictions, first.predictions.task)
+    own, other = _matches(first.row_numbers, second.row_numbers)
+    # One file can hold several tables, as a workbook does, and then equal numbers are not equal rows.
+    if not same_file or not np.array_equal(mine.actual[own], theirs.actual[other]):
+        own, other = _matches(_numbered_copies(first.hashes), _numbered_copies(second.hashes))
+    shared = mine.take(own)
+    return shared, replace(theirs.take(other), weight=shared.weight)
+
+
+def _matches(first: Array, second: Array) -> tuple[Array, Array]:
+    """The positions of the keys that both hold, in the order of `first`."""
+    _, own, other = np.intersect1d(first, second, return_indices=True)
+    order = np.argsort(own)
+    return own[order], other[order]
+
+
+def _numbered_copies(hashes: Array) -> Array:
+    """Distinct keys, so that the nth copy of a row pairs with the other run's nth copy."""
+    order = np.argsort(hashes, kind="stable")
+    keys = hashes.copy()
+    keys[order] += (np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])).astype(np.uint64)
+    return keys

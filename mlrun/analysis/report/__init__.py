@@ -1,0 +1,1 @@
+"""Turns a run's predictions, search and data into the charts of its report."""

@@ -1,0 +1,63 @@
+"""Charts of how the search went."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlrun.analysis.report.sampling import MOST_SERIES
+from mlrun.core.charts import Axis, Chart, Line, Mark, Panel, Points
+from mlrun.core.results import CandidateResult, RunResult
+
+_MOST_PARAMETERS = 12
+# A parameter whose values span this factor is drawn by its logarithm.
+_LOG_SPAN = 100
+
+
+def search_charts(result: RunResult) -> Iterator[Chart]:
+    scored = [
+        (candidate, mean)
+        for candidate in result.candidates
+        if candidate.status == "complete"
+        and result.metric in candidate.cv
+        and (mean := candidate.cv[result.metric].mean) is not None
+    ]
+    if len(scored) < 2 or not any(candidate.searched for candidate, _ in scored):
+        return
+    score = Axis(result.metric if result.task == "clustering" else f"cv {result.metric}")
+    yield _history(result, scored, score)
+    own = [(candidate, mean) for candidate, mean in scored if candidate.label == result.best.label]
+    names = list(dict.fromkeys(name for candidate, _ in own for name in candidate.searched))[:_MOST_PARAMETERS]
+    if names:
+        caption = f"Each point is a candidate of {result.best.label}. Other parameters vary between them too."
+        yield Chart("parameters", "Score by parameter", caption, [_parameter(name, own, score) for name in names])
+
+
+def _history(result: RunResult, scored: list[tuple[CandidateResult, float]], score: Axis) -> Chart:
+    numbers = np.array([candidate.id + 1 for candidate, _ in scored])
+    means, labels = np.array([mean for _, mean in scored]), np.array([candidate.label for candidate, _ in scored])
+    best = (np.maximum if result.higher_is_better else np.minimum).accumulate(means)
+    marks: list[Mark] = [Line(np.repeat(numbers, 2)[1:], np.repeat(best, 2)[:-1], "best so far", None)]
+    for colour, label in enumerate(dict.fromkeys(labels.tolist())):
+        is_named = colour < MOST_SERIES
+        chosen = labels == label
+        marks.append(Points(numbers[chosen], means[chosen], label if is_named else "", colour if is_named else None))
+    unscored = Counter(candidate.status for candidate in result.candidates if candidate.status != "complete")
+    caption = "A line that still improves at the right end asks for more trials."
+    if unscored:
+        caption += f" Not drawn: {', '.join(f'{count:,} {status}' for status, count in unscored.items())}."
+    return Chart("search", "Search history", caption, [Panel(marks, Axis("candidate", "whole"), score)])
+
+
+def _parameter(name: str, scored: list[tuple[CandidateResult, float]], score: Axis) -> Panel:
+    tried = [(candidate.searched[name], mean) for candidate, mean in scored if name in candidate.searched]
+    values: list[Any] = [value for value, _ in tried]
+    if not all(type(value) in (int, float) for value in values):
+        levels = sorted(set(map(str, values)))
+        x, axis = [levels.index(str(value)) for value in values], Axis(name, levels=levels)
+    elif 0 < min(values) <= max(values) / _LOG_SPAN:
+        x, axis = np.log10(values).tolist(), Axis(f"log10 of {name}")
+    else:
+        x, axis = values, Axis(name, "whole" if all(isinstance(value, int) for value in values) else "number")
+    return Panel([Points(x, [mean for _, mean in tried])], axis, score)

@@ -1,0 +1,33 @@
+"""`mlrun report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.flags import RunArgument, Trust
+
+
+@command("mlrun report", "mlrun report churn --output churn.html --plots figures")
+def report(
+    session: Session,
+    run: RunArgument = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="By default report.html in the run's folder.")
+    ] = None,
+    plots: Annotated[Path | None, Option("--plots", metavar="DIR", help="Also save each plot there as a PNG.")] = None,
+    data: Annotated[
+        Path | None, Option("--data", metavar="FILE", help="The run's training data, if it has moved.")
+    ] = None,
+    trust: Trust = False,
+) -> Outcome:
+    """Write one self-contained HTML file with a run's verdict and plots.
+
+    Without the run's data, the parts that need it say so and the rest is still written.
+    """
+    from mlrun.experiment import reporting
+    from mlrun.render.report import show_report
+
+    written = reporting.report(run, output=output, plots=plots, data=data, trust=trust, progress=session.progress)
+    return Outcome(written, show_report)

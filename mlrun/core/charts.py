@@ -1,0 +1,107 @@
+"""Plots as plain data: what to draw, with nothing about how."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from mlrun.core.rows import Array
+
+Numbers = Sequence[float] | Array
+# A place in the palette, or None for grey.
+Colour = int | None
+
+
+@dataclass(frozen=True)
+class Line:
+    """NaN breaks it."""
+
+    x: Numbers
+    y: Numbers
+    label: str = ""
+    colour: Colour = 0
+    style: Literal["plain", "dotted", "steps", "guide"] = "plain"
+
+
+@dataclass(frozen=True)
+class Points:
+    x: Numbers
+    y: Numbers
+    label: str = ""
+    colour: Colour = 0
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A guide across the whole panel, at a value on one axis."""
+
+    axis: Literal["x", "y"]
+    at: float
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    heights: Numbers
+    edges: Numbers
+    label: str = ""
+    colour: Colour = 0
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Horizontal, from the top down."""
+
+    names: Sequence[str]
+    lengths: Numbers
+    spreads: Numbers | None = None
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A square table of shaded cells: shares from 0 to 1, or signed values from -1 to 1."""
+
+    names: Sequence[str]
+    shades: Array
+    signed: bool = False
+    # What to write in each cell.
+    values: Array | None = None
+
+
+@dataclass(frozen=True)
+class Surface:
+    """`values[row, column]` at `y[row]` and `x[column]`: amounts named `label`, or without one, palette places."""
+
+    x: Array
+    y: Array
+    values: Array
+    label: str = ""
+
+
+Mark = Line | Points | Rule | Histogram | Bars | Matrix | Surface
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str = ""
+    # date: seconds since 1970. share: from 0 to 1.
+    kind: Literal["number", "whole", "date", "share", "hidden"] = "number"
+    # The names of the values 0, 1, 2...
+    levels: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Panel:
+    marks: Sequence[Mark]
+    x: Axis = Axis()
+    y: Axis = Axis()
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    # Names its image file, so it never holds a user's text.
+    name: str
+    title: str
+    # How to read it.
+    caption: str
+    panels: Sequence[Panel]
