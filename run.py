@@ -1,0 +1,49 @@
+"""Runs mlrun from a clone with nothing but Python, installing it into ./.venv the first time.
+
+python run.py fit configs/penguins.yaml     any mlrun command
+python run.py test                          the tests; further arguments go to pytest
+"""
+
+import compileall
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).absolute().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(extras: str) -> None:
+    """Does nothing when this version of pyproject.toml is installed already."""
+    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:12]
+    stamp = VENV / f"installed-{digest}{extras}"
+    if stamp.exists():
+        return
+    print(f"Installing mlrun into {VENV}. This takes a few minutes, once.", file=sys.stderr)
+    venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}{extras}"], stdout=sys.stderr):
+        sys.exit("The installation failed; pip's messages above say why.")
+    compileall.compile_dir(ROOT / "mlrun", quiet=1)
+    stamp.touch()
+
+
+def main(arguments: list[str]) -> int:
+    if arguments[:1] == ["test"]:
+        install("[dev]")
+        return subprocess.call([PYTHON, "-m", "pytest", "-n", "auto", *arguments[1:]], cwd=ROOT)
+    install("")
+    command = [str(PYTHON), "-m", "mlrun", *arguments]
+    if os.name != "nt":
+        # Becoming mlrun lets Ctrl-C and SIGTERM reach it directly.
+        os.execv(PYTHON, command)
+    return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("mlrun needs Python 3.11 or newer.")
+    sys.exit(main(sys.argv[1:]))
