@@ -1,0 +1,49 @@
+"""Times mlrun beside its peers and prints Markdown tables. Run nothing else on the machine meanwhile.
+
+python -m venv /tmp/peers && /tmp/peers/bin/pip install -r benchmarks/peers/requirements.txt
+python benchmarks/against_peers.py SUITE --peers /tmp/peers/bin/python [PART ...] [--only NAME ...]
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+from grids import compare_grids
+from harness import prepare
+from library_cv import compare_library_cv
+from racing import simulate_racing
+from searches import check_limits, compare_auto, compare_tuning
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite", type=Path, help="a folder of data sets with an index.yaml")
+    parser.add_argument(
+        "parts", nargs="*", help="grids, library, tuning, auto30, auto120, limits, racing; all by default"
+    )
+    parser.add_argument("--peers", type=Path, default=Path(sys.executable), help="the Python that has the peers")
+    parser.add_argument("--only", nargs="+", default=[], help="models or data sets")
+    options = parser.parse_intermixed_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        data_set = cache(lambda name: prepare(options.suite, name, Path(scratch)))
+        peers, only = options.peers.absolute(), options.only
+        parts: dict[str, Callable[[], None]] = {
+            "grids": partial(compare_grids, data_set, peers, only),
+            "library": partial(compare_library_cv, data_set, only),
+            "tuning": partial(compare_tuning, data_set, peers, only),
+            "auto30": partial(compare_auto, data_set, peers, only, 30),
+            "auto120": partial(compare_auto, data_set, peers, only, 120),
+            "limits": partial(check_limits, data_set, only),
+            "racing": simulate_racing,
+        }
+        if unknown := set(options.parts) - set(parts):
+            parser.error(f"There is no part {min(unknown)}.")
+        for part in options.parts or parts:
+            parts[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from mlrun.config.settings import Range
+from mlrun.engine.trials import Evidence
+from mlrun.search.racing import is_hopeless
+from mlrun.search.selection import elbow
+from mlrun.search.space import SearchSpace, point_key
+from mlrun.search.strategies.base import RandomSearch
+from mlrun.search.strategies.coarse_to_fine import CoarseToFine
+from mlrun.search.strategies.gaussian_process import GaussianProcessSearch
+from mlrun.search.strategies.optuna_samplers import OptunaSearch
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+STRATEGIES = {
+    "random": RandomSearch,
+    "gp": GaussianProcessSearch,
+    "tpe": lambda space, seed: OptunaSearch(space, seed, "tpe"),
+    "evolutionary": lambda space, seed: OptunaSearch(space, seed, "evolutionary"),
+    "coarse_to_fine": lambda space, seed: CoarseToFine(space, seed, 40),
+}
+BOWL = SearchSpace({"x": Range(low=0.001, high=10.0, log=True), "n": Range(low=0, high=100), "kind": ["a", None, [1]]})
+
+
+def bowl(point):
+    return math.log10(point["x"] / 0.3) ** 2 + ((point["n"] - 70) / 25) ** 2 + (point["kind"] is not None)
+
+
+def search(name, space, loss, trials, seed=0):
+    strategy = STRATEGIES[name](space, seed)
+    while len(strategy.history) < trials and (points := strategy.ask(strategy.batch_size)):
+        for point in points:
+            strategy.tell(point, loss(point))
+    return strategy.history
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_a_finite_space_is_used_up_with_no_point_twice(name):
+    space = SearchSpace({"depth": Range(low=1, high=6), "kind": ["a", "b", "c"]})
+    history = search(name, space, lambda point: math.inf if point["kind"] == "c" else point["depth"], 100)
+    assert sorted(point_key(point) for point, _ in history) == sorted(map(point_key, space.grid()))
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_a_seed_fixes_the_search(name):
+    assert search(name, BOWL, bowl, 16) == search(name, BOWL, bowl, 16) != search(name, BOWL, bowl, 16, seed=1)
+
+
+@pytest.mark.parametrize("name", ["gp", "tpe", "evolutionary", "coarse_to_fine"])
+def test_feedback_leads_to_better_points_than_chance(name):
+    def late_losses(strategy):
+        return np.median([loss for seed in range(2) for _, loss in search(strategy, BOWL, bowl, 40, seed)[24:]])
+
+    assert late_losses(name) < 0.7 * late_losses("random")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.integers(1, 50), st.integers(1, 500), st.booleans(), st.booleans(), st.floats(0, 1))
+def test_bounds_are_inclusive_and_never_passed(low, width, log, whole, share):
+    low, high = (low, low + width) if whole else (low / 7, (low + width) / 7)
+    [axis] = SearchSpace({"x": Range(low=low, high=high, log=log)}).axes.values()
+    assert low <= axis.at(share) <= high
+    assert isinstance(axis.at(share), int) == whole
+    assert (axis.at(0), axis.at(1)) == pytest.approx((low, high), rel=1e-3)
+    assert axis.at(axis.share(axis.at(share))) == pytest.approx(axis.at(share), rel=1e-3)
+
+
+def test_a_stepped_grid_has_every_step():
+    [axis] = SearchSpace({"x": Range(low=0.1, high=0.5, step=0.1)}).axes.values()
+    assert axis.grid() == [0.1, 0.2, 0.3, 0.4, 0.5]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_racing_is_the_one_sided_paired_t_test(seed):
+    random = np.random.default_rng(seed)
+    leader = random.normal(size=5)
+    challenger = leader[:4] + random.normal(0.8, 1, size=4)
+    expected = stats.ttest_rel(challenger, leader[:4], alternative="greater").pvalue < 0.05
+    assert is_hopeless(Evidence(list(challenger)), Evidence(list(leader))) == expected
+
+
+def test_two_folds_alone_prune_nothing():
+    assert not is_hopeless(Evidence([9.0, 9.1]), Evidence([0.0] * 5))
+
+
+def test_the_elbow_is_where_the_curve_bends():
+    assert elbow([2, 3, 4, 5, 6], [100, 60, 20, 18, 17]) == 4
+    assert elbow([2, 3, 4], [30, 20, 10]) is None
