@@ -1,6 +1,7 @@
 """When boosting has gone on long enough, and the option that lets each fit decide that for itself."""
 
 import math
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,7 +54,9 @@ def holdout_rounds(model: Model, rows: Rows, setting: Setting, context: FitConte
 class Patience:
     """Follows a validation loss. Call `record` whenever `is_due`, and stop once it returns True or at `most_rounds`."""
 
-    def __init__(self, setting: Setting, rounds_parameter: str, learning_rate: float, rows: int) -> None:
+    def __init__(
+        self, setting: Setting, rounds_parameter: str, learning_rate: float, rows: int, settle_by: float = math.inf
+    ) -> None:
         stopping = read_early_stopping(setting)
         given_rounds = setting.params.get(rounds_parameter)
         # The cap on rounds times rate. Tiny tables have little to learn, and on large ones each round is dear.
@@ -65,6 +68,7 @@ class Patience:
         self._first_loss = self._best_loss = self._progress_loss = math.inf
         self._progress_round = 0
         self._rows = rows
+        self._settle_by = settle_by
         self._next_due = 1
 
     def is_due(self, rounds: int) -> bool:
@@ -84,4 +88,4 @@ class Patience:
             if loss < self._progress_loss - 3e-4 * min(abs(loss), gain) - 0.3 * gain / self._rows:
                 self._progress_loss, self._progress_round = loss, rounds
         wait = self._fixed_wait or max(self._least_wait, 0.3 * self._progress_round)
-        return rounds >= min(self._progress_round + wait, self.most_rounds)
+        return rounds >= min(self._progress_round + wait, self.most_rounds) or time.time() > self._settle_by

@@ -184,7 +184,7 @@ class Booster(Model):
 
     def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
         rate = setting.params.get("learning_rate", self.library_rate)
-        patience = Patience(setting, self.rounds_parameter, rate, len(rows))
+        patience = Patience(setting, self.rounds_parameter, rate, len(rows), context.settle_by)
         path = self._run(rows, setting, patience.most_rounds, context, (valid, patience))
         return Scouted(path, patience.best_round, len(path.held))
 

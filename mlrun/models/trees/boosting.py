@@ -1,6 +1,5 @@
 """What scikit-learn's two gradient boosters share: choosing the number of rounds."""
 
-import time
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -51,12 +50,12 @@ class Boosting(StagedModel):
         return self.keep(self.boost(rows, setting, context, None), context.task)
 
     def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
-        patience = Patience(setting, self.size_parameter, setting.params.get("learning_rate") or 0.1, len(rows))
+        rate = setting.params.get("learning_rate") or 0.1
+        patience = Patience(setting, self.size_parameter, rate, len(rows), context.settle_by)
 
         def should_stop(rounds: int, loss: float) -> bool:
             context.check_deadline()
-            out_of_time = time.time() > context.settle_by
-            return ((out_of_time or patience.is_due(rounds)) and patience.record(rounds, loss)) or out_of_time
+            return patience.is_due(rounds) and patience.record(rounds, loss)
 
         capped = setting.with_params(**{self.size_parameter: patience.most_rounds})
         estimator = self.boost(rows, capped, context, (valid, should_stop))
