@@ -50,7 +50,7 @@ def explain(
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> Explanation:
-    """By default permutation importances; SHAP values with `row`; cluster profiles for a clustering.
+    """Permutation importances; SHAP values with `row`, partial dependence with `features`, or cluster profiles.
 
     `row` counts from 0 in the data file. `data` is the run's own data, where it has moved or was a DataFrame.
     """
@@ -69,7 +69,10 @@ def explain(
 
 
 def _checked_method(run: StoredRun, method: str | None, features: list[str], row: int | None) -> str:
-    default = "clusters" if not run.task.is_supervised else "permutation" if row is None else "shap"
+    if run.task.is_supervised:
+        default = "shap" if row is not None else "partial-dependence" if features else "permutation"
+    else:
+        default = "permutation" if features else "clusters"
     method = (method or default).casefold().replace("_", "-")
     if method not in _METHODS:
         raise UsageError(f"There is no method '{method}'.", hint=suggest(method, _METHODS))

@@ -14,14 +14,14 @@ _METHODS = "permutation, impurity, drop-column, coefficients, shap, partial-depe
 @command(
     "mlrun explain",
     "mlrun explain --method shap --row 17",
-    "mlrun explain churn --method partial-dependence --feature tenure",
+    "mlrun explain churn --feature tenure",
 )
 def explain(
     session: Session,
     run: RunArgument = None,
     method: Annotated[str | None, Option("--method", metavar="NAME", help=_METHODS)] = None,
     feature: Annotated[
-        list[str] | None, Option("--feature", metavar="COL", help="Look at this column only. Repeatable.")
+        list[str] | None, Option("--feature", metavar="COL", help="Show partial dependence on this column. Repeatable.")
     ] = None,
     row: Annotated[
         int | None, Option("--row", metavar="N", help="Explain the prediction for this row, counted from 0.")

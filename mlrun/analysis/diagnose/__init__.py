@@ -1,0 +1,1 @@
+"""Inference tables, residual checks and training curves."""

@@ -1,0 +1,111 @@
+"""Training against validation score, along the number of rows or along a parameter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlrun.analysis.refits import Refits, mean_and_spread
+from mlrun.core.diagnosis import CurvePoint, TrainingCurve
+from mlrun.core.errors import RunError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.folds import Fold
+from mlrun.core.rows import Array
+from mlrun.engine.scoring import as_loss
+from mlrun.engine.trials import Trial
+
+CURVE_POINT_FAILED = FindingKind(
+    "curve-point-failed",
+    "info",
+    "The model could not be fitted at one point of a training curve, which is left out.",
+    "Small samples often lack the rows that a model or step needs; the other points stand.",
+)
+
+_SHARES = (0.1, 0.25, 0.5, 1.0)
+_MOST_FOLDS = 3
+_FEWEST_ROWS = 10
+_MOST_TRAINING_ROWS = 50_000
+_MOST_SCORED_ROWS = 10_000
+# A change in the score of less than this share of it counts as none.
+_SLIGHT = 0.005
+_WIDE_GAP = 0.1
+
+
+class Curves:
+    def __init__(self, refits: Refits) -> None:
+        self._refits = refits
+        self._truth = refits.rows.without_features()
+        # Under time the last folds are the most like the final fit.
+        self._folds = [
+            Fold(self._at_most(fold.train, _MOST_TRAINING_ROWS), self._at_most(fold.valid, _MOST_SCORED_ROWS))
+            for fold in refits.folds[-_MOST_FOLDS:]
+        ]
+        self.findings: list[Finding] = []
+
+    def learning(self) -> TrainingCurve | None:
+        self._refits.progress.stage("Drawing the learning curve", len(_SHARES))
+        trainings = {}
+        for share in _SHARES if self._folds else ():
+            parts = [self._at_most(fold.train, share * len(fold.train)) for fold in self._folds]
+            if min(map(len, parts)) >= _FEWEST_ROWS:
+                trainings[round(np.mean([len(part) for part in parts]))] = parts
+        points = [
+            point for size in sorted(trainings) for point in self._point(size, trainings[size], self._refits.winner)
+        ]
+        return self._curve("rows", points, self._learning_verdict(points)) if len(points) > 1 else None
+
+    def validation(self, parameter: str, values: Sequence[Any]) -> TrainingCurve | None:
+        trials = [self._refits.winner_at({parameter: value}) for value in values]
+        self._refits.progress.stage(f"Going along {parameter}", len(values))
+        trainings = [fold.train for fold in self._folds]
+        points = [
+            point for pair in zip(values, trials, strict=True) for point in self._point(pair[0], trainings, pair[1])
+        ]
+        if not points:
+            return None
+        best = min(points, key=lambda point: self._loss(point.validation)).value
+        meaning = (
+            f"Validation is best at {best:.4g}" if isinstance(best, float) else f"Validation is best at {best}"
+        ) + ", with all else as in the winner. Where only training improves, the model overfits."
+        return self._curve(parameter, points, meaning)
+
+    def _at_most(self, positions: Array, count: float) -> Array:
+        """By the split's own rules: whole groups, every class in proportion, and under time the latest rows."""
+        if len(positions) <= count:
+            return positions
+        return positions[self._refits.splitter.holdout(self._truth.take(positions), count / len(positions)).valid]
+
+    def _point(self, value: Any, trainings: Sequence[Array], trial: Trial) -> list[CurvePoint]:
+        refits = self._refits
+        try:
+            models = refits.fit(trainings, trial)
+        except RunError as error:
+            self.findings.append(CURVE_POINT_FAILED(f"No point at {value}. {error.problem}"))
+            return []
+        train, valid = [], []
+        for model, training, fold in zip(models, trainings, self._folds, strict=True):
+            train.append(refits.score(model, refits.rows.take(training[:: len(training) // _MOST_SCORED_ROWS + 1])))
+            valid.append(refits.score(model, refits.rows.take(fold.valid)))
+        mean, spread = mean_and_spread(valid)
+        return [CurvePoint(value=value, train=mean_and_spread(train)[0], validation=mean, validation_std=spread)]
+
+    def _curve(self, along: str, points: list[CurvePoint], meaning: str) -> TrainingCurve:
+        metric = self._refits.scorer.primary.name
+        return TrainingCurve(along=along, metric=metric, folds=len(self._folds), points=points, meaning=meaning)
+
+    def _loss(self, score: float | None) -> float:
+        return np.inf if score is None else as_loss(self._refits.scorer.primary, score)
+
+    def _learning_verdict(self, points: list[CurvePoint]) -> str:
+        before, last, train = map(self._loss, (points[-2].validation, points[-1].validation, points[-1].train))
+        if not np.isfinite([before, last, train]).all():
+            return "The metric is undefined on some of these rows."
+        if before - last > _SLIGHT * abs(last):
+            growth = "Validation was still improving at the end, so more rows would probably help."
+        else:
+            growth = "Validation has levelled off, so more of the same rows would add little."
+        if last - train > _WIDE_GAP * abs(last):
+            return (
+                f"{growth} Training is well ahead of it: see whether a simpler or more regularised model does better."
+            )
+        return f"{growth} Training is close to it: try better features or a more flexible model."

@@ -1,0 +1,49 @@
+"""`mlrun diagnose`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.flags import Jobs, RunArgument, Trust
+
+_ERRORS = "Standard errors: classical, hc3 or clustered. By default clustered under split.group."
+
+
+@command("mlrun diagnose", "mlrun diagnose prices --errors hc3", "mlrun diagnose --parameter max_depth --values 2,4,8")
+def diagnose(
+    session: Session,
+    run: RunArgument = None,
+    errors: Annotated[str | None, Option("--errors", metavar="KIND", help=_ERRORS)] = None,
+    parameter: Annotated[
+        str | None, Option("--parameter", metavar="NAME", help="Compare training and validation scores along this.")
+    ] = None,
+    values: Annotated[
+        str | None, Option("--values", metavar="LIST", help="Its values, with commas between. By default the search's.")
+    ] = None,
+    no_curves: Annotated[bool, Option("--no-curves", help="Skip the curves, which fit the model again.")] = False,
+    data: Annotated[Path | None, Option("--data", metavar="FILE", help="The run's data, if it has moved.")] = None,
+    jobs: Jobs = None,
+    trust: Trust = False,
+) -> Outcome:
+    """Check a model's errors, and test a linear one's coefficients.
+
+    Any model gets residual checks and a learning curve.
+    """
+    from mlrun.config import yaml_text
+    from mlrun.experiment import diagnosing
+    from mlrun.render.diagnosis import show_diagnosis
+
+    diagnosis = diagnosing.diagnose(
+        run,
+        errors=errors,
+        parameter=parameter,
+        values=[yaml_text.scalar(each.strip()) for each in values.split(",")] if values else (),
+        curves=not no_curves,
+        data=data,
+        jobs=jobs,
+        trust=trust,
+        progress=session.progress,
+    )
+    return Outcome(diagnosis, show_diagnosis)

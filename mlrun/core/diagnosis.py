@@ -1,0 +1,117 @@
+"""The typed result of `diagnose`."""
+
+from typing import Any, Literal
+
+from mlrun.core.document import Document, Record
+from mlrun.core.findings import Finding
+from mlrun.core.task import TaskName
+
+Errors = Literal["classical", "hc3", "clustered"]
+
+
+class Coefficient(Record):
+    """With its 95% interval. None where the rows cannot determine it."""
+
+    term: str
+    # Multinomial: the class whose odds against the reference class it is about.
+    label: str | None = None
+    estimate: float | None = None
+    se: float | None = None
+    statistic: float | None = None
+    p: float | None = None
+    low: float | None = None
+    high: float | None = None
+    vif: float | None = None
+    odds_ratio: float | None = None
+    odds_low: float | None = None
+    odds_high: float | None = None
+
+
+class FitStatistics(Record):
+    """`r2` to `mallows_cp` belong to least squares; `pseudo_r2` (McFadden's) and the likelihood ratio to the rest."""
+
+    r2: float | None = None
+    adjusted_r2: float | None = None
+    f: float | None = None
+    f_p: float | None = None
+    residual_sd: float | None = None
+    mallows_cp: float | None = None
+    pseudo_r2: float | None = None
+    likelihood_ratio: float | None = None
+    likelihood_ratio_p: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    log_likelihood: float | None = None
+    residual_df: int | None = None
+
+
+class Basis(Record):
+    """What the table of coefficients was computed from."""
+
+    method: str
+    errors: Errors
+    rows: int
+    which_rows: str
+    steps: list[str] = []
+    # How many values of each column were filled in.
+    imputed: dict[str, int] = {}
+    # By column: the levels without a term, which the others are compared with.
+    reference_levels: dict[str, list[str]] = {}
+    reference_class: str | None = None
+    # Terms left out because those before them determine them.
+    aliased: list[str] = []
+    notes: list[str] = []
+
+
+class Check(Record):
+    """A test or a rule of thumb, with what its outcome means and, if it did not pass, what to try."""
+
+    name: str
+    # The residuals of the table's own fit, or those of the run's held-out predictions.
+    on: Literal["fit", "held_out"] = "fit"
+    statistic: float | None
+    p: float | None = None
+    passed: bool
+    meaning: str
+    advice: str = ""
+
+
+class InfluentialRow(Record):
+    row: int
+    cooks_distance: float | None
+    leverage: float
+    residual: float
+
+
+class CurvePoint(Record):
+    """Means over folds, at a number of training rows or at a value of a parameter."""
+
+    value: Any
+    train: float | None
+    validation: float | None
+    validation_std: float | None = None
+
+
+class TrainingCurve(Record):
+    along: str
+    metric: str
+    folds: int
+    points: list[CurvePoint]
+    meaning: str
+
+
+class Diagnosis(Document):
+    run: str
+    task: TaskName
+    model: str
+    # These four are for linear, logistic and Poisson models.
+    basis: Basis | None = None
+    coefficients: list[Coefficient] = []
+    fit: FitStatistics | None = None
+    influential_rows: list[InfluentialRow] = []
+    # Which predictions the `held_out` tests are on.
+    held_out: str | None = None
+    tests: list[Check] = []
+    learning_curve: TrainingCurve | None = None
+    validation_curve: TrainingCurve | None = None
+    findings: list[Finding] = []

@@ -1,0 +1,143 @@
+"""`diagnose` in the terminal."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.console import Console
+from rich.text import Text
+
+from mlrun.core.diagnosis import Basis, Check, Coefficient, Diagnosis, FitStatistics, InfluentialRow, TrainingCurve
+from mlrun.render.console import heading, indented, pairs, styled, table
+from mlrun.render.explanation import show_rest
+from mlrun.render.text import UNDEFINED, number, settings
+from mlrun.render.verdicts import show_findings
+
+_MOST_TERMS = 40
+_MOST_NAMES = 16
+_ERRORS = {"classical": "classical", "hc3": "robust to unequal spread (HC3)", "clustered": "clustered by group"}
+_FIT_NAMES = {
+    "r2": "R²",
+    "adjusted_r2": "adjusted R²",
+    "residual_sd": "residual SD",
+    "pseudo_r2": "McFadden's R²",
+    "aic": "AIC",
+    "bic": "BIC",
+    "mallows_cp": "Mallows' Cp",
+}
+
+
+def show_diagnosis(console: Console, result: Diagnosis) -> None:
+    heading(console, f"{result.model}: diagnosis", result.run)
+    if result.basis and result.fit:
+        _show_basis(console, result.basis)
+        for label, terms in groupby(result.coefficients, key=lambda each: each.label):
+            _show_coefficients(console, list(terms), label, result.basis.reference_class)
+        _show_fit(console, result.fit)
+    _show_checks(console, "Checks of the fit", "", [check for check in result.tests if check.on == "fit"])
+    if any(check.name == "cooks_distance" and not check.passed for check in result.tests):
+        _show_rows(console, result.influential_rows)
+    held_out = [check for check in result.tests if check.on == "held_out"]
+    _show_checks(console, "Checks of held-out errors", result.held_out or "", held_out)
+    for curve in filter(None, (result.learning_curve, result.validation_curve)):
+        _show_curve(console, curve, "Learning curve" if curve is result.learning_curve else "Validation curve")
+    show_findings(console, result.findings)
+
+
+def _short(value: float | None) -> str:
+    """Four significant digits, so that six columns fit beside the term."""
+    if value is None:
+        return UNDEFINED
+    return (
+        f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else f"{value:.4g}" if 1e-3 <= abs(value) < 1e3 else f"{value:.3g}"
+    )
+
+
+def _p(value: float | None) -> str:
+    return "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more in --json" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def _show_basis(console: Console, basis: Basis) -> None:
+    entries = {
+        "method": f"{basis.method}; standard errors are {_ERRORS[basis.errors]}",
+        "rows": f"{basis.rows:,}: {basis.which_rows}",
+        "steps": "; ".join(basis.steps),
+        "imputed": _names([f"{name} ({count:,})" for name, count in basis.imputed.items()]) or "nothing",
+        "reference": _names([f"{name}={'|'.join(levels)}" for name, levels in basis.reference_levels.items()]),
+        "aliased": _names(basis.aliased) or "no terms",
+        "note": " ".join(basis.notes),
+    }
+    pairs(console, {name: text for name, text in entries.items() if text})
+
+
+def _show_coefficients(console: Console, terms: list[Coefficient], label: str | None, reference: str | None) -> None:
+    shown = terms
+    if len(terms) > _MOST_TERMS:
+        clearest = sorted(terms[1:], key=lambda each: -abs(each.statistic or 0))
+        shown = [terms[0], *clearest[: _MOST_TERMS - 1]]
+    remarks = ["95% intervals", *(["clearest first"] if shown is not terms else [])]
+    if reference is not None:
+        remarks[0] = f"log-odds {f'of {label} ' if label else ''}against {reference}; 95% intervals of the odds ratio"
+    heading(console, "Coefficients", "; ".join(remarks))
+    middle = "t" if reference is None else "odds"
+    listed = table("term", "estimate", "se", "p", middle, "low", "high", "VIF", numeric=range(1, 8))
+    listed.padding, listed.collapse_padding = (0, 1), console.width < 100
+    for each in shown:
+        if reference is None:
+            cells = [
+                UNDEFINED if each.statistic is None else f"{each.statistic:.2f}",
+                _short(each.low),
+                _short(each.high),
+            ]
+        else:
+            cells = [_short(value) for value in (each.odds_ratio, each.odds_low, each.odds_high)]
+        vif = "" if each.vif is None else f"{each.vif:.1f}" if each.vif < 100 else _short(round(each.vif))
+        listed.add_row(each.term, _short(each.estimate), _short(each.se), _p(each.p), *cells, vif)
+    indented(console, listed)
+    show_rest(console, len(terms) - len(shown))
+
+
+def _show_fit(console: Console, fit: FitStatistics) -> None:
+    heading(console, "Fit")
+    entries = {name: number(getattr(fit, key)) for key, name in _FIT_NAMES.items() if getattr(fit, key) is not None}
+    for name, value, p in (("F", fit.f, fit.f_p), ("likelihood ratio", fit.likelihood_ratio, fit.likelihood_ratio_p)):
+        if value is not None and p is not None and 0 <= p <= 1:
+            entries[name] = f"{number(value)} (p {_p(p)}, against an intercept alone)"
+    pairs(console, entries)
+
+
+def _show_checks(console: Console, title: str, remark: str, checks: Sequence[Check]) -> None:
+    if not checks:
+        return
+    heading(console, title, remark)
+    listed, last_advice = table("", ""), {check.advice: check.name for check in checks}
+    for check in checks:
+        figures = f" {_short(check.statistic)}" + (f", p {_p(check.p)}" if check.p is not None else "")
+        lines = [Text.assemble(styled(check.name, "bold"), f"{figures}. ", styled(check.meaning, ""))]
+        if check.advice and last_advice[check.advice] == check.name:
+            lines.append(styled(check.advice, "dim"))
+        listed.add_row(styled("ok", "green") if check.passed else styled("look", "yellow"), Text("\n").join(lines))
+    indented(console, listed)
+
+
+def _show_rows(console: Console, rows: Sequence[InfluentialRow]) -> None:
+    heading(console, "Most influential rows", "counted from 0")
+    listed = table("row", "Cook's distance", "leverage", "residual", numeric=range(4))
+    for each in rows:
+        listed.add_row(str(each.row), number(each.cooks_distance), number(each.leverage), number(each.residual))
+    indented(console, listed)
+
+
+def _show_curve(console: Console, curve: TrainingCurve, title: str) -> None:
+    heading(console, title, f"{curve.metric}, mean of {curve.folds} folds" if curve.folds > 1 else curve.metric)
+    listed = table(curve.along, "training", "validation", "", numeric=range(4))
+    for point in curve.points:
+        spread = "" if point.validation_std is None else f"± {number(point.validation_std, point.validation)}"
+        value = settings({"": point.value}).removeprefix("=")
+        listed.add_row(value, number(point.train, point.validation), number(point.validation), spread)
+    indented(console, listed)
+    indented(console, curve.meaning)
