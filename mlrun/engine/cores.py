@@ -56,4 +56,4 @@ def threads_worth_having(cells: int) -> int:
 
 def fits_at_once(table_bytes: int) -> int:
     """Each running fit holds a copy of its fold, so a large table gets few fits with many threads each."""
-    return max(2, 2**30 // max(table_bytes, 1))
+    return max(1, 2**30 // max(table_bytes, 1))

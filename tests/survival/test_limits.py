@@ -1,0 +1,95 @@
+"""Every slow fit here would take many minutes, so a limit that does not hold shows as a test that never ends."""
+
+import numpy as np
+import pytest
+
+from mlrun.core.cpus import cpu_count
+from mlrun.models.declaration import Setting
+from mlrun.models.lookup import find_model
+from tests.survival.commands import is_alive
+
+MEMORY_CAP = "-d 2000000"
+
+
+def unruly(fault):
+    return {"name": "unruly.Unruly", "label": fault, "params": {"fault": fault}}
+
+
+def statuses(document):
+    return [candidate["status"] for candidate in document["candidates"]]
+
+
+def test_a_worker_that_crashes_is_killed_or_hangs_fails_only_its_candidate(project):
+    models = [*map(unruly, ("crash", "killed", "hang")), "logistic"]
+    project.configure(model=models, search={"trial_timeout": "3s"}, compute={"jobs": 1})
+    result = project.start("fit").document()
+    assert statuses(result) == ["failed", "failed", "timeout", "complete"]
+    for candidate, cause in zip(result["candidates"], ("crashed", "memory", "trial_timeout"), strict=False):
+        assert cause in candidate["error"]
+    assert not any(map(is_alive, project.lines("fits")))
+
+
+def test_a_final_fit_that_hangs_gives_way_to_the_models_of_the_folds(project):
+    project.configure(model=unruly("final"), search={"trial_timeout": "1s"}, compute={"jobs": 1})
+    result = project.start("fit").document()
+    assert result["test"]["roc"]["value"] > 0.7
+    assert any("final fit" in finding["message"] for finding in result["findings"])
+    assert not is_alive(project.stuck_process())
+
+
+def test_the_time_limit_stops_an_svm_on_80000_rows(project):
+    project.write_table(80_000)
+    project.configure(model={"name": "svm", "params": {"C": 1e6}}, search={"time_limit": "3s"}, compute={"jobs": 1})
+    assert "time" in project.start("fit").error(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"), [("quantile", {}), ("linear_svm", {}), ("logistic", {"solver": "saga"}), ("svm", {})]
+)
+def test_solvers_that_ignore_the_deadline_say_so(name, params):
+    assert not find_model(name).ends_soon(Setting(params, {}))
+
+
+def test_a_grid_of_a_billion_points_is_refused(project):
+    values = list(range(2, 1002))
+    space = {"max_depth": values, "min_samples_leaf": values, "min_samples_split": values}
+    project.configure(model={"name": "decision_tree", "space": space}, search={"strategy": "grid"})
+    message = project.start("tune", limits=MEMORY_CAP).error(2)
+    assert "1,000,000,000 points" in message
+    assert "random" in message
+
+
+def test_leave_one_out_on_a_million_rows_is_refused(project):
+    (project.folder / "data.csv").write_text("x,y\n" + "".join(f"{row / 7:.2f},{row % 2}\n" for row in range(10**6)))
+    project.configure(model="logistic", cv={"strategy": "loo"}, metrics=["brier"])
+    message = project.start("fit", limits=MEMORY_CAP).error(2)
+    assert "800,000" in message
+    assert "kfold" in message
+
+
+def test_a_one_hot_past_memory_is_refused(project):
+    levels = np.random.default_rng(0).integers(30_000, size=150_000)
+    rows = (f"level{level},{row / 7:.2f},{row % 2}\n" for row, level in enumerate(levels))
+    (project.folder / "data.csv").write_text("shop,x,y\n" + "".join(rows))
+    data = {"path": "data.csv", "target": "y", "types": {"shop": "categorical"}}
+    project.configure(data=data, model="lda", preprocessing={"encode": "onehot"})
+    message = project.start("fit", limits=MEMORY_CAP).error(2)
+    assert "GB" in message
+
+
+@pytest.mark.parametrize(
+    ("files", "is_limited"),
+    [
+        ({"cpu.max": "100000 100000"}, True),
+        ({"cpu.max": "50000 100000"}, True),
+        ({"cpu.max": "max 100000"}, False),
+        ({"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000"}, True),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, False),
+    ],
+)
+def test_a_container_quota_bounds_the_cores(tmp_path, monkeypatch, files, is_limited):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    assert cpu_count(tmp_path) == (1 if is_limited else 64)
