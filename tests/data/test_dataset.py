@@ -246,6 +246,14 @@ def test_copies_join_the_groups_that_they_span(load):
     assert list(load(frame, split={"group": "g"}).rows.group[:6]) == [0, 0, 0, 0, 1, 1]
 
 
+def test_copies_do_not_fuse_most_groups_into_one(load):
+    frame = table(200, g=np.arange(200) // 20)
+    frame.loc[::20, ["x", "z"]] = 0
+    dataset = load(frame, split={"group": "g"})
+    assert list(dataset.rows.group) == list(frame["g"])
+    assert "link most of the groups" in said(dataset, "copies-across-splits")
+
+
 def test_natural_repeats_are_left_alone(load):
     generator = np.random.default_rng(0)
     frame = table(500, x=generator.integers(5, size=500), z=generator.integers(8, size=500))

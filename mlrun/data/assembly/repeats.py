@@ -21,7 +21,7 @@ COPIES_ACROSS_SPLITS = FindingKind(
     "copies-across-splits",
     "warning",
     "Copies of training rows are among the rows that score the model, so memorising them raises the score.",
-    "Remove the copies, or leave data.duplicates at auto.",
+    "Remove the copies, or set data.duplicates: drop.",
 )
 
 _SAMPLE = 50_000
@@ -67,14 +67,28 @@ def handle_repeats(rows: Rows, config: Config, given_test: Array | None, is_clus
         finding = REPEATED_ROWS(f"{said} were left alone: so few possible values make repeats natural.")
         return Repeats(True, [finding], rows.group)
 
-    copies = np.unique(hashes, return_inverse=True)[1]
-    if policy == "auto":
-        copies = _without_default_pattern(copies)
-    group = _in_order_of_appearance(copies if rows.group is None else _joined(rows.group, copies))
+    group = _grouped(hashes, rows.group, is_auto=policy == "auto")
+    if group is None:
+        finding = COPIES_ACROSS_SPLITS(
+            f"{said} were left alone: they link most of the groups, which could not be split."
+        )
+        return Repeats(are_natural, [*findings, finding], rows.group)
+    if rows.group is None and group.max() + 1 == len(rows):
+        return Repeats(True, [*findings, REPEATED_ROWS(f"{said} were left alone: they are one common case.")], None)
     finding = REPEATED_ROWS(f"{said} stay on the same side of every split as that row.")
-    return Repeats(
-        are_natural, [*findings, finding], group if group.max() + 1 < len(rows) or rows.group is not None else None
-    )
+    return Repeats(are_natural, [*findings, finding], group)
+
+
+def _grouped(hashes: Array, given: Array | None, *, is_auto: bool) -> Array | None:
+    """Groups of copies, joined with the given groups. None if that would put most rows in one."""
+    group = np.unique(hashes, return_inverse=True)[1]
+    if is_auto:
+        group = _without_default_pattern(group)
+    if given is not None:
+        group = _joined(given, group)
+        if is_auto and np.bincount(group).max() > max(len(group) / 2, np.bincount(given).max()):
+            return None
+    return _in_order_of_appearance(group)
 
 
 def _are_natural(rows: Rows, hashes: Array, whole: Array) -> bool:
@@ -85,13 +99,12 @@ def _are_natural(rows: Rows, hashes: Array, whole: Array) -> bool:
     if distinct < _FEWEST_GROUPS:
         return True
     copies = np.unique(whole, return_counts=True)[1]
-    if np.mean(copies > 1) > 0.95 and len(copies) >= len(rows) / 4:
+    is_all_copied = np.mean(copies > 1) > 0.95 and len(copies) >= len(rows) / 4
+    if is_all_copied or rows.text:
         return False
     generator = np.random.default_rng(0)
     shuffled = replace(sample, values=generator.permuted(sample.values, axis=0))
     by_chance = len(np.unique(hash_features(shuffled)))
-    if rows.text:
-        return False
     is_explained = size - by_chance >= (size - distinct) / 2 and distinct >= 0.8 * by_chance and by_chance < size
     # Columns that depend on each other, such as one-hot ones, allow far fewer rows than they seem to.
     return is_explained or (by_chance <= size / 2 and distinct <= size / 10)
