@@ -81,7 +81,7 @@ def _confusion(p: Predictions) -> Chart:
     shares = counts / np.where(totals > 0, totals, 1)
     written = counts[cells] if len(shown) <= _MOST_WRITTEN_CLASSES else None
     matrix = Matrix([p.task.classes[label] for label in shown], shares[cells], values=written)
-    caption = "Shaded by the share of each actual class. The diagonal is right."
+    caption = "Shaded by the share of each actual class. Correct predictions lie on the diagonal."
     if len(shown) < len(counts):
         caption += f" The {len(shown)} commonest of {len(counts):,} classes."
     return Chart("confusion", "Confusion matrix", caption, [Panel([matrix], Axis("predicted"), Axis("actual"))])

@@ -20,7 +20,7 @@ def count_charts(result: RunResult) -> Iterator[Chart]:
     chosen = [Rule("x", row.k, "chosen") for row in result.cluster_counts if row.candidate == result.best.id]
     plots = {
         "inertia": ("elbow", "Elbow", "After the elbow, one more cluster gains little."),
-        result.metric: ("clusters-score", f"{result.metric} by number of clusters", "This score chose the number."),
+        result.metric: ("clusters-score", "Score by number of clusters", "This score chose the number."),
     }
     for metric, (name, title, caption) in plots.items():
         rows = [(row, score) for row in result.cluster_counts if (score := row.scores.get(metric)) is not None]

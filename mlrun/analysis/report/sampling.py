@@ -22,12 +22,15 @@ def sample_remark(shown: int, count: int) -> str:
 
 def histogram(values: Array) -> Histogram:
     low, high = values.min(), values.max()
-    if high - low < _MOST_BINS and np.array_equal(values, values.round()) and abs(low) < 2**50:
-        edges = np.arange(low - 0.5, high + 1)
+    bins = min(_MOST_BINS, int(np.sqrt(len(values))) + 8)
+    if np.array_equal(values, values.round()) and max(-low, high) < 2**50:
+        # A whole width, or some bins would cover more whole numbers than others and stand out for no reason.
+        width = np.ceil((high - low + 1) / bins)
+        edges = np.arange(low - 0.5, high + width, width)
     elif high - low <= 1e-12 * abs(high):
         edges = low + np.array([-0.01, 0.01]) * abs(low)
     else:
-        edges = np.linspace(low, high, min(_MOST_BINS, int(np.sqrt(len(values))) + 4) + 1)
+        edges = np.linspace(low, high, bins + 1)
     return Histogram(*np.histogram(values, edges))
 
 

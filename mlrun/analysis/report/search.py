@@ -29,7 +29,8 @@ def search_charts(result: RunResult) -> Iterator[Chart]:
     yield _history(result, scored, score)
     own = [(candidate, mean) for candidate, mean in scored if candidate.label == result.best.label]
     names = list(dict.fromkeys(name for candidate, _ in own for name in candidate.searched))[:_MOST_PARAMETERS]
-    if names:
+    # A lone number of clusters has its own chart.
+    if len(names) > bool(result.cluster_counts):
         caption = f"Each point is a candidate of {result.best.label}. Other parameters vary between them too."
         yield Chart("parameters", "Score by parameter", caption, [_parameter(name, own, score) for name in names])
 

@@ -39,7 +39,7 @@ def surface_chart(rows: Rows, predictor: Predictor) -> Chart:
         marks = [Surface(x, y, predicted, f"predicted {predictor.schema.target}"), Points(across, up, colour=None)]
         caption = "The background is the prediction. Far from the points, which are rows, it is guesswork."
     axes = [Axis(each.name, "date" if each.type == "date" else "number", each.levels) for each in rows.features]
-    caption += sample_remark(len(shown), len(rows))
+    caption += sample_remark(len(shown), len(complete))
     return Chart("surface", "Decision surface", caption, [Panel(marks, axes[0], axes[1])])
 
 

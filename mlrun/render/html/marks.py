@@ -23,6 +23,7 @@ _LINE_STYLES: dict[str, dict[str, Any]] = {
 }
 # More points than this are smaller as pixels than as shapes.
 _MOST_VECTOR_POINTS = 150
+_FEW_POINTS = 15
 
 
 def short(text: str, most: int = 24) -> str:
@@ -63,7 +64,7 @@ def _line(mark: Line, axes: Axes) -> Any:
 @draw.register
 def _points(mark: Points, axes: Axes) -> Any:
     is_crowded = len(mark.x) > _MOST_VECTOR_POINTS
-    size, alpha = (60, 1.0) if len(mark.x) == 1 else (10, 0.5) if is_crowded else (16, 0.75)
+    size, alpha = (30, 0.9) if len(mark.x) < _FEW_POINTS else (13, 0.6)
     colour = _colour(mark.colour)
     return axes.scatter(mark.x, mark.y, size, colour, alpha=alpha, linewidths=0, rasterized=is_crowded, zorder=2.5)
 
@@ -99,7 +100,7 @@ def _matrix(mark: Matrix, axes: Axes) -> Any:
     axes.grid(False)
     axes.spines[:].set_visible(False)
     if mark.values is None:
-        axes.figure.colorbar(image, aspect=30).outline.set_visible(False)  # type: ignore[operator]
+        axes.figure.colorbar(image, aspect=30).outline.set_visible(False)
         return image
     size = min(12, 4 + 24 / len(mark.names))
     for (row, column), value in np.ndenumerate(mark.values):

@@ -1,0 +1,133 @@
+import json
+from base64 import b64decode
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mlrun
+from mlrun.analysis.report.columns import correlations
+from mlrun.analysis.report.sampling import histogram
+from mlrun.cli.app import run
+from mlrun.core.errors import DataError, UsageError
+
+SCRIPT, FORMULA = "<script>", "$x^$"
+CLASS_CHARTS = {"roc", "pr", "calibration", "confusion"}
+DATA_CHARTS = {"importances", "distributions", "correlations"}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+    @property
+    def drawings(self):
+        return [ElementTree.fromstring(b64decode(link.partition(",")[2])) for link in self.links]
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(150, 3)), columns=[SCRIPT, FORMULA, "c"])
+    frame["amount"] = frame[SCRIPT] + rng.normal(size=150)
+    frame["two"] = np.where(frame.amount > 0, "<b>yes", FORMULA)
+    frame["three"] = pd.cut(frame.amount, [-9, -0.5, 0.5, 9], labels=["_low", "中\x07", SCRIPT]).astype(str)
+    frame["day"] = pd.date_range("2020-01-01", periods=150)
+    frame.to_csv("table.csv", index=False)
+    return frame
+
+
+def config(target, model, features=(SCRIPT, FORMULA), **more):
+    return {"data": {"path": "table.csv", "target": target, "features": list(features)}, "model": model, **more}
+
+
+def test_a_binary_search_through_the_command(table, capfd):
+    mlrun.tune(config("two", "logistic", search={"strategy": "random", "trials": 3, "racing": False}), out="a", jobs=1)
+    assert run(["report", "a", "--plots", "plots", "--json"]) == 0
+    out, _ = capfd.readouterr()
+    report = json.loads(out)
+    assert set(report["charts"]) == CLASS_CHARTS | DATA_CHARTS | {"threshold", "search", "parameters", "surface"}
+    assert {path.stem for path in Path("plots").iterdir()} == set(report["charts"])
+    assert Path("plots/roc.png").read_bytes().startswith(b"\x89PNG")
+    page = Page("a/report.html")
+    assert page.text.index("Verdict") < page.text.index("Leaderboard") < page.text.index("ROC curve")
+    assert len(page.links) == len(report["charts"])
+    assert all(link.startswith("data:image/svg+xml") for link in page.links)
+
+
+def test_users_names_stay_text(table):
+    mlrun.fit(config("three", {"name": "logistic", "label": "<b>mine"}, name=SCRIPT), out="a", jobs=1)
+    report = mlrun.report("a", output="pages/a.html")
+    assert set(report.charts) == CLASS_CHARTS | DATA_CHARTS | {"surface"}
+    page = Page("pages/a.html")
+    assert not page.tags & {"script", "b"}
+    assert all(name in page.text for name in (SCRIPT, FORMULA, "<b>mine"))
+    assert not [each for drawing in page.drawings for each in drawing.iter() if each.tag.endswith("script")]
+    written = {name: set(drawing.itertext()) for name, drawing in zip(report.charts, page.drawings, strict=True)}
+    assert {SCRIPT, FORMULA} <= written["importances"]
+    assert {SCRIPT, "_low", "中\\x07"} <= written["roc"]
+
+
+def test_regression_on_a_date_and_a_category_without_a_test_set(table):
+    result = mlrun.fit(config("amount", "ridge", ["day", "two"], split={"test_size": 0}), jobs=1)
+    report = mlrun.report(result)
+    assert {"predicted", "residuals", "residual-quantiles", "surface", "importances"} <= set(report.charts)
+    assert f"rmse {result.headline['rmse']:.4f}" in Page(report.output).text
+
+
+def test_clustering(table):
+    result = mlrun.tune(config(None, "kmeans", [SCRIPT, FORMULA, "c"], task="clustering"), jobs=1)
+    assert {"elbow", "silhouette", "dendrogram", "clusters"} <= set(mlrun.report(result).charts)
+
+
+def test_without_its_data_the_rest_still_comes(table):
+    result = mlrun.fit(config("two", "logistic"), jobs=1)
+    Path("table.csv").rename("moved.csv")
+    report = mlrun.report(result)
+    assert set(report.charts) == CLASS_CHARTS | {"threshold"}
+    assert {finding.code for finding in report.findings} == {"section-left-out"}
+    assert "cannot be found" in Page(report.output).text
+    with pytest.raises(DataError, match="is not the data"):
+        mlrun.report(result, data=table.head())
+    with pytest.raises(UsageError, match="not an HTML file"):
+        mlrun.report(result, output="moved.csv")
+
+
+def test_without_trust_only_the_model_is_left_out(table):
+    Path("report_metrics.py").write_text(
+        "def gap(actual, predicted):\n    return float(abs(actual - predicted).max())\n"
+    )
+    metric = {"name": "report_metrics.gap", "higher_is_better": False}
+    report = mlrun.report(mlrun.fit(config("amount", "ridge", metrics=[metric]), jobs=1))
+    assert {"residuals", "distributions"} <= set(report.charts)
+    assert "importances" not in report.charts
+    assert "--trust" in Page(report.output).text
+
+
+def test_correlations_are_those_of_pandas():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 4)) @ rng.normal(size=(4, 4)) + 1e6
+    values[rng.random(values.shape) < 0.2] = np.nan
+    np.testing.assert_allclose(correlations(values), pd.DataFrame(values).corr(), atol=1e-8)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.floats(-1e30, 1e30, allow_subnormal=False) | st.integers(-99, 99).map(float), min_size=1))
+def test_a_histogram_counts_every_value_in_few_bins(values):
+    heights = histogram(np.array(values)).heights
+    assert sum(heights) == len(values)
+    assert len(heights) <= 31
