@@ -1,0 +1,92 @@
+"""Describes a whole table: each column, the target, and how the numeric features relate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlrun.analysis.describe.columns import describe_column
+from mlrun.analysis.describe.relations import inflation_factors, strongest_pairs, strongest_with
+from mlrun.config.settings import Config
+from mlrun.core.description import ClassShare, Description
+from mlrun.core.findings import distinct
+from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.task import Task
+from mlrun.data.arrays import spread
+from mlrun.data.assembly.roles import Roles, assign_roles
+from mlrun.data.assembly.target import encode_target, infer_task
+from mlrun.data.checks.classes import check_classes
+from mlrun.data.checks.sentinels import check_sentinels
+from mlrun.data.column import Column
+from mlrun.data.names import counted
+from mlrun.data.table import Table
+
+# Correlations cost rows times columns squared, so both are bounded. The result says when that has applied.
+_MOST_CELLS = 2_000_000
+_FEWEST_ROWS = 1000
+_MOST_COLUMNS = 2500
+_MOST_COLUMNS_FOR_VIF = 500
+
+
+# A statistic that overflows or divides by zero is undefined, and is reported as such.
+@np.errstate(all="ignore")
+def describe_table(table: Table, config: Config, path: str | None) -> Description:
+    roles = _roles(config, table)
+    chosen = {roles.target, *roles.insisted}
+    columns = [describe_column(column, column.name in chosen) for column in table.columns]
+    description = Description(path=path, rows=len(table), columns=columns, findings=table.findings)
+    target = _describe_target(description, table[roles.target], roles, config) if roles.target else None
+
+    usable = {column.name for column in columns if column.type == "numeric" and not column.remark}
+    usable &= {*roles.candidates}
+    numeric = [column for column in table.columns if column.name in usable]
+    if numeric:
+        _describe_relations(description, numeric, target)
+    description.findings = distinct(description.findings)
+    return description
+
+
+def _roles(config: Config, table: Table) -> Roles:
+    """A table can be described without a target, which to the rest of mlrun means clustering."""
+    return assign_roles(config if config.data.target else config.model_copy(update={"task": "clustering"}), table.names)
+
+
+def _describe_target(description: Description, column: Column, roles: Roles, config: Config) -> Array | None:
+    """Returns the target as numbers, where a correlation with it has a meaning."""
+    given = "classification" if roles.is_clustering else config.task
+    task, _ = infer_task(column, given, config.data.positive, column.name in roles.insisted)
+    description.target, description.task = column.name, "clustering" if roles.is_clustering else task.name
+    values = encode_target(column, task.classes)
+    if task.is_classification:
+        known = values[~np.isnan(values)].astype(np.intp)
+        counts = zip(task.classes, np.bincount(known, minlength=len(task.classes)).tolist(), strict=True)
+        description.classes = [ClassShare(label=label, rows=rows, share=rows / len(known)) for label, rows in counts]
+        description.findings += check_classes(known, task)
+    if task.positive is not None:
+        description.basis["target_correlations"] = f"'{task.positive}' counts as 1"
+    return None if task.kind == "multiclass" else values
+
+
+def _describe_relations(description: Description, numeric: Sequence[Column], target: Array | None) -> None:
+    columns = numeric[:_MOST_COLUMNS]
+    names = [column.name for column in columns]
+    sample = spread(description.rows, max(_FEWEST_ROWS, _MOST_CELLS // len(columns)))
+    values = np.array([column.values[sample] for column in columns]).T
+    description.findings += check_sentinels(Rows(values, tuple(map(Feature, names))), Task("clustering"), None)
+
+    rows = "all rows" if len(sample) == description.rows else f"a sample of {len(sample):,} rows"
+    cut = f", the first {len(columns):,} of {len(numeric):,} numeric columns" if len(columns) < len(numeric) else ""
+    description.basis["correlations"] = rows + cut
+    description.correlations = strongest_pairs(values, names)
+    if target is not None and description.target:
+        description.target_correlations = strongest_with(target[sample], description.target, values, names)
+    if len(names) < 2:
+        return
+    complete = values[np.isfinite(values).all(axis=1)]
+    size = f"{counted(len(complete), 'row')} without gaps"
+    if len(complete) <= len(names) + 1:
+        description.basis["vif"] = f"not defined for {len(numeric):,} columns and {size}"
+    elif len(names) > _MOST_COLUMNS_FOR_VIF:
+        description.basis["vif"] = f"not computed for more than {_MOST_COLUMNS_FOR_VIF} columns"
+    else:
+        description.basis["vif"] = size
+        description.vif = inflation_factors(complete, names)

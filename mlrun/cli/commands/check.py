@@ -1,0 +1,21 @@
+"""`mlrun check`."""
+
+from functools import partial
+
+from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.flags import ConfigArgument, Overrides
+
+
+@command("mlrun check churn.yaml", "mlrun check --strict --set split.time=signed_up")
+def check(session: Session, config: ConfigArgument = None, overrides: Overrides = None) -> Outcome:
+    """Validate a config and its data, and show the plan.
+
+    It shows the splits, each model's steps, the number of fits and the findings. Nothing is trained or written.
+    """
+    from mlrun.experiment import checking
+
+    outlook = checking.check(config, overrides=overrides or (), progress=session.progress)
+    from mlrun.render.outlook import show_outlook
+
+    words = [*([str(config)] if config else []), *(word for change in overrides or () for word in ("--set", change))]
+    return Outcome(outlook, partial(show_outlook, config_words=words))

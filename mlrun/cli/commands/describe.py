@@ -1,0 +1,35 @@
+"""`mlrun describe`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.flags import Overrides
+
+
+@command("mlrun describe churn.csv --target Churn", "mlrun describe raw.txt --set data.header=false")
+def describe(
+    session: Session,
+    source: Annotated[
+        Path | None, Argument(metavar="DATA|CONFIG", help="A data file, or a .yaml config. By default as for fit.")
+    ] = None,
+    target: Annotated[
+        str | None, Option("--target", "-t", metavar="COLUMN", help="Show its classes and what correlates with it.")
+    ] = None,
+    overrides: Overrides = None,
+    everything: Annotated[bool, Option("--all", help="Do not cut long lists short.")] = False,
+) -> Outcome:
+    """Show a table's columns, correlations and classes.
+
+    It covers every row of the file, those that will be test rows too. An outlier lies more than 1.5 interquartile
+    ranges outside the quartiles. Correlations and variance inflation are among the numeric features.
+    """
+    from mlrun.experiment import describing
+
+    description = describing.describe(source, target=target, overrides=overrides or (), progress=session.progress)
+    from mlrun.render.description import show_description
+
+    return Outcome(description, partial(show_description, everything=everything))

@@ -1,0 +1,42 @@
+"""`mlrun init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.flags import Overrides
+
+
+@command(
+    "mlrun init churn.csv --target Churn",
+    "mlrun init sensors.csv --target ozone --set data.missing=-200 --output ozone.yaml",
+    "mlrun init customers.xlsx --task clustering",
+)
+def init(
+    session: Session,
+    data: Annotated[Path, Argument(metavar="DATA", help="The file that holds the table.")],
+    target: Annotated[str | None, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")] = None,
+    task: Annotated[
+        str | None,
+        Option("--task", metavar="TASK", help="classification, regression or clustering. By default the target's."),
+    ] = None,
+    output: Annotated[Path, Option("--output", "--out", "-o", metavar="FILE", help="The config file to write.")] = Path(
+        "config.yaml"
+    ),
+    overrides: Overrides = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> Outcome:
+    """Write a short, commented config for a data file.
+
+    It is checked against the data first. What --set gives is kept in it.
+    """
+    from mlrun.experiment import starting
+
+    starter = starting.init(
+        data, target, task=task, output=output, overrides=overrides or (), force=force, progress=session.progress
+    )
+    from mlrun.render.outlook import show_starter
+
+    return Outcome(starter, show_starter)

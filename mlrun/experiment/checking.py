@@ -1,0 +1,94 @@
+"""`check`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mlrun.compose.planner import check_names, find_ensemble
+from mlrun.config.loading import LoadedConfig
+from mlrun.config.settings import ModelEntry
+from mlrun.core.errors import ConfigError
+from mlrun.core.findings import distinct
+from mlrun.core.outlook import Outlook, PlannedModel, Workload
+from mlrun.core.progress import SILENT, Progress
+from mlrun.engine.session import open_session
+from mlrun.experiment.configs import ConfigSource, open_config, relative
+from mlrun.experiment.nesting import outer_folds
+from mlrun.experiment.setup import Setup, set_up
+from mlrun.experiment.summary import assumptions, data_summary
+from mlrun.experiment.training import Training
+
+
+def check(
+    config: ConfigSource = None, *, data: Any = None, overrides: Sequence[str] = (), progress: Progress = SILENT
+) -> Outlook:
+    """Raise what `fit` or `tune` would raise before their first fit, or say what they would do. Nothing is written.
+
+    `data` is a DataFrame in place of `data.path`.
+    """
+    return rehearse(open_config(config, overrides, progress), data, progress)[1]
+
+
+def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup, Outlook]:
+    config = loaded.config
+    with loaded.locating():
+        check_names(config.model)
+        progress.stage("Reading the data")
+        setup = set_up(config, frame)
+        with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, config) as session:
+            engine = session.engine(setup.development, setup.splits.folds)
+            fitting = Training(engine, setup.entries, config.search, tunes=False)
+            fit, tune = _workload(setup, fitting, fitting.expected_trials), _search_workload(setup, fitting)
+    planned = [
+        (entry, candidate)
+        for entry, plan in zip(setup.entries, fitting.plans, strict=True)
+        for candidate in plan.first_candidates
+    ]
+    models = [
+        PlannedModel(
+            model=candidate.entry.label or candidate.entry.name,
+            part_of=entry.label or entry.name if find_ensemble(entry.name) else None,
+            steps=candidate.recipe.describe(),
+        )
+        for entry, candidate in planned
+    ]
+    # As in a run's findings, advice to calibrate is not given to someone who does.
+    of_steps = [finding for _, candidate in planned for finding in candidate.recipe.findings]
+    of_steps = [finding for finding in of_steps if config.calibrate == "none" or "calibrate" not in finding.advice]
+    return setup, Outlook(
+        name=config.name,
+        config=relative(loaded.path) if loaded.path else None,
+        task=setup.task.name,
+        metrics=[measure.name for measure in setup.scorer.measures],
+        data=data_summary(setup),
+        assumed=assumptions(setup, None, tunes=tune.refusal is None),
+        folds=len(engine.folding),
+        models=models,
+        fit=fit,
+        tune=tune,
+        findings=distinct([*setup.findings, *of_steps]),
+    )
+
+
+def _search_workload(setup: Setup, fitting: Training) -> Workload:
+    """A config that says nothing of a search is not at fault when none is possible."""
+    try:
+        tuning = Training(fitting.engine, setup.entries, setup.config.search, tunes=True)
+    except ConfigError as error:
+        if "search" in setup.config.model_fields_set or _has_space(setup.entries):
+            raise
+        return Workload(refusal=error.problem)
+    return _workload(setup, fitting, tuning.expected_trials)
+
+
+def _has_space(entries: Sequence[ModelEntry]) -> bool:
+    return any(entry.space is not None or _has_space(entry.members) for entry in entries)
+
+
+def _workload(setup: Setup, fitting: Training, candidates: int | None) -> Workload:
+    if candidates is None:
+        return Workload()
+    # An ensemble counts as a candidate, but is made from its members' predictions.
+    ensembles = sum(plan.required - len(plan.first_candidates) for plan in fitting.plans)
+    procedure = (candidates - ensembles) * len(fitting.engine.folding) + setup.task.is_supervised
+    refit = setup.config.refit == "all" and len(setup.splits.test) > 0
+    return Workload(candidates=candidates, fits=procedure * (1 + len(outer_folds(setup))) + refit)

@@ -1,0 +1,51 @@
+"""`init`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlrun.config.settings import Config
+from mlrun.core.errors import UsageError
+from mlrun.core.outlook import StarterConfig
+from mlrun.core.progress import SILENT, Progress
+from mlrun.data.formats.opening import opened
+from mlrun.data.names import listed
+from mlrun.experiment.checking import rehearse
+from mlrun.experiment.configs import DEFAULT_CONFIG, open_config
+from mlrun.experiment.starter import starter_text
+
+
+def init(
+    data: str | os.PathLike[str],
+    target: str | None = None,
+    *,
+    task: str | None = None,
+    output: str | os.PathLike[str] = DEFAULT_CONFIG,
+    overrides: Sequence[str] = (),
+    force: bool = False,
+    progress: Progress = SILENT,
+) -> StarterConfig:
+    """Write a short, commented config for a data file, once it has passed `check`. `force` replaces an existing one."""
+    source, path = Path(data), Path(output)
+    if path.exists() and source.exists() and path.samefile(source):
+        raise UsageError(f"The config would replace the data, {source}.", hint="Choose another --output.")
+    if path.exists() and not force:
+        raise UsageError(f"{path} already exists.", hint="Choose another --output, or replace it with --force.")
+    name = source.name.partition(".")[0].strip() or None
+    settings = {"name": name, "task": task, "data": {"path": str(source), "target": target}}
+    loaded = open_config(settings, overrides, progress)
+    _require_goal(loaded.config)
+    setup, outlook = rehearse(loaded, None, progress)
+    folder = path.absolute().parent
+    text = starter_text(setup, None if source.is_absolute() and not source.is_relative_to(folder) else folder)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w" if force else "x", encoding="utf-8") as file:
+        file.write(text)
+    return StarterConfig(config=str(path), text=text, task=outlook.task, findings=outlook.findings)
+
+
+def _require_goal(config: Config) -> None:
+    if config.data.target is None and config.task != "clustering":
+        with opened(config.data.path, config.data) as source:
+            hint = f"Give --target one of {listed(source.names, 20)}, or look for clusters with --task clustering."
+        raise UsageError("No column to predict is named.", hint=hint)
