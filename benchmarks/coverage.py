@@ -15,13 +15,20 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mlrun.config.settings import Choice, Costs
+from mlrun.config.settings import Choice, Compute, Config, Costs, ModelEntry, Search
 from mlrun.core.predictions import Predictions
-from mlrun.core.rows import Array, Rows
+from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
+from mlrun.engine.scoring import Scorer
+from mlrun.engine.session import open_session
+from mlrun.engine.units import Part
+from mlrun.experiment.training import Trained, Training
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.paired import compare_folds, compare_rows
+from mlrun.predictor.conformal import ErrorSizes
+from mlrun.predictor.finishing import Finisher
+from mlrun.search.clock import Clock
 from mlrun.splits.splitter import RowSplitter
 
 Random = np.random.Generator
@@ -174,6 +181,40 @@ def false_win_on_folds(rng: Random) -> float:
     return p is not None and p < 0.05
 
 
+def cross_validated(name: str, rows: Rows, task: Task, finisher: Finisher, rng: Random) -> tuple[Trained, Scorer]:
+    """What `mlrun fit` does with one model: five folds, then the final fit."""
+    goal = measure("f1" if task.is_classification else "rmse", task)
+    scorer, splitter = Scorer(task, (goal,), goal, finisher), RowSplitter(task, seed=int(rng.integers(2**31)))
+    with open_session(rows, scorer, splitter, Config(compute=Compute(jobs=1))) as session:
+        engine = session.engine(Part("development", slice(None)), splitter.folds(rows, 5))
+        return Training(engine, [ModelEntry(name=name)], Search(), tunes=False).run(Clock()), scorer
+
+
+def linear_rows(rng: Random, rows: int, task: Task) -> Rows:
+    """Five features of which one matters. A fifth of the classes are positive; the values' noise is Student's t(5)."""
+    x = rng.normal(size=(rows, 5))
+    if task.is_classification:
+        target = (rng.random(rows) < 1 / (1 + np.exp(1.65 - x[:, 0]))).astype(int)
+    else:
+        target = x[:, 0] + rng.standard_t(5, size=rows)
+    return Rows(x, tuple(Feature(f"x{index}") for index in range(5)), target=target)
+
+
+def tuned_f1_error(rng: Random) -> float:
+    """The CV score less the score of the final model and threshold on new rows."""
+    finisher = Finisher(threshold=measure("f1", BINARY))
+    trained, scorer = cross_validated("logistic", linear_rows(rng, 200, BINARY), BINARY, finisher, rng)
+    new = linear_rows(rng, 5000, BINARY)
+    decided = trained.finish.applied_to(scorer.predictions(new, trained.learner.output(new)))
+    return trained.winner.cv["f1"].mean - scorer.primary.score(decided)
+
+
+def prediction_interval_covers(rng: Random) -> float:
+    trained, _ = cross_validated("ridge", linear_rows(rng, 200, REGRESSION), REGRESSION, Finisher(), rng)
+    new = linear_rows(rng, 1000, REGRESSION)
+    return np.mean(np.abs(new.y - trained.learner.output(new)) <= ErrorSizes.of(trained.held_out).margin(0.9))
+
+
 def coverage(names: str, setting: str, model: Model, rows: int, least: float = 0.9) -> list[Case]:
     return [Case(f"`{name}` covers: {setting}", partial(covers, name, model, rows), least) for name in names.split()]
 
@@ -196,7 +237,11 @@ INTERVAL_CASES = [
     Case("`compare` false wins: equally good models, 10 x 5 folds", false_win_on_folds, most=0.08),
 ]
 
-CASES = [*INTERVAL_CASES]
+CASES = [
+    *INTERVAL_CASES,
+    Case("CV `f1` less the truth: tuned threshold, 200 rows", tuned_f1_error, -0.035, 0.035, ".3f"),
+    Case("90% prediction intervals cover: 200 rows", prediction_interval_covers, 0.88, 0.93),
+]
 
 WIDER_CASES = [
     *coverage("pr f1 log_loss", "5 positives in 100, true AUC 0.9", classifier(0.9, 0.05), 100),

@@ -68,22 +68,21 @@ def rows_of_file(run: StoredRun, source: Any, trust: bool) -> Scored:
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)
         predictions = replace(predictions, points=points.values, model_figures=learner.models[0].figures(points))
-    training = run.held_out.development_hashes
-    if run.config.refit == "all":
-        training = np.concatenate([training, run.held_out.test.hashes])
-    trained_on = _among(hash_rows(new.rows, run.task.classes), training, run.held_out.test.hashes)
+    trained_on = _trained_on(run, hash_rows(new.rows, run.task.classes))
     watch = DriftWatch(predictor.profile)
     watch.add(new.rows)
     name = source.name if isinstance(source, Path) else "the DataFrame"
     return Scored(predictions, f"the rows of {name}", new.row_numbers, trained_on, new.findings + watch.findings())
 
 
-def _among(hashes: Array, training: Array, test: Array) -> Array:
-    """Which rows are training rows, by content."""
+def _trained_on(run: StoredRun, hashes: Array) -> Array:
+    """Which rows are the run's training rows, by content."""
+    development, test = run.held_out.development_hashes, run.held_out.test.hashes
+    training = np.concatenate([development, test]) if run.config.refit == "all" else development
     known, counts = np.unique(training, return_counts=True)
     at = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
     matches = known[at] == hashes
-    if np.isin(test, training).mean() in (0, 1) if len(test) else True:
+    if not np.isin(test, development).any():
         return matches
     # The split let equal rows fall on both sides, so here equal rows are separate observations, and only as many of
     # them are training rows as training had.
@@ -103,10 +102,10 @@ def with_training_count(scored: Scored) -> Scored:
 
 def rows_new_to_both(run: StoredRun, baseline: StoredRun, source: Any, trust: bool) -> tuple[Scored, Scored]:
     """Both models' predictions for the rows that neither was trained on."""
-    if not run.task.is_supervised or (run.task, run.result.data.target) != (baseline.task, baseline.result.data.target):
+    if not run.task.is_supervised or _what_it_predicts(run) != _what_it_predicts(baseline):
         raise UsageError(
             f"{run} and {baseline} do not predict the same thing.",
-            hint="A baseline needs the same target column, task, classes and positive class.",
+            hint="A baseline needs the same target column, task and classes.",
         )
     if source is not None:
         pair = rows_of_file(run, source, trust), rows_of_file(baseline, source, trust)
@@ -121,7 +120,21 @@ def rows_new_to_both(run: StoredRun, baseline: StoredRun, source: Any, trust: bo
     if not len(shared):
         raise DataError("Every row was used to train one model or the other.", hint="Give new rows with --data.")
     first, second = (scored.only(shared) for scored in pair)
+    second = replace(second, predictions=_on_terms_of(first.predictions, second.predictions))
     return replace(first, description=f"{first.description} that neither model was trained on"), second
+
+
+def _what_it_predicts(run: StoredRun) -> tuple[str | None, str, set[str]]:
+    return run.result.data.target, run.task.name, set(run.task.classes)
+
+
+def _on_terms_of(ours: Predictions, theirs: Predictions) -> Predictions:
+    """Their output with our weights and positive class. Which class is the rarer can change as the data grows."""
+    output, threshold = theirs.output, theirs.threshold
+    if ours.task != theirs.task:
+        output = output[:, [theirs.task.classes.index(label) for label in ours.task.classes]]
+        threshold = 1 - threshold
+    return replace(ours, output=output, threshold=threshold, feature_count=theirs.feature_count)
 
 
 def _same_test_file(run: StoredRun, baseline: StoredRun) -> bool:

@@ -82,7 +82,9 @@ def fit_model(model: Model, rows: Rows, setting: Setting, context: FitContext) -
     return FewerClasses(model.fit(present.narrow_rows(rows), setting, present.narrow_context(context)), present)
 
 
-def fit_model_path(model: Model, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+def fit_model_path(
+    model: Model, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext
+) -> FittedPath:
     present = _incomplete_classes(rows, context.task)
     if present is None:
         return model.fit_path(rows, setting, values, context)

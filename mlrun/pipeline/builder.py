@@ -69,7 +69,9 @@ def build_recipe(
     if dropped:
         findings.append(DROPPED_COLUMNS(f"Left out for their missing values: {_listed(dropped, 10)}."))
     if rows.weight is not None and not capabilities.weights:
-        findings.append(WEIGHTS_NOT_FITTED(f"{model_name} takes no row weights, so data.weight does not reach its fit."))
+        findings.append(
+            WEIGHTS_NOT_FITTED(f"{model_name} takes no row weights, so data.weight does not reach its fit.")
+        )
     if balance:
         findings.append(SHIFTED_PROBABILITIES(f"balance: {balance.name} shifts the predicted probabilities."))
     uses = {"impute: drop_columns": dropped, "impute: drop_rows": [column.name for column in required], **planner.uses}

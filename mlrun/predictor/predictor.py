@@ -90,6 +90,7 @@ class Predictor:
     def predict(self, data: Any, *, interval: float | None = None) -> "pd.DataFrame":
         """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""
         import pandas as pd
+
         columns = self.columns(read_new_rows(data, self.schema, self.task, labelled=False).rows, interval, cpu_count())
         if self.task.is_classification:
             columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]
