@@ -112,6 +112,7 @@ def _own_scores(run: StoredRun, task: Task, measures: Sequence[Measure]) -> Comp
     else:
         parts = [out_of_fold.take(part) for part in scoring_parts(run)]
         scored = f"{len(parts)} folds" if len(parts) > 1 else f"{len(out_of_fold):,} validation rows"
+        scored += " (optimistic)" if run.result.optimistic else ""
         by_fold = [np.array([measure.score(part) for part in parts]) for measure in measures]
         scores = [Estimate(value=np.nanmean(each) if np.isfinite(each).any() else None) for each in by_fold]
     metrics = {measure.name: score for measure, score in zip(measures, scores, strict=True)}

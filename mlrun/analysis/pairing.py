@@ -87,8 +87,10 @@ def _shared_rows(first: ScoredRows, second: ScoredRows, same_file: bool) -> tupl
     # One file can hold several tables, as a workbook does, and then equal numbers are not equal rows.
     if not same_file or not np.array_equal(mine.actual[own], theirs.actual[other]):
         own, other = _matches(_numbered_copies(first.hashes), _numbered_copies(second.hashes))
-    shared = mine.take(own)
-    return shared, replace(theirs.take(other), weight=shared.weight)
+    mine, theirs = mine.take(own), theirs.take(other)
+    # Rows that either run knows to depend on each other are no independent evidence for the test.
+    known = {name: getattr(theirs, name) for name in ("group", "time") if getattr(mine, name) is None}
+    return replace(mine, **known), replace(theirs, weight=mine.weight)
 
 
 def _matches(first: Array, second: Array) -> tuple[Array, Array]:

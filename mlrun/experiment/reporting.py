@@ -41,6 +41,9 @@ SECTION_LEFT_OUT = FindingKind(
 )
 
 _FILE_NAME = "report.html"
+_SHUFFLES = 5
+# Past this each column is shuffled once, since the work grows with the square of their number.
+_MANY_COLUMNS = 500
 
 PathLike = str | os.PathLike[str]
 
@@ -150,8 +153,14 @@ class _Contents:
             yield from shape_charts(self.run.result, dataset.rows, labels, learner.steps)
 
     def _model(self) -> Iterator[Chart]:
+        repeats = _SHUFFLES if len(self.run.result.data.features) <= _MANY_COLUMNS else 1
         explanation = explain(
-            self.run.folder, method="permutation", data=self.data, trust=self.trust, progress=self.progress
+            self.run.folder,
+            method="permutation",
+            repeats=repeats,
+            data=self.data,
+            trust=self.trust,
+            progress=self.progress,
         )
         self.findings += explanation.findings
         self.ranking = [each.feature for each in explanation.importances if each.importance is not None]

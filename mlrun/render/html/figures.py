@@ -91,7 +91,7 @@ def _draw_panel(panel: Panel, axes: Axes, is_small: bool) -> None:
     ]
     if named:
         handles, labels = zip(*named, strict=True)
-        columns = max(2, 48 // (max(map(len, labels)) + 4))
+        columns = min(5, 54 // (max(map(len, labels)) + 4))
         spacing = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1.0}
         axes.figure.legend(handles, labels, loc="outside upper center", ncols=columns, **spacing)
 
