@@ -34,7 +34,7 @@ def _typical(column: Array, feature: Feature) -> float | str | None:
     return float(present.mean())
 
 
-def cluster_counts(trials: Sequence[SingleTrial], winner: SingleTrial) -> list[ClusterCount]:
+def cluster_counts(trials: Sequence[SingleTrial], winner: SingleTrial, rows: int) -> list[ClusterCount]:
     """The best trial of the winner's model at each count, with the elbow of the inertia marked."""
     parameter, best = winner.candidate.model.count_parameter, {}
     for trial in sorted(trials, key=lambda trial: trial.rank, reverse=True):
@@ -46,5 +46,9 @@ def cluster_counts(trials: Sequence[SingleTrial], winner: SingleTrial) -> list[C
         for count, trial in sorted(best.items())
     ]
     curve = {row.k: inertia for row in table if (inertia := row.scores.get("inertia")) is not None}
+    if curve and (ratio := table[0].scores.get("calinski_harabasz")) and table[0].k in curve:
+        # That ratio gives the inertia of a single cluster, without which the elbow could never be at the first count.
+        first = table[0].k
+        curve = {1: curve[first] * (1 + ratio * (first - 1) / max(rows - first, 1)), **curve}
     bend = elbow(list(curve), list(curve.values()))
     return [row.model_copy(update={"elbow": row.k == bend}) for row in table] if len(table) > 1 else []

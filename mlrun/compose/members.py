@@ -49,7 +49,7 @@ class MembersPlan(EntryPlan):
                 error = f"A member has no result: {'; '.join(causes(tried)) or 'the time limit was reached.'}"
                 return [EnsembleTrial(written=self._entry, status="failed", error=error).scored_by(engine)]
         self._chosen = [choose(tried, engine.scorer.primary.name, self._rule) for tried in found]
-        engine.confirm(singles(self._chosen), lambda: clock.end)
+        engine.confirm(singles(self._chosen), clock.deadline)
         return [self._combine(engine, self._chosen).scored_by(engine)]
 
     def findings(self, winner: Trial) -> list[Finding]:

@@ -5,10 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlrun.compose.declaration import EnsembleTrial
+from mlrun.config.settings import ModelEntry
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.engine.engine import Engine
 from mlrun.engine.scoring import as_loss
+from mlrun.engine.trials import SingleTrial
 from mlrun.metrics.measures import Measure
+from mlrun.predictor.learners import Average, weighted_mean
 
 _STEPS = 25
 _MOST_ROWS = 30_000
@@ -37,3 +42,26 @@ def _greedy(members: Array, loss: Callable[[Array], float]) -> Array:
         if losses[chosen] < lowest:
             best, lowest = counts / step, losses[chosen]
     return best
+
+
+def learned_weights(engine: Engine, outputs: Sequence[Array], rows: Array | None = None) -> Array:
+    truth = engine.held_out(outputs[0])
+    return greedy_weights(outputs, truth, np.arange(len(truth)) if rows is None else rows, engine.scorer.primary)
+
+
+def weighted_ensemble(engine: Engine, entry: ModelEntry, pool: Sequence[SingleTrial]) -> EnsembleTrial:
+    """Each prediction that scores the ensemble is combined with weights that were learned without its row."""
+    outputs = [engine.out_of_fold(trial) for trial in pool]
+    # Predictions with none before them to learn weights from are combined by their plain mean.
+    output = weighted_mean(outputs).copy()
+    for learn, apply in engine.folding.cross_fits():
+        output[apply] = weighted_mean([each[apply] for each in outputs], learned_weights(engine, outputs, learn))
+    weights = learned_weights(engine, outputs).tolist()
+    return EnsembleTrial(
+        written=entry,
+        parts=pool,
+        weights=weights,
+        output=output,
+        combine=lambda fitted: Average(fitted, tuple(filter(None, weights))),
+        averages_folds=True,
+    )

@@ -174,8 +174,7 @@ class FamilyCourse:
                     converged=all(outcome.converged for outcome in outcomes),
                     feature_count=max((outcome.feature_count for outcome in outcomes), default=0),
                     fold_seconds=max((outcome.seconds for outcome in outcomes), default=0),
-                    predict_seconds=max((outcome.predict_seconds for outcome in outcomes), default=0)
-                    / len(self._values),
+                    predict_seconds=max((outcome.predict_seconds for outcome in outcomes), default=0),
                     output_keys=[(key, position) for key, _ in folds],
                     fold_models=[(each, self._values[position]) for each in models]
                     if len(models) == len(folds)

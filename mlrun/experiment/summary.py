@@ -68,7 +68,7 @@ def summarise(
     )
     if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:
         result.clusters = cluster_profiles(setup.development_rows, trained.held_out.output)
-        result.cluster_counts = cluster_counts(singles(engine.trials), winner)
+        result.cluster_counts = cluster_counts(singles(engine.trials), winner, result.data.rows)
     return result
 
 

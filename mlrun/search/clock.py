@@ -22,6 +22,10 @@ class Clock:
     def seconds_left(self) -> float:
         return self.end - time.time()
 
+    def deadline(self) -> float:
+        """For the executor, which takes its deadline as a function."""
+        return self.end
+
     def share(self, fraction: float) -> "Clock":
         """The next `fraction` of the time that is left. What it does not use goes to whatever comes after it."""
         return Clock(time.time() + max(self.seconds_left, 0) * fraction) if self.is_limited else self
@@ -35,4 +39,5 @@ def closing_seconds(trial: Trial | None, folds: int, refits: bool) -> float:
     leaves = trial.leaves() if trial else []
     if refits:
         return sum(leaf.fold_seconds for leaf in leaves) * _REFIT_PER_FOLD
-    return sum(leaf.predict_seconds for leaf in leaves) * folds
+    # Each fold's model predicts the test rows, and takes about as long again to be saved.
+    return sum(leaf.predict_seconds for leaf in leaves) * folds * 1.3

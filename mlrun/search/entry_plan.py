@@ -33,9 +33,6 @@ class EntryPlan(ABC):
         """Those that are sure to be cross-validated in full, and can share one batch with other entries'."""
         return []
 
-    def expected_trials(self, trials: float) -> float:
-        return min(self.size, trials)
-
     @abstractmethod
     def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
         """Cross-validate, and return the trials that may win."""
@@ -59,7 +56,7 @@ class FixedEntry(EntryPlan):
         return [self._candidate]
 
     def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
-        return [*filter(None, engine.evaluate([self._candidate], terms_within(engine, clock), lambda: clock.end))]
+        return [*filter(None, engine.evaluate([self._candidate], terms_within(engine, clock), clock.deadline))]
 
 
 def turn_of(candidate: Candidate) -> int:
@@ -72,7 +69,7 @@ def terms_within(engine: Engine, clock: Clock, refits: bool = True) -> Terms:
     if not clock.is_limited:
         return engine.terms
     waves = math.ceil((len(engine.folding) - 1) / engine.executor.placement.most_units)
-    fits = 1 + _SHARED_SLOWDOWN * waves + (1.5 if refits else 0.3)
+    fits = 1 + _SHARED_SLOWDOWN * waves + (1.5 if refits else 0.8)
     keeps = engine.terms.keeps_models or not engine.folding.pooled
     return replace(engine.terms, keeps_models=keeps, scout_seconds=max(clock.seconds_left, 0) / fits)
 

@@ -51,6 +51,7 @@ class EntrySearch(EntryPlan):
         self._strategy: Strategy | None = None
         self._portfolio = iter(space.portfolio)
         self._is_exhaustive = False
+        self._polished: list[SingleTrial] = []
 
     @property
     def first_candidates(self) -> Sequence[Candidate]:
@@ -58,7 +59,9 @@ class EntrySearch(EntryPlan):
 
     @property
     def leader(self) -> SingleTrial | None:
-        return min((trial for trial in self.trials if math.isfinite(trial.loss)), key=lambda t: t.rank, default=None)
+        """The best trial to race against. A polished one is left out: no quick trial could keep up with it."""
+        scored = (trial for trial in self.trials if math.isfinite(trial.loss) and trial not in self._polished)
+        return min(scored, key=lambda trial: trial.rank, default=None)
 
     def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
         polishes = bool(self._polish_changes(self._example)) and trials > 2 and not self._is_grid
@@ -70,7 +73,7 @@ class EntrySearch(EntryPlan):
 
         self.search(engine, trials - polishes, deadline)
         if polishes:
-            self.polish(engine, Clock(clock.end), leaving_final_fit)
+            self.polish(engine, clock, leaving_final_fit)
         return list(dict.fromkeys(self.trials))
 
     def search(self, engine: Engine, trials: float, deadline: Deadline) -> None:
@@ -85,7 +88,10 @@ class EntrySearch(EntryPlan):
         leader = self.leader
         if leader and (changes := self._polish_changes(leader.candidate)):
             candidate = self._space.candidate(leader.searched, changes)
-            self.trials += filter(None, engine.evaluate([candidate], terms_within(engine, clock, refits), deadline))
+            if not engine.has_tried(candidate):
+                found = engine.evaluate([candidate], terms_within(engine, clock, refits), deadline)
+                self._polished += filter(None, found)
+                self.trials += filter(None, found)
 
     def findings(self, winner: Trial) -> list[Finding]:
         found = edge_findings(winner.searched, self._space) if winner in self.trials else []

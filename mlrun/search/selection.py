@@ -54,9 +54,13 @@ def _size(trial: SingleTrial, parameter: str, sign: int) -> float:
 
 
 def elbow(counts: Sequence[int], inertias: Sequence[float]) -> int | None:
-    """The count at which the falling curve lies furthest below the chord between its ends."""
+    """The count at which the falling curve lies furthest below the chord between its ends.
+
+    The scale is logarithmic, so that one huge early drop cannot hide the later bend.
+    """
     if len(counts) < 3 or inertias[0] <= inertias[-1]:
         return None
-    slope = (inertias[-1] - inertias[0]) / (counts[-1] - counts[0])
-    depth, count = max((inertias[0] + slope * (k - counts[0]) - y, k) for k, y in zip(counts, inertias, strict=True))
-    return count if depth > 0 else None
+    heights = [math.log(inertia + 1e-9 * inertias[0]) for inertia in inertias]
+    slope = (heights[-1] - heights[0]) / (counts[-1] - counts[0])
+    depth, count = max((heights[0] + slope * (k - counts[0]) - y, k) for k, y in zip(counts, heights, strict=True))
+    return count if depth > 1e-9 else None
