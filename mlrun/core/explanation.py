@@ -23,7 +23,7 @@ class Weight(Record):
 
 class Contribution(Record):
     feature: str
-    # The row's value of that column.
+    # The row's value of that column: None where it is missing, and empty for a feature made of several.
     value: float | str | None
     shap: float
 

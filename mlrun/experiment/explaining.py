@@ -1,14 +1,11 @@
 """`explain`: what a stored run's model relies on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mlrun.analysis.explain import refitting, shapley, structure
-from mlrun.analysis.explain.columns import column_names, sampled
 from mlrun.analysis.explain.dependence import partial_dependence
 from mlrun.analysis.explain.permutation import Shuffling
 from mlrun.analysis.refits import Refits
@@ -18,11 +15,9 @@ from mlrun.core.findings import FindingKind
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
 from mlrun.engine.chatter import quiet_libraries
-from mlrun.engine.cores import usable_cores
-from mlrun.experiment.reopening import refits_of, reopen, training_rows
+from mlrun.experiment.explain_request import Request
+from mlrun.experiment.reopening import training_rows
 from mlrun.experiment.setup import Setup
-from mlrun.experiment.trust import trusted_predictor
-from mlrun.predictor.predictor import Predictor
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.stored_run import StoredRun
 
@@ -33,7 +28,6 @@ UNDEFINED_IMPORTANCE = FindingKind(
     "Use --method shap, or fit the run with more test rows or another first metric.",
 )
 
-_SAMPLE_ROWS = 2000
 _DEFAULT_CURVES = 3
 _MOST_REPEATS = 100
 
@@ -59,7 +53,7 @@ def explain(
     method = _checked_method(stored, method, named, row)
     if not 1 <= repeats <= _MOST_REPEATS:
         raise UsageError(f"--repeats cannot be {repeats}.", hint=f"Give a number from 1 to {_MOST_REPEATS}.")
-    request = _Request(stored, named, row, repeats, data, jobs, trust, progress)
+    request = Request(stored, named, row, repeats, data, jobs, trust, progress)
     with quiet_libraries():
         found = _METHODS[method](request)
     explanation = Explanation(run=str(stored), task=stored.task.name, model=request.model, method=method, **found)
@@ -88,71 +82,7 @@ def _checked_method(run: StoredRun, method: str | None, features: list[str], row
     return method
 
 
-@dataclass
-class _Request:
-    """Reads the data and the model only if the method asks for them."""
-
-    run: StoredRun
-    features: list[str]
-    row: int | None
-    repeats: int
-    data: Any
-    jobs: int | None
-    trust: bool
-    progress: Progress
-
-    @property
-    def model(self) -> str:
-        return self.run.result.best.label
-
-    @cached_property
-    def setup(self) -> Setup:
-        return reopen(self.run, self.data, trust=self.trust, jobs=self.jobs)
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        return trusted_predictor(self.run, self.trust)
-
-    @cached_property
-    def refits(self) -> Refits:
-        return refits_of(self.setup, self.predictor, self.progress)
-
-    @cached_property
-    def threads(self) -> int:
-        return usable_cores(self.jobs or "auto")
-
-    @cached_property
-    def columns(self) -> list[int]:
-        """Those that were asked for, or else all."""
-        positions = {name: at for at, name in enumerate(column_names(self.setup.dataset.rows))}
-        for name in self.features:
-            if name not in positions:
-                raise UsageError(f"The model has no column '{name}'.", hint=suggest(name, positions))
-        return [positions[name] for name in self.features or positions]
-
-    @cached_property
-    def sample(self) -> Rows:
-        return sampled(training_rows(self.setup), _SAMPLE_ROWS, self.run.config.seed)
-
-    def held_out(self) -> tuple[list[tuple[Predictor, Rows]], str]:
-        """Models, each with rows that it never saw, and what those are."""
-        setup = self.setup
-        if not setup.task.is_supervised:
-            return [(self.predictor, setup.dataset.rows)], "rows"
-        if not len(setup.test_rows):
-            self.progress.stage("Fitting each fold")
-            folds = self.refits.folds
-            models = zip(self.refits.fit([fold.train for fold in folds]), folds, strict=True)
-            why = f"out-of-fold rows. There is no test set, so the model was fitted again in {len(folds)} folds"
-            return [(model, self.refits.rows.take(fold.valid)) for model, fold in models], why
-        if setup.config.refit == "all":
-            self.progress.stage("Fitting without the test rows")
-            [model] = self.refits.fit([np.arange(len(self.refits.rows))])
-            return [(model, setup.test_rows)], "test rows. The saved model has seen them, so it was refitted without"
-        return [(self.predictor, setup.test_rows)], "test rows"
-
-
-def _permutation(request: _Request) -> dict[str, Any]:
+def _permutation(request: Request) -> dict[str, Any]:
     columns, (trials, kind) = request.columns, request.held_out()
     measure = request.setup.scorer.primary if request.run.task.is_supervised else None
     shuffling = Shuffling(measure, request.repeats, request.run.config.seed, request.threads, request.progress)
@@ -167,7 +97,7 @@ def _permutation(request: _Request) -> dict[str, Any]:
     }
 
 
-def _drop_column(request: _Request) -> dict[str, Any]:
+def _drop_column(request: Request) -> dict[str, Any]:
     metric = request.run.result.metric
     return {
         "importances": refitting.drop_column_importances(request.refits, request.columns),
@@ -178,7 +108,7 @@ def _drop_column(request: _Request) -> dict[str, Any]:
     }
 
 
-def _selection(request: _Request) -> dict[str, Any]:
+def _selection(request: Request) -> dict[str, Any]:
     shares = refitting.selection_shares(request.refits)
     remark = " Nothing was left out: see preprocessing.select." if shares[-1].importance == 1 else ""
     meaning = f"The share of folds in which the feature was selected, and had a weight if the model is linear.{remark}"
@@ -189,7 +119,7 @@ def _folds_in_words(refits: Refits) -> str:
     return f"{len(refits.folds)} folds of the {len(refits.rows):,} development rows."
 
 
-def _impurity(request: _Request) -> dict[str, Any]:
+def _impurity(request: Request) -> dict[str, Any]:
     importances, covered = structure.impurity_importances(request.predictor.learner, request.model)
     return {
         "importances": importances,
@@ -199,7 +129,7 @@ def _impurity(request: _Request) -> dict[str, Any]:
     }
 
 
-def _coefficients(request: _Request) -> dict[str, Any]:
+def _coefficients(request: Request) -> dict[str, Any]:
     task, learner = request.run.task, request.predictor.learner
     weights, importances = structure.coefficients(learner, request.sample, task, request.model)
     return {
@@ -211,13 +141,13 @@ def _coefficients(request: _Request) -> dict[str, Any]:
     }
 
 
-def _rules(request: _Request) -> dict[str, Any]:
-    rules = structure.rules(request.predictor.learner, request.run.task, request.model)
+def _rules(request: Request) -> dict[str, Any]:
+    rules = structure.rules(request.predictor, request.model)
     meaning = "Follow the conditions that hold down to a prediction. Values are as the preprocessing leaves them."
     return {"rules": rules, "meaning": meaning, "source": "The saved model."}
 
 
-def _dependence(request: _Request) -> dict[str, Any]:
+def _dependence(request: Request) -> dict[str, Any]:
     rows, columns = request.sample, request.columns
     if not request.features:
         ranking = [each.feature for each in _permutation(request)["importances"] if each.feature not in rows.text]
@@ -229,7 +159,7 @@ def _dependence(request: _Request) -> dict[str, Any]:
     }
 
 
-def _shap(request: _Request) -> dict[str, Any]:
+def _shap(request: Request) -> dict[str, Any]:
     setup, predictor = request.setup, request.predictor
     rows, kind = (setup.test_rows, "test") if len(setup.test_rows) else (setup.development_rows, "training")
     if request.row is not None:
@@ -256,12 +186,12 @@ def _row_of_file(setup: Setup, number: int) -> Rows:
     return setup.dataset.rows.take(np.flatnonzero(numbers == number))
 
 
-def _clusters(request: _Request) -> dict[str, Any]:
+def _clusters(request: Request) -> dict[str, Any]:
     meaning = "What is typical of each cluster. --method permutation says which columns decide between them."
     return {"clusters": request.run.result.clusters, "meaning": meaning, "source": "All rows."}
 
 
-_METHODS: dict[str, Callable[[_Request], dict[str, Any]]] = {
+_METHODS: dict[str, Callable[[Request], dict[str, Any]]] = {
     "permutation": _permutation,
     "impurity": _impurity,
     "drop-column": _drop_column,

@@ -31,7 +31,7 @@ def show_diagnosis(console: Console, result: Diagnosis) -> None:
     if result.basis and result.fit:
         _show_basis(console, result.basis)
         for label, terms in groupby(result.coefficients, key=lambda each: each.label):
-            _show_coefficients(console, list(terms), label, result.basis.reference_class)
+            _show_coefficients(console, list(terms), label, result.basis)
         _show_fit(console, result.fit)
     _show_checks(console, "Checks of the fit", "", [check for check in result.tests if check.on == "fit"])
     if any(check.name == "cooks_distance" and not check.passed for check in result.tests):
@@ -74,16 +74,16 @@ def _show_basis(console: Console, basis: Basis) -> None:
     pairs(console, {name: text for name, text in entries.items() if text})
 
 
-def _show_coefficients(console: Console, terms: list[Coefficient], label: str | None, reference: str | None) -> None:
-    shown = terms
+def _show_coefficients(console: Console, terms: list[Coefficient], label: str | None, basis: Basis) -> None:
+    shown, reference = terms, basis.reference_class
     if len(terms) > _MOST_TERMS:
         clearest = sorted(terms[1:], key=lambda each: -abs(each.statistic or 0))
         shown = [terms[0], *clearest[: _MOST_TERMS - 1]]
     remarks = ["95% intervals", *(["clearest first"] if shown is not terms else [])]
     if reference is not None:
-        remarks[0] = f"log-odds {f'of {label} ' if label else ''}against {reference}; 95% intervals of the odds ratio"
+        remarks[0] = f"log-odds {f'of {label} ' if label else ''}against {reference}; 95% intervals of odds ratios"
     heading(console, "Coefficients", "; ".join(remarks))
-    middle = "t" if reference is None else "odds"
+    middle = "odds" if reference is not None else "z" if "Poisson" in basis.method else "t"
     listed = table("term", "estimate", "se", "p", middle, "low", "high", "VIF", numeric=range(1, 8))
     listed.padding, listed.collapse_padding = (0, 1), console.width < 100
     for each in shown:

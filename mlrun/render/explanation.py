@@ -32,7 +32,7 @@ def show_explanation(console: Console, result: Explanation) -> None:
         heading(console, "Rules")
         lines = result.rules.split("\n")
         for line in lines[:_MOST_RULES]:
-            console.print(f"  {line}", soft_wrap=True)
+            indented(console, line)
         show_rest(console, len(lines) - _MOST_RULES)
     show_clusters(console, result.clusters)
     show_findings(console, result.findings)

@@ -19,7 +19,7 @@ _DISPERSION = Verdicts(
     "dispersion",
     "The counts vary about as much as a Poisson model expects (1).",
     "The counts vary more than a Poisson model expects, so classical standard errors are too small.",
-    "Use --errors hc3.",
+    "Keep to robust errors, which are the default for this model.",
 )
 
 

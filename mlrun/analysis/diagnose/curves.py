@@ -100,7 +100,7 @@ class Curves:
         before, last, train = map(self._loss, (points[-2].validation, points[-1].validation, points[-1].train))
         if not np.isfinite([before, last, train]).all():
             return "The metric is undefined on some of these rows."
-        if before - last > _SLIGHT * abs(last):
+        if before - last > max(_SLIGHT * abs(last), (points[-1].validation_std or 0) / 4):
             growth = "Validation was still improving at the end, so more rows would probably help."
         else:
             growth = "Validation has levelled off, so more of the same rows would add little."

@@ -60,7 +60,8 @@ def build_design(
     centre = np.average(values, axis=0, weights=rows.weight)
     spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
     matrix = np.column_stack([np.ones(len(rows)), (values - centre) / spread])
-    triangle = np.linalg.qr(matrix if rows.weight is None else matrix * np.sqrt(rows.weight)[:, None], mode="r")
+    weighted = matrix if rows.weight is None else matrix * np.sqrt(rows.weight)[:, None]
+    triangle = np.asarray(np.linalg.qr(weighted, mode="r"))
     own = _independent(triangle)
     if own.sum() < 2:
         raise NoTable("No term varies between the rows.")

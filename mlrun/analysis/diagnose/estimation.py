@@ -117,7 +117,8 @@ def _generalised(design: Design, family: Family, errors: Errors) -> Estimation:
     classical = inverse @ inverse.T
     covariance, leverage = _covariance(matrix, fit.resid_pearson, classical, design, errors)
     null = distribution.loglike(target, np.full(len(target), np.average(target, weights=weights)), weights)
-    is_exact = family == "logistic" and np.abs(target - fit.mu).max() < 1e-3
+    # A model that gets every row right only gains by growing all its coefficients.
+    is_exact = family == "logistic" and np.abs(target - fit.mu).max() < 0.5
     separated = _runaway(classical[None] * weights.mean(), design) | is_exact
     statistics = _likelihood_statistics(fit, null, len(fit.params) - 1)
     return Estimation(
@@ -127,7 +128,6 @@ def _generalised(design: Design, family: Family, errors: Errors) -> Estimation:
 
 def _multinomial(design: Design, errors: Errors) -> Estimation:
     from scipy.special import xlogy
-    from statsmodels.discrete.discrete_model import MNLogit
 
     counts, width = np.unique(design.rows.y, return_counts=True)[1], len(design.terms)
     size = (len(counts) - 1) * width
@@ -136,8 +136,8 @@ def _multinomial(design: Design, errors: Errors) -> Estimation:
     if size >= len(design.rows) or size > MOST_TERMS:
         limit = f"the {len(design.rows):,} rows" if size >= len(design.rows) else f"the limit of {MOST_TERMS:,}"
         raise NoTable(f"{len(counts)} classes need {size:,} coefficients, which is too many for {limit}.")
-    model = MNLogit(design.rows.y, design.matrix)
-    fit = _newton(model)
+    model = _multinomial_model(design)
+    fit = model.fit(method="minimize", min_method="trust-exact", gtol=1e-12, maxiter=200, disp=False, skip_hessian=True)
     inverse = np.linalg.inv(1e-12 * np.eye(size) - model.hessian(fit.params))
     covariance = inverse
     if errors != "classical":
@@ -152,15 +152,24 @@ def _multinomial(design: Design, errors: Errors) -> Estimation:
         return np.array([whole[at : at + width, at : at + width] for at in range(0, size, width)])
 
     statistics = _likelihood_statistics(fit, xlogy(counts, counts / counts.sum()).sum(), size - len(counts) + 1)
-    separated = _runaway(blocks(inverse), design) | (fit.llf > -1e-3)
+    separated = _runaway(blocks(inverse), design) | np.array_equal(fit.predict().argmax(axis=1), model.endog)
     return Estimation(fit.params.T, blocks(covariance), math.inf, statistics, separated)
 
 
-def _newton(model: Any) -> Any:
-    """Under separation the steps overflow in the end, so the last ones that did not are kept."""
-    steps = model.fit(method="newton", disp=False, skip_hessian=True, retall=True).mle_retvals["allvecs"]
-    last = next(step for step in reversed(steps) if np.isfinite(model.loglike(step)))
-    return model.fit(start_params=last, method="newton", maxiter=0, disp=False, skip_hessian=True)
+def _multinomial_model(design: Design) -> Any:
+    from scipy.special import softmax, xlogy
+    from statsmodels.discrete.discrete_model import MNLogit
+
+    class WithoutOverflow(MNLogit):
+        """Under separation the scores grow past what the library's own exponentials can hold."""
+
+        def cdf(self, scores: Array) -> Array:
+            return softmax(np.column_stack([np.zeros(len(scores)), scores]), axis=1)
+
+        def loglike(self, params: Array) -> float:
+            return xlogy(self.wendog, self.cdf(self.exog @ params.reshape(self.K, -1, order="F"))).sum()
+
+    return WithoutOverflow(design.rows.y, design.matrix)
 
 
 def _runaway(covariances: Array, design: Design) -> Array:

@@ -1,5 +1,6 @@
 """Residual checks for any model, on predictions for rows that it never saw."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -77,4 +78,10 @@ def _last_term(residuals: Array, terms: list[Array], p: Predictions) -> tuple[fl
         robust = {"cov_type": "cluster", "cov_kwds": {"groups": np.unique(p.group, return_inverse=True)[1]}}
     matrix = np.column_stack([np.ones(len(p)), *terms])
     fit = WLS(residuals, matrix, 1.0 if p.weight is None else p.weight).fit(use_t=True, **robust)
-    return float(fit.params[-1]), float(fit.pvalues[-1])
+    estimate, chance = float(fit.params[-1]), float(fit.pvalues[-1])
+    if p.task.is_classification:
+        # A few rows that are all predicted rightly show less spread than their probabilities imply.
+        top, shares = p.output.max(axis=1), np.linalg.pinv(fit.model.wexog)[-1] * np.sqrt(fit.model.weights)
+        implied = math.sqrt(2 * shares**2 @ (top * (1 - top)))
+        chance = max(chance, math.erfc(abs(estimate) / implied)) if implied else chance
+    return estimate, chance

@@ -73,8 +73,9 @@ class Inference:
     def _default_errors(self) -> Errors:
         if self.config.split.group:
             return "clustered"
-        # A likelihood takes weights for counts of rows. Robust errors hold for sampling weights too.
-        return "hc3" if self.rows.weight is not None and self.family != "least squares" else "classical"
+        # Classical errors would take weights for counts of rows, and few counts vary as little as Poisson's do.
+        is_weighted_likelihood = self.rows.weight is not None and self.family != "least squares"
+        return "hc3" if is_weighted_likelihood or self.family == "Poisson" else "classical"
 
     def fields(self, errors: Errors | None) -> dict[str, Any]:
         """Those of a `Diagnosis`. Raises `NoTable`."""
@@ -87,7 +88,7 @@ class Inference:
         classes = [task.classes[at] for at in np.unique(design.rows.y)] if task.classes else []
         labels = classes[1:] if task.kind == "multiclass" else [None]
         tests, influential = fit_checks(design, fit, self.family, self.numbers[design.positions])
-        findings = table_findings(design, fit)
+        findings = table_findings(design, fit, labels)
         if selects:
             findings.append(SELECTED_TERMS(f"select: {self._steps.select.name} chose the terms on these rows."))
         if errors == "clustered" and (groups := len(np.unique(np.asarray(design.rows.group)))) < _FEWEST_CLUSTERS:

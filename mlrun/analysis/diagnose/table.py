@@ -13,7 +13,7 @@ from mlrun.core.rows import Array
 SEPARATION = FindingKind(
     "perfect-separation",
     "warning",
-    "Some terms predict the outcome of some rows perfectly, so without a penalty their coefficients grow without bound.",
+    "Some terms predict the outcome of some rows perfectly, so their unpenalised coefficients grow without bound.",
     "Check them for a leak, pool rare levels, or drop them. `explain --method coefficients` has the penalised values.",
 )
 ALIASED_TERMS = FindingKind(
@@ -54,11 +54,15 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
-def table_findings(design: Design, fit: Estimation) -> list[Finding]:
+def table_findings(design: Design, fit: Estimation, labels: Sequence[str | None]) -> list[Finding]:
     findings = [ALIASED_TERMS(f"Aliased, and left out: {listed(design.aliased)}.")] if design.aliased else []
-    runaway = fit.separated[:, 1:].any(axis=0)
+    runaway = fit.separated[:, 1:].sum(axis=0) > 0
     if runaway.any():
         by_size = np.argsort(-np.abs(fit.coefficients[:, 1:]).max(axis=0))
         terms = listed([design.terms[at + 1] for at in by_size if runaway[at]])
-        findings.append(SEPARATION(f"Perfect separation leaves no finite estimate for, strongest first: {terms}."))
+        classes = [label for label, marks in zip(labels, fit.separated, strict=True) if label and marks.any()]
+        where = f" Classes affected: {listed(classes)}." if classes else ""
+        findings.append(
+            SEPARATION(f"Perfect separation leaves no finite estimate for, strongest first: {terms}.{where}")
+        )
     return findings

@@ -110,7 +110,9 @@ def row_explanation(shares: Shares, predictor: Predictor, row: Rows, number: int
     at = explained if shares.base.shape[1] > 1 else 0
     cells = {feature.name: readable(value, feature) for feature, value in zip(row.features, row.values[0], strict=True)}
     cells |= {name: column[0] for name, column in row.text.items()}
-    parts = [Contribution(feature=name, value=cells.get(name), shap=of[0, at]) for name, of in shares.columns.items()]
+    parts = [
+        Contribution(feature=name, value=cells.get(name, ""), shap=of[0, at]) for name, of in shares.columns.items()
+    ]
     return RowExplanation(
         row=number,
         prediction=task.classes[predicted] if task.classes else predicted,

@@ -1,15 +1,18 @@
 """What can be read off the fitted model itself: impurity importances, coefficients and a tree's rules."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import by_column, ranked
+from mlrun.analysis.explain.columns import by_column, ranked, with_cells
 from mlrun.core.errors import UsageError
 from mlrun.core.explanation import Importance, Weight
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
+from mlrun.pipeline.stages import dense
 from mlrun.predictor.learners import Average, FittedPipeline, Learner, Stack, Vote
+from mlrun.predictor.predictor import Predictor
 
 _ANY_MODEL = "--method permutation and --method shap work for any model."
 
@@ -83,8 +86,7 @@ def _scaling(rows: Rows, prepared: Rows) -> tuple[Array, Array]:
     for place, name in enumerate(prepared.names):
         if name not in numbers:
             continue
-        raw, made = rows.values[:, numbers[name]], prepared.values[:, place]
-        made = made if isinstance(made, np.ndarray) else made.toarray().ravel()
+        raw, made = rows.values[:, numbers[name]], dense(prepared.values[:, place]).ravel()
         raw, made = raw[~np.isnan(raw)], made[~np.isnan(raw)]
         if len(raw) and np.ptp(raw):
             slope = (made[raw.argmax()] - made[raw.argmin()]) / np.ptp(raw)
@@ -94,10 +96,22 @@ def _scaling(rows: Rows, prepared: Rows) -> tuple[Array, Array]:
     return slopes, offsets
 
 
-def rules(learner: Learner, task: Task, name: str) -> str:
-    pipeline = only_pipeline(learner)
+def rules(predictor: Predictor, name: str) -> str:
+    pipeline, task = only_pipeline(predictor.learner), predictor.task
     text = pipeline and pipeline.models[0].rules([feature.name for feature in pipeline.steps.features], task)
-    if not text:
+    if not pipeline or not text:
         hint = "Fit `model: decision_tree` with a small max_depth, or use --method partial-dependence."
         raise UsageError(f"rules needs a single decision tree, and this run's model is {name}.", hint=hint)
-    return text
+    return "\n".join([text, *_code_legends(pipeline, predictor, text)])
+
+
+def _code_legends(pipeline: FittedPipeline, predictor: Predictor, rules: str) -> Iterator[str]:
+    """What the numbers stand for, where a rule compares the codes of a category."""
+    names, features, probe = [each.name for each in pipeline.steps.features], predictor.schema.features, predictor.probe
+    rows = Rows(probe.values, features, {name: np.array(cells, dtype=object) for name, cells in probe.text.items()})
+    for at, feature in enumerate(features):
+        if feature.levels and feature.name in names and f"{feature.name} <" in rules:
+            slots = np.arange(len(feature.levels))
+            made = pipeline.steps.transform(with_cells(rows.take(np.zeros_like(slots)), at, slots))
+            codes = sorted(zip(dense(made.values)[:, names.index(feature.name)], feature.levels, strict=True))
+            yield f"\n{feature.name} is coded: {', '.join(f'{code:.4g} {level}' for code, level in codes)}"

@@ -1,0 +1,224 @@
+"""`diagnose` against NIST's certified values and statsmodels called plainly on the raw columns."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from statsmodels.stats import diagnostic
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+
+import mlrun
+from mlrun.analysis.diagnose.design import build_design
+from mlrun.config.settings import Preprocessing
+from mlrun.core.errors import UsageError
+from mlrun.core.rows import Feature, Rows
+from mlrun.core.task import Task
+from mlrun.pipeline.declaration import StepContext
+from mlrun.render.console import drawn
+from mlrun.render.diagnosis import show_diagnosis
+from mlrun.splits.splitter import RowSplitter
+
+ROWS = 300
+FORMULA = "y ~ a + b + colour"
+# In the order of mlrun's terms: intercept, a, b and the two levels.
+ORDER = [0, 3, 4, 1, 2]
+
+
+def table(kind="regression"):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(50, 10, ROWS), "b": rng.normal(size=ROWS)})
+    frame["colour"] = rng.choice(["blue", "green", "red"], ROWS)
+    y = 0.1 * frame.a + (frame.colour == "red") + rng.normal(size=ROWS) * np.exp(frame.b / 2)
+    targets = {"binary": (y > 5).astype(int), "multiclass": pd.qcut(y, 3, labels=False)}
+    return frame.assign(y=targets.get(kind, y))
+
+
+@pytest.fixture
+def diagnosed(tmp_path):
+    def diagnose(frame, model, config=None, verb="fit", **options):
+        config = {"model": model, "split": {"test_size": 0}, "cv": {"folds": 3}, **(config or {})}
+        config["data"] = {"target": "y", **config.get("data", {})}
+        run = getattr(mlrun, verb)(config, data=frame, out=tmp_path / "run", jobs=1).run
+        diagnosis = mlrun.diagnose(run, data=frame, jobs=1, **{"curves": False, **options})
+        drawn(show_diagnosis, diagnosis, io.StringIO())
+        return diagnosis
+
+    return diagnose
+
+
+def column(diagnosis, name):
+    return [getattr(each, name) for each in diagnosis.coefficients]
+
+
+def codes(diagnosis):
+    return {finding.code: finding.message for finding in diagnosis.findings}
+
+
+def assert_same_table(diagnosis, fit):
+    expected = {"estimate": fit.params, "se": fit.bse, "p": fit.pvalues, "low": fit.conf_int()[0]}
+    for name, values in expected.items():
+        assert column(diagnosis, name) == pytest.approx(np.asarray(values)[ORDER], rel=1e-5)
+
+
+def test_longley_meets_the_certified_values(diagnosed):
+    data = sm.datasets.longley.load_pandas()
+    diagnosis = diagnosed(data.exog.assign(y=data.endog), "linear")
+    assert column(diagnosis, "estimate")[:3] == pytest.approx(
+        [-3482258.63459582, 15.0618722713733, -0.035819179292591], rel=1e-9
+    )
+    assert column(diagnosis, "se")[:3] == pytest.approx(
+        [890420.383607373, 84.9149257747669, 0.0334910077722432], rel=1e-9
+    )
+    assert diagnosis.fit.f == pytest.approx(330.285339234588, rel=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient", "ignore:het_goldfeldquandt")
+def test_least_squares_and_its_checks(diagnosed):
+    diagnosis, fit = diagnosed(table(), "ridge"), smf.ols(FORMULA, table()).fit()
+    assert column(diagnosis, "term") == ["intercept", "a", "b", "colour=green", "colour=red"]
+    assert_same_table(diagnosis, fit)
+    assert (diagnosis.fit.aic, diagnosis.fit.bic) == pytest.approx((fit.aic, fit.bic))
+    assert diagnosis.basis.reference_levels == {"colour": ["blue"]}
+    assert "unpenalised" in diagnosis.basis.notes[0]
+    exog, order = fit.model.exog, np.argsort(fit.fittedvalues)
+    assert column(diagnosis, "vif")[1:] == pytest.approx([variance_inflation_factor(exog, at) for at in ORDER[1:]])
+    expected = {
+        "breusch_pagan": diagnostic.het_breuschpagan(fit.resid, exog)[0],
+        "white": diagnostic.het_white(fit.resid, exog)[0],
+        "goldfeld_quandt": diagnostic.het_goldfeldquandt(fit.model.endog[order], exog[order])[0],
+        "lilliefors": diagnostic.lilliefors(fit.resid)[0],
+        "durbin_watson": sm.stats.durbin_watson(fit.resid),
+        "leverage": fit.get_influence().hat_matrix_diag.max(),
+        "cooks_distance": fit.get_influence().cooks_distance[0].max(),
+    }
+    checks = {check.name: check for check in diagnosis.tests if check.on == "fit"}
+    assert {name: checks[name].statistic for name in expected} == pytest.approx(expected)
+    assert not checks["breusch_pagan"].passed
+    assert diagnosis.influential_rows[0].row == fit.get_influence().cooks_distance[0].argmax()
+
+
+@pytest.mark.parametrize("errors", ["classical", "hc3"])
+def test_weights_give_weighted_least_squares(diagnosed, errors):
+    frame = table().assign(w=np.random.default_rng(1).uniform(0.5, 3, ROWS))
+    diagnosis = diagnosed(frame, "linear", {"data": {"weight": "w"}}, errors=errors)
+    fit = smf.wls(FORMULA, frame, weights=frame.w).fit(cov_type="HC3" if errors == "hc3" else "nonrobust", use_t=True)
+    assert_same_table(diagnosis, fit)
+    assert (diagnosis.fit.r2, diagnosis.fit.f) == pytest.approx((fit.rsquared, fit.fvalue))
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "plain"), [("regression", "linear", smf.ols), ("binary", "logistic", smf.logit)]
+)
+def test_errors_are_clustered_under_groups(diagnosed, kind, model, plain):
+    frame = table(kind).assign(site=np.arange(ROWS) // 10)
+    diagnosis = diagnosed(frame, model, {"split": {"test_size": 0, "group": "site"}})
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": frame.site}, "use_t": kind == "regression"}
+    assert_same_table(diagnosis, plain(FORMULA, frame).fit(**options))
+
+
+def test_logistic_gives_odds_ratios(diagnosed):
+    diagnosis, fit = diagnosed(table("binary"), "logistic"), smf.logit(FORMULA, table("binary")).fit()
+    assert_same_table(diagnosis, fit)
+    assert column(diagnosis, "odds_ratio") == pytest.approx(np.exp(fit.params.to_numpy()[ORDER]))
+    assert (diagnosis.fit.pseudo_r2, diagnosis.fit.bic) == pytest.approx((fit.prsquared, fit.bic))
+
+
+def test_multinomial(diagnosed):
+    diagnosis, fit = diagnosed(table("multiclass"), "logistic"), smf.mnlogit(FORMULA, table("multiclass")).fit()
+    assert column(diagnosis, "label") == ["1"] * 5 + ["2"] * 5
+    assert column(diagnosis, "estimate") == pytest.approx(fit.params.to_numpy()[ORDER].T.ravel())
+    assert column(diagnosis, "se") == pytest.approx(fit.bse.to_numpy()[ORDER].T.ravel())
+    assert diagnosis.fit.aic == pytest.approx(fit.aic)
+
+
+def test_poisson(diagnosed):
+    frame = table().assign(y=lambda rows: np.random.default_rng(2).poisson(np.exp(rows.a / 25)))
+    assert_same_table(diagnosed(frame, "poisson", errors="classical"), smf.poisson(FORMULA, frame).fit())
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass"])
+def test_a_level_that_separates_is_named_and_the_rest_stands(diagnosed, kind):
+    frame = table(kind)
+    diagnosis = diagnosed(frame.assign(y=frame.y.where(frame.colour != "red", 0)), "logistic")
+    assert codes(diagnosis)["perfect-separation"].partition("first: ")[2].startswith("colour=red.")
+    assert [each.term for each in diagnosis.coefficients[:5] if each.estimate is None] == ["colour=red"]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_complete_separation_gives_no_estimates(diagnosed, classes):
+    frame = table()
+    diagnosis = diagnosed(frame.assign(y=pd.qcut(frame.b, classes, labels=False)), "logistic")
+    assert "first: b" in codes(diagnosis)["perfect-separation"]
+    assert set(column(diagnosis, "estimate")) == {None}
+
+
+def test_it_says_what_was_imputed_aliased_and_used(diagnosed):
+    frame = table().assign(twice=lambda rows: 2 * rows.a + 1)
+    frame.loc[::10, "b"] = np.nan
+    basis = diagnosed(frame, "linear", {"split": {"test_size": 0.2}, "refit": "all"}).basis
+    assert (basis.rows, basis.imputed, basis.aliased) == (ROWS, {"b": 30}, ["twice"])
+
+
+def test_more_terms_than_rows_is_refused_in_words(diagnosed):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 31)), columns=[*(f"x{at}" for at in range(30)), "y"])
+    diagnosis = diagnosed(frame, "ridge")
+    assert not diagnosis.coefficients
+    assert "31 terms and only 20 rows" in codes(diagnosis)["no-inference-table"]
+
+
+def test_selected_terms_get_mallows_cp_and_a_warning(diagnosed):
+    diagnosis = diagnosed(table(), "ridge", {"preprocessing": {"select": {"name": "anova", "k": 1}}})
+    full, small = smf.ols(FORMULA, table()).fit(), smf.ols("y ~ a", table()).fit()
+    assert diagnosis.fit.mallows_cp == pytest.approx(small.ssr / full.scale - ROWS + 4)
+    assert "selected-terms" in codes(diagnosis)
+
+
+def test_held_out_errors_show_a_missed_curve(diagnosed):
+    diagnosis = diagnosed(table().assign(y=lambda rows: rows.y + (rows.a / 10) ** 3), "linear")
+    assert not next(check for check in diagnosis.tests if check.name == "curvature").passed
+
+
+def test_curves_show_a_deep_tree_overfitting(diagnosed):
+    model = {"name": "decision_tree", "params": {"min_samples_leaf": 1}, "space": {"max_depth": [1, 2, 30]}}
+    diagnosis = diagnosed(table(), model, {"search": {"strategy": "grid"}}, "tune", curves=True)
+    shallow, _, deep = diagnosis.validation_curve.points
+    assert (shallow.value, deep.value) == (1, 30)
+    assert deep.train < shallow.train and deep.validation > shallow.validation
+    assert [point.value for point in diagnosis.learning_curve.points] == [20, 50, 100, 200]
+
+
+def test_the_learning_curve_keeps_groups_apart(diagnosed):
+    rng, site = np.random.default_rng(0), np.arange(ROWS) // 10
+    frame = pd.DataFrame({"a": site + rng.normal(0, 0.01, ROWS), "site": site, "y": rng.normal(size=30)[site]})
+    model = {"name": "knn", "params": {"n_neighbors": 1}}
+    points = diagnosed(frame, model, {"split": {"group": "site"}}, curves=True).learning_curve.points
+    assert all(point.train < 1e-9 and point.validation > 0.5 for point in points)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"errors": "clustered"}, "split.group"),
+        ({"errors": "hc4"}, "hc3"),
+        ({"parameter": "alpha"}, "--values"),
+        ({"parameter": "alfa", "values": [1], "curves": True}, "alpha"),
+    ],
+)
+def test_bad_requests(diagnosed, options, said):
+    with pytest.raises(UsageError, match=said):
+        diagnosed(table(), "ridge", **options)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.integers(0, 1000), st.integers(1, 5), st.integers(1, 5))
+def test_the_design_keeps_as_many_terms_as_the_rank(seed, rank, extra):
+    rng, task = np.random.default_rng(seed), Task("regression")
+    values = rng.normal(size=(40, rank)) @ rng.normal(size=(rank, rank + extra)) + rng.normal(0, 100, rank + extra)
+    rows = Rows(values, tuple(Feature(f"x{at}") for at in range(rank + extra)), target=rng.normal(size=40))
+    design = build_design(rows, Preprocessing(), StepContext(task, RowSplitter(task), 0, 1))
+    assert design.terms == ["intercept", *(f"x{at}" for at in range(rank))]

@@ -1,0 +1,161 @@
+"""`explain` on data whose answers are known by construction, or from the plain library call."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import root_mean_squared_error
+
+import mlrun
+from mlrun.core.errors import UsageError
+from mlrun.render.console import drawn
+from mlrun.render.explanation import show_explanation
+
+ROWS = 400
+BOOSTER = {"name": "lightgbm", "params": {"n_estimators": 20}}
+TREE = {"name": "decision_tree", "params": {"max_depth": 3}}
+
+
+def table(kind="regression"):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"strong": rng.normal(50, 10, ROWS), "noise": rng.normal(size=ROWS)})
+    frame["colour"] = rng.choice(["blue", "green", "red"], ROWS)
+    y = 0.5 * frame.strong + 3 * (frame.colour == "red") + rng.normal(size=ROWS)
+    labels = {"binary": ["low", "high"], "multiclass": ["a", "b", "c"]}.get(kind)
+    return frame.assign(y=pd.qcut(y, len(labels), labels).astype(str) if labels else y)
+
+
+@pytest.fixture
+def explainer(tmp_path):
+    def fit(frame, model, **config):
+        config = {"data": {"target": "y"}, "model": model, "cv": {"folds": 3}, **config}
+        run = mlrun.fit(config, data=frame, out=tmp_path / "run", jobs=1).run
+
+        def explain(**options):
+            explanation = mlrun.explain(run, data=frame, jobs=1, **options)
+            assert max(map(len, drawn(show_explanation, explanation, io.StringIO()).split("\n"))) <= 120
+            return explanation
+
+        explain.run = run
+        return explain
+
+    return fit
+
+
+def by_feature(explanation):
+    return {each.feature: each.importance for each in explanation.importances}
+
+
+@pytest.mark.parametrize("kind", ["regression", "binary", "multiclass"])
+@pytest.mark.parametrize("method", ["permutation", "impurity", "drop-column", "shap"])
+def test_importances_are_by_original_column_and_in_the_true_order(explainer, kind, method):
+    assert list(by_feature(explainer(table(kind), BOOSTER)(method=method))) == ["strong", "colour", "noise"]
+
+
+def test_permutation_matches_the_theory_of_a_linear_model(explainer):
+    found = by_feature(explainer(table(), "linear")(repeats=30))
+    assert found["strong"] == pytest.approx(np.sqrt(1 + 2 * 25) - 1, rel=0.15)
+
+
+@pytest.mark.parametrize("config", [{"refit": "all"}, {"split": {"test_size": 0}}])
+def test_a_model_that_memorised_the_rows_gets_no_credit_for_noise(explainer, config):
+    frame = table().assign(y=np.random.default_rng(1).normal(size=ROWS))
+    explanation = explainer(frame, {"name": "knn", "params": {"n_neighbors": 1}}, **config)()
+    assert max(by_feature(explanation).values()) < 0.3
+    assert "fitted" in explanation.source
+
+
+def test_drop_column_equals_fitting_without_the_column(explainer):
+    frame = table().drop(columns="colour")
+    explain = explainer(frame, "linear", split={"test_size": 0})
+    folds = pd.read_csv(f"{explain.run}/predictions.csv").sort_values("row").fold.to_numpy()
+
+    def error(columns, fold):
+        train, valid = frame[folds != fold], frame[folds == fold]
+        return root_mean_squared_error(valid.y, LinearRegression().fit(train[columns], train.y).predict(valid[columns]))
+
+    expected = np.mean([error(["noise"], fold) - error(["strong", "noise"], fold) for fold in set(folds)])
+    assert by_feature(explain(method="drop-column"))["strong"] == pytest.approx(expected)
+
+
+def test_coefficients_are_in_the_datas_units_and_give_the_prediction(explainer):
+    frame = table()
+    explain = explainer(frame, "ridge")
+    weights = {each.term: each.coefficient for each in explain(method="coefficients").coefficients}
+    row = frame.iloc[0]
+    total = weights["intercept"] + weights["strong"] * row.strong + weights["noise"] * row.noise
+    assert total + weights[f"colour={row.colour}"] == pytest.approx(
+        mlrun.load(explain.run).predict(frame).prediction[0]
+    )
+
+
+@pytest.mark.parametrize("model", ["ridge", BOOSTER, {"name": "voting", "members": ["ridge", TREE]}])
+def test_shap_values_add_up_to_the_prediction(explainer, model):
+    if isinstance(model, dict) and "members" in model:
+        pytest.importorskip("shap")
+    frame = table()
+    explain = explainer(frame, model)
+    row = explain(row=7).row
+    expected = mlrun.load(explain.run).predict(frame).prediction[7]
+    assert row.base + sum(part.shap for part in row.contributions) == pytest.approx(expected)
+    assert {part.feature: part.value for part in row.contributions}["colour"] == frame.colour[7]
+
+
+def test_shap_values_of_a_classifier_add_up_to_its_log_odds(explainer):
+    row = explainer(table("binary"), BOOSTER)(row=3).row
+    assert row.scale == "log-odds"
+    assert 1 / (1 + np.exp(-row.output)) == pytest.approx(row.probability)
+
+
+def test_partial_dependence_recovers_the_effects(explainer):
+    strong, colour = explainer(table(), "linear")(features=["strong", "colour"]).dependence
+    assert np.diff(strong.means["prediction"]) / np.diff(strong.values) == pytest.approx(0.5, abs=0.02)
+    means = dict(zip(colour.values, colour.means["prediction"], strict=True))
+    assert means["red"] - means["blue"] == pytest.approx(3, abs=0.4)
+
+
+def test_rules_name_the_columns(explainer):
+    assert explainer(table(), TREE)(method="rules").rules.startswith("strong")
+
+
+def test_rules_say_what_category_codes_stand_for(explainer):
+    explain = explainer(table(), {**TREE, "params": {"max_depth": 4}}, preprocessing={"encode": "ordinal"})
+    assert explain(method="rules").rules.endswith("colour is coded: 0 blue, 1 green, 2 red")
+
+
+def test_selection_counts_folds(explainer):
+    explain = explainer(table(), "ridge", preprocessing={"select": {"name": "anova", "k": 1}})
+    assert by_feature(explain(method="selection")) == {"strong": 1, "noise": 0, "colour": 0}
+
+
+def test_a_stack_is_refitted_and_explained(explainer):
+    stack = {"name": "stacking", "members": ["logistic", TREE], "final": "logistic"}
+    explain = explainer(table("binary"), stack, refit="all")
+    for method in ("permutation", "impurity", "drop-column"):
+        assert explain(method=method).importances[0].feature == "strong"
+
+
+def test_clustering_gives_profiles_and_the_columns_that_decide(explainer):
+    frame = table()[["strong", "noise"]].assign(strong=lambda rows: rows.strong + 200 * (rows.index % 2))
+    explain = explainer(frame, {"name": "kmeans", "params": {"n_clusters": 2}}, task="clustering", data={})
+    assert [cluster.rows for cluster in explain().clusters] == [200, 200]
+    assert by_feature(explain(method="permutation")) == pytest.approx({"strong": 0.5, "noise": 0}, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"method": "shapp"}, "Did you mean 'shap'"),
+        ({"method": "impurity"}, "permutation"),
+        ({"method": "rules"}, "decision_tree"),
+        ({"method": "clusters"}, "for clustering"),
+        ({"features": "color"}, "Did you mean 'colour'"),
+        ({"row": ROWS}, "no row 400"),
+        ({"method": "permutation", "row": 1}, "shap"),
+    ],
+)
+def test_what_cannot_be_done_says_what_to_use(explainer, options, said):
+    with pytest.raises(UsageError, match=said):
+        explainer(table(), "ridge")(**options)
