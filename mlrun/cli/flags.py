@@ -22,3 +22,8 @@ Trust = Annotated[bool, Option("--trust", help="Load a run that holds its author
 Interval = Annotated[
     float | None, Option("--interval", metavar="LEVEL", help="Prediction intervals that cover this share, such as 0.9.")
 ]
+
+
+def config_words(config: Path | None, overrides: list[str] | None) -> list[str]:
+    """The arguments that would give another command the same config."""
+    return [*([str(config)] if config else []), *(word for change in overrides or () for word in ("--set", change))]

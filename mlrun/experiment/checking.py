@@ -34,7 +34,9 @@ def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setu
         check_names(config.model)
         progress.stage("Reading the data")
         setup = set_up(config, frame)
-        with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, config) as session:
+        # Nothing is fitted, so no cluster is sent the data.
+        local = config.model_copy(update={"compute": config.compute.model_copy(update={"scheduler": None})})
+        with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, local) as session:
             engine = session.engine(setup.development, setup.splits.folds)
             fitting = Training(engine, setup.entries, config.search, tunes=False)
             fit, tune = _workload(setup, fitting, fitting.expected_trials), _search_workload(setup, fitting)

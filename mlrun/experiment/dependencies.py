@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from zipfile import ZipFile
 
 from mlrun.config.loading import load_config
 from mlrun.config.settings import ModelEntry
 from mlrun.core.user_code import is_user_name
 from mlrun.store import layout
+from mlrun.store.model_file import kinds_in
 from mlrun.store.stored_run import StoredRun
 
 _ALWAYS = (
@@ -25,8 +25,7 @@ _ALWAYS = (
     "scikit-learn",
     "scipy",
 )
-# Models that are named after their own library.
-_BOOSTERS = ("lightgbm", "xgboost", "catboost")
+_MODULE_BY_KIND = {"lightgbm": "lightgbm", "xgboost": "xgboost", "catboost": "catboost", "estimator": "skops"}
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,8 @@ class Dependencies:
 
 def dependencies_of(run: StoredRun) -> Dependencies:
     names = set(_model_names(load_config(run.folder / layout.BEST).config.model))
-    modules = {name.partition(".")[0] for name in names if is_user_name(name) or name in _BOOSTERS} - {"mlrun"}
-    with ZipFile(run.folder / layout.MODEL) as archive:
-        if any(member.endswith(".skops") for member in archive.namelist()):
-            modules.add("skops")
+    modules = {name.partition(".")[0] for name in names if is_user_name(name)} - {"mlrun"}
+    modules |= {_MODULE_BY_KIND[kind] for kind in kinds_in(run.folder / layout.MODEL) & _MODULE_BY_KIND.keys()}
     providers = packages_distributions() if modules else {}
     installed = {*_ALWAYS, *(name for module in modules for name in providers.get(module, ()))}
     carried = ["mlrun", *sorted(modules - providers.keys())]

@@ -1,5 +1,6 @@
 """`export`."""
 
+import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -90,12 +91,16 @@ def _save(run: StoredRun, predictor: Predictor, needs: Dependencies, scratch: Pa
 
 @contextmanager
 def _mlflow_settings() -> Iterator[None]:
-    """MLflow takes these from the environment alone. The caller's own use of MLflow keeps its settings."""
+    """Put back afterwards, so that the caller's own use of MLflow keeps its settings."""
+    # It warns of every environment that has no pip.
+    log = logging.getLogger("mlflow.utils.environment")
+    was_disabled, log.disabled = log.disabled, True
     before = {name: os.environ[name] for name in _MLFLOW_SETTINGS if name in os.environ}
     os.environ.update(_MLFLOW_SETTINGS)
     try:
         yield
     finally:
+        log.disabled = was_disabled
         for name in _MLFLOW_SETTINGS:
             del os.environ[name]
         os.environ.update(before)

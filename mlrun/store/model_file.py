@@ -60,6 +60,13 @@ def load_object(path: Path, trust: bool = False) -> Any:
         ) from error
 
 
+def kinds_in(path: Path) -> set[str]:
+    """The stored kinds in a model file that is known to load, with "estimator" for what goes through skops."""
+    with ZipFile(path) as archive:
+        objects = json.loads(archive.read(_MANIFEST))["objects"]
+    return {entry.get("kind", "estimator") for entry in objects if entry.keys() & {"kind", "estimator"}}
+
+
 class _Writer:
     def __init__(self, archive: ZipFile) -> None:
         self.objects: list[dict[str, Any]] = []

@@ -3,21 +3,31 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+from mlrun.core.errors import UsageError
 from mlrun.predictor.predictor import Predictor
 from mlrun.store.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
 class ServedModel:
     predictor: Predictor
 
-    def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+        import pandas as pd
+        from mlflow.exceptions import MlflowException
+
         # Always a frame: the predictor would take a request's text for the path of a file.
-        return self.predictor.predict(pd.DataFrame(model_input), interval=(params or {}).get("interval") or None)
+        frame = pd.DataFrame(model_input)
+        try:
+            return self.predictor.predict(frame, interval=(params or {}).get("interval") or None)
+        except UsageError as error:
+            # MLflow's server passes on the message of no other kind of error.
+            raise MlflowException.invalid_parameter_value(str(error)) from error
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:

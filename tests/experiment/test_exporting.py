@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +28,11 @@ class Shrunk(Ridge):
 """
 
 
+@pytest.fixture(autouse=True)
+def _no_telemetry(monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+
+
 def fit(example, *overrides):
     return mlrun.fit(ROOT / "configs" / f"{example}.yaml", overrides=overrides, jobs=1)
 
@@ -36,8 +40,7 @@ def fit(example, *overrides):
 def assert_serves_as_predict(data, **options):
     """In a process of its own, where MLflow imports the folder's code and not the installed package."""
     mlrun.predict(data=data, output="direct.csv", **options)
-    environment = {**os.environ, "MLFLOW_DISABLE_TELEMETRY": "true"}
-    imported = subprocess.check_output([sys.executable, "-I", "-c", LOAD, data], text=True, env=environment)
+    imported = subprocess.check_output([sys.executable, "-I", "-c", LOAD, data], text=True)
     assert Path(imported.strip()).resolve().is_relative_to(Path("model", "code").resolve())
     pd.testing.assert_frame_equal(pd.read_csv("served.csv"), pd.read_csv("direct.csv"))
 
@@ -73,7 +76,10 @@ def test_only_the_boosters_in_the_model_are_required():
     assert names & {"lightgbm", "catboost", "xgboost"} == {"lightgbm"}
 
 
-def test_a_request_cannot_name_a_file():
+def test_a_bad_request_is_explained_and_cannot_name_a_file():
     served = ServedModel(mlrun.load(fit("penguins")))
+    with pytest.raises(Exception, match="no column 'bill_length_mm'") as refusal:
+        served.predict([{"island": "Dream"}])
+    assert refusal.value.error_code == "INVALID_PARAMETER_VALUE"
     with pytest.raises(ValueError, match="DataFrame"):
         served.predict(str(ROOT / "datasets" / "penguins.csv"))

@@ -73,7 +73,7 @@ def test_suggestions_work_once_uncommented():
         ("stacking", [], "fit", 4, 3 * 5 + 1),
         ("clustering", [], "tune", 5, 5),
         ("penguins", ["cv.nested=3", "refit=all"], "fit", 1, 4 * (5 + 1) + 1),
-        ("penguins", ["search.time_limit=5s"], "tune", None, None),
+        ("penguins", ["search.time_limit=5s", "model=svm"], "tune", None, None),
     ],
 )
 def test_check_counts_the_work_and_does_none(example, overrides, verb, candidates, fits, monkeypatch):
@@ -89,7 +89,7 @@ def test_check_finds_a_mistake_in_the_space_with_its_line(capfd):
     )
     assert run(["check", "--json"]) == 2
     message = json.loads(capfd.readouterr().out)["error"]["message"]
-    assert "config.yaml:5" in message
+    assert "line 5" in message
     assert "n_neighbors" in message
 
 

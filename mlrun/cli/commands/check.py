@@ -3,7 +3,7 @@
 from functools import partial
 
 from mlrun.cli.command import Outcome, Session, command
-from mlrun.cli.flags import ConfigArgument, Overrides
+from mlrun.cli.flags import ConfigArgument, Overrides, config_words
 
 
 @command("mlrun check churn.yaml", "mlrun check --strict --set split.time=signed_up")
@@ -17,5 +17,4 @@ def check(session: Session, config: ConfigArgument = None, overrides: Overrides 
     outlook = checking.check(config, overrides=overrides or (), progress=session.progress)
     from mlrun.render.outlook import show_outlook
 
-    words = [*([str(config)] if config else []), *(word for change in overrides or () for word in ("--set", change))]
-    return Outcome(outlook, partial(show_outlook, config_words=words))
+    return Outcome(outlook, partial(show_outlook, config_words=config_words(config, overrides)))

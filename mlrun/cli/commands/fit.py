@@ -3,7 +3,7 @@
 from functools import partial
 
 from mlrun.cli.command import Outcome, Session, command
-from mlrun.cli.flags import ConfigArgument, Jobs, Out, Overrides
+from mlrun.cli.flags import ConfigArgument, Jobs, Out, Overrides, config_words
 
 
 @command("mlrun fit churn.yaml", "mlrun fit churn.yaml --set model=logistic --set model.params.C=0.1")
@@ -21,5 +21,4 @@ def fit(
     )
     from mlrun.render.run import show_run
 
-    words = [*([str(config)] if config else []), *(word for change in overrides or () for word in ("--set", change))]
-    return Outcome(result, partial(show_run, config_words=words))
+    return Outcome(result, partial(show_run, config_words=config_words(config, overrides)))
