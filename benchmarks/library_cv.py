@@ -1,4 +1,4 @@
-"""`mlrun.tune` beside the libraries' own cross-validated paths, in one process, both from a DataFrame to a final model."""
+"""`mlrun.tune` beside the libraries' own cross-validated paths, in one process, from DataFrame to final model."""
 
 import time
 import warnings

@@ -1,4 +1,4 @@
-"""Searches with no fixed grid, whole process: boosters beside Optuna, `auto` beside AutoGluon and FLAML, time limits."""
+"""Open searches, whole process: boosters beside Optuna, `auto` beside AutoGluon and FLAML, time limits."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

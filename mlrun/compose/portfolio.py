@@ -4,13 +4,14 @@ Costs are seconds on one ordinary core for five folds. They follow from the tabl
 so that `fit` tries the same models on any machine.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlrun.config.settings import Choice, ModelEntry, Preprocessing
 from mlrun.models.boosters.sizing import column_count, column_share, leaf_rows
-from mlrun.models.declaration import Params, Problem
+from mlrun.models.declaration import MODELS, Params, Problem
 
 _LARGE_ROWS = 10_000
+_USUAL_EPOCHS = 50
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,21 @@ class Seat:
     seconds: float
     # Whether `tune` goes on to search this model's built-in space.
     is_searched: bool = False
+    # A parameter that its time is proportional to, with the value that `seconds` reckons on.
+    length: tuple[str, int] | None = None
+
+    @property
+    def label(self) -> str:
+        return self.entry.label or self.entry.name
+
+    @property
+    def is_booster(self) -> bool:
+        return MODELS.get(self.entry.name).rounds_parameter is not None
+
+    def cut_to(self, share: float) -> "Seat":
+        assert self.length is not None
+        params = {**self.entry.params, self.length[0]: round(self.length[1] * share)}
+        return replace(self, entry=self.entry.model_copy(update={"params": params}), seconds=self.seconds * share)
 
 
 def portfolio(problem: Problem) -> list[list[Seat]]:
@@ -31,8 +47,8 @@ def portfolio(problem: Problem) -> list[list[Seat]]:
     random |= {"colsample_bytree": column_share(problem, 1.5), "min_child_samples": max(2, leaf_rows(problem) // 5)}
     quicker = {"learning_rate": 0.15} if is_large else {}
 
-    def seat(name: str, seconds: float, params: Params | None = None) -> Seat:
-        return Seat(ModelEntry(name=name, params=params or {}), seconds, is_searched=True)
+    def seat(name: str, seconds: float, length: tuple[str, int] | None = None, **params: int) -> Seat:
+        return Seat(ModelEntry(name=name, params=params), seconds, is_searched=True, length=length)
 
     def variation(name: str, suffix: str, seconds: float, **settings: Params | Preprocessing) -> Seat:
         return Seat(ModelEntry.model_validate({"name": name, "label": f"{name}_{suffix}", **settings}), seconds)
@@ -47,8 +63,8 @@ def portfolio(problem: Problem) -> list[list[Seat]]:
         # The first booster is never left out: under a time limit it takes only the rounds that fit in.
         [seat(linear, _linear_seconds(problem)), seat("lightgbm", 0)],
         [
-            seat("mlp", _network_seconds(problem)),
-            seat("extra_trees", trees * _tree_seconds(problem), {"n_estimators": trees}),
+            seat("mlp", _network_seconds(problem), ("max_iter", _USUAL_EPOCHS)),
+            seat("extra_trees", trees * _tree_seconds(problem), ("n_estimators", trees), n_estimators=trees),
         ],
         [seat("catboost", 2 * booster), variation("lightgbm", "shallow", booster, params=shallow | quicker)],
         [variation("lightgbm", "random", booster, params=random | quicker), *on_ranks * has_numbers],

@@ -7,7 +7,7 @@ import numpy as np
 from mlrun.compose.declaration import ENSEMBLES, Ensemble, EnsembleTrial, out_of_fold
 from mlrun.compose.members import MembersPlan
 from mlrun.compose.planner import Planner
-from mlrun.config.settings import Compute, Config, ModelEntry
+from mlrun.config.settings import Compute, Config, ModelEntry, Search
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array
 from mlrun.engine.candidates import CandidateMaker
@@ -18,7 +18,10 @@ from mlrun.engine.trials import Trial
 from mlrun.engine.units import Part
 from mlrun.predictor.finishing import Finisher
 from mlrun.predictor.learners import Stack, stacked_rows, weighted_mean
-from mlrun.search.entry_plan import EntryPlan
+from mlrun.search.clock import Clock
+from mlrun.search.entry_plan import EntryPlan, singles
+
+_FINAL_TRIALS = 30
 
 
 @ENSEMBLES.declare
@@ -32,7 +35,7 @@ class Stacking(Ensemble):
         engine = planner.engine
         task, truth = engine.scorer.task, engine.folding.rows.without_features()
         final = entry.final or ModelEntry(name="logistic" if task.is_classification else "ridge")
-        stack = _Stacker(entry, final, f"{origin}.final", blends)
+        stack = _Stacker(entry, final, f"{origin}.final", blends, planner.search if final.space else None)
         # The final model's settings are checked now, on a stand-in for the members' predictions.
         stand_in = np.zeros((len(truth), len(task.classes)) if task.is_classification else len(truth))
         CandidateMaker(stacked_rows(truth, [stand_in], ["member"], task), task, _plain(engine)).make(
@@ -48,11 +51,13 @@ def _plain(engine: Engine) -> Config:
 
 
 class _Stacker:
-    def __init__(self, entry: ModelEntry, final: ModelEntry, origin: str, blends: bool) -> None:
+    def __init__(self, entry: ModelEntry, final: ModelEntry, origin: str, blends: bool, search: Search | None) -> None:
         self._entry = entry
         self._final = final
         self.origin = origin
         self._blends = blends
+        # The final model is searched only where it has a space of its own.
+        self._search = search
 
     def combine(self, engine: Engine, members: list[Trial]) -> EnsembleTrial:
         task, labels = engine.scorer.task, tuple(member.label for member in members)
@@ -64,8 +69,10 @@ class _Stacker:
         scorer = replace(engine.scorer, finisher=Finisher())
         with open_session(rows, scorer, engine.workspace.splitter, _plain(engine)) as session:
             upper = session.engine(Part("stack", slice(None)), folds)
-            [trial] = upper.evaluate([upper.maker.make(self._final, self.origin)])
-            assert trial is not None
+            plan = Planner(upper, self._search).plan(self._final, self.origin)
+            tried = plan.run(upper, max(plan.required, _FINAL_TRIALS), Clock())
+            trial = min(singles(tried), key=lambda each: each.rank)
+            upper.confirm([trial])
             if trial.status != "complete":
                 return EnsembleTrial(
                     written=self._entry, status="failed", error=f"The final model failed. {trial.error}"
@@ -73,8 +80,9 @@ class _Stacker:
             if folds:
                 output[upper.folding.positions] = upper.out_of_fold(trial)
             final = FinalFits(upper).learner(trial, Part("final", self._learned_from(engine, np.arange(len(rows)))))
+        written = self._entry.model_copy(update={"final": trial.entry}) if self._search else self._entry
         return EnsembleTrial(
-            written=self._entry, parts=members, output=output, combine=lambda fitted: Stack(fitted, labels, final, task)
+            written=written, parts=members, output=output, combine=lambda fitted: Stack(fitted, labels, final, task)
         )
 
     def _learned_from(self, engine: Engine, usable: Array) -> Array:

@@ -251,7 +251,7 @@ class Search(Section):
     surrogate: Annotated[Literal["gp", "tpe"], AnyCase] = "tpe"
     """The model of the scores in a Bayesian search: a Gaussian process or Parzen estimators."""
     trials: Annotated[Whole, Field(ge=1)] | None = None
-    """Candidates to try for each model. By default 50, or no cap for a grid or under a time limit."""
+    """Candidates to try in all. By default 50, or no cap for a grid or under a time limit."""
     time_limit: Annotated[Seconds, Field(gt=0)] | None = None
     """Seconds, or a duration such as 90s or 10m, for the whole command."""
     trial_timeout: Annotated[Seconds, Field(gt=0)] | None = None

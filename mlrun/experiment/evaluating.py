@@ -57,7 +57,7 @@ def evaluate(
         return _stored_clustering(stored, measures, gates, trust)
     other = None
     if baseline is not None:
-        earlier = find_run(baseline, progress)
+        earlier = find_run(baseline, progress, other_than=stored)
         scored, theirs = rows_new_to_both(stored, earlier, source, trust)
         other = BaselineScores(run=str(earlier), metrics=estimates(measures, theirs.predictions, config.seed, "")[0])
     else:

@@ -66,6 +66,8 @@ def summarise(
         gates=setup.gates.apply(headline),
         findings=distinct(findings),
     )
+    if all(plan.is_exhaustive for plan in training.plans) and not setup.config.search.time_limit:
+        result.assumed["search"] = "every point of the space"
     if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:
         result.clusters = cluster_profiles(setup.development_rows, trained.held_out.output)
         result.cluster_counts = cluster_counts(singles(engine.trials), winner, result.data.rows)

@@ -23,6 +23,8 @@ class EntryPlan(ABC):
     required: int = 1
     # Under a time limit, entries run in this order, so that a slow one cannot leave a quick one without time.
     turn: int = 0
+    # Set once it has gone through a whole space, with no need of a strategy.
+    is_exhaustive: bool = False
 
     @property
     @abstractmethod

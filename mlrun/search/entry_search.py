@@ -50,7 +50,6 @@ class EntrySearch(EntryPlan):
         self.trials: list[SingleTrial] = []
         self._strategy: Strategy | None = None
         self._portfolio = iter(space.portfolio)
-        self._is_exhaustive = False
         self._polished: list[SingleTrial] = []
 
     @property
@@ -95,7 +94,7 @@ class EntrySearch(EntryPlan):
 
     def findings(self, winner: Trial) -> list[Finding]:
         found = edge_findings(winner.searched, self._space) if winner in self.trials else []
-        if self._is_grid and self._settings.trials and not self._is_exhaustive:
+        if self._is_grid and self._settings.trials and not self.is_exhaustive:
             found.append(GRID_CUT(f"{len(self.trials):,} of the grid's {len(self._grid):,} points were tried."))
         return found
 
@@ -113,8 +112,8 @@ class EntrySearch(EntryPlan):
 
     def _new_strategy(self, trials: float) -> Strategy:
         space, seed, settings = self._space.space, self._seed, self._settings
-        self._is_exhaustive = self.size <= min(trials, LARGEST_GRID if self._is_grid else 4 * DEFAULT_TRIALS)
-        if self._is_exhaustive:
+        self.is_exhaustive = self.size <= min(trials, LARGEST_GRID if self._is_grid else 4 * DEFAULT_TRIALS)
+        if self.is_exhaustive:
             # Trying every point needs no model of the space, and one batch lets the engine share the most.
             self._portfolio = iter(())
             return GridSearch(space, seed, self._grid or space.grid_within(int(self.size)))
@@ -144,8 +143,8 @@ class EntrySearch(EntryPlan):
             self._space.model.path(self._example.setting, engine.maker.problem) and not self._example.chooses_rounds
         )
         if isinstance(strategy, GridSearch | RandomSearch) and math.isfinite(min(trials, self.size)):
-            count = self.size if not self._races(engine) or (has_path and self._is_exhaustive) else count
-        if not self.trials and count <= strategy.batch_size and not self._is_exhaustive:
+            count = self.size if not self._races(engine) or (has_path and self.is_exhaustive) else count
+        if not self.trials and count <= strategy.batch_size and not self.is_exhaustive:
             # A first result gives the others a leader to race against, and a time limit something to end with.
             count = 1 if is_limited else 2
         count = int(min(count, trials - len(self.trials)))

@@ -29,7 +29,10 @@ def last_activity(run: StoredRun) -> tuple[float, str]:
         return run.folder.stat().st_mtime, run.folder.name
 
 
-def find_run(reference: RunReference, progress: Progress = SILENT, *, finished: bool = True) -> StoredRun:
+def find_run(
+    reference: RunReference, progress: Progress = SILENT, *, finished: bool = True, other_than: StoredRun | None = None
+) -> StoredRun:
+    """`other_than` is passed over when a name is looked up, so that a run is not taken for its own baseline."""
     written = reference.run if isinstance(reference, RunResult) else None if reference is None else os.fspath(reference)
     folders = [Path(written), layout.RUNS / written] if written else []
     run = next((StoredRun(folder) for folder in folders if _is_run(folder)), None)
@@ -37,16 +40,18 @@ def find_run(reference: RunReference, progress: Progress = SILENT, *, finished: 
         if any((folder / layout.LOCK).exists() for folder in folders):
             problem = f"The run {written} was stopped before it had begun."
             raise StoredRunError(problem, hint="No work was lost: give the command that started it again.")
-        run = _latest(written, finished)
+        run = _latest(written, finished, other_than)
         progress.note(f"Run: {run} (the latest{f' named {written}' if written else ''})")
     # Either read raises for a run that is damaged or newer, and the second for one that is unfinished.
     _ = run.manifest, finished and run.result
     return run
 
 
-def _latest(name: str | None, finished: bool) -> StoredRun:
+def _latest(name: str | None, finished: bool, other_than: StoredRun | None) -> StoredRun:
     runs = [(*last_activity(run), run) for run in runs_in() if run.is_finished or not finished]
     matching = [each for each in runs if name in (None, each[1])]
+    if other_than and len(matching) > 1:
+        matching = [each for each in matching if not each[2].folder.samefile(other_than.folder)]
     if matching:
         return max(matching, key=lambda each: each[0])[2]
     if name is None:

@@ -1,0 +1,84 @@
+"""Which of `auto`'s seats are taken, given the data, the config and the time at hand."""
+
+from dataclasses import replace
+
+from mlrun.compose.planner import Planner
+from mlrun.compose.portfolio import Seat, portfolio
+from mlrun.config.settings import ModelEntry
+from mlrun.core.errors import ConfigError
+from mlrun.engine.candidates import Candidate
+
+# The most that one seat may be reckoned to cost, in seconds on one core, for `fit` and for `tune`.
+_QUICK_SECONDS = 6
+_TUNED_SECONDS = 150
+# A model cut to less than this share of its rounds, trees or epochs is not worth its time.
+_SHORTEST_SHARE = 0.3
+
+
+class Lineup:
+    """With `members`, as in a best.yaml, the seats are exactly those."""
+
+    def __init__(self, entry: ModelEntry, origin: str, planner: Planner) -> None:
+        self._entry, self._origin, self._planner = entry, origin, planner
+        self.left_out: dict[str, str] = {}
+        self._refusals: list[ConfigError] = []
+        if entry.members:
+            self.waves = [[Seat(member, 0) for member in entry.members]]
+        else:
+            most, folds = _TUNED_SECONDS if planner.search else _QUICK_SECONDS, len(planner.engine.folding)
+            waves = portfolio(planner.engine.maker.problem)
+            scaled = [[replace(seat, seconds=seat.seconds * folds / 5) for seat in wave] for wave in waves]
+            self.waves = [[seat for seat in wave if self._keeps(seat, seat.seconds <= most)] for wave in scaled]
+        # Later waves are checked only when their turn comes, so that a short time limit is not spent on their imports.
+        if not any(self.candidates(wave) for wave in self.waves):
+            raise self._refusals[0]
+
+    @property
+    def seats(self) -> list[Seat]:
+        return [seat for wave in self.waves for seat in wave]
+
+    def entry_of(self, seat: Seat) -> ModelEntry:
+        return self._planner.member(seat.entry, self._entry)
+
+    def origin_of(self, seat: Seat) -> str:
+        if self._entry.members:
+            return f"{self._origin}.members.{[member is seat.entry for member in self._entry.members].index(True)}"
+        return f"{self._origin}.{seat.label}"
+
+    def candidates(self, seats: list[Seat]) -> list[Candidate]:
+        """A built-in seat that the config does not suit is left out. Any other refusal is the user's to hear."""
+        made = []
+        for seat in seats:
+            try:
+                made.append(self._planner.engine.maker.make(self.entry_of(seat), self.origin_of(seat)))
+            except ConfigError as error:
+                if self._entry.members or error.key.startswith(("compute", "cv")):
+                    raise
+                self._refusals.append(error)
+                self._keeps(seat, False, error.problem.rstrip("."))
+        return made
+
+    def within(self, seats: list[Seat], seconds: float) -> list[Seat]:
+        """The seats that fit into some seconds of one core, cut short where they can be."""
+        chosen = []
+        for seat in seats:
+            share = min(1.0, seconds / seat.seconds) if seat.seconds else 1.0
+            if not seat.seconds:
+                chosen.append(seat)
+            elif share == 1 or (share >= _SHORTEST_SHARE and (seat.length or seat.is_booster)):
+                chosen.append(seat.cut_to(share) if share < 1 and seat.length else seat)
+                # A booster shortens itself, so the others in its wave can still have their turn.
+                seconds -= seat.seconds * min(share, _SHORTEST_SHARE if seat.is_booster else 1)
+        return chosen
+
+    def take(self, seats: list[Seat], seconds: float) -> list[Candidate]:
+        chosen = self.within(seats, seconds)
+        for seat in seats:
+            self._keeps(seat, seat.label in {each.label for each in chosen})
+        return self.candidates(chosen)
+
+    def _keeps(self, seat: Seat, is_kept: bool, reason: str = "too slow here") -> bool:
+        # Variations of a model are not worth a finding.
+        if not is_kept and seat.is_searched:
+            self.left_out[seat.label] = reason
+        return is_kept
