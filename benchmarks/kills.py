@@ -9,13 +9,19 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from scale import COMMANDS, write_config
 
-SEARCH = {"model": ["logistic", "naive_bayes"], "search": {"trials": 16}, "threshold": "f1"}
+MODEL = {"name": "logistic", "space": {"C": {"low": 0.001, "high": 10, "log": True}}}
+SEARCH = {"model": [MODEL, "baseline"], "search": {"trials": 24}, "threshold": "f1"}
+AT_ONCE = 4
 
 
 def start(folder: Path, *arguments: str) -> subprocess.Popen[bytes]:
@@ -46,27 +52,38 @@ def phase(run: Path) -> str:
     return next((name for pattern, name in marks.items() if any(run.glob(pattern))), "starting")
 
 
-def main(folder: Path, kills: int) -> bool:
-    write_config(folder, 2000, **SEARCH)
-    command, began = begin(folder, folder / "unbroken")
-    command.wait()
-    seconds, expected = time.perf_counter() - began, outcome(folder / "unbroken")
-    moments, phases, identical = random.Random(0), Counter[str](), 0
-    while phases.total() < kills:
-        run = folder / f"run-{time.time_ns()}"
+def killed_and_resumed(folder: Path, seconds: float) -> tuple[str, tuple[Any, ...] | None]:
+    """The phase that the kill met, and the outcome after resuming. A search that ends first is tried again."""
+    reached = "finished"
+    while reached == "finished":
+        run = folder / f"run-{uuid.uuid4().hex}"
         command, began = begin(folder, run)
-        try:
-            command.wait(moments.uniform(0, seconds))
-            seconds = time.perf_counter() - began
-        except subprocess.TimeoutExpired:
-            command.kill()
-            command.wait()
-        if (reached := phase(run)) == "finished":
-            continue
-        phases[reached] += 1
-        again = ["config.yaml", "--out"] if reached == "starting" else ["--resume"]
-        identical += start(folder, *again, run.name).wait() == 0 and outcome(run) == expected
-        print(f"{phases.total()} kills, {identical} identical results: {dict(phases)}", flush=True)
+        with suppress(subprocess.TimeoutExpired):
+            command.wait(random.uniform(0, seconds))
+        command.kill()
+        command.wait()
+        reached, seconds = phase(run), time.perf_counter() - began
+    again = ["config.yaml", "--out"] if reached == "starting" else ["--resume"]
+    return reached, outcome(run) if start(folder, *again, run.name).wait() == 0 else None
+
+
+def unbroken(folder: Path, number: int) -> tuple[float, tuple[Any, ...]]:
+    run = folder / f"unbroken-{number}"
+    command, began = begin(folder, run)
+    command.wait()
+    return time.perf_counter() - began, outcome(run)
+
+
+def main(folder: Path, kills: int) -> bool:
+    write_config(folder, 1000, **SEARCH)
+    phases, identical = Counter[str](), 0
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        # Timed under the load that the killed searches will have.
+        seconds, expected = list(pool.map(partial(unbroken, folder), range(AT_ONCE)))[-1]
+        for reached, resumed in pool.map(partial(killed_and_resumed, folder), [seconds] * kills):
+            phases[reached] += 1
+            identical += resumed == expected
+            print(f"{phases.total()} kills, {identical} identical results: {dict(phases)}", flush=True)
     return identical == kills
 
 

@@ -22,6 +22,9 @@ from mlrun.store.held_out import HeldOut, ScoredRows
 from mlrun.store.model_file import save_object
 from mlrun.store.run_writer import RunWriter
 
+# As text, predictions take many times the memory of their numbers.
+_ROWS_AT_ONCE = 100_000
+
 
 def save_training(
     writer: RunWriter, setup: Setup, training: Training, trained: Trained, tested: Predictions | None, final: Learner
@@ -78,12 +81,13 @@ def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
     ]
     with TableWriter(path) as table:
         for part, scored, repeats, folds in parts:
-            order = np.lexsort((scored.row_numbers, np.ma.filled(repeats, 0)))
-            predictions = scored.predictions.take(order)
-            columns = prediction_columns(setup.task, predictions.output, predictions.threshold)
-            if setup.task.is_classification:
-                columns["prediction"] = labelled(columns["prediction"], classes)
-            is_value = setup.task.kind == "regression"
-            place = {"row": scored.row_numbers[order], "part": labelled(np.zeros(len(order), int), [part])}
-            actual = predictions.actual if is_value else labelled(predictions.actual, classes)
-            table.write({**place, "repeat": repeats[order], "fold": folds[order], "actual": actual, **columns})
+            in_order = np.lexsort((scored.row_numbers, np.ma.filled(repeats, 0)))
+            for order in np.array_split(in_order, len(in_order) // _ROWS_AT_ONCE + 1):
+                predictions = scored.predictions.take(order)
+                columns = prediction_columns(setup.task, predictions.output, predictions.threshold)
+                if setup.task.is_classification:
+                    columns["prediction"] = labelled(columns["prediction"], classes)
+                is_value = setup.task.kind == "regression"
+                place = {"row": scored.row_numbers[order], "part": labelled(np.zeros(len(order), int), [part])}
+                actual = predictions.actual if is_value else labelled(predictions.actual, classes)
+                table.write({**place, "repeat": repeats[order], "fold": folds[order], "actual": actual, **columns})

@@ -1,5 +1,7 @@
 """Every slow fit here would take many minutes, so a limit that does not hold shows as a test that never ends."""
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -40,6 +42,22 @@ def test_a_final_fit_that_hangs_gives_way_to_the_models_of_the_folds(project):
 def test_the_time_limit_stops_an_svm_on_80000_rows(project):
     project.write_table(80_000)
     project.configure(model={"name": "svm", "params": {"C": 1e6}}, search={"time_limit": "3s"}, compute={"jobs": 1})
+    assert "time" in project.start("fit").error(3)
+
+
+def test_a_quick_model_runs_before_a_slow_one_and_ctrl_c_leaves_no_worker(project):
+    project.configure(model=[unruly("hang"), "logistic"], search={"time_limit": "1h"}, compute={"jobs": 1})
+    command = project.start("fit")
+    worker = project.stuck_process()
+    command.send_signal(signal.SIGINT)
+    assert "Best so far: logistic" in command.error(130)
+    assert not is_alive(worker)
+
+
+def test_the_time_limit_stops_slow_preprocessing(project):
+    project.write_table(80_000)
+    select = {"name": "forward", "k": 50}
+    project.configure(model="logistic", preprocessing={"polynomial": 8, "select": select}, search={"time_limit": "2s"})
     assert "time" in project.start("fit").error(3)
 
 

@@ -9,7 +9,8 @@ from mlrun.core.errors import StoredRunError, UsageError
 from tests.survival.commands import Project, contents, is_alive, scores, wait_until
 
 SEARCH = {
-    "model": {"name": "naive_bayes", "space": {"var_smoothing": {"low": 0.001, "high": 10, "log": True}}},
+    # With so few iterations no fit answers for several values of C, so each fit calls the metric once.
+    "model": {"name": "logistic", "params": {"max_iter": 50}, "space": {"C": {"low": 0.001, "high": 10, "log": True}}},
     "search": {"trials": 12},
     "metrics": ["roc", {"name": "watched.error", "higher_is_better": False}],
     "compute": {"jobs": 1},
@@ -43,7 +44,7 @@ def test_a_search_stopped_by_each_signal_in_turn_ends_as_an_unbroken_one(project
             command.document(-number)
         else:
             message = command.error(128 + number)
-            assert "Best so far: naive_bayes" in message
+            assert "Best so far: logistic" in message
             assert "mlrun tune --resume runs/search" in message
         (project.folder / "stuck").unlink()
     assert_same_run(project, project.start(*RESUME).document(), unbroken)
@@ -63,18 +64,15 @@ def test_a_search_killed_before_each_of_its_files_ends_as_an_unbroken_one(projec
     assert_same_run(project, project.start(*RESUME).document(), unbroken)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_no_worker_outlives_a_command_that_is_stopped_in_its_final_fit(project, number):
+def test_a_kill_in_the_final_fit_leaves_no_worker_and_loses_only_that_fit(project):
     project.configure(model=["baseline", {"name": "unruly.Unruly", "params": {"fault": "final"}}], compute={"jobs": 1})
     command = project.start(*TUNE)
     worker = project.stuck_process()
-    command.send_signal(number)
-    command.document(130 if number == signal.SIGINT else -number)
+    command.kill()
     wait_until(lambda: not is_alive(worker))
-    if number == signal.SIGKILL:
-        fits = len(project.lines("fits"))
-        assert project.start(*RESUME).document()["best"]["model"] == "unruly.Unruly"
-        assert len(project.lines("fits")) == fits + 1
+    fits = len(project.lines("fits"))
+    assert project.start(*RESUME).document()["best"]["model"] == "unruly.Unruly"
+    assert len(project.lines("fits")) == fits + 1
 
 
 def test_a_finished_search_is_extended_in_a_new_folder_without_repeating_it(project, unbroken):
