@@ -27,14 +27,14 @@ GRIDS: dict[str, tuple[dict[str, Any], dict[str, list[Any]]]] = {
     "knn": ({}, {"n_neighbors": list(range(1, 51))}),
 }
 CASES = {
-    "lightgbm": ("adult", "wine_quality"),
+    "lightgbm": ("adult", "spambase"),
     "xgboost": ("california_housing", "caravan"),
     "catboost": ("telco_churn", "bike_hourly"),
     "random_forest": ("phoneme", "mammography"),
     "logistic": ("adult", "credit_default"),
     "lasso": ("ames", "diamonds"),
     "ridge": ("abalone", "bike_hourly"),
-    "knn": ("california_housing", "wine_quality"),
+    "knn": ("california_housing", "oil_spill"),
 }
 
 

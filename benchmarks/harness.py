@@ -31,8 +31,10 @@ def prepare(suite: Path, name: str, scratch: Path) -> DataSet:
     and leak_columns. Names and labels are made plain, since some peers refuse odd ones."""
     entry = yaml.safe_load((suite / "index.yaml").read_text())[name]
     table = pd.read_csv(suite / entry["file"], keep_default_na=False, na_values=[""]).dropna(subset=entry["target"])
+    # Only mlrun would make features of a date, and the contestants must see the same ones.
+    dates = [entry["time"]] if "time" in entry else []
     # Copies of a row on both sides of a split would reward memorising.
-    table = table.drop(columns=entry["id_columns"] + entry["leak_columns"]).drop_duplicates()
+    table = table.drop(columns=entry["id_columns"] + entry["leak_columns"] + dates).drop_duplicates()
     target = table.pop(entry["target"])
     table = table.loc[:, table.nunique() > 1]
     table.columns = [f"x{position}" for position in range(table.shape[1])]

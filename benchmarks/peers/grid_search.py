@@ -34,7 +34,7 @@ else:
     for_categories = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
 steps = ColumnTransformer([("numbers", for_numbers, numbers), ("categories", for_categories, categories)])
 search = GridSearchCV(
-    Pipeline([("steps", steps), ("model", estimator(JOB["model"], JOB["params"]))]),
+    Pipeline([("prepare", steps), ("model", estimator(JOB["model"], JOB["params"]))]),
     {f"model__{name}": values for name, values in JOB["grid"].items()},
     scoring=SCORING,
     cv=PredefinedSplit(pd.read_csv(JOB["train"], usecols=["fold"])["fold"]),

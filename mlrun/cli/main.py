@@ -9,6 +9,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
+from mlrun.core import lean_imports
 from mlrun.core.errors import Interrupted
 
 
@@ -16,6 +17,7 @@ def main() -> NoReturn:
     started = time.time()
     # Imports create a few hundred thousand objects that all live on; at the default of 700 they are rescanned often.
     gc.set_threshold(20_000)
+    lean_imports.begin()
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
-from mlrun.core.cpus import cpu_count
-
 
 def usable_cores(jobs: int | Literal["auto"] = "auto") -> int:
+    """`auto` respects CPU affinity and container quotas."""
+    from joblib import cpu_count
+
     return cpu_count() if jobs == "auto" else jobs
 
 

@@ -84,9 +84,12 @@ class Engine:
         self._number(trial)
         self._announce(trial)
 
-    def confirm(self, trials: Sequence[SingleTrial], deadline: Deadline = no_deadline) -> None:
+    def confirm(
+        self, trials: Sequence[SingleTrial], deadline: Deadline = no_deadline, alongside: Sequence[Course] = ()
+    ) -> None:
         """Rescore plainly the trials that came from an approximate path, so that `fit` would give the same scores."""
-        self.repeat([trial for trial in trials if trial.approximate], deadline=deadline, reruns=False)
+        if approximate := [trial for trial in trials if trial.approximate]:
+            self.repeat(approximate, deadline=deadline, reruns=False, alongside=alongside)
 
     def repeat(
         self,
@@ -95,6 +98,7 @@ class Engine:
         keeps_models: bool = False,
         reruns: bool = True,
         deadline: Deadline = no_deadline,
+        alongside: Sequence[Course] = (),
     ) -> None:
         """Cross-validate finished trials again by plain fits, and update them in place where that completes."""
 
@@ -108,7 +112,7 @@ class Engine:
                     if field.name not in ("id", "evidence"):
                         setattr(trial, field.name, getattr(again, field.name))
 
-        self.executor.run(map(course, trials), deadline)
+        self.executor.run([*alongside, *map(course, trials)], deadline)
 
     def out_of_fold(self, trial: SingleTrial) -> Array:
         outputs = self._stored_outputs(trial)

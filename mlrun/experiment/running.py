@@ -82,7 +82,7 @@ def _train_and_save(
     tested = _test(setup, trained, session.executor.placement.cores)
     final = trained.learner
     if refits:
-        final = training.final_fits.learner(trained.winner, Part("all", slice(None)), lambda: clock.end)
+        final = training.final_fits.learner(trained.winner, Part("all", slice(None)), clock.deadline)
     progress.stage("Saving the run")
     save_training(writer, setup, training, trained, tested, final)
     writer.write_text(layout.BEST, best_config(setup.config, trained.winner, writer.folder))

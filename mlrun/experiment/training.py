@@ -62,9 +62,10 @@ class Training:
         found = run_plans(self.plans, engine, self._trials, clock)
         contenders = list(dict.fromkeys(trial for trials in found for trial in trials))
         winner = choose(contenders, engine.scorer.primary.name, self._rule)
-        engine.confirm(singles([winner]), lambda: clock.end)
+        final_fit = [self.final_fits.course(trial.candidate) for trial in singles([winner])]
+        engine.confirm(singles([winner]), clock.deadline, alongside=final_fit)
         engine.progress.stage(f"Fitting {winner.label}")
-        learner = self.final_fits.learner(winner, deadline=lambda: clock.end)
+        learner = self.final_fits.learner(winner, deadline=clock.deadline)
         held_out = engine.held_out(out_of_fold(engine, winner), winner.feature_count) if len(engine.folding) else None
         finish = engine.scorer.finisher.unlearned if held_out is None else engine.scorer.finisher.fit(held_out)
         was_chosen = len(contenders) > 1 or (self._tunes and len(engine.trials) > 1)

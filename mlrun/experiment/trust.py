@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mlrun.core import lean_imports
 from mlrun.core.errors import StoredRunError
 from mlrun.core.user_code import allow_imports_from, is_user_name
 from mlrun.store.stored_run import StoredRun
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def _allow_own_modules(run: StoredRun) -> None:
+    lean_imports.end()
     allow_imports_from(Path.cwd())
     if run.manifest.config_file:
         allow_imports_from(Path(run.manifest.config_file).absolute().parent)

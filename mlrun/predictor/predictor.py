@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mlrun.core.cpus import cpu_count
 from mlrun.core.predictions import Predictions, Threshold, decide
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
@@ -90,6 +89,7 @@ class Predictor:
     def predict(self, data: Any, *, interval: float | None = None) -> "pd.DataFrame":
         """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""
         import pandas as pd
+        from joblib import cpu_count
 
         columns = self.columns(read_new_rows(data, self.schema, self.task, labelled=False).rows, interval, cpu_count())
         if self.task.is_classification:

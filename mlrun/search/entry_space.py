@@ -10,6 +10,7 @@ from mlrun.models.declaration import Model, Params
 from mlrun.search.space import SearchSpace
 
 _VALUES_PROBED = 12
+_ROWS_UNDER_A_LIMIT = 3000
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ def entry_space(maker: CandidateMaker, workspace: Workspace, entry: ModelEntry, 
     plain, given = maker.make(entry, origin), maker.given(entry, origin)
     dimensions: Space = model.space(given, maker.problem)
     if type(model).space_from_data is not Model.space_from_data:
-        rows = plain.recipe.fit(maker.rows, workspace.step_context()).training[0]
+        # No deadline can stop this fit, so under a time limit it gets a sample.
+        stride = len(maker.rows) // _ROWS_UNDER_A_LIMIT + 1 if maker.config.search.time_limit else 1
+        rows = plain.recipe.fit(maker.rows.take(slice(None, None, stride)), workspace.step_context()).training[0]
         dimensions = {**dimensions, **model.space_from_data(rows, plain.setting, workspace.context())}
     pinned = {*given.params, *(OPTION_PREFIX + name for name in given.options)}
     free = {name: dimension for name, dimension in dimensions.items() if name not in pinned}

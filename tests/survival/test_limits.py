@@ -1,11 +1,13 @@
 """Every slow fit here would take many minutes, so a limit that does not hold shows as a test that never ends."""
 
 import signal
+import sys
 
+import joblib.externals.loky
 import numpy as np
 import pytest
 
-from mlrun.core.cpus import cpu_count
+from mlrun.engine.cores import usable_cores
 from mlrun.models.declaration import Setting
 from mlrun.models.lookup import find_model
 from tests.survival.commands import is_alive
@@ -95,19 +97,9 @@ def test_a_one_hot_past_memory_is_refused(project):
     assert "GB" in message
 
 
-@pytest.mark.parametrize(
-    ("files", "is_limited"),
-    [
-        ({"cpu.max": "100000 100000"}, True),
-        ({"cpu.max": "50000 100000"}, True),
-        ({"cpu.max": "max 100000"}, False),
-        ({"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000"}, True),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, False),
-    ],
-)
-def test_a_container_quota_bounds_the_cores(tmp_path, monkeypatch, files, is_limited):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(f"{text}\n")
-    assert cpu_count(tmp_path) == (1 if is_limited else 64)
+def test_a_container_quota_bounds_the_cores(monkeypatch):
+    context = sys.modules[joblib.externals.loky.cpu_count.__module__]
+    monkeypatch.setattr("os.cpu_count", lambda: 16)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(16)), raising=False)
+    monkeypatch.setattr(context, "_cpu_count_cgroup", lambda _: 1)
+    assert usable_cores() == 1
