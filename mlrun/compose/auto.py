@@ -14,7 +14,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.engine.candidates import Candidate
 from mlrun.engine.engine import KEPT_PER_ENTRY, Engine
 from mlrun.engine.trials import SingleTrial, Trial
-from mlrun.search.clock import Clock, closing_seconds
+from mlrun.search.clock import Clock, closing_seconds, wall_seconds
 from mlrun.search.entry_plan import EntryPlan, terms_within
 from mlrun.search.entry_search import EntrySearch
 
@@ -33,7 +33,7 @@ OUT_OF_TIME = FindingKind(
 
 # Under a time limit, the shares of the cores' time that a wave may be reckoned to need: the first, whose booster is
 # not counted; what that booster leaves for the second; and any later one.
-_FIRST_WAVE, _LEFT_FOR_SECOND, _LATER_WAVE = 0.25, 0.5, 0.8
+_FIRST_WAVE, _LEFT_FOR_SECOND, _LATER_WAVE = 0.3, 0.5, 0.85
 
 
 @ENSEMBLES.declare
@@ -113,7 +113,7 @@ class AutoPlan(EntryPlan):
         self._seated += filter(None, self._engine.evaluate(batch, terms, limit.deadline))
 
     def _run_waves(self, clock: Clock, last_trial: float) -> None:
-        cores, lineup = self._engine.executor.placement.most_units, self._lineup
+        cores, lineup = 1 / wall_seconds(self._engine, 1.0), self._lineup
         first, *later = lineup.waves
         seconds = clock.seconds_left * cores
         second = lineup.within(later[0], seconds * _LEFT_FOR_SECOND) if later else []
@@ -135,11 +135,12 @@ class AutoPlan(EntryPlan):
         for name, share in sorted(shares.items(), key=lambda item: -item[1]):
             # One more trial is kept for polishing.
             count = min(4 * math.ceil(2 * share + 0.5), last_trial - len(engine.trials) - 1)
-            if name in seats and count > 0 and left.seconds_left > 0:
+            usual = max((trial.seconds for trial in self._seated if trial.label == name), default=math.inf)
+            if name in seats and count > 0 and wall_seconds(engine, usual) < 0.6 * left.seconds_left:
                 if name not in self._searched:
                     entry, origin = self._lineup.entry_of(seats[name]), self._lineup.origin_of(seats[name])
                     self._searched[name] = self._planner.searched(entry, f"{origin}.searched")
                 search = self._searched[name]
                 search.search(engine, len(search.trials) + count, left.share(0.6).deadline)
-                search.polish(engine, left, left.deadline, self._refits)
+                search.polish(engine, 1, left, left.deadline, self._refits)
         return any(trial.status != "timeout" for trial in engine.trials[before:])

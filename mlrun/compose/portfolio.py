@@ -12,6 +12,8 @@ from mlrun.models.declaration import MODELS, Params, Problem
 
 _LARGE_ROWS = 10_000
 _USUAL_EPOCHS = 50
+# A model that stops by itself seldom takes more than this many times its usual length.
+_LONGEST_FIT = 3
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,14 @@ class Seat:
         return MODELS.get(self.entry.name).rounds_parameter is not None
 
     def cut_to(self, share: float) -> "Seat":
-        assert self.length is not None
-        params = {**self.entry.params, self.length[0]: round(self.length[1] * share)}
-        return replace(self, entry=self.entry.model_copy(update={"params": params}), seconds=self.seconds * share)
+        """The seat, bounded to `share` times its usual length if it might run longer."""
+        if self.length is None:
+            return self
+        name, usual = self.length
+        if share >= (1 if name in self.entry.params else _LONGEST_FIT):
+            return self
+        entry = self.entry.model_copy(update={"params": {**self.entry.params, name: round(usual * share)}})
+        return replace(self, entry=entry, seconds=self.seconds * min(share, 1))
 
 
 def portfolio(problem: Problem) -> list[list[Seat]]:
@@ -57,7 +64,7 @@ def portfolio(problem: Problem) -> list[list[Seat]]:
     has_numbers = any(feature.type == "numeric" for feature in problem.features)
     on_ranks = [
         variation(linear, "quantile", 1.5 * _linear_seconds(problem), preprocessing=ranks),
-        variation("mlp", "quantile", 3 * _network_seconds(problem), preprocessing=ranks),
+        variation("mlp", "quantile", 2.5 * _network_seconds(problem), preprocessing=ranks),
     ]
     return [
         # The first booster is never left out: under a time limit it takes only the rounds that fit in.
@@ -90,7 +97,7 @@ def _linear_seconds(problem: Problem) -> float:
 
 
 def _network_seconds(problem: Problem) -> float:
-    return 3e-4 * problem.rows * (1 + _width(problem) / 600) * (2.5 if _outputs(problem) > 10 else 1)
+    return 4e-4 * problem.rows * (1 + _width(problem) / 600) * (2.2 if _outputs(problem) > 10 else 1)
 
 
 def _tree_seconds(problem: Problem) -> float:

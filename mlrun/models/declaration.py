@@ -216,7 +216,7 @@ class Model(ABC):
         return {}
 
     def polished(self, params: Params, problem: Problem) -> Params | None:
-        """Changes to `search_params` that make a search's winner slower and better, tried once at the end."""
+        """Changes to `search_params` that make a trial slower and better, tried on the best few at the end."""
         return None
 
     def path(self, setting: Setting, problem: Problem) -> Path | None:

@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
+from mlrun.engine.engine import Engine
 from mlrun.engine.trials import Trial
 
 # A final fit has a quarter more rows than a fold, and few fits grow only linearly.
@@ -32,6 +33,12 @@ class Clock:
 
     def less(self, seconds: float) -> "Clock":
         return Clock(self.end - seconds)
+
+
+def wall_seconds(engine: Engine, seconds: float) -> float:
+    """How long one candidate takes whose folds add up to `seconds`. The last few folds leave cores idle."""
+    folds = max(len(engine.folding), 1)
+    return seconds / folds * math.ceil(folds / engine.executor.placement.most_units)
 
 
 def closing_seconds(trial: Trial | None, folds: int, refits: bool) -> float:

@@ -13,10 +13,11 @@ from mlrun.engine.candidates import Candidate, Point
 from mlrun.engine.engine import Engine
 from mlrun.engine.executor import Deadline
 from mlrun.engine.trials import SingleTrial, Trial
-from mlrun.search.clock import Clock, closing_seconds
+from mlrun.search.clock import Clock, wall_seconds
 from mlrun.search.edges import edge_findings
 from mlrun.search.entry_plan import EntryPlan, deadline_leaving_final_fit, terms_within, turn_of
 from mlrun.search.entry_space import EntrySpace
+from mlrun.search.polishing import polish_count, polish_reserve, polish_seconds
 from mlrun.search.racing import is_hopeless, lag
 from mlrun.search.strategies.base import GridSearch, RandomSearch, Strategy
 from mlrun.search.strategies.coarse_to_fine import CoarseToFine
@@ -25,8 +26,6 @@ from mlrun.search.strategies.optuna_samplers import OptunaSearch
 
 DEFAULT_TRIALS = 50
 LARGEST_GRID = 20_000
-# A polished booster takes about this many times as long as the trial that it comes from.
-_POLISH_COST = 3.0
 
 GRID_CUT = FindingKind(
     "grid-cut",
@@ -57,40 +56,52 @@ class EntrySearch(EntryPlan):
         return [self._example]
 
     @property
-    def leader(self) -> SingleTrial | None:
-        """The best trial to race against. A polished one is left out: no quick trial could keep up with it."""
+    def _best_first(self) -> list[SingleTrial]:
+        """Polished trials are left out: no quick trial could keep up with one in a race."""
         scored = (trial for trial in self.trials if math.isfinite(trial.loss) and trial not in self._polished)
-        return min(scored, key=lambda trial: trial.rank, default=None)
+        return sorted(scored, key=lambda trial: trial.rank)
+
+    @property
+    def leader(self) -> SingleTrial | None:
+        return next(iter(self._best_first), None)
 
     def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
-        polishes = bool(self._polish_changes(self._example)) and trials > 2 and not self._is_grid
+        polished = 0 if self._is_grid or not self._space.polished(self._example) else polish_count(trials)
         leaving_final_fit, budget = deadline_leaving_final_fit(engine, clock), clock.seconds_left
 
-        def deadline() -> float:
-            cost = self._polish_seconds(engine) if polishes else 0
-            return leaving_final_fit() - (cost if cost < 0.7 * budget else 0)
+        def leaving_polish() -> float:
+            return leaving_final_fit() - polish_reserve(engine, self._space, self._best_first[:polished], budget)
 
-        self.search(engine, trials - polishes, deadline)
-        if polishes:
-            self.polish(engine, clock, leaving_final_fit)
+        self.search(engine, trials - polished, leaving_polish)
+        self.polish(engine, polished, clock, leaving_final_fit)
+        if clock.is_limited:
+            self.search(engine, trials, leaving_final_fit)
         return list(dict.fromkeys(self.trials))
 
     def search(self, engine: Engine, trials: float, deadline: Deadline) -> None:
-        """Go on until this entry has had `trials` in all, its space is used up, or the deadline comes."""
-        while len(self.trials) < trials and Clock(deadline()).seconds_left > 0:
-            points = self._next_points(engine, trials, Clock(deadline()).is_limited)
+        """Go on until this entry has had `trials` in all, its space is used up, or no further trial would finish."""
+        while len(self.trials) < trials and (room := self._room(engine, Clock(deadline()))) >= 1:
+            points = self._next_points(engine, trials, room)
             if not points:
                 return
             self._try(engine, points, deadline)
 
-    def polish(self, engine: Engine, clock: Clock, deadline: Deadline, refits: bool = True) -> None:
-        leader = self.leader
-        if leader and (changes := self._polish_changes(leader.candidate)):
-            candidate = self._space.candidate(leader.searched, changes)
-            if not engine.has_tried(candidate):
+    def polish(self, engine: Engine, count: int, clock: Clock, deadline: Deadline, refits: bool = True) -> None:
+        """Try the best few trials again in their slower, better form, as far as there is time."""
+        for trial in self._best_first[:count]:
+            candidate = self._space.polished(trial.candidate)
+            # With less time it would get too few rounds to catch up with the quick trial.
+            has_time = Clock(deadline()).seconds_left > 0.6 * polish_seconds(engine, self._space, trial)
+            if candidate and has_time and not engine.has_tried(candidate):
                 found = engine.evaluate([candidate], terms_within(engine, clock, refits), deadline)
                 self._polished += filter(None, found)
                 self.trials += filter(None, found)
+
+    def _room(self, engine: Engine, clock: Clock) -> float:
+        """About how many more trials would finish in time."""
+        if clock.seconds_left <= 0 or not clock.is_limited or not self.leader:
+            return math.inf if clock.seconds_left > 0 else 0
+        return clock.seconds_left / max(wall_seconds(engine, self.leader.seconds), 1e-3)
 
     def findings(self, winner: Trial) -> list[Finding]:
         found = edge_findings(winner.searched, self._space) if winner in self.trials else []
@@ -136,7 +147,7 @@ class EntrySearch(EntryPlan):
             wanted = not self._is_grid and self._settings.select == "best"
         return wanted and engine.folding.has_fold_curve
 
-    def _next_points(self, engine: Engine, trials: float, is_limited: bool) -> list[Point]:
+    def _next_points(self, engine: Engine, trials: float, room: float) -> list[Point]:
         self._strategy = strategy = self._strategy or self._new_strategy(trials)
         count: float = strategy.batch_size
         has_path = (
@@ -146,8 +157,8 @@ class EntrySearch(EntryPlan):
             count = self.size if not self._races(engine) or (has_path and self.is_exhaustive) else count
         if not self.trials and count <= strategy.batch_size and not self.is_exhaustive:
             # A first result gives the others a leader to race against, and a time limit something to end with.
-            count = 1 if is_limited else 2
-        count = int(min(count, trials - len(self.trials)))
+            count = 1 if self._settings.time_limit else 2
+        count = int(min(count, trials - len(self.trials), room))
         points = list(itertools.islice(filter(strategy.claim, self._portfolio), count))
         return points + strategy.ask(count - len(points))
 
@@ -178,16 +189,3 @@ class EntrySearch(EntryPlan):
             trial = SingleTrial(candidate=self._example.as_if_at(point), status="failed", error=error.problem)
             engine.add(trial)
             return trial
-
-    def _polish_changes(self, candidate: Candidate) -> dict[str, object]:
-        if not self._space.base:
-            return {}
-        changes = self._space.model.polished(candidate.setting.params, self._space.maker.problem) or {}
-        pinned = self._space.maker.given(self._space.entry, self._space.origin).params
-        return {} if changes.keys() & pinned.keys() else changes
-
-    def _polish_seconds(self, engine: Engine) -> float:
-        if (leader := self.leader) is None:
-            return 0
-        extra_for_final_fit = (_POLISH_COST - 1) * closing_seconds(leader, len(engine.folding), refits=True)
-        return _POLISH_COST * leader.seconds / engine.executor.placement.most_units * 1.2 + extra_for_final_fit

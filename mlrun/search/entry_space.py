@@ -28,8 +28,15 @@ class EntrySpace:
     def is_built_in(self) -> bool:
         return self.entry.space is None
 
-    def candidate(self, point: Point, changes: Params | None = None) -> Candidate:
-        return self.maker.make(self.entry, self.origin, point, {**self.base, **(changes or {})})
+    def candidate(self, point: Point) -> Candidate:
+        return self.maker.make(self.entry, self.origin, point, self.base)
+
+    def polished(self, quick: Candidate) -> Candidate | None:
+        """The slower, better form of a built-in search's candidate, unless the entry pins what that would change."""
+        changes = self.model.polished(quick.setting.params, self.maker.problem) if self.base else None
+        if not changes or changes.keys() & self.maker.given(self.entry, self.origin).params.keys():
+            return None
+        return self.maker.make(self.entry, self.origin, quick.searched, {**self.base, **changes})
 
     def checked(self) -> Candidate:
         """Raise for a name in the space that is unknown, and return a candidate from the space.

@@ -142,7 +142,10 @@ class Booster(Model):
         if self.revises_trees(params):
             return None
         rate = params.get("learning_rate") or self.search_params(problem)["learning_rate"]
-        return {self.rounds_parameter: AUTO_ROUNDS, "learning_rate": round(rate / 3, 4)}
+        # A fit that was done in few rounds took coarse steps, and is cheap to take in much finer ones.
+        rounds = params.get(self.rounds_parameter)
+        factor = min(6.0, max(3.0, 400 / rounds)) if isinstance(rounds, int) else 3.0
+        return {self.rounds_parameter: AUTO_ROUNDS, "learning_rate": round(rate / factor, 4)}
 
     def _rate(self, problem: Problem, share: float, largest_factor: float) -> float:
         """Large tables and many classes bear larger steps, and need them to finish in good time."""
