@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mlrun.analysis.pairing import Pairing, as_task, pair_runs, scoring_parts, valid_to_train_ratio
+from mlrun.analysis.pairing import Pairing, as_task, nested_scores, pair_runs, scoring_parts, valid_to_train_ratio
 from mlrun.core.comparison import ComparedRun, Comparison, RunDifference, Verdict
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind, distinct
 from mlrun.core.results import Estimate
-from mlrun.core.task import Task
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.paired import Difference, compare_folds, compare_rows, holm
@@ -38,7 +37,7 @@ OPTIMISTIC_FOLDS = FindingKind(
     "optimistic-folds",
     "warning",
     "A run was compared on the folds that chose its winner, which favours it.",
-    "Keep a test set in both runs.",
+    "Keep a test set in both runs, or give both the same cv.nested and compare by their own metrics.",
 )
 UNTESTED_DIFFERENCE = FindingKind(
     "untested-difference",
@@ -55,8 +54,8 @@ def compare_runs(runs: Sequence[StoredRun], measures: Sequence[Measure]) -> Comp
     first, *others = runs
     for run in others:
         _require_same_problem(first, run)
-    pairings = [pair_runs(first, run) for run in others]
-    sides = [_own_scores(run, first.task, measures) for run in runs]
+    pairings = [pair_runs(first, run, [measure.name for measure in measures]) for run in others]
+    sides = [_own_scores(run, first, measures) for run in runs]
     comparisons = []
     for measure in measures:
         differences = [
@@ -102,13 +101,17 @@ def _require_same_problem(first: StoredRun, run: StoredRun) -> None:
             )
 
 
-def _own_scores(run: StoredRun, task: Task, measures: Sequence[Measure]) -> ComparedRun:
+def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -> ComparedRun:
+    task = first.task
     test, out_of_fold = (as_task(part.predictions, task) for part in (run.held_out.test, run.held_out.out_of_fold))
     if not task.is_supervised:
         scored = f"all {run.result.data.rows:,} rows"
         scores = [Estimate(value=run.result.headline.get(measure.name)) for measure in measures]
     elif len(test):
         scored, scores = f"{len(test):,} test rows", [estimate(measure, test, run.config.seed) for measure in measures]
+    elif nested := nested_scores(run, first, [measure.name for measure in measures]):
+        scored = f"{len(nested[measures[0].name].folds)} outer folds"
+        scores = [Estimate(value=nested[measure.name].mean) for measure in measures]
     else:
         parts = [out_of_fold.take(part) for part in scoring_parts(run)]
         scored = f"{len(parts)} folds" if len(parts) > 1 else f"{len(out_of_fold):,} validation rows"
@@ -120,9 +123,12 @@ def _own_scores(run: StoredRun, task: Task, measures: Sequence[Measure]) -> Comp
 
 
 def _difference(measure: Measure, pairing: Pairing, first: StoredRun, *sides: ComparedRun) -> Difference:
+    if pairing.nested:
+        outer = (np.array(side[measure.name].folds, dtype=float).tolist() for side in pairing.nested)
+        return compare_folds(next(outer), next(outer), valid_to_train_ratio(first, pairing))
     if pairing.basis == "folds":
         mine, theirs = ([measure.score(part) for part in side] for side in zip(*pairing.parts, strict=True))
-        return compare_folds(mine, theirs, valid_to_train_ratio(first))
+        return compare_folds(mine, theirs, valid_to_train_ratio(first, pairing))
     pooling_biases = pairing.basis == "validation rows" and first.config.cv.strategy == "loo"
     if pairing.parts and not (pooling_biases and measure.reads == "ranking"):
         return compare_rows(measure, *pairing.parts[0], first.config.seed)
@@ -175,7 +181,7 @@ def _caveats(first: StoredRun, run: StoredRun, pairing: Pairing) -> Iterator[Fin
             yield PARTLY_SHARED(
                 f"{first} and {run} share {pairing.count:,} of their {mine:,} and {theirs:,} test rows."
             )
-    else:
+    elif not pairing.nested:
         chosen = (each for each in (first, run) if each.result.optimistic)
         yield from (OPTIMISTIC_FOLDS(f"These {pairing.basis} also chose the winner of {each}.") for each in chosen)
     if pairing.parts and run.config.data.weight != first.config.data.weight:

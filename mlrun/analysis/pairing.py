@@ -1,11 +1,13 @@
-"""Finds what two runs were both scored on: the same test rows, the same folds, or nothing."""
+"""Finds what two runs were both scored on: the same test rows, the same folds or outer folds, or nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mlrun.core.comparison import Basis
 from mlrun.core.predictions import Predictions
+from mlrun.core.results import FoldScores
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
 from mlrun.store.held_out import ScoredRows
@@ -17,9 +19,13 @@ class Pairing:
     basis: Basis
     # Both runs' predictions for the same rows in the same order: one pair, or one for each fold.
     parts: list[tuple[Predictions, Predictions]] = field(default_factory=list)
+    # Nested runs store no predictions for their outer folds, only each one's scores: both runs', by metric.
+    nested: list[dict[str, FoldScores]] = field(default_factory=list)
 
     @property
     def count(self) -> int:
+        if self.nested:
+            return len(next(iter(self.nested[0].values())).folds)
         return len(self.parts) if self.basis == "folds" else sum(len(first) for first, _ in self.parts)
 
 
@@ -45,7 +51,13 @@ def scoring_parts(run: StoredRun) -> list[Array]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def pair_runs(first: StoredRun, second: StoredRun) -> Pairing:
+def nested_scores(run: StoredRun, first: StoredRun, metrics: Sequence[str]) -> dict[str, FoldScores] | None:
+    """The run's nested scores, if it has all of `metrics` and they mean what they do in `first`."""
+    own, wanted = ((each.task.positive, each.config.costs, each.config.data.weight) for each in (run, first))
+    return run.result.nested if own == wanted and {*metrics} <= {*(run.result.nested or ())} else None
+
+
+def pair_runs(first: StoredRun, second: StoredRun, metrics: Sequence[str]) -> Pairing:
     if not first.task.is_supervised:
         return Pairing("nothing")
     same_file = first.result.data.hash == second.result.data.hash
@@ -61,14 +73,20 @@ def pair_runs(first: StoredRun, second: StoredRun) -> Pairing:
         parts.append(_shared_rows(*fold, same_file))
         if not len(parts[-1][0]) == len(own) == len(other):
             return Pairing("nothing")
+    nested = [scores for run in (first, second) if (scores := nested_scores(run, first, metrics))]
+    # Equal inner folds show that the rows and their groups are the same, so equal rules give equal outer folds.
+    rules = [(run.config.seed, run.config.split, run.config.cv) for run in (first, second)]
+    if len(nested) == 2 and same_file and rules[0] == rules[1]:
+        return Pairing("outer folds", nested=nested)
     return Pairing("folds" if len(parts) > 1 else "validation rows", parts)
 
 
-def valid_to_train_ratio(run: StoredRun) -> float:
+def valid_to_train_ratio(run: StoredRun, pairing: Pairing) -> float:
     """Of the mean fold. A sliding window trains on fewer rows than the fold leaves."""
     parts, time, window = scoring_parts(run), run.held_out.out_of_fold.predictions.time, run.config.cv.window
-    valid = float(np.mean([len(part) for part in parts]))
-    train = len(run.held_out.development_rows) - valid
+    rows = len(run.held_out.development_rows)
+    valid = rows / pairing.count if pairing.nested else float(np.mean([len(part) for part in parts]))
+    train = rows - valid
     if isinstance(window, int):
         train = min(train, window)
     elif window is not None and time is not None:

@@ -7,7 +7,7 @@ from mlrun.core.findings import Finding
 from mlrun.core.results import Estimate, PairedDifference
 from mlrun.core.task import TaskName
 
-Basis = Literal["test rows", "validation rows", "folds", "nothing"]
+Basis = Literal["test rows", "validation rows", "folds", "outer folds", "nothing"]
 Verdict = Literal["better", "worse", "unclear", "same", "untested"]
 
 

@@ -1,7 +1,7 @@
 """`evaluate`: any metrics of a stored run, with no retraining."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.results import BaselineScores, Estimate, Evaluation, IntervalQuality
 from mlrun.core.user_code import allow_imports_from
+from mlrun.experiment.asked_metrics import AskedMetrics, metric_choices
 from mlrun.experiment.estimates import estimates, values
 from mlrun.experiment.gates import Gates
 from mlrun.experiment.run_data import own_data
@@ -36,7 +37,7 @@ _DEFAULT_INTERVAL = 0.9
 def evaluate(
     run: RunReference = None,
     *,
-    metrics: str | Sequence[str | Mapping[str, Any]] | None = None,
+    metrics: AskedMetrics = None,
     data: Any = None,
     baseline: RunReference = None,
     interval: float | None = None,
@@ -73,7 +74,9 @@ def evaluate(
     return evaluation
 
 
-def _settings(run: StoredRun, metrics: Any, overrides: Sequence[str], trust: bool) -> tuple[Config, list[Choice]]:
+def _settings(
+    run: StoredRun, metrics: AskedMetrics, overrides: Sequence[str], trust: bool
+) -> tuple[Config, list[Choice]]:
     for override in overrides:
         if not override.strip().startswith(_MAY_BE_SET):
             raise UsageError(
@@ -84,12 +87,7 @@ def _settings(run: StoredRun, metrics: Any, overrides: Sequence[str], trust: boo
     require_trust(run, [*own, *run.config.gates], trust)
     allow_imports_from(Path.cwd())
     config = load_config(to_mapping(run.config, None), overrides).config if overrides else run.config
-    if metrics is None:
-        return config, config.metrics or [Choice(name=name) for name in run.result.headline]
-    # A bare name means the metric with the options that the run gave it.
-    configured = {choice.name: choice for choice in reversed(config.metrics)}
-    asked = load_config({"metrics": metrics}).config.metrics
-    return config, [choice if choice.options else configured.get(choice.name, choice) for choice in asked]
+    return config, metric_choices(run, config.metrics, metrics)
 
 
 def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: int) -> Evaluation:

@@ -153,3 +153,16 @@ def test_reordering_the_classes_keeps_every_label(order, seed, threshold):
     after = as_task(before, Task("classification", other))
     for side in ("actual", "predicted"):
         assert [task.classes[at] for at in getattr(before, side)] == [other[at] for at in getattr(after, side)]
+
+
+def test_nested_runs_are_compared_on_their_outer_folds(table):
+    nested = ("split.test_size=0", "cv.folds=3", "cv.nested=4", "model=[logistic, lda]")
+    runs = [fit(name, *nested, feature=name) for name in ("weak", "noise")]
+    changes = np.subtract(runs[1].nested["roc"].folds, runs[0].nested["roc"].folds)
+    t = changes.mean() / np.sqrt(changes.var(ddof=1) * (1 / 4 + 1 / 3))
+    comparison = mlrun.compare(runs)
+    found = comparison.comparisons[0]
+    assert (found.paired_on, found.pairs, codes(comparison)) == ("outer folds", 4, set())
+    assert (found.difference, found.p) == pytest.approx((changes.mean(), 2 * stats.t.sf(abs(t), 3)))
+    assert comparison.runs[0].metrics["roc"].value == runs[0].nested["roc"].mean
+    assert "optimistic-folds" in codes(mlrun.compare(runs, metrics="brier"))
