@@ -11,8 +11,11 @@ from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
 from mlrun.models.fitting import fit_model
+from mlrun.models.gaussians import GaussianClasses, shrunk_gaussian
 from mlrun.models.linear.coefficients import coefficients_of
-from mlrun.models.scikit import ScikitModel
+from mlrun.models.scikit import ScikitModel, number_from
+
+_LIBRARY_TOLERANCE = 1e-4
 
 
 class _Discriminant(ScikitModel):
@@ -60,6 +63,7 @@ class Qda(_Discriminant):
     estimators = {"classification": "sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis"}
     shrinking_solver = "eigen"
     default_space = {"shrinkage": [0.001, 0.01, 0.05, 0.1, 0.3, 0.6, 0.9]}
+    simple_params = {"shrinkage": lambda value: number_from(0)(value) and value <= 1, "tol": number_from(0)}
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "reg_param" in given.params or given.params.get("solver") == "svd":
@@ -79,6 +83,11 @@ class Qda(_Discriminant):
         if len(varied) < len(classes):
             # A class with a single distinct row has no covariance, and is treated like one that the fold lacks.
             return fit_model(self, rows.take(np.flatnonzero(np.isin(rows.y, varied))), setting, context)
+        if self.is_simple(setting) and (shrinkage := setting.params.get("shrinkage")):
+            gaussians = tuple(shrunk_gaussian(rows.values[rows.y == index], shrinkage) for index in classes)
+            # Below its tolerance, the library decides whether a covariance can be inverted.
+            if all(each.floor > setting.params.get("tol", _LIBRARY_TOLERANCE) for each in gaussians):
+                return GaussianClasses(gaussians, np.bincount(rows.y) / len(rows))
         try:
             return super().fit_one(rows, setting, context)
         except np.linalg.LinAlgError as error:

@@ -5,8 +5,10 @@ from typing import Any
 from mlrun.core.errors import DataError
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
 from mlrun.models.linear.coefficients import LinearModel, penalties
+from mlrun.models.linear.quantile import quantile_regression
+from mlrun.models.scikit import number_from
 
 
 @MODELS.declare
@@ -50,3 +52,14 @@ class Quantile(LinearModel):
     # The library's penalty of 1 zeroes every coefficient of scaled features.
     default_params = {"alpha": 1e-4, "solver": "highs-ipm"}
     default_space = {"alpha": penalties(1e-5, 0.1, 5)}
+    simple_params = {
+        "quantile": lambda value: isinstance(value, float) and 0 < value < 1,
+        "alpha": number_from(0),
+        "solver": lambda value: value in ("highs", "highs-ds", "highs-ipm"),
+    }
+
+    def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        if not self.is_simple(setting):
+            return super().fit_one(rows, setting, context)
+        given = setting.params.get
+        return quantile_regression(rows, given("quantile", 0.5), given("alpha", 1.0), given("solver", "highs"))

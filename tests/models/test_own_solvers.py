@@ -1,0 +1,29 @@
+"""The models that mlrun solves its own way reach the library's answers."""
+
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.linear_model import QuantileRegressor
+
+from mlrun.models.gaussians import GaussianClasses
+from tests.models.scikit_samples import plain_output, ready, sample
+
+
+@pytest.mark.parametrize("shrinkage", [0.01, 0.5, 1.0])
+@pytest.mark.parametrize(("count", "width"), [(160, 5), (30, 60)])
+def test_qda_with_shrinkage(count, width, shrinkage):
+    train, new = sample("multiclass", count=count, width=width)
+    fitted = ready("qda", train, "multiclass", {"shrinkage": shrinkage}).fit()
+    library = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=shrinkage)
+    assert isinstance(fitted, GaussianClasses)
+    assert_allclose(fitted.predict(new), plain_output(library, train, new), rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("quantile", "alpha"), [(0.5, 0), (0.1, 1e-4), (0.8, 0.05)])
+def test_quantile_through_the_dual(quantile, alpha, weighted, as_sparse):
+    train, new = sample("regression", count=163, weighted=weighted, as_sparse=as_sparse)
+    params = {"quantile": quantile, "alpha": alpha, "solver": "highs-ipm"}
+    fitted = ready("quantile", train, "regression", params).fit()
+    assert_allclose(fitted.predict(new), plain_output(QuantileRegressor(**params), train, new), atol=1e-7)
