@@ -1,0 +1,33 @@
+"""Times every command, model, step and metric beside the plain library calls, on generated data. Linux and macOS.
+
+python benchmarks/features.py [commands] [models] [steps] [metrics] [scaling]
+"""
+
+import argparse
+import importlib
+import tempfile
+import time
+import warnings
+from contextlib import chdir
+
+from features_parts.bench import Bench
+
+# Those that start processes come first, because the peak memory of a child starts from the size of its parent.
+PARTS = ("scaling", "commands", "models", "steps", "metrics")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="by default all")
+    parser.add_argument("--only", nargs="+", default=(), help="the models, steps or metrics with these in their names")
+    parser.add_argument("--shrink", type=int, default=1, help="divide the large inputs' rows by this")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, for a machine that is busy")
+    options = parser.parse_args()
+    if set(options.parts) - set(PARTS):
+        parser.error(f"The parts are {', '.join(PARTS)}.")
+    warnings.simplefilter("ignore")
+    for part in (part for part in PARTS if part in (options.parts or PARTS)):
+        started = time.perf_counter()
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            print(f"\n## {part.capitalize()}")
+            importlib.import_module(f"features_parts.{part}").run(Bench(options.only, options.shrink, options.cpu))
+        print(f"\nThis part took {time.perf_counter() - started:.0f} s.")

@@ -1,0 +1,1 @@
+"""The parts of features.py, one for each table."""

@@ -1,0 +1,84 @@
+"""One experiment on a generated table, by `mlrun.fit` and by hand, each on one thread."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+from sklearn.base import clone
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from threadpoolctl import threadpool_limits
+
+import mlrun
+from features_parts.bench import SMALL_ROWS, Bench, Race
+
+NUMBERS = [f"x{at}" for at in range(10)]
+
+
+@cache
+def numeric_table(task: str, rows: int) -> pd.DataFrame:
+    """Positive, skewed features. The target `y` is positive too, or a class that a quarter of the rows have."""
+    random = np.random.default_rng(2)
+    normal = random.normal(size=(rows, len(NUMBERS)))
+    normal[:, :3] += 2 * random.integers(3, size=(rows, 1)) * (task == "clustering")
+    signal = normal[:, 0] - normal[:, 1] + normal[:, 2] * normal[:, 3] + random.normal(size=rows)
+    table = pd.DataFrame(np.exp(normal / 3), columns=NUMBERS)
+    if task == "clustering":
+        return table
+    return table.assign(y=np.exp(signal / 4) if task == "regression" else (signal > 1.3).astype(int))
+
+
+def by_hand(estimator: Any, table: pd.DataFrame, task: str, folds: int) -> None:
+    """What `fit` does: cross-validate, refit, score a test set, and save the model and the predictions."""
+    if task == "clustering":
+        labels = estimator.fit_predict(table)
+        if len(set(labels)) > 1:
+            metrics.calinski_harabasz_score(estimator[:-1].transform(table), labels)
+        saved = pd.DataFrame({"prediction": labels})
+    else:
+        inputs, target = table.drop(columns="y"), table["y"].to_numpy()
+        classes = None if task == "regression" else target
+        development, test = train_test_split(np.arange(len(table)), test_size=0.2, stratify=classes, random_state=0)
+        splitter = (KFold if classes is None else StratifiedKFold)(folds)
+        splits = [(development[a], development[b]) for a, b in splitter.split(development, target[development])]
+        output = np.empty(len(table))
+        methods = ("predict_proba", "decision_function", "predict")
+        for train, valid in [*splits, (development, test)]:
+            estimator = clone(estimator).fit(inputs.iloc[train], target[train])
+            method = next(getattr(estimator, name) for name in methods if hasattr(estimator, name))
+            output[valid] = method(inputs.iloc[valid]).reshape(len(valid), -1)[:, -1]
+            score = metrics.root_mean_squared_error if classes is None else metrics.roc_auc_score
+            score(target[valid], output[valid])
+        saved = pd.DataFrame({"actual": target, "prediction": output})
+    saved.to_csv("predictions.csv")
+    joblib.dump(estimator, "model.joblib")
+
+
+def small_and_large(
+    bench: Bench,
+    name: str,
+    task: str,
+    size: tuple[int, int],
+    settings: dict[str, Any],
+    table_of: Callable[[str, int], pd.DataFrame],
+    estimator_of: Callable[[dict[str, Any]], Any],
+) -> tuple[Race, Race]:
+    """`size` is the large input's rows and folds. `estimator_of` gets the parameters that mlrun used."""
+    rows, folds = size
+    metric = {"classification": "roc", "regression": "rmse", "clustering": "calinski_harabasz"}[task]
+    config = {"task": task, "metrics": [metric], **settings}
+    if task != "clustering":
+        config |= {"data": {"target": "y", **settings.get("data", {})}, "cv": {"folds": folds}}
+
+    def race(table: pd.DataFrame, repeats: int) -> Race:
+        ours, result = bench.call(lambda: mlrun.fit(config, data=table, jobs=1), repeats)
+        estimator = estimator_of(result.best.params)
+        with threadpool_limits(1):
+            plain, _ = bench.call(lambda: by_hand(estimator, table, task, folds), repeats)
+        return Race(name, len(table), ours, plain)
+
+    # The small input's first turn pays for the imports.
+    return race(table_of(task, SMALL_ROWS), 2), race(table_of(task, bench.rows(rows)), 1)

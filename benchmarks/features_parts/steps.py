@@ -1,0 +1,105 @@
+"""Every step before a linear model through `mlrun.fit`, beside the same scikit-learn pipeline."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import decomposition, impute, linear_model
+from sklearn import feature_selection as selection
+from sklearn import preprocessing as prepare
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+
+from features_parts.bench import LARGE_ROWS, Bench, print_by_size
+from features_parts.experiments import numeric_table, small_and_large
+from mlrun.pipeline.declaration import STEPS
+
+_FOREST = RandomForestRegressor(20, max_features="sqrt", min_samples_leaf=5)
+# By "kind name": the plain transformer, and mlrun's options that match it.
+PLAIN: dict[str, tuple[Any, dict[str, Any]]] = {
+    **{f"impute {name}": (impute.SimpleImputer(strategy=name), {}) for name in ("mean", "median", "constant")},
+    "impute mode": (impute.SimpleImputer(strategy="most_frequent"), {}),
+    "impute knn": (impute.KNNImputer(), {}),
+    "impute regression": (impute.IterativeImputer(skip_complete=True), {}),
+    "impute forest": (impute.IterativeImputer(_FOREST, max_iter=2, skip_complete=True), {}),
+    "transform log": (prepare.FunctionTransformer(np.log), {}),
+    "transform power": (prepare.PowerTransformer(), {}),
+    "transform quantile": (prepare.QuantileTransformer(), {}),
+    "scale standard": (prepare.StandardScaler(), {}),
+    "scale minmax": (prepare.MinMaxScaler(), {}),
+    "scale maxabs": (prepare.MaxAbsScaler(), {}),
+    "scale robust": (prepare.RobustScaler(), {}),
+    "scale normalize": (prepare.Normalizer(), {}),
+    "encode onehot": (prepare.OneHotEncoder(handle_unknown="ignore"), {}),
+    "encode ordinal": (prepare.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), {}),
+    "encode target": (prepare.TargetEncoder(), {}),
+    "text counts": (CountVectorizer(), {}),
+    "text tfidf": (TfidfVectorizer(), {}),
+    "polynomial polynomial": (prepare.PolynomialFeatures(include_bias=False), {}),
+    "select variance": (selection.VarianceThreshold(), {}),
+    "select anova": (selection.SelectKBest(k=5), {"k": 5}),
+    "select chi2": (selection.SelectKBest(selection.chi2, k=5), {"k": 5}),
+    "select mutual_info": (selection.SelectKBest(selection.mutual_info_classif, k=5), {"k": 5}),
+    "select rfe": (selection.RFE(linear_model.Ridge(), n_features_to_select=5), {"k": 5}),
+    "select model": (selection.SelectFromModel(linear_model.LassoCV(alphas=20, eps=0.01)), {}),
+    "select forward": (selection.SequentialFeatureSelector(linear_model.Ridge(), n_features_to_select=2), {"k": 2}),
+    "reduce pca": (decomposition.PCA(0.95), {}),
+    "reduce svd": (decomposition.TruncatedSVD(5), {"n_components": 5}),
+    "target_transform log": (prepare.FunctionTransformer(np.log, np.exp), {}),
+    "target_transform power": (prepare.PowerTransformer(), {}),
+    "target_transform quantile": (prepare.QuantileTransformer(output_distribution="normal"), {}),
+}
+FEWER_ROWS = {"impute knn": 5000, "impute forest": 2000, "select mutual_info": 10_000}
+
+
+def _table(step: str, task: str, rows: int) -> pd.DataFrame:
+    table, random, kind = numeric_table(task, rows), np.random.default_rng(4), step.split()[0]
+    if step == "impute interpolate":
+        table = table.assign(time=np.arange(rows))
+    if kind == "impute":
+        return table.assign(**{name: table[name].mask(random.random(rows) < 0.1) for name in ("x0", "x5")})
+    if kind == "encode":
+        return table.assign(extra=[f"level{code}" for code in random.integers(20, size=rows)])
+    if kind == "text":
+        words = np.array([f"word{code}" for code in range(2000)], dtype=object)[random.integers(2000, size=(rows, 6))]
+        return table.assign(extra=[" ".join(row) for row in words])
+    return table
+
+
+def _plain(step: str, params: dict[str, Any]) -> Any:
+    """Where scikit-learn has no such step, the pipeline goes without, or fills gaps with the mean."""
+    kind = step.split()[0]
+    transformer = PLAIN[step][0] if step in PLAIN else impute.SimpleImputer() if kind == "impute" else "passthrough"
+    if kind == "target_transform":
+        return TransformedTargetRegressor(linear_model.Ridge(), transformer=transformer)
+    if kind in ("encode", "text"):
+        column = "extra" if kind == "text" else ["extra"]
+        transformer = make_column_transformer((transformer, column), remainder="passthrough")
+    return make_pipeline(transformer, linear_model.RidgeClassifier())
+
+
+def run(bench: Bench) -> None:
+    pairs = []
+    for kind, registry in STEPS.items():
+        for name in (step.name for step in registry if step.name not in ("auto", "none", "native")):
+            step = f"{kind} {name}"
+            if not bench.wants(step):
+                continue
+            task = "regression" if kind == "target_transform" else "classification"
+            choice = {"name": name, **(PLAIN[step][1] if step in PLAIN else {})}
+            settings = {"model": "ridge", "preprocessing": {"scale": "none", "missing_indicator": False, kind: choice}}
+            if kind == "text":
+                settings["data"] = {"types": {"extra": "text"}}
+            if name == "interpolate":
+                settings["split"] = {"time": "time"}
+            label, size = step if step in PLAIN else f"{step} †", (FEWER_ROWS.get(step, LARGE_ROWS), 2)
+            pairs.append(
+                small_and_large(bench, label, task, size, settings, partial(_table, step), partial(_plain, step))
+            )
+    print("\nAs for the models, with ridge after the step. † scikit-learn has no such step, so plain goes without it.")
+    print("`encode native` leaves the work to a booster, and is not timed.")
+    print_by_size("step", pairs)
