@@ -3,8 +3,9 @@
 from typing import Any
 
 from mlrun.config import yaml_text
-from mlrun.config.settings import ColumnSteps, Gate, Preprocessing, Range
+from mlrun.config.settings import Gate, Preprocessing, Range
 from mlrun.config.spelling import as_names
+from mlrun.config.step_settings import ColumnSteps
 from mlrun.config.tree import MAX_DEPTH, Block, Items
 from mlrun.core.errors import ConfigError
 

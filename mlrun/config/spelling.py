@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AllowInfNan, BeforeValidator, GetCoreSchemaHandler, WithJsonSchema
 from pydantic_core import CoreSchema, core_schema
@@ -166,3 +166,7 @@ Real = Annotated[float, AllowInfNan(False), BeforeValidator(read_number), _NUMER
 Whole = Annotated[int, BeforeValidator(read_number), _NUMERIC]
 Seconds = Annotated[float, BeforeValidator(read_seconds), _NUMERIC]
 Free = Annotated[dict[str, Any], BeforeValidator(plain)]
+
+
+NoNulls = BeforeValidator(without_nulls)
+SwitchOrAuto = Annotated[bool | Literal["auto"], BeforeValidator(read_switch_or_auto), typed_as("boolean", "string")]

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.config import yaml_text
-from mlrun.config.settings import Choice, Config, Duration, ModelEntry, Section
+from mlrun.config.parts import Duration
+from mlrun.config.settings import Choice, Config, ModelEntry, Section
 
 PATH_KEYS = ("path", "test_path")
 

@@ -1,6 +1,7 @@
 """Refuses split and CV settings that contradict each other or pass a limit, before any row is split."""
 
-from mlrun.config.settings import Config, CrossValidation, Duration, Split
+from mlrun.config.parts import Duration
+from mlrun.config.settings import Config, CrossValidation, Split
 from mlrun.core.errors import ConfigError
 from mlrun.core.task import Task
 from mlrun.splits.timeline import Span

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlrun.config.settings import Duration
+from mlrun.config.parts import Duration
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array
 

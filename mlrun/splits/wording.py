@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from mlrun.config.settings import Config, Duration
+from mlrun.config.parts import Duration
+from mlrun.config.settings import Config
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
@@ -23,8 +24,7 @@ def describe_split(rows: Rows, split: Fold, task: Task, config: Config, *, is_gi
     if is_given:
         column = config.split.column
         return f"{size}, " + (f"where {column.name} is {column.test}" if column else "from data.test_path")
-    gap = [f"gap {_span(config.split.gap)}"] if span_length(config.split.gap) else []
-    return ", ".join([f"{size} ({len(split.valid) / len(rows):.0%})", *_manner(rows, task, config), *gap])
+    return ", ".join([f"{size} ({len(split.valid) / len(rows):.0%})", *_manner(rows, task, config)])
 
 
 def describe_cv(rows: Rows, folds: Sequence[Fold], task: Task, config: Config) -> str:
@@ -46,7 +46,7 @@ def describe_cv(rows: Rows, folds: Sequence[Fold], task: Task, config: Config) -
 def _manner(rows: Rows, task: Task, config: Config) -> list[str]:
     split = config.split
     if split.time:
-        order = f"forward in {split.time}"
+        order = f"forward in {split.time}" + (f", gap {_span(split.gap)}" if span_length(split.gap) else "")
     else:
         order = "stratified" if task.is_classification and split.strategy != "random" else "random"
     if rows.group is None:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mlrun.config.loading import MAX_BYTES, load_config
-from mlrun.config.settings import Choice, Duration, PrecisionFloor, Range
+from mlrun.config.parts import Duration
+from mlrun.config.settings import Choice, PrecisionFloor, Range
 from mlrun.core.errors import ConfigError
 
 PLAIN = "data:\n  path: data/año.csv\n  target: Größe\nmodel:\n  - name: ridge\n    params:\n      alpha: 2\n"

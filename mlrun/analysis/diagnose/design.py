@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlrun.config.settings import Choice, ColumnSteps, Preprocessing
+from mlrun.config.settings import Choice, Preprocessing
+from mlrun.config.step_settings import ColumnSteps
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Feature, Rows

@@ -1,0 +1,76 @@
+"""The config's `data` section."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from mlrun.config import spelling
+from mlrun.config.parts import (
+    Section,
+)
+from mlrun.config.spelling import AnyCase, Invalid, NoNulls, Text, Texts, Whole, typed_as
+
+ColumnType = Literal["numeric", "categorical", "date", "text"]
+
+
+def _read_column_type(written: Any) -> Any:
+    if not isinstance(written, list):
+        return spelling.read_word(written, get_args(ColumnType))
+    levels = [spelling.read_text(level) for level in written]
+    if not levels or not all(isinstance(level, str) for level in levels) or len(set(levels)) < len(levels):
+        raise Invalid("It should list each level once, from the lowest to the highest.")
+    return levels
+
+
+class Data(Section):
+    """The table: where it is, what its columns are for, and how to read it."""
+
+    path: Path | None = None
+    """The data file, relative to the config."""
+    target: Text | None = None
+    """The column to predict."""
+    positive: Text | None = None
+    """The positive one of two classes. By default 1, true or yes where the labels are such a pair, else the rarer."""
+    test_path: Path | None = None
+    """A file of test rows, instead of splitting them off."""
+    features: Annotated[Texts, Field(min_length=1)] | None = None
+    """Use only these columns."""
+    drop: Texts = []
+    """Columns to leave out."""
+    types: Annotated[dict[str, Annotated[ColumnType | list[Text], BeforeValidator(_read_column_type)]], NoNulls] = {}
+    """By column: numeric, categorical, date, text, or its levels in order."""
+    missing: Texts = []
+    """More spellings of a missing value, such as -200."""
+    weight: Text | None = None
+    """A column of row weights, used in fitting and in scoring."""
+    duplicates: Annotated[Literal["auto", "keep", "group", "drop"], AnyCase] = "auto"
+    """What to do with copies of a row. auto keeps them on one side of every split, unless repeats are natural."""
+    label: Text | None = None
+    """For clustering: a column of known classes to score against."""
+    encoding: Text | None = None
+    """The file's text encoding, where it is not UTF-8, UTF-16 or Windows-1252."""
+    delimiter: Annotated[str, Field(min_length=1)] | None = None
+    """The character between fields, where the file leaves doubt. `tab` and `space` may be spelled out."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the file leaves doubt."""
+    header: Annotated[bool | int, typed_as("boolean", "integer", "string")] | None = None
+    """false: the file has no header. A number: the header's line, counted from 1."""
+    sheet: str | int | None = None
+    """A workbook's sheet, by name or number."""
+    date_format: str | dict[str, str] | None = None
+    """A format such as %d/%m/%Y, for all date columns or by column."""
+    skip_lines: Annotated[list[Whole], BeforeValidator(spelling.as_names), typed_as("array", "integer", "string")] = []
+    """Lines of the file, counted from 1, that are not data. Negative numbers count from the end."""
+
+    @field_validator("delimiter", mode="before")
+    @classmethod
+    def _delimiter_by_name(cls, written: Any) -> Any:
+        names = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+        return names.get(str(written).lower(), written)
+
+    @field_validator("header", mode="before")
+    @classmethod
+    def _switch_or_line(cls, written: Any) -> bool | int:
+        switch = spelling.as_switch(written)
+        return spelling.read_count(written, 1) if switch is None else switch
