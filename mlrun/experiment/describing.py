@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mlrun.analysis.describe.table import describe_table
+from mlrun.analysis.describe.table import describe_table, roles_of
+from mlrun.config.settings import Config
 from mlrun.core.description import Description
-from mlrun.core.errors import ConfigError
+from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.progress import SILENT, Progress
-from mlrun.data.table import read_table
+from mlrun.data.formats.opening import opened
+from mlrun.data.table import Table, read_table
 from mlrun.experiment.configs import open_config, relative
 
 
@@ -31,4 +33,18 @@ def describe(
         if frame is None and path is None:
             raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
         progress.stage("Describing the data")
-        return describe_table(read_table(path or frame, config.data), config, relative(path) if path else None)
+        return describe_table(_table(path or frame, config), config, relative(path) if path else None)
+
+
+def _table(source: Any, config: Config) -> Table:
+    """`fit` never types the columns that it leaves out, so where a stray cell stops that, they are read as levels."""
+    try:
+        return read_table(source, config.data)
+    except DataError:
+        with opened(source, config.data) as file:
+            roles = roles_of(config, file.names)
+            unused = {*file.names} - {*roles.candidates, *roles.special, *roles.insisted}
+        if not unused:
+            raise
+    types = dict.fromkeys(unused, "categorical") | config.data.types
+    return read_table(source, config.data.model_copy(update={"types": types}))

@@ -10,6 +10,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import mlrun
 from mlrun.cli.app import run
+from mlrun.core.errors import DataError
 
 ROOT = Path(__file__).parents[2]
 
@@ -73,3 +74,14 @@ def test_reading_keys_apply_to_a_bare_file():
     Path("raw.csv").write_text("1,-200\n2,4.5\n4,5.5\n")
     described = mlrun.describe("raw.csv", overrides=["data.header=false", "data.missing=-200"])
     assert (described.rows, described.columns[1].mean, described.columns[1].missing) == (3, 5, 1)
+
+
+def test_a_stray_word_stops_describe_only_in_a_column_that_is_used(tmp_path):
+    lines = [f"{row % 7},{'oops' if row == 150 else row / 4},{row % 2}" for row in range(300)]
+    (tmp_path / "table.csv").write_text("\n".join(["a,b,y", *lines]))
+    data = {"path": str(tmp_path / "table.csv"), "target": "y"}
+    with pytest.raises(DataError, match="oops"):
+        mlrun.describe({"data": data})
+    for left_out in ({"drop": ["b"]}, {"features": ["a"]}):
+        columns = mlrun.describe({"data": data | left_out}).columns
+        assert [column.type for column in columns] == ["numeric", "categorical", "numeric"]

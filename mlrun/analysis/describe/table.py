@@ -30,7 +30,7 @@ _MOST_COLUMNS_FOR_VIF = 500
 # A statistic that overflows or divides by zero is undefined, and is reported as such.
 @np.errstate(all="ignore")
 def describe_table(table: Table, config: Config, path: str | None) -> Description:
-    roles = _roles(config, table)
+    roles = roles_of(config, table.names)
     chosen = {roles.target, *roles.insisted}
     columns = [describe_column(column, column.name in chosen) for column in table.columns]
     description = Description(path=path, rows=len(table), columns=columns, findings=table.findings)
@@ -45,9 +45,9 @@ def describe_table(table: Table, config: Config, path: str | None) -> Descriptio
     return description
 
 
-def _roles(config: Config, table: Table) -> Roles:
+def roles_of(config: Config, names: list[str]) -> Roles:
     """A table can be described without a target, which to the rest of mlrun means clustering."""
-    return assign_roles(config if config.data.target else config.model_copy(update={"task": "clustering"}), table.names)
+    return assign_roles(config if config.data.target else config.model_copy(update={"task": "clustering"}), names)
 
 
 def _describe_target(description: Description, column: Column, roles: Roles, config: Config) -> Array | None:
