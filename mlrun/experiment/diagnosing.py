@@ -9,6 +9,7 @@ from mlrun.analysis.diagnose.curves import Curves
 from mlrun.analysis.diagnose.design import NoTable
 from mlrun.analysis.diagnose.held_out import held_out_checks
 from mlrun.analysis.diagnose.inference import Inference, family_of
+from mlrun.analysis.diagnose.remedies import with_remedies
 from mlrun.analysis.explain.structure import pipelines
 from mlrun.core.diagnosis import Diagnosis, Errors
 from mlrun.core.errors import ConfigError, UsageError, suggest
@@ -72,6 +73,10 @@ def diagnose(
             scored = stored_rows(stored)
             diagnosis.held_out = f"{scored.description} ({len(scored.predictions):,})"
             diagnosis.tests += held_out_checks(scored.predictions)
+        classical = diagnosis.basis is not None and diagnosis.basis.errors == "classical"
+        diagnosis.tests = [
+            with_remedies(check, setup.config, setup.task, has_classical_errors=classical) for check in diagnosis.tests
+        ]
         if curves:
             _add_curves(diagnosis, Curves(refits_of(setup, predictor, progress)), along)
     return diagnosis

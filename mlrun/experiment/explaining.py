@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.analysis.diagnose.inference import family_of
 from mlrun.analysis.explain import refitting, shapley, structure
 from mlrun.analysis.explain.dependence import partial_dependence
 from mlrun.analysis.explain.permutation import Shuffling
@@ -89,10 +90,13 @@ def _permutation(request: Request) -> dict[str, Any]:
     importances, scored = shuffling.importances(trials, columns)
     available = sum(len(rows) for _, rows in trials)
     effect = f"How much worse {measure.name} gets" if measure else "The share of rows that change cluster"
+    remark = " Columns that can stand in for each other share the credit." if len(columns) > 1 else ""
+    if measure and request.setup.dataset.rows.text:
+        remark += " For a linear model, --method coefficients shows single words."
     return {
         "importances": importances,
         "metric": measure and measure.name,
-        "meaning": f"{effect} when the column is shuffled. Columns that can stand in for each other share the credit.",
+        "meaning": f"{effect} when the column is shuffled.{remark}",
         "source": f"{scored:,}{f' of {available:,}' if scored < available else ''} {kind}.",
     }
 
@@ -132,11 +136,12 @@ def _impurity(request: Request) -> dict[str, Any]:
 def _coefficients(request: Request) -> dict[str, Any]:
     task, learner = request.run.task, request.predictor.learner
     weights, importances = structure.coefficients(learner, request.sample, task, request.model)
+    errors = " `mlrun diagnose` gives standard errors." if family_of(request.run.result.best.model, task) else ""
     return {
         "coefficients": weights,
         "importances": importances,
         "meaning": "The change in the model's score for one unit of the term. Plainly scaled columns are in their own "
-        "units. Importance is its size for one standard deviation. `mlrun diagnose` gives standard errors.",
+        "units. Importance is its size for one standard deviation." + errors,
         "source": "The saved model, with any penalty.",
     }
 

@@ -102,7 +102,11 @@ def baseline_findings(
     ]
     if any(evidence) or evidence == [None, None]:
         return []
-    return [NO_BETTER_THAN_BASELINE(f"By {measure.name}, the winner is not clearly better than the baseline.")]
+    score, plain = test[measure.name].value if test else None, test_baseline.get(measure.name)
+    is_behind = score is not None and plain is not None and as_loss(measure, score - plain) > 0
+    behind = ", and is behind it on the test rows" if is_behind else ""
+    message = f"By {measure.name}, the winner is not clearly better than the baseline{behind}."
+    return [NO_BETTER_THAN_BASELINE(message)]
 
 
 def _cv_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:

@@ -222,3 +222,21 @@ def test_the_design_keeps_as_many_terms_as_the_rank(seed, rank, extra):
     rows = Rows(values, tuple(Feature(f"x{at}") for at in range(rank + extra)), target=rng.normal(size=40))
     design = build_design(rows, Preprocessing(), StepContext(task, RowSplitter(task), 0, 1))
     assert design.terms == ["intercept", *(f"x{at}" for at in range(rank))]
+
+
+@pytest.mark.parametrize("transform", ["none", "log"])
+def test_advice_leaves_out_what_the_run_does_already(diagnosed, transform):
+    frame = table().assign(y=lambda rows: np.exp(rows.y / 4))
+    checks = diagnosed(frame, "linear", {"preprocessing": {"target_transform": transform}}).tests
+    advice = " ".join(check.advice for check in checks)
+    assert ("target_transform: log" in advice) == (transform == "none")
+    assert "hc3" in advice
+    assert "calibrate" not in advice
+
+
+def test_a_gain_on_every_fold_counts_however_much_the_folds_differ(diagnosed):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(size=(800, 2)), columns=["a", "b"]).assign(day=np.arange(800))
+    frame["y"] = 10 * np.sin(9 * frame.a) * frame.b + rng.normal(size=800) * np.where(frame.day < 600, 0.1, 15)
+    config = {"split": {"test_size": 0, "time": "day"}, "data": {"features": ["a", "b"]}}
+    assert "still improving" in diagnosed(frame, "knn", config, curves=True).learning_curve.meaning

@@ -13,7 +13,7 @@ _BANDS = 4
 # With more terms White's squares and products are too many, and the fitted value and its square stand in for them.
 _MOST_WHITE_TERMS = 10
 _MOST_WHITE_CELLS = 5_000_000
-_SPREAD_ADVICE = "Try target_transform: log, or row weights. For a table, --errors hc3 allows for it."
+_SPREAD_ADVICE = "Row weights can even it out."
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ _LILLIEFORS = Verdicts(
     "lilliefors",
     "The errors look normal.",
     "The errors are not normal. That matters to p-values only with few rows.",
-    "Look for outliers or a skewed target: try target_transform, or model: huber.",
+    "Look for outliers; a robust loss such as huber resists them.",
 )
 _DURBIN_WATSON = Verdicts(
     "durbin_watson",
-    "Neighbouring rows' errors are unrelated (2 is none).",
+    "Neighbouring rows' errors go together weakly at most (2 is not at all).",
     "Neighbouring rows' errors go together, so standard errors that take rows as independent are wrong.",
-    "If the rows are in time order, set split.time and add lagged columns; if they come in groups, set split.group.",
+    "If the rows are in time order, add lagged columns.",
 )
 
 

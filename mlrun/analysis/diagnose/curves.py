@@ -41,6 +41,8 @@ class Curves:
             for fold in refits.folds[-_MOST_FOLDS:]
         ]
         self.findings: list[Finding] = []
+        # Each fold's validation loss at every point so far.
+        self._fold_losses: list[Array] = []
 
     def learning(self) -> TrainingCurve | None:
         self._refits.progress.stage("Drawing the learning curve", len(_SHARES))
@@ -86,6 +88,7 @@ class Curves:
         for model, training, fold in zip(models, trainings, self._folds, strict=True):
             train.append(refits.score(model, refits.rows.take(training[:: len(training) // _MOST_SCORED_ROWS + 1])))
             valid.append(refits.score(model, refits.rows.take(fold.valid)))
+        self._fold_losses.append(np.array([self._loss(score) for score in valid]))
         mean, spread = mean_and_spread(valid)
         return [CurvePoint(value=value, train=mean_and_spread(train)[0], validation=mean, validation_std=spread)]
 
@@ -100,7 +103,10 @@ class Curves:
         before, last, train = map(self._loss, (points[-2].validation, points[-1].validation, points[-1].train))
         if not np.isfinite([before, last, train]).all():
             return "The metric is undefined on some of these rows."
-        if before - last > max(_SLIGHT * abs(last), (points[-1].validation_std or 0) / 4):
+        # Folds differ in how hard they are, so the noise in the gain is read fold by fold.
+        gains = self._fold_losses[-2] - self._fold_losses[-1]
+        noise = (mean_and_spread(gains[np.isfinite(gains)].tolist())[1] or 0) / len(gains) ** 0.5
+        if before - last > max(_SLIGHT * abs(last), noise):
             growth = "Validation was still improving at the end, so more rows would probably help."
         else:
             growth = "Validation has levelled off, so more of the same rows would add little."

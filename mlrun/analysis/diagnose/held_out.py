@@ -15,19 +15,19 @@ _BIAS = Verdicts(
     "bias",
     "On average the predictions are neither too high nor too low.",
     "On average the predictions are off by this much (actual minus predicted).",
-    "Look for drift. A target_transform, a robust loss or class balancing also shifts them; calibrate undoes the last.",
+    "Look for drift.",
 )
 _TREND = Verdicts(
     "trend",
     "The errors do not rise or fall with the prediction.",
     "The errors follow the prediction: below 0 the model exaggerates differences, above 0 it understates them.",
-    "Below 0, regularise more; above 0, less. For classes, set calibrate: sigmoid.",
+    "Below 0, regularise more; above 0, less.",
 )
 _CURVATURE = Verdicts(
     "curvature",
     "The errors do not bend with the prediction.",
     "The errors bend with the prediction, so the model misses a curve.",
-    "Try polynomial terms, a transform or a booster. For classes, set calibrate: isotonic.",
+    "Try a transform or a more flexible model.",
 )
 _CONFIDENCE = Verdicts(
     "confidence",

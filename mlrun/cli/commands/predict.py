@@ -23,7 +23,7 @@ def predict(
         Option("--output", "-o", metavar="FILE", help="A .csv, .parquet or .jsonl file. By default CSV on stdout."),
     ] = None,
     keep: Annotated[
-        list[str] | None, Option("--keep", metavar="COLUMN", help="Copy this column to the output. Repeatable.")
+        list[str] | None, Option("--keep", metavar="COLUMN", help="Copy one column to the output. Repeat for more.")
     ] = None,
     interval: Interval = None,
     trust: Trust = False,
