@@ -43,15 +43,16 @@ def show_clusters(console: Console, clusters: list[Cluster]) -> None:
     profiles = table("cluster", *names, numeric=range(1, len(shown) + 1))
     profiles.add_row("rows", *(f"{cluster.rows:,}" for cluster in shown), style="bold")
     profiles.add_row("share", *(f"{cluster.rows / total:.1%}" for cluster in shown))
+    width = max(_COLUMN_WIDTH, (console.width - _NAME_WIDTH) // len(shown) - 1)
     for column in columns[:_MOST_PROFILE_COLUMNS]:
-        profiles.add_row(column, *(_cell(cluster.profile.get(column)) for cluster in shown))
+        profiles.add_row(column, *(_cell(cluster.profile.get(column), width) for cluster in shown))
     indented(console, profiles)
     left_out = {"smaller clusters": len(clusters) - len(shown), "more columns": len(columns) - _MOST_PROFILE_COLUMNS}
     if remarks := [f"{count:,} {what}" for what, count in left_out.items() if count > 0]:
         indented(console, styled(f"{' and '.join(remarks)} are in result.json", "dim"))
 
 
-def _cell(value: float | str | None) -> str:
+def _cell(value: float | str | None, width: int) -> str:
     if isinstance(value, str):
-        return value if len(value) < _COLUMN_WIDTH else f"{value[: _COLUMN_WIDTH - 2]}…"
+        return value if len(value) < width else f"{value[: width - 2]}…"
     return UNDEFINED if value is None else number(value)

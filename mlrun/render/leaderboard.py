@@ -6,10 +6,10 @@ from rich.console import Console
 
 from mlrun.core.results import CandidateResult, FoldScores, RunResult
 from mlrun.render.console import heading, indented, pairs, styled, table
+from mlrun.render.ranking import leaders, ranked
 from mlrun.render.text import UNDEFINED, counted, duration, number, settings
 
 _TOP = 5
-_MOST_ROWS = 15
 _MOST_SEARCHED = 70
 
 
@@ -22,8 +22,7 @@ def with_spread(score: FoldScores | None) -> str:
 def show_leaderboard(console: Console, result: RunResult) -> None:
     if len(result.candidates) < 2:
         return
-    ranked = _ranked(result)
-    shown = _worth_showing(ranked, result.best)
+    shown, in_order = leaders(result, _TOP), ranked(result)
     direction = "higher" if result.higher_is_better else "lower"
     heading(console, "Leaderboard", f"{counted(len(result.candidates), 'candidate')}; {direction} is better")
     searched = any(candidate.searched for candidate in shown.values())
@@ -38,7 +37,7 @@ def show_leaderboard(console: Console, result: RunResult) -> None:
             candidate.label,
             with_spread(candidate.cv.get(result.metric)),
             *(number(candidate.cv[name].mean) if name in candidate.cv else UNDEFINED for name in others),
-            _searched(candidate, ranked) if searched else duration(candidate.seconds),
+            _searched(candidate, in_order) if searched else duration(candidate.seconds),
             style="bold" if candidate.id == result.best.id else None,
         )
     indented(console, board)
@@ -50,33 +49,9 @@ def show_leaderboard(console: Console, result: RunResult) -> None:
         indented(console, styled(f"and {counts}", "dim"))
 
 
-def _ranked(result: RunResult) -> list[CandidateResult]:
-    sign = -1 if result.higher_is_better else 1
-    means = {
-        candidate.id: candidate.cv[result.metric].mean
-        for candidate in result.candidates
-        if candidate.status == "complete" and result.metric in candidate.cv
-    }
-    order = {identity: sign * mean for identity, mean in means.items() if mean is not None}
-    scored = (candidate for candidate in result.candidates if candidate.id in order)
-    return sorted(scored, key=lambda candidate: (order[candidate.id], candidate.id != result.best.id))
-
-
-def _worth_showing(ranked: list[CandidateResult], winner: CandidateResult) -> dict[int, CandidateResult]:
-    """By rank: the top few, the best of each model, and the winner wherever `one_se` has left it."""
-    shown: dict[int, CandidateResult] = {}
-    models = set()
-    for rank, candidate in enumerate(ranked, start=1):
-        is_new = candidate.label not in models and len(shown) < _MOST_ROWS
-        if rank <= _TOP or is_new or candidate.id == winner.id:
-            shown[rank] = candidate
-            models.add(candidate.label)
-    return shown
-
-
-def _searched(candidate: CandidateResult, ranked: list[CandidateResult]) -> str:
+def _searched(candidate: CandidateResult, in_order: list[CandidateResult]) -> str:
     """Cut short, so the values that set it apart from its model's best come first."""
-    leader = next(other for other in ranked if other.label == candidate.label).searched
+    leader = next(other for other in in_order if other.label == candidate.label).searched
     text = settings(dict(sorted(candidate.searched.items(), key=lambda item: leader.get(item[0]) == item[1])))
     return text if len(text) <= _MOST_SEARCHED else text[:_MOST_SEARCHED].rsplit(", ", 1)[0] + ", ..."
 

@@ -52,8 +52,8 @@ class Lines(Notes):
         self._done += steps
         if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            count = f"{self._done:,}" + ("" if self._total == math.inf else f" of {self._total:,}")
-            self.note(f"{self._title}: {count}{self._best}")
+            count = f": {self._done:,}" + ("" if self._total == math.inf else f" of {self._total:,}")
+            self.note(f"{self._title}{count if self._done else ''}{self._best}")
 
     def best(self, description: str) -> None:
         self._best = f"; best so far: {description}"

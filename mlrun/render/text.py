@@ -47,7 +47,11 @@ def number(value: float | None, like: float | None = None) -> str:
 
 
 def interval(low: float | None, high: float | None) -> str:
-    return UNDEFINED if low is None or high is None else f"{number(low)} to {number(high)}"
+    if low is None or high is None:
+        return UNDEFINED
+    # An end near 0 gets the other's decimals, not more of its own.
+    wider = max(abs(low), abs(high))
+    return " to ".join(number(end, like=wider if abs(end) < 1e-3 else None) for end in (low, high))
 
 
 def amount(value: float) -> str:
@@ -71,7 +75,9 @@ def settings(values: Mapping[str, Any]) -> str:
 
 def _setting(value: Any) -> str:
     if isinstance(value, Mapping):
-        return f"({settings({str(name): item for name, item in value.items()})})"
+        options = {str(name): item for name, item in value.items()}
+        name = options.pop("name", "")
+        return f"{name}({settings(options)})" if options or not name else str(name)
     if isinstance(value, list | tuple):
         return f"[{','.join(map(_setting, value))}]"
     return f"{value:.4g}" if isinstance(value, float) else str(value)

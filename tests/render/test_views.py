@@ -11,7 +11,7 @@ from mlrun.render.console import drawn
 from mlrun.render.evaluation import show_evaluation
 from mlrun.render.markdown import evaluation_markdown
 from mlrun.render.run import show_run
-from mlrun.render.text import number
+from mlrun.render.text import interval, number, settings
 
 AWKWARD = "[/x]:cat:\x1b[2J|<b>*_"
 SHOWN = "[/x]:cat:\\x1b[2J|<b>*_"
@@ -169,3 +169,9 @@ def test_progress_is_animated_only_on_a_terminal_that_wants_it(monkeypatch):
 def test_a_long_run_leaves_lines_in_a_log(monkeypatch):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     assert f"Searching: 3 of 50; best so far: {SHOWN}\n" in watch(io.StringIO())
+
+
+def test_steps_read_as_calls_and_an_interval_has_one_precision():
+    assert settings({"select": {"name": "anova", "k": 50}}) == "select=anova(k=50)"
+    assert interval(-0.000974, 0.0384) == "-0.0010 to 0.0384"
+    assert interval(1e-5, 3e-5) == "1e-05 to 3e-05"

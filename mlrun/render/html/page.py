@@ -7,10 +7,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mlrun.core.report import Section
-from mlrun.core.results import CandidateResult, RunResult
+from mlrun.core.results import RunResult
 from mlrun.render import text
 from mlrun.render.html.figures import is_wide
 from mlrun.render.leaderboard import with_spread
+from mlrun.render.ranking import leaders
 from mlrun.render.verdicts import gate_terms
 
 _MOST_CANDIDATES = 10
@@ -34,7 +35,7 @@ def report_page(result: RunResult, sections: Sequence[Section], drawings: Mappin
         result=result,
         sections=sections,
         drawings={name: b64encode(drawing).decode() for name, drawing in drawings.items()},
-        leaders=_leaders(result),
+        leaders=leaders(result, _MOST_CANDIDATES),
         interval=text.interval,
         is_wide=is_wide,
     )
@@ -42,20 +43,3 @@ def report_page(result: RunResult, sections: Sequence[Section], drawings: Mappin
 
 def _visible(value: Any) -> Any:
     return text.safe(value) if type(value) is str else value
-
-
-def _leaders(result: RunResult) -> dict[int, CandidateResult]:
-    """By rank: the top few, then the best of each other model, and the winner wherever it stands."""
-    sign = -1 if result.higher_is_better else 1
-    scored = [
-        (sign * mean, candidate.id != result.best.id, candidate)
-        for candidate in result.candidates
-        if candidate.status == "complete"
-        and result.metric in candidate.cv
-        and (mean := candidate.cv[result.metric].mean) is not None
-    ]
-    leaders: dict[int, CandidateResult] = {}
-    for rank, (_, is_other, candidate) in enumerate(sorted(scored, key=lambda each: each[:2]), start=1):
-        if rank <= _MOST_CANDIDATES or not is_other or all(candidate.label != each.label for each in leaders.values()):
-            leaders[rank] = candidate
-    return leaders
