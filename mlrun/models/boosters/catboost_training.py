@@ -65,9 +65,11 @@ def train_catboost(training: Training) -> RoundsPath:
 
     def training_pool() -> Any:
         pool = _pool(_with_a_split(rows), context.threads, labelled=True)
-        if is_plain:
-            pool.quantize(**binning)
-        return pool
+        if not is_plain:
+            return pool
+        pool.quantize(**binning)
+        # A binned pool still holds the float copy of the table that it was made from. A slice of it does not.
+        return pool.slice(np.arange(pool.num_row()))
 
     data = binned(context, "catboost", {**binning, "is_plain": is_plain}, training_pool)
     watch = _Watch(context, None, training.rounds)
