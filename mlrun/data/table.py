@@ -1,23 +1,20 @@
 """Reads a file or DataFrame as a table of typed columns."""
 
-import math
 import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from mlrun.config.settings import Data
-from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
-from mlrun.core.rows import Array
 from mlrun.data.cells.dates import strptime_format
 from mlrun.data.column import Column, ColumnType, Form
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Source
-from mlrun.data.names import Names, listed
+from mlrun.data.names import Names
+from mlrun.data.reading.totals import refuse_last_sums, refuse_subtotals
 from mlrun.data.reading.typist import Typist
 
 
@@ -78,25 +75,6 @@ def read_columns(
     if not rows:
         raise source.has_no_rows()
     if isinstance(source, Grid):
-        _refuse_totals(list(columns.values()), rows, source)
+        refuse_last_sums(list(columns.values()), rows, source.locate)
+        refuse_subtotals(list(columns.values()), [name for name in forms if forms[name].type], source.locate)
     return columns, rows, typist.findings
-
-
-def _refuse_totals(columns: list[Column], rows: int, source: Source) -> None:
-    """A last row of sums that nothing labels as such."""
-    sums = [column.name for column in columns if column.type == "numeric" and _ends_in_sum(column.values)]
-    if len(sums) > 1 or (sums and any(column.type != "numeric" and column.is_missing[-1] for column in columns)):
-        raise DataError(
-            f"The last row holds the sums of the rows above it in {listed(sums)}.",
-            hint="If it is a totals row, add its line to data.skip_lines. If it is data, move it up.",
-            where=source.locate(rows - 1),
-        )
-
-
-def _ends_in_sum(numbers: Array) -> bool:
-    last, above = numbers[-1], numbers[:-1]
-    first = np.abs(above[:1000])
-    # A sum stands out, and the first rows show whether the last one does.
-    if not abs(last) > np.fmax.reduce(first, initial=0) or np.count_nonzero(first > 0) < 4:
-        return False
-    return math.isclose(last, above[np.isfinite(above)].sum(), rel_tol=1e-4)

@@ -1,5 +1,6 @@
 """Reads a file that comes after the training file: columns are matched by name and keep their training types."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,15 +9,18 @@ from typing import Any
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, suggest
 from mlrun.data.assembly.parts import Part
+from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Batch, Source
 from mlrun.data.names import Names, listed
+from mlrun.data.reading.totals import refuse_last_sums
 from mlrun.data.reading.typist import Typist
 from mlrun.data.schema import Schema
 
 _READING_HINT = (
     "This file is read with the settings of the training file, so correct it in the file: "
-    "write numbers as 1234.5, dates as 2020-12-31 and missing values as empty cells, one row a line under one header."
+    "write numbers as 1234.5, dates as 2020-12-31 and missing values as empty cells, "
+    "one row a line under one header, and no totals."
 )
 
 
@@ -53,6 +57,9 @@ class LaterFile:
         columns, size = self._typist.read(batch, start)
         if not size:
             raise self.source.has_no_rows()
+        if batch is None and isinstance(self.source, Grid) and self._schema.target in columns:
+            # One such row would swamp a score. Among predictions it does no harm.
+            refuse_last_sums(list(columns.values()), size, self.source.locate)
         return Part(self.source.label, columns, size, self.source.locate, self._typist.findings)
 
     def keep(self, names: Sequence[str]) -> dict[str, int]:
@@ -85,6 +92,6 @@ def opened_later(
         with opened(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
             yield LaterFile(source, schema, required, optional)
     except DataError as error:
-        if " data." in error.hint:
+        if re.search(r" data\.\w", error.hint):
             error.hint = _READING_HINT
         raise

@@ -16,12 +16,13 @@ from mlrun.data.arrays import from_strings, matches, nulled, select, to_codes, t
 
 Order: TypeAlias = Literal["day first", "month first"]
 ORDERS: tuple[Order, Order] = ("day first", "month first")
+TIME = pa.timestamp("us")
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _TIME = (
-    r"(?:(?:t|,? +| at )(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?)? ?"
+    r"(?:(?:t|:|,? +| at )(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?)? ?"
     r"(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone_hours>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
 )
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
@@ -35,6 +36,8 @@ _SHAPES = (
     rf"(?P<month>{_MONTH})[-/ ]{_DAY},?[-/ ]{_YEAR}",
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
     rf"(?P<month>{_MONTH}|\d\d?)[-/ ](?P<year>(?:19|20)\d\d)",
+    # A spreadsheet writes a month as Mar-21, and a day as 21-Mar.
+    rf"(?P<month>{_MONTH})-(?P<year>\d\d)",
 )
 # Only for columns that are known to hold dates, since these are numbers too.
 _COMPACT_SHAPES = (r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)", r"(?P<year>\d{4})")
@@ -64,12 +67,12 @@ class DateReadings:
 
 def exact_seconds(chunks: list[pa.Array]) -> Array | None:
     """For cells that leave no doubt, timestamps or ISO dates, which Arrow converts quickly. None for any others."""
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+    for kind in (TIME, pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             # A failing cast is slow, so a few cells are tried before all of them.
             chunks[0][:8].cast(kind, safe=False)
             counts = [to_floats(chunk.cast(kind, safe=False).cast(pa.int64())) for chunk in chunks]
-            return np.concatenate(counts) / 1e6
+            return (counts[0] if len(counts) == 1 else np.concatenate(counts)) / 1e6
     return None
 
 

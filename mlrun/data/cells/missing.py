@@ -16,6 +16,8 @@ EVERYWHERE = frozenset(("", "?", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<N
 AMONG_NUMBERS = frozenset(spelling.lower() for spelling in EVERYWHERE).union(
     ("na", "n.a.", "n.a", "none", "nil", "nat", "missing", "unknown", "undefined", "not available", "n.d.", "n/d"),
     ("(null)", "(blank)", "-", "--", "---", "–", "—", ".", "..", "...", "…"),
+    ("<null>", "#na", "#n/a n/a", "-nan", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"),
+    ("0000-00-00", "0000-00-00 00:00:00"),
 )
 
 

@@ -49,7 +49,7 @@ class Delimited(Grid):
         if self._suits_arrow():
             lines_before = self.layout.first_data_line - 1
             blocks = Blocks(self._file, self.delimiter, len(self.head[0].cells), len(self.names), lines_before)
-            for batch in blocks.batches(self.number_types, self.number_gaps):
+            for batch in blocks.batches(self.parsed_types, self.number_gaps):
                 if batch is None:
                     break
                 if len(batch[0]):

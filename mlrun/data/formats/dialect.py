@@ -14,6 +14,9 @@ SPACES = " "
 NONE = "\x1f"
 DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", SPACES: "space"}
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_DATE_AND_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d[\d:.Z+-]*( [AP]M)?")
+# Numbers with spaces between them that cannot be thousands marks.
+_RUN_OF_NUMBERS = re.compile(r"[-\d.,]+(?:\s{2,}[-\d]|(?:\s+[-\d.,]+)*\s+-?(?:\d{1,2}|\d{4,})(?:[.,\s]|$))")
 
 # The csv module refuses cells over 128 kB by default, and has no setting for one reader alone.
 csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
@@ -74,10 +77,29 @@ def find_delimiter(head: list[str], expected: str = "") -> str:
     marks = [mark for mark in (*DELIMITER_NAMES, *expected) if mark in sample]
     fits = {mark: fit for mark in marks if (fit := _fit(head, mark))}
     lines = [line.strip() for line in head if line.strip()]
-    is_one_column_of_figures = len(lines) > 1 and all(is_figure(line) and " " not in line for line in lines[1:])
+    is_one_column_of_figures = len(lines) > 1 and all(map(_is_one_figure, lines[1:]))
     if not fits or (is_one_column_of_figures and not any(mark in lines[0] for mark in fits)):
         return NONE
+    if any(mark != SPACES and _splits_cleanly(head, mark) for mark in fits):
+        # Spaces inside values, as between a date and its time, would otherwise count as more figures.
+        fits.pop(SPACES, None)
     return max(fits, key=lambda mark: fits[mark])
+
+
+def _is_one_figure(line: str) -> bool:
+    return (is_figure(line) and " " not in line) or _DATE_AND_TIME.fullmatch(line) is not None
+
+
+def _splits_cleanly(head: list[str], delimiter: str) -> bool:
+    """Whether the last rows are as wide as a row of names, or hold dates with times, and no cell is a row itself."""
+    rows = [line.cells for line in split_lines(head, delimiter) if any(map(str.strip, line.cells))]
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    even = [row for row in rows if len(row) == width]
+    cells = [cell.strip() for row in even[-10:] for cell in row[:60]]
+    if width == 1 or len(even) < 0.7 * len(rows) or any(_RUN_OF_NUMBERS.match(cell) for cell in cells):
+        return False
+    has_names = not any(is_figure(word.strip('"')) for cell in even[0][:60] for word in cell.split())
+    return has_names or any(map(_DATE_AND_TIME.fullmatch, cells))
 
 
 def _fit(head: list[str], delimiter: str) -> tuple[bool, bool, int, bool, int] | None:

@@ -71,7 +71,7 @@ def _lists_positions(cells: list[str], known: Sequence[str]) -> bool:
 
 
 def _is_units_row(line: Line, header: Line, judged: Head, label: str) -> bool:
-    if len(line.filled) == len(header.filled) > 1 and not "".join(line.filled).strip("-=:"):
+    if len(line.filled) > 1 and not "".join(line.filled).strip("-=:"):
         return True
     cells = judged.figure_cells(line)
     if line.cells == header.cells or not cells or any(map(is_figure, cells)):

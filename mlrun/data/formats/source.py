@@ -1,6 +1,5 @@
 """What every format's reader provides."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from mlrun.data.names import listed, tidy_name, unique_names
 
 MOST_COLUMNS = 100_000
 BATCH_CELLS = 500_000
-THREADS = min(os.cpu_count() or 1, 4)
+_MOST_THREADS = 4
 
 FILE_DIALECT = FindingKind(
     "file-dialect",
@@ -34,6 +33,13 @@ RENAMED_COLUMNS = FindingKind(
 
 # One array for each column, all of one length. Text formats give strings, with null or "" for an empty cell.
 Batch = list[pa.Array]
+
+
+def reading_threads() -> int:
+    """Within the CPU affinity and a container's quota. The import takes longer than reading a small file."""
+    from joblib import cpu_count
+
+    return min(cpu_count(), _MOST_THREADS)
 
 
 @stored("file-habits")
@@ -70,8 +76,8 @@ class Source(ABC):
         self.names = unique_names(written_names)
         # Types that the format itself records, in the form of `data.types`.
         self.declared: dict[str, Literal["numeric", "categorical"] | list[str]] = {}
-        # Columns that a text reader may give as numbers from now on, because it parses them quicker than they convert.
-        self.number_types: dict[int, pa.DataType] = {}
+        # Columns that a text reader may give as numbers or times from now on, which is quicker than converting them.
+        self.parsed_types: dict[int, pa.DataType] = {}
         # The spellings of a missing value in those columns.
         self.number_gaps: set[str] = set()
         # Columns that someone needs as they were written, whatever they hold.

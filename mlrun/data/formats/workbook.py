@@ -17,6 +17,10 @@ from mlrun.data.names import listed, name_key
 
 # A sheet this many times larger than the next is the data, and the others are notes.
 _DOMINANT = 3
+# Sheets are held as rectangles. A filled cell takes a byte or more of the file, so one far larger is nearly empty.
+_MOST_CELLS_PER_BYTE = 20
+_SMALL_SHEET = 5_000_000
+_FAR_CELLS_HINT = "Delete the cells that lie far from the table, or save the table as CSV."
 _Cells = list[list[Any]]
 
 
@@ -24,13 +28,14 @@ class Workbook(Grid):
     def __init__(self, path: Path, settings: Data, habits: Habits) -> None:
         try:
             with open_bytes(path) as stream, CalamineWorkbook.from_filelike(stream) as book:
-                sheet, self._cells = _choose_sheet(book, settings.sheet, habits, path.name)
+                sheet, self._cells = _choose_sheet(book, settings.sheet, habits, path)
                 has_others = len(book.sheet_names) > 1
         except BaseException as error:
             # Some damage makes the Rust library panic, with an exception that cannot be imported.
             if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
                 raise
-            hint = "Check that it is complete and has no password, or save it again."
+            is_vast = "Cell limit" in str(error)
+            hint = _FAR_CELLS_HINT if is_vast else "Check that it is complete and has no password, or save it again."
             raise DataError(f"The workbook cannot be read ({error}).", hint=hint, where=path.name) from error
         super().__init__(path.name, settings, habits)
         if has_others and settings.sheet is None:
@@ -49,23 +54,30 @@ def _as_text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
 
 
-def _choose_sheet(book: Any, given: str | int | None, habits: Habits, label: str) -> tuple[str, _Cells]:
-    def cells(name: str) -> _Cells:
-        return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+def _read_sheet(book: Any, name: str, path: Path) -> _Cells:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    rows, columns = (last + 1 for last in sheet.end or (0, 0))
+    if rows * columns > max(_SMALL_SHEET, _MOST_CELLS_PER_BYTE * path.stat().st_size):
+        problem = f"The sheet '{name}' is nearly empty, but reaches to row {rows:,} and column {columns:,}."
+        raise DataError(problem, hint=_FAR_CELLS_HINT, where=path.name)
+    return sheet.to_python(skip_empty_area=False)
 
+
+def _choose_sheet(book: Any, given: str | int | None, habits: Habits, path: Path) -> tuple[str, _Cells]:
+    label = path.name
     if given is not None:
         name = _named_sheet(book.sheet_names, given)
         if name is None:
             hint = suggest(str(given), book.sheet_names)
             raise ConfigError(f"{label} has no sheet '{given}'.", hint=hint, key="data.sheet")
-        return name, cells(name)
+        return name, _read_sheet(book, name, path)
 
     shown = [
         sheet.name
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
-    sheets = {name: cells(name) for name in shown}
+    sheets = {name: _read_sheet(book, name, path) for name in shown}
     sizes = {name: sum(cell != "" for row in rows for cell in row) for name, rows in sheets.items()}
     if not any(sizes.values()):
         raise DataError("Every sheet is empty.", hint="It needs a header and rows of data.", where=label)

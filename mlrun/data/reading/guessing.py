@@ -22,6 +22,8 @@ LONG_COLUMN = 100_000
 _MOST_STRAY_WORDS = 5
 # More different numbers than this are a measurement, and fewer may be a category's levels.
 _MOST_NUMBERED_LEVELS = 12
+# Amounts such as 1.5K and $3M, or in units that differ from row to row.
+_WITH_LETTERS = r"^[-+]?\p{Sc}?\d[\d.,]* ?\pL{1,3}$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +89,9 @@ def guess_column(cells: Distinct, form: Form, missing: Collection[str]) -> Guess
         return Guess(cells, despite=f"values such as '{known.first(~dates.readable)[1]}' are not dates")
     if len(known) > _MOST_NUMBERED_LEVELS and (unit := shared_unit(sample.to_pylist())):
         return _with_unit(known, unit, gaps)
+    if len(known) > _MOST_NUMBERED_LEVELS and matches(sample, _WITH_LETTERS).mean() > 0.6:
+        example = known.first(matches(known.values, _WITH_LETTERS))[1]
+        return Guess(cells, despite=f"values such as '{example}' end in letters")
     if looks_numeric(sample).mean() < 0.4:
         return Guess(cells)
     if (is_padded := matches(known.values, r"^0\d+$")).any() and not matches(known.values, r"^-?\d+[.,]\d*[1-9]").any():

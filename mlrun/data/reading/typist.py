@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from mlrun.core.findings import Finding
@@ -13,7 +14,7 @@ from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.missing import without_sentinels
 from mlrun.data.cells.numbers import NumberReadings
 from mlrun.data.column import Column, Form
-from mlrun.data.formats.source import THREADS, Batch, Source
+from mlrun.data.formats.source import Batch, Source, reading_threads
 from mlrun.data.reading.conventions import DECIMAL_COMMA, Conventions
 from mlrun.data.reading.gathering import Gathered, Gatherer
 from mlrun.data.reading.guessing import LONG_COLUMN, Guess, guess_column, unique_codes
@@ -57,7 +58,9 @@ class Typist:
         as_text = {name for name in self._positions if not self._forms[name].may_be_plain}
         marks = {self._conventions.decimal, *(form.decimal for form in self._forms.values())}
         gatherer = Gatherer(self._source, batches, self._missing, "," in marks or self._source.delimiter == ";")
-        gathered, rows = gatherer.gather(self._positions, as_text, self._as_written)
+        # Once a batch is handed over, its text cannot be asked for again.
+        as_times = {name for name in self._positions if batch is None and self._may_be_iso_dates(self._forms[name])}
+        gathered, rows = gatherer.gather(self._positions, as_text, self._as_written, as_times)
 
         ready = {
             name: column for name in gathered if (column := self._without_guessing(name, gathered[name])) is not None
@@ -80,8 +83,10 @@ class Typist:
         def guess(name: str) -> Guess:
             return guess_column(Distinct.of(gathered[name].chunks), self._forms[name], self._missing)
 
-        with ThreadPoolExecutor(THREADS) as pool:
-            return dict(zip(gathered, (pool.map if rows > LONG_COLUMN else map)(guess, gathered), strict=True))
+        if rows <= LONG_COLUMN:
+            return {name: guess(name) for name in gathered}
+        with ThreadPoolExecutor(reading_threads()) as pool:
+            return dict(zip(gathered, pool.map(guess, gathered), strict=True))
 
     def _without_guessing(self, name: str, cells: Gathered) -> tuple[Array | Distinct, Form] | None:
         form = self._forms[name]
@@ -90,6 +95,8 @@ class Typist:
                 self._remarks.say(name, DECIMAL_COMMA)
             numbers = without_sentinels(cells.plain.numbers, self._missing)
             return numbers, Form("numeric", decimal=cells.plain.mark, unit=form.unit)
+        if cells.times:
+            return np.concatenate(cells.times), Form("date")
         if self._may_be_exact_dates(form, cells.chunks) and (seconds := exact_seconds(cells.chunks)) is not None:
             return seconds, Form("date", date_format=form.date_format)
         if form.type is None and (codes := unique_codes(cells.chunks, form, self._missing)) is not None:
@@ -99,8 +106,10 @@ class Typist:
     def _may_be_exact_dates(self, form: Form, chunks: list[pa.Array]) -> bool:
         if not chunks or form.type not in (None, "date"):
             return False
-        is_text = chunks[0].type == pa.string()
-        return pa.types.is_temporal(chunks[0].type) or (is_text and not form.date_format and not self._missing)
+        return pa.types.is_temporal(chunks[0].type) or (chunks[0].type == pa.string() and self._may_be_iso_dates(form))
+
+    def _may_be_iso_dates(self, form: Form) -> bool:
+        return form.type in (None, "date") and not form.date_format and not self._missing
 
     def _from_guess(self, name: str, guess: Guess, gaps: set[str]) -> tuple[Array | Distinct, Form]:
         form, cells = self._forms[name], guess.cells
