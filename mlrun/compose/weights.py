@@ -17,6 +17,7 @@ from mlrun.predictor.learners import Average, weighted_mean
 
 _STEPS = 25
 _MOST_ROWS = 30_000
+_FEW_ROWS, _HEDGE_ROWS, _LARGEST_HEDGE = 1000, 80, 0.3
 
 
 def greedy_weights(outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure) -> Array:
@@ -26,7 +27,10 @@ def greedy_weights(outputs: Sequence[Array], truth: Predictions, rows: Array, me
     if truth.task.is_classification:
         # Log loss, whatever the metric: it needs only the true class's probability, and it is steadier than a ranking.
         members = np.array([output[rows, truth.actual] for output in outputs])
-        return _greedy(members, lambda mean: -np.average(np.log(mean + 1e-12), weights=truth.weight))
+        weights = _greedy(members, lambda mean: -np.average(np.log(mean + 1e-12), weights=truth.weight))
+        # Few rows may hold none of the rare, costly mistakes of an overconfident member, so the others keep a say.
+        hedge = min(_LARGEST_HEDGE, _HEDGE_ROWS / len(rows)) if len(rows) < _FEW_ROWS else 0
+        return (1 - hedge) * weights + hedge / len(weights)
     members = np.array([output[rows] for output in outputs])
     return _greedy(members, lambda mean: as_loss(measure, measure.score(replace(truth, output=mean))))
 
