@@ -25,7 +25,7 @@ PARTLY_SHARED = FindingKind(
     "partly-shared",
     "warning",
     "Two runs share only some test rows. The difference is measured on those, so it is not that of their own scores.",
-    _SAME_SPLITS,
+    f"{_SAME_SPLITS} With other features, other rows may count as copies: see data.duplicates.",
 )
 SCORED_AS_THE_FIRST = FindingKind(
     "scored-as-the-first",

@@ -23,7 +23,7 @@ def unit_codes(group: Array | None, rows: int) -> Array:
 def deal(units: Array, classes: Array, shares: Array, rng: np.random.Generator) -> Array:
     """The part of each row. No part is empty, given at least as many units as parts."""
     table = _Table(units, classes, shares)
-    order = rng.permutation(len(table.sizes))
+    order = _shuffled(units, rng)
     several = order[table.sizes[order] > 1]
     # Roughly the largest first: in strict order every seed would give the same parts.
     noisy_sizes = table.sizes[several] * rng.uniform(1, 2, len(several))
@@ -35,6 +35,19 @@ def deal(units: Array, classes: Array, shares: Array, rng: np.random.Generator) 
     table.place_singly(last)
     table.fill_empty_parts()
     return table.parts[units]
+
+
+def _shuffled(units: Array, rng: np.random.Generator) -> Array:
+    """Each unit goes where a shuffle of the rows puts its first row.
+
+    Which rows are copies depends on the features. This way, joining a few rows moves few others, so runs with
+    different features still share most of their test rows.
+    """
+    rows = np.arange(len(units))
+    first_rows = np.full(units.max() + 1, len(units))
+    np.minimum.at(first_rows, units, rows)
+    order = rng.permutation(len(units))
+    return units[order[(first_rows[units] == rows)[order]]]
 
 
 class _Table:

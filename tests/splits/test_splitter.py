@@ -149,3 +149,11 @@ def test_a_panel_scores_the_late_rows_of_unseen_groups():
     rows = rows_of(np.zeros(2_000), np.arange(2_000) % 40, np.arange(2_000) // 40)
     fold = RowSplitter(VALUES).holdout(rows)
     assert (len(fold.train), len(fold.valid)) == (800, 200)
+
+
+@pytest.mark.parametrize("task", [CLASSES, VALUES])
+def test_joining_a_few_rows_leaves_most_of_the_test_set(task):
+    target, group = np.arange(2000) % 4, np.arange(2000)
+    group[1000:1040] = group[:40]
+    alone, joined = (RowSplitter(task).holdout(rows_of(target, each)).valid for each in (None, group))
+    assert np.isin(alone, joined).mean() > 0.9
