@@ -108,6 +108,8 @@ class Curves:
         noise = (mean_and_spread(gains[np.isfinite(gains)].tolist())[1] or 0) / len(gains) ** 0.5
         if before - last > max(_SLIGHT * abs(last), noise):
             growth = "Validation was still improving at the end, so more rows would probably help."
+        elif before - last > _SLIGHT * abs(last):
+            growth = "Validation improved at the end, but unevenly over the folds, so more rows may or may not help."
         else:
             growth = "Validation has levelled off, so more of the same rows would add little."
         if last - train > _WIDE_GAP * abs(last):
