@@ -50,9 +50,9 @@ def to_floats(array: pa.Array) -> Array:
 
 
 def to_codes(indices: pa.Array) -> Array:
-    """Int32 positions with -1 for null."""
+    """Int32 positions with -1 for null. Like `to_floats`, it is not to be written to."""
     codes = _contents(indices.cast(pa.int32()), np.int32)
-    return np.where(to_mask(indices.is_null()), np.int32(-1), codes)
+    return np.where(to_mask(indices.is_null()), np.int32(-1), codes) if indices.null_count else codes
 
 
 def string_bytes(strings: pa.Array) -> tuple[Array, Array]:

@@ -6,8 +6,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from mlrun.config.settings import Data
 from mlrun.core.errors import DataError
 from mlrun.data.new_rows import read_new_rows
+from mlrun.data.table import read_table
 
 SALES = "region,units,y\n" + "".join(f"{'ns'[row % 2]},{row},{row * 1.5}\n" for row in range(1, 21))
 
@@ -77,3 +79,8 @@ def test_an_empty_column_is_numeric_in_any_format(read):
     arff = "@attribute x real\n@attribute y real\n@data\n?,1\n?,2\n"
     for table in (read(arff, "a.arff"), read("x,y\n,1\n,2\n"), read("x,y\n?,1\n?,2\n")):
         assert (table["x"].type, table["x"].missing) == ("numeric", 2)
+
+
+def test_whole_numbers_declared_as_dates_are_not_microseconds():
+    table = read_table(pd.DataFrame({"d": [20210314, 20210315], "y": [1, 2]}), Data(types={"d": "date"}))
+    assert table["d"].values[0] == pd.Timestamp("2021-03-14").timestamp()

@@ -67,6 +67,8 @@ class DateReadings:
 
 def exact_seconds(chunks: list[pa.Array]) -> Array | None:
     """For cells that leave no doubt, timestamps or ISO dates, which Arrow converts quickly. None for any others."""
+    if not all(chunk.type == pa.string() or pa.types.is_temporal(chunk.type) for chunk in chunks):
+        return None
     for kind in (TIME, pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             # A failing cast is slow, so a few cells are tried before all of them.

@@ -80,9 +80,9 @@ def find_delimiter(head: list[str], expected: str = "") -> str:
     is_one_column_of_figures = len(lines) > 1 and all(map(_is_one_figure, lines[1:]))
     if not fits or (is_one_column_of_figures and not any(mark in lines[0] for mark in fits)):
         return NONE
-    if any(mark != SPACES and _splits_cleanly(head, mark) for mark in fits):
+    if SPACES in fits and any(mark != SPACES and _splits_cleanly(head, mark) for mark in fits):
         # Spaces inside values, as between a date and its time, would otherwise count as more figures.
-        fits.pop(SPACES, None)
+        del fits[SPACES]
     return max(fits, key=lambda mark: fits[mark])
 
 

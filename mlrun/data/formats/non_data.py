@@ -20,8 +20,13 @@ def _narrowed(batch: Batch, test: Callable[[int, pa.Array], Array]) -> Array:
     for position, cells in enumerate(batch):
         if not found.any():
             break
-        found[found] = test(position, pc.ascii_trim_whitespace(as_strings(select(cells, found))))
+        found[slice(None) if found.all() else found] = test(position, _trimmed(as_strings(select(cells, found))))
     return found
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    has_spaces = string_bytes(cells)[0].min(initial=255) <= ord(" ")
+    return pc.ascii_trim_whitespace(cells) if has_spaces else cells
 
 
 def empty_rows(batch: Batch) -> Array:
@@ -31,6 +36,8 @@ def empty_rows(batch: Batch) -> Array:
 def header_copies(batch: Batch, names: Sequence[str]) -> Array:
     def is_name(position: int, cells: pa.Array) -> Array:
         name = names[position].strip()
+        if name.encode(errors="replace") not in string_bytes(cells)[0].tobytes():
+            return np.zeros(len(cells), bool)
         # Joined files may each have begun with a byte-order mark.
         return is_among(cells, [name, f"\ufeff{name}", f'\ufeff"{name}"']) | (to_mask(cells.is_null()) & (not name))
 

@@ -106,7 +106,7 @@ class Typist:
     def _may_be_exact_dates(self, form: Form, chunks: list[pa.Array]) -> bool:
         if not chunks or form.type not in (None, "date"):
             return False
-        return pa.types.is_temporal(chunks[0].type) or (chunks[0].type == pa.string() and self._may_be_iso_dates(form))
+        return pa.types.is_temporal(chunks[0].type) or self._may_be_iso_dates(form)
 
     def _may_be_iso_dates(self, form: Form) -> bool:
         return form.type in (None, "date") and not form.date_format and not self._missing
