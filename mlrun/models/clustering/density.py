@@ -18,6 +18,8 @@ from mlrun.models.scikit import openmp_threads
 _AUTO_EPS = "auto"
 # DBSCAN holds every row's neighbours at once, at 8 bytes each.
 _MOST_NEIGHBOURS = 250_000_000
+# From this many features, a matrix product finds Euclidean neighbours sooner than a search tree does.
+_TOO_WIDE_FOR_A_TREE = 9
 
 
 def _usual_min_samples(problem: Problem) -> int:
@@ -31,8 +33,11 @@ def _sample(points: Array, size: int) -> Array:
 
 def _core_distances(estimator: Any, points: Array, of: Array, neighbours: int) -> Array:
     """The radius around each of the rows `of` that holds this many of the points, the row itself included."""
+    distance = distance_of(estimator)
+    if distance["metric"] == "euclidean" and points.shape[1] >= _TOO_WIDE_FOR_A_TREE:
+        distance["algorithm"] = "brute"
     with openmp_threads(1):
-        return neighbour_index(points, distance_of(estimator)).kneighbors(of, neighbours)[0][:, -1]
+        return neighbour_index(points, distance).kneighbors(of, neighbours)[0][:, -1]
 
 
 def _within_cluster_density(estimator: Any, points: Array, core_distances: Array) -> NearestRows:
