@@ -1,5 +1,6 @@
 """Clocks, and tables ranked by ratio."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -39,10 +40,13 @@ class Bench:
         """The best of so many times, and the result."""
         clock = time.process_time if self.cpu else time.perf_counter
         best = float("inf")
+        # As in timeit: a full collection, which walks every imported library, would land on one side at random.
+        gc.disable()
         for _ in range(repeats):
             started = clock()
             result = work()
             best = min(best, clock() - started)
+        gc.enable()
         return best, result
 
     def process(self, *command: str, status: int = 0) -> tuple[float, float]:

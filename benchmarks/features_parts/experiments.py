@@ -28,7 +28,7 @@ def numeric_table(task: str, rows: int) -> pd.DataFrame:
     table = pd.DataFrame(np.exp(normal / 3), columns=NUMBERS)
     if task == "clustering":
         return table
-    return table.assign(y=np.exp(signal / 4) if task == "regression" else (signal > 1.3).astype(int))
+    return table.assign(y=signal + 30 if task == "regression" else (signal > 1.3).astype(int))
 
 
 def by_hand(estimator: Any, table: pd.DataFrame, task: str, folds: int) -> None:

@@ -21,7 +21,7 @@ OTHER_LIBRARIES = {
     "catboost": ("catboost.CatBoostClassifier", {"thread_count": 1, "verbose": 0, "allow_writing_files": False}),
 }
 # Costly models get few rounds and two folds, which gives mlrun's fixed costs more weight than they have in use.
-FEW_ROUNDS: dict[str, dict[str, Any]] = {
+PARAMS: dict[str, dict[str, Any]] = {
     **{name: {"n_estimators": 50} for name in ("lightgbm", "xgboost", "catboost")},
     **{name: {"n_estimators": 3} for name in ("random_forest", "gradient_boosting", "adaboost")},
     "extra_trees": {"n_estimators": 10},
@@ -30,11 +30,13 @@ FEW_ROUNDS: dict[str, dict[str, Any]] = {
     "hist_gradient_boosting": {"max_iter": 50, "early_stopping": False},
     "mlp": {"max_iter": 3, "early_stopping": False},
     "sgd": {"max_iter": 10},
+    # `eps: auto` is mlrun's own, and the library needs a number.
     "dbscan": {"eps": 2.0},
 }
 QUADRATIC_ROWS = {
-    **dict.fromkeys(("svm", "quantile", "kmedoids", "agglomerative", "dbscan", "hdbscan"), 5000),
+    **dict.fromkeys(("svm", "kmedoids", "agglomerative", "dbscan", "hdbscan"), 5000),
     "knn": 10_000,
+    "quantile": 10_000,
     "optics": 1500,
 }
 
@@ -58,8 +60,8 @@ def run(bench: Bench) -> None:
     pairs = []
     for model in (model for model in MODELS if bench.wants(model.name)):
         name, task = model.name, model.tasks[0]
-        size = QUADRATIC_ROWS.get(name, LARGE_ROWS), 2 if name in FEW_ROUNDS | QUADRATIC_ROWS else 5
-        settings = {"model": {"name": name, "params": FEW_ROUNDS.get(name, {})}}
+        size = QUADRATIC_ROWS.get(name, LARGE_ROWS), 2 if name in PARAMS | QUADRATIC_ROWS else 5
+        settings = {"model": {"name": name, "params": PARAMS.get(name, {})}}
         plain = partial(_plain, model, Task(task, ("0", "1") if task == "classification" else ()))
         pairs.append(small_and_large(bench, name, task, size, settings, numeric_table, plain))
     print("\nOn one thread, both sides cross-validate, refit, score a test set, and save the model and predictions.")
