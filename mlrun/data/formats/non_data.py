@@ -17,6 +17,9 @@ def _narrowed(batch: Batch, test: Callable[[int, pa.Array], Array]) -> Array:
     # In a single column, an empty cell that was written out is a missing value.
     is_ruled_out = len(batch) == 1 or any(cells.type != pa.string() and not cells.null_count for cells in batch)
     found = np.full(len(batch[0]), not is_ruled_out)
+    for cells in batch:
+        if cells.type != pa.string() and found.any():
+            found &= to_mask(cells.is_null())
     for position, cells in enumerate(batch):
         if not found.any():
             break
