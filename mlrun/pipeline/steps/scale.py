@@ -82,7 +82,7 @@ class UnitRows:
 
     def apply(self, rows: Rows) -> Array:
         order = {"l1": 1, "l2": 2, "max": np.inf}[self.norm]
-        lengths = np.linalg.norm(np.nan_to_num(rows.values), ord=order, axis=1, keepdims=True)
+        lengths = np.linalg.norm(np.where(np.isnan(rows.values), 0.0, rows.values), ord=order, axis=1, keepdims=True)
         return rows.values / np.where(lengths > 0, lengths, 1.0)
 
 

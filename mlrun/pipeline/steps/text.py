@@ -46,20 +46,21 @@ class TermReader:
     lowercase: bool
     stop_words: tuple[str, ...]
 
-    def read(self, texts: Iterable[str]) -> list[list[str]]:
+    def read(self, texts: Iterable[str]) -> list[tuple[str, ...]]:
         if self.lowercase:
             texts = map(str.lower, texts)
         if self.characters:
             return [self._runs(_SPACES.sub(" ", text), "") for text in texts]
-        documents = list(map(_WORD.findall, texts))
+        # The garbage collector stops tracking tuples of text, but would walk lists again and again.
+        documents = list(map(tuple, map(_WORD.findall, texts)))
         if ignored := set(self.stop_words):
-            documents = [[word for word in words if word not in ignored] for words in documents]
+            documents = [tuple(word for word in words if word not in ignored) for words in documents]
         return documents if self.longest == 1 else [self._runs(words, " ") for words in documents]
 
-    def _runs(self, units: Sequence[str], glue: str) -> list[str]:
+    def _runs(self, units: Sequence[str], glue: str) -> tuple[str, ...]:
         lengths = range(self.shortest, self.longest + 1)
         runs = (zip(*(units[start:] for start in range(length)), strict=False) for length in lengths)
-        return list(map(glue.join, chain.from_iterable(runs)))
+        return tuple(map(glue.join, chain.from_iterable(runs)))
 
 
 @stored("step.terms")
@@ -80,7 +81,7 @@ class Terms:
         (texts,) = rows.text.values()
         return self.weigh(self.count(self.reader.read(texts)))
 
-    def count(self, documents: list[list[str]]) -> Matrix:
+    def count(self, documents: list[tuple[str, ...]]) -> Matrix:
         from scipy.sparse import csr_matrix
 
         places = np.fromiter(map(self._places.get, chain.from_iterable(documents), repeat(-1)), dtype=np.int32)
@@ -108,7 +109,9 @@ def _reader(ngram_range: Any, analyzer: str, lowercase: bool, stop_words: str | 
     return TermReader(shortest, longest, analyzer == "char", lowercase, tuple(stop_words or ()))
 
 
-def _vocabulary(documents: list[list[str]], max_features: int | None, min_df: float, max_df: float) -> tuple[str, ...]:
+def _vocabulary(
+    documents: list[tuple[str, ...]], max_features: int | None, min_df: float, max_df: float
+) -> tuple[str, ...]:
     fewest, most = min_df * len(documents) if min_df < 1 else min_df, max_df * len(documents)
     spread = Counter(chain.from_iterable(map(set, documents)))
     terms = sorted(term for term, rows in spread.items() if fewest <= rows <= most)

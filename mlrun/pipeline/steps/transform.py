@@ -100,8 +100,10 @@ class Power:
         from scipy.special import boxcox
 
         values = np.clip(values, *self.bounds)
-        size = 1 + np.abs(values)
-        return np.where(values >= 0, boxcox(size / self.units, self.exponents), -boxcox(size, 2 - self.exponents))
+        size, is_below = 1 + np.abs(values), values < 0
+        exponents = np.where(is_below, 2 - self.exponents, self.exponents)
+        bent = boxcox(np.where(is_below, size, size / self.units), exponents)
+        return np.where(is_below, -bent, bent)
 
     def invert(self, values: Array) -> Array:
         from scipy.special import inv_boxcox
@@ -128,7 +130,9 @@ def power(rows: Rows, context: StepContext) -> Learned:
     span = high - low
     bounds = np.array([np.where(low >= 0, 0.0, low - span), high + span])
     unscaled = Power(np.array(exponents), units, bounds, Rescale(np.zeros(1), np.ones(1)))
-    return Learned(replace(unscaled, standard=standardiser(unscaled.bend(rows.values))), _renamed(rows, "power"))
+    bent = replace(rows, values=unscaled.bend(rows.values))
+    standard = standardiser(bent.values)
+    return Learned(replace(unscaled, standard=standard), _renamed(rows, "power"), standard.apply(bent))
 
 
 @stored("step.ranks")
