@@ -12,11 +12,21 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 
 from features_parts.bench import LARGE_ROWS, Bench, print_by_size
 from features_parts.experiments import numeric_table, small_and_large
 from mlrun.pipeline.declaration import STEPS
+
+
+class _MinorityNeighbours(prepare.FunctionTransformer):
+    """The search that is nearly all of SMOTE's work. It adds no rows."""
+
+    def fit(self, X: Any, y: Any) -> Any:
+        NearestNeighbors().fit(X[y == 1]).kneighbors()
+        return super().fit(X)
+
 
 _FOREST = RandomForestRegressor(20, max_features="sqrt", min_samples_leaf=5)
 # By "kind name": the plain transformer, and mlrun's options that match it.
@@ -49,11 +59,12 @@ PLAIN: dict[str, tuple[Any, dict[str, Any]]] = {
     "select forward": (selection.SequentialFeatureSelector(linear_model.Ridge(), n_features_to_select=2), {"k": 2}),
     "reduce pca": (decomposition.PCA(0.95), {}),
     "reduce svd": (decomposition.TruncatedSVD(5), {"n_components": 5}),
+    "balance smote": (_MinorityNeighbours(), {}),
     "target_transform log": (prepare.FunctionTransformer(np.log, np.exp), {}),
     "target_transform power": (prepare.PowerTransformer(), {}),
     "target_transform quantile": (prepare.QuantileTransformer(output_distribution="normal"), {}),
 }
-FEWER_ROWS = {"impute knn": 5000, "impute forest": 2000, "select mutual_info": 10_000}
+FEWER_ROWS = {"impute knn": 5000, "impute forest": 2000, "select mutual_info": 10_000, "balance smote": 40_000}
 
 
 def _table(step: str, task: str, rows: int) -> pd.DataFrame:
