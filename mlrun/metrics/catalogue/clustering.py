@@ -41,10 +41,12 @@ class _Scatter:
     def __init__(self, p: Predictions) -> None:
         points: Any = p.points
         sizes = np.unique(p.output, return_counts=True)[1]
+        # NumPy sorts small integers by radix, several times faster.
+        order = np.argsort(p.output.astype(np.min_scalar_type(int(p.output.max()))), kind="stable")
         self.weights, self.distances, self.squares = np.empty((3, len(sizes)))
         self.centres = np.empty((len(sizes), points.shape[1]))
         every_weight = row_weights(p)
-        for cluster, rows in enumerate(np.split(np.argsort(p.output, kind="stable"), np.cumsum(sizes)[:-1])):
+        for cluster, rows in enumerate(np.split(order, np.cumsum(sizes)[:-1])):
             members, weights = points[rows], every_weight[rows]
             self.weights[cluster] = weights.sum()
             self.centres[cluster] = members.T @ weights / weights.sum()
@@ -54,7 +56,8 @@ class _Scatter:
 
 def _squared_distances(points: Any, centre: Array) -> Array:
     if isinstance(points, np.ndarray):
-        return np.square(points - centre).sum(axis=1)
+        offsets = points - centre
+        return np.einsum("ij,ij->i", offsets, offsets)
     return np.maximum(points.power(2) @ np.ones(len(centre)) - 2 * (points @ centre) + centre @ centre, 0)
 
 
