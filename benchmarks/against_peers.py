@@ -15,14 +15,14 @@ from grids import compare_grids
 from harness import prepare
 from library_cv import compare_library_cv
 from racing import simulate_racing
-from searches import check_limits, compare_auto, compare_tuning
+from searches import check_limits, compare_auto, compare_surrogates, compare_tuning
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suite", type=Path, help="a folder of data sets with an index.yaml")
     parser.add_argument(
-        "parts", nargs="*", help="grids, library, tuning, auto30, auto120, limits, racing; all by default"
+        "parts", nargs="*", help="grids, library, tuning, auto30, auto120, surrogates, limits, racing; all by default"
     )
     parser.add_argument("--peers", type=Path, default=Path(sys.executable), help="the Python that has the peers")
     parser.add_argument("--only", nargs="+", default=[], help="models or data sets")
@@ -36,6 +36,7 @@ def main() -> None:
             "tuning": partial(compare_tuning, data_set, peers, only),
             "auto30": partial(compare_auto, data_set, peers, only, 30),
             "auto120": partial(compare_auto, data_set, peers, only, 120),
+            "surrogates": partial(compare_surrogates, data_set, only),
             "limits": partial(check_limits, data_set, only),
             "racing": simulate_racing,
         }

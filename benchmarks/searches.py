@@ -10,13 +10,18 @@ Sets = Callable[[str], DataSet]
 # mlrun's defaults were worked out on other sets than these.
 UNSEEN = ("wine_quality", "caravan", "credit_default", "titanic", "mammography", "hitters", "bank_marketing")
 TUNING_CASES = {
-    "lightgbm": ("telco_churn", "california_housing", "wine_quality", "credit_default"),
+    "lightgbm": ("telco_churn", "california_housing", "titanic", "credit_default"),
     "xgboost": ("phoneme", "ames", "spambase", "caravan"),
     "catboost": ("german_credit", "abalone", "mammography", "hitters"),
 }
 AUTO_SETS = (
     *("adult", "california_housing", "letter", "phoneme", "ames", "german_credit"),
     *("wine_quality", "caravan", "credit_default", "titanic"),
+)
+SURROGATE_CASES = (
+    *(("lightgbm", name) for name in ("german_credit", "telco_churn", "abalone")),
+    *(("xgboost", name) for name in ("german_credit", "phoneme", "abalone")),
+    *(("svm", name) for name in ("german_credit", "phoneme")),
 )
 LIMIT_CASES = (
     ("auto", "adult", 5),
@@ -72,6 +77,23 @@ def compare_auto(data_set: Sets, peers: Path, only: list[str], seconds: int) -> 
     print()
     for peer, pairs in ratios.items():
         _summary(f"At {seconds} s, against {peer}", *zip(*pairs, strict=True))
+
+
+def compare_surrogates(data_set: Sets, only: list[str]) -> None:
+    print_header("model", "data", "gp / tpe: CV error", "test error", "time")
+    ratios = []
+    for model, name in SURROGATE_CASES:
+        if only and not {model, name} & set(only):
+            continue
+        figures = []
+        for surrogate in ("gp", "tpe"):
+            config = {"model": model, "search": {"surrogate": surrogate, "trials": 32}}
+            seconds, result = run_mlrun("tune", data_set(name), config)
+            score = result["best"]["cv"][result["metric"]]["mean"]
+            figures.append((1 - score if result["metric"] == "roc" else score, result["error"], seconds))
+        ratios.append([gp / tpe for gp, tpe in zip(*figures, strict=True)])
+        print_row(model, name, *(f"{ratio:.3f}" for ratio in ratios[-1]))
+    print_row("geometric mean", "", *(f"{geometric_mean(column):.3f}" for column in zip(*ratios, strict=True)))
 
 
 def check_limits(data_set: Sets, only: list[str]) -> None:

@@ -17,6 +17,8 @@ def main() -> NoReturn:
     started = time.time()
     # Imports create a few hundred thousand objects that all live on; at the default of 700 they are rescanned often.
     gc.set_threshold(20_000)
+    # OpenMP threads spin while they wait for each other, which on a shared CI runner can cost more than the fit.
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     lean_imports.begin()
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)

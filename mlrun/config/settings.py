@@ -74,7 +74,7 @@ class Search(Section):
 
     strategy: Annotated[Literal["grid", "random", "bayesian", "evolutionary", "coarse_to_fine"], AnyCase] = "bayesian"
     """How candidates are proposed."""
-    surrogate: Annotated[Literal["gp", "tpe"], AnyCase] = "tpe"
+    surrogate: Annotated[Literal["gp", "tpe"], AnyCase] = "gp"
     """The model of the scores in a Bayesian search: a Gaussian process or Parzen estimators."""
     trials: Annotated[Whole, Field(ge=1)] | None = None
     """Candidates to try in all. By default 50, or no cap for a grid or under a time limit."""

@@ -19,10 +19,12 @@ _NEAR = 0.03
 def edge_findings(winner: Point, searched: EntrySpace) -> list[Finding]:
     # Zero ends most parameters' range, and the built-in spaces stop at 1 only where nothing lies beyond.
     natural_ends = (0, 1) if searched.is_built_in else (0,)
+    # Nor can there be fewer than two clusters.
+    is_clustering = searched.model.count_parameter is not None
     edges = [
         f"{name} = {winner[name]:g} ({side})"
         for name, axis in searched.space.axes.items()
-        if name in winner and (side := _side(axis, winner[name], natural_ends))
+        if name in winner and (side := _side(axis, winner[name], (2,) if is_clustering else natural_ends))
     ]
     return [EDGE_OF_SPACE(f"The winner is at the edge of its space: {', '.join(edges)}.")] if edges else []
 

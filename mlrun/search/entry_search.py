@@ -82,7 +82,8 @@ class EntrySearch(EntryPlan):
         """Go on until this entry has had `trials` in all, its space is used up, or no further trial would finish."""
         while len(self.trials) < trials and (room := self._room(engine, Clock(deadline()))) >= 1:
             points = self._next_points(engine, trials, room)
-            if not points:
+            if not points or (math.isinf(trials) and len(self.trials) >= DEFAULT_TRIALS and not self.leader):
+                # With no cap on trials, a model that always fails would otherwise be tried until the time limit.
                 return
             self._try(engine, points, deadline)
 

@@ -1,6 +1,7 @@
 """`run.json`: what a run is and where it came from. An unfinished run has one too."""
 
 import platform
+from functools import cache
 from typing import Literal
 
 from mlrun.core.document import Document
@@ -21,6 +22,7 @@ class Manifest(Document):
     versions: dict[str, str] = {}
 
 
+@cache
 def library_versions() -> dict[str, str]:
     from importlib.metadata import distributions
 

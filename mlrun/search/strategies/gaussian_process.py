@@ -27,12 +27,15 @@ class GaussianProcessSearch(Strategy):
         from scipy.special import ndtr, ndtri
         from scipy.stats import rankdata
         from sklearn.gaussian_process import GaussianProcessRegressor
+        from threadpoolctl import threadpool_limits
 
         best_first = sorted(self.history, key=lambda told: told[1])[:_MOST_MODELLED]
         seen = self._inputs([point for point, _ in best_first])
         # Ranks, made normal, keep a few terrible or failed points from flattening the differences among the good ones.
         losses = ndtri((rankdata([loss for _, loss in best_first]) - 0.5) / len(best_first))
-        process = GaussianProcessRegressor(self._kernel(seen.shape[1])).fit(seen, losses)
+        # On matrices this small threads only cost time, and they could change the last digits of a replayed search.
+        with threadpool_limits(1):
+            process = GaussianProcessRegressor(self._kernel(seen.shape[1])).fit(seen, losses)
         options = self._options([point for point, _ in best_first[:3]])
         inputs = self._inputs(options)
         while options:
