@@ -1,7 +1,7 @@
 """Times mlrun beside its peers and prints Markdown tables. Run nothing else on the machine meanwhile.
 
-python -m venv /tmp/peers && /tmp/peers/bin/pip install -r benchmarks/peers/requirements.txt
-python benchmarks/against_peers.py SUITE --peers /tmp/peers/bin/python [PART ...] [--only NAME ...]
+python -m venv .venv-peers && .venv-peers/bin/pip install -r benchmarks/peers/requirements.txt
+python benchmarks/against_peers.py SUITE --peers .venv-peers/bin/python [PART ...] [--only NAME ...]
 """
 
 import argparse

@@ -29,6 +29,8 @@ class Form:
     decimal: Mark | None = None
     # What follows every number, such as kg.
     unit: str = ""
+    # Whether the numbers look like 12% or like 0.12, which a spreadsheet turns into each other as it saves.
+    scale: Literal["percent", "fraction"] | None = None
     date_order: Order | None = None
     date_format: str | None = None
 

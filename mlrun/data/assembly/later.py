@@ -57,6 +57,15 @@ class LaterFile:
         columns, size = self._typist.read(batch, start)
         if not size:
             raise self.source.has_no_rows()
+        for name, column in columns.items():
+            if {column.form.scale, self._schema.forms[name].scale} == {"percent", "fraction"}:
+                ways = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
+                raise DataError(
+                    f"'{name}' holds {ways[str(column.form.scale)]}, but in training it held "
+                    f"{ways[str(self._schema.forms[name].scale)]}.",
+                    hint="12% is read as 12, so the two differ a hundredfold. Write the column as it was in training.",
+                    where=self.source.label,
+                )
         if batch is None and isinstance(self.source, Grid) and self._schema.target in columns:
             # One such row would swamp a score. Among predictions it does no harm.
             refuse_last_sums(list(columns.values()), size, self.source.locate)

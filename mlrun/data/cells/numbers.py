@@ -62,6 +62,14 @@ def looks_numeric(values: pa.Array) -> Array:
     return matches(values, f"{_DECORATED}|{_ACCOUNTING_ZERO}|{_INFINITE}")
 
 
+def scale_of(numbers: Array, has_percent_signs: bool) -> Literal["percent", "fraction"] | None:
+    """Judged on the first numbers. None for a column that is neither, or could be either."""
+    sizes = np.abs(numbers[:1000])
+    if (sizes > 1).any():
+        return "percent" if has_percent_signs else None
+    return "fraction" if not has_percent_signs and ((sizes > 0) & (sizes < 1)).any() else None
+
+
 def other_currencies(values: pa.Array) -> Array:
     """The values with a currency sign other than the first that occurs."""
     has_sign = matches(values, r"\p{Sc}")

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 import pyarrow as pa
@@ -59,7 +59,10 @@ class Blocks:
         with open_bytes(self.file.path) as stream:
             for _ in range(before.count("\n")):
                 stream.readline()
-            while contents := stream.read(size):
+            # The first block is parsed alone and as text, which is slow, so a large file starts with a short one.
+            is_large = self.file.path.stat().st_size > 8 * size
+            sizes = chain([size // 8 if is_large else size], repeat(size))
+            while contents := stream.read(next(sizes)):
                 yield contents + stream.readline()
 
     def _parsed(self, block: bytes, parsed_types: Mapping[int, pa.DataType], gaps: list[str]) -> Batch | None:

@@ -6,7 +6,15 @@ from itertools import islice
 
 from mlrun.config.settings import Data
 from mlrun.data.formats.blocks import Blocks
-from mlrun.data.formats.dialect import DELIMITER_NAMES, NONE, SPACES, checked_delimiter, find_delimiter, split_lines
+from mlrun.data.formats.dialect import (
+    DELIMITER_NAMES,
+    NONE,
+    SPACES,
+    checked_delimiter,
+    find_delimiter,
+    requoting,
+    split_lines,
+)
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.head import HEAD_ROWS, Line
 from mlrun.data.formats.source import FILE_DIALECT, Batch, Habits
@@ -22,6 +30,8 @@ class Delimited(Grid):
         with file.open() as text:
             head = text.readlines(_HEAD_CHARACTERS)[:HEAD_ROWS]
             head += islice(text, max(0, 10 - len(head)))
+        self._requote = requoting(head)
+        head = [*map(self._requote, head)] if self._requote else head
         sep_line = _SEP_LINE.fullmatch(head[0]) if head else None
         self._has_sep_line = sep_line is not None
         if settings.delimiter or sep_line:
@@ -29,7 +39,7 @@ class Delimited(Grid):
         else:
             self.delimiter = find_delimiter(head, habits.delimiter)
         # Arrow would take the quotes of `a, "b"` as part of the value.
-        self._has_padded_quotes = any(f'{self.delimiter} "' in line for line in head)
+        self._needs_csv_module = self._requote is not None or any(f'{self.delimiter} "' in line for line in head)
         super().__init__(file.path.name, settings, habits)
 
         self.expected_rows = file.path.stat().st_size * len(head) // sum(map(len, head))
@@ -37,12 +47,15 @@ class Delimited(Grid):
         said = [] if file.is_utf8 else [file.encoding.replace("_", "-")]
         if self.delimiter not in (",", NONE):
             said.append(f"{DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))}-separated")
+        if self._requote:
+            said.append("unusually quoted")
         if said:
             self.note(FILE_DIALECT(f"{self.label}: read as {', '.join(said)} text."))
 
     def lines(self) -> Iterator[Line]:
         with self._file.open() as text:
-            yield from islice(split_lines(text, self.delimiter, self._file.path.name), self._has_sep_line, None)
+            lines = map(self._requote, text) if self._requote else text
+            yield from islice(split_lines(lines, self.delimiter, self._file.path.name), self._has_sep_line, None)
 
     def raw_batches(self) -> Iterator[Batch]:
         done = 0
@@ -60,6 +73,6 @@ class Delimited(Grid):
         yield from self.batches_of(line.cells for line in islice(self.body(), done, None))
 
     def _suits_arrow(self) -> bool:
-        is_simple = self.delimiter != SPACES and self.delimiter.isascii() and not self._has_padded_quotes
+        is_simple = self.delimiter != SPACES and self.delimiter.isascii() and not self._needs_csv_module
         is_wide_enough = bool(self.head) and len(self.head[0].cells) >= len(self.names)
         return is_simple and is_wide_enough and not self.skips_data_lines()

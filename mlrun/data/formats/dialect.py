@@ -4,7 +4,7 @@ import csv
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.data.formats.head import Line, is_figure
@@ -14,6 +14,9 @@ SPACES = " "
 NONE = "\x1f"
 DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", SPACES: "space"}
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_WHOLLY_QUOTED = re.compile(r'^"((?:[^"]|"")*)"([\r\n]*)$')
+# In a quoted value, \" before more text. A value that merely ends in a backslash has a delimiter or a quote next.
+_ESCAPED_QUOTE = re.compile(r'(?:^|[,;\t|])"[^"]*\\"[^",;\t|\r\n]')
 _DATE_AND_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d[\d:.Z+-]*( [AP]M)?")
 # Numbers with spaces between them that cannot be thousands marks.
 _RUN_OF_NUMBERS = re.compile(r"[-\d.,]+(?:\s{2,}[-\d]|(?:\s+[-\d.,]+)*\s+-?(?:\d{1,2}|\d{4,})(?:[.,\s]|$))")
@@ -27,6 +30,17 @@ def checked_delimiter(delimiter: str) -> str:
         hint = "Give one character, or one of tab, semicolon, comma, pipe and space."
         raise ConfigError(f"'{delimiter}' cannot be a delimiter.", hint=hint, key="data.delimiter")
     return delimiter
+
+
+def requoting(head: list[str]) -> Callable[[str], str] | None:
+    """For a file whose quotes are not CSV's, a function that rewrites each line with CSV's."""
+    lines = [line for line in head if line.strip()]
+    if len(lines) > 1 and all(map(_WHOLLY_QUOTED.fullmatch, lines)) and any(mark in lines[0] for mark in ",;\t|"):
+        # A spreadsheet that opened the file as one column has saved each line as one value.
+        return lambda line: _WHOLLY_QUOTED.sub(lambda found: found[1].replace('""', '"') + found[2], line)
+    if any(map(_ESCAPED_QUOTE.search, lines)):
+        return lambda line: re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", line)
+    return None
 
 
 def split_lines(text: Iterable[str], delimiter: str, label: str | None = None) -> Iterator[Line]:

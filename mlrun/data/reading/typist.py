@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from mlrun.core.findings import Finding
 from mlrun.core.rows import Array
+from mlrun.data.arrays import matches
 from mlrun.data.cells.dates import DateReadings, exact_seconds
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.missing import without_sentinels
-from mlrun.data.cells.numbers import NumberReadings
+from mlrun.data.cells.numbers import NumberReadings, scale_of
 from mlrun.data.column import Column, Form
 from mlrun.data.formats.source import Batch, Source, reading_threads
 from mlrun.data.reading.conventions import DECIMAL_COMMA, Conventions
@@ -94,7 +95,7 @@ class Typist:
             if cells.plain.mark == ",":
                 self._remarks.say(name, DECIMAL_COMMA)
             numbers = without_sentinels(cells.plain.numbers, self._missing)
-            return numbers, Form("numeric", decimal=cells.plain.mark, unit=form.unit)
+            return numbers, Form("numeric", decimal=cells.plain.mark, unit=form.unit, scale=scale_of(numbers, False))
         if cells.times:
             return np.concatenate(cells.times), Form("date")
         if self._may_be_exact_dates(form, cells.chunks) and (seconds := exact_seconds(cells.chunks)) is not None:
@@ -118,7 +119,8 @@ class Typist:
             if guess.unit and not self._is_later:
                 self._remarks.say(name, f"read without the unit '{guess.unit}'")
             numbers = without_sentinels(numbers, self._missing)
-            return cells.per_row(numbers), Form("numeric", decimal=mark, unit=guess.unit)
+            scale = scale_of(numbers, bool(matches(cells.values[:1000], "%").any()))
+            return cells.per_row(numbers), Form("numeric", decimal=mark, unit=guess.unit, scale=scale)
         if isinstance(guess.readings, DateReadings):
             seconds, order = self._conventions.dates(name, form, cells, guess.readings)
             return cells.per_row(seconds), Form("date", date_order=order, date_format=form.date_format)
