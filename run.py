@@ -21,7 +21,7 @@ def install(extras: str) -> None:
     """Does nothing when this version of pyproject.toml is installed already."""
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:12]
     stamp = VENV / f"installed-{digest}{extras}"
-    if stamp.exists():
+    if stamp.exists() or (not extras and any(VENV.glob(f"installed-{digest}*"))):
         return
     print(f"Installing mlrun into {VENV}. This takes a few minutes, once.", file=sys.stderr)
     venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
