@@ -62,10 +62,11 @@ class Lineup:
         """The seats that fit into some seconds of one core, cut short where they can be."""
         chosen = []
         for seat in seats:
-            share = seconds / seat.seconds if seat.seconds else 1.0
             if not seat.seconds:
                 chosen.append(seat)
-            elif share >= 1 or (share >= _SHORTEST_SHARE and (seat.length or seat.is_booster)):
+                continue
+            share = seconds / seat.seconds
+            if share >= 1 or (share >= _SHORTEST_SHARE and (seat.length or seat.is_booster)):
                 chosen.append(seat.cut_to(share))
                 # A booster shortens itself, so the others in its wave can still have their turn.
                 seconds -= seat.seconds * min(share, _SHORTEST_SHARE if seat.is_booster else 1)

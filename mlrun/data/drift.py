@@ -7,8 +7,9 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
+from mlrun.core.wording import counted
 from mlrun.data.arrays import spread
-from mlrun.data.names import counted, listed
+from mlrun.data.names import listed
 
 UNSEEN_LEVELS = FindingKind(
     "unseen-levels",

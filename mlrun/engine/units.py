@@ -12,6 +12,8 @@ from mlrun.models.declaration import Fitted, FittedPath
 from mlrun.pipeline.recipe import FittedSteps
 from mlrun.predictor.learners import FittedPipeline
 
+TIME_LIMIT_ERROR = "The time limit was reached."
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -82,5 +84,5 @@ class Outcome:
     models: UnitModels | None = None
 
 
-def out_of_time(reason: str = "The time limit was reached.", seconds: float = 0.0) -> Outcome:
-    return Outcome("timeout", reason, repeatable=False, seconds=seconds)
+def out_of_time(seconds: float = 0.0) -> Outcome:
+    return Outcome("timeout", TIME_LIMIT_ERROR, repeatable=False, seconds=seconds)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import column_names, sampled
+from mlrun.analysis.explain.columns import column_names
 from mlrun.analysis.refits import Refits
 from mlrun.core.errors import UsageError, suggest
 from mlrun.core.progress import Progress
@@ -15,6 +15,7 @@ from mlrun.engine.cores import usable_cores
 from mlrun.experiment.reopening import refits_of, reopen, training_rows
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.trust import trusted_predictor
+from mlrun.pipeline.statistics import sampled
 from mlrun.predictor.predictor import Predictor
 from mlrun.store.stored_run import StoredRun
 

@@ -6,6 +6,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.results import Estimate, FoldScores
 from mlrun.engine.engine import Engine
 from mlrun.engine.scoring import as_loss
+from mlrun.engine.units import TIME_LIMIT_ERROR
 from mlrun.experiment.estimates import UNDEFINED_METRIC
 from mlrun.experiment.training import Trained, Training
 from mlrun.metrics.paired import compare_folds
@@ -50,7 +51,7 @@ _CHANCE_LEVEL = 0.1
 def training_findings(training: Training, trained: Trained) -> list[Finding]:
     engine, winner = training.engine, trained.winner
     found = [*trained.findings, *_undefined_scores(engine, trained)]
-    cut = [trial for trial in engine.trials if trial.error == "The time limit was reached."]
+    cut = [trial for trial in engine.trials if trial.error == TIME_LIMIT_ERROR]
     found += map(CANDIDATES_FAILED, causes([trial for trial in engine.trials if trial not in cut]))
     if training.final_fits.fell_back:
         found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))

@@ -8,6 +8,8 @@ import numpy as np
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
+from mlrun.metrics.weights import row_weights
+from mlrun.models.scores import sigmoid
 
 Method = Literal["sigmoid", "isotonic"]
 
@@ -28,7 +30,7 @@ class SigmoidCurve:
     intercept: float
 
     def __call__(self, probability: Array) -> Array:
-        return np.exp(-np.logaddexp(0, -(self.slope * _log_odds(probability) + self.intercept)))
+        return sigmoid(self.slope * _log_odds(probability) + self.intercept)
 
 
 @stored("isotonic_curve")
@@ -90,6 +92,6 @@ class Calibration:
 
 def fit_calibration(method: Method, held_out: Predictions) -> Calibration:
     fit = _fit_sigmoid if method == "sigmoid" else _fit_isotonic
-    weight = np.ones(len(held_out)) if held_out.weight is None else held_out.weight
+    weight = row_weights(held_out)
     classes = [1] if held_out.task.kind == "binary" else range(len(held_out.task.classes))
     return Calibration(tuple(fit(held_out.output[:, index], held_out.actual == index, weight) for index in classes))

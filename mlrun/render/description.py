@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from mlrun.core.description import ClassShare, ColumnDescription, Correlation, Description, Inflation
+from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import UNDEFINED, counted
+from mlrun.render.text import UNDEFINED
 from mlrun.render.verdicts import show_findings
 
 T = TypeVar("T")

@@ -3,10 +3,11 @@
 from rich.console import Console
 
 from mlrun.core.results import Estimate, Evaluation
+from mlrun.core.wording import counted
 from mlrun.render.classes import show_confusion, show_reliability
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.curves import show_curves
-from mlrun.render.text import UNDEFINED, counted, interval, number
+from mlrun.render.text import UNDEFINED, interval, number
 from mlrun.render.verdicts import show_findings, show_gates
 
 

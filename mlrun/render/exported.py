@@ -3,8 +3,8 @@
 from rich.console import Console
 
 from mlrun.core.exported import ExportedModel
+from mlrun.core.wording import counted
 from mlrun.render.console import next_steps, pairs
-from mlrun.render.text import counted
 
 
 def show_exported(console: Console, exported: ExportedModel) -> None:

@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from mlrun.core.outlook import Outlook, StarterConfig, Workload
+from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, next_steps, pairs, styled, table
-from mlrun.render.text import counted
 from mlrun.render.verdicts import show_findings
 
 _MOST_FEATURES = 12

@@ -5,7 +5,7 @@ from typing import Any
 from rich.console import Console
 
 from mlrun.core.results import PredictionSummary
-from mlrun.render.text import counted
+from mlrun.core.wording import counted
 from mlrun.render.verdicts import show_findings
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.console import Console
 
 from mlrun.core.report import Report
-from mlrun.render.text import counted
+from mlrun.core.wording import counted
 from mlrun.render.verdicts import show_findings
 
 

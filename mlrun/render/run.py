@@ -7,11 +7,12 @@ from rich.console import Console
 from rich.text import Text
 
 from mlrun.core.results import RunResult
+from mlrun.core.wording import counted
 from mlrun.render.classes import show_confusion
 from mlrun.render.clusters import show_cluster_counts, show_clusters
 from mlrun.render.console import heading, indented, next_steps, pairs, styled, table
 from mlrun.render.leaderboard import show_leaderboard, show_winner, with_spread
-from mlrun.render.text import counted, duration, interval, number
+from mlrun.render.text import duration, interval, number
 from mlrun.render.verdicts import show_findings, show_gates
 
 

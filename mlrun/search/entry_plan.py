@@ -15,6 +15,8 @@ from mlrun.search.clock import Clock, closing_seconds
 
 # A fold that shares the cores takes about this much longer than a scout that had them all.
 _SHARED_SLOWDOWN = 1.6
+# After every `Model.complexity_rank`: the turn of a model that may not end by itself.
+_LAST_TURN = 4
 
 
 class EntryPlan(ABC):
@@ -63,7 +65,7 @@ class FixedEntry(EntryPlan):
 
 def turn_of(candidate: Candidate) -> int:
     model = candidate.model
-    return model.complexity_rank if model.ends_soon(candidate.setting) else 4
+    return model.complexity_rank if model.ends_soon(candidate.setting) else _LAST_TURN
 
 
 def terms_within(engine: Engine, clock: Clock, refits: bool = True) -> Terms:
@@ -85,7 +87,9 @@ def run_plans(plans: Sequence[EntryPlan], engine: Engine, trials: float, clock: 
     if not clock.is_limited:
         engine.evaluate([candidate for plan in plans for candidate in plan.known_candidates()])
     allowed = dict(zip(plans, share_trials(plans, trials), strict=True))
-    order = sorted(plans, key=lambda plan: (plan.turn == 4, plan.size, plan.turn)) if clock.is_limited else plans
+    order = (
+        sorted(plans, key=lambda plan: (plan.turn == _LAST_TURN, plan.size, plan.turn)) if clock.is_limited else plans
+    )
     found = {plan: plan.run(engine, allowed[plan], clock.share(1 / (len(plans) - at))) for at, plan in enumerate(order)}
     return [found[plan] for plan in plans]
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from mlrun.config.settings import Search
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, FindingKind
@@ -100,9 +102,10 @@ class EntrySearch(EntryPlan):
 
     def _room(self, engine: Engine, clock: Clock) -> float:
         """About how many more trials would finish in time."""
-        if clock.seconds_left <= 0 or not clock.is_limited or not self.leader:
-            return math.inf if clock.seconds_left > 0 else 0
-        return clock.seconds_left / max(wall_seconds(engine, self.leader.seconds), 1e-3)
+        if clock.seconds_left <= 0:
+            return 0
+        leader = self.leader
+        return clock.seconds_left / max(wall_seconds(engine, leader.seconds), 1e-3) if leader else math.inf
 
     def findings(self, winner: Trial) -> list[Finding]:
         found = edge_findings(winner.searched, self._space) if winner in self.trials else []
@@ -131,7 +134,7 @@ class EntrySearch(EntryPlan):
             return GridSearch(space, seed, self._grid or space.grid_within(int(self.size)))
         if self._is_grid:
             self._portfolio = iter(())
-            order = RandomSearch(space, seed).random.permutation(len(self._grid))
+            order = np.random.default_rng(seed).permutation(len(self._grid))
             return GridSearch(space, seed, (self._grid[index] for index in order))
         if settings.strategy == "random":
             return RandomSearch(space, seed)

@@ -1,12 +1,12 @@
 """Works out the space that a model entry is searched over, and checks it before any fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mlrun.config.settings import ModelEntry, Space
 from mlrun.core.errors import ConfigError
 from mlrun.engine.candidates import OPTION_PREFIX, STEP_PREFIX, Candidate, CandidateMaker, Point
 from mlrun.engine.workspace import Workspace
-from mlrun.models.declaration import Model, Params
+from mlrun.models.declaration import AUTO_ROUNDS, Model, Params
 from mlrun.search.space import SearchSpace
 
 _VALUES_PROBED = 12
@@ -23,6 +23,8 @@ class EntrySpace:
     # What a built-in search sets in every trial, and the points that it starts from.
     base: Params
     portfolio: list[Point]
+    # By the quick candidate's key. Under a time limit the deadline asks for these after every fit.
+    _polished: dict[str, Candidate | None] = field(default_factory=dict, init=False)
 
     @property
     def is_built_in(self) -> bool:
@@ -33,6 +35,11 @@ class EntrySpace:
 
     def polished(self, quick: Candidate) -> Candidate | None:
         """The slower, better form of a built-in search's candidate, unless the entry pins what that would change."""
+        if quick.key not in self._polished:
+            self._polished[quick.key] = self._make_polished(quick)
+        return self._polished[quick.key]
+
+    def _make_polished(self, quick: Candidate) -> Candidate | None:
         changes = self.model.polished(quick.setting.params, self.maker.problem) if self.base else None
         if not changes or changes.keys() & self.maker.given(self.entry, self.origin).params.keys():
             return None
@@ -90,6 +97,6 @@ def entry_space(maker: CandidateMaker, workspace: Workspace, entry: ModelEntry, 
         {name: value for name, value in point.items() if name in free} for point in model.portfolio(maker.problem)
     ]
     # A round count that the user pinned goes with the default learning rate, not with that of a quick trial.
-    keeps_rounds = given.params.get(model.rounds_parameter or "", "auto") != "auto"
+    keeps_rounds = given.params.get(model.rounds_parameter or "", AUTO_ROUNDS) != AUTO_ROUNDS
     base = {} if keeps_rounds else model.search_params(maker.problem)
     return EntrySpace(maker, entry, origin, model, SearchSpace(free), base, portfolio)

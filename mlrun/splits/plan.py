@@ -42,8 +42,7 @@ def plan_splits(
         assumed = {"split": "none: clustering fits all rows", "cv": "none"}
         return SplitPlan(np.arange(len(rows)), np.arange(0), [], splitter, assumed, [])
     check_settings(config, task)
-    # Splitting never reads the features, so they are not copied.
-    rows = replace(rows, values=np.empty((len(rows), 0)), features=(), text={})
+    rows = rows.without_features()
     split = _test_split(rows, task, config) if given_test is None else given_test_split(rows, given_test, config)
     development = rows.take(split.train)
     folds = cv_folds(development, task, config, None if given_folds is None else given_folds[split.train])

@@ -9,7 +9,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.splits.wording import counted
+from mlrun.core.wording import counted
 
 ROWS_KEPT_APART = FindingKind(
     "rows-kept-apart",

@@ -7,14 +7,11 @@ from mlrun.config.settings import Config
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
+from mlrun.core.wording import counted
 from mlrun.splits.rules import span_length
 from mlrun.splits.timeline import Span
 
 _TIME_UNITS = {"d": 86_400, "h": 3_600, "m": 60}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def describe_split(rows: Rows, split: Fold, task: Task, config: Config, *, is_given: bool) -> str:

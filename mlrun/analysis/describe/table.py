@@ -11,13 +11,13 @@ from mlrun.core.description import ClassShare, Description
 from mlrun.core.findings import distinct
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
+from mlrun.core.wording import counted
 from mlrun.data.arrays import spread
 from mlrun.data.assembly.roles import Roles, assign_roles
 from mlrun.data.assembly.target import encode_target, infer_task
 from mlrun.data.checks.classes import check_classes
 from mlrun.data.checks.sentinels import check_sentinels
 from mlrun.data.column import Column
-from mlrun.data.names import counted
 from mlrun.data.table import Table
 
 # Correlations cost rows times columns squared, so both are bounded. The result says when that has applied.

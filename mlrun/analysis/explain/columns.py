@@ -52,9 +52,3 @@ def ranked(figures: Mapping[str, tuple[float | None, float | None]]) -> list[Imp
     """From an importance and its spread by name."""
     listed = [Importance(feature=name, importance=mean, std=std) for name, (mean, std) in figures.items()]
     return sorted(listed, key=lambda each: (each.importance is None, -(each.importance or 0)))
-
-
-def sampled(rows: Rows, most: int, seed: int) -> Rows:
-    if len(rows) <= most:
-        return rows
-    return rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False)))

@@ -5,12 +5,13 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import by_column, cells_of, column_names, ranked, readable, sampled
+from mlrun.analysis.explain.columns import by_column, cells_of, column_names, ranked, readable
 from mlrun.analysis.explain.structure import only_pipeline
 from mlrun.core.errors import UsageError
 from mlrun.core.explanation import Contribution, Importance, RowExplanation
 from mlrun.core.rows import Array, Rows
 from mlrun.pipeline.stages import dense
+from mlrun.pipeline.statistics import sampled
 from mlrun.predictor.predictor import Predictor
 
 _MOST_ROWS = 500

@@ -7,9 +7,9 @@ import numpy as np
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
+from mlrun.core.wording import counted
 from mlrun.data.arrays import spread
 from mlrun.data.hashing import hash_features, with_target
-from mlrun.data.names import counted
 
 REPEATED_ROWS = FindingKind(
     "repeated-rows",

@@ -5,7 +5,8 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.data.names import counted, listed
+from mlrun.core.wording import counted
+from mlrun.data.names import listed
 
 IMBALANCE = FindingKind(
     "imbalance",

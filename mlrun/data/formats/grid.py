@@ -10,6 +10,7 @@ import pyarrow as pa
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError
 from mlrun.core.findings import FindingKind
+from mlrun.core.wording import counted
 from mlrun.data.arrays import select
 from mlrun.data.cells.distinct import as_strings
 from mlrun.data.formats.footers import CLOSING_ROWS, Footer, find_footers, is_note
@@ -17,7 +18,7 @@ from mlrun.data.formats.head import HEAD_ROWS, Line
 from mlrun.data.formats.layout import find_layout
 from mlrun.data.formats.non_data import empty_rows, header_copies
 from mlrun.data.formats.source import Batch, Habits, Source
-from mlrun.data.names import counted, listed
+from mlrun.data.names import listed
 
 SKIPPED_LINES = FindingKind(
     "skipped-lines",

@@ -11,6 +11,7 @@ import numpy as np
 
 from mlrun.core.rows import Array, Rows
 from mlrun.models.declaration import Fitted, FittedPath
+from mlrun.models.scores import sigmoid, softmax
 
 # How the sum of the trees becomes the task's output.
 Link = Literal["identity", "exp", "square", "logistic", "binary", "softmax", "one_vs_rest"]
@@ -19,13 +20,12 @@ Link = Literal["identity", "exp", "square", "logistic", "binary", "softmax", "on
 def apply_link(link: Link, margins: Array) -> Array:
     """`margins` has one column, or one for each of three or more classes."""
     if link == "softmax":
-        odds = np.exp(margins - margins.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return softmax(margins)
     if link == "one_vs_rest":
-        return apply_link("softmax", -np.logaddexp(0, -margins))
+        return softmax(-np.logaddexp(0, -margins))
     margin = margins[:, 0]
     if link in ("binary", "logistic"):
-        positive = np.exp(-np.logaddexp(0, -margin))
+        positive = sigmoid(margin)
         return np.column_stack([1 - positive, positive]) if link == "binary" else positive
     if link == "square":
         return margin * np.abs(margin)

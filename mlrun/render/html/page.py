@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mlrun.core.report import Section
 from mlrun.core.results import RunResult
+from mlrun.core.wording import counted
 from mlrun.render import text
 from mlrun.render.html.figures import is_wide
 from mlrun.render.leaderboard import with_spread
@@ -29,7 +30,7 @@ def report_page(result: RunResult, sections: Sequence[Section], drawings: Mappin
     )
     environment.filters |= {
         function.__name__: function
-        for function in (text.number, text.counted, text.duration, text.settings, with_spread, gate_terms)
+        for function in (text.number, counted, text.duration, text.settings, with_spread, gate_terms)
     }
     return environment.get_template("report.html").render(
         result=result,
