@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, field_validator
 
 from mlrun.config import spelling
-from mlrun.config.parts import (
-    Section,
-)
+from mlrun.config.parts import Section
 from mlrun.config.spelling import AnyCase, Invalid, NoNulls, Text, Texts, Whole, typed_as
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]

@@ -7,14 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mlrun.config import spelling
 from mlrun.config.data_settings import Data
-from mlrun.config.parts import (
-    Choice,
-    Range,
-    Section,
-    flatten_space,
-    read_dimension,
-    read_name,
-)
+from mlrun.config.parts import Choice, Range, Section, flatten_space, read_dimension, read_name
 from mlrun.config.spelling import (
     AnyCase,
     Free,

@@ -11,6 +11,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from mlrun.config.tree import WrittenNumber
 from mlrun.core.errors import suggest
+from mlrun.core.wording import quoted
 
 SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _UNIT_NAMES = {"w": "week", "d": "day", "h": "hour hr", "m": "minute min", "s": "second sec"}
@@ -39,7 +40,7 @@ def shown(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     if isinstance(value, str):
-        return f"'{value[:60]}'"
+        return quoted(value)
     return "null" if value is None else str(value).lower()[:60]
 
 

@@ -5,11 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from mlrun.config import spelling
-from mlrun.config.parts import (
-    Duration,
-    Section,
-    rows_or_duration,
-)
+from mlrun.config.parts import Duration, Section, rows_or_duration
 from mlrun.config.spelling import AnyCase, Invalid, Real, Text, Whole, typed_as
 
 

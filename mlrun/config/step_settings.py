@@ -5,12 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import field_validator
 
 from mlrun.config import spelling
-from mlrun.config.parts import (
-    AUTO,
-    NONE,
-    Choice,
-    Section,
-)
+from mlrun.config.parts import AUTO, NONE, Choice, Section
 from mlrun.config.spelling import NoNulls, SwitchOrAuto
 
 

@@ -1,5 +1,25 @@
 """Wording that messages in every layer share."""
 
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 60
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(text: object) -> str:
+    """A user's name or value, cut short if it is long."""
+    return f"'{str(text)[:_LONGEST_QUOTE]}'"
+
+
+def first_few(items: Iterable[str], most: int = 8) -> str:
+    """`a, b and 3 more`."""
+    every = list(items)
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if len(every) > most else "")
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """`'a', 'b' and 3 more`."""
+    return first_few(map(quoted, names), most)

@@ -7,9 +7,8 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
-from mlrun.core.wording import counted
+from mlrun.core.wording import counted, listed
 from mlrun.data.arrays import spread
-from mlrun.data.names import listed
 
 UNSEEN_LEVELS = FindingKind(
     "unseen-levels",

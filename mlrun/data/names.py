@@ -35,12 +35,6 @@ def unique_names(written: Sequence[str]) -> list[str]:
     return names
 
 
-def listed(names: Iterable[object], most: int = 8) -> str:
-    """`'a', 'b' and 3 more`, for messages."""
-    quoted = [f"'{str(name)[:60]}'" for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
-
-
 class Names:
     """Finds a name exactly, else regardless of case, else regardless of accents and separators; never one of two."""
 

@@ -8,8 +8,8 @@ from mlrun.config.settings import Config
 from mlrun.core.errors import UsageError
 from mlrun.core.outlook import StarterConfig
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.wording import listed
 from mlrun.data.formats.opening import opened
-from mlrun.data.names import listed
 from mlrun.experiment.checking import rehearse
 from mlrun.experiment.configs import DEFAULT_CONFIG, open_config
 from mlrun.experiment.starter import starter_text

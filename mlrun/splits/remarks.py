@@ -9,7 +9,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.core.wording import counted
+from mlrun.core.wording import counted, listed
 
 ROWS_KEPT_APART = FindingKind(
     "rows-kept-apart",
@@ -41,8 +41,6 @@ COPIES_OUT_OF_BAG = FindingKind(
     "Out-of-bag scoring cannot keep copies of a row together, so it is optimistic.",
     "Use cv.strategy: kfold, or data.duplicates: drop.",
 )
-
-_MOST_NAMED = 5
 
 
 def split_findings(rows: Rows, split: Fold, task: Task, config: Config) -> list[Finding]:
@@ -100,9 +98,8 @@ def _absent(classes: Array, task: Task) -> Array:
 
 
 def _rare(is_absent: Array, task: Task, place: str) -> list[Finding]:
-    names = [f"'{task.classes[label]}'" for label in np.flatnonzero(is_absent)]
+    names = [task.classes[label] for label in np.flatnonzero(is_absent)]
     if not names:
         return []
-    listed = ", ".join(names[:_MOST_NAMED]) + (f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED))
-    subject = f"Class {listed} is" if len(names) == 1 else f"Classes {listed} are"
+    subject = f"Class {listed(names)} is" if len(names) == 1 else f"Classes {listed(names)} are"
     return [RARE_CLASS(f"{subject} missing from {place}.")]

@@ -7,11 +7,11 @@ import numpy as np
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.wording import listed
 from mlrun.data.assembly.identifiers import has_id_name, is_identifier
 from mlrun.data.assembly.roles import Roles
 from mlrun.data.cells.distinct import Distinct, NearlyUnique
 from mlrun.data.column import Column
-from mlrun.data.names import listed
 
 IDENTIFIER_COLUMN = FindingKind(
     "identifier-column",

@@ -8,11 +8,12 @@ from typing import Any
 
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, suggest
+from mlrun.core.wording import listed
 from mlrun.data.assembly.parts import Part
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Batch, Source
-from mlrun.data.names import Names, listed
+from mlrun.data.names import Names
 from mlrun.data.reading.totals import refuse_last_sums
 from mlrun.data.reading.typist import Typist
 from mlrun.data.schema import Schema

@@ -9,12 +9,11 @@ from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.core.wording import counted
+from mlrun.core.wording import counted, listed
 from mlrun.data.assembly.features import lay_out
 from mlrun.data.assembly.structure import checked_weights, group_codes
 from mlrun.data.assembly.target import encode_target
 from mlrun.data.column import Column
-from mlrun.data.names import listed
 from mlrun.data.schema import Schema
 
 MISSING_TARGET = FindingKind(

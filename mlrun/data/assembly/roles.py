@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError
-from mlrun.data.names import Names, listed
+from mlrun.core.wording import listed
+from mlrun.data.names import Names
 
 
 @dataclass(frozen=True)

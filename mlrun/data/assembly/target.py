@@ -8,12 +8,12 @@ import numpy as np
 from mlrun.core.errors import ConfigError, DataError, suggest
 from mlrun.core.rows import Array
 from mlrun.core.task import Task, TaskName
+from mlrun.core.wording import listed
 from mlrun.data.arrays import from_strings, is_among, spread
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.levels import level_key, level_positions, merged, variant_spellings
 from mlrun.data.cells.missing import as_number
 from mlrun.data.column import Column
-from mlrun.data.names import listed
 
 MOST_INTEGER_CLASSES = 10
 MOST_CLASSES = 1000

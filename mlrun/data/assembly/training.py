@@ -6,6 +6,7 @@ from typing import Any
 from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.task import Task
+from mlrun.core.wording import listed
 from mlrun.data.assembly.features import as_feature, choose_inputs
 from mlrun.data.assembly.parts import Part
 from mlrun.data.assembly.roles import Roles, assign_roles
@@ -14,7 +15,6 @@ from mlrun.data.cells.levels import level_positions, sorted_levels, variant_spel
 from mlrun.data.column import Column, Form
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Habits
-from mlrun.data.names import listed
 from mlrun.data.schema import Schema
 from mlrun.data.table import configured_forms, read_columns
 

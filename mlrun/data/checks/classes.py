@@ -5,8 +5,7 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.core.wording import counted
-from mlrun.data.names import listed
+from mlrun.core.wording import counted, first_few, listed, quoted
 
 IMBALANCE = FindingKind(
     "imbalance",
@@ -36,8 +35,8 @@ def check_classes(target: Array, task: Task) -> list[Finding]:
     counts = dict(zip(task.classes, np.bincount(target, minlength=len(task.classes)).tolist(), strict=True))
     findings = []
     if rare := [label for label, count in counts.items() if count < _FEW_ROWS]:
-        sizes = ", ".join(f"{listed([label])} has {counted(counts[label], 'row')}" for label in rare[:8])
-        findings.append(SMALL_CLASS(f"Rare classes: {sizes}{', ...' if len(rare) > 8 else '.'}"))
+        sizes = first_few(f"{quoted(label)} has {counted(counts[label], 'row')}" for label in rare)
+        findings.append(SMALL_CLASS(f"Rare classes: {sizes}."))
     sizeable = sorted((count, label) for label, count in counts.items() if label not in rare)
     if sizeable and sizeable[0][0] * _UNEVEN <= sizeable[-1][0]:
         shares = [f"'{label}' has {count / len(target):.1%}" for count, label in (sizeable[0], sizeable[-1])]

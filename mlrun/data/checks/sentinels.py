@@ -7,7 +7,7 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.data.names import listed
+from mlrun.core.wording import listed
 
 SENTINEL = FindingKind(
     "suspected-sentinel",

@@ -10,7 +10,7 @@ import pyarrow as pa
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError
 from mlrun.core.findings import FindingKind
-from mlrun.core.wording import counted
+from mlrun.core.wording import counted, listed, quoted
 from mlrun.data.arrays import select
 from mlrun.data.cells.distinct import as_strings
 from mlrun.data.formats.footers import CLOSING_ROWS, Footer, find_footers, is_note
@@ -18,7 +18,6 @@ from mlrun.data.formats.head import HEAD_ROWS, Line
 from mlrun.data.formats.layout import find_layout
 from mlrun.data.formats.non_data import empty_rows, header_copies
 from mlrun.data.formats.source import Batch, Habits, Source
-from mlrun.data.names import listed
 
 SKIPPED_LINES = FindingKind(
     "skipped-lines",
@@ -148,11 +147,11 @@ class Grid(Source):
         if not footer.is_certain:
             number = next(islice(self.body(), start + footer.position, None)).number
             raise DataError(
-                f"This row is labelled as a total, but does not add up the rows above it: {listed([footer.text])}.",
+                f"This row is labelled as a total, but does not add up the rows above it: {quoted(footer.text)}.",
                 hint=f"If it is not data, set data.skip_lines: [{number}]. If it is, move it up.",
                 where=f"{self.label}, line {number}",
             )
-        self.note(SKIPPED_LINES(f"{self.label}: passed over a closing line: {listed([footer.text])}."))
+        self.note(SKIPPED_LINES(f"{self.label}: passed over a closing line: {quoted(footer.text)}."))
 
     def _note_lines(self, lines: list[Line], place: str) -> None:
         if lines:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from mlrun.config.settings import Data
 from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.wording import listed
 from mlrun.data.formats.head import Head, Line, is_figure
 from mlrun.data.formats.source import Habits
-from mlrun.data.names import listed, name_key
+from mlrun.data.names import name_key
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\S{0,8}[/°%^²³$€£]\S{0,8}|[kmcµunh]?(m[23]?|g|l|s|w|wh|v|a|pa|hz|j|n|t|b|bar|mol|cal)"

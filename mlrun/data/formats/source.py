@@ -11,8 +11,9 @@ import pyarrow as pa
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.stored import stored
+from mlrun.core.wording import listed
 from mlrun.data.arrays import from_strings
-from mlrun.data.names import listed, tidy_name, unique_names
+from mlrun.data.names import tidy_name, unique_names
 
 MOST_COLUMNS = 100_000
 BATCH_CELLS = 500_000

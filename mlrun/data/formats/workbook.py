@@ -9,11 +9,12 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from mlrun.config.settings import Data
 from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.core.wording import listed
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.head import Line
 from mlrun.data.formats.source import FILE_DIALECT, Habits
 from mlrun.data.formats.text_file import open_bytes
-from mlrun.data.names import listed, name_key
+from mlrun.data.names import name_key
 
 # A sheet this many times larger than the next is the data, and the others are notes.
 _DOMINANT = 3

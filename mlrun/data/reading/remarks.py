@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
+from mlrun.core.wording import listed, quoted
 from mlrun.data.cells.distinct import Distinct
-from mlrun.data.names import listed
 
 VALUE_FORMAT = FindingKind(
     "value-format",
@@ -33,7 +33,7 @@ class Remarks:
 
     def fault(self, name: str, cells: Distinct, flagged: Array, problem: str, hint: str) -> DataError:
         row, value = cells.first(flagged)
-        return DataError(f"{listed([value])} in column '{name}' {problem}.", hint=hint, where=self.locate(row))
+        return DataError(f"{quoted(value)} in column '{name}' {problem}.", hint=hint, where=self.locate(row))
 
     def stray(self, name: str, cells: Distinct, flagged: Array, problem: str, more: str = "") -> DataError:
         hint = (

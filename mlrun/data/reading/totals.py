@@ -7,10 +7,10 @@ import numpy as np
 
 from mlrun.core.errors import DataError
 from mlrun.core.rows import Array
+from mlrun.core.wording import listed, quoted
 from mlrun.data.arrays import look_up, matches
 from mlrun.data.cells.distinct import Distinct, NearlyUnique
 from mlrun.data.column import Column
-from mlrun.data.names import listed
 
 _TOTAL = r"(?i)(^|\s)(sub-?)?(totals?|totaal|summe|gesamt)(:|\s|$)"
 # In more of the rows than this, as beside Male and Female, Total is a level like the others.
@@ -46,7 +46,7 @@ def refuse_subtotals(columns: Sequence[Column], declared: Collection[str], locat
         row, following, *_ = *labelled.tolist(), cells.rows
         if any(_is_sum(each[row], each[:row]) or _is_sum(each[row], each[row + 1 : following]) for each in numbers):
             raise DataError(
-                f"This row, {listed([cells.first(is_total)[1]])}, holds the sums of the rows next to it.",
+                f"This row, {quoted(cells.first(is_total)[1])}, holds the sums of the rows next to it.",
                 hint=f"Add the lines of such rows to data.skip_lines. If they are data, set data.types: "
                 f"{{{column.name}: categorical}}.",
                 where=locate(row),

@@ -7,11 +7,11 @@ import numpy as np
 
 from mlrun.core.findings import FindingKind
 from mlrun.core.rows import Array
+from mlrun.core.wording import listed
 from mlrun.data.arrays import is_among, matches
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.levels import is_free_text, is_one_level, level_positions, merged, variant_spellings
 from mlrun.data.column import Form
-from mlrun.data.names import listed
 from mlrun.data.reading.guessing import Guess
 from mlrun.data.reading.remarks import Remarks
 
