@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from mlrun.config.spelling import canonical
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
@@ -18,21 +19,31 @@ MULTICLASS_OPTION = {
     "multiclass": "ovr: a model for each class against the rest. ovo: one for each pair, without probabilities."
 }
 _SCHEMES = ("ovr", "ovo", "multinomial")
+_IN_WORDS = {"one_vs_rest": "ovr", "one_vs_one": "ovo"}
+
+
+def scheme_of(setting: Setting) -> str | None:
+    """The option's value under its short name."""
+    written = setting.options.get("multiclass")
+    if written is None:
+        return None
+    word = canonical(str(written))
+    return _IN_WORDS.get(word, word)
 
 
 def check_option(setting: Setting, task: Task) -> None:
-    scheme = setting.options.get("multiclass")
+    scheme = scheme_of(setting)
     if scheme is None:
         return
     if scheme not in _SCHEMES:
-        hint = suggest(str(scheme), _SCHEMES)
+        hint = suggest(scheme, [*_SCHEMES, *_IN_WORDS])
         raise ConfigError(f"There is no multiclass scheme '{scheme}'.", hint=hint, key="options.multiclass")
     if not task.is_classification:
         raise ConfigError("The target is not made of classes.", hint="Remove this option.", key="options.multiclass")
 
 
 def applies(setting: Setting, task: Task) -> bool:
-    return task.kind == "multiclass" and setting.options.get("multiclass") in ("ovr", "ovo")
+    return task.kind == "multiclass" and scheme_of(setting) in ("ovr", "ovo")
 
 
 def tally(margins: Array, classes: int) -> tuple[Array, Array]:
@@ -88,7 +99,7 @@ def fit_binary_models(
         return fit(replace(part, target=(part.y == positive).astype(np.intp)), setting, binary)
 
     indices = range(len(task.classes))
-    if setting.options["multiclass"] == "ovr":
+    if scheme_of(setting) == "ovr":
         return OneVsRest([fit_binary(rows, "", index) for index in indices])
     models = [
         fit_binary(rows.take(np.flatnonzero((rows.y == first) | (rows.y == second))), task.classes[first], second)

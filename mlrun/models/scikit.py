@@ -109,7 +109,7 @@ class ScikitModel(Model):
             cls.tasks = tuple(cls.estimators)
 
     def capabilities(self, setting: Setting) -> Capabilities:
-        return replace(self.takes, probabilities=False) if setting.options.get("multiclass") == "ovo" else self.takes
+        return replace(self.takes, probabilities=False) if multiclass.scheme_of(setting) == "ovo" else self.takes
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         return dict(self.default_params)

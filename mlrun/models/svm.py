@@ -13,7 +13,7 @@ from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
 from mlrun.models.linear.coefficients import Coefficients, LinearModel, penalties
 from mlrun.models.linear.newton import newton_path
-from mlrun.models.multiclass import MULTICLASS_OPTION, tally
+from mlrun.models.multiclass import MULTICLASS_OPTION, scheme_of, tally
 from mlrun.models.scaled_target import check_flags, fit_on_scaled_target
 from mlrun.models.scikit import LIBLINEAR, ScikitModel
 from mlrun.models.scores import Scoring, squash
@@ -74,7 +74,7 @@ class Svm(_SupportVectors):
     extra_params = ("probability", "scale_target")
 
     def capabilities(self, setting: Setting) -> Capabilities:
-        calibrated = bool(setting.params.get("probability")) and setting.options.get("multiclass") != "ovo"
+        calibrated = bool(setting.params.get("probability")) and scheme_of(setting) != "ovo"
         return replace(self.takes, probabilities=calibrated)
 
     def space(self, given: Setting, problem: Problem) -> Space:

@@ -7,7 +7,7 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.task import Task
 from mlrun.models.declaration import FitContext, Params, Problem, Setting
-from mlrun.models.multiclass import MULTICLASS_OPTION
+from mlrun.models.multiclass import MULTICLASS_OPTION, scheme_of
 from mlrun.models.scikit import ScikitModel
 
 _HINT = "Name a class that inherits from scikit-learn's BaseEstimator and from ClassifierMixin or RegressorMixin."
@@ -49,7 +49,7 @@ class UserEstimator(ScikitModel):
 
         estimator = self._unfitted(setting)
         tags = get_tags(estimator).input_tags
-        gives_probabilities = hasattr(estimator, "predict_proba") and setting.options.get("multiclass") != "ovo"
+        gives_probabilities = hasattr(estimator, "predict_proba") and scheme_of(setting) != "ovo"
         return Capabilities(
             missing=tags.allow_nan,
             sparse=tags.sparse,
