@@ -31,6 +31,7 @@ def predict(
     output: str | os.PathLike[str] | None = None,
     keep: Sequence[str] = (),
     interval: float | None = None,
+    jobs: int | None = None,
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> PredictionSummary:
@@ -39,7 +40,7 @@ def predict(
     source = Path(data) if isinstance(data, str | os.PathLike) else data
     if path and isinstance(source, Path) and path.is_file() and source.is_file() and path.samefile(source):
         raise UsageError(f"The output would replace the data, {source}.", hint="Choose another --output.")
-    predictor, threads = trusted_predictor(stored, trust), usable_cores()
+    predictor, threads = trusted_predictor(stored, trust), usable_cores(jobs or "auto")
     watch, count = DriftWatch(predictor.profile), 0
     findings: list[Finding] = []
     progress.stage("Predicting")
