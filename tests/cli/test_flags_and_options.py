@@ -1,0 +1,114 @@
+"""Flags and model options, each through the command and with its effect."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlrun.cli.app import run
+from mlrun.predictor.predictor import Predictor
+from tests.experiment.samples import config_for, noise, saved, strict_json, table
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, status=0):
+        assert run([*line.split(), "--json"]) == status, capfd.readouterr().err
+        return strict_json(capfd.readouterr().out)
+
+    return call
+
+
+def configure(frame, **settings):
+    Path("config.yaml").write_text(json.dumps(config_for(frame, compute={"jobs": 1}, **settings)))
+
+
+def test_baseline_applies_max_drop(command):
+    configure(table("regression"), model="ridge", gates={"rmse": {"max_drop": 0.1}})
+    good, poor = command("fit --out good"), command("fit --out poor --set model=baseline")
+    command("evaluate good --baseline poor")
+    [gate] = command("evaluate poor --baseline good", status=1)["gates"]
+    assert (gate["value"], gate["baseline"]) == (poor["headline"]["rmse"], good["headline"]["rmse"])
+
+
+@pytest.mark.parametrize(
+    ("output", "read"),
+    [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet), ("a.jsonl", lambda path: pd.read_json(path, lines=True))],
+)
+def test_interval_adds_bounds_in_every_format(command, output, read):
+    frame = table("regression")
+    configure(frame, model="ridge")
+    command("fit")
+    command(f"predict --data {saved(frame).relative_to(Path.cwd())} --interval 0.9 --output {output}")
+    written = read(output)
+    assert list(written) == ["prediction", "low", "high"]
+    assert frame.y.between(written.low, written.high).mean() == pytest.approx(0.9, abs=0.08)
+
+
+def test_strict_fails_a_run_that_has_a_warning(command):
+    configure(noise(), model="logistic")
+    assert "warning" in {finding["level"] for finding in command("fit")["findings"]}
+    assert command("fit --strict", status=1)["best"]["status"] == "complete"
+
+
+@pytest.mark.parametrize(
+    ("line", "method"),
+    [("predict", "columns"), ("evaluate", "predictions"), ("evaluate --baseline first", "predictions")],
+)
+def test_jobs_reaches_the_predicting_model(command, monkeypatch, line, method):
+    configure(table(), model="logistic")
+    command("fit --out first")
+    command("fit")
+    table(seed=1).to_csv("new.csv", index=False)
+    threads, plain = set(), getattr(Predictor, method)
+
+    def watched(*arguments):
+        threads.add(arguments[-1])
+        return plain(*arguments)
+
+    monkeypatch.setattr(Predictor, method, watched)
+    command(f"{line} --data new.csv --jobs 3")
+    assert threads == {3}
+
+
+@pytest.mark.parametrize(("short", "in_words"), [("ovr", "one_vs_rest"), ("ovo", "One-vs-One")])
+def test_a_multiclass_scheme_may_be_written_in_words(command, short, in_words):
+    configure(table("multiclass"), model="logistic")
+    plain, first, second = (
+        command(f"fit --set model.options.multiclass={scheme}")["test"] for scheme in ("multinomial", short, in_words)
+    )
+    assert plain != first == second
+
+
+def test_hard_voting_takes_the_majority(command):
+    members = ["logistic", "knn", "decision_tree"]
+    configure(table(), model={"name": "voting", "members": members, "options": {"variant": "hard"}})
+
+    def says_sick(line):
+        return pd.read_csv(Path(command(line)["run"], "predictions.csv")).prediction == "sick"
+
+    votes = np.sum([says_sick(f"fit --set model=[{name}]") for name in members], axis=0)
+    assert {1, 2} <= set(votes)
+    assert list(says_sick("fit")) == list(votes >= 2)
+
+
+@pytest.mark.parametrize(
+    ("steps", "terms"),
+    [
+        ({"encode": "onehot"}, 3 + 4),
+        ({"encode": {"name": "onehot", "drop_first": True}}, 3 + 3),
+        ({"encode": "ordinal", "polynomial": {"degree": 2, "pairs": [["x0", "x1"]]}}, 3 + 1 + 1),
+        ({"encode": "onehot", "polynomial": {"degree": 2, "interactions_only": True}}, 3 + 4 + 3),
+        ({"encode": "onehot", "polynomial": 2}, 3 + 4 + 6),
+    ],
+    ids=str,
+)
+def test_a_steps_options_decide_the_number_of_terms(command, steps, terms):
+    configure(noise(80, 3).assign(ward=list("abcd") * 20), model="logistic", preprocessing=steps)
+    command("fit")
+    coefficients = command("explain --method coefficients")["coefficients"]
+    assert len([each for each in coefficients if each["term"] != "intercept"]) == terms
