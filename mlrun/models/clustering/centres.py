@@ -99,7 +99,8 @@ class KMedoids(Clustering):
         # Called directly, since the estimator takes every core and its result depends on how many there are.
         search = getattr(kmedoids, "alternating" if asked.method == "alternate" else asked.method)
         one_core = {"n_cpu": 1} if asked.method == "fasterpam" else {}
-        distances = context.cache["distances"][1]
+        # The matrix is symmetric, and the library reads it column by column: twice as quick when those are contiguous.
+        distances = context.cache["distances"][1].T
         found = search(distances, asked.n_clusters, asked.max_iter, asked.init, asked.random_state, **one_core)
         medoids = rows.values[found.medoids]
         # A row that is as near to two medoids goes where `predict` will send it.

@@ -1,7 +1,6 @@
 """Gaussian mixtures."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.clustering.method import Clustering
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Setting
+from mlrun.models.scikit import openmp_threads
 
 
 @stored("gaussian_mixture")
@@ -22,21 +22,23 @@ class Mixture(Fitted):
     labels: Array
 
     def _log_densities(self, values: Array) -> Array:
-        columns = []
+        """Shape (components, rows)."""
+        densities = []
         for weight, mean, factor in zip(self.weights, self.means, self.whitening, strict=True):
             whitened = (values - mean) @ factor if factor.ndim == 2 else (values - mean) * factor
             log_scale = np.log(np.diag(factor) if factor.ndim == 2 else factor).sum()
-            columns.append(np.log(weight) + log_scale - ((whitened**2).sum(axis=1) + len(mean) * np.log(2 * np.pi)) / 2)
-        return np.column_stack(columns)
+            squares = np.einsum("ij,ij->i", whitened, whitened)
+            densities.append(np.log(weight) + log_scale - (squares + len(mean) * np.log(2 * np.pi)) / 2)
+        return np.array(densities)
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        return self._log_densities(rows.values).argmax(axis=1).astype(np.float64)
+        return self._log_densities(rows.values).argmax(axis=0).astype(np.float64)
 
     def training_clusters(self) -> Array:
         return self.labels
 
     def figures(self, rows: Rows) -> dict[str, float]:
-        deviance = -2 * float(np.logaddexp.reduce(self._log_densities(rows.values), axis=1).sum())
+        deviance = -2 * float(np.logaddexp.reduce(self._log_densities(rows.values), axis=0).sum())
         return {
             "aic": deviance + 2 * self.free_parameters,
             "bic": deviance + float(np.log(len(rows))) * self.free_parameters,
@@ -55,12 +57,13 @@ class GaussianMixture(Clustering):
     seeded = True
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
-        estimator: Any = self.fit_estimator(self.build(setting, context), rows, setting)
+        estimator = self.build(setting, context)
+        with openmp_threads(1):
+            labels = estimator.fit_predict(rows.values)
         count, width = estimator.means_.shape
         factors = estimator.precisions_cholesky_
         if estimator.covariance_type == "tied":
             factors = np.tile(factors, (count, 1, 1))
         elif estimator.covariance_type == "spherical":
             factors = np.tile(factors[:, None], width)
-        labels = estimator.predict(rows.values)
         return Mixture(estimator.weights_, estimator.means_, factors, estimator._n_parameters(), labels)
