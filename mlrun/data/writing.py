@@ -128,8 +128,7 @@ def _decoded(array: pa.Array) -> pa.Array:
 def _wrapped(before: str, cells: pa.Array, after: str, where: np.ndarray) -> pa.Array:
     if not where.any():
         return cells
-    changed = pc.binary_join_element_wise(string_scalar(before), cells, string_scalar(after), string_scalar(""))
-    return pc.if_else(from_numpy(where), changed, cells)
+    return pc.if_else(from_numpy(where), _joined([before, cells, after], ""), cells)
 
 
 def _csv_cells(array: pa.Array, delimiter: str) -> pa.Array:
@@ -144,15 +143,16 @@ def _csv_cells(array: pa.Array, delimiter: str) -> pa.Array:
     return _wrapped('"', pc.replace_substring(cells, '"', '""'), '"', needs_quotes) if needs_quotes.any() else cells
 
 
-def _joined(pieces: list[Any], null_as: str) -> pa.Array:
-    pieces = [string_scalar(piece) if isinstance(piece, str) else piece for piece in pieces]
-    return pc.binary_join_element_wise(*pieces, string_scalar(""), null_handling="replace", null_replacement=null_as)
+def _joined(pieces: list[Any], null_as: str, between: str = "") -> pa.Array:
+    pieces = [string_scalar(piece) if isinstance(piece, str) else piece for piece in [*pieces, between]]
+    return pc.binary_join_element_wise(*pieces, null_handling="replace", null_replacement=null_as)
 
 
 def _csv_lines(arrays: list[pa.Array], delimiter: str) -> pa.Array:
-    pieces = [piece for array in arrays for piece in (delimiter, _csv_cells(array, delimiter))]
+    *others, last = (_csv_cells(array, delimiter) for array in arrays)
     # An empty line would be no row at all.
-    return _joined([*pieces[1:], "\n"], '""' if len(arrays) == 1 else "")
+    gap = "" if others else '""'
+    return _joined([*others, _joined([last, "\n"], gap)], gap, delimiter)
 
 
 def _json_cells(array: pa.Array) -> pa.Array:

@@ -41,8 +41,16 @@ def fill_with(values: Array, statistic: Callable[[Array], Array]) -> Fill:
     return Fill(np.nan_to_num(fills), np.flatnonzero(np.isnan(fills)))
 
 
+def _medians(columns: Array) -> Array:
+    """`np.median` partitions at several places at once, which NumPy does far more slowly than at one."""
+    middle = columns.shape[1] // 2
+    columns.partition(middle, axis=1)
+    upper = columns[:, middle]
+    return upper if columns.shape[1] % 2 else (columns[:, :middle].max(axis=1) + upper) / 2
+
+
 def median_fill(values: Array) -> Fill:
-    return fill_with(values, lambda columns: np.median(columns, axis=1, overwrite_input=True))
+    return fill_with(values, _medians)
 
 
 @step("impute", "mean", "The column's mean.")

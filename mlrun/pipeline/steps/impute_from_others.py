@@ -13,6 +13,8 @@ from mlrun.pipeline.options import Option, one_of, whole
 
 # The most columns that one column is regressed on.
 _PREDICTORS = 50
+# KNNImputer passes over its distances many times, so they are made in pieces that stay in the processor's cache.
+_DISTANCE_MEGABYTES = 6
 
 
 def _max_rows(default: int) -> Option:
@@ -32,9 +34,12 @@ class Donors:
     weights: str
 
     def complete(self, table: Array) -> Array:
+        from sklearn import config_context
         from sklearn.impute import KNNImputer
 
-        return KNNImputer(n_neighbors=self.neighbours, weights=self.weights).fit(self.table).transform(_on_grid(table))
+        imputer = KNNImputer(n_neighbors=self.neighbours, weights=self.weights).fit(self.table)
+        with config_context(working_memory=_DISTANCE_MEGABYTES):
+            return imputer.transform(_on_grid(table))
 
 
 @step(
