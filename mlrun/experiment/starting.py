@@ -4,14 +4,17 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from mlrun.config.loading import LoadedConfig
 from mlrun.config.settings import Config
 from mlrun.core.errors import UsageError
+from mlrun.core.findings import Finding, distinct
 from mlrun.core.outlook import StarterConfig
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.wording import listed
 from mlrun.data.formats.opening import opened
 from mlrun.experiment.checking import rehearse
 from mlrun.experiment.configs import DEFAULT_CONFIG, open_config
+from mlrun.experiment.setup import Setup, set_up
 from mlrun.experiment.starter import starter_text
 
 
@@ -25,7 +28,7 @@ def init(
     force: bool = False,
     progress: Progress = SILENT,
 ) -> StarterConfig:
-    """Write a short, commented config for a data file, once it has passed `check`. `force` replaces an existing one."""
+    """Write a short, commented config for a data file, checked against the data. `force` replaces an existing one."""
     source, path = Path(data), Path(output)
     if path.exists() and source.exists() and path.samefile(source):
         raise UsageError(f"The config would replace the data, {source}.", hint="Choose another --output.")
@@ -35,13 +38,24 @@ def init(
     settings = {"name": name, "task": task, "data": {"path": str(source), "target": target}}
     loaded = open_config(settings, overrides, progress)
     _require_goal(loaded.config)
-    setup, outlook = rehearse(loaded, None, progress)
+    setup, findings = _checked(loaded, bool(overrides), progress)
     folder = path.absolute().parent
     text = starter_text(setup, None if source.is_absolute() and not source.is_relative_to(folder) else folder)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w" if force else "x", encoding="utf-8") as file:
         file.write(text)
-    return StarterConfig(config=str(path), text=text, task=outlook.task, findings=outlook.findings)
+    return StarterConfig(config=str(path), text=text, task=setup.task.name, findings=findings)
+
+
+def _checked(loaded: LoadedConfig, has_overrides: bool, progress: Progress) -> tuple[Setup, list[Finding]]:
+    if has_overrides or loaded.config.task == "clustering":
+        setup, outlook = rehearse(loaded, None, progress)
+        return setup, outlook.findings
+    # With its own steps `auto` suits any table, so planning it would only import every model's library.
+    progress.stage("Reading the data")
+    with loaded.locating():
+        setup = set_up(loaded.config)
+    return setup, distinct(setup.findings)
 
 
 def _require_goal(config: Config) -> None:
