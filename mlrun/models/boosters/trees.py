@@ -10,11 +10,14 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from mlrun.core.rows import Array, Rows
+from mlrun.models.boosters.leaf_masks import LeafMasks
 from mlrun.models.declaration import Fitted, FittedPath
 from mlrun.models.scores import sigmoid, softmax
 
 # How the sum of the trees becomes the task's output.
 Link = Literal["identity", "exp", "square", "logistic", "binary", "softmax", "one_vs_rest"]
+# Making leaf masks takes about as long as the library does to predict half this many rows.
+_ROWS_WORTH_MASKS = 30_000
 
 
 def apply_link(link: Link, margins: Array) -> Array:
@@ -44,6 +47,8 @@ class _SavedTrees:
 class Trees(_SavedTrees, Fitted):
     """The first `rounds` rounds of a booster. Of `model` and `native`, one is given and the other made on demand."""
 
+    _rows_predicted = 0
+
     @abstractmethod
     def _dump(self) -> bytes:
         """The first `rounds` rounds of `native` in the library's own format."""
@@ -58,6 +63,11 @@ class Trees(_SavedTrees, Fitted):
 
     def _inputs(self, rows: Rows, threads: int) -> Any:
         return rows.values
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        """The same trees in a form that is quicker on many rows, where there is one."""
+        return None
 
     @classmethod
     def live(cls, native: Any, rounds: int, link: Link, scale: float = 1.0) -> Self:
@@ -88,6 +98,10 @@ class Trees(_SavedTrees, Fitted):
         return shorter
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
+        self._rows_predicted += len(rows)
+        is_worth_masks = len(rows) > 0 and self._rows_predicted > _ROWS_WORTH_MASKS
+        if is_worth_masks and isinstance(rows.values, np.ndarray) and self._masks:
+            return apply_link(self.link, self.scale * self._masks.margins(rows.values, threads))
         return next(iter(self.staged(rows, [self.rounds], threads)))
 
     def staged(self, rows: Rows, stops: Sequence[int], threads: int) -> Iterable[Array]:
