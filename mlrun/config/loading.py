@@ -15,6 +15,7 @@ from mlrun.config.spelling import shown
 from mlrun.config.tree import Block, Budget, locate
 from mlrun.config.validation import validate
 from mlrun.config.writing import PATH_KEYS, to_mapping
+from mlrun.core.encoding import likely_encoding
 from mlrun.core.errors import ConfigError, suggest
 
 MAX_BYTES = 1_000_000
@@ -83,8 +84,6 @@ def _read(path: Path, children: list[Path], asked_at: str = "") -> Block:
 
 
 def _text_of(path: Path, asked_at: str) -> str:
-    from charset_normalizer import from_bytes
-
     name = _short(path)
     try:
         with path.open("rb") as file:
@@ -96,10 +95,10 @@ def _text_of(path: Path, asked_at: str) -> str:
     if len(raw) > MAX_BYTES:
         hint = "If it is the data, `mlrun init DATA --target COLUMN` writes a config for it."
         raise ConfigError(f"A config may have at most {MAX_BYTES:,} bytes.", hint=hint, where=name)
-    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None:
+    encoding = likely_encoding(raw)
+    if encoding is None:
         raise ConfigError("This is not a text file.", hint="Save the config as UTF-8.", where=name)
-    return str(text).removeprefix("\ufeff")
+    return raw.decode(encoding).removeprefix("\ufeff")
 
 
 def _with_inherited(tree: Block, folder: Path, children: list[Path]) -> Block:

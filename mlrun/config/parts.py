@@ -10,7 +10,6 @@ from mlrun.config.spelling import (
     Number,
     as_list,
     as_switch,
-    canonical,
     has_unit,
     plain,
     read_count,
@@ -22,6 +21,7 @@ from mlrun.config.spelling import (
 )
 from mlrun.core.errors import suggest
 from mlrun.core.user_code import is_user_name
+from mlrun.core.wording import canonical
 
 
 class Section(BaseModel):

@@ -1,10 +1,11 @@
 """The config's JSON Schema: pydantic's, widened to the shorthands that the loader takes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from mlrun.config.data_settings import ColumnType
 from mlrun.config.settings import Config
 
 Schema = dict[str, Any]
@@ -42,7 +43,7 @@ def json_schema(names: Mapping[str, Sequence[str]]) -> Schema:
     _reshape(sections["Preprocessing"]["properties"]["columns"], _by_name(_reference("ColumnSteps")))
     _reshape(top["metrics"], *_one_or_more(_choice(names.get("metric", ()))))
     _reshape(top["gates"], _by_name(_reference("Gate")))
-    column_types = _words(["numeric", "categorical", "date", "text"])
+    column_types = _words(get_args(ColumnType))
     _reshape(data["types"], _by_name(column_types, {"type": "array", "items": _LABEL}))
 
     top["extends"] = {"type": "string", "description": "Another config to start from: mappings merge, lists replace."}

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
@@ -11,7 +10,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from mlrun.config.tree import WrittenNumber
 from mlrun.core.errors import suggest
-from mlrun.core.wording import quoted
+from mlrun.core.wording import canonical, quoted
 
 SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _UNIT_NAMES = {"w": "week", "d": "day", "h": "hour hr", "m": "minute min", "s": "second sec"}
@@ -42,10 +41,6 @@ def shown(value: Any) -> str:
     if isinstance(value, str):
         return quoted(value)
     return "null" if value is None else str(value).lower()[:60]
-
-
-def canonical(word: str) -> str:
-    return re.sub("[- ]", "_", unicodedata.normalize("NFKC", word).strip().casefold())
 
 
 def as_switch(value: Any) -> bool | None:

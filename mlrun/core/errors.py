@@ -65,16 +65,20 @@ class Interrupted(KeyboardInterrupt):
         self.exit_status = exit_status
 
 
-def suggest(name: str, known: Iterable[str], *, most_listed: int = 15) -> str:
-    """A hint that offers the nearest known name, or lists them when none is near."""
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A hint that offers the nearest known name. Empty when none is near."""
     names = {option.casefold(): option for option in known}
     nearest = get_close_matches(name.casefold(), names, n=1, cutoff=0.6)
-    if nearest:
-        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"Did you mean '{names[nearest[0]]}'?" if nearest else ""
+
+
+def suggest(name: str, known: Iterable[str], *, most_listed: int = 15) -> str:
+    """A hint that offers the nearest known name, or lists them when none is near."""
+    names = list(dict.fromkeys(known))
     if not names:
         return "It takes none."
-    listed = list(names.values())[:most_listed]
-    return f"Choose from: {', '.join(listed)}{', ...' if len(names) > most_listed else '.'}"
+    choices = ", ".join(names[:most_listed]) + (", ..." if len(names) > most_listed else ".")
+    return did_you_mean(name, names) or f"Choose from: {choices}"
 
 
 @contextmanager

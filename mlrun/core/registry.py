@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Generic, Protocol, TypeVar
 
 from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.wording import canonical
 
 
 class Named(Protocol):
@@ -44,7 +45,7 @@ class Registry(Generic[T]):
 
     def get(self, name: str) -> T:
         """Look a name up as people type it: in any case, with hyphens or spaces for underscores."""
-        spelled = name.strip().casefold().replace("-", "_").replace(" ", "_")
+        spelled = canonical(name)
         entry = self._all().get(self.aliases.get(spelled, spelled))
         if entry is None:
             raise ConfigError(f"There is no {self.noun} '{name}'.", hint=suggest(name, self._all(), most_listed=50))

@@ -1,8 +1,14 @@
-"""Wording that messages in every layer share."""
+"""Wording that every layer shares."""
 
+import unicodedata
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 60
+
+
+def canonical(word: str) -> str:
+    """A keyword or catalogue name in its usual spelling: `Random Forest` as `random_forest`."""
+    return unicodedata.normalize("NFKC", word).strip().casefold().replace("-", "_").replace(" ", "_")
 
 
 def counted(count: int, noun: str) -> str:

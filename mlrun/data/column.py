@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
+from mlrun.config.data_settings import ColumnType
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.data.arrays import from_numpy, look_up
@@ -14,8 +15,6 @@ from mlrun.data.cells.dates import Order
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.levels import level_positions, sorted_levels
 from mlrun.data.cells.numbers import Mark
-
-ColumnType: TypeAlias = Literal["numeric", "categorical", "date", "text"]
 
 
 @stored("column-form")

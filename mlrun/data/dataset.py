@@ -108,11 +108,11 @@ def _given_splits(config: Config, training: Training, usable: list[Usable]) -> t
         if is_test.all() or not is_test.any():
             problem = f"{'Every' if is_test.any() else 'No'} usable row is marked as a test row."
             raise ConfigError(problem, hint="Both sets need rows that have a target.", key="split.column.test")
-    given_test = np.append(is_test, np.ones(added, bool))
+    given_test = np.append(is_test, np.ones(added, bool)) if added or is_test.any() else None
     if not roles.fold:
-        return given_test if given_test.any() else None, None
+        return given_test, None
     folds = fold_numbers(part.columns[roles.fold], positions[~is_test], part.locate)[positions]
-    return given_test if given_test.any() else None, np.append(folds, np.full(added, -1))
+    return given_test, np.append(folds, np.full(added, -1))
 
 
 def _only(dataset: Dataset, kept: Array) -> Dataset:

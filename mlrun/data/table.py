@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mlrun.config.settings import Data
+from mlrun.config.data_settings import ColumnType, Data
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.data.cells.dates import strptime_format
-from mlrun.data.column import Column, ColumnType, Form
+from mlrun.data.column import Column, Form
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Source

@@ -59,6 +59,11 @@ def test_files_as_people_save_them(saved):
     assert config.model[0].params == {"alpha": 2}
 
 
+@pytest.mark.parametrize("word", ["€", "−5", "™", "AÇÃO É"])
+def test_utf8_is_never_taken_for_another_encoding(word):
+    assert load("data:\n  missing:\n" + f"  - {word}\n" * 50).data.missing == [word] * 50
+
+
 @pytest.mark.parametrize(
     ("text", "key", "expected"),
     [

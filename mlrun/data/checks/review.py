@@ -30,7 +30,6 @@ def review(rows: Rows, development: Array, task: Task, config: Config, target: s
     if task.is_supervised:
         findings += check_leaks(sample, task)
         if config.split.time is None and config.split.group is None and config.cv.fold_column is None:
-            findings += check_groups(
-                rows, development[spread(len(development), _MOST_ROWS_FOR_GROUPS)], task
-            ) + check_time_order(sample, task)
+            findings += check_groups(rows, development[spread(len(development), _MOST_ROWS_FOR_GROUPS)], task)
+            findings += check_time_order(sample, task)
     return findings

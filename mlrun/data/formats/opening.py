@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import DataError, suggest
+from mlrun.core.errors import DataError, did_you_mean
 from mlrun.data.formats.arff import Arff
 from mlrun.data.formats.delimited import Delimited
 from mlrun.data.formats.records import Records
@@ -49,8 +49,7 @@ def _not_a_file(path: Path, key: str) -> DataError:
     if path.exists():
         return DataError(f"{path} is not a regular file.", hint="Name the file that holds the table.", key=key)
     beside = [other.name for other in path.parent.glob("*") if other.is_file()]
-    nearest = suggest(path.name, beside)
-    hint = nearest if nearest.startswith("Did") else "A path in a config is relative to the config file."
+    hint = did_you_mean(path.name, beside) or "A path in a config is relative to the config file."
     return DataError(f"There is no file {path}.", hint=hint, key=key)
 
 

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import math
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +12,10 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from mlrun.core.encoding import WESTERN, likely_encoding
 from mlrun.core.errors import ConfigError, DataError
 
 _SAMPLE_BYTES = 1 << 18
-# Western text full of accents stays below this on the library's scale of disorder.
-_GARBLED = 1.0
 
 
 def _only_member(path: Path) -> str:
@@ -59,28 +57,13 @@ def open_bytes(path: Path) -> IO[bytes]:
     return _UNPACKERS[path.suffix.lower()](path) if is_packed(path) else path.open("rb")
 
 
-def _detect_encoding(path: Path, legacy: str) -> str:
-    # Only bytes outside ASCII say anything about the encoding, and the first of them may come late.
+def _telling_bytes(path: Path) -> bytes:
+    """The first block with bytes outside ASCII, which alone say anything about the encoding and may come late."""
     with open_bytes(path) as stream:
         blocks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
-        sample = next((block for block in blocks if not block.isascii()), b"")
-        if not sample:
-            return "utf_8"
-        sample += b"" if b"\0" in sample else stream.readline(_SAMPLE_BYTES)
-
-    from charset_normalizer import from_bytes
-
-    # The first that decodes is taken. The library's own ranking prefers Windows-1252 for UTF-8 with a lone minus sign.
-    likely = ["utf_8", "utf_16", legacy]
-    decodings = from_bytes(sample, cp_isolation=likely, threshold=math.inf)
-    best = min(decodings, key=lambda found: found.encoding != "utf_8", default=None)
-    if best is None or (best.encoding == "cp1252" and best.chaos > _GARBLED):
-        raise DataError(
-            "This is not text in UTF-8, UTF-16 or Windows-1252.",
-            hint="If it is text, set data.encoding, for example to cp1251 or shift_jis.",
-            where=path.name,
-        )
-    return best.encoding
+        block = next((block for block in blocks if not block.isascii()), b"")
+        # Reading on to the end of the line completes a UTF-8 character, but would halve one of UTF-16.
+        return block if b"\0" in block else block + stream.readline(_SAMPLE_BYTES)
 
 
 @dataclass(frozen=True)
@@ -96,7 +79,11 @@ class TextFile:
         except LookupError as error:
             hint = "Examples are utf-8, cp1252 and shift_jis."
             raise ConfigError(f"There is no encoding '{encoding}'.", hint=hint, key="data.encoding") from error
-        return cls(path, encoding or _detect_encoding(path, legacy or "cp1252"))
+        encoding = encoding or likely_encoding(_telling_bytes(path), legacy or WESTERN)
+        if encoding is None:
+            hint = "If it is text, set data.encoding, for example to cp1251 or shift_jis."
+            raise DataError("This is not text in UTF-8, UTF-16 or Windows-1252.", hint=hint, where=path.name)
+        return cls(path, encoding)
 
     @property
     def is_utf8(self) -> bool:
