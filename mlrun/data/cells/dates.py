@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array
-from mlrun.data.arrays import from_strings, matches, nulled, select, to_codes, to_floats
+from mlrun.data.arrays import from_strings, look_up, matches, nulled, select, to_codes, to_floats
 
 Order: TypeAlias = Literal["day first", "month first"]
 ORDERS: tuple[Order, Order] = ("day first", "month first")
@@ -21,10 +21,23 @@ TIME = pa.timestamp("us")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+# Hours ahead of UTC. Where a name has several meanings, this is the one in email (RFC 5322) or in Britain.
+_ZONES = {
+    **{"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3},
+    **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "hst": -10},
+    **{"sgt": 8, "hkt": 8, "awst": 8, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
+}
+# An offset settles the zone, whatever name follows it: +0530 IST, GMT+0100 (Central European Time).
+_ZONE = (
+    rf"(?P<zone>{'|'.join(_ZONES)})?"
+    r"(?: ?(?P<zone_hours>[-+]\d\d?):?(?P<zone_minutes>\d\d)?(?: [a-z]{3,5}| \(.+\))?)?"
+)
 _TIME = (
     r"(?:(?:t|:|,? +| at )(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?)? ?"
-    r"(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone_hours>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
+    rf"(?P<half>[ap]m)? ?{_ZONE})?"
 )
+# As Unix prints it: Sun Mar 14 10:30:00 UTC 2021.
+_YEAR_LAST = r"^(\D+?) +(\d\d?) (\d\d:.+) (\d{4})$"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 # The only shape in which day and month can be taken for each other. It is written here with the day first.
@@ -83,7 +96,9 @@ def read_dates(values: pa.Array, *, written_as: str | None = None, compact: bool
     seconds = _by_format(values, written_as) if written_as else exact_seconds([values])
     seconds = np.full(len(values), np.nan) if seconds is None else seconds
     swapped = seconds.copy()
-    lowered = pc.utf8_lower(values) if np.isnan(seconds).any() else values
+    lowered = values
+    if np.isnan(seconds).any():
+        lowered = pc.replace_substring_regex(pc.utf8_lower(values), _YEAR_LAST, r"\1 \2 \4 \3")
     for shape in _SHAPES + (_COMPACT_SHAPES if compact else ()):
         pattern = f"^{_WEEKDAY}{shape}{_TIME}$"
         open_values = np.isnan(seconds) & np.isnan(swapped)
@@ -135,11 +150,12 @@ def order_of(written_as: str) -> Order | None:
 
 
 def _seconds(parts: pa.StructArray, month_field: str, day_field: str) -> Array:
-    def number(field: str, default: float) -> Array:
+    def number(field: str, default: float | Array) -> Array:
         if parts.type.get_field_index(field) < 0:
             return np.full(len(parts), default)
         digits = parts.field(field)
-        return np.nan_to_num(to_floats(nulled(digits, ~matches(digits, r"\d"))), nan=default)
+        is_written = matches(digits, r"\d")
+        return np.where(is_written, to_floats(nulled(digits, ~is_written)), default)
 
     year, month, day = number("year", 0), number(month_field, 1), number(day_field, 1)
     if parts.type.get_field_index(month_field) >= 0:
@@ -153,7 +169,8 @@ def _seconds(parts: pa.StructArray, month_field: str, day_field: str) -> Array:
     hour, minute, second = number("hour", 0), number("minute", 0), number("second", 0)
     half = to_codes(pc.index_in(parts.field("half"), value_set=from_strings(["am", "pm"])))
     hour = np.where(half < 0, hour, hour % 12 + 12 * half)
-    zone_hours = number("zone_hours", 0)
+    zone_names = to_codes(pc.index_in(parts.field("zone"), value_set=from_strings(_ZONES)))
+    zone_hours = number("zone_hours", look_up(np.array([*_ZONES.values()]), zone_names, 0))
     zone = zone_hours * 3600 + np.copysign(number("zone_minutes", 0), zone_hours) * 60
     is_date = (month >= 1) & (month <= 12) & (day >= 1) & (day <= next_first_day - first_day)
     is_time = (hour <= 24) & (minute < 60) & (second < 61)
