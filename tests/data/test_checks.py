@@ -42,6 +42,15 @@ def test_leaks(load, frame):
         assert "'leak'" in warnings(load(leaky))["possible-leak"]
 
 
+def test_a_target_made_of_two_features(load, frame):
+    frame["fee"] = np.random.default_rng(1).uniform(0, 60, ROWS)
+    total = frame.assign(y=(frame["age"] + frame["fee"]).round(2), fee=frame["fee"].mask(frame.index % 10 == 0))
+    assert warnings(load(total)) == {"possible-leak": "The target equals 'age' + 'fee'."}
+    rest = frame.assign(y=frame["fee"] - frame["age"])
+    assert warnings(load(rest)) == {"possible-leak": "The target equals 'fee' - 'age'."}
+    assert warnings(load(frame.assign(y=frame["age"] + frame["fee"] + frame["x"]))) == {}
+
+
 def test_groups(load, frame):
     frame = frame.assign(patient=np.arange(ROWS) // 5, y=np.repeat(frame["y"][::5].to_numpy() > 0, 5))
     assert "'patient'" in warnings(load(frame))["looks-grouped"]
