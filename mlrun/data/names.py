@@ -12,8 +12,9 @@ def tidy_name(written: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in case, spacing or how their accents are encoded."""
-    return tidy_name(name).casefold()
+    """Equal for names that differ only in case, spacing, single quotes or how their accents are encoded."""
+    key = tidy_name(name).casefold().replace("’", "'")
+    return key[1:-1] if len(key) > 2 and key[0] == key[-1] == "'" else key
 
 
 def _loose_key(name: str) -> str:

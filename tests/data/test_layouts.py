@@ -1,5 +1,7 @@
 """Where the table is in a file, and what is not part of it."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -35,10 +37,12 @@ def test_a_plain_file_needs_no_remark(read):
         ",Measures,\n" + PLAIN,
         HEADER + ",cm,EUR\n" + ROWS,
         HEADER + ",(cm),\n" + ROWS,
+        HEADER + ",-,$\n" + ROWS,
         HEADER + "-,-,-\n" + ROWS,
         PLAIN.replace("fir", HEADER + "fir"),
         PLAIN.replace("fir", "\ufeff" + HEADER + "fir"),
         PLAIN.replace("fir", ",,\n , , \nfir"),
+        HEADER + ",,\n" + ROWS,
         PLAIN.replace("fir", "# checked to here\nfir"),
         PLAIN + "Total,26,22\n",
         PLAIN + "\nConfidential\n",
@@ -161,6 +165,37 @@ def test_one_column_is_not_split(read):
 def test_values_may_hold_line_breaks_and_quotes(read):
     table = read('a,b\n"two\nlines",1\n5" nail,2\n"say ""hi""",3\n')
     assert list(table["a"].strings) == ["two\nlines", '5" nail', 'say "hi"']
+
+
+@pytest.mark.parametrize("delimiter", [",", ", ", ";", "\t", " "])
+@pytest.mark.parametrize("quoted", [r"[a-z]+", r"[\w.]+", "name|size|price", "elm"])
+def test_single_quotes_are_quotes(read, delimiter, quoted):
+    assert_is_the_table(read(re.sub(quoted, r"'\g<0>'", PLAIN).replace(",", delimiter)))
+
+
+def test_single_quotes_may_hold_delimiters_and_quotes(read):
+    table = read("""a,b\n'x, y',1\n'it''s',2\n'it\\'s 5"',3\n"p,'q',r",4\ndogs',5\n""")
+    assert list(table["a"].strings) == ["x, y", "it's", "it's 5\"", "p,'q',r", "dogs'"]
+
+
+def test_apostrophes_are_not_quotes(read):
+    table = read("a\tb\n'90s\t['x', 'y', 'z']\n'til late\tsay 'no' now\n")
+    assert [list(column.strings) for column in table.columns] == [
+        ["'90s", "'til late"],
+        ["['x', 'y', 'z']", "say 'no' now"],
+    ]
+    assert read("a,b\n\"she said\n'go'\nand went\",1\nx,2\n")["a"].strings[0] == "she said\n'go'\nand went"
+
+
+@pytest.mark.parametrize("gap", [" ", "   "])
+@pytest.mark.parametrize("first", ["1,5 2,25 7", "12,5 100,25 300"])
+def test_decimal_commas_between_spaces_without_a_header(read, gap, first):
+    lines = [first, "3,75 140,5 2", "-0,5 8,125 4", "6,0 1,5 9"]
+    text = "\n".join(lines).replace(" ", gap)
+    expected = [[float(cell.replace(",", ".")) for cell in line.split()] for line in lines]
+    assert np.transpose([column.values for column in read(text, header=False).columns]).tolist() == expected
+    with pytest.raises(DataError, match="reads like data"):
+        read(text)
 
 
 def test_a_lone_quote_in_tab_separated_text_is_text(read):

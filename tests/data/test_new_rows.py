@@ -153,3 +153,21 @@ def test_unseen_levels_are_those_that_the_profiled_rows_lack(load, later):
     profiled = dataset.rows.take(np.flatnonzero(dataset.rows.values[:, -1] != 2))
     new = later(dataset, population(5, 1).assign(city=["a", "c", "new", None, "c"])).rows
     assert watched(profiled, new) == {"unseen-levels": "'city' has a level that training did not have in 3 rows."}
+
+
+@pytest.mark.parametrize("empty", [[0], [0, 1, 700], list(range(100, 2500))])
+def test_empty_rows_keep_their_place_among_rows_to_predict(load, saved, later, small_batches, empty):
+    frame = pd.DataFrame({"a": np.arange(3000) / 4, "b": np.arange(3000) % 7.0, "y": np.arange(3000) % 2})
+    dataset = load(frame)
+    frame.loc[empty] = np.nan
+    text = frame.to_csv(index=False) + ",,\n" * 2000
+    batches = list(stream_new_rows(saved(text, "new.csv"), dataset.schema, dataset.task))
+    np.testing.assert_array_equal(np.vstack([batch.rows.values for batch in batches]), frame[["a", "b"]])
+    assert {finding.code for batch in batches for finding in batch.findings} == {"empty-rows", "skipped-lines"}
+    assert len(later(dataset, text, labelled=True).rows) == 3000 - len(empty)
+
+
+def test_levels_match_whatever_their_single_quotes(load, later):
+    dataset = load("shop,y\n" + "Ann's,1\nthe mill,0\n" * 3)
+    new = later(dataset, "shop\nAnn’s\n'the mill'\n'90s\n'til\n")
+    np.testing.assert_array_equal(new.rows.values[:, 0], [0, 1, 2, 2])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import DataError, suggest
+from mlrun.core.errors import DataError, did_you_mean
 from mlrun.core.wording import listed
 from mlrun.data.assembly.parts import Part
 from mlrun.data.formats.grid import Grid
@@ -28,6 +28,7 @@ _READING_HINT = (
 class LaterFile:
     def __init__(self, source: Source, schema: Schema, required: Sequence[str], optional: Iterable[str | None]) -> None:
         self.source = source
+        source.keeps_empty_rows = schema.target not in required
         self._schema = schema
         self._names = Names(source.names)
         self._position = {name: position for position, name in enumerate(source.names)}
@@ -46,10 +47,9 @@ class LaterFile:
     def require(self, names: Sequence[str]) -> None:
         if absent := [name for name in names if self._names.get(name) is None]:
             unused = [name for name in self.source.names if name not in self._schema.habits.names]
-            nearest = suggest(absent[0], unused)
             raise DataError(
                 f"There is no column {listed(absent)}.",
-                hint=nearest if nearest.startswith("Did") else f"Its columns are {listed(self.source.names, 15)}.",
+                hint=did_you_mean(absent[0], unused) or f"Its columns are {listed(self.source.names, 15)}.",
                 where=self.source.label,
             )
 

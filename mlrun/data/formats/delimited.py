@@ -5,16 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mlrun.config.settings import Data
+from mlrun.data.formats import quoting
 from mlrun.data.formats.blocks import Blocks
-from mlrun.data.formats.dialect import (
-    DELIMITER_NAMES,
-    NONE,
-    SPACES,
-    checked_delimiter,
-    find_delimiter,
-    requoting,
-    split_lines,
-)
+from mlrun.data.formats.dialect import DELIMITER_NAMES, NONE, SPACES, checked_delimiter, find_delimiter, split_lines
 from mlrun.data.formats.grid import Grid
 from mlrun.data.formats.head import HEAD_ROWS, Line
 from mlrun.data.formats.source import FILE_DIALECT, Batch, Habits
@@ -30,7 +23,7 @@ class Delimited(Grid):
         with file.open() as text:
             head = text.readlines(_HEAD_CHARACTERS)[:HEAD_ROWS]
             head += islice(text, max(0, 10 - len(head)))
-        self._requote = requoting(head)
+        self._requote = quoting.for_double_quotes(head)
         head = [*map(self._requote, head)] if self._requote else head
         sep_line = _SEP_LINE.fullmatch(head[0]) if head else None
         self._has_sep_line = sep_line is not None
@@ -38,6 +31,7 @@ class Delimited(Grid):
             self.delimiter = checked_delimiter(settings.delimiter or (sep_line[1] if sep_line else ""))
         else:
             self.delimiter = find_delimiter(head, habits.delimiter)
+        self._requote = self._requote or quoting.for_single_quotes(head, self.delimiter)
         # Arrow would take the quotes of `a, "b"` as part of the value.
         self._needs_csv_module = self._requote is not None or any(f'{self.delimiter} "' in line for line in head)
         super().__init__(file.path.name, settings, habits)

@@ -4,22 +4,24 @@ import csv
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from mlrun.core.errors import ConfigError, DataError
-from mlrun.data.formats.head import Line, is_figure
+from mlrun.data.formats.head import COLUMNS_JUDGED, Line, is_figure
 
 SPACES = " "
 # Stands for "no delimiter" in a file with a single column.
 NONE = "\x1f"
 DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", SPACES: "space"}
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
-_WHOLLY_QUOTED = re.compile(r'^"((?:[^"]|"")*)"([\r\n]*)$')
-# In a quoted value, \" before more text. A value that merely ends in a backslash has a delimiter or a quote next.
-_ESCAPED_QUOTE = re.compile(r'(?:^|[,;\t|])"[^"]*\\"[^",;\t|\r\n]')
 _DATE_AND_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d[\d:.Z+-]*( [AP]M)?")
 # Numbers with spaces between them that cannot be thousands marks.
 _RUN_OF_NUMBERS = re.compile(r"[-\d.,]+(?:\s{2,}[-\d]|(?:\s+[-\d.,]+)*\s+-?(?:\d{1,2}|\d{4,})(?:[.,\s]|$))")
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,\d+(?:[eE][-+]?\d+)?%?")
+# The rest may be titles and footers.
+_EVEN_SHARE = 0.7
+_ROWS_JUDGED = 10
 
 # The csv module refuses cells over 128 kB by default, and has no setting for one reader alone.
 csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
@@ -30,17 +32,6 @@ def checked_delimiter(delimiter: str) -> str:
         hint = "Give one character, or one of tab, semicolon, comma, pipe and space."
         raise ConfigError(f"'{delimiter}' cannot be a delimiter.", hint=hint, key="data.delimiter")
     return delimiter
-
-
-def requoting(head: list[str]) -> Callable[[str], str] | None:
-    """For a file whose quotes are not CSV's, a function that rewrites each line with CSV's."""
-    lines = [line for line in head if line.strip()]
-    if len(lines) > 1 and all(map(_WHOLLY_QUOTED.fullmatch, lines)) and any(mark in lines[0] for mark in ",;\t|"):
-        # A spreadsheet that opened the file as one column has saved each line as one value.
-        return lambda line: _WHOLLY_QUOTED.sub(lambda found: found[1].replace('""', '"') + found[2], line)
-    if any(map(_ESCAPED_QUOTE.search, lines)):
-        return lambda line: re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", line)
-    return None
 
 
 def split_lines(text: Iterable[str], delimiter: str, label: str | None = None) -> Iterator[Line]:
@@ -85,6 +76,16 @@ def _is_well_quoted(lines: list[str], delimiter: str) -> bool:
     return True
 
 
+class _Fit(NamedTuple):
+    """How much the lines look like a table under one delimiter. The fields are in order of weight."""
+
+    is_table: bool
+    has_header: bool
+    figures: int
+    is_not_spaces: bool
+    even_rows: int
+
+
 def find_delimiter(head: list[str], expected: str = "") -> str:
     """The delimiter under which the lines look most like a table: even rows, a header as wide, and many figures."""
     sample = "".join(head)
@@ -97,6 +98,9 @@ def find_delimiter(head: list[str], expected: str = "") -> str:
     if SPACES in fits and any(mark != SPACES and _splits_cleanly(head, mark) for mark in fits):
         # Spaces inside values, as between a date and its time, would otherwise count as more figures.
         del fits[SPACES]
+    if SPACES in fits and all(_DECIMAL_COMMA.fullmatch(word) for word in sample.split() if "," in word):
+        # And so would the halves of `1,5 2,25`.
+        fits.pop(",", None)
     return max(fits, key=lambda mark: fits[mark])
 
 
@@ -104,34 +108,47 @@ def _is_one_figure(line: str) -> bool:
     return (is_figure(line) and " " not in line) or _DATE_AND_TIME.fullmatch(line) is not None
 
 
+def _rows_and_usual_width(head: list[str], delimiter: str) -> tuple[list[list[str]], int]:
+    rows = [line.cells for line in split_lines(head, delimiter) if any(map(str.strip, line.cells))]
+    # Of equally common widths, the last row's is taken, since titles come first.
+    return rows, Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
+
+
+def _last_cells(rows: list[list[str]]) -> list[str]:
+    return [cell.strip() for row in rows[-_ROWS_JUDGED:] for cell in row[:COLUMNS_JUDGED]]
+
+
 def _splits_cleanly(head: list[str], delimiter: str) -> bool:
     """Whether the last rows are as wide as a row of names, or hold dates with times, and no cell is a row itself."""
-    rows = [line.cells for line in split_lines(head, delimiter) if any(map(str.strip, line.cells))]
-    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    rows, width = _rows_and_usual_width(head, delimiter)
     even = [row for row in rows if len(row) == width]
-    cells = [cell.strip() for row in even[-10:] for cell in row[:60]]
-    if width == 1 or len(even) < 0.7 * len(rows) or any(_RUN_OF_NUMBERS.match(cell) for cell in cells):
+    cells = _last_cells(even)
+    if width == 1 or len(even) < _EVEN_SHARE * len(rows) or any(map(_RUN_OF_NUMBERS.match, cells)):
         return False
-    has_names = not any(is_figure(word.strip('"')) for cell in even[0][:60] for word in cell.split())
+    first_words = " ".join(even[0][:COLUMNS_JUDGED]).split()
+    has_names = not any(is_figure(word.strip('"')) for word in first_words)
     return has_names or any(map(_DATE_AND_TIME.fullmatch, cells))
 
 
-def _fit(head: list[str], delimiter: str) -> tuple[bool, bool, int, bool, int] | None:
-    rows = [line.cells for line in split_lines(head, delimiter) if any(map(str.strip, line.cells))]
+def _fit(head: list[str], delimiter: str) -> _Fit | None:
+    rows, width = _rows_and_usual_width(head, delimiter)
     if not rows:
         return None
-    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     if width == 1:
         # Titles and footers can outnumber a few rows of data.
         width = max(map(len, rows))
-        if width == 1 or len(rows) > 20 or sum(len(row) == width for row in rows) < 2:
+        if width == 1 or len(rows) > 2 * _ROWS_JUDGED or sum(len(row) == width for row in rows) < 2:
             return None
     even = [row for row in rows if len(row) == width]
-    is_even = len(even) >= 0.7 * len(rows)
-    figures = sum(is_figure(cell) for row in even[-10:] for cell in row[:60])
-    # Rows that end in a delimiter, or begin with R's row numbers, are one cell wider than their header.
-    named = [row for row in rows[: rows.index(even[0]) + 1] if len(row) > 1 and len(row) in (width, width - 1)]
-    has_header = any(sum(map(is_figure, row[:60])) <= len(row[:60]) / 4 for row in named)
+    is_even = len(even) >= _EVEN_SHARE * len(rows)
+    figures = sum(map(is_figure, _last_cells(even)))
     if delimiter == SPACES and not (is_even and figures):
         return None
-    return is_even or figures > 0, has_header, figures, delimiter != SPACES, len(even)
+    # Rows that end in a delimiter, or begin with R's row numbers, are one cell wider than their header.
+    opening = [row for row in rows[: rows.index(even[0]) + 1] if len(row) > 1 and len(row) in (width, width - 1)]
+    has_header = any(_are_mostly_words(row[:COLUMNS_JUDGED]) for row in opening)
+    return _Fit(is_even or figures > 0, has_header, figures, delimiter != SPACES, len(even))
+
+
+def _are_mostly_words(cells: list[str]) -> bool:
+    return sum(map(is_figure, cells)) <= len(cells) / 4

@@ -1,10 +1,12 @@
 """Rows of text cells under a header, as delimited files and sheets hold them."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 
 from mlrun.config.settings import Data
@@ -24,6 +26,12 @@ SKIPPED_LINES = FindingKind(
     "info",
     "Lines that are not data were passed over: titles, units, empty rows, a repeated header, totals or a footer.",
     "If that is wrong, set data.header to the header's line, or correct the lines in the file.",
+)
+EMPTY_ROWS = FindingKind(
+    "empty-rows",
+    "info",
+    "Rows in which every cell is empty got a prediction too, so that the output lines up with the input.",
+    "These predictions rest on no values. Delete the rows from the file if they are only spacing.",
 )
 
 
@@ -59,30 +67,41 @@ class Grid(Source):
 
     def batches(self) -> Iterator[Batch]:
         self._dropped = []
-        tally = {"empty row": 0, "repeated header": 0}
-        raw, start = self.raw_batches(), 0
-        batch = next(raw, None)
-        while batch is not None:
-            following = next(raw, None)
-            if following is not None and len(following[0]) <= CLOSING_ROWS:
-                # Totals and footers are recognised by the rows above them.
-                batch = [pa.concat_arrays(list(map(as_strings, pair))) for pair in zip(batch, following, strict=True)]
-                following = next(raw, None)
+        start, passed_over, kept_empty = 0, Counter[str](), 0
+        for batch, is_last in self._batches_with_whole_end():
             empty, copies = empty_rows(batch), header_copies(batch, self.layout.names if self.has_header else [])
-            tally["empty row"] += int(empty.sum())
-            tally["repeated header"] += int(copies.sum())
             dropped = empty | copies
-            if following is None:
-                for footer in find_footers(batch, empty):
-                    self._note_footer(footer, start)
-                    dropped[footer.position] = True
+            for footer in find_footers(batch, empty) if is_last else ():
+                self._note_footer(footer, start)
+                dropped[footer.position] = True
+            if self.keeps_empty_rows:
+                end = np.flatnonzero(~dropped).max(initial=0) if is_last else len(dropped)
+                dropped[:end] &= ~empty[:end]
+                kept_empty += int(empty[:end].sum())
+            passed_over.update({"empty row": int((empty & dropped).sum()), "repeated header": int(copies.sum())})
             self._dropped += (start + dropped.nonzero()[0]).tolist()
             start += len(dropped)
             if not dropped.all():
                 yield [select(column, ~dropped) for column in batch] if dropped.any() else batch
-            batch = following
-        if said := [counted(count, noun) for noun, count in tally.items() if count]:
+        if said := [counted(count, noun) for noun, count in passed_over.items() if count]:
             self.note(SKIPPED_LINES(f"{self.label}: passed over {' and '.join(said)}."))
+        if kept_empty:
+            self.note(EMPTY_ROWS(f"{self.label}: predicted {counted(kept_empty, 'row')} in which every cell is empty."))
+
+    def _batches_with_whole_end(self) -> Iterator[tuple[Batch, bool]]:
+        """Each batch, and whether it is the last. That one holds any footers and padding, and some rows above them."""
+        raw = self.raw_batches()
+        batch = next(raw, None)
+        if batch is None:
+            return
+        for following in raw:
+            may_be_padding = self.keeps_empty_rows and empty_rows([cells[-1:] for cells in batch])[0]
+            if may_be_padding or len(following[0]) <= CLOSING_ROWS:
+                batch = [pa.concat_arrays(list(map(as_strings, pair))) for pair in zip(batch, following, strict=True)]
+            else:
+                yield batch, False
+                batch = following
+        yield batch, True
 
     def locate(self, row: int) -> str:
         for position in self._dropped:
@@ -123,7 +142,9 @@ class Grid(Source):
                 last_row = line.number
                 yield line if count == width else Line(line.number, line.cells[:width])
             elif not line.filled:
-                yield Line(line.number, [""] * width)
+                # A line of nothing but spaces is as blank as one without them.
+                if count > 1:
+                    yield Line(line.number, [""] * width)
             elif line.cells[0].startswith("#") and count < width:
                 comments.append(line)
             elif count < width and (notes or is_note(line.cells, is_set_apart=line.number > last_row + 1)):

@@ -11,8 +11,8 @@ from mlrun.data.names import name_key
 
 HEAD_ROWS = 200
 # Columns past these add nothing to what the first ones say about the layout.
-_COLUMNS_JUDGED = 60
-_FIGURE = re.compile(r"[-+−(]*[$€£¥₹]? ?[-(]?[.,]?\d[\d.,'’ \xa0\u202f:/TZ+-]*(?:[eE][-+]?\d+)? ?[%$€£)]*")
+COLUMNS_JUDGED = 60
+_FIGURE = re.compile(r"'?[-+−(]*[$€£¥₹]? ?[-(]?[.,]?\d[\d.,'’ \xa0\u202f:/TZ+-]*(?:[eE][-+]?\d+)? ?[%$€£)]*")
 
 
 class Line(NamedTuple):
@@ -53,7 +53,7 @@ class Head:
         self.used = sum(any(map(str.strip, column)) for column in columns)
         self.figures = [
             position
-            for position, column in enumerate(columns[:_COLUMNS_JUDGED])
+            for position, column in enumerate(columns[:COLUMNS_JUDGED])
             if (known := [cell for cell in column[:30] if cell.strip().lower() not in self._gaps])
             and sum(map(is_figure, known)) >= 0.8 * len(known)
         ]

@@ -43,7 +43,9 @@ def find_layout(head: Sequence[Line], settings: Data, label: str, habits: Habits
         width = max(line.extent for line in lines if len(line.cells) == judged.field_count)
         # In a later file, an empty last column is a missing value and not padding.
         width = max(width, min(judged.field_count, len(known)))
-        return Layout([str(position) for position in range(width)], False, lines[start].number, lines[:start])
+        return Layout(
+            [str(position) for position in range(width)], False, _line_after(lines[:start], head), lines[:start]
+        )
 
     if header is None or header is True:
         position = judged.header_position(known)
@@ -62,8 +64,14 @@ def find_layout(head: Sequence[Line], settings: Data, label: str, habits: Habits
         )
     if len(rest) > 2 and _is_units_row(rest[0], chosen, judged, label):
         passed_over.append(rest.pop(0))
-    first_data_line = rest[0].number if rest else head[-1].number + 1
+    first_data_line = _line_after([chosen, *passed_over], head)
     return Layout(_names(chosen, rest, judged.field_count), True, first_data_line, passed_over)
+
+
+def _line_after(above: list[Line], head: Sequence[Line]) -> int:
+    """The next line that has cells, even if all are empty."""
+    last = max((line.number for line in above), default=0)
+    return next((line.number for line in head if line.number > last), last + 1)
 
 
 def _lists_positions(cells: list[str], known: Sequence[str]) -> bool:
@@ -77,7 +85,8 @@ def _is_units_row(line: Line, header: Line, judged: Head, label: str) -> bool:
     cells = judged.figure_cells(line)
     if line.cells == header.cells or not cells or any(map(is_figure, cells)):
         return False
-    is_lone = len(cells) == 1 and len(line.filled) > 1 and not cells[0].startswith(("(", "["))
+    words = [cell for cell in line.filled if cell != "-"]
+    is_lone = len(cells) == 1 and len(words) > 1 and not cells[0].startswith(("(", "["))
     if is_lone or any(cells[0] in judged.figure_cells(other) for other in judged.lines if other.number > line.number):
         return False  # More likely stray words in a row of data, which are reported with their column.
     if all(_UNIT.fullmatch(cell) for cell in cells):

@@ -66,6 +66,8 @@ class Source(ABC):
     # A rough count that saves growing arrays; 0 if there is no telling.
     expected_rows = 0
     skipped_text: tuple[str, ...] = ()
+    # Whether a row of empty cells above the last row of data is a row too, as it must be for predictions to line up.
+    keeps_empty_rows = False
 
     def __init__(self, label: str, written_names: Sequence[str]) -> None:
         if not written_names:
