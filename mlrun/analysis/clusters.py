@@ -1,10 +1,10 @@
 """Cluster sizes and profiles, and the table over the number of clusters."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from mlrun.analysis.readable import iso_date, level_name
 from mlrun.core.results import Cluster, ClusterCount
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.trials import SingleTrial
@@ -28,9 +28,9 @@ def _typical(column: Array, feature: Feature) -> float | str | None:
     if not len(present):
         return None
     if feature.type == "categorical":
-        return (*feature.levels, "(other)")[np.bincount(present.astype(np.intp)).argmax()]
+        return level_name(int(np.bincount(present.astype(np.intp)).argmax()), feature)
     if feature.type == "date":
-        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=float(present.mean()))).date().isoformat()
+        return iso_date(present.mean())
     return float(present.mean())
 
 

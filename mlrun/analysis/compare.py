@@ -9,6 +9,7 @@ from mlrun.core.comparison import ComparedRun, Comparison, RunDifference, Verdic
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind, distinct
 from mlrun.core.results import Estimate
+from mlrun.core.wording import counted
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.paired import Difference, compare_folds, compare_rows, holm
@@ -76,13 +77,14 @@ def compare_runs(runs: Sequence[StoredRun], measures: Sequence[Measure]) -> Comp
         ]
     findings = [each for run, pairing in zip(others, pairings, strict=True) for each in _caveats(first, run, pairing)]
     findings += [_why_untested(each, first) for each in comparisons if each.p is None and each.paired_on != "nothing"]
+    by_first_metric = comparisons[: len(others)]
     return Comparison(
         task=first.task.name,
         metric=measures[0].name,
         positive=first.task.positive,
         runs=sides,
         comparisons=comparisons,
-        verdicts=[_in_words(each, first) for each in comparisons[: len(others)]],
+        verdicts=[_in_words(each, first, pairing) for each, pairing in zip(by_first_metric, pairings, strict=True)],
         findings=distinct(findings),
     )
 
@@ -124,8 +126,8 @@ def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -
 
 def _difference(measure: Measure, pairing: Pairing, first: StoredRun, *sides: ComparedRun) -> Difference:
     if pairing.nested:
-        outer = (np.array(side[measure.name].folds, dtype=float).tolist() for side in pairing.nested)
-        return compare_folds(next(outer), next(outer), valid_to_train_ratio(first, pairing))
+        mine, theirs = (np.array(side[measure.name].folds, dtype=float).tolist() for side in pairing.nested)
+        return compare_folds(mine, theirs, valid_to_train_ratio(first, pairing))
     if pairing.basis == "folds":
         mine, theirs = ([measure.score(part) for part in side] for side in zip(*pairing.parts, strict=True))
         return compare_folds(mine, theirs, valid_to_train_ratio(first, pairing))
@@ -144,27 +146,28 @@ def _verdict(difference: Difference, p: float | None, measure: Measure) -> Verdi
     return "better" if (difference.difference > 0) == measure.higher_is_better else "worse"
 
 
-def _in_words(each: RunDifference, first: StoredRun) -> str:
+def _in_words(each: RunDifference, first: StoredRun, pairing: Pairing) -> str:
     shared = f"{each.pairs:,} shared {each.paired_on}"
-    return (
-        f"By {each.metric}, {each.run} "
-        + {
-            "better": f"is better than {first}, by more than chance explains on {shared}.",
-            "worse": f"is worse than {first}, by more than chance explains on {shared}.",
-            "unclear": f"cannot be told from {first} on {shared}. That does not show that they are equally good.",
-            "same": f"scores the same as {first} on {shared}.",
-            "untested": f"cannot be tested against {first}, so any difference may be chance.",
-        }[each.verdict]
-    )
+    if len(pairing.parts) == 1 and first.config.split.group and (groups := pairing.parts[0][0].group) is not None:
+        # The test rests on the groups, which explains why many rows can leave a difference unclear.
+        shared += f" in {counted(len(np.unique(groups)), 'group')}"
+    outcomes = {
+        "better": f"is better than {first}, by more than chance explains on {shared}.",
+        "worse": f"is worse than {first}, by more than chance explains on {shared}.",
+        "unclear": f"cannot be told from {first} on {shared}. That does not show that they are equally good.",
+        "same": f"scores the same as {first} on {shared}.",
+        "untested": f"cannot be tested against {first}, so any difference may be chance.",
+    }
+    return f"By {each.metric}, {each.run} {outcomes[each.verdict]}"
 
 
 def _why_untested(each: RunDifference, first: StoredRun) -> Finding:
     if each.method == _NO_TEST:
         reason = "pooling leave-one-out predictions biases it"
+    elif each.difference is None:
+        reason = f"it is undefined on the shared {each.paired_on}"
     else:
-        reason = (
-            f"it is undefined on the shared {each.paired_on}" if each.difference is None else "too little is shared"
-        )
+        reason = "too little is shared"
     return UNTESTED_DIFFERENCE(f"{each.metric} of {each.run} is not tested against {first}: {reason}.")
 
 

@@ -120,7 +120,12 @@ def _matches(first: Array, second: Array) -> tuple[Array, Array]:
 
 def _numbered_copies(hashes: Array) -> Array:
     """Distinct keys, so that the nth copy of a row pairs with the other run's nth copy."""
+    return hashes + earlier_copies(hashes).astype(np.uint64)
+
+
+def earlier_copies(hashes: Array) -> Array:
+    """For each row, how many before it have the same hash."""
     order = np.argsort(hashes, kind="stable")
-    keys = hashes.copy()
-    keys[order] += (np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])).astype(np.uint64)
-    return keys
+    counts = np.empty(len(hashes), dtype=np.intp)
+    counts[order] = np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])
+    return counts

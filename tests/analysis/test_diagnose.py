@@ -111,6 +111,14 @@ def test_weights_give_weighted_least_squares(diagnosed, errors):
     assert (diagnosis.fit.r2, diagnosis.fit.f) == pytest.approx((fit.rsquared, fit.fvalue))
 
 
+def test_a_level_with_one_row_is_not_made_certain_by_robust_errors(diagnosed):
+    frame = table()
+    frame.loc[0, "colour"] = "white"
+    errors = {each.term: each.se for each in diagnosed(frame, "linear", errors="hc3").coefficients}
+    assert errors["colour=white"] == pytest.approx(smf.ols(FORMULA, frame).fit().bse["colour[T.white]"], rel=0.02)
+    assert errors["b"] == pytest.approx(smf.ols(FORMULA, frame[1:]).fit(cov_type="HC3").bse["b"])
+
+
 @pytest.mark.parametrize(
     ("kind", "model", "plain"), [("regression", "linear", smf.ols), ("binary", "logistic", smf.logit)]
 )

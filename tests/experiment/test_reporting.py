@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mlrun
-from mlrun.analysis.report.columns import correlations
+from mlrun.analysis.describe.relations import correlation_matrix
 from mlrun.analysis.report.sampling import histogram
 from mlrun.cli.app import run
 from mlrun.core.errors import DataError, UsageError
@@ -122,7 +122,7 @@ def test_correlations_are_those_of_pandas():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(200, 4)) @ rng.normal(size=(4, 4)) + 1e6
     values[rng.random(values.shape) < 0.2] = np.nan
-    np.testing.assert_allclose(correlations(values), pd.DataFrame(values).corr(), atol=1e-8)
+    np.testing.assert_allclose(correlation_matrix(values), pd.DataFrame(values).corr(), atol=1e-8)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

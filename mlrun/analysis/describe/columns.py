@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.analysis.readable import iso_date
 from mlrun.core.description import ColumnDescription, Histogram, LevelCount
 from mlrun.core.rows import Array
 from mlrun.data.assembly.features import is_constant
@@ -66,6 +67,5 @@ def _histogram(ordered: Array) -> Histogram:
 
 
 def _date_range(ordered: Array) -> dict[str, str]:
-    ends = np.floor(ordered[[0, -1]]).astype(np.int64).astype("datetime64[s]")
-    first, last = ends if (ordered % _SECONDS_A_DAY).any() else ends.astype("datetime64[D]")
-    return {"min": str(first), "max": str(last)}
+    with_time = bool((ordered % _SECONDS_A_DAY).any())
+    return {"min": iso_date(ordered[0], with_time=with_time), "max": iso_date(ordered[-1], with_time=with_time)}

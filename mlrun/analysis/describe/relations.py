@@ -13,6 +13,12 @@ _FEWEST_SHARED_ROWS = 3
 _EXACT = 1e10
 
 
+@np.errstate(all="ignore")
+def correlation_matrix(values: Array) -> Array:
+    """Between columns, each pair on the rows that have both. NaN where there is none."""
+    return np.clip(_correlations(values, values)[0], -1, 1)
+
+
 def strongest_pairs(values: Array, names: Sequence[str]) -> list[Correlation]:
     r, shared = _correlations(values, values)
     r[np.tri(len(names), dtype=bool)] = np.nan

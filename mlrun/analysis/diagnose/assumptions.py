@@ -6,9 +6,9 @@ from mlrun.analysis.diagnose import checks
 from mlrun.analysis.diagnose.checks import Verdicts
 from mlrun.analysis.diagnose.design import Design
 from mlrun.analysis.diagnose.estimation import FULL_LEVERAGE, Estimation, Family, left_out_residuals
-from mlrun.analysis.diagnose.table import listed
 from mlrun.core.diagnosis import Check, InfluentialRow
 from mlrun.core.rows import Array
+from mlrun.core.wording import first_few
 
 _HIGH_VIF = 10
 _HIGH_LEVERAGE = 0.5
@@ -58,7 +58,7 @@ def _collinearity(design: Design) -> Check:
     return Verdicts(
         "vif",
         "No term is close to a combination of the others.",
-        f"The other terms nearly determine {listed(high)}, so their separate effects are uncertain.",
+        f"The other terms nearly determine {first_few(high)}, so their separate effects are uncertain.",
         "Predictions are not harmed. To read the coefficients, drop or combine such columns, or use select: vif.",
     ).given(not high, np.nanmax(design.vif))
 
@@ -84,4 +84,4 @@ def _influence(cook: Array, numbers: Array) -> Check:
 
 
 def _rows(sizes: Array, marked: Array, numbers: Array) -> str:
-    return listed([str(number) for number in numbers[marked][np.argsort(-sizes[marked], kind="stable")]])
+    return first_few([str(number) for number in numbers[marked][np.argsort(-sizes[marked], kind="stable")]])

@@ -51,24 +51,24 @@ class Curves:
             parts = [self._at_most(fold.train, share * len(fold.train)) for fold in self._folds]
             if min(map(len, parts)) >= _FEWEST_ROWS:
                 trainings[round(np.mean([len(part) for part in parts]))] = parts
-        points = [
-            point for size in sorted(trainings) for point in self._point(size, trainings[size], self._refits.winner)
-        ]
+        points = []
+        for size in sorted(trainings):
+            points += self._point(size, trainings[size], self._refits.winner)
         return self._curve("rows", points, self._learning_verdict(points)) if len(points) > 1 else None
 
     def validation(self, parameter: str, values: Sequence[Any]) -> TrainingCurve | None:
         trials = [self._refits.winner_at({parameter: value}) for value in values]
         self._refits.progress.stage(f"Going along {parameter}", len(values))
         trainings = [fold.train for fold in self._folds]
-        points = [
-            point for pair in zip(values, trials, strict=True) for point in self._point(pair[0], trainings, pair[1])
-        ]
+        points = []
+        for value, trial in zip(values, trials, strict=True):
+            points += self._point(value, trainings, trial)
         if not points:
             return None
         best = min(points, key=lambda point: self._loss(point.validation)).value
-        meaning = (
-            f"Validation is best at {best:.4g}" if isinstance(best, float) else f"Validation is best at {best}"
-        ) + ", with all else as in the winner. Where only training improves, the model overfits."
+        at = f"{best:.4g}" if isinstance(best, float) else best
+        meaning = f"Validation is best at {at}, with all else as in the winner."
+        meaning += " Where only training improves, the model overfits."
         return self._curve(parameter, points, meaning)
 
     def _at_most(self, positions: Array, count: float) -> Array:
@@ -78,6 +78,7 @@ class Curves:
         return positions[self._refits.splitter.holdout(self._truth.take(positions), count / len(positions)).valid]
 
     def _point(self, value: Any, trainings: Sequence[Array], trial: Trial) -> list[CurvePoint]:
+        """One point, or none where the model cannot be fitted."""
         refits = self._refits
         try:
             models = refits.fit(trainings, trial)

@@ -67,9 +67,9 @@ def _least_squares(design: Design, errors: Errors) -> Estimation:
         log_likelihood=fit.llf,
         residual_df=int(fit.df_resid),
     )
-    none = np.zeros((1, len(fit.params)), dtype=bool)
+    none_separated = np.zeros((1, len(fit.params)), dtype=bool)
     return Estimation(
-        fit.params[None], covariance[None], freedom, statistics, none, fit.fittedvalues, fit.wresid, leverage
+        fit.params[None], covariance[None], freedom, statistics, none_separated, fit.fittedvalues, fit.wresid, leverage
     )
 
 
@@ -95,7 +95,10 @@ def _covariance(
         groups = np.unique(np.asarray(design.rows.group), return_inverse=True)[1]
         return cov_cluster((matrix * residuals[:, None], inverse @ inverse.T), groups), leverage
     if errors == "hc3":
-        influence = inverse * left_out_residuals(residuals, leverage)
+        # A row with a term to itself has no residual to show its noise. Counting that as none would make the term
+        # look certain, so the row is taken to be as noisy as the average one.
+        typical = np.sqrt(residuals @ residuals / (len(residuals) - matrix.shape[1]))
+        influence = inverse * np.where(leverage < FULL_LEVERAGE, left_out_residuals(residuals, leverage), typical)
         return influence @ influence.T, leverage
     return classical, leverage
 

@@ -115,6 +115,7 @@ class Inference:
 
     def _basis(self, design: Design, errors: Errors, reference_class: str | None) -> Basis:
         steps, left_out = self._steps, len(self.rows) - len(design.rows)
+        is_multinomial = self.family == "multinomial logistic"
         notes = {
             _REFIT_NOTES[self._entry.name]: True,
             f"The target is on its {steps.target_transform.name} scale.": steps.target_transform.name != "none",
@@ -122,7 +123,7 @@ class Inference:
             "The table has an intercept, unlike the saved model.": self._entry.params.get("fit_intercept") is False,
             "Filled-in values count as observed, which makes errors a little too small.": bool(design.imputed),
             "Standard errors take no account of time order.": design.rows.time is not None,
-            "A multinomial model's robust errors are HC1, not HC3.": errors == "hc3" and "multi" in self.family,
+            "A multinomial model's robust errors are HC1, not HC3.": errors == "hc3" and is_multinomial,
         }
         return Basis(
             method=self.family if design.rows.weight is None else f"weighted {self.family}",

@@ -9,6 +9,7 @@ from mlrun.analysis.diagnose.estimation import Estimation
 from mlrun.core.diagnosis import Coefficient
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
+from mlrun.core.wording import first_few
 
 SEPARATION = FindingKind(
     "perfect-separation",
@@ -22,8 +23,6 @@ ALIASED_TERMS = FindingKind(
     "Some terms are constant or exact combinations of earlier ones, so the table leaves them out.",
     "The terms that stay carry their effect too. Use data.drop to choose which go.",
 )
-
-_MOST_NAMED = 6
 
 
 def coefficient_table(design: Design, fit: Estimation, labels: Sequence[str | None], odds: bool) -> list[Coefficient]:
@@ -49,19 +48,14 @@ def _defined(columns: dict[str, Array], at: int) -> dict[str, float]:
     return {name: float(column[at]) for name, column in columns.items() if np.isfinite(column[at])}
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
-
-
 def table_findings(design: Design, fit: Estimation, labels: Sequence[str | None]) -> list[Finding]:
-    findings = [ALIASED_TERMS(f"Aliased, and left out: {listed(design.aliased)}.")] if design.aliased else []
+    findings = [ALIASED_TERMS(f"Aliased, and left out: {first_few(design.aliased)}.")] if design.aliased else []
     runaway = fit.separated[:, 1:].sum(axis=0) > 0
     if runaway.any():
         by_size = np.argsort(-np.abs(fit.coefficients[:, 1:]).max(axis=0))
-        terms = listed([design.terms[at + 1] for at in by_size if runaway[at]])
+        terms = first_few([design.terms[at + 1] for at in by_size if runaway[at]])
         classes = [label for label, marks in zip(labels, fit.separated, strict=True) if label and marks.any()]
-        where = f" Classes affected: {listed(classes)}." if classes else ""
+        where = f" Classes affected: {first_few(classes)}." if classes else ""
         findings.append(
             SEPARATION(f"Perfect separation leaves no finite estimate for, strongest first: {terms}.{where}")
         )

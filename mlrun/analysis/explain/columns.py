@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-
-import numpy as np
 
 from mlrun.core.explanation import Importance
 from mlrun.core.rows import Array, Feature, Rows
@@ -26,17 +23,6 @@ def with_cells(rows: Rows, column: int, cells: Array) -> Rows:
     values = rows.values.copy()
     values[:, column] = cells
     return replace(rows, values=values)
-
-
-def readable(value: float, feature: Feature) -> float | str | None:
-    if np.isnan(value):
-        return None
-    if feature.type == "categorical":
-        return (*feature.levels, "(other)")[int(value)]
-    if feature.type == "date":
-        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=round(value))
-        return moment.isoformat(" ").removesuffix("+00:00").removesuffix(" 00:00:00")
-    return float(value)
 
 
 def by_column(features: Iterable[Feature], amounts: Iterable[Array]) -> dict[str, Array]:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import column_names, readable, with_cells
+from mlrun.analysis.explain.columns import column_names, with_cells
+from mlrun.analysis.readable import readable
 from mlrun.core.errors import UsageError
 from mlrun.core.explanation import Dependence
 from mlrun.core.rows import Array, Feature, Rows

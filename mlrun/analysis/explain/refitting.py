@@ -14,13 +14,13 @@ from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.scoring import as_loss
 from mlrun.predictor.learners import FittedPipeline
 
-MOST_DROPPED = 100
+_MOST_DROPPED = 100
 
 
 def drop_column_importances(refits: Refits, columns: Sequence[int]) -> list[Importance]:
-    if len(columns) > MOST_DROPPED:
+    if len(columns) > _MOST_DROPPED:
         raise UsageError(
-            f"drop-column fits every fold again for each of {len(columns):,} columns, and its limit is {MOST_DROPPED}.",
+            f"drop-column fits every fold again for {len(columns):,} columns, past the limit of {_MOST_DROPPED}.",
             hint="Name some with --feature, or use --method permutation.",
         )
 

@@ -5,8 +5,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import by_column, cells_of, column_names, ranked, readable
+from mlrun.analysis.explain.columns import by_column, cells_of, column_names, ranked
 from mlrun.analysis.explain.structure import only_pipeline
+from mlrun.analysis.readable import readable
 from mlrun.core.errors import UsageError
 from mlrun.core.explanation import Contribution, Importance, RowExplanation
 from mlrun.core.rows import Array, Rows
@@ -16,6 +17,7 @@ from mlrun.predictor.predictor import Predictor
 
 _MOST_ROWS = 500
 _MOST_CELLS = 10_000_000
+_ROWS_FOR_MEANS = 10_000
 # For the library, which predicts every background row twice for each column of each explained row.
 _BACKGROUND_ROWS = 30
 _PREDICTED_ROWS = 150_000
@@ -50,7 +52,7 @@ def _own(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads:
     [model], prepared = pipeline.models, pipeline.steps.transform(rows)
     if linear := model.coefficients():
         weights, intercepts = linear
-        typical = pipeline.steps.transform(sampled(background, 20 * _MOST_ROWS, seed)).values
+        typical = pipeline.steps.transform(sampled(background, _ROWS_FOR_MEANS, seed)).values
         means = np.asarray(typical.mean(axis=0)).ravel()
         values = (dense(prepared.values) - means)[:, None, :] * weights
         base = np.tile(intercepts + weights @ means, (len(rows), 1))
@@ -67,6 +69,7 @@ def _scale(total: Array, output: Array) -> str:
     if output.ndim == 1:
         is_plain = np.allclose(total[:, 0], output, rtol=1e-3, atol=1e-4 * np.abs(output).max())
         return "the target's units" if is_plain else "the model's own scale of the target"
+    # The logistic function, in a form that cannot overflow.
     is_odds = total.shape[1] == 1 and np.allclose(0.5 + np.tanh(total[:, 0] / 2) / 2, output[:, 1], atol=1e-4)
     return "log-odds" if is_odds else "the model's class scores"
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mlrun.analysis.describe.relations import correlation_matrix
+from mlrun.analysis.readable import level_name
 from mlrun.analysis.report.sampling import histogram, sample, sample_remark
 from mlrun.core.charts import Axis, Bars, Chart, Matrix, Panel
 from mlrun.core.rows import Array, Feature, Rows
@@ -42,21 +44,10 @@ def column_charts(rows: Rows, task: Task, target: str | None, important: Sequenc
     if len(shown) > 1:
         caption = "Pearson's r, on the rows where both numbers are present."
         caption += _choice(min(len(numeric), _MOST_CORRELATED), len(numeric), important) + remark
-        found = correlations(np.column_stack([values for _, values in shown]))
+        found = correlation_matrix(np.column_stack([values for _, values in shown]))
         written = found.round(2) if len(shown) <= _MOST_WRITTEN else None
         matrix = Matrix([feature.name for feature, _ in shown], found, signed=True, values=written)
         yield Chart("correlations", "Correlations", caption, [Panel([matrix])])
-
-
-def correlations(values: Array) -> Array:
-    """Between columns, each pair on the rows that have both. NaN where there is none."""
-    present = np.isfinite(values).astype(float)
-    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
-    centred /= np.abs(centred).max(axis=0)
-    counts, sums = present.T @ present, centred.T @ present
-    with np.errstate(all="ignore"):
-        squares = np.square(centred).T @ present - sums**2 / counts
-        return np.clip((centred.T @ centred - sums * sums.T / counts) / np.sqrt(squares * squares.T), -1, 1)
 
 
 def _varies(values: Array) -> bool:
@@ -72,16 +63,18 @@ def _choice(shown: int, count: int, important: Sequence[str]) -> str:
 
 def _distribution(feature: Feature, values: Array) -> Panel:
     present = values[np.isfinite(values)]
-    missing = 1 - len(present) / len(values)
-    axis = Axis(f"{missing:.1%} missing" if missing else "", "date" if feature.type == "date" else "number")
+    missing = len(values) - len(present)
+    axis = Axis(
+        f"{missing:,} of {len(values):,} missing" if missing else "", "date" if feature.type == "date" else "number"
+    )
     if not len(present):
         return Panel([], axis, title=feature.name)
     if feature.type != "categorical":
         return Panel([histogram(present)], axis, Axis(kind="whole"), feature.name)
-    names, counts = (*feature.levels, "(other)"), np.bincount(present.astype(np.intp))
+    counts = np.bincount(present.astype(np.intp))
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     shown = np.sort(order) if feature.ordered and len(order) <= _MOST_LEVELS else order[:_MOST_LEVELS]
-    bars = {names[level]: counts[level] for level in shown}
+    bars = {level_name(level, feature): counts[level] for level in shown}
     if len(order) > len(shown):
         bars[f"({len(order) - len(shown):,} more)"] = counts[order[_MOST_LEVELS:]].sum()
     return Panel([Bars(list(bars), list(bars.values()))], Axis(axis.label, "whole"), title=feature.name)
