@@ -3,7 +3,25 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+
+def _cores(written: str) -> int:
+    if written.casefold() in ("auto", "-1"):
+        from mlrun.engine.cores import usable_cores
+
+        return usable_cores()
+    if not written.isdecimal() or int(written) < 1:
+        raise BadParameter("It should be a whole number of at least 1, or auto.")
+    return int(written)
+
+
+def _share(written: str) -> float:
+    try:
+        return float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
+    except ValueError:
+        raise BadParameter("It should be a share, such as 0.9 or 90%.") from None
+
 
 ConfigArgument = Annotated[
     Path | None,
@@ -17,11 +35,22 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a config key, as in cv.folds=10. Repeatable.")
 ]
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="The run's folder. By default runs/NAME-TIMESTAMP.")]
-Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Cores to use. By default all.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", parser=_cores, help="Cores to use. By default all.")]
 Trust = Annotated[bool, Option("--trust", help="Load a run that holds its author's own classes or functions.")]
 Interval = Annotated[
-    float | None, Option("--interval", metavar="LEVEL", help="Prediction intervals that cover this share, such as 0.9.")
+    float | None,
+    Option("--interval", metavar="LEVEL", parser=_share, help="Prediction intervals that cover this share, as in 0.9."),
 ]
+Metrics = Annotated[
+    list[str] | None,
+    Option("--metrics", "-m", metavar="NAMES", help="Metrics with commas between them. By default the run's own."),
+]
+MovedData = Annotated[Path | None, Option("--data", metavar="FILE", help="The run's training data, if it has moved.")]
+
+
+def comma_separated(written: list[str] | None) -> list[str]:
+    """The items of a flag that can be repeated, and can hold several each time."""
+    return [item.strip() for listed in written or () for item in listed.split(",") if item.strip()]
 
 
 def config_words(config: Path | None, overrides: list[str] | None) -> list[str]:

@@ -1,10 +1,10 @@
-"""Which metrics `evaluate` and `compare` compute for a stored run."""
+"""Which metrics are computed for a run when some, or none, are asked for."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mlrun.config.loading import load_config
-from mlrun.config.settings import Choice
+from mlrun.config.settings import Choice, Config
 from mlrun.store.stored_run import StoredRun
 
 AskedMetrics = str | Sequence[str | Mapping[str, Any]] | None
@@ -17,3 +17,8 @@ def metric_choices(run: StoredRun, configured: list[Choice], asked: AskedMetrics
     own = {choice.name: choice for choice in reversed(configured)}
     choices = load_config({"metrics": asked}).config.metrics
     return [choice if choice.options else own.get(choice.name, choice) for choice in choices]
+
+
+def threshold_metric(config: Config) -> list[Choice]:
+    """The metric that the threshold was tuned for, if any. It is shown whether or not `metrics` lists it."""
+    return [Choice(name=config.threshold)] if isinstance(config.threshold, str) else []

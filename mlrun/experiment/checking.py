@@ -5,17 +5,18 @@ from typing import Any
 
 from mlrun.compose.planner import check_names, find_ensemble
 from mlrun.config.loading import LoadedConfig
-from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import distinct
 from mlrun.core.outlook import Outlook, PlannedModel, Workload
 from mlrun.core.progress import SILENT, Progress
 from mlrun.engine.session import open_session
 from mlrun.experiment.configs import ConfigSource, open_config, relative
+from mlrun.experiment.model_entries import with_members
 from mlrun.experiment.nesting import outer_folds
 from mlrun.experiment.setup import Setup, set_up
 from mlrun.experiment.summary import assumptions, data_summary
 from mlrun.experiment.training import Training
+from mlrun.experiment.verdicts import step_findings
 
 
 def check(
@@ -53,9 +54,7 @@ def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setu
         )
         for entry, candidate in planned
     ]
-    # As in a run's findings, advice to calibrate is not given to someone who does.
-    of_steps = [finding for _, candidate in planned for finding in candidate.recipe.findings]
-    of_steps = [finding for finding in of_steps if config.calibrate == "none" or "calibrate" not in finding.advice]
+    of_steps = step_findings((candidate.recipe for _, candidate in planned), is_calibrated=config.calibrate != "none")
     return setup, Outlook(
         name=config.name,
         config=relative(loaded.path) if loaded.path else None,
@@ -76,14 +75,11 @@ def _search_workload(setup: Setup, fitting: Training) -> Workload:
     try:
         tuning = Training(fitting.engine, setup.entries, setup.config.search, tunes=True)
     except ConfigError as error:
-        if "search" in setup.config.model_fields_set or _has_space(setup.entries):
+        has_space = any(entry.space is not None for entry in with_members(setup.entries))
+        if has_space or "search" in setup.config.model_fields_set:
             raise
         return Workload(refusal=error.problem)
     return _workload(setup, fitting, tuning.expected_trials)
-
-
-def _has_space(entries: Sequence[ModelEntry]) -> bool:
-    return any(entry.space is not None or _has_space(entry.members) for entry in entries)
 
 
 def _workload(setup: Setup, fitting: Training, candidates: int | None) -> Workload:
@@ -92,5 +88,4 @@ def _workload(setup: Setup, fitting: Training, candidates: int | None) -> Worklo
     # An ensemble counts as a candidate, but is made from its members' predictions.
     ensembles = sum(plan.required - len(plan.first_candidates) for plan in fitting.plans)
     procedure = (candidates - ensembles) * len(fitting.engine.folding) + setup.task.is_supervised
-    refit = setup.config.refit == "all" and len(setup.splits.test) > 0
-    return Workload(candidates=candidates, fits=procedure * (1 + len(outer_folds(setup))) + refit)
+    return Workload(candidates=candidates, fits=procedure * (1 + len(outer_folds(setup))) + setup.refits_on_test_rows)

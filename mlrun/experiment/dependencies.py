@@ -9,6 +9,7 @@ from pathlib import Path
 from mlrun.config.loading import load_config
 from mlrun.config.settings import ModelEntry
 from mlrun.core.user_code import is_user_name
+from mlrun.experiment.model_entries import with_members
 from mlrun.store import layout
 from mlrun.store.model_file import kinds_in
 from mlrun.store.stored_run import StoredRun
@@ -47,9 +48,8 @@ def dependencies_of(run: StoredRun) -> Dependencies:
 
 
 def _model_names(entries: Sequence[ModelEntry]) -> Iterator[str]:
-    for entry in entries:
+    for entry in with_members(entries):
         yield entry.name
-        yield from _model_names([*entry.members, *filter(None, [entry.final])])
         if base := entry.options.get("base"):
             yield base if isinstance(base, str) else base["name"]
 

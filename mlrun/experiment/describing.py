@@ -1,8 +1,6 @@
 """`describe`."""
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from mlrun.analysis.describe.table import describe_table, roles_of
@@ -13,6 +11,7 @@ from mlrun.core.progress import SILENT, Progress
 from mlrun.data.formats.opening import opened
 from mlrun.data.table import Table, read_table
 from mlrun.experiment.configs import open_config, relative
+from mlrun.experiment.given_data import path_of
 
 
 def describe(
@@ -20,9 +19,8 @@ def describe(
 ) -> Description:
     """Every row and column of a data file, a DataFrame, or the data that a config (YAML or a mapping) names."""
     frame = None
-    if isinstance(source, str | os.PathLike):
-        if Path(source).suffix.lower() not in (".yaml", ".yml"):
-            source = {"data": {"path": os.fspath(source)}}
+    if file := path_of(source):
+        source = file if file.suffix.lower() in (".yaml", ".yml") else {"data": {"path": str(file)}}
     elif source is not None and not isinstance(source, Mapping):
         source, frame = {}, source
     loaded = open_config(source, overrides, progress)

@@ -16,7 +16,7 @@ from mlrun.core.errors import ConfigError, UsageError, suggest
 from mlrun.core.findings import FindingKind
 from mlrun.core.progress import SILENT, Progress
 from mlrun.engine.chatter import quiet_libraries
-from mlrun.experiment.reopening import refits_of, reopen, training_rows
+from mlrun.experiment.reopening import refits_of, reopen
 from mlrun.experiment.scored_rows import stored_rows
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.trust import trusted_predictor
@@ -98,7 +98,7 @@ def _table(setup: Setup, predictor: Predictor, errors: Errors | None) -> dict[st
     config, model = setup.config, setup.entries[0].name
     if not (family := family_of(model, setup.task)):
         return {"findings": [NOT_LINEAR(f"{model} has no coefficients; linear and logistic models do.")]}
-    rows = training_rows(setup)
+    rows = setup.training_rows
     which = "all usable rows" if len(rows) == len(setup.dataset.rows) else "the development rows, without the test set"
     context = StepContext(setup.task, setup.splits.splitter, config.seed, 1)
     features = pipelines(predictor.learner)[0][0].steps.features

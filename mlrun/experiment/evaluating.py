@@ -1,6 +1,5 @@
 """`evaluate`: any metrics of a stored run, with no retraining."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -16,11 +15,13 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.results import BaselineScores, Estimate, Evaluation, IntervalQuality
 from mlrun.core.user_code import allow_imports_from
-from mlrun.experiment.asked_metrics import AskedMetrics, metric_choices
+from mlrun.experiment.asked_metrics import AskedMetrics, metric_choices, threshold_metric
+from mlrun.experiment.baseline_rows import rows_new_to_both
 from mlrun.experiment.estimates import estimates, values
 from mlrun.experiment.gates import Gates
+from mlrun.experiment.given_data import path_of
 from mlrun.experiment.run_data import own_data
-from mlrun.experiment.scored_rows import Scored, rows_new_to_both, rows_of_file, stored_rows, with_training_count
+from mlrun.experiment.scored_rows import Scored, rows_of_file, stored_rows, with_training_count
 from mlrun.experiment.trust import require_trust
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
@@ -42,6 +43,7 @@ def evaluate(
     baseline: RunReference = None,
     interval: float | None = None,
     overrides: Sequence[str] = (),
+    jobs: int | None = None,
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> Evaluation:
@@ -49,27 +51,29 @@ def evaluate(
 
     With `baseline`, both runs are scored on the rows that neither was trained on.
     """
-    stored, source = find_run(run, progress), Path(data) if isinstance(data, str | os.PathLike) else data
+    stored, source = find_run(run, progress), path_of(data) or data
     config, choices = _settings(stored, metrics, overrides, trust)
     gates = Gates.resolve(config, [*choices, *config.metrics], stored.task)
-    measures = resolve_measures(choices, stored.task, config.costs)
-    measures += [measure for measure in gates.measures if measure.name not in {each.name for each in measures}]
+    asked = resolve_measures(choices, stored.task, config.costs)
+    measures = asked + [measure for measure in gates.measures if measure.name not in {each.name for each in asked}]
     if not stored.task.is_supervised and source is None and baseline is None:
-        return _stored_clustering(stored, measures, gates, trust)
+        return _stored_clustering(stored, measures, gates, trust, jobs)
     other = None
     if baseline is not None:
         earlier = find_run(baseline, progress, other_than=stored)
-        scored, theirs = rows_new_to_both(stored, earlier, source, trust)
+        scored, theirs = rows_new_to_both(stored, earlier, source, trust, jobs)
         other = BaselineScores(run=str(earlier), metrics=estimates(measures, theirs.predictions, config.seed, "")[0])
+    elif source is not None:
+        scored = with_training_count(rows_of_file(stored, source, trust, jobs))
     else:
-        scored = stored_rows(stored) if source is None else with_training_count(rows_of_file(stored, source, trust))
+        scored = stored_rows(stored)
     evaluation = _evaluation(stored, scored, measures, config.seed)
     # Without test rows the gates read what `fit` read: the nested score, or else the mean over folds.
     is_as_fitted = source is None and (config.costs, config.metrics) == (stored.config.costs, stored.config.metrics)
     headline = stored.result.headline if is_as_fitted and stored.result.test is None else {}
     evaluation.gates = gates.apply({**values(evaluation.metrics), **headline}, values(other.metrics) if other else None)
     evaluation.baseline = other
-    _add_tables(evaluation, scored.predictions, choices, measures, everything=metrics is None)
+    _add_tables(evaluation, scored.predictions, choices, asked, everything=metrics is None)
     evaluation.intervals = _interval_quality(stored, scored, interval)
     return evaluation
 
@@ -83,11 +87,17 @@ def _settings(
                 f"--set {override} would change the model, and evaluate trains nothing.",
                 hint=f"It takes {', '.join(_MAY_BE_SET)}. For anything else, run `mlrun fit`.",
             )
-    own = [choice.name for choice in run.config.metrics] if metrics is None else []
-    require_trust(run, [*own, *run.config.gates], trust)
+    stored_names = list(run.config.gates)
+    if metrics is None:
+        stored_names += [choice.name for choice in _usual_choices(run, run.config)]
+    require_trust(run, stored_names, trust)
     allow_imports_from(Path.cwd())
     config = load_config(to_mapping(run.config, None), overrides).config if overrides else run.config
-    return config, metric_choices(run, config.metrics, metrics)
+    return config, _usual_choices(run, config) if metrics is None else metric_choices(run, config.metrics, metrics)
+
+
+def _usual_choices(run: StoredRun, config: Config) -> list[Choice]:
+    return metric_choices(run, config.metrics, None) + threshold_metric(config)
 
 
 def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: int) -> Evaluation:
@@ -105,7 +115,9 @@ def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: i
     )
 
 
-def _stored_clustering(run: StoredRun, measures: list[Measure], gates: Gates, trust: bool) -> Evaluation:
+def _stored_clustering(
+    run: StoredRun, measures: list[Measure], gates: Gates, trust: bool, jobs: int | None
+) -> Evaluation:
     """A clustering's scores need its features, so those that the run did not store are computed from its data."""
     known = {
         each.name: Estimate(value=run.result.headline[each.name])
@@ -114,7 +126,8 @@ def _stored_clustering(run: StoredRun, measures: list[Measure], gates: Gates, tr
     }
     evaluation = Evaluation(run=str(run), task="clustering", scored="all rows", rows=run.result.data.rows, metrics={})
     if missing := [measure for measure in measures if measure.name not in known]:
-        evaluation = _evaluation(run, rows_of_file(run, own_data(run)[0].data.path, trust), missing, run.config.seed)
+        scored = rows_of_file(run, own_data(run)[0].data.path, trust, jobs)
+        evaluation = _evaluation(run, scored, missing, run.config.seed)
     evaluation.metrics = {each.name: {**evaluation.metrics, **known}[each.name] for each in measures}
     evaluation.gates = gates.apply(values(evaluation.metrics))
     return evaluation
@@ -138,6 +151,7 @@ def _add_tables(
 
 def _interval_quality(run: StoredRun, scored: Scored, level: float | None) -> IntervalQuality | None:
     sizes, predictions = run.held_out.error_sizes, scored.predictions
+    # Out-of-fold rows set the margin themselves, so their coverage says nothing.
     is_own_source = scored.trained_on is None and run.result.test is None
     if level is None and (len(sizes) * (1 - _DEFAULT_INTERVAL) < 1 or is_own_source):
         return None

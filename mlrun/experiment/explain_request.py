@@ -12,7 +12,7 @@ from mlrun.core.errors import UsageError, suggest
 from mlrun.core.progress import Progress
 from mlrun.core.rows import Rows
 from mlrun.engine.cores import usable_cores
-from mlrun.experiment.reopening import refits_of, reopen, training_rows
+from mlrun.experiment.reopening import refits_of, reopen
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.trust import trusted_predictor
 from mlrun.pipeline.statistics import sampled
@@ -66,7 +66,7 @@ class Request:
 
     @cached_property
     def sample(self) -> Rows:
-        return sampled(training_rows(self.setup), _SAMPLE_ROWS, self.run.config.seed)
+        return sampled(self.setup.training_rows, _SAMPLE_ROWS, self.run.config.seed)
 
     def held_out(self) -> tuple[list[tuple[Predictor, Rows]], str]:
         """Models, each with rows that it never saw, and what those are."""

@@ -16,8 +16,8 @@ from mlrun.core.findings import FindingKind
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
 from mlrun.engine.chatter import quiet_libraries
+from mlrun.experiment.column_lists import split_columns
 from mlrun.experiment.explain_request import Request
-from mlrun.experiment.reopening import training_rows
 from mlrun.experiment.setup import Setup
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.stored_run import StoredRun
@@ -50,7 +50,7 @@ def explain(
     `row` counts from 0 in the data file. `data` is the run's own data, where it has moved or was a DataFrame.
     """
     stored = find_run(run, progress)
-    named = [features] if isinstance(features, str) else list(dict.fromkeys(features))
+    named = split_columns([features] if isinstance(features, str) else features, stored.result.data.features)
     method = _checked_method(stored, method, named, row)
     if not 1 <= repeats <= _MOST_REPEATS:
         raise UsageError(f"--repeats cannot be {repeats}.", hint=f"Give a number from 1 to {_MOST_REPEATS}.")
@@ -114,7 +114,10 @@ def _drop_column(request: Request) -> dict[str, Any]:
 
 def _selection(request: Request) -> dict[str, Any]:
     shares = refitting.selection_shares(request.refits)
-    remark = " Nothing was left out: see preprocessing.select." if shares[-1].importance == 1 else ""
+    always, ever = sum(each.importance == 1 for each in shares), sum(bool(each.importance) for each in shares)
+    remark = f" Of {len(shares):,} features, {always:,} were in every fold and {ever:,} in at least one."
+    if always == len(shares):
+        remark = " Nothing was left out: see preprocessing.select."
     meaning = f"The share of folds in which the feature was selected, and had a weight if the model is linear.{remark}"
     return {"importances": shares, "meaning": meaning, "source": _folds_in_words(request.refits)}
 
@@ -170,7 +173,7 @@ def _shap(request: Request) -> dict[str, Any]:
     if request.row is not None:
         rows = _row_of_file(setup, request.row)
     request.progress.stage("Computing SHAP values")
-    shares = shapley.shap_shares(predictor, rows, training_rows(setup), setup.config.seed, request.threads)
+    shares = shapley.shap_shares(predictor, rows, setup.training_rows, setup.config.seed, request.threads)
     if request.row is None:
         meaning = f"How far the column moves a prediction on average, in {shares.scale}."
         return {"importances": shares.importances(), "meaning": meaning, "source": f"{len(shares.base):,} {kind} rows."}

@@ -14,6 +14,7 @@ from mlrun.core.errors import Interrupted, NoResultError, RunError, UsageError
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.results import RunResult
 from mlrun.experiment.configs import ConfigSource, open_config, relative
+from mlrun.experiment.given_data import frame_of, path_of
 from mlrun.store import layout
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.manifest import Manifest
@@ -73,18 +74,15 @@ def tune(
 
 def _with_flags(overrides: Sequence[str], data: Any, jobs: int | None) -> list[str]:
     flags = [] if jobs is None else [f"compute.jobs={jobs}"]
-    if isinstance(data, str | os.PathLike):
-        flags.append("data.path='{}'".format(os.fspath(data).replace("'", "''")))
+    if path := path_of(data):
+        # Quoted, so that no file name is read as YAML.
+        flags.append("data.path='{}'".format(str(path).replace("'", "''")))
     return [*overrides, *flags]
-
-
-def _frame(data: Any) -> Any:
-    return None if isinstance(data, str | os.PathLike) else data
 
 
 def _recorded(config: Config, data: Any) -> Config:
     """A run on a DataFrame must not claim to come from the config's file."""
-    if _frame(data) is None:
+    if frame_of(data) is None:
         return config
     return config.model_copy(update={"data": config.data.model_copy(update={"path": None})})
 
@@ -93,11 +91,12 @@ def _new_run(
     command: Literal["fit", "tune"], loaded: LoadedConfig, data: Any, out: Folder, extended: StoredRun | None = None
 ) -> RunWriter:
     config = _recorded(loaded.config, data)
+    config_file = extended.manifest.config_file if extended else None
     manifest = Manifest(
         name=config.name,
         command=command,
         started_at=time.time(),
-        config_file=relative(loaded.path) if loaded.path else extended.manifest.config_file if extended else None,
+        config_file=relative(loaded.path) if loaded.path else config_file,
         data_files=[relative(path) for path in (config.data.path, config.data.test_path) if path and config.data.path],
     )
     writer = RunWriter.create(None if out is None else Path(out), manifest)
@@ -126,7 +125,7 @@ def _run(
             check_names(config.model)
             from mlrun.experiment.running import run_experiment
 
-            return run_experiment(config, _frame(data), writer, progress, started, is_resumed)
+            return run_experiment(config, frame_of(data), writer, progress, started, is_resumed)
     except BaseException as error:
         if (writer.folder / layout.RESULT).exists():
             raise

@@ -1,7 +1,6 @@
 """Rebuilds a stored run's rows and splits, for the verbs that look at its features or fit its winner again."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from mlrun.config.loading import load_config
 from mlrun.config.settings import Compute, ModelEntry
 from mlrun.core.errors import StoredRunError
 from mlrun.core.progress import Progress
-from mlrun.core.rows import Rows
+from mlrun.experiment.model_entries import with_members
 from mlrun.experiment.run_data import own_data
 from mlrun.experiment.setup import Setup, set_up
 from mlrun.experiment.trust import require_trust
@@ -26,12 +25,12 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
     winner = load_config(run.folder / layout.BEST).config.model
     metrics = [*(choice.name for choice in config.metrics), *config.gates, *_texts(config.threshold)]
     require_trust(run, [*metrics, *_code_names(winner)], trust)
-    setup = set_up(config.model_copy(update={"compute": Compute(jobs=jobs or "auto")}), frame)
+    setup = set_up(config.model_copy(update={"model": winner, "compute": Compute(jobs=jobs or "auto")}), frame)
     if not np.array_equal(setup.dataset.row_numbers[setup.development.train], run.held_out.development_rows):
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
         )
-    return replace(setup, config=setup.config.model_copy(update={"model": winner}))
+    return setup
 
 
 def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
@@ -39,17 +38,11 @@ def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
     return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
 
 
-def training_rows(setup: Setup) -> Rows:
-    """The rows that the saved model learned from."""
-    return setup.dataset.rows if setup.config.refit == "all" else setup.development_rows
-
-
 def _code_names(entries: list[ModelEntry]) -> Iterator[str]:
     """Every name in the entries that could be a class or a function: a model, a base learner or a loss."""
-    for entry in entries:
+    for entry in with_members(entries):
         yield entry.name
         yield from _texts([entry.params, entry.options])
-        yield from _code_names([*entry.members, *filter(None, [entry.final])])
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from mlrun.config.settings import Config
 from mlrun.core.errors import DataError
+from mlrun.experiment.given_data import frame_of, path_of
 from mlrun.store.stored_run import StoredRun
 
 
@@ -21,14 +22,14 @@ def own_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
     """The config and DataFrame (or None) that give exactly the run's rows. `data` says where they are now."""
     from mlrun.data.hashing import hash_sources
 
-    config = with_found_data(run)
-    frame = None if data is None or isinstance(data, str | Path) else data
-    if data is not None and frame is None:
-        config = config.model_copy(update={"data": config.data.model_copy(update={"path": Path(data).absolute()})})
+    config, frame = with_found_data(run), frame_of(data)
+    if path := path_of(data):
+        config = config.model_copy(update={"data": config.data.model_copy(update={"path": path.absolute()})})
     sources = [config.data.path if frame is None else frame, *filter(None, [config.data.test_path])]
     hint = "Give the data that it was trained on with --data."
     if any(source is None or (isinstance(source, Path) and not source.is_file()) for source in sources):
         raise DataError(f"The data of {run} ({run.result.data.path or 'a DataFrame'}) cannot be found.", hint=hint)
     if hash_sources(sources) != run.result.data.hash:
-        raise DataError(f"{config.data.path or 'The DataFrame'} is not the data that {run} was trained on.", hint=hint)
+        given = config.data.path if frame is None else "The DataFrame"
+        raise DataError(f"{given} is not the data that {run} was trained on.", hint=hint)
     return config, frame

@@ -25,6 +25,10 @@ from mlrun.store.run_writer import RunWriter
 # Of a time limit, what is kept for scoring the test rows and writing the run.
 _SAVING_SECONDS = 0.2
 _SAVING_SECONDS_A_CELL = 2e-7
+# About how many values are saved for a row besides its probabilities.
+_SAVED_COLUMNS = 8
+# Under `refit: all`, the rest of the time limit is for the last fit.
+_SHARE_BEFORE_REFIT = 0.8
 
 
 def run_experiment(
@@ -63,7 +67,7 @@ def _check_same_data(journal: Journal, setup: Setup) -> None:
 
 def _clock(setup: Setup, started: float) -> Clock:
     limit, rows = setup.config.search.time_limit, setup.dataset.rows
-    cells = len(rows) * (len(setup.task.classes) + 8)
+    cells = len(rows) * (len(setup.task.classes) + _SAVED_COLUMNS)
     return Clock(started + limit - _SAVING_SECONDS - cells * _SAVING_SECONDS_A_CELL) if limit else Clock()
 
 
@@ -71,17 +75,16 @@ def _train_and_save(
     setup: Setup, session: Session, training: Training, writer: RunWriter, clock: Clock, progress: Progress
 ) -> RunResult:
     command, outer = writer.manifest.command, outer_folds(setup)
-    refits = setup.config.refit == "all" and len(setup.test_rows) > 0
     nested = None
     if outer:
         share = clock.share(len(outer) / (len(outer) + 1))
         nested = nested_scores(setup, session, outer, command == "tune", share, progress)
     expected = None if clock.is_limited or training.expected_trials == 1 else training.expected_trials
     progress.stage("Searching" if command == "tune" else "Cross-validating", expected)
-    trained = training.run(clock.share(0.8) if refits else clock)
+    trained = training.run(clock.share(_SHARE_BEFORE_REFIT) if setup.refits_on_test_rows else clock)
     tested = _test(setup, trained, session.executor.placement.cores)
     final = trained.learner
-    if refits:
+    if setup.refits_on_test_rows:
         final = training.final_fits.learner(trained.winner, Part("all", slice(None)), clock.deadline)
     progress.stage("Saving the run")
     save_training(writer, setup, training, trained, tested, final)

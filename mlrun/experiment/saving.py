@@ -30,9 +30,9 @@ def save_training(
     writer: RunWriter, setup: Setup, training: Training, trained: Trained, tested: Predictions | None, final: Learner
 ) -> None:
     """`final` is the model to save: the one that was tested, or that one fitted again on all rows."""
-    has_errors = setup.task.kind == "regression" and trained.held_out is not None
+    has_errors = setup.task.kind == "regression"
     errors = ErrorSizes.of(trained.held_out) if has_errors and trained.held_out else None
-    rows = setup.dataset.rows if setup.config.refit == "all" else setup.development_rows
+    rows = setup.training_rows
     predictor = Predictor(
         setup.dataset.schema, setup.task, final, trained.finish, errors, profile_rows(rows), Probe.of(final, rows)
     )

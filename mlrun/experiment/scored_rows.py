@@ -1,4 +1,4 @@
-"""Decides which rows `evaluate` scores, and gets each model's predictions for them."""
+"""Decides which rows `evaluate` scores, and gets the model's predictions for them."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.core.errors import DataError, UsageError
+from mlrun.analysis.pairing import earlier_copies
+from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.experiment.run_data import own_data
 from mlrun.experiment.trust import trusted_predictor
 from mlrun.store.stored_run import StoredRun
 
@@ -57,7 +57,7 @@ def stored_rows(run: StoredRun) -> Scored:
     return replace(scored, findings=[finding])
 
 
-def rows_of_file(run: StoredRun, source: Any, trust: bool) -> Scored:
+def rows_of_file(run: StoredRun, source: Any, trust: bool, jobs: int | None) -> Scored:
     from mlrun.data.drift import DriftWatch
     from mlrun.data.hashing import hash_rows
     from mlrun.data.new_rows import read_new_rows
@@ -66,7 +66,7 @@ def rows_of_file(run: StoredRun, source: Any, trust: bool) -> Scored:
 
     predictor = trusted_predictor(run, trust)
     new = read_new_rows(source, predictor.schema, predictor.task, labelled=True)
-    predictions, learner = predictor.predictions(new.rows, usable_cores()), predictor.learner
+    predictions, learner = predictor.predictions(new.rows, usable_cores(jobs or "auto")), predictor.learner
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)
         predictions = replace(predictions, points=points.values, model_figures=learner.models[0].figures(points))
@@ -88,10 +88,7 @@ def _trained_on(run: StoredRun, hashes: Array) -> Array:
         return matches
     # The split let equal rows fall on both sides, so here equal rows are separate observations, and only as many of
     # them are training rows as training had.
-    order = np.argsort(hashes, kind="stable")
-    occurrence = np.empty(len(hashes), dtype=np.intp)
-    occurrence[order] = np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])
-    return matches & (occurrence < counts[at])
+    return matches & (earlier_copies(hashes) < counts[at])
 
 
 def with_training_count(scored: Scored) -> Scored:
@@ -100,53 +97,3 @@ def with_training_count(scored: Scored) -> Scored:
         return scored
     message = f"{count:,} of the {len(scored.row_numbers):,} scored rows were training rows."
     return replace(scored, findings=[*scored.findings, TRAINING_ROWS_SCORED(message)])
-
-
-def rows_new_to_both(run: StoredRun, baseline: StoredRun, source: Any, trust: bool) -> tuple[Scored, Scored]:
-    """Both models' predictions for the rows that neither was trained on."""
-    if not run.task.is_supervised or _what_it_predicts(run) != _what_it_predicts(baseline):
-        raise UsageError(
-            f"{run} and {baseline} do not predict the same thing.",
-            hint="A baseline needs the same target column, task and classes.",
-        )
-    if source is not None:
-        pair = rows_of_file(run, source, trust), rows_of_file(baseline, source, trust)
-    elif not len(run.held_out.test.row_numbers):
-        raise UsageError(f"{run} has no test rows to score the baseline on.", hint="Give new rows with --data.")
-    elif _same_test_file(run, baseline):
-        pair = stored_rows(run), stored_rows(baseline)
-    else:
-        config, _ = own_data(run)
-        pair = stored_rows(run), rows_of_file(baseline, config.data.test_path or config.data.path, trust)
-    shared = np.intersect1d(_unseen_rows(pair[0]), _unseen_rows(pair[1]))
-    if not len(shared):
-        raise DataError("Every row was used to train one model or the other.", hint="Give new rows with --data.")
-    first, second = (scored.only(shared) for scored in pair)
-    second = replace(second, predictions=_on_terms_of(first.predictions, second.predictions))
-    return replace(first, description=f"{first.description} that neither model was trained on"), second
-
-
-def _what_it_predicts(run: StoredRun) -> tuple[str | None, str, set[str]]:
-    return run.result.data.target, run.task.name, set(run.task.classes)
-
-
-def _on_terms_of(ours: Predictions, theirs: Predictions) -> Predictions:
-    """Their output with our weights and positive class. Which class is the rarer can change as the data grows."""
-    output, threshold = theirs.output, theirs.threshold
-    if ours.task != theirs.task:
-        output = output[:, [theirs.task.classes.index(label) for label in ours.task.classes]]
-        threshold = 1 - threshold
-    return replace(ours, output=output, threshold=threshold, feature_count=theirs.feature_count)
-
-
-def _same_test_file(run: StoredRun, baseline: StoredRun) -> bool:
-    return run.result.data.hash == baseline.result.data.hash and len(baseline.held_out.test.row_numbers) > 0
-
-
-def _unseen_rows(scored: Scored) -> Array:
-    if scored.trained_on is None:
-        return scored.row_numbers
-    group = scored.predictions.group
-    # A new visit of a patient whom the model knows is no fair test either.
-    seen = scored.trained_on if group is None else np.isin(group, group[scored.trained_on])
-    return scored.row_numbers[~(seen if scored.predictions.time is None else scored.trained_on)]

@@ -13,6 +13,7 @@ from mlrun.core.task import Task
 from mlrun.data.dataset import Dataset, load_dataset
 from mlrun.engine.scoring import Scorer
 from mlrun.engine.units import Part
+from mlrun.experiment.asked_metrics import threshold_metric
 from mlrun.experiment.gates import Gates
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.thresholds import check_goal
@@ -51,6 +52,15 @@ class Setup:
         return self.dataset.rows.take(self.test)
 
     @property
+    def training_rows(self) -> Rows:
+        """The rows that the saved model learns from."""
+        return self.dataset.rows if self.config.refit == "all" else self.development_rows
+
+    @property
+    def refits_on_test_rows(self) -> bool:
+        return self.config.refit == "all" and len(self.splits.test) > 0
+
+    @property
     def entries(self) -> list[ModelEntry]:
         return self.config.model or [ModelEntry(name=self.task.default_model)]
 
@@ -61,11 +71,12 @@ class Setup:
 
 def set_up(config: Config, frame: Any = None) -> Setup:
     dataset = load_dataset(config, frame)
+    finisher = _finisher(config, dataset.task)
     choices = _metric_choices(config, dataset)
     measures = resolve_measures(choices, dataset.task, config.costs)
     gates = Gates.resolve(config, choices, dataset.task)
     measures += [measure for measure in gates.measures if measure not in measures]
-    finisher = _finisher(config, dataset.task)
+    # A threshold that is still to be learned cannot guide a fit, so the probabilities do.
     guide = measures[0]
     if guide.reads == "decision" and finisher.learns:
         [guide] = resolve_measures([Choice(name="log_loss")], dataset.task)
@@ -87,13 +98,11 @@ def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:
     added = [] if choices else list(task.default_metrics)
     if not choices and config.costs and task.kind == "binary":
         added.append("cost")
-    if isinstance(config.threshold, str) and not choices:
-        added.append(config.threshold)
     if not task.is_supervised:
         names = {entry.name.casefold() for entry in config.model}
         added += ["inertia", *(metric for model in MODELS if model.name in names for metric in model.own_metrics)]
         added += ["adjusted_rand"] if config.data.label else []
-    return [*choices, *(Choice(name=name) for name in added)]
+    return [*choices, *(Choice(name=name) for name in added), *threshold_metric(config)]
 
 
 def _finisher(config: Config, task: Task) -> Finisher:

@@ -10,11 +10,13 @@ from mlrun.config import yaml_text
 from mlrun.config.settings import Config
 from mlrun.config.writing import to_mapping
 from mlrun.core.findings import FindingKind
+from mlrun.core.wording import counted
 from mlrun.data.checks.dependence import LOOKS_GROUPED, LOOKS_TIME_ORDERED, SORTED_BY_TIME
 from mlrun.data.checks.sentinels import SENTINEL
 from mlrun.experiment.setup import Setup
 
 _SECTIONS = ("data", "split", "search")
+_FEW_TEST_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,10 @@ def _inferred(setup: Setup) -> Iterator[_Line]:
         yield _Line("model", task.default_model, "`mlrun tune` tries each number of clusters")
         return
     if not (config.data.test_path or config.split.column):
-        yield _Line("split.test_size", config.split.test_size, "scored once, after every choice is made")
+        remark = "scored once, after every choice is made"
+        if 0 < len(setup.splits.test) < _FEW_TEST_ROWS:
+            remark = f"only {counted(len(setup.splits.test), 'row')}: consider 0, with cv.nested"
+        yield _Line("split.test_size", config.split.test_size, remark)
         yield from _split_suggestions(setup)
     linear = "logistic" if task.is_classification else "ridge"
     yield _Line("model", task.default_model, f"or names, such as [{linear}, lightgbm]")

@@ -1,6 +1,7 @@
 """Findings about how the candidates and the winner did."""
 
 import math
+from collections.abc import Iterable
 
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.results import Estimate, FoldScores
@@ -11,6 +12,7 @@ from mlrun.experiment.estimates import UNDEFINED_METRIC
 from mlrun.experiment.training import Trained, Training
 from mlrun.metrics.paired import compare_folds
 from mlrun.metrics.thresholds import threshold_findings
+from mlrun.pipeline.recipe import Recipe
 from mlrun.search.selection import causes
 
 NO_BETTER_THAN_BASELINE = FindingKind(
@@ -46,6 +48,7 @@ SCORES_NOT_PROBABILITIES = FindingKind(
 
 # One-sided. It is lenient, because this only decides whether to warn.
 _CHANCE_LEVEL = 0.1
+_FEWEST_FOLDS_TO_TEST = 3
 
 
 def training_findings(training: Training, trained: Trained) -> list[Finding]:
@@ -60,7 +63,7 @@ def training_findings(training: Training, trained: Trained) -> list[Finding]:
     is_calibrated = trained.finish.calibration is not None
     for leaf in winner.leaves():
         candidate = leaf.candidate
-        found += [each for each in candidate.recipe.findings if not (is_calibrated and "calibrate" in each.advice)]
+        found += step_findings([candidate.recipe], is_calibrated=is_calibrated)
         if not leaf.converged and leaf is winner:
             found.append(NOT_CONVERGED(f"{leaf.label} did not converge on every fold."))
         gives_scores = not candidate.model.capabilities(candidate.setting).probabilities
@@ -70,6 +73,12 @@ def training_findings(training: Training, trained: Trained) -> list[Finding]:
     if trained.held_out is not None and not isinstance(goal, float):
         found += threshold_findings(trained.finish.applied_to(trained.held_out), goal)
     return found
+
+
+def step_findings(recipes: Iterable[Recipe], *, is_calibrated: bool) -> list[Finding]:
+    """Advice to calibrate is not given to someone who does."""
+    found = [finding for recipe in recipes for finding in recipe.findings]
+    return [finding for finding in found if not (is_calibrated and "calibrate" in finding.advice)]
 
 
 def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
@@ -114,11 +123,12 @@ def _cv_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldScore
     if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
         return None
     is_ahead = as_loss(engine.scorer.primary, scores.mean - baseline.mean) < 0
-    pairs = [pair for pair in zip(baseline.folds, scores.folds, strict=True) if None not in pair]
-    if len(pairs) < 3:
+    folds = zip(baseline.folds, scores.folds, strict=True)
+    pairs = [(plain, own) for plain, own in folds if plain is not None and own is not None]
+    if len(pairs) < _FEWEST_FOLDS_TO_TEST:
         return is_ahead
-    first, second = ([float(pair[side] or 0) for pair in pairs] for side in (0, 1))
-    chance = compare_folds(first, second, engine.folding.valid_to_train_ratio).p
+    plain_scores, own_scores = zip(*pairs, strict=True)
+    chance = compare_folds(plain_scores, own_scores, engine.folding.valid_to_train_ratio).p
     return is_ahead and (chance is None or math.isnan(chance) or chance / 2 < _CHANCE_LEVEL)
 
 

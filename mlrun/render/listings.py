@@ -11,9 +11,9 @@ from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.text import number
 
 
-def show_runs(console: Console, listing: RunList) -> None:
+def show_runs(console: Console, listing: RunList, folder: Path) -> None:
     if not listing.runs:
-        console.print("There are no runs yet. `mlrun fit CONFIG` makes one.")
+        console.print(f"There are no runs under {folder}/. `mlrun fit CONFIG` makes one.")
         return
     listed = table("run", "command", "model", "metric", "score", numeric=[4])
     # The name has to stay in one piece to be copied.

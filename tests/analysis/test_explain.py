@@ -159,3 +159,10 @@ def test_clustering_gives_profiles_and_the_columns_that_decide(explainer):
 def test_what_cannot_be_done_says_what_to_use(explainer, options, said):
     with pytest.raises(UsageError, match=said):
         explainer(table(), "ridge")(**options)
+
+
+def test_the_wrong_frame_is_not_blamed_on_the_runs_file(tmp_path):
+    table().to_csv(tmp_path / "a.csv", index=False)
+    result = mlrun.fit({"data": {"path": tmp_path / "a.csv", "target": "y"}, "model": "ridge"}, out=tmp_path / "run")
+    with pytest.raises(UsageError, match="The DataFrame is not the data"):
+        mlrun.explain(result, data=table().head(50))

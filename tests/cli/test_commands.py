@@ -51,6 +51,8 @@ def test_version(mlrun):
         ("fit --jbos 2", "--jobs"),
         ("fit --jobs 0", "--jobs"),
         ("predict", "--data"),
+        ("evaluate --interval wide", "0.9 or 90%"),
+        ("list", "metrics"),
         ("evaluate --markdown", "one of them"),
         ("list modles", "'models'"),
     ],
@@ -101,3 +103,31 @@ def test_from_fit_to_predictions(mlrun, tmp_path, monkeypatch):
     assert (tmp_path / "out.csv").read_text(encoding="utf-8-sig") == csv
     document = json.loads(mlrun("predict", "--data", "a.csv", "--json")[1])
     assert (document["output"], len(document["predictions"])) == (None, 150)
+
+
+@pytest.fixture
+def fitted(mlrun, tmp_path, monkeypatch):
+    """A regression in the folder `run`, on a file with a comma in a column's name."""
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{n % 7},{n % 13},{n * 37 % 101},{n % 7 + n % 13 + n % 5 / 9:.3f}" for n in range(100)]
+    (tmp_path / "a.csv").write_text("\n".join(['a,b,"a,b",y', *rows]))
+    (tmp_path / "a.yaml").write_text("data: {path: a.csv, target: y}\nmodel: ridge")
+    assert mlrun("fit", "a.yaml", "--out", "run", "--jobs", "-1")[0] == 0
+
+
+@pytest.mark.parametrize(("written", "names"), [("b,a", ["b", "a"]), ("B, a", ["b", "a"]), ("a,b", ["a,b"])])
+def test_commas_part_columns_unless_a_column_has_that_name(mlrun, fitted, written, names):
+    predicted = json.loads(mlrun("predict", "run", "--data", "a.csv", "--keep", written, "--json")[1])
+    assert list(predicted["predictions"][0]) == [*names, "prediction"]
+    explained = json.loads(mlrun("explain", "run", "--feature", written, "--json")[1])
+    assert [each["feature"] for each in explained["dependence"]] == names
+
+
+def test_an_interval_may_be_a_percentage(mlrun, fitted):
+    assert json.loads(mlrun("evaluate", "run", "--interval", "80%", "--json")[1])["intervals"]["level"] == 0.8
+
+
+def test_a_run_given_as_a_config_points_to_its_winner(mlrun, fitted):
+    status, _, err = mlrun("fit", "run")
+    assert status == 2
+    assert "best.yaml" in err

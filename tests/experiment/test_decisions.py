@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import f1_score, precision_score
+from sklearn.metrics import average_precision_score, f1_score, precision_score
 
 import mlrun
 from mlrun.core.errors import UsageError
@@ -114,10 +114,38 @@ def test_a_baseline_is_scored_with_the_runs_positive_class_and_weights():
     settings = {"model": "knn", "metrics": ["pr", "f1"], "split": {"strategy": "random"}}
     old = fit(frame, data={"positive": "well", "drop": ["w"]}, **settings)
     evaluation = mlrun.evaluate(fit(frame, data={"weight": "w"}, **settings).run, baseline=old.run)
-    assert evaluation.baseline.metrics == evaluation.metrics
+    theirs = stored_predictions(old, "test")
+    actual, weights = theirs.actual == "sick", frame.w[theirs.row]
+    expected = {
+        "pr": average_precision_score(actual, theirs.probability_sick, sample_weight=weights),
+        "f1": f1_score(actual, theirs.prediction == "sick", sample_weight=weights),
+    }
+    assert {name: score.value for name, score in evaluation.baseline.metrics.items()} == pytest.approx(expected)
 
 
 def test_natural_repeats_are_training_rows_only_as_often_as_training_had_them():
     frame = (noise(400, 2) > 0).astype(int)
     result = fit(frame, model="logistic")
     assert mlrun.evaluate(result.run, data=frame).training_rows == result.data.development_rows
+
+
+def test_the_metric_of_a_tuned_threshold_is_shown_beside_those_listed():
+    result = fit(rare(400), model="logistic", metrics=["roc"], threshold="cost", costs={"fp": 1, "fn": 5})
+    [[_, false_alarms], [misses, _]] = result.confusion.counts
+    assert result.metric == "roc"
+    assert result.test["cost"].value == pytest.approx((false_alarms + 5 * misses) / result.data.test_rows)
+    assert mlrun.evaluate(result).metrics == result.test
+
+
+def test_a_threshold_tuned_for_the_users_own_metric_needs_trust_to_evaluate():
+    result = fit(rare(200), model="logistic", threshold="sklearn.metrics.jaccard_score")
+    with pytest.raises(UsageError, match="--trust"):
+        mlrun.evaluate(result)
+    assert mlrun.evaluate(result, trust=True).metrics == result.test
+    assert list(mlrun.evaluate(result, metrics=["f1"]).metrics) == ["f1"]
+
+
+def test_a_gate_adds_its_score_but_no_curve():
+    result = fit(rare(200), model="logistic", gates={"roc": {"min": 0.5}})
+    evaluation = mlrun.evaluate(result, metrics=["pr"])
+    assert (list(evaluation.metrics), list(evaluation.curves)) == (["pr", "roc"], ["pr"])

@@ -1,12 +1,11 @@
 """`mlrun diagnose`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from mlrun.cli.command import Outcome, Session, command
-from mlrun.cli.flags import Jobs, RunArgument, Trust
+from mlrun.cli.flags import Jobs, MovedData, RunArgument, Trust, comma_separated
 
 _ERRORS = "Standard errors: classical, hc3 or clustered. By default clustered under split.group."
 
@@ -20,10 +19,11 @@ def diagnose(
         str | None, Option("--parameter", metavar="NAME", help="Compare training and validation scores along this.")
     ] = None,
     values: Annotated[
-        str | None, Option("--values", metavar="LIST", help="Its values, with commas between. By default the search's.")
+        list[str] | None,
+        Option("--values", metavar="LIST", help="Its values, with commas between. By default the search's."),
     ] = None,
     no_curves: Annotated[bool, Option("--no-curves", help="Skip the curves, which fit the model again.")] = False,
-    data: Annotated[Path | None, Option("--data", metavar="FILE", help="The run's data, if it has moved.")] = None,
+    data: MovedData = None,
     jobs: Jobs = None,
     trust: Trust = False,
 ) -> Outcome:
@@ -39,7 +39,7 @@ def diagnose(
         run,
         errors=errors,
         parameter=parameter,
-        values=[yaml_text.scalar(each.strip()) for each in values.split(",")] if values else (),
+        values=[yaml_text.scalar(each) for each in comma_separated(values)],
         curves=not no_curves,
         data=data,
         jobs=jobs,

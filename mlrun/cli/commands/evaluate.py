@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from mlrun.cli.command import Outcome, Session, command
-from mlrun.cli.flags import Interval, Overrides, RunArgument, Trust
+from mlrun.cli.flags import Interval, Jobs, Metrics, RunArgument, Trust, comma_separated
 from mlrun.core.errors import UsageError
 
 
@@ -18,10 +18,7 @@ from mlrun.core.errors import UsageError
 def evaluate(
     session: Session,
     run: RunArgument = None,
-    metrics: Annotated[
-        list[str] | None,
-        Option("--metrics", "-m", metavar="NAMES", help="Metrics with commas between them. By default the run's."),
-    ] = None,
+    metrics: Metrics = None,
     data: Annotated[
         Path | None, Option("--data", metavar="FILE", help="Score this labelled file instead of the test set.")
     ] = None,
@@ -29,8 +26,11 @@ def evaluate(
         str | None, Option("--baseline", metavar="RUN", help="Score this run too, on rows that neither was trained on.")
     ] = None,
     interval: Interval = None,
-    overrides: Overrides = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change gates, costs or metrics. Repeatable.")
+    ] = None,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request or CI summary.")] = False,
+    jobs: Jobs = None,
     trust: Trust = False,
 ) -> Outcome:
     """Score a saved run with any metrics, and apply its gates.
@@ -41,14 +41,14 @@ def evaluate(
         raise UsageError("--markdown and --json both want stdout.", hint="Give one of them.")
     from mlrun.experiment import evaluating
 
-    names = [name.strip() for listed in metrics or () for name in listed.split(",") if name.strip()]
     evaluation = evaluating.evaluate(
         run,
-        metrics=names or None,
+        metrics=comma_separated(metrics) or None,
         data=data,
         baseline=baseline,
         interval=interval,
         overrides=overrides or (),
+        jobs=jobs,
         trust=trust,
         progress=session.progress,
     )

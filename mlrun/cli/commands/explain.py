@@ -1,12 +1,11 @@
 """`mlrun explain`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from mlrun.cli.command import Outcome, Session, command
-from mlrun.cli.flags import Jobs, RunArgument, Trust
+from mlrun.cli.flags import Jobs, MovedData, RunArgument, Trust
 
 _METHODS = "permutation, impurity, drop-column, coefficients, shap, partial-dependence, rules, selection or clusters."
 
@@ -14,20 +13,20 @@ _METHODS = "permutation, impurity, drop-column, coefficients, shap, partial-depe
 @command(
     "mlrun explain",
     "mlrun explain --method shap --row 17",
-    "mlrun explain churn --feature tenure",
+    "mlrun explain churn --feature tenure,Contract",
 )
 def explain(
     session: Session,
     run: RunArgument = None,
     method: Annotated[str | None, Option("--method", metavar="NAME", help=_METHODS)] = None,
     feature: Annotated[
-        list[str] | None, Option("--feature", metavar="COL", help="Show partial dependence on this column. Repeatable.")
+        list[str] | None, Option("--feature", metavar="COLUMNS", help="Show partial dependence on these columns.")
     ] = None,
     row: Annotated[
         int | None, Option("--row", metavar="N", help="Explain the prediction for this row, counted from 0.")
     ] = None,
     repeats: Annotated[int, Option("--repeats", metavar="N", help="How often each column is shuffled.")] = 5,
-    data: Annotated[Path | None, Option("--data", metavar="FILE", help="The run's data, if it has moved.")] = None,
+    data: MovedData = None,
     jobs: Jobs = None,
     trust: Trust = False,
 ) -> Outcome:

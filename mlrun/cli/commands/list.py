@@ -15,8 +15,8 @@ def list_catalogue(
     kind: Annotated[
         str,
         Argument(
-            metavar="KIND",
-            help=f"{', '.join(_KINDS)}, or one kind of step such as impute.",
+            metavar="|".join(_KINDS),
+            help="What to list, or one kind of step such as impute.",
             autocompletion=lambda: list(_KINDS),
         ),
     ],

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from mlrun.cli.command import Outcome, Session, command
-from mlrun.cli.flags import Interval, RunArgument, Trust
+from mlrun.cli.flags import Interval, Jobs, RunArgument, Trust
 
 
 @command("mlrun predict --data new.csv --keep id --output scores.csv", "mlrun predict --data new.csv --interval 0.9")
@@ -20,12 +20,15 @@ def predict(
     data: Annotated[Path, Option("--data", metavar="FILE", help="The rows to predict. Columns are matched by name.")],
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="FILE", help="A .csv, .parquet or .jsonl file. By default CSV on stdout."),
+        Option(
+            "--output", "--out", "-o", metavar="FILE", help="A .csv, .parquet or .jsonl file. By default CSV on stdout."
+        ),
     ] = None,
     keep: Annotated[
-        list[str] | None, Option("--keep", metavar="COLUMN", help="Copy one column to the output. Repeat for more.")
+        list[str] | None, Option("--keep", metavar="COLUMNS", help="Copy these columns to the output, as in id,region.")
     ] = None,
     interval: Interval = None,
+    jobs: Jobs = None,
     trust: Trust = False,
 ) -> Outcome:
     """Predict new rows with a saved run.
@@ -33,9 +36,11 @@ def predict(
     There is one output row for each input row, in order. With --json and no --output, the rows are in the document.
     """
     from mlrun.experiment import predicting
+    from mlrun.experiment.column_lists import kept_columns
     from mlrun.render.predictions import PredictedRows, show_predictions
 
-    verb = partial(predicting.predict, run, data=data, keep=keep or (), interval=interval, trust=trust)
+    kept = kept_columns(keep or (), run, data, trust)
+    verb = partial(predicting.predict, run, data=data, keep=kept, interval=interval, jobs=jobs, trust=trust)
     if output not in (None, Path("-"), Path("/dev/stdout")):
         return Outcome(verb(output=output, progress=session.progress), show_predictions)
     if not session.as_json:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from mlrun.cli.command import Outcome, Session, command
-from mlrun.cli.flags import RunArgument, Trust
+from mlrun.cli.flags import MovedData, RunArgument, Trust
 
 
 @command("mlrun report", "mlrun report churn --output churn.html --plots figures")
@@ -14,12 +14,11 @@ def report(
     session: Session,
     run: RunArgument = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="By default report.html in the run's folder.")
+        Path | None,
+        Option("--output", "--out", "-o", metavar="FILE", help="By default report.html in the run's folder."),
     ] = None,
     plots: Annotated[Path | None, Option("--plots", metavar="DIR", help="Also save each plot there as a PNG.")] = None,
-    data: Annotated[
-        Path | None, Option("--data", metavar="FILE", help="The run's training data, if it has moved.")
-    ] = None,
+    data: MovedData = None,
     trust: Trust = False,
 ) -> Outcome:
     """Write one self-contained HTML file with a run's verdict and plots.

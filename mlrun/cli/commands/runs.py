@@ -1,5 +1,6 @@
 """`mlrun runs`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,4 +18,4 @@ def runs(
     from mlrun.experiment import runs as listing
     from mlrun.render.listings import show_runs
 
-    return Outcome(listing.runs(folder), show_runs)
+    return Outcome(listing.runs(folder), partial(show_runs, folder=folder))
