@@ -16,10 +16,8 @@ def show_confusion(console: Console, confusion: Confusion, threshold: float | No
     labels, counts = confusion.labels, confusion.counts
     count_width = len(amount(max(map(max, counts))))
     label_widths = [cell_len(safe(label)) for label in labels]
-    if (
-        max(*label_widths, len("actual")) + sum(max(width, count_width) + 2 for width in label_widths)
-        > console.width - 2
-    ):
+    needed = max(*label_widths, len("actual")) + sum(max(width, count_width) + 2 for width in label_widths)
+    if needed > console.width - 2:
         _show_commonest_mistakes(console, confusion)
         return
     cut = f", at threshold {threshold:.4g}" if threshold is not None and len(labels) == 2 else ""

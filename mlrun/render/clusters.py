@@ -4,7 +4,7 @@ from rich.console import Console
 
 from mlrun.core.results import Cluster, RunResult
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import UNDEFINED, number
+from mlrun.render.text import number, shortened
 
 _MOST_PROFILE_COLUMNS = 20
 _COLUMN_WIDTH = 11
@@ -33,9 +33,8 @@ def show_clusters(console: Console, clusters: list[Cluster]) -> None:
     if not clusters:
         return
     total = sum(cluster.rows for cluster in clusters)
-    largest = sorted(clusters, key=lambda cluster: -cluster.rows)[
-        : max(2, (console.width - _NAME_WIDTH) // _COLUMN_WIDTH)
-    ]
+    room = max(2, (console.width - _NAME_WIDTH) // _COLUMN_WIDTH)
+    largest = sorted(clusters, key=lambda cluster: -cluster.rows)[:room]
     shown = [cluster for cluster in clusters if cluster in largest]
     columns = list(shown[0].profile)
     heading(console, "Clusters", "means of numbers, commonest levels of categories")
@@ -53,6 +52,4 @@ def show_clusters(console: Console, clusters: list[Cluster]) -> None:
 
 
 def _cell(value: float | str | None, width: int) -> str:
-    if isinstance(value, str):
-        return value if len(value) < width else f"{value[: width - 2]}…"
-    return UNDEFINED if value is None else number(value)
+    return shortened(value, width - 1) if isinstance(value, str) else number(value)

@@ -46,8 +46,8 @@ def heading(console: Console, title: str, remark: str = "") -> None:
     console.print(Text.assemble(styled(title, "bold"), styled(f"  {remark}" if remark else "", "dim")))
 
 
-def indented(console: Console, content: RenderableType) -> None:
-    console.print(Padding(content, (0, 0, 0, 2), expand=False))
+def indented(console: Console, content: RenderableType, depth: int = 1) -> None:
+    console.print(Padding(content, (0, 0, 0, 2 * depth), expand=False))
 
 
 def table(*headers: str, numeric: Iterable[int] = ()) -> Table:
@@ -66,6 +66,11 @@ def pairs(console: Console, entries: Mapping[str, str]) -> None:
     for name, text in entries.items():
         listed.add_row(styled(name, "dim"), text)
     indented(console, listed)
+
+
+def show_rest(console: Console, count: int) -> None:
+    if count > 0:
+        indented(console, styled(f"{count:,} more in --json", "dim"))
 
 
 def next_steps(console: Console, commands: Iterable[Iterable[str]]) -> None:

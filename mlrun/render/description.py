@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from rich.console import Console, RenderableType
 from rich.table import Table
@@ -11,7 +11,7 @@ from rich.text import Text
 from mlrun.core.description import ClassShare, ColumnDescription, Correlation, Description, Inflation
 from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import UNDEFINED
+from mlrun.render.text import UNDEFINED, brief, shortened
 from mlrun.render.verdicts import show_findings
 
 T = TypeVar("T")
@@ -19,8 +19,8 @@ Cells = Sequence[RenderableType]
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _MOST_COLUMNS = 50
+_MOST_CLASSES = 30
 _MOST_RELATIONS = 6
-_LONGEST_LEVEL = 20
 _SHARE_WIDTH = 30
 _HIGH_VIF = 10
 
@@ -54,7 +54,14 @@ def show_description(console: Console, description: Description, everything: boo
         section(title, counted(len(columns), "column"), listed, columns, cells, _MOST_COLUMNS)
 
     basis, target = description.basis, f"'{description.target}'"
-    section("Classes", f"of {target}", table("", "", "", "", numeric=[1, 2]), description.classes, _class_cells, 30)
+    section(
+        "Classes",
+        f"of {target}",
+        table("", "", "", "", numeric=[1, 2]),
+        description.classes,
+        _class_cells,
+        _MOST_CLASSES,
+    )
     section(
         f"Correlations with {target}",
         basis.get("target_correlations", ""),
@@ -77,7 +84,7 @@ def _name(column: ColumnDescription) -> Text:
 
 
 def _number_cells(column: ColumnDescription) -> Cells:
-    statistics = map(_short, (column.mean, column.std, column.min, column.max))
+    statistics = (brief(cast(float | None, each)) for each in (column.mean, column.std, column.min, column.max))
     outliers = UNDEFINED if column.outliers is None else f"{column.outliers:,}"
     return (_name(column), f"{column.missing:,}", *statistics, outliers, _histogram(column))
 
@@ -88,7 +95,7 @@ def _date_cells(column: ColumnDescription) -> Cells:
 
 
 def _level_cells(column: ColumnDescription) -> Cells:
-    levels = (f"{_cut(level.value)} ({level.rows:,})" for level in (column.commonest or [])[:3])
+    levels = (f"{shortened(level.value)} ({level.rows:,})" for level in (column.commonest or [])[:3])
     return (_name(column), f"{column.missing:,}", f"{column.distinct:,}", ", ".join(levels))
 
 
@@ -110,15 +117,3 @@ def _histogram(column: ColumnDescription) -> Text:
     counts = column.histogram.counts if column.histogram else []
     # Rounded up, so that a bin is blank only when it is empty.
     return Text("".join(_BARS[math.ceil(count / max(counts) * (len(_BARS) - 1))] for count in counts), "cyan")
-
-
-def _short(value: float | str | None) -> str:
-    """In about seven characters, so that four fit beside a name at 80 columns."""
-    if not isinstance(value, float) or not math.isfinite(value):
-        return UNDEFINED
-    size = abs(value)
-    return f"{value:.0f}" if 1000 <= size < 1e7 else f"{value:.{4 if 1 <= size < 1000 else 3}g}"
-
-
-def _cut(level: str) -> str:
-    return level if len(level) <= _LONGEST_LEVEL else f"{level[: _LONGEST_LEVEL - 1]}…"

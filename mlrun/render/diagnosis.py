@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from mlrun.core.diagnosis import Basis, Check, Coefficient, Diagnosis, FitStatistics, InfluentialRow, TrainingCurve
-from mlrun.render.console import heading, indented, pairs, styled, table
-from mlrun.render.explanation import show_rest
-from mlrun.render.text import UNDEFINED, number, settings
+from mlrun.core.wording import first_few
+from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
+from mlrun.render.text import UNDEFINED, brief, number, setting
 from mlrun.render.verdicts import show_findings
 
 _MOST_TERMS = 40
@@ -43,32 +44,25 @@ def show_diagnosis(console: Console, result: Diagnosis) -> None:
     show_findings(console, result.findings)
 
 
-def _short(value: float | None) -> str:
-    """Four significant digits, so that six columns fit beside the term."""
-    if value is None:
-        return UNDEFINED
-    return (
-        f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else f"{value:.4g}" if 1e-3 <= abs(value) < 1e3 else f"{value:.3g}"
-    )
-
-
 def _p(value: float | None) -> str:
     return "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _names(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more in --json" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+def _odds(ratio: float | None) -> str:
+    """The odds ratio of one euro or one gram is near 1, and needs its decimals."""
+    return f"{ratio:.5f}" if ratio is not None and abs(ratio - 1) < 0.01 else brief(ratio)
 
 
 def _show_basis(console: Console, basis: Basis) -> None:
+    imputed = [f"{name} ({count:,})" for name, count in basis.imputed.items()]
+    references = [f"{name}={'|'.join(levels)}" for name, levels in basis.reference_levels.items()]
     entries = {
         "method": f"{basis.method}; standard errors are {_ERRORS[basis.errors]}",
         "rows": f"{basis.rows:,}: {basis.which_rows}",
         "steps": "; ".join(basis.steps),
-        "imputed": _names([f"{name} ({count:,})" for name, count in basis.imputed.items()]) or "nothing",
-        "reference": _names([f"{name}={'|'.join(levels)}" for name, levels in basis.reference_levels.items()]),
-        "aliased": _names(basis.aliased) or "no terms",
+        "imputed": first_few(imputed, _MOST_NAMES) or "nothing",
+        "reference": first_few(references, _MOST_NAMES),
+        "aliased": first_few(basis.aliased, _MOST_NAMES) or "no terms",
         "note": " ".join(basis.notes),
     }
     pairs(console, {name: text for name, text in entries.items() if text})
@@ -83,22 +77,32 @@ def _show_coefficients(console: Console, terms: list[Coefficient], label: str | 
     if reference is not None:
         remarks[0] = f"log-odds {f'of {label} ' if label else ''}against {reference}; 95% intervals of odds ratios"
     heading(console, "Coefficients", "; ".join(remarks))
-    middle = "odds" if reference is not None else "z" if "Poisson" in basis.method else "t"
-    listed = table("term", "estimate", "se", "p", middle, "low", "high", "VIF", numeric=range(1, 8))
-    listed.padding, listed.collapse_padding = (0, 1), console.width < 100
-    for each in shown:
-        if reference is None:
-            cells = [
-                UNDEFINED if each.statistic is None else f"{each.statistic:.2f}",
-                _short(each.low),
-                _short(each.high),
-            ]
-        else:
-            cells = [_short(value) for value in (each.odds_ratio, each.odds_low, each.odds_high)]
-        vif = "" if each.vif is None else f"{each.vif:.1f}" if each.vif < 100 else _short(round(each.vif))
-        listed.add_row(each.term, _short(each.estimate), _short(each.se), _p(each.p), *cells, vif)
+    rows = [_coefficient_cells(each, basis) for each in shown]
+    headers = list(rows[0])
+    width = sum(max(cell_len(header), *(cell_len(row[header]) for row in rows)) + 1 for header in headers)
+    if width + 1 > console.width:
+        # The statistic is only the estimate over its error, so it gives way before a term's name is broken.
+        headers = [header for header in headers if header not in ("t", "z")]
+    listed = table(*headers, numeric=range(1, len(headers)))
+    listed.collapse_padding = width + len(headers) > console.width
+    for row in rows:
+        listed.add_row(*(row[header] for header in headers))
     indented(console, listed)
     show_rest(console, len(terms) - len(shown))
+
+
+def _coefficient_cells(each: Coefficient, basis: Basis) -> dict[str, str]:
+    """By header."""
+    cells = {"term": each.term, "estimate": brief(each.estimate), "se": brief(each.se)}
+    if basis.reference_class is None:
+        cells["z" if "Poisson" in basis.method else "t"] = (
+            UNDEFINED if each.statistic is None else f"{each.statistic:.2f}"
+        )
+        sizes = {"low": brief(each.low), "high": brief(each.high)}
+    else:
+        sizes = {"odds": _odds(each.odds_ratio), "low": _odds(each.odds_low), "high": _odds(each.odds_high)}
+    vif = "" if each.vif is None else f"{each.vif:.1f}" if each.vif < 100 else brief(round(each.vif))
+    return {**cells, "p": _p(each.p), **sizes, "VIF": vif}
 
 
 def _show_fit(console: Console, fit: FitStatistics) -> None:
@@ -116,7 +120,7 @@ def _show_checks(console: Console, title: str, remark: str, checks: Sequence[Che
     heading(console, title, remark)
     listed, last_advice = table("", ""), {check.advice: check.name for check in checks}
     for check in checks:
-        figures = f" {_short(check.statistic)}" + (f", p {_p(check.p)}" if check.p is not None else "")
+        figures = f" {brief(check.statistic)}" + (f", p {_p(check.p)}" if check.p is not None else "")
         lines = [Text.assemble(styled(check.name, "bold"), f"{figures}. ", styled(check.meaning, ""))]
         if check.advice and last_advice[check.advice] == check.name:
             lines.append(styled(check.advice, "dim"))
@@ -137,7 +141,7 @@ def _show_curve(console: Console, curve: TrainingCurve, title: str) -> None:
     listed = table(curve.along, "training", "validation", "", numeric=range(4))
     for point in curve.points:
         spread = "" if point.validation_std is None else f"± {number(point.validation_std, point.validation)}"
-        value = settings({"": point.value}).removeprefix("=")
+        value = f"{point.value:,}" if curve.along == "rows" else setting(point.value)
         listed.add_row(value, number(point.train, point.validation), number(point.validation), spread)
     indented(console, listed)
     indented(console, curve.meaning)

@@ -7,14 +7,13 @@ from rich.text import Text
 
 from mlrun.core.explanation import Dependence, Explanation, Importance, RowExplanation
 from mlrun.render.clusters import show_clusters
-from mlrun.render.console import heading, indented, pairs, styled, table
-from mlrun.render.text import number
+from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
+from mlrun.render.text import number, shortened
 from mlrun.render.verdicts import show_findings
 
 _MOST_LINES = 25
 _MOST_RULES = 200
 _BAR_WIDTH = 20
-_LONGEST_VALUE = 20
 
 
 def show_explanation(console: Console, result: Explanation) -> None:
@@ -38,18 +37,13 @@ def show_explanation(console: Console, result: Explanation) -> None:
     show_findings(console, result.findings)
 
 
-def show_rest(console: Console, count: int) -> None:
-    if count > 0:
-        indented(console, styled(f"{count:,} more in --json", "dim"))
-
-
 def _bar(value: float, largest: float, style: str = "cyan") -> Text:
     return styled("█" * round(_BAR_WIDTH * value / largest) if largest > 0 else "", style)
 
 
 def _cell(value: float | str | None) -> str:
     if isinstance(value, str):
-        return value if len(value) <= _LONGEST_VALUE else f"{value[: _LONGEST_VALUE - 1]}…"
+        return shortened(value)
     return "(missing)" if value is None else f"{value:.7g}"
 
 

@@ -1,13 +1,14 @@
 """The terminal views of `check` and `init`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.text import Text
 
-from mlrun.core.outlook import Outlook, StarterConfig, Workload
-from mlrun.core.wording import counted
-from mlrun.render.console import heading, indented, next_steps, pairs, styled, table
+from mlrun.core.outlook import Outlook, PlannedModel, StarterConfig, Workload
+from mlrun.core.wording import counted, first_few
+from mlrun.render.console import heading, indented, next_steps, pairs, styled
+from mlrun.render.problem import show_problem
 from mlrun.render.verdicts import show_findings
 
 _MOST_FEATURES = 12
@@ -15,21 +16,13 @@ _MOST_FEATURES = 12
 
 def show_outlook(console: Console, outlook: Outlook, config_words: Sequence[str] = ()) -> None:
     """`config_words` are the arguments that would give `fit` the same config."""
-    data = outlook.data
-    goal = outlook.task if outlook.task == "clustering" else f"{outlook.task} of '{data.target}'"
-    size = f"{counted(data.rows, 'row')}, {counted(len(data.features), 'feature')}"
-    console.print(Text.assemble(styled(outlook.name, "bold"), styled(f": {goal}; {size}", "")))
-    more = f" and {len(data.features) - _MOST_FEATURES:,} more" if len(data.features) > _MOST_FEATURES else ""
     first, *others = outlook.metrics
-    features = ", ".join(data.features[:_MOST_FEATURES]) + more
-    pairs(console, {**outlook.assumed, "features": features, "metrics": ", ".join([f"{first} (chooses)", *others])})
-
-    heading(console, "Steps", "fitted inside each fold")
-    listed = table("", "")
-    for model in outlook.models:
-        name = f"{model.part_of}: {model.model}" if model.part_of else model.model
-        listed.add_row(name, "; ".join(model.steps) or "none needed")
-    indented(console, listed)
+    chosen = {
+        "features": first_few(outlook.data.features, _MOST_FEATURES),
+        "metrics": ", ".join([f"{first} (chooses)", *others]),
+    }
+    show_problem(console, outlook.name, outlook.task, outlook.data, outlook.assumed | chosen)
+    _show_steps(console, outlook.models)
 
     heading(console, "Work", "shared fits and racing can make it less")
     pairs(console, {"fit": _work(outlook.fit), "tune": _work(outlook.tune)})
@@ -38,6 +31,18 @@ def show_outlook(console: Console, outlook: Outlook, config_words: Sequence[str]
     console.print("The config and the data can be run. Nothing was trained or written.")
     verbs = ["fit"] if outlook.tune.refusal or outlook.tune == outlook.fit else ["fit", "tune"]
     next_steps(console, [["mlrun", verb, *config_words] for verb in verbs])
+
+
+def _show_steps(console: Console, models: Sequence[PlannedModel]) -> None:
+    """Models that get the same steps are listed together."""
+    sharing: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for model in models:
+        sharing[tuple(model.steps)].append(f"{model.part_of}: {model.model}" if model.part_of else model.model)
+    heading(console, "Steps", "fitted inside each fold")
+    for steps, names in sharing.items():
+        indented(console, styled(", ".join(names), "cyan"))
+        for step in steps or ["none needed"]:
+            indented(console, step, depth=2)
 
 
 def _work(workload: Workload) -> str:

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
-from rich.text import Text
 
 from mlrun.core.results import RunResult
 from mlrun.core.wording import counted
 from mlrun.render.classes import show_confusion
 from mlrun.render.clusters import show_cluster_counts, show_clusters
-from mlrun.render.console import heading, indented, next_steps, pairs, styled, table
+from mlrun.render.console import heading, indented, next_steps, styled, table
 from mlrun.render.leaderboard import show_leaderboard, show_winner, with_spread
+from mlrun.render.problem import show_problem
 from mlrun.render.text import duration, interval, number
 from mlrun.render.verdicts import show_findings, show_gates
 
 
 def show_run(console: Console, result: RunResult, config_words: Sequence[str] = ()) -> None:
     """`config_words` are the arguments that would give `tune` the same config."""
-    _show_problem(console, result)
+    show_problem(console, result.name, result.task, result.data, result.assumed)
     if result.cluster_counts:
         show_cluster_counts(console, result)
     if len(result.cluster_counts) < len(result.candidates):
@@ -37,18 +37,6 @@ def show_run(console: Console, result: RunResult, config_words: Sequence[str] = 
     next_steps(console, _suggestions(result, config_words))
 
 
-def _show_problem(console: Console, result: RunResult) -> None:
-    data = result.data
-    goal = f"{result.task} of '{data.target}'" if data.target and result.task != "clustering" else result.task
-    size = f"{counted(data.rows, 'row')}, {counted(len(data.features), 'feature')}"
-    console.print(Text.assemble(styled(result.name, "bold"), styled(f": {goal}; {size}", "")))
-    assumed = dict(result.assumed)
-    if data.positive is not None and not any("positive" in f"{topic} {text}" for topic, text in assumed.items()):
-        assumed["positive"] = data.positive
-    if assumed:
-        pairs(console, assumed)
-
-
 def _show_scores(console: Console, result: RunResult) -> None:
     """One column for each kind of estimate that the run has, the headline first."""
     test, cv = result.test or {}, result.best.cv
@@ -61,6 +49,7 @@ def _show_scores(console: Console, result: RunResult) -> None:
         columns["95% interval"] = {name: interval(score.low, score.high) for name, score in test.items()}
     for title, scores in (("nested cv", result.nested), ("score" if result.task == "clustering" else "cv", cv)):
         if scores:
+            # Beside a nested score, only the first column has room for its spread.
             spread = not columns or not result.nested
             columns[title] = {name: with_spread(s) if spread else number(s.mean) for name, s in scores.items()}
     if result.baseline:

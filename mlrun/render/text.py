@@ -1,4 +1,4 @@
-"""Numbers and users' text as they are shown. It imports nothing, so that errors and notes stay quick."""
+"""Numbers and users' text as they are shown. It imports no library, so that errors and notes stay quick."""
 
 import math
 import re
@@ -43,7 +43,19 @@ def number(value: float | None, like: float | None = None) -> str:
     if size >= 1e9 or 0 < size < 1e-3:
         return f"{value:.3g}"
     decimals = 4 if size < 10 else max(0, 4 - int(math.log10(size)))
-    return f"{value + 0.0:,.{decimals}f}"
+    return f"{value:z,.{decimals}f}"
+
+
+def brief(value: float | None) -> str:
+    """In about seven characters, for tables with many columns of numbers."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    size = abs(value)
+    return f"{value:.0f}" if 1000 <= size < 1e7 else f"{value:.{4 if 1 <= size < 1000 else 3}g}"
+
+
+def shortened(text: str, most: int = 20) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def interval(low: float | None, high: float | None) -> str:
@@ -66,14 +78,14 @@ def duration(seconds: float) -> str:
 
 def settings(values: Mapping[str, Any]) -> str:
     """Parameters as `name=value`, with long fractions cut short."""
-    return ", ".join(f"{name.removeprefix('preprocessing.')}={_setting(value)}" for name, value in values.items())
+    return ", ".join(f"{name.removeprefix('preprocessing.')}={setting(value)}" for name, value in values.items())
 
 
-def _setting(value: Any) -> str:
+def setting(value: Any) -> str:
     if isinstance(value, Mapping):
         options = {str(name): item for name, item in value.items()}
         name = options.pop("name", "")
         return f"{name}({settings(options)})" if options or not name else str(name)
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_setting, value))}]"
+        return f"[{','.join(map(setting, value))}]"
     return f"{value:.4g}" if isinstance(value, float) else str(value)

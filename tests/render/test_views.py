@@ -171,6 +171,10 @@ def test_a_long_run_leaves_lines_in_a_log(monkeypatch):
     assert f"Searching: 3 of 50; best so far: {SHOWN}\n" in watch(io.StringIO())
 
 
+def test_what_rounds_to_zero_has_no_sign():
+    assert number(-0.00002, like=0.18) == "0.0000"
+
+
 def test_steps_read_as_calls_and_an_interval_has_one_precision():
     assert settings({"select": {"name": "anova", "k": 50}}) == "select=anova(k=50)"
     assert interval(-0.000974, 0.0384) == "-0.0010 to 0.0384"

@@ -40,7 +40,6 @@ _STYLE = {
 }
 _HALF_PAGE, _SMALL_PANEL = (4.9, 3.6), (2.55, 1.9)
 _PANELS_ACROSS = 4
-_DAY = 86_400
 
 
 def is_wide(chart: Chart) -> bool:
@@ -106,4 +105,4 @@ def _scale(axis: Axis, drawn: Any, is_small: bool) -> None:
 
 
 def _date(seconds: float, _position: object) -> str:
-    return str(np.datetime64(int(seconds // _DAY), "D"))
+    return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))
