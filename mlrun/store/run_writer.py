@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -122,4 +123,6 @@ def _needing_folder(folder: Path, hint: str) -> Iterator[None]:
 
 
 def folder_name(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name).strip(".-")[:80] or "run"
+    encoding = sys.getfilesystemencoding()
+    writable = name.encode(encoding, "replace").decode(encoding)
+    return re.sub(r"[^\w.-]+", "_", writable).strip(".-")[:80] or "run"
