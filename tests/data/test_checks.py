@@ -51,6 +51,11 @@ def test_a_target_made_of_two_features(load, frame):
     assert warnings(load(frame.assign(y=frame["age"] + frame["fee"] + frame["x"]))) == {}
 
 
+def test_one_vast_target_does_not_make_any_sum_close_enough(load, frame):
+    frame.loc[0, ["x", "y"]] = np.nan, 1e9
+    assert "possible-leak" not in warnings(load(frame))
+
+
 def test_groups(load, frame):
     frame = frame.assign(patient=np.arange(ROWS) // 5, y=np.repeat(frame["y"][::5].to_numpy() > 0, 5))
     assert "'patient'" in warnings(load(frame))["looks-grouped"]

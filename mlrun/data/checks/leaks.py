@@ -18,7 +18,7 @@ _FEWEST_ROWS = 50
 _FEW_MISTAKES = 0.1
 _LITTLE_VARIANCE = 0.02
 _MOST_NAMED = 5
-# How far a sum may be off through rounding, as a share of the target's standard deviation.
+# How far a sum may be off through rounding, as a share of the target's usual distance from its median.
 _ROUNDING = 1e-3
 _MOST_PAIRED_FEATURES = 500
 _ROWS_SUMMED = 200
@@ -63,13 +63,14 @@ def _telling_features(rows: Rows, task: Task) -> list[str]:
 def _sums_of_two(rows: Rows) -> list[str]:
     """Such as `'sales' - 'cost'`: sums and differences that equal the target wherever both terms are known."""
     # The most unusual targets come first, since they rule out the most pairs.
-    tried = rows.take(np.argsort(-np.abs(rows.y - np.median(rows.y)))[:_ROWS_SUMMED])
+    distances = np.abs(rows.y - np.median(rows.y))
+    unusual = np.argsort(-distances)[:_ROWS_SUMMED]
+    tried, tolerance = rows.take(unusual), _ROUNDING * np.median(distances[unusual])
     is_numeric = np.array([feature.type == "numeric" for feature in rows.features])
     usable = np.flatnonzero(is_numeric & (np.isnan(tried.values).mean(axis=0) < 0.25))[:_MOST_PAIRED_FEATURES]
     terms = np.hstack([tried.values[:, usable], -tried.values[:, usable]])
     labels = [f"{sign} '{rows.features[position].name}'" for sign in "+-" for position in usable]
     first, second = np.triu_indices(len(labels), 1)
-    tolerance = _ROUNDING * rows.y.std()
     for row, target in zip(terms, tried.y, strict=True):
         is_off = np.abs(row[first] + row[second] - target) >= tolerance
         first, second = first[~is_off], second[~is_off]
