@@ -13,13 +13,9 @@ from mlrun.core.errors import suggest
 from mlrun.core.wording import canonical, quoted
 
 SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
-_UNIT_NAMES = {"w": "week", "d": "day", "h": "hour hr", "m": "minute min", "s": "second sec"}
-_UNITS: dict[str, float] = {"ms": 0.001, **SECONDS_IN} | {
-    name + plural: SECONDS_IN[unit]
-    for unit in _UNIT_NAMES
-    for name in _UNIT_NAMES[unit].split()
-    for plural in ("", "s")
-}
+# Each word begins with the letter of its unit.
+_UNIT_WORDS = {word: SECONDS_IN[word[0]] for word in ("week", "day", "hour", "hr", "minute", "min", "second", "sec")}
+_UNITS = {"ms": 0.001, **SECONDS_IN, **_UNIT_WORDS, **{f"{word}s": size for word, size in _UNIT_WORDS.items()}}
 _AMOUNT = re.compile(r"\s*(\d{1,20}(?:\.\d{1,20})?(?:e-?\d{1,3})?|\.\d{1,20})\s*([a-zA-Z]+)")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": False}
 _PYTHON_VALUES = {"None": None, "inf": math.inf, "-inf": -math.inf}

@@ -18,6 +18,7 @@ from mlrun.data.reading.totals import refuse_last_sums
 from mlrun.data.reading.typist import Typist
 from mlrun.data.schema import Schema
 
+_SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
 _READING_HINT = (
     "This file is read with the settings of the training file, so correct it in the file: "
     "write numbers as 1234.5, dates as 2020-12-31 and missing values as empty cells, "
@@ -59,11 +60,10 @@ class LaterFile:
         if not size:
             raise self.source.has_no_rows()
         for name, column in columns.items():
-            if {column.form.scale, self._schema.forms[name].scale} == {"percent", "fraction"}:
-                ways = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
+            scale, trained = column.form.scale, self._schema.forms[name].scale
+            if scale and trained and scale != trained:
                 raise DataError(
-                    f"'{name}' holds {ways[str(column.form.scale)]}, but in training it held "
-                    f"{ways[str(self._schema.forms[name].scale)]}.",
+                    f"'{name}' holds {_SCALES[scale]}, but in training it held {_SCALES[trained]}.",
                     hint="12% is read as 12, so the two differ a hundredfold. Write the column as it was in training.",
                     where=self.source.label,
                 )

@@ -98,17 +98,20 @@ def build_rows(usable: Sequence[Usable], schema: Schema) -> tuple[Rows, list[Fin
         present = name is not None and all(name in one.part.columns for one in usable)
         return [(one.part.columns[name], one.positions) for one in usable] if name and present else []
 
-    def joined(arrays: Sequence[Array | None]) -> Array | None:
-        known = [array for array in arrays if array is not None]
-        return None if not known else known[0] if len(known) == 1 else np.concatenate(known)
-
     weights, groups, times = everywhere(schema.weight), everywhere(schema.group), everywhere(schema.time)
     if count := sum(int(column.is_missing[positions].sum()) for column, positions in groups):
         findings.append(MISSING_GROUP(f"{counted(count, 'row')} without a value in '{schema.group}' form one group."))
     return replace(
         rows,
-        target=joined([one.target for one in usable]),
-        weight=joined([checked_weights(*pair, one.part.locate) for pair, one in zip(weights, usable, strict=False)]),
+        target=_joined([one.target for one in usable]),
+        weight=_joined([checked_weights(*pair, one.part.locate) for pair, one in zip(weights, usable, strict=False)]),
         group=group_codes(groups) if groups else None,
-        time=joined([column.values[positions] for column, positions in times]),
+        time=_joined([column.values[positions] for column, positions in times]),
     ), findings
+
+
+def _joined(arrays: Sequence[Array | None]) -> Array | None:
+    known = [array for array in arrays if array is not None]
+    if len(known) > 1:
+        return np.concatenate(known)
+    return known[0] if known else None

@@ -64,12 +64,12 @@ def read_training(config: Config, data: Any) -> Training:
         forms=learned,
         missing=tuple(settings.missing),
         habits=Habits(
-            tuple(source.names),
-            source.has_header,
-            settings.encoding,
-            source.delimiter,
-            settings.sheet,
-            source.skipped_text,
+            names=tuple(source.names),
+            has_header=source.has_header,
+            encoding=settings.encoding,
+            delimiter=source.delimiter,
+            sheet=settings.sheet,
+            skipped=source.skipped_text,
         ),
         labels=class_names(target, label_cells(target)) if target is not None and roles.is_clustering else (),
     )

@@ -51,7 +51,10 @@ def level_positions(values: pa.Array, levels: Sequence[str]) -> Array:
             alike.setdefault(key, []).append(position)
     for at, value in zip(unmatched, values.take(from_numpy(unmatched)).to_pylist(), strict=True):
         found = alike.get(level_key(value)) or alike.get(_number_key(value), [])
-        positions[at] = found[0] if len(found) == 1 else np.nan if value.lower() in AMONG_NUMBERS else len(levels)
+        if len(found) == 1:
+            positions[at] = found[0]
+        else:
+            positions[at] = np.nan if value.lower() in AMONG_NUMBERS else len(levels)
     return positions
 
 

@@ -19,11 +19,14 @@ from mlrun.data.column import Form
 
 _SAMPLE = 200
 LONG_COLUMN = 100_000
+_NEARLY_ALL = 0.9
 _MOST_STRAY_WORDS = 5
 # More different numbers than this are a measurement, and fewer may be a category's levels.
 _MOST_NUMBERED_LEVELS = 12
 # Amounts such as 1.5K and $3M, or in units that differ from row to row.
 _WITH_LETTERS = r"^[-+]?\p{Sc}?\d[\d.,]* ?\pL{1,3}$"
+_ZERO_PADDED = r"^0\d+$"
+_FRACTIONAL = r"^-?\d+[.,]\d*[1-9]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ def unique_codes(chunks: list[pa.Array], form: Form, missing: Collection[str]) -
     if rows < LONG_COLUMN or any(chunk.type != pa.string() for chunk in chunks):
         return None
     first = chunks[0][:1000]
-    if len(pc.unique(first)) < 0.9 * len(first):
+    if len(pc.unique(first)) < _NEARLY_ALL * len(first):
         return None
     # If a tenth of the rows repeated another, a sample of this size would hold about 90 repeats.
     positions = spread(rows, 30 * math.isqrt(rows))
@@ -84,7 +87,7 @@ def guess_column(cells: Distinct, form: Form, missing: Collection[str]) -> Guess
         return Guess(cells)
     if read_dates(sample, written_as=form.date_format).readable.mean() >= 0.5 and not _are_versions(sample):
         dates = read_dates(known.values, written_as=form.date_format)
-        if _share(known, dates.readable) >= 0.9:
+        if _share(known, dates.readable) >= _NEARLY_ALL:
             return Guess(known, dates, gaps)
         return Guess(cells, despite=f"values such as '{known.first(~dates.readable)[1]}' are not dates")
     if len(known) > _MOST_NUMBERED_LEVELS and (unit := shared_unit(sample.to_pylist())):
@@ -94,7 +97,7 @@ def guess_column(cells: Distinct, form: Form, missing: Collection[str]) -> Guess
         return Guess(cells, despite=f"values such as '{example}' end in letters")
     if looks_numeric(sample).mean() < 0.4:
         return Guess(cells)
-    if (is_padded := matches(known.values, r"^0\d+$")).any() and not matches(known.values, r"^-?\d+[.,]\d*[1-9]").any():
+    if (is_padded := matches(known.values, _ZERO_PADDED)).any() and not matches(known.values, _FRACTIONAL).any():
         return Guess(cells, despite=f"values such as '{known.first(is_padded)[1]}' begin with a zero")
     numbers = read_numbers(known.values)
     if numbers.readable.all() or _has_stray_words(known, numbers.readable):
