@@ -1,5 +1,6 @@
 """Linear and quadratic discriminant analysis."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError, DataError
-from mlrun.core.rows import Rows
+from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
+from mlrun.models.by_class import for_class_indices
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.models.gaussians import GaussianClasses, shrunk_gaussian
@@ -18,8 +20,22 @@ from mlrun.models.scikit import ScikitModel, number_from
 _LIBRARY_TOLERANCE = 1e-4
 
 
+def _with_weighted_moments(values: Array, weight: Array) -> Array:
+    """As many rows, whose plain mean is the weighted mean of these, and whose scatter is their weighted scatter."""
+    # Measured from the first row, a constant column stays exactly constant.
+    offsets = values - values[0]
+    mean = np.average(offsets, axis=0, weights=weight)
+    deviations = np.sqrt(weight)[:, None] * (offsets - mean)
+    # Their sum is 0 only when weighted by the roots. A reflection keeps their scatter and makes the plain sum 0.
+    roots, even = np.sqrt(weight / weight.sum()), len(weight) ** -0.5
+    deviations -= np.outer(roots + even, even * deviations.sum(axis=0) / (1 + even * roots.sum()))
+    return values[0] + mean + deviations
+
+
 class _Discriminant(ScikitModel):
-    takes = Capabilities(weights=False, needs_scaling=True)
+    """The library takes no row weights. It reads only each class's share, mean and covariance, so these carry them."""
+
+    takes = Capabilities(needs_scaling=True)
     instead = "Use linear or ridge for numbers."
     complexity = {"shrinkage": -1, "reg_param": -1}
     # The default solver, svd, cannot shrink.
@@ -37,6 +53,25 @@ class _Discriminant(ScikitModel):
         solver = {} if setting.params.get("shrinkage") is None else {"solver": self.shrinking_solver}
         return solver | super().library_params(setting, task)
 
+    def pools_by_rows(self, setting: Setting) -> bool:
+        """Whether the classes' deviations go into one covariance as they are, and not class by class."""
+        return False
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        if rows.weight is None:
+            return super().fit(rows, setting, context)
+        if not rows.weight.all():
+            return fit_model(self, rows.take(np.flatnonzero(rows.weight)), setting, context)
+        values = np.empty_like(rows.values)
+        for index in range(len(context.task.classes)):
+            members = rows.y == index
+            unit = rows.weight.mean() if self.pools_by_rows(setting) else rows.weight[members].mean()
+            values[members] = _with_weighted_moments(rows.values[members], rows.weight[members] / unit)
+        if setting.params.get("priors") is None:
+            shares = np.bincount(rows.y, rows.weight) / rows.weight.sum()
+            setting = setting.with_params(priors=dict(zip(context.task.classes, shares.tolist(), strict=True)))
+        return super().fit(replace(rows, values=values, weight=None), setting, context)
+
 
 @MODELS.declare
 class Lda(_Discriminant):
@@ -52,6 +87,9 @@ class Lda(_Discriminant):
         scarce = problem.rows / 2 < len(problem.features) <= 3000
         return {"shrinkage": "auto"} if scarce and "solver" not in given.params else {}
 
+    def pools_by_rows(self, setting: Setting) -> bool:
+        return setting.params.get("shrinkage") is None and setting.params.get("solver", "svd") == "svd"
+
     def keep(self, estimator: Any, task: Task) -> Fitted:
         return coefficients_of(estimator, "softmax")
 
@@ -63,7 +101,11 @@ class Qda(_Discriminant):
     estimators = {"classification": "sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis"}
     shrinking_solver = "eigen"
     default_space = {"shrinkage": [0.001, 0.01, 0.05, 0.1, 0.3, 0.6, 0.9]}
-    simple_params = {"shrinkage": lambda value: number_from(0)(value) and value <= 1, "tol": number_from(0)}
+    simple_params = {
+        "shrinkage": lambda value: number_from(0)(value) and value <= 1,
+        "tol": number_from(0),
+        "priors": lambda shares: isinstance(shares, dict),
+    }
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "reg_param" in given.params or given.params.get("solver") == "svd":
@@ -87,7 +129,8 @@ class Qda(_Discriminant):
             gaussians = tuple(shrunk_gaussian(rows.values[rows.y == index], shrinkage) for index in classes)
             # Below its tolerance, the library decides whether a covariance can be inverted.
             if all(each.floor > setting.params.get("tol", _LIBRARY_TOLERANCE) for each in gaussians):
-                return GaussianClasses(gaussians, np.bincount(rows.y) / len(rows))
+                priors = for_class_indices(setting.params, context.task).get("priors", np.bincount(rows.y) / len(rows))
+                return GaussianClasses(gaussians, np.array(priors))
         try:
             return super().fit_one(rows, setting, context)
         except np.linalg.LinAlgError as error:

@@ -32,6 +32,8 @@ class Neighbours(Fitted):
     by_distance: bool
     # The parameters of scikit-learn's search.
     search: Params
+    # Each training row's vote counts this much.
+    weight: Array | None = None
     _indexes: dict[bool, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
@@ -64,10 +66,17 @@ class Neighbours(Fitted):
         if self.by_distance:
             exact = distances == 0
             weights = np.where(exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances))
+        if self.weight is not None:
+            weights *= self.weight[positions]
         if not self.classes:
             return (targets * weights).sum(axis=1) / weights.sum(axis=1)
         cells = targets + self.classes * np.arange(len(targets))[:, None]
         return shares(np.bincount(cells.ravel(), weights.ravel(), len(cells) * self.classes).reshape(len(cells), -1))
+
+    def votes_differ(self, positions: Array) -> Array:
+        """For each row and each cut between neighbours: would the two count differently at the same distance?"""
+        differ = np.diff(self.target[positions], axis=1) != 0
+        return differ if self.weight is None else differ | (np.diff(self.weight[positions], axis=1) != 0)
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,7 @@ class NeighboursPath(FittedPath):
         # A few more than needed, to see where a run of ties ends.
         reach = max(values) + 8
         distances, positions = self.model.nearest(rows.values, reach, min(values), threads)
-        doubtful = _doubtful_cuts(distances, self.model.target[positions], reach >= len(self.model.target))
+        doubtful = _doubtful_cuts(distances, self.model.votes_differ(positions), reach >= len(self.model.target))
         return self._read_out(rows, values, distances, positions, doubtful, threads)
 
     def _read_out(
@@ -94,7 +103,7 @@ class NeighboursPath(FittedPath):
             yield output
 
 
-def _doubtful_cuts(distances: Array, targets: Array, complete: bool) -> Array:
+def _doubtful_cuts(distances: Array, votes_differ: Array, complete: bool) -> Array:
     """For each row and each cut between neighbours: does it part equally distant rows that may vote differently?
 
     Only a query for that very k tells which of them the library would keep.
@@ -102,7 +111,7 @@ def _doubtful_cuts(distances: Array, targets: Array, complete: bool) -> Array:
     tied = np.diff(distances**2, axis=1) <= _TIED * (distances[:, 1:] ** 2 + 1e-3)
     run = np.cumsum(np.column_stack([np.ones(len(tied), dtype=bool), ~tied])).reshape(distances.shape)
     mixed = np.zeros(run[-1, -1] + 1, dtype=bool)
-    mixed[run[:, 1:][tied & (targets[:, 1:] != targets[:, :-1])]] = True
+    mixed[run[:, 1:][tied & votes_differ]] = True
     mixed[run[:, -1]] |= not complete
     return tied & mixed[run[:, 1:]]
 
@@ -115,7 +124,7 @@ class Knn(ScikitModel):
         "classification": "sklearn.neighbors.KNeighborsClassifier",
         "regression": "sklearn.neighbors.KNeighborsRegressor",
     }
-    takes = Capabilities(sparse=True, weights=False, needs_scaling=True)
+    takes = Capabilities(sparse=True, needs_scaling=True)
     complexity = {"n_neighbors": -1}
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
@@ -139,7 +148,8 @@ class Knn(ScikitModel):
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Neighbours:
         search = self.library_params(setting, context.task)
         count, by_distance = search.pop("n_neighbors", 5), search.pop("weights", None) == "distance"
-        return Neighbours(rows.values, rows.y, len(context.task.classes), count, by_distance, search)
+        voters = rows if rows.weight is None else rows.take(np.flatnonzero(rows.weight))
+        return Neighbours(voters.values, voters.y, len(context.task.classes), count, by_distance, search, voters.weight)
 
     def path(self, setting: Setting, problem: Problem) -> Path | None:
         return Path("n_neighbors")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import all_estimators
+from sklearn.utils.validation import has_fit_parameter
 
 from mlrun.core.rows import Feature
 from mlrun.models.declaration import MODELS
@@ -68,9 +69,12 @@ def test_library_defaults_equal_the_plain_estimator(name, kind, form):
     params = QUICK.get(name, {}) | PENALTIES.get(name, {})
     case = ready(name, train, kind, params)
     takes = case.model.capabilities(case.setting)
-    if not {"weighted": takes.weights, "sparse": takes.sparse, "gaps": takes.missing}.get(form, True):
+    plain = LIBRARY[ESTIMATORS[name][kind == "regression"]](**params)
+    # test_row_weights.py has the models that take weights where the library does not.
+    comparable = {"weighted": has_fit_parameter(plain, "sample_weight"), "sparse": takes.sparse, "gaps": takes.missing}
+    if not comparable.get(form, True):
         return
-    expected = plain_output(LIBRARY[ESTIMATORS[name][kind == "regression"]](**params), train, new)
+    expected = plain_output(plain, train, new)
     output = case.fit().predict(new)
     assert output.dtype == np.float64
     if output.ndim > expected.ndim:

@@ -183,11 +183,15 @@ class AdaBoost(_WithBase):
         return {"n_estimators": [25, 50, 100, 200], "learning_rate": [0.1, 0.3, 1.0], **depth}
 
     def check(self, setting: Setting, problem: Problem) -> None:
+        from sklearn.utils.validation import has_fit_parameter
+
         super().check(setting, problem)
         model, base_setting = self.base(setting)
-        if problem.task.is_classification and not model.capabilities(base_setting).weights:
+        # Its members are the library's own estimators, without the weighting that mlrun adds to some.
+        takes_weights = has_fit_parameter(model.estimator_class(base_setting, problem.task), "sample_weight")
+        if problem.task.is_classification and not takes_weights:
             hint = "Use bagging, or another base."
-            raise ConfigError(f"AdaBoost weights the rows, which {model.name} cannot.", hint=hint, key="options.base")
+            raise ConfigError(f"AdaBoost cannot pass its weights to {model.name}.", hint=hint, key="options.base")
 
     def build(self, setting: Setting, context: FitContext) -> Any:
         if "base" not in setting.options:
