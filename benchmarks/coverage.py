@@ -234,6 +234,7 @@ INTERVAL_CASES = [
     Case("`accuracy` gives [1, 1]: 0.97 on 30 rows", perfect_score_has_no_width, most=0),
     *coverage("mae", IN_GROUPS, regressor(GROUPED), 500),
     *coverage("mae", IN_TIME, regressor(AUTOCORRELATED), 500),
+    *coverage("rmse r2", "100 rows, log-normal target", skewed_regressor, 100, least=0.92),
     Case("`compare` false wins: equally good models, 10 x 5 folds", false_win_on_folds, most=0.08),
 ]
 
@@ -253,8 +254,9 @@ WIDER_CASES = [
     *coverage("mae rmse r2", "30 rows", regressor(), 30),
     *coverage("mae rmse r2", "100 rows, Student's t(5) errors", regressor(heavy_tails=True), 100),
     *coverage("mae rmsle", "100 rows, log-normal target", skewed_regressor, 100),
-    # A known limit: no interval can allow for large errors that a small test set does not hold.
-    *coverage("rmse r2", "100 rows, log-normal target", skewed_regressor, 100, least=0.8),
+    # A known limit: 30 rows seldom show that the errors have a long tail at all.
+    *coverage("rmse r2", "30 rows, log-normal target", skewed_regressor, 30, least=0.85),
+    *coverage("rmse r2", "1,000 rows, log-normal target", skewed_regressor, 1000),
     *coverage("roc pr f1 accuracy log_loss", IN_GROUPS, classifier(0.85, 0.3, GROUPED), 500),
     *coverage("accuracy", f"0.97, {IN_GROUPS}", guesser(0.97, GROUPED), 500),
     *coverage("rmse r2", IN_GROUPS, regressor(GROUPED), 500),

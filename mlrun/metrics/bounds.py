@@ -13,6 +13,11 @@ Z = NormalDist().inv_cdf(0.975)
 _POISSON_LIMITS = (0.0, 0.0513, 0.3554, 0.8177, 1.6)
 # Without a floor, one outlier would make an interval hundreds of times the score.
 _FEWEST_TAIL_FREEDOM = 6
+# How much of the skewness bends the upper bound. The least matches the first term of the studentised mean's Edgeworth
+# expansion. The most is for heavy tails, whose skewness a sample understates, and was found by simulation.
+_SKEWNESS_MULTIPLES = (0.75, 2.0)
+# Holds the upper bound of a loss that one row makes up to some 20 times the loss.
+_MOST_CURVATURE = 1.25
 
 
 def t_quantile(freedom: float) -> float:
@@ -47,10 +52,11 @@ def _wilson_low(share: float, trials: float) -> float:
     return max(low, 0.0)
 
 
-def loss_factors(relative_error: float, skewness: float, quantile: float) -> tuple[float, float]:
+def loss_factors(relative_error: float, skewness: float, heaviness: float, quantile: float) -> tuple[float, float]:
     """Bounds as multiples of a positive loss, on the log scale. The upper reaches further where large losses are rare.
 
-    The curvature 0.75 x skewness matches the first term of the studentised mean's Edgeworth expansion.
+    `heaviness` is how much the rows' losses vary for their size, where 1 is as squared normal errors do.
     """
-    curvature = max(min(relative_error, 1), 0.75 * skewness)
+    from_skewness = float(np.clip(heaviness, *_SKEWNESS_MULTIPLES)) * skewness
+    curvature = max(min(relative_error, 1), min(from_skewness, _MOST_CURVATURE))
     return math.exp(-quantile * relative_error), 1 + relative_error * math.expm1(quantile * curvature) / curvature

@@ -25,6 +25,8 @@ class Influence:
     trials: float
     # How far noise alone is expected to lift the score.
     bias: float = 0.0
+    # For a score such as R²: how much each row moves the explained variance, as a share of the target's variance.
+    explained: Array | None = None
 
 
 @dataclass(frozen=True)

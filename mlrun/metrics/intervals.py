@@ -6,6 +6,7 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.results import Estimate
+from mlrun.core.rows import Array
 from mlrun.metrics.bounds import Z, loss_factors, t_quantile, tail_freedom, wilson
 from mlrun.metrics.declaration import Influence, Metric
 from mlrun.metrics.dependence import Units, dependent_units, has_enough_units, spread_of
@@ -20,6 +21,8 @@ _IMAGINED_DEPENDENT_MISTAKES = 0.5
 _AMPLE_MISTAKES = 20
 # No mistake in n rows leaves room for a rate of 3 / n. Each is charged the loss of a 1-in-4 event.
 _UNSEEN_LOG_LOSS = 3 * math.log(4)
+# A relative standard error this small is no variation at all.
+_ROUNDING = 1e-12
 
 
 def estimate(measure: Measure, predictions: Predictions, seed: int = 0) -> Estimate:
@@ -86,17 +89,27 @@ def _unbounded(
     low = high = distance
     if distance > 0:
         # Relative to the loss, so that the target's units can neither overflow nor vanish.
-        rows = sign * power * influence.rows / distance
-        spread = spread_of(rows, p, dependent)
-        if spread.standard_error > 1e-12:
-            parts = [rows, *(units.totals(rows) for units in dependent)]
-            skewness = max((part * part * part).sum() / (np.square(part).sum() ** 1.5 or 1) for part in parts)
-            freedom = min(spread.degrees_of_freedom, *map(tail_freedom, parts))
-            factors = loss_factors(spread.standard_error, skewness, t_quantile(freedom))
-            low, high = (distance * factor ** (1 / power) for factor in factors)
+        below, above = _mean_factors(sign * power * influence.rows / distance, influence.trials, p, dependent)
+        if influence.explained is not None:
+            # A skewed target's rare large values are missing from the variance that divides the loss, too.
+            below = min(below, 1 / _mean_factors(influence.explained, influence.trials, p, dependent)[1])
+        low, high = distance * below ** (1 / power), distance * above ** (1 / power)
     if metric.reads == "probability":
         high = max(high, distance + _UNSEEN_LOG_LOSS / influence.trials)
     return (best + low, best + high) if sign > 0 else (best - high, best - low)
+
+
+def _mean_factors(rows: Array, trials: float, p: Predictions, dependent: list[Units]) -> tuple[float, float]:
+    """The bounds of a positive mean as multiples of it, from each row's influence as a share of it."""
+    spread = spread_of(rows, p, dependent)
+    if spread.standard_error <= _ROUNDING:
+        return 1.0, 1.0
+    parts = [rows, *(units.totals(rows) for units in dependent)]
+    skewness = max((part * part * part).sum() / (np.square(part).sum() ** 1.5 or 1) for part in parts)
+    # Squared normal errors have a variance of twice their squared mean. Log loss has an allowance of its own.
+    heaviness = 0.0 if p.task.is_classification else spread.row_variance * trials / 2
+    freedom = min(spread.degrees_of_freedom, *map(tail_freedom, parts))
+    return loss_factors(spread.standard_error, skewness, heaviness, t_quantile(freedom))
 
 
 def _jackknifed(

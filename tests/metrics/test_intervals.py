@@ -125,3 +125,10 @@ def test_a_users_metric_gets_about_the_interval_of_the_same_built_in_one():
 @pytest.mark.parametrize("case", coverage.INTERVAL_CASES, ids=lambda case: case.title)
 def test_simulated_coverage_meets_its_target(case):
     assert case.least <= coverage.measured(case, 400) <= case.most
+
+
+def test_the_allowance_for_heavy_tails_costs_normal_errors_little():
+    """Against the exact interval for normal errors, from the chi-squared distribution."""
+    exact = np.ptp(np.sqrt(100 / stats.chi2.ppf([0.025, 0.975], 100)))
+    widths = [width("rmse", sample("rmse", 100, seed)) for seed in range(100)]
+    assert np.median(widths) == pytest.approx(exact, rel=0.1)

@@ -1,6 +1,7 @@
 """Metrics of a predicted number."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -61,7 +62,8 @@ def _declare_r2(name: str, summary: str, penalty: Callable[[Predictions], float]
         errors, deviations = _squared_errors(p), _squared_deviations(p)
         variance = mean(deviations, p)
         linearised = (mean(errors, p) / variance * deviations - errors) / variance
-        return mean_influence(penalty(p) * linearised, row_weights(p))
+        explained = mean_influence((deviations - errors) / variance, row_weights(p)).rows
+        return replace(mean_influence(penalty(p) * linearised, row_weights(p)), explained=explained)
 
     METRICS.add(
         Metric(name, summary, ("regression",), "value", True, function, bounds=(-np.inf, 1), influence=influence)
