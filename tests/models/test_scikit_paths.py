@@ -71,6 +71,18 @@ def test_logistic_keeps_its_tolerance_under_library_defaults_even_on_separable_r
         assert log_loss(new.y, output) == pytest.approx(log_loss(new.y, plain), rel=tolerance)
 
 
+def test_logistic_follows_the_library_where_its_tolerance_stops_it_short_of_the_optimum():
+    """Rare flags that training saw with one class only, whose weights the library leaves half grown."""
+    train, new = sample("binary", count=2000, width=8)
+    flags = np.zeros((2000, 4))
+    flags[np.flatnonzero(train.y)[:4], range(4)] = 1
+    train = rows_of(np.hstack([train.values, flags]), train.y)
+    new = rows_of(np.hstack([new.values, np.eye(60, 4)]), np.where(np.arange(60) < 4, 0, new.y))
+    for strength, output in outputs_along(ready("logistic", train, "binary"), [0.01, 1, 100, 10_000], new):
+        plain = plain_output(LogisticRegression(C=strength), train, new)
+        assert log_loss(new.y, output) == pytest.approx(log_loss(new.y, plain), rel=2e-3)
+
+
 @pytest.mark.parametrize("ratio", [1, 0.5])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_logistic_with_an_l1_penalty(shape, ratio):

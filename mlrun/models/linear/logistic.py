@@ -23,6 +23,9 @@ _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
 # A tolerance this tight asks for the optimum itself, which any solver may then find.
 _TIGHT = 1e-6
 _LIBRARY_TOLERANCE = 1e-4
+_PATH_TOLERANCE = 2e-3
+# The gap allowed in one fold. The folds' gaps partly cancel, which brings their mean within the path's tolerance.
+_FOLD_GAP = 3.5e-3
 
 
 def _penalty(params: Params) -> tuple[float, float]:
@@ -36,10 +39,14 @@ def _penalty(params: Params) -> tuple[float, float]:
     return (1 / params["alpha"] if "alpha" in params else params.get("C", 1.0)), ratio
 
 
-def _separates(model: Fitted, rows: Rows) -> bool:
-    """Whether little is left of the training loss that the class shares alone would have."""
-    own = np.maximum(model.predict(rows)[np.arange(len(rows)), rows.y], 1e-15)
-    return np.log(own).mean() > 0.2 * np.log(np.bincount(rows.y)[rows.y] / len(rows)).mean()
+def _score_alike(walked: Coefficients, plain: Coefficients, rows: Rows) -> bool:
+    """Whether their log loss on new rows should be about the same.
+
+    Gaps between their scores fall either way, so they add up as the root of the rows, while the loss grows with them.
+    """
+    gap = np.sqrt(np.square(walked.scores(rows) - plain.scores(rows)).mean())
+    own = np.maximum(plain.predict(rows)[np.arange(len(rows)), rows.y], 1e-15)
+    return gap <= _FOLD_GAP * np.sqrt(-np.log(own).sum())
 
 
 @MODELS.declare
@@ -129,7 +136,7 @@ class Logistic(LinearModel):
         binary_parts = multiclass.applies(setting, problem.task) or params.get("solver") == "liblinear"
         if binary_parts or not self._converges(setting, _LIBRARY_TOLERANCE) or _penalty(params)[0] == math.inf:
             return None
-        return Path("alpha" if "alpha" in params else "C", tolerance=2e-3)
+        return Path("alpha" if "alpha" in params else "C", tolerance=_PATH_TOLERANCE)
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         parameter = "alpha" if "alpha" in setting.params else "C"
@@ -138,13 +145,13 @@ class Logistic(LinearModel):
         walk = self._newton if self._suits_newton(rows, setting, context.task) else self._warm_started
         models: list[Any] = walk(rows, settings, context)
         if not self._converges(setting, _TIGHT):
-            # Where the classes are all but separated, the library's loose tolerance stops a fit far short of the
-            # optimum, at a place that only that very fit can find.
+            # Under a weak penalty, the library's loose tolerance can stop a fit well short of the optimum, at a place
+            # that only that very fit can find. So plain fits take over, from the weakest on, until one agrees.
             for index in reversed(range(len(models))):
-                if not _separates(models[index], rows):
-                    break
                 context.check_deadline()
-                models[index] = self.fit_one(rows, settings[index], context)
+                walked, models[index] = models[index], self.fit_one(rows, settings[index], context)
+                if _score_alike(walked, models[index], rows):
+                    break
         return CoefficientPath(dict(zip(strongest_first, models, strict=True)))
 
     def _converges(self, setting: Setting, tolerance: float) -> bool:
