@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.class_weight import compute_sample_weight
 
 from mlrun.core.rows import Feature, Rows
+from mlrun.core.task import Task
 from tests.pipeline import tables
 from tests.pipeline.tables import BINARY, BOOSTER, FOREST, LINEAR, MULTICLASS, numbers, prepare, trained_on
 
@@ -81,3 +82,9 @@ def test_balancing_offers_calibration():
     assert recipe.shifts_probabilities
     assert not recipe.resamples
     assert "calibrate" in recipe.findings[0].advice
+
+
+def test_a_whole_number_names_a_class_that_the_file_writes_with_a_decimal():
+    task = Task("classification", ("0.0", "1.0"))
+    made = trained_on(uneven(2, 2), task=task, balance={"name": "weights", "weights": {1: 10}})
+    assert made.weight.tolist() == [0, 1, 20, 30]

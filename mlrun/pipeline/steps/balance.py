@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
+from mlrun.models.by_class import find_label
 from mlrun.pipeline.declaration import STEPS, F, Site, Step, StepContext, step
 from mlrun.pipeline.options import Option, Options, Values, is_number, one_of, whole
 from mlrun.pipeline.size import check_size
@@ -41,16 +42,8 @@ def _plan_weights(options: Options, site: Site) -> Options:
         raise ConfigError(f"{site.model_name} takes no row weights.", hint="Use balance: oversample or undersample.")
     if options["weights"] == "balanced":
         return {"by_class": None}
-    labels = site.task.classes
-    # YAML reads the labels 1 and true as a number and a boolean.
-    spelled = {**{label.casefold(): label for label in labels}, **{label: label for label in labels}}
-    given = {}
-    for written, weight in options["weights"].items():
-        label = spelled.get(str(written)) or spelled.get(str(written).casefold())
-        if label is None:
-            raise ConfigError(f"There is no class '{written}'.", key="weights", hint=suggest(str(written), labels))
-        given[label] = weight
-    return {"by_class": [float(given.get(label, 1.0)) for label in labels]}
+    given = {find_label(written, site.task, "weights"): weight for written, weight in options["weights"].items()}
+    return {"by_class": [float(given.get(label, 1.0)) for label in site.task.classes]}
 
 
 @balance_step(
