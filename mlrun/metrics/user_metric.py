@@ -40,11 +40,10 @@ def _scorer(name: str, probabilities: bool, keywords: Mapping[str, Any]) -> Call
             f"'{name}' cannot be called as a metric: {error}.",
             hint="It must take the actual and the predicted values, and any options by keyword.",
         ) from error
+    takes_weights = "sample_weight" in signature.parameters
 
     def score(p: Predictions, **_: Any) -> float:
-        weights = (
-            {"sample_weight": p.weight} if p.weight is not None and "sample_weight" in signature.parameters else {}
-        )
+        weights = {"sample_weight": p.weight} if takes_weights and p.weight is not None else {}
         given = (p.output[:, 1] if p.task.kind == "binary" else p.output) if probabilities else p.predicted
         truth: Any = p.actual if p.task.is_supervised else p.points
         try:

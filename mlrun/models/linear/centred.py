@@ -84,7 +84,7 @@ def centred(rows: Rows, setting: Setting, context: FitContext) -> Centred:
     if key not in context.cache:
         targets = rows.y[:, None].astype(np.float64)
         if classes := len(context.task.classes):
-            targets = np.where(targets == np.arange(classes == 2, classes), 1.0, -1.0)
+            targets = np.where(targets == np.arange(1 if classes == 2 else 0, classes), 1.0, -1.0)
         means = [np.average(array, axis=0, weights=rows.weight) * intercept for array in (rows.values, targets)]
         context.cache[key] = Centred(rows.values, targets, rows.weight, *means)
     return context.cache[key]

@@ -40,7 +40,9 @@ class Linear(LinearModel):
         if cutoff < _LIBRARY_CUTOFF and not problem.is_wide:
             # With columns of equal length, only true aliasing is cut off, and never a column in small units.
             lengths = np.sqrt(np.einsum("ij,ij->j", design, design))
-            lengths[(lengths == 0) | (np.ptp(rows.values, axis=0) == 0) & (problem.value_means != 0)] = np.inf
+            # Centring leaves only rounding errors of a constant column, and scaling must not blow them up.
+            centred_away = (np.ptp(rows.values, axis=0) == 0) & (problem.value_means != 0)
+            lengths[(lengths == 0) | centred_away] = np.inf
             design /= lengths
         return problem.model(np.linalg.lstsq(design, problem.response, rcond=cutoff)[0] / lengths[:, None])
 

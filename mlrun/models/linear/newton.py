@@ -26,7 +26,8 @@ class _Loss:
 
     def __init__(self, values: Array, target: Array, weight: Array, classes: int) -> None:
         self.values, self.weight = values, weight
-        self.truth = (np.arange(classes == 2, classes)[:, None] == target).astype(np.float64)
+        # Two classes need only one output, for the second.
+        self.truth = (np.arange(1 if classes == 2 else 0, classes)[:, None] == target).astype(np.float64)
 
     def at(self, coefficients: Array) -> tuple[float, Array]:
         """The loss and the probabilities, shape (outputs, rows)."""
@@ -96,6 +97,7 @@ def newton_path(
         for _ in range(_MOST_STEPS):
             check_deadline()
             gradient = (slope + ridge * coefficients).ravel()
+            # A step's promise is how far it should lower the loss. Three steps must cut it to a fifth.
             if gradient @ inverse @ gradient > 0.2 * promises[-3]:
                 hessian = loss.hessian(probabilities)
                 inverse, promises = _inverse(hessian, ridge), [np.inf] * 3
@@ -104,6 +106,7 @@ def newton_path(
             objective = fit + (ridge * coefficients**2).sum() / 2
             if promises[-1] <= max(tolerance**2, 1e-13) * (objective + 1e-3):
                 break
+            # Halve the step until it keeps a little of its promise (Armijo's rule).
             for length in 0.5 ** np.arange(30):
                 moved = coefficients + length * step.reshape(coefficients.shape)
                 fit, probabilities = loss.at(moved)

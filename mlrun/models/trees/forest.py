@@ -1,5 +1,6 @@
 """Random forests and extra trees. The first k trees of a forest are the forest of k trees."""
 
+import math
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from mlrun.models.scikit import weight_argument
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
 from mlrun.models.trees.tree_model import TreeModel
 
+# Trees are grown in chunks that take about this long, with a look at the deadline between them.
 _CHUNK_SECONDS = 0.5
 
 
@@ -90,7 +92,7 @@ class ForestModel(TreeModel):
         # Together these hold a forest to about two million leaves.
         params: Params = {
             "n_estimators": 300 if problem.rows <= 3000 else 200 if problem.rows <= 10_000 else 100,
-            "min_samples_leaf": -(-problem.rows // 25_000),
+            "min_samples_leaf": math.ceil(problem.rows / 25_000),
         }
         if problem.task.name == "regression":
             share = min(self.regression_share, round(3 / max(len(problem.features), 1) ** 0.5, 3))
@@ -134,9 +136,8 @@ class ForestModel(TreeModel):
                 collector.add(estimator.tree_)
                 del estimator.tree_
             grown = grower.n_estimators
-            chunk = context.threads * int(
-                chunk * _CHUNK_SECONDS / (time.perf_counter() - started) / context.threads + 1
-            )
+            affordable = chunk * _CHUNK_SECONDS / (time.perf_counter() - started)
+            chunk = context.threads * math.ceil(affordable / context.threads)
         forest = Forest(collector.arrays())
         forest.grower = grower
         return forest

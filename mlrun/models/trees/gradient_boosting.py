@@ -57,9 +57,9 @@ class GradientBoosting(Boosting):
                 return False
             valid, should_stop = watched
             step = np.column_stack([tree.predict(values) for tree in estimator.estimators_[index]])
-            scores = (
-                estimator._raw_predict_init(values) if scores is None else scores
-            ) + estimator.learning_rate * step
+            if scores is None:
+                scores = estimator._raw_predict_init(values)
+            scores = scores + estimator.learning_rate * step
             return should_stop(index + 1, estimator._loss(valid.y.astype(np.float64), scores, valid.weight))
 
         return self.build(setting, context).fit(rows.values, rows.y, rows.weight, monitor=monitor)

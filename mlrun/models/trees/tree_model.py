@@ -54,10 +54,8 @@ class TreeModel(MonotoneModel):
     renamed_values = {"criterion": {"mse": "squared_error", "friedman_mse": "squared_error", "mae": "absolute_error"}}
 
     def capabilities(self, setting: Setting) -> Capabilities:
-        refuses_gaps = setting.params.get("monotonic_cst") or setting.params.get("criterion") in (
-            "absolute_error",
-            "mae",
-        )
+        splits_by_median = setting.params.get("criterion") in ("absolute_error", "mae")
+        refuses_gaps = splits_by_median or setting.params.get("monotonic_cst")
         return replace(self.takes, missing=not refuses_gaps)
 
     def check(self, setting: Setting, problem: Problem) -> None:

@@ -23,7 +23,8 @@ def _shrunk_means(slots: Array, size: int, outcome: Array, smooth: float | str) 
     divisors = np.maximum(counts, 1)
     means = np.bincount(slots, outcome, size) / divisors
     if isinstance(smooth, str):
-        evidence, doubt = counts * outcome.var(), np.bincount(slots, (outcome - means[slots]) ** 2, size) / divisors
+        evidence = counts * outcome.var()
+        doubt = np.bincount(slots, (outcome - means[slots]) ** 2, size) / divisors
     else:
         evidence, doubt = counts, np.full(size, smooth)
     trust = np.divide(evidence, evidence + doubt, out=np.zeros(size), where=evidence > 0)

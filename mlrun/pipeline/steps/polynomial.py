@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, combinations_with_replacement, product
+from itertools import chain, combinations, combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,14 @@ def _is_pairs(value: Any) -> bool:
 
 def _count_pairs(pairs: Sequence[Sequence[str]], site: Site) -> int:
     columns = {column.name: column for column in site.outline.of_type("numeric", "categorical")}
-    for name in (name for pair in pairs for name in pair if name not in columns):
-        raise ConfigError(f"'{name}' is no numeric or categorical feature.", key="pairs", hint=suggest(name, columns))
-    return sum(math.prod(min(max(columns[name].levels, 1), site.width) for name in pair) for pair in pairs)
+
+    def most_columns(name: str) -> int:
+        if name not in columns:
+            hint = suggest(name, columns)
+            raise ConfigError(f"'{name}' is no numeric or categorical feature.", key="pairs", hint=hint)
+        return min(columns[name].levels or 1, site.width)
+
+    return sum(most_columns(first) * most_columns(second) for first, second in pairs)
 
 
 def _plan_polynomial(options: Options, site: Site) -> Options:
@@ -114,13 +119,13 @@ def polynomial(
     numbers: list[int],
     added: int,
 ) -> Learned:
-    combine = combinations if interactions_only else combinations_with_replacement
-    degrees = (
-        [_paired_terms(rows.features, pairs)]
-        if pairs
-        else [list(combine(numbers, size)) for size in range(2, degree + 1)]
-    )
-    columns = np.array(sorted({at for terms in degrees for term in terms for at in term}), dtype=np.intp)
-    products = Products(columns, tuple(np.searchsorted(columns, terms) for terms in degrees if terms))
-    made = (_term_feature(rows.features, term) for terms in degrees for term in terms)
+    if pairs:
+        by_degree = [_paired_terms(rows.features, pairs)]
+    else:
+        combine = combinations if interactions_only else combinations_with_replacement
+        by_degree = [list(combine(numbers, size)) for size in range(2, degree + 1)]
+    every_term = list(chain.from_iterable(by_degree))
+    columns = np.array(sorted(set(chain.from_iterable(every_term))), dtype=np.intp)
+    products = Products(columns, tuple(np.searchsorted(columns, terms) for terms in by_degree if terms))
+    made = (_term_feature(rows.features, term) for term in every_term)
     return Learned(products, (*rows.features, *made))

@@ -59,12 +59,14 @@ def f_scores(rows: Rows, task: Task) -> Array:
 )
 def correlation(rows: Rows, context: StepContext, k: Count, threshold: float) -> Learned:
     correlations = np.abs(_correlations(rows))
+    # The diagonal is 0 for a constant column and 1 for any other.
     stays = correlations.diagonal() > 0.5
     for position in range(len(stays)):
         if stays[position]:
             stays[position + 1 :] &= correlations[position, position + 1 :] <= threshold
     count = min(int(stays.sum()), count_of(k or "all", len(stays)))
     by_target = count < stays.sum() and context.task.is_supervised
+    # Without a target to judge by, the earlier columns win.
     merit = np.nan_to_num(f_scores(rows, context.task)) if by_target else -np.arange(len(stays))
     return keep(rows, context, highest(np.where(stays, merit, np.nan), count))
 
@@ -88,6 +90,7 @@ def vif(rows: Rows, context: StepContext, k: Count, threshold: float) -> Learned
         if precision[worst, worst] <= threshold and stays.sum() <= most:
             break
         stays[worst] = False
+        # The inverse without that column, with no new inversion.
         precision -= np.outer(precision[worst], precision[worst] / precision[worst, worst])
     return keep(rows, context, np.flatnonzero(stays))
 
@@ -117,6 +120,7 @@ def _sparse_information(values: Matrix, classes: Array) -> Array:
     means = np.asarray(values.mean(axis=0)).ravel()[values.indices]
     beyond = values.copy()
     beyond.data = np.where(means >= 0, values.data > means, values.data < means).astype(np.float64)
+    # The joint shares of (side of the cut, column, class), then H(side) + H(class) - H(side, class).
     members = (classes[:, np.newaxis] == np.unique(classes)) / len(classes)
     far, shares = beyond.T @ members, members.sum(axis=0)
     joint = np.stack([far, np.maximum(shares - far, 0)])

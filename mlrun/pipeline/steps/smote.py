@@ -75,7 +75,8 @@ def smote(rows: Rows, context: StepContext, ratio: float, k_neighbors: int, cate
         nearer, farther = np.where(shares <= 0.5, [first, second], [second, first])
         sources.append(members[nearer])
         blocks.append(_between(values[nearer], values[farther], np.minimum(shares, 1 - shares), is_continuous))
-    return [replace(with_copies(replace(rows, values=rows.values[:, :0]), sources), values=_stacked(blocks))]
+    grown = with_copies(rows.without_features(), sources)
+    return [replace(grown, values=_stacked(blocks), features=rows.features)]
 
 
 def _stacked(blocks: list[Matrix]) -> Matrix:

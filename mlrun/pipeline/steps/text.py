@@ -112,7 +112,8 @@ def _reader(ngram_range: Any, analyzer: str, lowercase: bool, stop_words: str | 
 def _vocabulary(
     documents: list[tuple[str, ...]], max_features: int | None, min_df: float, max_df: float
 ) -> tuple[str, ...]:
-    fewest, most = min_df * len(documents) if min_df < 1 else min_df, max_df * len(documents)
+    fewest = min_df * len(documents) if min_df < 1 else min_df
+    most = max_df * len(documents)
     spread = Counter(chain.from_iterable(map(set, documents)))
     terms = sorted(term for term, rows in spread.items() if fewest <= rows <= most)
     if max_features is not None and len(terms) > max_features:
