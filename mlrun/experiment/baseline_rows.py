@@ -24,14 +24,15 @@ def rows_new_to_both(
             hint="A baseline needs the same target column, task and classes.",
         )
     if source is not None:
-        pair = rows_of_file(run, source, trust, jobs), rows_of_file(baseline, source, trust, jobs)
+        pair = rows_of_file(run, source, trust, jobs), rows_of_file(baseline, source, trust, jobs, run)
     elif not len(run.held_out.test.row_numbers):
         raise UsageError(f"{run} has no test rows to score the baseline on.", hint="Give new rows with --data.")
-    elif _same_test_file(run, baseline):
+    elif _same_table(run, baseline):
         pair = stored_rows(run), stored_rows(baseline)
     else:
         config, _ = own_data(run)
-        pair = stored_rows(run), rows_of_file(baseline, config.data.test_path or config.data.path, trust, jobs)
+        tested_file = config.data.test_path or config.data.path
+        pair = stored_rows(run), rows_of_file(baseline, tested_file, trust, jobs, run)
     shared = np.intersect1d(_unseen_rows(pair[0]), _unseen_rows(pair[1]))
     if not len(shared):
         raise DataError("Every row was used to train one model or the other.", hint="Give new rows with --data.")
@@ -50,8 +51,13 @@ def _on_terms_of(ours: Predictions, theirs: Predictions) -> Predictions:
     return replace(ours, output=theirs.output, threshold=theirs.threshold, feature_count=theirs.feature_count)
 
 
-def _same_test_file(run: StoredRun, baseline: StoredRun) -> bool:
-    return run.result.data.hash == baseline.result.data.hash and len(baseline.held_out.test.row_numbers) > 0
+def _same_table(run: StoredRun, baseline: StoredRun) -> bool:
+    """Whether the baseline's stored test predictions can be matched with the run's by row number."""
+    ours, theirs = (
+        (each.result.data.hash, each.config.data.sheet, each.config.data.header, each.config.data.skip_lines)
+        for each in (run, baseline)
+    )
+    return ours == theirs and len(baseline.held_out.test.row_numbers) > 0
 
 
 def _unseen_rows(scored: Scored) -> Array:

@@ -57,7 +57,10 @@ def stored_rows(run: StoredRun) -> Scored:
     return replace(scored, findings=[finding])
 
 
-def rows_of_file(run: StoredRun, source: Any, trust: bool, jobs: int | None) -> Scored:
+def rows_of_file(
+    run: StoredRun, source: Any, trust: bool, jobs: int | None, laid_out_as: StoredRun | None = None
+) -> Scored:
+    """`laid_out_as` is another run whose sheet, header and skipped lines apply, so that both number the rows alike."""
     from mlrun.data.drift import DriftWatch
     from mlrun.data.hashing import hash_rows
     from mlrun.data.new_rows import read_new_rows
@@ -65,7 +68,10 @@ def rows_of_file(run: StoredRun, source: Any, trust: bool, jobs: int | None) -> 
     from mlrun.predictor.learners import FittedPipeline
 
     predictor = trusted_predictor(run, trust)
-    new = read_new_rows(source, predictor.schema, predictor.task, labelled=True)
+    schema = predictor.schema
+    if laid_out_as:
+        schema = replace(schema, habits=trusted_predictor(laid_out_as, trust).schema.habits)
+    new = read_new_rows(source, schema, predictor.task, labelled=True)
     predictions, learner = predictor.predictions(new.rows, usable_cores(jobs or "auto")), predictor.learner
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)

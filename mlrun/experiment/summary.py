@@ -12,7 +12,7 @@ from mlrun.core.rows import Rows
 from mlrun.engine.baseline import baseline_output
 from mlrun.engine.trials import SingleTrial, Trial
 from mlrun.experiment.configs import relative
-from mlrun.experiment.estimates import estimates, values
+from mlrun.experiment.estimates import UNDEFINED_METRIC, estimates, values
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.training import Trained, Training
 from mlrun.experiment.verdicts import baseline_findings, training_findings
@@ -41,6 +41,8 @@ def summarise(
         test_baseline = _test_baseline(setup, training)
         source, headline, baseline = "test", values(test), test_baseline
         findings += undefined
+    if source == "none" and setup.gates.each:
+        findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
     if winner.entry.name != "baseline":
         findings += baseline_findings(engine, nested or winner.cv, {} if nested else cv_baseline, test, test_baseline)
     result = RunResult(

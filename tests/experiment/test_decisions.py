@@ -149,3 +149,29 @@ def test_a_gate_adds_its_score_but_no_curve():
     result = fit(rare(200), model="logistic", gates={"roc": {"min": 0.5}})
     evaluation = mlrun.evaluate(result, metrics=["pr"])
     assert (list(evaluation.metrics), list(evaluation.curves)) == (["pr", "roc"], ["pr"])
+
+
+@pytest.mark.parametrize("skipper", ["run", "baseline"])
+def test_a_baseline_that_skips_other_lines_is_scored_on_the_same_rows(skipper):
+    frame = table("regression", rows=300, gaps=False)
+    path = saved(frame)
+    runs = {
+        role: mlrun.fit(
+            {"data": {"path": path, "target": "y", "skip_lines": [2] * (role == skipper)}, "model": "ridge"}
+        )
+        for role in ("run", "baseline")
+    }
+    tested = {role: set(stored_predictions(run, "test").row + (role == skipper)) for role, run in runs.items()}
+    unseen = tested["baseline"] | ({0} if skipper == "baseline" else set())
+    shared = frame.loc[sorted(tested["run"] & unseen)]
+    errors = mlrun.load(runs["baseline"]).predict(shared).prediction.to_numpy() - shared.y
+    evaluation = mlrun.evaluate(runs["run"], baseline=runs["baseline"], metrics=["mae"])
+    assert evaluation.rows == len(shared)
+    assert evaluation.baseline.metrics["mae"].value == pytest.approx(errors.abs().mean())
+
+
+def test_gates_without_any_scores_fail_with_a_reason():
+    unscored = {"split": {"test_size": 0}, "cv": {"strategy": "none"}}
+    result = fit(rare(200), model="logistic", gates={"roc": {"min": 0.5}}, **unscored)
+    assert [gate.passed for gate in result.gates] == [False]
+    assert "undefined-metric" in codes(result)
