@@ -21,9 +21,9 @@ DEFAULT_CONFIG = Path("config.yaml")
 def open_config(source: ConfigSource, overrides: Sequence[str], progress: Progress) -> LoadedConfig:
     if source is None:
         source = _default_config(progress)
-    if not isinstance(source, Mapping) and Path(source, layout.BEST).is_file():
-        hint = f"To fit its winner again, give {Path(source, layout.BEST)}. To extend its search, use tune --resume."
-        raise ConfigError(f"{Path(source)} is a run, not a config.", hint=hint)
+    # Unlike Path.is_file, this never raises, so an unreadable path gets the loader's message.
+    if not isinstance(source, Mapping) and os.path.isfile(best := Path(source, layout.BEST)):  # noqa: PTH113
+        raise ConfigError(f"{best.parent} is a run, not a config.", hint=f"To fit its winner again, give {best}.")
     loaded = load_config(source if isinstance(source, Mapping) else Path(source), overrides)
     allow_imports_from(loaded.path.parent if loaded.path else Path.cwd())
     allow_imports_from(Path.cwd())

@@ -7,7 +7,8 @@ from rich.console import Console
 
 from mlrun.core.results import CalibrationBin, Confusion
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import amount, number, safe
+from mlrun.render.numbers import amount, number
+from mlrun.render.text import safe
 
 _MOST_MISTAKES = 10
 

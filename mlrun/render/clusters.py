@@ -4,7 +4,8 @@ from rich.console import Console
 
 from mlrun.core.results import Cluster, RunResult
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import number, shortened
+from mlrun.render.numbers import number
+from mlrun.render.text import shortened
 
 _MOST_PROFILE_COLUMNS = 20
 _COLUMN_WIDTH = 11

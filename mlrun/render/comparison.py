@@ -4,7 +4,7 @@ from rich.console import Console
 
 from mlrun.core.comparison import Comparison, RunDifference
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import UNDEFINED, interval, number
+from mlrun.render.numbers import UNDEFINED, interval, number
 from mlrun.render.verdicts import show_findings
 
 _COLOURS = {"better": "green", "worse": "red"}

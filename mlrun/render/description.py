@@ -11,7 +11,8 @@ from rich.text import Text
 from mlrun.core.description import ClassShare, ColumnDescription, Correlation, Description, Inflation
 from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import UNDEFINED, brief, shortened
+from mlrun.render.numbers import UNDEFINED, brief
+from mlrun.render.text import shortened
 from mlrun.render.verdicts import show_findings
 
 T = TypeVar("T")

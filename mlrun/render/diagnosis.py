@@ -10,7 +10,7 @@ from rich.text import Text
 from mlrun.core.diagnosis import Basis, Check, Coefficient, Diagnosis, FitStatistics, InfluentialRow, TrainingCurve
 from mlrun.core.wording import first_few
 from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
-from mlrun.render.text import UNDEFINED, brief, number, setting
+from mlrun.render.numbers import UNDEFINED, brief, number, setting
 from mlrun.render.verdicts import show_findings
 
 _MOST_TERMS = 40

@@ -2,12 +2,12 @@
 
 from rich.console import Console
 
-from mlrun.core.results import Estimate, Evaluation
+from mlrun.core.results import Evaluation
 from mlrun.core.wording import counted
 from mlrun.render.classes import show_confusion, show_reliability
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.curves import show_curves
-from mlrun.render.text import UNDEFINED, interval, number
+from mlrun.render.numbers import UNDEFINED, interval, number
 from mlrun.render.verdicts import show_findings, show_gates
 
 
@@ -52,13 +52,15 @@ def circumstances(evaluation: Evaluation) -> list[str]:
 
 def score_rows(evaluation: Evaluation) -> list[list[str]]:
     """The table of scores, headers first."""
-    rows = [["metric", "score", "95% interval", *(["baseline", "change"] if evaluation.baseline else [])]]
-    for metric, score in evaluation.metrics.items():
-        rows.append([metric, number(score.value), interval(score.low, score.high)])
-        if evaluation.baseline:
-            before = evaluation.baseline.metrics.get(metric, Estimate(value=None)).value
-            rows[-1] += [number(before), _change(score.value, before)]
-    return rows
+    scores = evaluation.metrics
+    columns = {"metric": list(scores), "score": [number(score.value) for score in scores.values()]}
+    if evaluation.task != "clustering":
+        columns["95% interval"] = [interval(score.low, score.high) for score in scores.values()]
+    if evaluation.baseline:
+        before = {name: score.value for name, score in evaluation.baseline.metrics.items()}
+        columns["baseline"] = [number(before.get(name)) for name in scores]
+        columns["change"] = [_change(score.value, before.get(name)) for name, score in scores.items()]
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
 def _change(now: float | None, before: float | None) -> str:

@@ -8,7 +8,8 @@ from rich.text import Text
 from mlrun.core.explanation import Dependence, Explanation, Importance, RowExplanation
 from mlrun.render.clusters import show_clusters
 from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
-from mlrun.render.text import number, shortened
+from mlrun.render.numbers import number
+from mlrun.render.text import shortened
 from mlrun.render.verdicts import show_findings
 
 _MOST_LINES = 25

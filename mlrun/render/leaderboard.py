@@ -7,8 +7,8 @@ from rich.console import Console
 from mlrun.core.results import CandidateResult, FoldScores, RunResult
 from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, pairs, styled, table
+from mlrun.render.numbers import UNDEFINED, duration, number, settings
 from mlrun.render.ranking import leaders, ranked
-from mlrun.render.text import UNDEFINED, duration, number, settings
 
 _TOP = 5
 _MOST_SEARCHED = 70

@@ -8,7 +8,7 @@ from rich.text import Text
 from mlrun.core.catalogue import Catalogue, Entry
 from mlrun.core.results import RunList
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import number
+from mlrun.render.numbers import number
 
 
 def show_runs(console: Console, listing: RunList, folder: Path) -> None:

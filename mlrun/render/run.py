@@ -11,8 +11,8 @@ from mlrun.render.classes import show_confusion
 from mlrun.render.clusters import show_cluster_counts, show_clusters
 from mlrun.render.console import heading, indented, next_steps, styled, table
 from mlrun.render.leaderboard import show_leaderboard, show_winner, with_spread
+from mlrun.render.numbers import duration, interval, number
 from mlrun.render.problem import show_problem
-from mlrun.render.text import duration, interval, number
 from mlrun.render.verdicts import show_findings, show_gates
 
 
@@ -70,7 +70,8 @@ def _show_scores(console: Console, result: RunResult) -> None:
 def _suggestions(result: RunResult, config_words: Sequence[str]) -> list[list[str]]:
     # A run under ./runs is now the latest, which every command takes by default.
     run = [] if Path(result.run).absolute().parent == Path("runs").absolute() else [result.run]
-    commands = [["tune", *config_words]] if result.command == "fit" else []
+    # A search chooses by CV scores.
+    commands = [["tune", *config_words]] if result.command == "fit" and result.best.cv else []
     if result.task == "classification" and result.headline_source != "none":
         commands.append(["evaluate", *run, "--metrics", "roc,pr"])
     commands += [["report", *run], ["predict", *run, "--data", "NEW.csv"]]

@@ -8,7 +8,7 @@ from rich.text import Text
 from mlrun.core.findings import Finding
 from mlrun.core.results import GateResult
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.text import number
+from mlrun.render.numbers import number
 
 
 def gate_terms(gate: GateResult) -> str:

@@ -10,8 +10,8 @@ from mlrun.render import progress
 from mlrun.render.console import drawn
 from mlrun.render.evaluation import show_evaluation
 from mlrun.render.markdown import evaluation_markdown
+from mlrun.render.numbers import interval, number, settings
 from mlrun.render.run import show_run
-from mlrun.render.text import interval, number, settings
 
 AWKWARD = "[/x]:cat:\x1b[2J|<b>*_"
 SHOWN = "[/x]:cat:\\x1b[2J|<b>*_"

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mlrun.core.report import Section
 from mlrun.core.results import RunResult
 from mlrun.core.wording import counted
-from mlrun.render import text
+from mlrun.render import numbers, text
 from mlrun.render.html.figures import is_wide
 from mlrun.render.leaderboard import with_spread
 from mlrun.render.ranking import leaders
@@ -30,14 +30,14 @@ def report_page(result: RunResult, sections: Sequence[Section], drawings: Mappin
     )
     environment.filters |= {
         function.__name__: function
-        for function in (text.number, counted, text.duration, text.settings, with_spread, gate_terms)
+        for function in (numbers.number, counted, numbers.duration, numbers.settings, with_spread, gate_terms)
     }
     return environment.get_template("report.html").render(
         result=result,
         sections=sections,
         drawings={name: b64encode(drawing).decode() for name, drawing in drawings.items()},
         leaders=leaders(result, _MOST_CANDIDATES),
-        interval=text.interval,
+        interval=numbers.interval,
         is_wide=is_wide,
     )
 
