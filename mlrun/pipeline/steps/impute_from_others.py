@@ -15,6 +15,8 @@ from mlrun.pipeline.options import Option, one_of, whole
 _PREDICTORS = 50
 # KNNImputer passes over its distances many times, so they are made in pieces that stay in the processor's cache.
 _DISTANCE_MEGABYTES = 6
+# Up to this width, all axes of the covariance matrix come sooner than a few from a randomised SVD.
+_MOST_COLUMNS_EXACTLY = 300
 
 
 def _max_rows(default: int) -> Option:
@@ -151,19 +153,33 @@ class LowRank:
 
     def complete(self, table: Array) -> Array:
         gaps = np.isnan(table)
-        seen = self.loadings * ~gaps[:, :, np.newaxis]
-        precision = seen.mT @ seen + self.noise * np.eye(self.loadings.shape[1])
-        factors = np.linalg.solve(precision, (np.nan_to_num(table) @ self.loadings)[:, :, np.newaxis])[:, :, 0]
+        # Rows with gaps in the same columns share one inverse.
+        patterns = np.packbits(np.ascontiguousarray(gaps), axis=1)
+        _, examples, pattern = np.unique(
+            patterns.view(f"V{patterns.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        )
+        seen = self.loadings * ~gaps[examples, :, np.newaxis]
+        covariances = np.linalg.inv(seen.mT @ seen + self.noise * np.eye(self.loadings.shape[1]))
+        factors = np.einsum("ijk,ik->ij", covariances[pattern], np.where(gaps, 0, table) @ self.loadings)
         return np.where(gaps, factors @ self.loadings.T, table)
 
 
-def _factorise(table: Array, rank: int, seed: int) -> LowRank:
+def _main_axes(table: Array, rank: int, seed: int) -> tuple[Array, Array]:
+    """The sums of squares along the `rank` longest axes, and those axes as columns."""
+    if table.shape[1] <= _MOST_COLUMNS_EXACTLY:
+        squares, axes = np.linalg.eigh(table.T @ table)
+        return squares[-rank:], axes[:, -rank:]
     from sklearn.utils.extmath import randomized_svd
 
     _, singular, directions = randomized_svd(table, rank, random_state=seed)
-    variances = singular**2 / len(table)
-    noise = max(((table**2).sum() / len(table) - variances.sum()) / max(table.shape[1] - rank, 1), 1e-6)
-    return LowRank(directions.T * np.sqrt(np.maximum(variances - noise, 0)), float(noise))
+    return singular**2, directions.T
+
+
+def _factorise(table: Array, rank: int, seed: int) -> LowRank:
+    squares, axes = _main_axes(table, rank, seed)
+    variances = squares / len(table)
+    noise = max((np.vdot(table, table) / len(table) - variances.sum()) / max(table.shape[1] - rank, 1), 1e-6)
+    return LowRank(axes * np.sqrt(np.maximum(variances - noise, 0)), float(noise))
 
 
 @step(
