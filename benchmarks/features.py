@@ -29,5 +29,7 @@ if __name__ == "__main__":
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             print(f"\n## {part.capitalize()}")
-            importlib.import_module(f"features_parts.{part}").run(Bench(options.only, options.shrink, options.cpu))
+            importlib.import_module(f"features_parts.{part}").run(
+                Bench(tuple(options.only), options.shrink, options.cpu)
+            )
         print(f"\nThis part took {time.perf_counter() - started:.0f} s.")

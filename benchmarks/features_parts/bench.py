@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from harness import print_header, print_row
@@ -22,6 +23,22 @@ class Race:
     rows: int
     ours: float
     plain: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.plain
+
+
+@dataclass(frozen=True)
+class BothWays:
+    python: Race
+    command: Race
+
+
+@dataclass(frozen=True)
+class Comparison:
+    small: BothWays
+    large: BothWays
 
 
 @dataclass(frozen=True)
@@ -49,6 +66,23 @@ class Bench:
         gc.enable()
         return best, result
 
+    def command(self, *arguments: str, repeats: int = 1) -> float:
+        """The seconds of a command line, carried out in this process so that neither side counts its imports."""
+        from mlrun.cli.app import run
+
+        sys.stdout.flush()
+        terminal = os.dup(1)
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        try:
+            seconds, status = self.call(lambda: run([*arguments, "--quiet"]), repeats)
+        finally:
+            os.dup2(terminal, 1)
+            os.close(terminal)
+        if status:
+            raise RuntimeError(f"{arguments} failed.")
+        return seconds
+
     def process(self, *command: str, status: int = 0) -> tuple[float, float]:
         """A whole process's seconds and peak megabytes."""
         started = time.perf_counter()
@@ -62,16 +96,18 @@ class Bench:
 
 
 def print_races(noun: str, races: Iterable[Race]) -> None:
-    ranked = sorted(races, key=lambda race: race.plain / race.ours)
+    ranked = sorted(races, key=lambda race: -race.ratio)
     print_header(noun, "rows", "mlrun (s)", "plain (s)", "ratio")
     for race in ranked:
-        print_row(race.name, f"{race.rows:,}", race.ours, race.plain, race.ours / race.plain)
+        print_row(race.name, f"{race.rows:,}", race.ours, race.plain, race.ratio)
 
 
-def print_by_size(noun: str, pairs: Iterable[tuple[Race, Race]]) -> None:
-    """One line for each pair of a small and a large input, ranked by the large."""
-    ranked = sorted(pairs, key=lambda pair: pair[1].plain / pair[1].ours)
-    print_header(noun, "rows", "mlrun (s)", "plain (s)", "ratio", f"ratio on {SMALL_ROWS} rows")
-    for small, large in ranked:
-        ratios = (race.ours / race.plain for race in (large, small))
-        print_row(large.name, f"{large.rows:,}", large.ours, large.plain, *ratios)
+def print_comparisons(noun: str, comparisons: Iterable[Comparison]) -> None:
+    """Ranked by the Python API on the large input."""
+    small = f"{SMALL_ROWS} rows"
+    ratios = ("Python", "command line", f"Python, {small}", f"command line, {small}")
+    print_header(noun, "rows", "mlrun (s)", "plain (s)", *ratios)
+    for each in sorted(comparisons, key=lambda each: -each.large.python.ratio):
+        first = each.large.python
+        races = (first, each.large.command, each.small.python, each.small.command)
+        print_row(first.name, f"{first.rows:,}", first.ours, first.plain, *(race.ratio for race in races))

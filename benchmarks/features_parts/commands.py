@@ -18,19 +18,45 @@ table = pd.read_csv("data.csv")
 model = make_pipeline(StandardScaler(), LogisticRegression())
 print(cross_val_score(model, table.drop(columns="y"), table["y"], scoring="roc_auc").mean())
 """
+TRAIN = """
+import json, pkgutil, sys, joblib, pandas as pd
+table = pd.read_csv("data.csv")[:8000]
+model = pkgutil.resolve_name(sys.argv[1])(**json.loads(sys.argv[2]))
+joblib.dump(model.fit(table.drop(columns="y"), table["y"]), "model.joblib")
+"""
 PREDICT = """
 import joblib, pandas as pd
-output = joblib.load("model.joblib").predict_proba(pd.read_csv("new.csv").drop(columns="y"))
-columns = {"prediction": output.argmax(axis=1), "probability_0": output[:, 0], "probability_1": output[:, 1]}
+model, table = joblib.load("model.joblib"), pd.read_csv("new.csv").drop(columns="y")
+if hasattr(model, "predict_proba"):
+    output = model.predict_proba(table)
+    columns = {"prediction": output.argmax(axis=1), "probability_0": output[:, 0], "probability_1": output[:, 1]}
+else:
+    columns = {"prediction": model.predict(table)}
 pd.DataFrame(columns).to_csv("plain.csv", index=False)
 """
-# Each with its exit status. The first five have targets, and get the best of three times.
-COMMANDS = {
+_ROUNDS = {"n_estimators": 100}
+# Each with its plain class and the parameters of both sides. Both predict on every core.
+PREDICTORS = [
+    ("logistic", "classification", "sklearn.linear_model.LogisticRegression", {}),
+    ("lightgbm", "classification", "lightgbm.LGBMClassifier", _ROUNDS),
+    ("lightgbm", "regression", "lightgbm.LGBMRegressor", _ROUNDS),
+    ("xgboost", "regression", "xgboost.XGBRegressor", _ROUNDS),
+    ("catboost", "classification", "catboost.CatBoostClassifier", _ROUNDS),
+    ("random_forest", "classification", "sklearn.ensemble.RandomForestClassifier", {"n_estimators": 20, "n_jobs": -1}),
+]
+# Each with its exit status. Those with targets get the best of three times.
+TARGETED = {
     "fit": 0,
     "--help": 0,
     "runs": 0,
-    "fit misspelt.yaml": 2,
+    "fit --set data.targte=y": 2,
+    "fit --set model=logistc": 2,
+    "fit --set metrics=[rco]": 2,
+    "fit --set preprocessing.scale=standrd": 2,
     "evaluate": 0,
+}
+OTHERS = {
+    "fit --set model.params.c=1": 2,
     "init data.csv --target y --output new.yaml": 0,
     "describe data.csv": 0,
     "check": 0,
@@ -48,41 +74,31 @@ COMMANDS = {
 
 def _small_commands(bench: Bench) -> list[Race]:
     write_config(Path(), SMALL_ROWS, model="logistic")
-    Path("misspelt.yaml").write_text(json.dumps({"data": {"path": "data.csv", "targte": "y"}}))
     script = min(bench.process(sys.executable, "-c", CROSS_VALIDATE)[0] for _ in range(3))
     races = []
-    for position, (command, status) in enumerate(COMMANDS.items()):
-        times = [bench.process(*MLRUN, *command.split(), status=status)[0] for _ in range(3 if position < 5 else 1)]
+    for command, status in (TARGETED | OTHERS).items():
+        repeats = 3 if command in TARGETED else 1
+        times = [bench.process(*MLRUN, *command.split(), status=status)[0] for _ in range(repeats)]
         races.append(Race(f"`{command}`", SMALL_ROWS, min(times), script))
     return races
 
 
 def _predictions(bench: Bench) -> list[Race]:
-    import joblib
-    import pandas as pd
-    from lightgbm import LGBMClassifier
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
     rows = bench.rows(1_000_000)
     write_table(Path("new.csv"), rows)
     races = []
-    for name, params, estimator in [
-        ("logistic", {}, make_pipeline(StandardScaler(), LogisticRegression())),
-        ("lightgbm", {"n_estimators": 100}, LGBMClassifier(verbose=-1)),
-    ]:
-        write_config(Path(), 10_000, model={"name": name, "params": params, "defaults": "library"})
+    for name, task, path, params in (case for case in PREDICTORS if bench.wants(case[0])):
+        write_config(Path(), 10_000, task=task, model={"name": name, "params": params, "defaults": "library"})
         bench.process(*MLRUN, "fit", "--set", "cv.strategy=none")
-        table = pd.read_csv("data.csv")[:8000]
-        joblib.dump(estimator.fit(table.drop(columns="y"), table["y"]), "model.joblib")
-        ours, _ = bench.process(*MLRUN, "predict", "--data", "new.csv", "--output", f"{name}.csv")
-        races.append(Race(name, rows, ours, bench.process(sys.executable, "-c", PREDICT)[0]))
+        bench.process(sys.executable, "-c", TRAIN, path, json.dumps(params))
+        ours, _ = bench.process(*MLRUN, "predict", "--data", "new.csv", "--output", "ours.csv")
+        races.append(Race(f"{name}, {task}", rows, ours, bench.process(sys.executable, "-c", PREDICT)[0]))
     return races
 
 
 def run(bench: Bench) -> None:
-    print("\nBeside a pandas and scikit-learn script that cross-validates a logistic model.")
-    print_races("command", _small_commands(bench))
-    print("\n`predict` from file to file, beside read_csv, predict_proba and to_csv.")
+    if not bench.only:
+        print("\nBeside a pandas and scikit-learn script that cross-validates a logistic model.")
+        print_races("command", _small_commands(bench))
+    print("\n`predict` from file to file, beside read_csv, predict or predict_proba, and to_csv.")
     print_races("model", _predictions(bench))

@@ -1,19 +1,23 @@
-"""One experiment on a generated table, by `mlrun.fit` and by hand, each on one thread."""
+"""One experiment on a generated table, by `mlrun.fit`, by `mlrun fit` and by hand, each on one thread."""
 
+import json
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from threadpoolctl import threadpool_limits
 
 import mlrun
-from features_parts.bench import SMALL_ROWS, Bench, Race
+from features_parts.bench import SMALL_ROWS, Bench, BothWays, Comparison, Race
+from mlrun.core.results import RunResult
 
 NUMBERS = [f"x{at}" for at in range(10)]
 
@@ -57,28 +61,38 @@ def by_hand(estimator: Any, table: pd.DataFrame, task: str, folds: int) -> None:
     joblib.dump(estimator, "model.joblib")
 
 
-def small_and_large(
+def write_csv(table: pd.DataFrame, path: str) -> None:
+    pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table, preserve_index=False), path)
+
+
+def compare(
     bench: Bench,
     name: str,
     task: str,
     size: tuple[int, int],
     settings: dict[str, Any],
     table_of: Callable[[str, int], pd.DataFrame],
-    estimator_of: Callable[[dict[str, Any]], Any],
-) -> tuple[Race, Race]:
-    """`size` is the large input's rows and folds. `estimator_of` gets the parameters that mlrun used."""
+    estimator_of: Callable[[RunResult], Any],
+) -> Comparison:
+    """`size` is the large input's rows and folds. `estimator_of` gets mlrun's result, for the parameters it used."""
     rows, folds = size
     metric = {"classification": "roc", "regression": "rmse", "clustering": "calinski_harabasz"}[task]
     config = {"task": task, "metrics": [metric], **settings}
     if task != "clustering":
         config |= {"data": {"target": "y", **settings.get("data", {})}, "cv": {"folds": folds}}
+    Path("config.yaml").write_text(json.dumps(config))
 
-    def race(table: pd.DataFrame, repeats: int) -> Race:
+    def race(table: pd.DataFrame, repeats: int) -> BothWays:
         ours, result = bench.call(lambda: mlrun.fit(config, data=table, jobs=1), repeats)
-        estimator = estimator_of(result.best.params)
+        estimator = estimator_of(result)
         with threadpool_limits(1):
             plain, _ = bench.call(lambda: by_hand(estimator, table, task, folds), repeats)
-        return Race(name, len(table), ours, plain)
+        write_csv(table, "data.csv")
+        command = bench.command("fit", "config.yaml", "--set", "data.path=data.csv", "--jobs", "1")
+        reading, _ = bench.call(lambda: pd.read_csv("data.csv"))
+        return BothWays(Race(name, len(table), ours, plain), Race(name, len(table), command, reading + plain))
 
     # The small input's first turn pays for the imports.
-    return race(table_of(task, SMALL_ROWS), 2), race(table_of(task, bench.rows(rows)), 1)
+    small = race(table_of(task, SMALL_ROWS), 2)
+    # A clustering is a single fit, and the side that first touches its fresh memory would pay for both.
+    return Comparison(small, race(table_of(task, bench.rows(rows)), 2 if task == "clustering" else 1))

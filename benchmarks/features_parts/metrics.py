@@ -1,15 +1,28 @@
-"""Every metric's score, beside scikit-learn's function."""
+"""Every metric, alone and through `evaluate`, beside scikit-learn's function."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from features_parts.bench import LARGE_ROWS, SMALL_ROWS, Bench, Race, print_by_size
+import mlrun
+from features_parts.bench import (
+    LARGE_ROWS,
+    SMALL_ROWS,
+    Bench,
+    BothWays,
+    Comparison,
+    Race,
+    print_comparisons,
+    print_races,
+)
+from features_parts.experiments import numeric_table, write_csv
 from mlrun.config.settings import Choice, Costs
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
@@ -55,6 +68,7 @@ PLAIN: dict[str, Callable[..., Any]] = {
 }
 # A mixture gives these itself, so there is nothing to time.
 READ_FROM_THE_MODEL = ("aic", "bic")
+_COSTS = {"fp": 1, "fn": 5}
 
 
 def _predictions(metric: Metric, rows: int) -> tuple[Predictions, tuple[Any, Any]]:
@@ -73,18 +87,55 @@ def _predictions(metric: Metric, rows: int) -> tuple[Predictions, tuple[Any, Any
     return Predictions(Task(task), actual, output, points=points), (first, output)
 
 
-def _race(bench: Bench, metric: Metric, rows: int) -> Race:
+def _score(bench: Bench, metric: Metric, rows: int) -> Race:
     predictions, arguments = _predictions(metric, rows)
-    (measure,) = resolve_measures([Choice(name=metric.name)], predictions.task, Costs(fp=1, fn=5))
+    (measure,) = resolve_measures([Choice(name=metric.name)], predictions.task, Costs(**_COSTS))
     # A fresh copy each time, since predictions keep what was worked out from them.
-    ours, _ = bench.call(lambda: measure.score(replace(predictions)), 3)
-    return Race(metric.name, rows, ours, bench.call(lambda: PLAIN[metric.name](*arguments), 3)[0])
+    ours, _ = bench.call(lambda: measure.score(replace(predictions)), 2)
+    return Race(metric.name, rows, ours, bench.call(lambda: PLAIN[metric.name](*arguments), 2)[0])
+
+
+@cache
+def _stored_run(task: str, rows: int) -> str:
+    """A run that holds predictions for this many rows: a test set, or the clustered rows."""
+    if task == "clustering":
+        table = numeric_table(task, rows).assign(y=np.arange(rows) % 4)
+        config = {"model": "kmeans", "metrics": ["inertia"], "data": {"label": "y"}}
+    else:
+        table = numeric_table(task, 2 * rows)
+        config = {"model": "ridge", "data": {"target": "y"}, "split": {"test_size": 0.5}, "cv": {"strategy": "none"}}
+    if task == "classification":
+        config |= {"model": "logistic", "costs": _COSTS}
+    path = f"{task}-{rows}.csv"
+    write_csv(table, path)
+    return mlrun.fit({"task": task, **config}, data=path).run
+
+
+def _evaluation(bench: Bench, metric: Metric, score: Race) -> BothWays:
+    run = _stored_run(metric.tasks[0], score.rows)
+    plain = score.plain + _reading(bench, metric.tasks[0], score.rows)
+    python, _ = bench.call(lambda: mlrun.evaluate(run, metrics=[metric.name], jobs=1), 1 + (score.rows == SMALL_ROWS))
+    command = bench.command("evaluate", run, "--metrics", metric.name, "--jobs", "1")
+    return BothWays(replace(score, ours=python, plain=plain), replace(score, ours=command, plain=plain))
+
+
+@cache
+def _reading(bench: Bench, task: str, rows: int) -> float:
+    """The seconds to read the stored predictions, and for a clustering its rows as well."""
+    files = [Path(_stored_run(task, rows), "predictions.csv"), *([f"{task}-{rows}.csv"] * (task == "clustering"))]
+    return bench.call(lambda: [*map(pd.read_csv, files)], 2)[0]
 
 
 def run(bench: Bench) -> None:
-    pairs = []
+    scores, comparisons = [], []
     for metric in METRICS:
         if bench.wants(metric.name) and metric.name not in READ_FROM_THE_MODEL:
-            large = bench.rows(5000 if metric.name == "silhouette" else LARGE_ROWS)
-            pairs.append((_race(bench, metric, SMALL_ROWS), _race(bench, metric, large)))
-    print_by_size("metric", pairs)
+            rows = bench.rows(5000 if metric.name == "silhouette" else LARGE_ROWS)
+            small, large = _score(bench, metric, SMALL_ROWS), _score(bench, metric, rows)
+            scores.append(large)
+            comparisons.append(Comparison(_evaluation(bench, metric, small), _evaluation(bench, metric, large)))
+    print("\nThe score alone, as a search computes it.")
+    print_races("metric", scores)
+    print("\n`evaluate` of a stored run, beside read_csv and the function. Only mlrun gives a confidence interval.")
+    print("`fit` has already worked out inertia and adjusted_rand, so those are only looked up.")
+    print_comparisons("metric", comparisons)

@@ -1,14 +1,18 @@
-"""Every model through `mlrun.fit`, beside the library's estimator with the same parameters."""
+"""Every model through `fit`, beside the library's estimator with the same parameters."""
 
 import pkgutil
 from functools import partial
 from typing import Any
 
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.gaussian_process import GaussianProcessClassifier
+from sklearn.gaussian_process.kernels import RBF
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
-from features_parts.bench import LARGE_ROWS, Bench, print_by_size
-from features_parts.experiments import numeric_table, small_and_large
+from features_parts.bench import LARGE_ROWS, Bench, print_comparisons
+from features_parts.experiments import compare, numeric_table
+from mlrun.core.results import RunResult
 from mlrun.core.task import Task
 from mlrun.models.declaration import MODELS, Model, Setting
 from mlrun.models.scikit import ScikitModel
@@ -38,7 +42,12 @@ QUADRATIC_ROWS = {
     "knn": 10_000,
     "quantile": 10_000,
     "optics": 1500,
+    "gaussian_process": 1200,
 }
+ENSEMBLE_ROWS = {"voting": LARGE_ROWS, "stacking": LARGE_ROWS, "auto": 3000}
+_MEMBERS = ["logistic", {"name": "lightgbm", "params": {"n_estimators": 20}}]
+_FEW_FOLDS = 2
+_BINARY = Task("classification", ("0", "1"))
 
 
 def _plain(model: Model, task: Task, params: dict[str, Any]) -> Any:
@@ -49,6 +58,9 @@ def _plain(model: Model, task: Task, params: dict[str, Any]) -> Any:
         estimator = model.estimator_class(setting, task)(**{name: own[name] for name in own if "__" not in name})
         if nested:
             estimator.set_params(estimator=pkgutil.resolve_name("sklearn.tree.DecisionTreeClassifier")(), **nested)
+    elif model.name == "gaussian_process":
+        # The nearest thing in a library. It learns one length scale, where mlrun learns a whole metric.
+        estimator = GaussianProcessClassifier(RBF())
     else:
         path, quiet = OTHER_LIBRARIES[model.name]
         estimator = pkgutil.resolve_name(path)(**params | quiet)
@@ -56,13 +68,35 @@ def _plain(model: Model, task: Task, params: dict[str, Any]) -> Any:
     return make_pipeline(StandardScaler(), estimator) if scaled else make_pipeline(estimator)
 
 
+def _single(model: Model, task: Task, result: RunResult) -> Any:
+    return _plain(model, task, result.best.params)
+
+
+def _combined(result: RunResult) -> Any:
+    members = []
+    for each in (each for each in result.candidates if each.model not in ENSEMBLE_ROWS):
+        member = _plain(MODELS.get(each.model), _BINARY, each.params)
+        on_ranks = (each.label or "").endswith("_quantile")
+        members.append((f"member{each.id}", make_pipeline(QuantileTransformer(), member) if on_ranks else member))
+    if any(each.model == "stacking" for each in result.candidates):
+        return StackingClassifier(members, cv=_FEW_FOLDS)
+    return VotingClassifier(members, voting="soft")
+
+
 def run(bench: Bench) -> None:
-    pairs = []
+    comparisons = []
     for model in (model for model in MODELS if bench.wants(model.name)):
         name, task = model.name, model.tasks[0]
-        size = QUADRATIC_ROWS.get(name, LARGE_ROWS), 2 if name in PARAMS | QUADRATIC_ROWS else 5
+        size = QUADRATIC_ROWS.get(name, LARGE_ROWS), _FEW_FOLDS if name in PARAMS | QUADRATIC_ROWS else 5
         settings = {"model": {"name": name, "params": PARAMS.get(name, {})}}
-        plain = partial(_plain, model, Task(task, ("0", "1") if task == "classification" else ()))
-        pairs.append(small_and_large(bench, name, task, size, settings, numeric_table, plain))
+        plain = partial(_single, model, _BINARY if task == "classification" else Task(task))
+        comparisons.append(compare(bench, name, task, size, settings, numeric_table, plain))
+    for name in filter(bench.wants, ENSEMBLE_ROWS):
+        settings = {"model": {"name": name} | ({} if name == "auto" else {"members": _MEMBERS})}
+        size = ENSEMBLE_ROWS[name], _FEW_FOLDS
+        comparisons.append(compare(bench, name, "classification", size, settings, numeric_table, _combined))
     print("\nOn one thread, both sides cross-validate, refit, score a test set, and save the model and predictions.")
-    print_by_size("model", pairs)
+    print("The figures on the right are ratios. For the command line, both sides also read the CSV file.")
+    print("Plain `stacking` cross-validates inside each fold. Plain `auto` is a vote of the models that auto tried,")
+    print("given the rounds that it found; it refits them, where auto keeps the folds' models.")
+    print_comparisons("model", comparisons)

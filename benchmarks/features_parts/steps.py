@@ -1,13 +1,15 @@
-"""Every step before a linear model through `mlrun.fit`, beside the same scikit-learn pipeline."""
+"""Every step before a linear model through `fit`, beside the same scikit-learn pipeline."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from sklearn import decomposition, impute, linear_model
 from sklearn import feature_selection as selection
 from sklearn import preprocessing as prepare
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -15,8 +17,9 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 
-from features_parts.bench import LARGE_ROWS, Bench, print_by_size
-from features_parts.experiments import numeric_table, small_and_large
+from features_parts.bench import LARGE_ROWS, Bench, print_comparisons
+from features_parts.experiments import compare, numeric_table
+from mlrun.core.results import RunResult
 from mlrun.pipeline.declaration import STEPS
 
 
@@ -28,6 +31,26 @@ class _MinorityNeighbours(prepare.FunctionTransformer):
         return super().fit(X)
 
 
+class _IterativePCA(TransformerMixin, BaseEstimator):
+    """Matrix completion as one writes it with scikit-learn, with mlrun's rank, rounds and sample."""
+
+    def fit(self, X: Any, y: Any) -> Any:
+        sample, self.pca_ = X[:20_000], decomposition.PCA(5)
+        completed = np.nan_to_num(sample)
+        for _ in range(20):
+            estimates = self.pca_.inverse_transform(self.pca_.fit_transform(completed))
+            completed = np.where(np.isnan(sample), estimates, sample)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        completed, incomplete = np.nan_to_num(X), np.isnan(X).any(axis=1)
+        given, filled = X[incomplete], completed[incomplete]
+        for _ in range(20):
+            filled = np.where(np.isnan(given), self.pca_.inverse_transform(self.pca_.transform(filled)), given)
+        completed[incomplete] = filled
+        return completed
+
+
 _FOREST = RandomForestRegressor(20, max_features="sqrt", min_samples_leaf=5)
 # By "kind name": the plain transformer, and mlrun's options that match it.
 PLAIN: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -36,6 +59,7 @@ PLAIN: dict[str, tuple[Any, dict[str, Any]]] = {
     "impute knn": (impute.KNNImputer(), {}),
     "impute regression": (impute.IterativeImputer(skip_complete=True), {}),
     "impute forest": (impute.IterativeImputer(_FOREST, max_iter=2, skip_complete=True), {}),
+    "impute matrix": (make_pipeline(prepare.StandardScaler(), _IterativePCA()), {}),
     "transform log": (prepare.FunctionTransformer(np.log), {}),
     "transform power": (prepare.PowerTransformer(), {}),
     "transform quantile": (prepare.QuantileTransformer(), {}),
@@ -44,6 +68,7 @@ PLAIN: dict[str, tuple[Any, dict[str, Any]]] = {
     "scale maxabs": (prepare.MaxAbsScaler(), {}),
     "scale robust": (prepare.RobustScaler(), {}),
     "scale normalize": (prepare.Normalizer(), {}),
+    "encode native": (prepare.FunctionTransformer(pd.DataFrame.astype, kw_args={"dtype": {"extra": "category"}}), {}),
     "encode onehot": (prepare.OneHotEncoder(handle_unknown="ignore"), {}),
     "encode ordinal": (prepare.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), {}),
     "encode target": (prepare.TargetEncoder(), {}),
@@ -81,12 +106,14 @@ def _table(step: str, task: str, rows: int) -> pd.DataFrame:
     return table
 
 
-def _plain(step: str, params: dict[str, Any]) -> Any:
+def _plain(step: str, result: RunResult) -> Any:
     """Where scikit-learn has no such step, the pipeline goes without, or fills gaps with the mean."""
     kind = step.split()[0]
     transformer = PLAIN[step][0] if step in PLAIN else impute.SimpleImputer() if kind == "impute" else "passthrough"
     if kind == "target_transform":
         return TransformedTargetRegressor(linear_model.Ridge(), transformer=transformer)
+    if step == "encode native":
+        return make_pipeline(transformer, LGBMClassifier(**result.best.params, n_jobs=1, verbose=-1))
     if kind in ("encode", "text"):
         column = "extra" if kind == "text" else ["extra"]
         transformer = make_column_transformer((transformer, column), remainder="passthrough")
@@ -94,23 +121,25 @@ def _plain(step: str, params: dict[str, Any]) -> Any:
 
 
 def run(bench: Bench) -> None:
-    pairs = []
+    comparisons = []
     for kind, registry in STEPS.items():
-        for name in (step.name for step in registry if step.name not in ("auto", "none", "native")):
+        for name in (step.name for step in registry if step.name not in ("auto", "none")):
             step = f"{kind} {name}"
             if not bench.wants(step):
                 continue
             task = "regression" if kind == "target_transform" else "classification"
             choice = {"name": name, **(PLAIN[step][1] if step in PLAIN else {})}
             settings = {"model": "ridge", "preprocessing": {"scale": "none", "missing_indicator": False, kind: choice}}
+            if name == "native":
+                settings["model"] = {"name": "lightgbm", "params": {"n_estimators": 10}}
             if kind == "text":
                 settings["data"] = {"types": {"extra": "text"}}
             if name == "interpolate":
                 settings["split"] = {"time": "time"}
             label, size = step if step in PLAIN else f"{step} †", (FEWER_ROWS.get(step, LARGE_ROWS), 2)
-            pairs.append(
-                small_and_large(bench, label, task, size, settings, partial(_table, step), partial(_plain, step))
+            comparisons.append(
+                compare(bench, label, task, size, settings, partial(_table, step), partial(_plain, step))
             )
-    print("\nAs for the models, with ridge after the step. † scikit-learn has no such step, so plain goes without it.")
-    print("`encode native` leaves the work to a booster, and is not timed.")
-    print_by_size("step", pairs)
+    print("\nAs for the models, with ridge after the step, or LightGBM after `encode native`.")
+    print("† scikit-learn has no such step, so plain goes without it.")
+    print_comparisons("step", comparisons)
