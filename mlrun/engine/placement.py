@@ -11,6 +11,7 @@ from mlrun.engine.cores import fits_at_once, threads_worth_having
 from mlrun.engine.processes import WorkerProcesses
 from mlrun.engine.units import Outcome, Unit
 from mlrun.engine.workspace import Workspace
+from mlrun.models.boosters.booster import Booster
 
 # About what it costs to start workers. A model that holds the GIL moves to processes once it has used this much.
 _WORTH_PROCESSES_SECONDS = 1.5
@@ -25,7 +26,9 @@ class Placement:
         self._cluster = Cluster(scheduler, workspace) if scheduler else None
         self._seconds_by_model: dict[str, float] = {}
         self.cores = self._cluster.cores if self._cluster else cores
-        self.most_units = self.cores if self._cluster else min(cores, fits_at_once(workspace.rows.nbytes))
+        # Fits cannot share a GPU: CatBoost takes nearly all of its memory.
+        local_units = 1 if workspace.device == "cuda" else min(cores, fits_at_once(workspace.rows.nbytes))
+        self.most_units = self.cores if self._cluster else local_units
         self.most_threads = 1 if self._cluster else threads_worth_having(math.prod(workspace.rows.values.shape))
 
     def job(self, unit: Unit, threads: int, stop: threading.Event, seconds_left: float) -> Callable[[], Outcome]:
@@ -50,6 +53,9 @@ class Placement:
         if model.name.startswith("__main__."):
             # Defined in a script or notebook, where no other process can import it.
             return False
+        if self._workspace.device == "cuda" and isinstance(model, Booster):
+            # On a GPU, CatBoost can be stopped only by force, and a fault in any library can abort the process.
+            return True
         if is_user_name(model.name) or math.isfinite(unit.seconds_allowed):
             return True
         if not model.releases_gil and len(self._workspace.rows) > _MOST_ROWS_UNDER_THE_GIL:

@@ -73,6 +73,10 @@ class Booster(Model):
         """Refuse completed parameters that are each fine, but cannot work together."""
 
     @abstractmethod
+    def needs_cpu(self, parameter: str, value: Any) -> bool:
+        """Whether the library, asked for this on a GPU, would fail, ignore it or move to the CPU."""
+
+    @abstractmethod
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         """mlrun's defaults, other than rounds and learning rate."""
 
@@ -100,13 +104,24 @@ class Booster(Model):
                 hint=f"Give {self.rounds_parameter} instead.",
                 key="options.early_stopping",
             )
-        if problem.device == "cuda" and (reason := gpu_problem(self.name)):
+        if problem.device == "cuda":
+            self._check_gpu(setting.params)
+        self.check_combination(setting.params, problem)
+
+    def _check_gpu(self, params: Params) -> None:
+        if reason := gpu_problem(self.name):
             raise ConfigError(
                 f"{self.name} cannot train on a GPU here: {reason}",
-                hint="Set compute.device to cpu.",
+                hint="Set compute.device to cpu, or name only models that can.",
                 key="compute.device",
             )
-        self.check_combination(setting.params, problem)
+        for name, value in params.items():
+            if self.needs_cpu(name, value):
+                raise ConfigError(
+                    f"{self.name} can do this only on the CPU.",
+                    hint="Leave it out, or set compute.device to cpu.",
+                    key=f"params.{name}",
+                )
 
     def _check_parameter(self, written: str, value: Any, problem: Problem) -> None:
         name, key = self.canonical_name(written), f"params.{written}"

@@ -96,6 +96,11 @@ class CatBoost(Booster):
     def revises_trees(self, params: Params) -> bool:
         return any(params.get(name) for name in ("model_shrink_rate", "langevin", "posterior_sampling"))
 
+    def needs_cpu(self, parameter: str, value: Any) -> bool:
+        if parameter == "loss_function":
+            return is_user_loss(value)
+        return parameter == "monotone_constraints" and bool(value)
+
     def check_combination(self, params: Params, problem: Problem) -> None:
         from catboost.core import CatBoostError, _check_train_params, _process_synonyms
 

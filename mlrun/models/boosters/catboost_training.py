@@ -1,6 +1,7 @@
 """Trains CatBoost on a shared pool, and reads its trees."""
 
 import math
+import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +20,9 @@ _BINNING = (
     *("border_count", "feature_border_type", "per_float_feature_quantization", "nan_mode", "random_seed"),
     *("sparse_features_conflict_fraction", "dev_efb_max_buckets"),
 )
+# Scouting on a GPU: the first fit's rounds times learning rate, and how many times longer each next fit is.
+_FIRST_DISTANCE = 20
+_LEAST_GROWTH, _MOST_GROWTH = 1.3, 3.0
 
 
 @stored("catboost")
@@ -55,8 +59,6 @@ class CatBoostTrees(Trees):
 
 
 def train_catboost(training: Training) -> RoundsPath:
-    import catboost
-
     rows, context = training.rows, training.context
     params = _native_params(training)
     # Binning beforehand changes how CatBoost shuffles the rows, which it does for categories and ordered boosting.
@@ -72,20 +74,53 @@ def train_catboost(training: Training) -> RoundsPath:
         return pool.slice(np.arange(pool.num_row()))
 
     data = binned(context, "catboost", {**binning, "is_plain": is_plain}, training_pool)
-    watch = _Watch(context, None, training.rounds)
     valid_pool = None
     if training.scouting:
-        valid, patience = training.scouting
+        valid = training.scouting[0]
         valid_pool = data.valid(valid, None, lambda: _pool(valid, context.threads, labelled=True))
-        watch = _Watch(context, patience, max(1, round(0.5 / params["learning_rate"])))
     context.check_deadline()
-    model = catboost.CatBoost({**params, "metric_period": watch.period})
-    is_watched = training.scouting or not math.isinf(context.deadline)
-    model.fit(data.train, eval_set=valid_pool, use_best_model=False, callbacks=[watch] if is_watched else None)
-    if watch.timed_out:
-        raise OutOfTime
+    fit = _fit_on_gpu if context.device == "cuda" else _fit_on_cpu
+    model = fit(training, params, data.train, valid_pool)
     rounds = model.tree_count_
     return RoundsPath(CatBoostTrees.live(model, rounds, training.link), range(1, rounds + 1))
+
+
+def _fit(params: Params, pool: Any, valid_pool: Any, callbacks: list[Any] | None = None) -> Any:
+    import catboost
+
+    return catboost.CatBoost(params).fit(pool, eval_set=valid_pool, use_best_model=False, callbacks=callbacks)
+
+
+def _fit_on_cpu(training: Training, params: Params, pool: Any, valid_pool: Any) -> Any:
+    context = training.context
+    watch = _Watch(context, None, training.rounds)
+    if training.scouting:
+        watch = _Watch(context, training.scouting[1], max(1, round(0.5 / params["learning_rate"])))
+    is_watched = training.scouting or not math.isinf(context.deadline)
+    model = _fit({**params, "metric_period": watch.period}, pool, valid_pool, [watch] if is_watched else None)
+    if watch.timed_out:
+        raise OutOfTime
+    return model
+
+
+def _fit_on_gpu(training: Training, params: Params, pool: Any, valid_pool: Any) -> Any:
+    """On a GPU CatBoost takes no callback and continues no model, so it scouts by ever longer fits from the start."""
+    if not training.scouting:
+        return _fit({**params, "metric_period": training.rounds}, pool, None)
+    context, patience = training.context, training.scouting[1]
+    recorded, rounds = 0, min(training.rounds, math.ceil(_FIRST_DISTANCE / params["learning_rate"]))
+    while True:
+        started = time.time()
+        model = _fit({**params, "iterations": rounds, "metric_period": 1}, pool, valid_pool)
+        finished = time.time()
+        losses = next(iter(model.get_evals_result()["validation"].values()))
+        # These rounds are paid for, so all of them count, and the last decides whether to go on.
+        stops = [patience.record(done + 1, losses[done]) for done in range(recorded, rounds)]
+        growth = min(_MOST_GROWTH, (context.settle_by - finished) / (finished - started))
+        if stops[-1] or growth < _LEAST_GROWTH:
+            return model
+        context.check_deadline()
+        recorded, rounds = rounds, min(training.rounds, math.ceil(growth * rounds))
 
 
 def _native_params(training: Training) -> Params:

@@ -98,6 +98,11 @@ class LightGBM(Booster):
     def revises_trees(self, params: Params) -> bool:
         return params.get("boosting_type") in ("dart", "rf")
 
+    def needs_cpu(self, parameter: str, value: Any) -> bool:
+        if parameter == "max_depth":
+            return value > 0
+        return parameter in ("linear_tree", "monotone_constraints") and bool(value)
+
     def check_combination(self, params: Params, problem: Problem) -> None:
         if uses_goss(params) and params.get("subsample", 1) < 1:
             raise ConfigError("GOSS samples the rows itself.", hint="Leave subsample out.", key="params.subsample")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from typing import Any
 
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
@@ -92,6 +93,9 @@ class XGBoost(Booster):
 
     def revises_trees(self, params: Params) -> bool:
         return params.get("booster") == "dart" or bool(params.get("rate_drop") or params.get("one_drop"))
+
+    def needs_cpu(self, parameter: str, value: Any) -> bool:
+        return (parameter, value) == ("tree_method", "exact")
 
     def check_combination(self, params: Params, problem: Problem) -> None:
         if params.get("objective") == "reg:quantileerror" and "quantile_alpha" not in params:
