@@ -8,7 +8,8 @@ from dataclasses import replace
 from mlrun.compose.declaration import ENSEMBLES, Ensemble
 from mlrun.compose.lineup import Lineup
 from mlrun.compose.planner import Planner
-from mlrun.compose.weights import learned_weights, weighted_ensemble
+from mlrun.compose.portfolio import Seat
+from mlrun.compose.weights import pool_weighting, weighted_ensemble
 from mlrun.config.settings import ModelEntry
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.engine.candidates import Candidate
@@ -34,12 +35,14 @@ OUT_OF_TIME = FindingKind(
 # Under a time limit, the shares of the cores' time that a wave may be reckoned to need: the first, whose booster is
 # not counted; what that booster leaves for the second; and any later one.
 _FIRST_WAVE, _LEFT_FOR_SECOND, _LATER_WAVE = 0.3, 0.5, 0.85
+# A family's turn in a round of searching: its least number of trials, and its share of the time that is left.
+_TRIALS_A_TURN, _SEARCH_TURN = 4, 0.6
 
 
 @ENSEMBLES.declare
 class Auto(Ensemble):
     name = "auto"
-    summary = "Boosters, a linear model, a forest and a network, weighted by their held-out predictions. The default."
+    summary = "Boosters, a Gaussian process, a forest and more, weighted by their held-out predictions. The default."
 
     def plan(self, entry: ModelEntry, origin: str, planner: Planner) -> EntryPlan:
         return AutoPlan(entry, origin, planner)
@@ -96,7 +99,7 @@ class AutoPlan(EntryPlan):
 
     def _weights(self) -> dict[SingleTrial, float]:
         pool = self._pool
-        weights = learned_weights(self._engine, [*map(self._engine.out_of_fold, pool)]).tolist() if pool else []
+        weights = pool_weighting(self._engine, [*map(self._engine.out_of_fold, pool)]).weights if pool else []
         return {trial: weight for trial, weight in zip(pool, weights, strict=True) if weight}
 
     def _until_closing(self, clock: Clock, members: Iterable[SingleTrial]) -> Clock:
@@ -119,28 +122,38 @@ class AutoPlan(EntryPlan):
         second = lineup.within(later[0], seconds * _LEFT_FOR_SECOND) if later else []
         aim = clock.less(sum(seat.seconds for seat in second) / cores)
         self._try(lineup.take(first, seconds * _FIRST_WAVE), aim, clock, last_trial)
-        for wave in later:
-            left = self._until_closing(clock, self._weights())
+        postponed: list[Seat] = []
+        for wave in [*later, postponed]:
+            weights = self._weights()
+            if wave is not postponed:
+                weightless = {trial.label for trial in self._seated if trial not in weights}
+                postponed += [seat for seat in wave if seat.kin in weightless]
+                wave = [seat for seat in wave if seat.kin not in weightless]
+            left = self._until_closing(clock, weights)
             self._try(lineup.take(wave, left.seconds_left * cores * _LATER_WAVE), left, left, last_trial)
 
     def _search_round(self, clock: Clock, last_trial: float) -> bool:
         """Give each family that has weight some trials, more for more weight. False once none could be given."""
         engine, weights, before = self._engine, self._weights(), len(self._engine.trials)
         left = self._until_closing(clock, weights)
+        seats = {seat.label: seat for seat in self._lineup.seats}
         # The first booster is searched even without weight: it has the most to gain from other settings.
         shares = defaultdict(float, lightgbm=0.0)
         for trial, weight in weights.items():
-            shares[trial.candidate.model.name] += weight
-        seats = {seat.label: seat for seat in self._lineup.seats if seat.label not in self._lineup.left_out}
-        for name, share in sorted(shares.items(), key=lambda item: -item[1]):
+            shares[seats[trial.label].family or trial.label] += weight
+        seconds = {trial.label: trial.seconds for trial in self._seated if trial.status == "complete"}
+        for family, share in sorted(shares.items(), key=lambda item: -item[1]):
             # One more trial is kept for polishing.
-            count = min(4 * math.ceil(2 * share + 0.5), last_trial - len(engine.trials) - 1)
-            usual = max((trial.seconds for trial in self._seated if trial.label == name), default=math.inf)
-            if name in seats and count > 0 and wall_seconds(engine, usual) < 0.6 * left.seconds_left:
-                if name not in self._searched:
-                    entry, origin = self._lineup.entry_of(seats[name]), self._lineup.origin_of(seats[name])
-                    self._searched[name] = self._planner.searched(entry, f"{origin}.searched")
-                search = self._searched[name]
-                search.search(engine, len(search.trials) + count, left.share(0.6).deadline)
+            count = min(_TRIALS_A_TURN * math.ceil(2 * share + 0.5), last_trial - len(engine.trials) - 1)
+            turn = left.share(_SEARCH_TURN)
+            if count > 0 and wall_seconds(engine, seconds.get(family, math.inf)) < turn.seconds_left:
+                search = self._search_of(seats[family])
+                search.search(engine, len(search.trials) + count, turn.deadline)
                 search.polish(engine, 1, left, left.deadline, self._refits)
         return any(trial.status != "timeout" for trial in engine.trials[before:])
+
+    def _search_of(self, seat: Seat) -> EntrySearch:
+        if seat.label not in self._searched:
+            entry, origin = self._lineup.entry_of(seat), self._lineup.origin_of(seat)
+            self._searched[seat.label] = self._planner.searched(entry, f"{origin}.searched")
+        return self._searched[seat.label]

@@ -26,7 +26,7 @@ class Lineup:
             self.waves = [[Seat(member, 0) for member in entry.members]]
         else:
             most, folds = _TUNED_SECONDS if planner.search else _QUICK_SECONDS, len(planner.engine.folding)
-            waves = portfolio(planner.engine.maker.problem)
+            waves = portfolio(planner.engine.maker.problem, tunes=planner.search is not None)
             scaled = [[replace(seat, seconds=seat.seconds * folds / 5) for seat in wave] for wave in waves]
             self.waves = [[seat for seat in wave if self._keeps(seat, seat.seconds <= most)] for wave in scaled]
         # Later waves are checked only when their turn comes, so that a short time limit is not spent on their imports.
@@ -80,6 +80,6 @@ class Lineup:
 
     def _keeps(self, seat: Seat, is_kept: bool, reason: str = "too slow here") -> bool:
         # Variations of a model are not worth a finding.
-        if not is_kept and seat.is_searched:
+        if not is_kept and seat.label == seat.entry.name:
             self.left_out[seat.label] = reason
         return is_kept

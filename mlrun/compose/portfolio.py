@@ -1,27 +1,29 @@
-"""The models that `auto` tries, best value for time first, with rough costs by which it leaves some out.
-
-Costs are seconds on one ordinary core for five folds. They follow from the table's shape alone, never from a clock,
-so that `fit` tries the same models on any machine.
-"""
+"""The models that `auto` tries, best value for time first."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
-from mlrun.config.settings import Choice, ModelEntry, Preprocessing
-from mlrun.models.boosters.sizing import column_count, column_share, leaf_rows
-from mlrun.models.declaration import MODELS, Params, Problem
+from mlrun.compose import seat_costs
+from mlrun.config.settings import ModelEntry
+from mlrun.models.boosters.sizing import column_share, leaf_rows
+from mlrun.models.declaration import MODELS, Problem
 
 _LARGE_ROWS = 10_000
 _USUAL_EPOCHS = 50
 # A model that stops by itself seldom takes more than this many times its usual length.
 _LONGEST_FIT = 3
+# Choosing the ratios takes about as long as boosting on this many more columns.
+_RATIO_COLUMNS = 30
 
 
 @dataclass(frozen=True)
 class Seat:
     entry: ModelEntry
     seconds: float
-    # Whether `tune` goes on to search this model's built-in space.
-    is_searched: bool = False
+    # The seat whose built-in space `tune` searches when this one earns weight. By default, this one.
+    family: str | None = None
+    # A seat that is good where this one is. When that has earned no weight, this one waits until the others have run.
+    kin: str | None = None
     # A parameter that its time is proportional to, with the value that `seconds` reckons on.
     length: tuple[str, int] | None = None
 
@@ -44,63 +46,57 @@ class Seat:
         return replace(self, entry=entry, seconds=self.seconds * min(share, 1))
 
 
-def portfolio(problem: Problem) -> list[list[Seat]]:
+def portfolio(problem: Problem, tunes: bool) -> list[list[Seat]]:
     """The seats in waves, each of which runs as one batch."""
-    linear = "logistic" if problem.task.is_classification else "ridge"
+    process, booster = seat_costs.process_seconds(problem), seat_costs.booster_seconds(problem)
+    numbers = sum(feature.type == "numeric" for feature in problem.features)
+    ratios = {"polynomial": "ratios"} if numbers > 1 and not problem.text_columns else {}
+    with_ratios = seat_costs.booster_seconds(problem, _RATIO_COLUMNS) if ratios else booster
     trees = 100 if problem.rows < 3000 else 60 if problem.rows < _LARGE_ROWS else 40
+
     is_large = problem.rows > _LARGE_ROWS
-    shallow = {"num_leaves": 6, "colsample_bytree": column_share(problem, 0.5), "subsample": 0.8}
-    random = {"extra_trees": True, "num_leaves": 96 if is_large else 48, "reg_lambda": 0.3}
-    random |= {"colsample_bytree": column_share(problem, 1.5), "min_child_samples": max(2, leaf_rows(problem) // 5)}
     quicker = {"learning_rate": 0.15} if is_large else {}
+    shallow = {"num_leaves": 6, "colsample_bytree": column_share(problem, 0.5), "subsample": 0.8, **quicker}
+    random = {"extra_trees": True, "num_leaves": 96 if is_large else 32, "reg_lambda": 0.3, "learning_rate": 0.08}
+    random |= {"min_child_samples": max(2, leaf_rows(problem) // 4), **quicker}
 
-    def seat(name: str, seconds: float, length: tuple[str, int] | None = None, **params: int) -> Seat:
-        return Seat(ModelEntry(name=name, params=params), seconds, is_searched=True, length=length)
+    def process_variation(suffix: str, **settings: Any) -> Seat:
+        entry = _entry("gaussian_process", suffix, **settings)
+        return Seat(entry, process, family="gaussian_process", kin="gaussian_process")
 
-    def variation(name: str, suffix: str, seconds: float, **settings: Params | Preprocessing) -> Seat:
-        return Seat(ModelEntry.model_validate({"name": name, "label": f"{name}_{suffix}", **settings}), seconds)
-
-    booster, ranks = _booster_seconds(problem), Preprocessing(transform=Choice(name="quantile"))
-    has_numbers = any(feature.type == "numeric" for feature in problem.features)
-    on_ranks = [
-        variation(linear, "quantile", 1.5 * _linear_seconds(problem), preprocessing=ranks),
-        variation("mlp", "quantile", 2.5 * _network_seconds(problem), preprocessing=ranks),
-    ]
-    return [
-        # The first booster is never left out: under a time limit it takes only the rounds that fit in.
-        [seat(linear, _linear_seconds(problem)), seat("lightgbm", 0)],
+    with_derived = [Seat(_entry("lightgbm", "ratios", preprocessing=ratios), with_ratios)] if ratios else []
+    network = Seat(
+        _entry("mlp"), seat_costs.network_seconds(problem), kin="gaussian_process", length=("max_iter", _USUAL_EPOCHS)
+    )
+    forest = Seat(
+        _entry("extra_trees", params={"n_estimators": trees}),
+        trees * seat_costs.tree_seconds(problem),
+        length=("n_estimators", trees),
+    )
+    randomised = Seat(
+        _entry("lightgbm", "random", params=random, preprocessing=ratios),
+        with_ratios,
+        family="lightgbm_ratios" if ratios else "lightgbm",
+    )
+    reshaped = [process_variation("power", preprocessing={"transform": "power"})] if numbers else []
+    if not problem.task.is_classification:
+        reshaped.insert(0, process_variation("log", preprocessing={"target_transform": "log"}))
+    waves = [
         [
-            seat("mlp", _network_seconds(problem), ("max_iter", _USUAL_EPOCHS)),
-            seat("extra_trees", trees * _tree_seconds(problem), ("n_estimators", trees), n_estimators=trees),
+            Seat(_entry("logistic" if problem.task.is_classification else "ridge"), seat_costs.linear_seconds(problem)),
+            # The first booster is never left out: under a time limit it takes only the rounds that fit in.
+            Seat(_entry("lightgbm"), 0),
+            Seat(_entry("gaussian_process"), process),
         ],
-        [seat("catboost", 2 * booster), variation("lightgbm", "shallow", booster, params=shallow | quicker)],
-        [variation("lightgbm", "random", booster, params=random | quicker), *on_ranks * has_numbers],
+        [*with_derived, network] if is_large else [randomised, forest],
+        [Seat(_entry("catboost"), 3 * booster), forest if is_large else network],
+        [
+            process_variation("unmixed", params={"mixing": 0.0, "noise_factor": 0.5}),
+            Seat(_entry("lightgbm", "shallow", params=shallow), booster, family="lightgbm"),
+        ],
     ]
+    return [*waves, [*([randomised] if is_large else with_derived), *reshaped]] if tunes else waves
 
 
-def _outputs(problem: Problem) -> int:
-    return len(problem.task.classes) if problem.task.kind == "multiclass" else 1
-
-
-def _width(problem: Problem) -> int:
-    """The columns after one-hot encoding."""
-    return column_count(problem) + sum(min(len(feature.levels), 30) for feature in problem.features)
-
-
-def _booster_seconds(problem: Problem) -> float:
-    return problem.rows * (1.5e-4 + 6e-6 * column_count(problem) ** 0.9) * _outputs(problem)
-
-
-def _linear_seconds(problem: Problem) -> float:
-    coefficients = 0 if problem.text_columns else min(_width(problem) * _outputs(problem), 1000)
-    return 5e-6 * problem.rows * (1 + coefficients**2 / (5000 if problem.task.is_classification else 50_000))
-
-
-def _network_seconds(problem: Problem) -> float:
-    return 4e-4 * problem.rows * (1 + _width(problem) / 600) * (2.2 if _outputs(problem) > 10 else 1)
-
-
-def _tree_seconds(problem: Problem) -> float:
-    if problem.task.is_classification:
-        return problem.rows * (1.2e-6 + 2.2e-7 * _width(problem) ** 0.5 + 5e-8 * _outputs(problem))
-    return problem.rows * (2e-6 + 1e-6 * _width(problem) ** 0.5)
+def _entry(name: str, suffix: str = "", **settings: Any) -> ModelEntry:
+    return ModelEntry.model_validate({"name": name, **({"label": f"{name}_{suffix}"} if suffix else {}), **settings})

@@ -1,7 +1,8 @@
-"""Greedy ensemble selection (Caruana et al., 2004): add, again and again, the member that helps the mean most."""
+"""Learns `auto`'s weights from its members' out-of-fold outputs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,44 +14,105 @@ from mlrun.engine.engine import Engine
 from mlrun.engine.scoring import as_loss
 from mlrun.engine.trials import SingleTrial
 from mlrun.metrics.measures import Measure
-from mlrun.predictor.learners import Average, weighted_mean
+from mlrun.predictor.blending import Blend, BoundedMean, Product
+from mlrun.predictor.learners import Average, Learner, weighted_mean
 
-_STEPS = 25
-_MOST_ROWS = 30_000
-_FEW_ROWS, _HEDGE_ROWS, _LARGEST_HEDGE = 1000, 80, 0.3
+_MOST_ROWS, _MOST_PROBABILITIES = 30_000, 120_000
+_GREEDY_STEPS = 25
+# In units of the summed log loss, so that they count for much on few rows and for little on many: the pull towards
+# equal weights, and towards a power of 1.
+_EVENNESS, _STEADINESS = 10.0, 10.0
+# As a share of each class's frequency.
+_FLOOR = 0.005
+# A member with less weight is not worth its time in every prediction.
+_LEAST_WEIGHT = 0.025
 
 
-def greedy_weights(outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure) -> Array:
-    """Weights that sum to 1, learned from the given rows of the members' out-of-fold outputs."""
-    rows = rows[:: len(rows) // _MOST_ROWS + 1]
-    truth = truth.take(rows)
+@dataclass(frozen=True)
+class Weighting:
+    """`weights` add up to 1. Without a rule the outputs are simply averaged."""
+
+    weights: list[float]
+    rule: Product | BoundedMean | None = None
+
+    def combined(self, outputs: Sequence[Array]) -> Array:
+        used, weights = list(compress(outputs, self.weights)), list(filter(None, self.weights))
+        return self.rule.combined(used, weights) if self.rule else weighted_mean(used, weights)
+
+    def learner(self, used: tuple[Learner, ...]) -> Learner:
+        weights = tuple(filter(None, self.weights))
+        return Blend(used, weights, rule=self.rule) if self.rule else Average(used, weights)
+
+
+def learn_weighting(outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure) -> Weighting:
+    """From the given rows alone. Classes go by log loss, whatever the metric: it is steadier than a ranking."""
+    rule: Product | BoundedMean
     if truth.task.is_classification:
-        # Log loss, whatever the metric: it needs only the true class's probability, and it is steadier than a ranking.
-        members = np.array([output[rows, truth.actual] for output in outputs])
-        weights = _greedy(members, lambda mean: -np.average(np.log(mean + 1e-12), weights=truth.weight))
-        # Few rows may hold none of the rare, costly mistakes of an overconfident member, so the others keep a say.
-        hedge = min(_LARGEST_HEDGE, _HEDGE_ROWS / len(rows)) if len(rows) < _FEW_ROWS else 0
-        return (1 - hedge) * weights + hedge / len(weights)
-    members = np.array([output[rows] for output in outputs])
-    return _greedy(members, lambda mean: as_loss(measure, measure.score(replace(truth, output=mean))))
+        weights, rule = _product_weights(outputs, truth, rows)
+    else:
+        weights, rule = _mean_weights(outputs, truth, rows, measure)
+    # A lone member stays as it is, and can be explained as itself.
+    return Weighting(weights.tolist(), rule if np.count_nonzero(weights) > 1 else None)
 
 
-def _greedy(members: Array, loss: Callable[[Array], float]) -> Array:
-    counts, total = np.zeros(len(members)), np.zeros(members.shape[1])
+def _thinned(rows: Array, most: int) -> Array:
+    return rows[:: len(rows) // most + 1]
+
+
+def _product_weights(outputs: Sequence[Array], truth: Predictions, rows: Array) -> tuple[Array, Product]:
+    from scipy.optimize import minimize
+
+    classes = len(truth.task.classes)
+    counts = np.bincount(truth.actual[rows], minlength=classes) + 1
+    rule = Product(1.0, _FLOOR * counts / counts.sum())
+    rows = _thinned(rows, _MOST_PROBABILITIES // classes)
+    weight = np.ones(len(rows)) if truth.weight is None else truth.weight[rows] / truth.weight.mean()
+    # Shape (members, classes, rows), and relative to each row's true class.
+    logs = np.array([rule.logarithms(output[rows]).T for output in outputs])
+    logs = np.ascontiguousarray(logs - logs[:, truth.actual[rows], np.arange(len(rows))][:, None])
+    flat = logs.reshape(len(outputs), -1)
+
+    def loss_and_gradient(powers: Array) -> tuple[float, Array]:
+        scores = (powers @ flat).reshape(logs.shape[1:])
+        top = scores.max(axis=0)
+        odds = np.exp(scores - top)
+        total, excess = odds.sum(axis=0), powers.sum() - 1
+        loss = weight @ (np.log(total) + top) + _EVENNESS * powers @ powers + _STEADINESS * excess**2
+        gradient = flat @ (odds * (weight / total)).ravel() + 2 * (_EVENNESS * powers + _STEADINESS * excess)
+        return loss / len(rows), gradient / len(rows)
+
+    even, bounds = np.full(len(outputs), 1 / len(outputs)), [(1e-6, None)] * len(outputs)
+    powers = minimize(loss_and_gradient, even, jac=True, bounds=bounds, options={"ftol": 1e-8}).x
+    # Rounding hides the last digits, which may depend on the number of threads.
+    weights = (powers / powers.sum()).round(3)
+    weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
+    return weights / weights.sum(), replace(rule, power=max(round(float(powers.sum()), 3), 0.001))
+
+
+def _mean_weights(
+    outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure
+) -> tuple[Array, BoundedMean]:
+    """Greedy ensemble selection (Caruana et al., 2004): add, again and again, the member that helps the mean most."""
+    low, high = float(truth.actual[rows].min()), float(truth.actual[rows].max())
+    rule = BoundedMean(low - (high - low), high + (high - low))
+    rows = _thinned(rows, _MOST_ROWS)
+    truth, members = truth.take(rows), np.array([output[rows].clip(rule.low, rule.high) for output in outputs])
+    counts, total = np.zeros(len(members)), np.zeros(len(rows))
     best, lowest = np.eye(len(members))[0], np.inf
-    for step in range(1, _STEPS + 1):
-        losses = np.nan_to_num([loss((total + member) / step) for member in members], nan=np.inf, posinf=np.inf)
+    for step in range(1, _GREEDY_STEPS + 1):
+        scores = [measure.score(replace(truth, output=(total + member) / step)) for member in members]
+        losses = np.nan_to_num([as_loss(measure, score) for score in scores], nan=np.inf, posinf=np.inf)
         chosen = int(losses.argmin())
         counts[chosen] += 1
         total += members[chosen]
         if losses[chosen] < lowest:
             best, lowest = counts / step, losses[chosen]
-    return best
+    return best, rule
 
 
-def learned_weights(engine: Engine, outputs: Sequence[Array], rows: Array | None = None) -> Array:
+def pool_weighting(engine: Engine, outputs: Sequence[Array], rows: Array | None = None) -> Weighting:
     truth = engine.held_out(outputs[0])
-    return greedy_weights(outputs, truth, np.arange(len(truth)) if rows is None else rows, engine.scorer.primary)
+    return learn_weighting(outputs, truth, np.arange(len(truth)) if rows is None else rows, engine.scorer.primary)
 
 
 def weighted_ensemble(engine: Engine, entry: ModelEntry, pool: Sequence[SingleTrial]) -> EnsembleTrial:
@@ -59,13 +121,13 @@ def weighted_ensemble(engine: Engine, entry: ModelEntry, pool: Sequence[SingleTr
     # Predictions with none before them to learn weights from are combined by their plain mean.
     output = weighted_mean(outputs).copy()
     for learn, apply in engine.folding.cross_fits():
-        output[apply] = weighted_mean([each[apply] for each in outputs], learned_weights(engine, outputs, learn))
-    weights = learned_weights(engine, outputs).tolist()
+        output[apply] = pool_weighting(engine, outputs, learn).combined([each[apply] for each in outputs])
+    weighting = pool_weighting(engine, outputs)
     return EnsembleTrial(
         written=entry,
         parts=pool,
-        weights=weights,
+        weights=weighting.weights,
         output=output,
-        combine=lambda fitted: Average(fitted, tuple(filter(None, weights))),
+        combine=weighting.learner,
         averages_folds=True,
     )

@@ -115,8 +115,8 @@ class CandidateMaker:
             raise ConfigError(problem, key="cv.strategy", hint="Use random_forest or bagging, or cv.strategy: kfold.")
         steps = self.config.preprocessing.overridden_by(candidate.entry.preprocessing)
         encodings = [steps.encode, *(column.encode for column in steps.columns.values())]
-        learns_from_target = steps.select.name != "none" or any(each and each.name == "target" for each in encodings)
-        if candidate.recipe.resamples or learns_from_target:
+        selects = steps.select.name != "none" or steps.polynomial.name == "ratios"
+        if candidate.recipe.resamples or selects or any(each and each.name == "target" for each in encodings):
             raise ConfigError(
                 "With oob the steps see every row, so selection, target encoding and resampling would leak.",
                 key="cv.strategy",

@@ -22,12 +22,12 @@ SETTINGS = {
     "dense": (DENSE, REGRESSION, True),
     "clusters": (DENSE, CLUSTERING, False),
 }
-IMPOSSIBLE = {("impute", "none"), ("encode", "native")}
+FOR_BOOSTERS = {("impute", "none"), ("encode", "native"), ("polynomial", "ratios")}
 CASES = [
     pytest.param(kind, step.name, *setting, id=f"{kind}-{step.name}-{label}")
     for kind, step in DECLARED
     for label, setting in SETTINGS.items()
-    if setting[1].name in step.tasks and (label == "booster" or (kind, step.name) not in IMPOSSIBLE)
+    if setting[1].name in step.tasks and (label == "booster" or (kind, step.name) not in FOR_BOOSTERS)
 ]
 
 
@@ -68,7 +68,8 @@ def test_step_keeps_the_contract(kind, name, model, task, with_text, tmp_path):
 def test_step_survives_a_single_poor_column(kind, name, column):
     task = REGRESSION if kind == "target_transform" else BINARY
     rows = tables.numbers(np.array(column)[:, None], np.array([0, 1, 0, 0, 1, 0]), time=np.arange(6.0))
-    prepared = tables.prepare(rows, DENSE if kind != "balance" else LINEAR, task, **{kind: name})
+    model = LINEAR if kind == "balance" else replace(DENSE, tree=name == "ratios")
+    prepared = tables.prepare(rows, model, task, **{kind: name})
     assert np.isfinite(prepared.training[0].values).all()
     assert np.isfinite(prepared.steps.transform(tables.numbers([[np.nan], [-3.0], [1e6]])).values).all()
 

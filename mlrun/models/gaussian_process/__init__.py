@@ -1,0 +1,1 @@
+"""A Gaussian process whose kernel learns which directions of the features matter."""

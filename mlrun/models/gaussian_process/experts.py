@@ -1,0 +1,96 @@
+"""The posterior mean: exact on a small table, and from one local expert for each region of a large one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrun.core.rows import Array
+from mlrun.core.stored import stored
+from mlrun.models.gaussian_process.kernel import Kernel, inverse_factor
+
+# Each side of a split also learns from this share of the rows beyond it. Only the last few splits overlap, so that
+# the work stays proportional to the rows.
+_OVERLAP, _OVERLAPPING_LEVELS = 0.05, 4
+# Predictions are made in blocks that fit a core's cache.
+_BLOCK_CELLS = 2**17
+
+
+@stored("process.expert")
+@dataclass(frozen=True)
+class Expert:
+    points: Array
+    # Shape (points, outputs).
+    coefficients: Array
+
+    def scores(self, points: Array, kernel: Kernel) -> Array:
+        # In single precision, a row's result would vary with the rows beside it.
+        known, coefficients = self.points.astype(np.float64), self.coefficients.astype(np.float64)
+        blocks = np.array_split(points, len(points) * len(known) // _BLOCK_CELLS + 1)
+        return np.concatenate([kernel.between(block, known) @ coefficients for block in blocks])
+
+
+@stored("process.regions")
+@dataclass(frozen=True)
+class Regions:
+    direction: Array
+    threshold: float
+    below: "Expert | Regions"
+    above: "Expert | Regions"
+
+    def scores(self, points: Array, kernel: Kernel) -> Array:
+        is_below = points @ self.direction <= self.threshold
+        below, above = self.below.scores(points[is_below], kernel), self.above.scores(points[~is_below], kernel)
+        scores = np.empty((len(points), below.shape[1]))
+        scores[is_below], scores[~is_below] = below, above
+        return scores
+
+
+@dataclass
+class ExpertFitter:
+    """Fills `left_out` with each row's score as if that row, and any others of its group, had not been learned from."""
+
+    kernel: Kernel
+    points: Array
+    targets: Array
+    noise: Array
+    group: Array | None
+    most_rows: int
+    left_out: Array | None
+    check_deadline: Callable[[], None]
+
+    def fit(self, rows: Array) -> Expert | Regions:
+        if len(rows) <= self.most_rows:
+            return self._expert(rows)
+        points = self.points[rows]
+        direction = np.linalg.eigh(np.atleast_2d(np.cov(points[:: len(rows) // 2000 + 1].T)))[1][:, -1]
+        along = points @ direction
+        order = np.argsort(along, kind="stable")
+        overlaps = len(rows) <= self.most_rows * 2**_OVERLAPPING_LEVELS
+        size = (len(rows) + 1) // 2 + int(_OVERLAP * len(rows) * overlaps)
+        return Regions(direction, float(np.median(along)), self.fit(rows[order[:size]]), self.fit(rows[order[-size:]]))
+
+    def _expert(self, rows: Array) -> Expert:
+        self.check_deadline()
+        points, targets = self.points[rows], self.targets[rows]
+        # Distances lose fewer digits near the origin.
+        centred = points - points.mean(axis=0)
+        matrix = self.kernel.between(centred, centred)
+        np.fill_diagonal(matrix, 1 + self.noise[rows])
+        factor = inverse_factor(matrix)
+        coefficients = factor.T @ (factor @ targets)
+        if self.left_out is not None:
+            group = None if self.group is None else self.group[rows]
+            self.left_out[rows] = targets - _left_out_errors(factor, coefficients, group)
+        return Expert(points, coefficients)
+
+
+def _left_out_errors(factor: Array, coefficients: Array, group: Array | None) -> Array:
+    """Rasmussen and Williams (2006), equation 5.12, with a block of the inverse for a group of several rows."""
+    errors = coefficients / np.einsum("ij,ij->j", factor, factor)[:, None]
+    if group is not None:
+        codes, counts = np.unique(group, return_counts=True)
+        for code in codes[counts > 1]:
+            columns = factor[:, group == code].astype(np.float64)
+            errors[group == code] = np.linalg.solve(columns.T @ columns, coefficients[group == code])
+    return errors

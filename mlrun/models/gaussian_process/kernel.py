@@ -1,0 +1,59 @@
+"""The kernel, and the linear algebra on its matrices."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrun.core.rows import Array
+from mlrun.core.stored import stored
+
+# Standardised values are eased towards this bound, so that one outlier cannot dominate every distance.
+_LARGEST_VALUE = 4.0
+_LARGEST_DIRECT_FACTOR = 96
+
+
+def eased(values: Array) -> Array:
+    return values / np.hypot(1.0, values / _LARGEST_VALUE)
+
+
+@stored("process.kernel")
+@dataclass(frozen=True)
+class Kernel:
+    """exp(s - sqrt(d² + s²)) for points d apart: Laplace's kernel at a smoothness s of 0, and a Gaussian as s grows."""
+
+    # Shape (features, dimensions): from eased features to the points between which distances are taken.
+    projection: Array
+    smoothness: float
+
+    def points(self, values: Array) -> Array:
+        return eased(values) @ self.projection
+
+    def radii(self, first: Array, second: Array) -> Array:
+        """sqrt(d² + s²) for every pair. One product gives the squares, with no further pass over the matrix."""
+        own = [np.einsum("ij,ij->i", points, points) for points in (first, second)]
+        left = np.column_stack([first, own[0] + self.smoothness**2, np.ones_like(own[0])])
+        right = np.column_stack([-2 * second, np.ones_like(own[1]), own[1]])
+        squares = left @ right.T
+        return np.sqrt(np.maximum(squares, self.smoothness**2, out=squares), out=squares)
+
+    def between(self, first: Array, second: Array) -> Array:
+        radii = self.radii(first, second)
+        return np.exp(np.subtract(self.smoothness, radii, out=radii), out=radii)
+
+
+def inverse_factor(matrix: Array) -> Array:
+    """The lower triangular F for which FᵀF is the inverse of a positive definite matrix.
+
+    It goes by halves, so that nearly all the work is products. SciPy's LAPACK would hold the GIL throughout, and
+    NumPy's has no single precision.
+    """
+    if len(matrix) <= _LARGEST_DIRECT_FACTOR:
+        return np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
+    half = math.ceil(len(matrix) / 2)
+    factor = np.zeros_like(matrix)
+    factor[:half, :half] = top = inverse_factor(matrix[:half, :half])
+    across = matrix[half:, :half] @ top.T
+    factor[half:, half:] = bottom = inverse_factor(matrix[half:, half:] - across @ across.T)
+    factor[half:, :half] = -bottom @ (across @ top)
+    return factor

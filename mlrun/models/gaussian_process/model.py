@@ -1,0 +1,138 @@
+"""The model's declaration: a regression on the target or on class indicators, whose scores are then calibrated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrun.config.settings import Range, Space
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.models.allowed_values import NON_NEGATIVE, POSITIVE, WHOLE, Number
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Model, Params, Problem, Setting
+from mlrun.models.gaussian_process.experts import Expert, ExpertFitter, Regions
+from mlrun.models.gaussian_process.kernel import Kernel
+from mlrun.models.gaussian_process.likelihood import Observations, learn_hyperparameters
+from mlrun.models.linear.coefficients import Coefficients
+from mlrun.models.scores import softmax
+
+_ALLOWED = {
+    "steps": WHOLE,
+    "batch_size": Number(2, 5000, whole=True),
+    "mixing": NON_NEGATIVE,
+    "noise_factor": POSITIVE,
+    "expert_rows": Number(20, 20_000, whole=True),
+}
+_LARGE_ROWS = 7000
+_MOST_COLUMNS = 2500
+_MOST_CALIBRATION_ROWS = 10_000
+# Keeps the calibration finite where the classes can be told apart perfectly.
+_PENALTY = 0.1
+
+
+def expert_rows(problem: Problem) -> int:
+    """An expert's cost for each row grows with the square of this, and on a large table larger ones gain little."""
+    return 1400 if problem.rows > _LARGE_ROWS else 2500
+
+
+@stored("process")
+@dataclass(frozen=True)
+class Process(Fitted):
+    kernel: Kernel
+    experts: Expert | Regions
+    # From the standardised scores to the task's output.
+    read_out: Coefficients
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        return self.read_out.predict(Rows(self.experts.scores(self.kernel.points(rows.values), self.kernel), ()))
+
+
+@MODELS.declare
+class GaussianProcess(Model):
+    name = "gaussian_process"
+    summary = "A kernel model that learns which features, and which sums of them, matter. Strong on smooth targets."
+    watches_deadline = True
+    complexity = {"mixing": 1, "noise_factor": -1}
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        return Capabilities(needs_scaling=True)
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        for option in setting.options:
+            raise ConfigError(f"{self.name} has no option '{option}'.", key=f"options.{option}")
+        for name, value in setting.params.items():
+            if name not in _ALLOWED:
+                hint = suggest(name, _ALLOWED)
+                raise ConfigError(f"{self.name} has no parameter '{name}'.", hint=hint, key=f"params.{name}")
+            _ALLOWED[name].check(value, f"params.{name}")
+
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        """No library stands behind this model, so both kinds of defaults are these."""
+        sizes = {"steps": 40 if problem.rows > _LARGE_ROWS else 20, "expert_rows": expert_rows(problem)}
+        return Setting({**sizes, "batch_size": 256, "mixing": 1.0, "noise_factor": 1.0, **setting.params})
+
+    def space(self, given: Setting, problem: Problem) -> Space:
+        return {
+            "steps": Range(low=8, high=60, log=True),
+            "mixing": Range(low=0.05, high=4.0, log=True),
+            "noise_factor": Range(low=0.1, high=4.0, log=True),
+        }
+
+    def portfolio(self, problem: Problem) -> list[Params]:
+        points = [(20, 1.0, 1.0), (50, 2.0, 1.0), (12, 0.1, 0.3)]
+        return [dict(zip(("steps", "mixing", "noise_factor"), point, strict=True)) for point in points]
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        params, classes = setting.params, len(context.task.classes)
+        if len(rows.features) > _MOST_COLUMNS:
+            raise ConfigError(
+                f"{self.name} takes at most {_MOST_COLUMNS:,} columns, and would get {len(rows.features):,}.",
+                hint="Set preprocessing.reduce or preprocessing.select.",
+            )
+        if rows.weight is not None:
+            rows = rows.take(np.flatnonzero(rows.weight))
+        weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.mean()
+        targets = np.eye(classes)[rows.y] if classes > 2 else rows.y[:, None]
+        mean = np.average(targets, axis=0, weights=weight)
+        scale = np.sqrt(np.average(np.mean((targets - mean) ** 2, axis=1), weights=weight)) or 1.0
+        known = Observations(rows.values, ((targets - mean) / scale).astype(np.float32), weight)
+
+        learned = learn_hyperparameters(
+            known, params["steps"], params["batch_size"], params["mixing"], context.seed, context.check_deadline
+        )
+        kernel, left_out = learned.kernel, np.empty(targets.shape) if classes else None
+        experts = ExpertFitter(
+            kernel=kernel,
+            points=kernel.points(rows.values).astype(np.float32),
+            targets=known.targets,
+            noise=learned.noise(weight / params["noise_factor"]),
+            group=rows.group,
+            most_rows=params["expert_rows"],
+            left_out=left_out,
+            check_deadline=context.check_deadline,
+        ).fit(np.arange(len(rows)))
+        if left_out is None:
+            return Process(kernel, experts, Coefficients(np.array([[scale]]), mean, "identity"))
+        return Process(kernel, experts, _calibration(left_out, rows.y, weight))
+
+
+def _calibration(scores: Array, target: Array, weight: Array) -> Coefficients:
+    """A slope and an intercept for each score, by the log loss. With two classes, this is Platt's scaling."""
+    from scipy.optimize import minimize
+
+    every = slice(None, None, len(target) // _MOST_CALIBRATION_ROWS + 1)
+    scores, target, weight = scores[every], target[every], weight[every]
+    outputs = scores.shape[1]
+    truth = np.eye(max(outputs, 2))[target]
+
+    def loss_and_gradient(both: Array) -> tuple[float, Array]:
+        slopes, intercepts = both[:outputs], both[outputs:]
+        probabilities = softmax(scores * slopes + intercepts)
+        residuals = ((probabilities - truth) * weight[:, None])[:, -outputs:]
+        loss = -weight @ np.log((probabilities * truth).sum(axis=1) + 1e-300) + _PENALTY * both @ both / 2
+        return loss, np.concatenate([(residuals * scores).sum(axis=0), residuals.sum(axis=0)]) + _PENALTY * both
+
+    start = np.concatenate([np.ones(outputs), np.zeros(outputs)])
+    both = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
+    return Coefficients(np.diag(both[:outputs]), both[outputs:], "softmax")
