@@ -89,6 +89,7 @@ PLAIN: dict[str, tuple[Any, dict[str, Any]]] = {
     "target_transform power": (prepare.PowerTransformer(), {}),
     "target_transform quantile": (prepare.QuantileTransformer(output_distribution="normal"), {}),
 }
+FOR_TREES = ("encode native", "polynomial ratios")
 FEWER_ROWS = {"impute knn": 5000, "impute forest": 2000, "select mutual_info": 10_000, "balance smote": 40_000}
 
 
@@ -112,7 +113,7 @@ def _plain(step: str, result: RunResult) -> Any:
     transformer = PLAIN[step][0] if step in PLAIN else impute.SimpleImputer() if kind == "impute" else "passthrough"
     if kind == "target_transform":
         return TransformedTargetRegressor(linear_model.Ridge(), transformer=transformer)
-    if step == "encode native":
+    if step in FOR_TREES:
         return make_pipeline(transformer, LGBMClassifier(**result.best.params, n_jobs=1, verbose=-1))
     if kind in ("encode", "text"):
         column = "extra" if kind == "text" else ["extra"]
@@ -130,7 +131,7 @@ def run(bench: Bench) -> None:
             task = "regression" if kind == "target_transform" else "classification"
             choice = {"name": name, **(PLAIN[step][1] if step in PLAIN else {})}
             settings = {"model": "ridge", "preprocessing": {"scale": "none", "missing_indicator": False, kind: choice}}
-            if name == "native":
+            if step in FOR_TREES:
                 settings["model"] = {"name": "lightgbm", "params": {"n_estimators": 10}}
             if kind == "text":
                 settings["data"] = {"types": {"extra": "text"}}
@@ -140,6 +141,6 @@ def run(bench: Bench) -> None:
             comparisons.append(
                 compare(bench, label, task, size, settings, partial(_table, step), partial(_plain, step))
             )
-    print("\nAs for the models, with ridge after the step, or LightGBM after `encode native`.")
+    print("\nAs for the models, with ridge after the step, or LightGBM after those that are for trees.")
     print("† scikit-learn has no such step, so plain goes without it.")
     print_comparisons("step", comparisons)
