@@ -1,7 +1,9 @@
 """`predict` and `load`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,16 +46,39 @@ def predict(
     watch, count = DriftWatch(predictor.profile), 0
     findings: list[Finding] = []
     progress.stage("Predicting")
-    with TableWriter(path) as table, quiet_libraries():
+    # A pipe may block for good, and only the main thread can be interrupted.
+    overlaps = threads > 1 and path is not None and (path.is_file() or not path.exists())
+    with TableWriter(path) as table, quiet_libraries(), _writing(table, overlaps) as write:
         for batch in stream_new_rows(source, predictor.schema, predictor.task, keep=keep):
             columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads)
             if clash := columns.keys() & batch.kept.keys():
                 raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
             if predictor.task.is_classification:
                 columns["prediction"] = labelled(columns["prediction"], predictor.task.classes)
-            table.write({**batch.kept, **columns})
+            write({**batch.kept, **columns})
             watch.add(batch.rows)
             findings += batch.findings
             count += len(batch.rows)
     findings = distinct(findings + watch.findings())
     return PredictionSummary(run=str(stored), rows=count, output=None if path is None else str(path), findings=findings)
+
+
+@contextmanager
+def _writing(table: TableWriter, overlaps: bool) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """With `overlaps`, each batch is written while the next is predicted."""
+    if not overlaps:
+        yield table.write
+        return
+    under_way: list[Future[None]] = []
+
+    def wait() -> None:
+        if under_way:
+            under_way.pop().result()
+
+    def write(columns: dict[str, Any]) -> None:
+        wait()
+        under_way.append(pool.submit(table.write, columns))
+
+    with ThreadPoolExecutor(1) as pool:
+        yield write
+        wait()
