@@ -5,10 +5,9 @@ from typing import Any
 
 from mlrun.compose import seat_costs
 from mlrun.config.settings import ModelEntry
-from mlrun.models.boosters.sizing import column_share, leaf_rows
+from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
 from mlrun.models.declaration import MODELS, Problem
 
-_LARGE_ROWS = 10_000
 _USUAL_EPOCHS = 50
 # A model that stops by itself seldom takes more than this many times its usual length.
 _LONGEST_FIT = 3
@@ -52,9 +51,9 @@ def portfolio(problem: Problem, tunes: bool) -> list[list[Seat]]:
     numbers = sum(feature.type == "numeric" for feature in problem.features)
     ratios = {"polynomial": "ratios"} if numbers > 1 and not problem.text_columns else {}
     with_ratios = seat_costs.booster_seconds(problem, _RATIO_COLUMNS) if ratios else booster
-    trees = 100 if problem.rows < 3000 else 60 if problem.rows < _LARGE_ROWS else 40
+    trees = 100 if problem.rows < 3000 else 60 if is_small(problem) else 40
 
-    is_large = problem.rows > _LARGE_ROWS
+    is_large = not is_small(problem)
     quicker = {"learning_rate": 0.15} if is_large else {}
     shallow = {"num_leaves": 6, "colsample_bytree": column_share(problem, 0.5), "subsample": 0.8, **quicker}
     random = {"extra_trees": True, "num_leaves": 96 if is_large else 32, "reg_lambda": 0.3, "learning_rate": 0.08}

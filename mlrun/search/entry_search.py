@@ -19,7 +19,7 @@ from mlrun.search.clock import Clock, wall_seconds
 from mlrun.search.edges import edge_findings
 from mlrun.search.entry_plan import EntryPlan, deadline_leaving_final_fit, terms_within, turn_of
 from mlrun.search.entry_space import EntrySpace
-from mlrun.search.polishing import polish_count, polish_reserve, polish_seconds
+from mlrun.search.polishing import polish_count, polish_reserve, polish_seconds, trial_slowdown
 from mlrun.search.racing import is_hopeless, lag
 from mlrun.search.strategies.base import GridSearch, RandomSearch, Strategy
 from mlrun.search.strategies.coarse_to_fine import CoarseToFine
@@ -74,6 +74,11 @@ class EntrySearch(EntryPlan):
         def leaving_polish() -> float:
             return leaving_final_fit() - polish_reserve(engine, self._space, self._best_first[:polished], budget)
 
+        self._strategy = self._new_strategy(trials - polished)
+        if polished and math.isinf(trials):
+            # One trial shows how many would fit in. Past a few dozen, finer ones are worth more than further ones.
+            self.search(engine, 1, leaving_final_fit)
+            self._space = self._space.slowed(trial_slowdown(self._room(engine, clock)))
         self.search(engine, trials - polished, leaving_polish)
         self.polish(engine, polished, clock, leaving_final_fit)
         if clock.is_limited:
@@ -153,18 +158,22 @@ class EntrySearch(EntryPlan):
 
     def _next_points(self, engine: Engine, trials: float, room: float) -> list[Point]:
         self._strategy = strategy = self._strategy or self._new_strategy(trials)
-        count: float = strategy.batch_size
-        has_path = (
-            self._space.model.path(self._example.setting, engine.maker.problem) and not self._example.chooses_rounds
-        )
-        if isinstance(strategy, GridSearch | RandomSearch) and math.isfinite(min(trials, self.size)):
-            count = self.size if not self._races(engine) or (has_path and self.is_exhaustive) else count
-        if not self.trials and count <= strategy.batch_size and not self.is_exhaustive:
-            # A first result gives the others a leader to race against, and a time limit something to end with.
-            count = 1 if self._settings.time_limit else 2
-        count = int(min(count, trials - len(self.trials), room))
+        count = int(min(self._batch_size(engine, strategy, trials), trials - len(self.trials), room))
         points = list(itertools.islice(filter(strategy.claim, self._portfolio), count))
         return points + strategy.ask(count - len(points))
+
+    def _batch_size(self, engine: Engine, strategy: Strategy, trials: float) -> float:
+        """Points that do not depend on earlier scores go in one batch, where the engine can share the most."""
+        example = self._example
+        has_path = not example.chooses_rounds and self._space.model.path(example.setting, engine.maker.problem)
+        are_known = isinstance(strategy, GridSearch | RandomSearch) and math.isfinite(min(trials, self.size))
+        gains_from_racing = self._races(engine) and not (has_path and self.is_exhaustive)
+        if are_known and not gains_from_racing:
+            return self.size
+        if self.trials or self.is_exhaustive:
+            return strategy.batch_size
+        # A first result gives the others a leader to race against, and a time limit something to end with.
+        return 1 if self._settings.time_limit else 2
 
     def _try(self, engine: Engine, points: list[Point], deadline: Deadline) -> None:
         assert self._strategy is not None

@@ -1,6 +1,6 @@
 """Works out the space that a model entry is searched over, and checks it before any fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mlrun.config.settings import ModelEntry, Space
 from mlrun.core.errors import ConfigError
@@ -32,6 +32,10 @@ class EntrySpace:
 
     def candidate(self, point: Point) -> Candidate:
         return self.maker.make(self.entry, self.origin, point, self.base)
+
+    def slowed(self, factor: float) -> "EntrySpace":
+        """The same space at a lower learning rate."""
+        return replace(self, base={**self.base, "learning_rate": round(self.base["learning_rate"] / factor, 3)})
 
     def polished(self, quick: Candidate) -> Candidate | None:
         """The slower, better form of a built-in search's candidate, unless the entry pins what that would change."""

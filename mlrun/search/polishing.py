@@ -12,6 +12,13 @@ _MOST_POLISHED = 3
 _TRIALS_FOR_EACH = 10
 # Of a time limit, the most that is kept for polishing the best trial, and for polishing several.
 _SHARE_FOR_ONE, _SHARE_FOR_SEVERAL = 0.7, 0.4
+# With time for more quick trials than this, each is made slower, by up to this factor.
+_ENOUGH_TRIALS, _SLOWEST_TRIAL = 25, 3.0
+
+
+def trial_slowdown(room: float) -> float:
+    """`room` is the number of quick trials that the time left would allow."""
+    return min(_SLOWEST_TRIAL, max(1.0, room / _ENOUGH_TRIALS)) if math.isfinite(room) else 1.0
 
 
 def polish_count(trials: float) -> int:

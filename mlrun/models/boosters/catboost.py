@@ -12,7 +12,7 @@ from mlrun.models.allowed_values import FLAG, NON_NEGATIVE, POSITIVE, SHARE, WHO
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, Training
 from mlrun.models.boosters.catboost_training import train_catboost
 from mlrun.models.boosters.losses import check_class_weights, is_user_loss
-from mlrun.models.boosters.sizing import column_count, column_share, column_shares
+from mlrun.models.boosters.sizing import column_count, column_share, column_shares, is_small
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Path, Problem, Setting
 from mlrun.models.early_stopping import read_early_stopping
@@ -149,6 +149,7 @@ class CatBoost(Booster):
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         defaults = {
             "depth": 4 if problem.rows < 1000 else 6,
+            "l2_leaf_reg": 0.2 if is_small(problem) else 3.0,
             "border_count": _border_count(problem),
             "one_hot_max_size": 64,
             **_steady(given, problem),
@@ -158,7 +159,7 @@ class CatBoost(Booster):
     def space(self, given: Setting, problem: Problem) -> Space:
         space: Space = {
             "depth": Range(low=1, high=_most_depth(problem)),
-            "l2_leaf_reg": Range(low=0.1, high=50.0, log=True),
+            "l2_leaf_reg": Range(low=0.02, high=30.0, log=True),
             "random_strength": Range(low=0.1, high=10.0, log=True),
         }
         if any(feature.type == "categorical" for feature in problem.features):
@@ -168,12 +169,12 @@ class CatBoost(Booster):
     def portfolio(self, problem: Problem) -> list[Params]:
         # Shallow trees come late: they need so many more rounds that they cost more in all.
         points = [
-            (5, 0.5, 0.2, 64, 0.5),
+            (5, 0.05, 1.0, 64, 0.6),
             (6, 3.0, 1.0, 16, 0.6),
-            (8, 1.0, 0.5, 64, 0.6),
-            (4, 3.0, 1.0, 16, 0.5),
+            (8, 0.2, 3.0, 64, 0.6),
+            (4, 0.3, 0.2, 16, 0.8),
             (7, 15.0, 3.0, 64, 0.3),
-            (2, 1.0, 0.5, 64, 0.5),
+            (2, 0.3, 0.5, 64, 0.5),
             (6, 5.0, 2.0, 2, 0.4),
             (3, 20.0, 4.0, 64, 0.3),
         ]
@@ -200,13 +201,14 @@ def _steady(params: Params, problem: Problem) -> Params:
 
 def _border_count(problem: Problem) -> int:
     """Every leaf scores every border of every column, which on a small or wide table is most of the work."""
-    if problem.rows < 2000 or column_count(problem) > 200:
-        return 32
-    return 64 if problem.rows < 10_000 else 254
+    columns = column_count(problem)
+    if problem.rows < 2000 or columns > 200:
+        return 64 if columns <= 16 else 32
+    return 64 if is_small(problem) and columns > 16 else 254
 
 
 def _most_depth(problem: Problem) -> int:
-    return 6 if problem.rows < 2000 or column_count(problem) > 200 else 8 if problem.rows < 10_000 else 10
+    return 6 if problem.rows < 2000 or column_count(problem) > 200 else 8 if is_small(problem) else 10
 
 
 @cache

@@ -11,7 +11,7 @@ from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PRO
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, Training
 from mlrun.models.boosters.lightgbm_training import train_lightgbm, uses_goss
 from mlrun.models.boosters.losses import check_class_weights
-from mlrun.models.boosters.sizing import column_share, column_shares, leaf_rows
+from mlrun.models.boosters.sizing import column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
 
@@ -156,17 +156,14 @@ class LightGBM(Booster):
         return space
 
     def portfolio(self, problem: Problem) -> list[Params]:
-        # Shallow trees come late: they need so many more rounds that they cost more in all.
-        points = [
-            (31, 1.0, 1.0, 1.0, 1.0, False),
-            (6, 1.0, 0.6, 1.0, 1.0, False),
-            (128, 0.4, 0.7, 0.9, 3.0, False),
+        usual = [(31, 1.0, 1.0, 1.0, 1.0, False), (6, 1.0, 0.6, 1.0, 1.0, False), (128, 0.4, 0.7, 0.9, 3.0, False)]
+        randomised = [
             (12, 0.2, 1.25, 0.7, 0.1, False),
-            (16, 2.5, 0.4, 0.8, 20.0, False),
+            (8, 0.15, 1.25, 0.8, 0.3, True),
             (96, 0.2, 1.25, 1.0, 0.1, True),
-            (16, 0.5, 0.8, 0.8, 3.0, True),
-            (3, 0.5, 0.6, 0.8, 1.0, False),
         ]
+        restrained = [(16, 2.5, 0.4, 0.8, 20.0, False), (4, 0.25, 1.25, 0.6, 3.0, True)]
+        points = [*(randomised + usual if is_small(problem) else usual + randomised), *restrained]
         return [
             {
                 "num_leaves": min(leaves, _most_leaves(problem)),

@@ -4,6 +4,11 @@ from mlrun.config.settings import Range
 from mlrun.models.declaration import Problem
 
 
+def is_small(problem: Problem) -> bool:
+    """On such a table, small leaves and much randomness do best. On a larger one they mostly cost rounds."""
+    return problem.rows < 10_000
+
+
 def leaf_rows(problem: Problem) -> int:
     """The fewest rows in a leaf by default: few enough that a small table, or each of its classes, can be split."""
     return max(2, min(20, problem.rows // (10 * max(2, len(problem.task.classes)))))

@@ -9,7 +9,7 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_TYPES, Booster, Training
-from mlrun.models.boosters.sizing import column_share, column_shares, leaf_rows
+from mlrun.models.boosters.sizing import column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.boosters.xgboost_training import train_xgboost
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
@@ -107,14 +107,14 @@ class XGBoost(Booster):
             "max_depth": 4 if problem.rows < 2000 else 6 if problem.rows < 100_000 else 7,
             "min_child_weight": _leaf_weight(problem),
             "colsample_bytree": column_share(problem),
-            "subsample": 0.8 if problem.rows < 10_000 else 1.0,
+            "subsample": 0.8 if is_small(problem) else 1.0,
             "max_cat_threshold": 8,
         }
 
     def space(self, given: Setting, problem: Problem) -> Space:
         return {
             "max_depth": Range(low=1, high=_most_depth(problem)),
-            "min_child_weight": Range(low=_leaf_weight(problem) / 10, high=_leaf_weight(problem) * 30, log=True),
+            "min_child_weight": Range(low=_leaf_weight(problem) / 20, high=_leaf_weight(problem) * 30, log=True),
             "colsample_bytree": column_shares(problem),
             "colsample_bynode": Range(low=0.3, high=1.0),
             "subsample": Range(low=0.5, high=1.0),
@@ -123,13 +123,13 @@ class XGBoost(Booster):
 
     def portfolio(self, problem: Problem) -> list[Params]:
         # Shallow trees come late: they need so many more rounds that they cost more in all.
+        usual = [(6, 1.0, 1.0, 1.0, 1.0, 1.0)]
+        randomised = [(4, 0.2, 1.25, 0.6, 0.7, 0.1), (10, 0.05, 1.25, 0.35, 0.7, 1.0)]
         points = [
-            (6, 1.0, 1.0, 1.0, 1.0, 1.0),
-            (8, 0.2, 1.25, 0.35, 0.8, 0.3),
-            (4, 0.2, 1.25, 0.6, 0.7, 0.1),
-            (10, 2.0, 0.8, 0.6, 0.9, 10.0),
+            *(randomised + usual if is_small(problem) else usual + randomised),
             (3, 1.0, 0.6, 1.0, 1.0, 1.0),
-            (5, 1.0, 0.6, 0.5, 0.8, 10.0),
+            (5, 0.1, 1.25, 0.3, 0.6, 1.0),
+            (10, 2.0, 0.8, 0.6, 0.9, 10.0),
             (4, 5.0, 0.4, 1.0, 0.8, 30.0),
             (1, 0.5, 0.6, 1.0, 0.8, 1.0),
         ]
