@@ -13,7 +13,7 @@ from mlrun.engine.units import Outcome, Unit
 from mlrun.engine.workspace import Workspace
 from mlrun.models.boosters.booster import Booster
 
-# About what it costs to start workers. A model that holds the GIL moves to processes once it has used this much.
+# About what it costs to start workers. A model that cannot run in several threads moves there after this long.
 _WORTH_PROCESSES_SECONDS = 1.5
 # On more rows, one fit that holds the GIL could keep Ctrl-C waiting.
 _MOST_ROWS_UNDER_THE_GIL = 10_000
@@ -66,7 +66,7 @@ class Placement:
         model = unit.candidate.model
         used = self._seconds_by_model.get(model.name, 0)
         return (
-            not model.releases_gil
+            (model.takes_turns or not model.releases_gil)
             and not is_user_name(model.name)
             and self.cores > 1
             and used > _WORTH_PROCESSES_SECONDS

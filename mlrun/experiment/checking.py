@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mlrun.compose.planner import check_names, find_ensemble
+from mlrun.compose.planner import find_ensemble
 from mlrun.config.loading import LoadedConfig
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import distinct
@@ -11,6 +11,7 @@ from mlrun.core.outlook import Outlook, PlannedModel, Workload
 from mlrun.core.progress import SILENT, Progress
 from mlrun.engine.session import open_session
 from mlrun.experiment.configs import ConfigSource, open_config, relative
+from mlrun.experiment.early_checks import check_spelling
 from mlrun.experiment.model_entries import with_members
 from mlrun.experiment.nesting import outer_folds
 from mlrun.experiment.setup import Setup, set_up
@@ -32,7 +33,7 @@ def check(
 def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup, Outlook]:
     config = loaded.config
     with loaded.locating():
-        check_names(config.model)
+        check_spelling(config)
         progress.stage("Reading the data")
         setup = set_up(config, frame)
         # Nothing is fitted, so no cluster is sent the data.

@@ -14,6 +14,7 @@ from mlrun.core.errors import Interrupted, NoResultError, RunError, UsageError
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.results import RunResult
 from mlrun.experiment.configs import ConfigSource, open_config, relative
+from mlrun.experiment.early_checks import check_spelling
 from mlrun.experiment.given_data import frame_of, path_of
 from mlrun.store import layout
 from mlrun.store.finding import RunReference, find_run
@@ -118,11 +119,9 @@ def _run(
     config, can_resume = _recorded(loaded.config, data), writer.manifest.command == "tune"
     how_to_resume = f"mlrun tune --resume {shlex.quote(str(writer.folder))}"
     try:
-        # Imported only now, so that a mistake in the config is reported without waiting for the libraries.
-        from mlrun.compose.planner import check_names
-
         with loaded.locating():
-            check_names(config.model)
+            check_spelling(config)
+            # Imported only now, so that a mistake in the config is reported without waiting for the libraries.
             from mlrun.experiment.running import run_experiment
 
             return run_experiment(config, frame_of(data), writer, progress, started, is_resumed)

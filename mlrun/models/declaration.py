@@ -156,8 +156,10 @@ class Model(ABC):
     complexity: dict[str, int] = {}
     # For the same, between models: 0 the baseline, 1 linear, 2 other single models, 3 ensembles.
     complexity_rank: int = 2
-    # Whether fits in separate threads really run side by side.
+    # Whether other threads, and so Ctrl-C, go on during a fit.
     releases_gil: bool = True
+    # Whether its fits in one process wait for each other all the same.
+    takes_turns: bool = False
     # Whether it calls `FitContext.check_deadline` every fraction of a second.
     watches_deadline: bool = False
     # For a linear model: whether its solver can take minutes all the same.

@@ -123,8 +123,8 @@ class LinearSvm(_SupportVectors, LinearModel):
     seeded = True
     extra_params = ("scale_target",)
     default_space = {"C": penalties(1e-4, 10, 11)}
-    # Fits in threads take turns: see `scikit.LIBLINEAR`.
-    releases_gil = False
+    # See `scikit.LIBLINEAR`.
+    takes_turns = True
 
     def check(self, setting: Setting, problem: Problem) -> None:
         super().check(setting, problem)

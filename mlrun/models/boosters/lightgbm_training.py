@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.boosters.binning import binned, picked
 from mlrun.models.boosters.booster import Training
+from mlrun.models.boosters.leaf_masks import LeafMasks, read_leaf_masks
 from mlrun.models.boosters.losses import UserLoss, is_user_loss, row_weights, weights_by_class
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import Params
@@ -49,6 +50,10 @@ class LightGBMTrees(Trees):
 
         with _threads(1):
             return lightgbm.Booster(model_str=self.model.decode())
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        return read_leaf_masks(self.model.decode())
 
     def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
         with _threads(threads):

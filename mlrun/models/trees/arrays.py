@@ -12,6 +12,7 @@ from mlrun.core.stored import stored
 # How many (tree, row) pairs descend together: enough to hide Python's overhead, few enough to stay in the cache.
 _PAIRS = 2**15
 _DENSE_CELLS = 2**22
+_FEWEST_ROWS_A_THREAD = 2000
 
 
 @stored("tree_arrays")
@@ -46,8 +47,9 @@ class TreeArrays:
         gains = np.bincount(self.feature, self.gain, self.feature_count)
         return gains / (gains.sum() or 1)
 
-    def row_blocks(self, rows: int) -> list[slice]:
-        size = int(np.clip(_DENSE_CELLS // self.feature_count, 1, _PAIRS // 2))
+    def row_blocks(self, rows: int, threads: int = 1) -> list[slice]:
+        share = max(-(-rows // threads), _FEWEST_ROWS_A_THREAD)
+        size = int(np.clip(_DENSE_CELLS // self.feature_count, 1, min(share, _PAIRS // 2)))
         return [slice(start, start + size) for start in range(0, rows or 1, size)]
 
     def each_output(self, values: Matrix) -> Iterator[Array]:

@@ -35,7 +35,7 @@ def mean_outputs(trees: TreeArrays, values: Matrix, counts: Sequence[int], threa
                 means[count][block] = total / count
 
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, trees.row_blocks(values.shape[0])))
+        list(pool.map(fill, trees.row_blocks(values.shape[0], threads)))
     return [means[count] if width > 1 else means[count][:, 0] for count in counts]
 
 
