@@ -34,9 +34,10 @@ OUT_OF_TIME = FindingKind(
 
 # Under a time limit, the shares of the cores' time that a wave may be reckoned to need: the first, whose booster is
 # not counted; what that booster leaves for the second; and any later one.
-_FIRST_WAVE, _LEFT_FOR_SECOND, _LATER_WAVE = 0.3, 0.5, 0.85
+_FIRST_WAVE, _LEFT_FOR_SECOND, _LATER_WAVE = 0.4, 0.5, 0.85
 # A family's turn in a round of searching: its least number of trials, and its share of the time that is left.
 _TRIALS_A_TURN, _SEARCH_TURN = 4, 0.6
+_PROMISING_WEIGHT = 0.2
 
 
 @ENSEMBLES.declare
@@ -104,7 +105,7 @@ class AutoPlan(EntryPlan):
 
     def _until_closing(self, clock: Clock, members: Iterable[SingleTrial]) -> Clock:
         """The time that is left if these members are still to be finished, tested and saved."""
-        return clock.less(sum(closing_seconds(trial, len(self._engine.folding), self._refits) for trial in members))
+        return clock.less(sum(closing_seconds(self._engine, trial, self._refits) for trial in members))
 
     def _try(self, batch: Sequence[Candidate], aim: Clock, limit: Clock, last_trial: float) -> None:
         """Boosters choose their rounds to be done by `aim`, and whatever still runs at `limit` is stopped."""
@@ -122,15 +123,20 @@ class AutoPlan(EntryPlan):
         second = lineup.within(later[0], seconds * _LEFT_FOR_SECOND) if later else []
         aim = clock.less(sum(seat.seconds for seat in second) / cores)
         self._try(lineup.take(first, seconds * _FIRST_WAVE), aim, clock, last_trial)
-        postponed: list[Seat] = []
-        for wave in [*later, postponed]:
-            weights = self._weights()
-            if wave is not postponed:
-                weightless = {trial.label for trial in self._seated if trial not in weights}
-                postponed += [seat for seat in wave if seat.kin in weightless]
-                wave = [seat for seat in wave if seat.kin not in weightless]
-            left = self._until_closing(clock, weights)
-            self._try(lineup.take(wave, left.seconds_left * cores * _LATER_WAVE), left, left, last_trial)
+        # A seat that had no room is offered again with each later wave.
+        offered = list(first)
+        for wave in later:
+            offered += wave
+            self._run_wave(offered, clock, last_trial, waits_for_kin=True)
+        self._run_wave(offered, clock, last_trial, waits_for_kin=False)
+
+    def _run_wave(self, seats: list[Seat], clock: Clock, last_trial: float, waits_for_kin: bool) -> None:
+        weights = self._weights()
+        weak = {trial.label for trial in self._seated if weights.get(trial, 0) < _PROMISING_WEIGHT}
+        left = self._until_closing(clock, weights)
+        seconds = left.seconds_left * _LATER_WAVE / wall_seconds(self._engine, 1.0)
+        ready = [seat for seat in seats if not (waits_for_kin and seat.kin in weak)]
+        self._try(self._lineup.take(ready, seconds), left, left, last_trial)
 
     def _search_round(self, clock: Clock, last_trial: float) -> bool:
         """Give each family that has weight some trials, more for more weight. False once none could be given."""

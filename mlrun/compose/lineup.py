@@ -21,6 +21,7 @@ class Lineup:
     def __init__(self, entry: ModelEntry, origin: str, planner: Planner) -> None:
         self._entry, self._origin, self._planner = entry, origin, planner
         self.left_out: dict[str, str] = {}
+        self._taken: set[str] = set()
         self._refusals: list[ConfigError] = []
         if entry.members:
             self.waves = [[Seat(member, 0) for member in entry.members]]
@@ -73,9 +74,13 @@ class Lineup:
         return chosen
 
     def take(self, seats: list[Seat], seconds: float) -> list[Candidate]:
+        """The candidates of those seats that fit in and were not taken before."""
+        seats = [seat for seat in seats if seat.label not in self._taken]
         chosen = self.within(seats, seconds)
+        self._taken.update(seat.label for seat in chosen)
         for seat in seats:
-            self._keeps(seat, seat.label in {each.label for each in chosen})
+            self.left_out.pop(seat.label, None)
+            self._keeps(seat, seat.label in self._taken)
         return self.candidates(chosen)
 
     def _keeps(self, seat: Seat, is_kept: bool, reason: str = "too slow here") -> bool:

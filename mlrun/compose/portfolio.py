@@ -13,6 +13,8 @@ _USUAL_EPOCHS = 50
 _LONGEST_FIT = 3
 # Choosing the ratios takes about as long as boosting on this many more columns.
 _RATIO_COLUMNS = 30
+# A network runs off in a straight line beyond the values that it has seen.
+_RAREST_CLIPPED = {"name": "clip", "lower": 0.001, "upper": 0.999}
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Seat:
     seconds: float
     # The seat whose built-in space `tune` searches when this one earns weight. By default, this one.
     family: str | None = None
-    # A seat that is good where this one is. When that has earned no weight, this one waits until the others have run.
+    # A seat that is good where this one is. When that has earned little weight, this one waits until the others have run.
     kin: str | None = None
     # A parameter that its time is proportional to, with the value that `seconds` reckons on.
     length: tuple[str, int] | None = None
@@ -65,10 +67,15 @@ def portfolio(problem: Problem, tunes: bool) -> list[list[Seat]]:
 
     with_derived = [Seat(_entry("lightgbm", "ratios", preprocessing=ratios), with_ratios)] if ratios else []
     network = Seat(
-        _entry("mlp"), seat_costs.network_seconds(problem), kin="gaussian_process", length=("max_iter", _USUAL_EPOCHS)
+        _entry("mlp", preprocessing={"outliers": _RAREST_CLIPPED}),
+        seat_costs.network_seconds(problem),
+        kin="gaussian_process",
+        length=("max_iter", _USUAL_EPOCHS),
     )
+    # For classes the library's own share of the columns is already small.
+    columns = {} if problem.task.is_classification else {"max_features": column_share(problem, 0.8)}
     forest = Seat(
-        _entry("extra_trees", params={"n_estimators": trees}),
+        _entry("extra_trees", params={"n_estimators": trees, **columns}),
         trees * seat_costs.tree_seconds(problem),
         length=("n_estimators", trees),
     )

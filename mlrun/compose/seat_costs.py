@@ -32,7 +32,7 @@ def linear_seconds(problem: Problem) -> float:
 
 
 def network_seconds(problem: Problem) -> float:
-    return 3e-4 * problem.rows * (1 + _width(problem) / 600) * (2.2 if _outputs(problem) > 10 else 1)
+    return 4.5e-4 * problem.rows * (1 + _width(problem) / 600) * (2.2 if _outputs(problem) > 10 else 1)
 
 
 def process_seconds(problem: Problem) -> float:

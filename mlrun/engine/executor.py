@@ -25,8 +25,15 @@ def no_deadline() -> float:
 @dataclass(eq=False)
 class _Stage:
     course: Course
+    # The course's place among those of the pass.
+    turn: int
     outcomes: list[Outcome | None]
     over: bool = False
+
+    @property
+    def priority(self) -> tuple[bool, int]:
+        """A lone unit holds up its course, so it goes first. Then earlier courses finish first, in case time ends."""
+        return len(self.outcomes) > 1, self.turn
 
 
 @dataclass(eq=False)
@@ -60,12 +67,12 @@ class _Pass:
         self._done: queue.SimpleQueue[tuple[_Job, Outcome | BaseException]] = queue.SimpleQueue()
 
     def run(self, courses: Iterable[Course]) -> None:
-        unstarted = iter(courses)
+        unstarted = enumerate(courses)
         try:
             while (seconds_left := self._deadline() - time.time()) > 0:
                 # Looking a little ahead starts each course's lone first unit while there is other work beside it.
-                while len(self._waiting) < 2 * self._placement.cores and (course := next(unstarted, None)):
-                    self._advance(course, None)
+                while len(self._waiting) < 2 * self._placement.cores and (numbered := next(unstarted, None)):
+                    self._advance(*numbered, None)
                 self._start_jobs(seconds_left)
                 if not self._running:
                     return
@@ -76,19 +83,19 @@ class _Pass:
             for job in self._running:
                 job.stop.set()
 
-    def _advance(self, course: Course, outcomes: list[Outcome] | None) -> None:
+    def _advance(self, turn: int, course: Course, outcomes: list[Outcome] | None) -> None:
         """Take a course to its next stage that the journal cannot answer."""
         while True:
             try:
                 units = next(course) if outcomes is None else course.send(outcomes)
             except StopIteration:
                 return
-            stage = _Stage(course, [None if unit.reruns else self._journal.outcome(unit.key) for unit in units])
+            stage = _Stage(course, turn, [None if unit.reruns else self._journal.outcome(unit.key) for unit in units])
             known = [outcome for outcome in stage.outcomes if outcome]
             outcomes = [outcome for outcome in known if outcome.status != "complete"][:1] or known
             if len(known) < len(units) and all(outcome.status == "complete" for outcome in known):
                 jobs = (_Job(unit, stage, at) for at, unit in enumerate(units) if stage.outcomes[at] is None)
-                self._waiting.extend(jobs)
+                self._waiting = deque(sorted([*self._waiting, *jobs], key=lambda job: job.stage.priority))
                 return
 
     def _start_jobs(self, seconds_left: float) -> None:
@@ -141,4 +148,4 @@ class _Pass:
                 job.stop.set()
         self._running = [job for job in self._running if job.stage is not stage]
         self._waiting = deque(job for job in self._waiting if job.stage is not stage)
-        self._advance(stage.course, outcomes)
+        self._advance(stage.turn, stage.course, outcomes)

@@ -8,7 +8,9 @@ from mlrun.engine.engine import Engine
 from mlrun.engine.trials import Trial
 
 # A final fit has a quarter more rows than a fold, and few fits grow only linearly.
-_REFIT_PER_FOLD = 1.4
+_REFIT_PER_FOLD = 1.3
+# The time to save a model, as a share of its time to predict a fold.
+_SAVING_PER_PREDICTION = 0.15
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,12 @@ def wall_seconds(engine: Engine, seconds: float) -> float:
     return seconds / folds * math.ceil(folds / engine.executor.placement.most_units)
 
 
-def closing_seconds(trial: Trial | None, folds: int, refits: bool) -> float:
-    """The time to keep in hand if this trial should win: its final fit, and predicting the test rows."""
-    leaves = trial.leaves() if trial else []
+def closing_seconds(engine: Engine, trial: Trial | None, refits: bool) -> float:
+    """The time to keep in hand if this trial should win: its final fit, predicting the test rows, and saving."""
+    leaves, folding = trial.leaves() if trial else [], engine.folding
+    test_rows, fold_rows = len(engine.workspace.rows) - len(folding.rows), len(folding.truth) / max(len(folding), 1)
+    predictions = 0.0 if folding.pooled else test_rows / max(fold_rows, 1) + _SAVING_PER_PREDICTION
+    one_model = sum(leaf.predict_seconds for leaf in leaves) * predictions
     if refits:
-        return sum(leaf.fold_seconds for leaf in leaves) * _REFIT_PER_FOLD
-    # Each fold's model predicts the test rows, and takes about as long again to be saved.
-    return sum(leaf.predict_seconds for leaf in leaves) * folds * 1.3
+        return sum(leaf.fold_seconds for leaf in leaves) * _REFIT_PER_FOLD + one_model
+    return one_model * len(folding)

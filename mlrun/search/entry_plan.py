@@ -79,7 +79,7 @@ def terms_within(engine: Engine, clock: Clock, refits: bool = True) -> Terms:
 
 
 def deadline_leaving_final_fit(engine: Engine, clock: Clock) -> Deadline:
-    return lambda: clock.end - closing_seconds(engine.leader, len(engine.folding), refits=True)
+    return lambda: clock.end - closing_seconds(engine, engine.leader, refits=True)
 
 
 def run_plans(plans: Sequence[EntryPlan], engine: Engine, trials: float, clock: Clock) -> list[list[Trial]]:

@@ -38,7 +38,7 @@ def polish_reserve(engine: Engine, space: EntrySpace, best_first: Sequence[Singl
     """The seconds to keep from the search, out of a `budget` for both. None when even one polish would not fit."""
     if not best_first or math.isinf(budget):
         return 0.0
-    longer_final_fit = (_slowdown(space, best_first[0]) - 1) * closing_seconds(best_first[0], 0, refits=True)
+    longer_final_fit = (_slowdown(space, best_first[0]) - 1) * closing_seconds(engine, best_first[0], refits=True)
     reserve = longer_final_fit + polish_seconds(engine, space, best_first[0])
     if reserve > _SHARE_FOR_ONE * budget:
         return 0.0

@@ -32,7 +32,7 @@ def ripple(count, seed):
     return rows_of(values, np.sin(1.5 * (values[:, 0] - values[:, 1])))
 
 
-@pytest.mark.parametrize("size", [1, 96, 97, 333])
+@pytest.mark.parametrize("size", [1, 48, 49, 833])
 def test_the_factor_gives_the_inverse(size):
     points = np.random.default_rng(size).normal(size=(size, 3))
     matrix = plain_kernel(points, points, 0.1) + 0.05 * np.eye(size)

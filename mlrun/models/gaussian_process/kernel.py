@@ -10,7 +10,8 @@ from mlrun.core.stored import stored
 
 # Standardised values are eased towards this bound, so that one outlier cannot dominate every distance.
 _LARGEST_VALUE = 4.0
-_LARGEST_DIRECT_FACTOR = 96
+_LARGEST_DIRECT_FACTOR = 48
+_BAND_ROWS = 192
 
 
 def eased(values: Array) -> Array:
@@ -51,9 +52,18 @@ def inverse_factor(matrix: Array) -> Array:
     if len(matrix) <= _LARGEST_DIRECT_FACTOR:
         return np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
     half = math.ceil(len(matrix) / 2)
-    factor = np.zeros_like(matrix)
+    factor = np.zeros(matrix.shape, matrix.dtype)
     factor[:half, :half] = top = inverse_factor(matrix[:half, :half])
-    across = matrix[half:, :half] @ top.T
-    factor[half:, half:] = bottom = inverse_factor(matrix[half:, half:] - across @ across.T)
-    factor[half:, :half] = -bottom @ (across @ top)
+    across = _lower_product(top, matrix[:half, half:])
+    factor[half:, half:] = bottom = inverse_factor(matrix[half:, half:] - across.T @ across)
+    np.negative(_lower_product(bottom, across.T @ top), out=factor[half:, :half])
     return factor
+
+
+def _lower_product(lower: Array, other: Array) -> Array:
+    """`lower @ other`, in bands that leave out most of the zeros."""
+    product = np.empty(other.shape, other.dtype)
+    for start in range(0, len(lower), _BAND_ROWS):
+        end = start + _BAND_ROWS
+        np.matmul(lower[start:end, :end], other[:end], out=product[start:end])
+    return product

@@ -70,7 +70,7 @@ class GaussianProcess(Model):
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         """No library stands behind this model, so both kinds of defaults are these."""
         sizes = {"steps": 40 if problem.rows > _LARGE_ROWS else 20, "expert_rows": expert_rows(problem)}
-        return Setting({**sizes, "batch_size": 256, "mixing": 1.0, "noise_factor": 1.0, **setting.params})
+        return Setting({**sizes, "batch_size": 256, "mixing": 0.4, "noise_factor": 1.0, **setting.params})
 
     def space(self, given: Setting, problem: Problem) -> Space:
         return {
@@ -80,7 +80,7 @@ class GaussianProcess(Model):
         }
 
     def portfolio(self, problem: Problem) -> list[Params]:
-        points = [(20, 1.0, 1.0), (50, 2.0, 1.0), (12, 0.1, 0.3)]
+        points = [(20, 1.0, 1.0), (50, 0.4, 0.5), (12, 0.1, 0.3), (40, 2.0, 1.0)]
         return [dict(zip(("steps", "mixing", "noise_factor"), point, strict=True)) for point in points]
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
