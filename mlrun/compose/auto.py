@@ -8,7 +8,7 @@ from dataclasses import replace
 from mlrun.compose.declaration import ENSEMBLES, Ensemble
 from mlrun.compose.lineup import Lineup
 from mlrun.compose.planner import Planner
-from mlrun.compose.portfolio import Seat
+from mlrun.compose.portfolio import FIRST_BOOSTER, Seat
 from mlrun.compose.weights import pool_weighting, weighted_ensemble
 from mlrun.config.settings import ModelEntry
 from mlrun.core.findings import Finding, FindingKind
@@ -123,9 +123,12 @@ class AutoPlan(EntryPlan):
         second = lineup.within(later[0], seconds * _LEFT_FOR_SECOND) if later else []
         aim = clock.less(sum(seat.seconds for seat in second) / cores)
         self._try(lineup.take(first, seconds * _FIRST_WAVE), aim, clock, last_trial)
+        for trial in self._seated:
+            if trial.label == FIRST_BOOSTER and trial.status == "complete" and not trial.cut_short:
+                lineup.time_boosters_by(trial)
         # A seat that had no room is offered again with each later wave.
         offered = list(first)
-        for wave in later:
+        for wave in lineup.waves[1:]:
             offered += wave
             self._run_wave(offered, clock, last_trial, waits_for_kin=True)
         self._run_wave(offered, clock, last_trial, waits_for_kin=False)
@@ -144,7 +147,7 @@ class AutoPlan(EntryPlan):
         left = self._until_closing(clock, weights)
         seats = {seat.label: seat for seat in self._lineup.seats}
         # The first booster is searched even without weight: it has the most to gain from other settings.
-        shares = defaultdict(float, lightgbm=0.0)
+        shares = defaultdict(float, {FIRST_BOOSTER: 0.0})
         for trial, weight in weights.items():
             shares[seats[trial.label].family or trial.label] += weight
         seconds = {trial.label: trial.seconds for trial in self._seated if trial.status == "complete"}

@@ -1,18 +1,19 @@
 """Which of `auto`'s seats are taken, given the data, the config and the time at hand."""
 
-from dataclasses import replace
-
 from mlrun.compose.planner import Planner
 from mlrun.compose.portfolio import Seat, portfolio
+from mlrun.compose.seat_costs import booster_seconds
 from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError
 from mlrun.engine.candidates import Candidate
+from mlrun.engine.trials import SingleTrial
 
 # The most that one seat may be reckoned to cost, in seconds on one core, for `fit` and for `tune`.
 _QUICK_SECONDS = 6
 _TUNED_SECONDS = 150
 # A model cut to less than this share of its rounds, trees or epochs is not worth its time.
 _SHORTEST_SHARE = 0.3
+_RECKONED_FOLDS = 5
 
 
 class Lineup:
@@ -28,7 +29,7 @@ class Lineup:
         else:
             most, folds = _TUNED_SECONDS if planner.search else _QUICK_SECONDS, len(planner.engine.folding)
             waves = portfolio(planner.engine.maker.problem, tunes=planner.search is not None)
-            scaled = [[replace(seat, seconds=seat.seconds * folds / 5) for seat in wave] for wave in waves]
+            scaled = [[seat.scaled(folds / _RECKONED_FOLDS) for seat in wave] for wave in waves]
             self.waves = [[seat for seat in wave if self._keeps(seat, seat.seconds <= most)] for wave in scaled]
         # Later waves are checked only when their turn comes, so that a short time limit is not spent on their imports.
         if not any(self.candidates(wave) for wave in self.waves):
@@ -82,6 +83,13 @@ class Lineup:
             self.left_out.pop(seat.label, None)
             self._keeps(seat, seat.label in self._taken)
         return self.candidates(chosen)
+
+    def time_boosters_by(self, first_booster: SingleTrial) -> None:
+        """The rounds that a table needs cannot be told from its shape, but one booster shows them for the others."""
+        engine = self._planner.engine
+        reckoned = booster_seconds(engine.maker.problem) * len(engine.folding) / _RECKONED_FOLDS
+        factor = first_booster.seconds / reckoned
+        self.waves = [[seat.scaled(factor) if seat.is_booster else seat for seat in wave] for wave in self.waves]
 
     def _keeps(self, seat: Seat, is_kept: bool, reason: str = "too slow here") -> bool:
         # Variations of a model are not worth a finding.

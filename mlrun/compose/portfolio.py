@@ -8,6 +8,7 @@ from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
 from mlrun.models.declaration import MODELS, Problem
 
+FIRST_BOOSTER = "lightgbm"
 _USUAL_EPOCHS = 50
 # A model that stops by itself seldom takes more than this many times its usual length.
 _LONGEST_FIT = 3
@@ -23,7 +24,7 @@ class Seat:
     seconds: float
     # The seat whose built-in space `tune` searches when this one earns weight. By default, this one.
     family: str | None = None
-    # A seat that is good where this one is. When that has earned little weight, this one waits until the others have run.
+    # A seat that is good where this one is. If that has earned little weight, this one waits until the end.
     kin: str | None = None
     # A parameter that its time is proportional to, with the value that `seconds` reckons on.
     length: tuple[str, int] | None = None
@@ -35,6 +36,9 @@ class Seat:
     @property
     def is_booster(self) -> bool:
         return MODELS.get(self.entry.name).rounds_parameter is not None
+
+    def scaled(self, factor: float) -> "Seat":
+        return replace(self, seconds=self.seconds * factor)
 
     def cut_to(self, share: float) -> "Seat":
         """The seat, bounded to `share` times its usual length if it might run longer."""
@@ -91,7 +95,7 @@ def portfolio(problem: Problem, tunes: bool) -> list[list[Seat]]:
         [
             Seat(_entry("logistic" if problem.task.is_classification else "ridge"), seat_costs.linear_seconds(problem)),
             # The first booster is never left out: under a time limit it takes only the rounds that fit in.
-            Seat(_entry("lightgbm"), 0),
+            Seat(_entry(FIRST_BOOSTER), 0),
             Seat(_entry("gaussian_process"), process),
         ],
         [*with_derived, network] if is_large else [randomised, forest],

@@ -172,6 +172,7 @@ class FamilyCourse:
                     evidence=self._evidence(position),
                     approximate=bool(self._family.path and self._family.path.tolerance),
                     converged=all(outcome.converged for outcome in outcomes),
+                    cut_short=any(each.best_round == each.values[-1] for each in outcomes if each.best_round),
                     feature_count=max((outcome.feature_count for outcome in outcomes), default=0),
                     fold_seconds=max((outcome.seconds for outcome in outcomes), default=0),
                     predict_seconds=max((outcome.predict_seconds for outcome in outcomes), default=0),

@@ -73,6 +73,8 @@ class SingleTrial(Trial):
     # Scored along a path that is only close to the plain fit.
     approximate: bool = False
     converged: bool = True
+    # A booster whose loss was still falling when its time or its rounds ran out.
+    cut_short: bool = False
     # The slowest fold, and the part of that spent on predicting: what the final fit's time is reckoned from.
     fold_seconds: float = 0.0
     predict_seconds: float = 0.0

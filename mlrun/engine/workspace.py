@@ -58,8 +58,16 @@ class Workspace:
         return Workspace, (self.rows, self.scorer, self.splitter, self.seed, self.device)
 
     def context(self, threads: int = 1, stop: threading.Event | None = None, seconds: float = math.inf) -> FitContext:
-        deadline, stop = time.time() + seconds, stop or threading.Event()
-        return _StoppableContext(self.scorer.task, self.splitter, self.seed, threads, self.device, deadline, stop=stop)
+        return _StoppableContext(
+            self.scorer.task,
+            self.splitter,
+            self.seed,
+            threads,
+            self.device,
+            deadline=time.time() + seconds,
+            scores_probabilities=any(measure.reads == "probability" for measure in self.scorer.measures),
+            stop=stop or threading.Event(),
+        )
 
     def step_context(self, threads: int = 1) -> StepContext:
         return StepContext(self.scorer.task, self.splitter, self.seed, threads)

@@ -61,6 +61,8 @@ class FitContext:
     deadline: float = math.inf
     # When `scout` should stop boosting and settle for the rounds that it has, so that the other folds still fit in.
     settle_by: float = math.inf
+    # Whether any metric reads the probabilities themselves, which an inexact path must then match more closely.
+    scores_probabilities: bool = True
     # Lives as long as these preprocessed training rows, and serves one fit at a time.
     # The place for binned data or a Gram matrix that other candidates can use again.
     cache: dict[Hashable, Any] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from mlrun.models.declaration import AUTO_ROUNDS, OutOfTime
@@ -69,6 +69,14 @@ def test_logistic_keeps_its_tolerance_under_library_defaults_even_on_separable_r
     for strength, output in outputs_along(case, [0.001, 0.01, 1, 100, 10_000], new):
         plain = plain_output(LogisticRegression(C=strength), train, new)
         assert log_loss(new.y, output) == pytest.approx(log_loss(new.y, plain), rel=tolerance)
+
+
+def test_a_logistic_path_ranks_the_rows_as_the_library_does_without_plain_fits():
+    train, new = sample("binary", count=2000, width=8)
+    ranking_only = ready("logistic", train, "binary", scores_probabilities=False)
+    for strength, output in outputs_along(ranking_only, [0.01, 1, 100, 10_000], new):
+        plain = plain_output(LogisticRegression(C=strength), train, new)
+        assert roc_auc_score(new.y, output[:, 1]) == pytest.approx(roc_auc_score(new.y, plain[:, 1]), rel=2e-3)
 
 
 def test_logistic_follows_the_library_where_its_tolerance_stops_it_short_of_the_optimum():

@@ -26,6 +26,7 @@ _LIBRARY_TOLERANCE = 1e-4
 _PATH_TOLERANCE = 2e-3
 # The gap allowed in one fold. The folds' gaps partly cancel, which brings their mean within the path's tolerance.
 _FOLD_GAP = 3.5e-3
+_ROWS_A_COEFFICIENT = 2
 
 
 def _penalty(params: Params) -> tuple[float, float]:
@@ -47,6 +48,11 @@ def _score_alike(walked: Coefficients, plain: Coefficients, rows: Rows) -> bool:
     gap = np.sqrt(np.square(walked.scores(rows) - plain.scores(rows)).mean())
     own = np.maximum(plain.predict(rows)[np.arange(len(rows)), rows.y], 1e-15)
     return gap <= _FOLD_GAP * np.sqrt(-np.log(own).sum())
+
+
+def _nearly_separable(rows: Rows) -> bool:
+    """Only then does the place where a solver stops move the order of the rows, and not just their probabilities."""
+    return np.bincount(rows.y).min() < _ROWS_A_COEFFICIENT * rows.values.shape[1]
 
 
 @MODELS.declare
@@ -144,7 +150,7 @@ class Logistic(LinearModel):
         settings = [setting.with_params(**{parameter: value}) for value in strongest_first]
         walk = self._newton if self._suits_newton(rows, setting, context.task) else self._warm_started
         models: list[Any] = walk(rows, settings, context)
-        if not self._converges(setting, _TIGHT):
+        if not self._converges(setting, _TIGHT) and (context.scores_probabilities or _nearly_separable(rows)):
             # Under a weak penalty, the library's loose tolerance can stop a fit well short of the optimum, at a place
             # that only that very fit can find. So plain fits take over, from the weakest on, until one agrees.
             for index in reversed(range(len(models))):
