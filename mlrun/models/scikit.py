@@ -13,7 +13,7 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task, TaskName
@@ -21,6 +21,7 @@ from mlrun.models import multiclass
 from mlrun.models.by_class import for_class_indices, keyed_by_label
 from mlrun.models.declaration import FitContext, Fitted, Model, Params, Problem, Setting
 from mlrun.models.scores import squash
+from mlrun.models.unknown_names import check_option_names, unknown_parameter
 
 # Accepted, and never passed on: threads come from `compute.jobs`, libraries stay silent, and rows are shared.
 MANAGED = frozenset({"n_jobs", "verbose", "copy_X", "warm_start"})
@@ -131,27 +132,23 @@ class ScikitModel(Model):
         )
 
     def check(self, setting: Setting, problem: Problem) -> None:
-        for name in setting.options:
-            if name not in self.options:
-                hint = suggest(name, self.options)
-                raise ConfigError(f"{self.name} has no option '{name}'.", hint=hint, key=f"options.{name}")
+        check_option_names(self, setting, lambda: self._known_params(setting, problem.task))
         multiclass.check_option(setting, problem.task)
         keyed_by_label(setting.params, problem.task)
         if not self.is_simple(setting):
             self.check_params(setting, problem)
 
+    def _known_params(self, setting: Setting, task: Task) -> tuple[str, ...]:
+        return (*parameter_names(self.estimator_class(setting, task)), *self.extra_params)
+
     def check_params(self, setting: Setting, problem: Problem) -> None:
         from sklearn.utils._param_validation import InvalidParameterError, validate_parameter_constraints
 
         estimator_class = self.estimator_class(setting, problem.task)
-        known = (*parameter_names(estimator_class), *self.extra_params)
+        known = self._known_params(setting, problem.task)
         for name in setting.params:
             if name not in known and name not in MANAGED:
-                raise ConfigError(
-                    f"{self.name} has no parameter '{name}' for {problem.task.name}.",
-                    hint=f"It belongs under options: {name}." if name in self.options else suggest(name, known),
-                    key=f"params.{name}",
-                )
+                raise unknown_parameter(self, name, known, problem.task.name)
         rules = getattr(estimator_class, "_parameter_constraints", {})
         for name, value in self.library_params(setting, problem.task).items():
             try:

@@ -21,17 +21,21 @@ class UserEstimator(ScikitModel):
     releases_gil = False
 
     def __init__(self, name: str, estimator_class: Any) -> None:
-        from sklearn.base import ClassifierMixin, RegressorMixin
+        from sklearn.base import ClassifierMixin, ClusterMixin, DensityMixin, RegressorMixin
 
+        bases = set(getattr(estimator_class, "__mro__", ()))
+        if bases & {ClusterMixin, DensityMixin} and not bases & {ClassifierMixin, RegressorMixin}:
+            problem = f"'{name}' finds clusters, and mlrun takes your own class only as a classifier or a regressor."
+            raise ConfigError(problem, hint="For clustering, choose from `mlrun list models`.")
         needed = ("fit", "predict", "get_params", "__sklearn_tags__")
         if not (inspect.isclass(estimator_class) and all(hasattr(estimator_class, method) for method in needed)):
             raise ConfigError(f"'{name}' is not a scikit-learn estimator.", hint=_HINT)
         self.name = name
         self._class = estimator_class
         self.seeded = "random_state" in inspect.signature(estimator_class).parameters
-        if issubclass(estimator_class, ClassifierMixin):
+        if ClassifierMixin in bases:
             self.tasks = ("classification",)
-        elif issubclass(estimator_class, RegressorMixin):
+        elif RegressorMixin in bases:
             self.tasks = ("regression",)
 
     def estimator_class(self, setting: Setting, task: Task) -> type:

@@ -57,6 +57,12 @@ def test_linear_minds_neither_units_nor_aliased_columns():
         ("logistic", "binary", {}, {"multiclass": "ova"}, "options.multiclass", "Did you mean"),
         ("naive_bayes", "binary", {}, {"variant": "gausian"}, "options.variant", "'gaussian'"),
         ("naive_bayes", "binary", {"variant": "gaussian"}, {}, "params.variant", "under options"),
+        ("ridge", "regression", {}, {"alpha": 1}, "options.alpha", "belongs under params"),
+        ("agglomerative", Task("clustering"), {}, {"linkage": "average"}, "options.linkage", "belongs under params"),
+        ("lightgbm", "binary", {}, {"boosting_type": "dart"}, "options.boosting_type", "belongs under params"),
+        ("lightgbm", "binary", {}, {"variant": "dart"}, "options.variant", "go under params"),
+        ("xgboost", "binary", {"early_stopping": True}, {}, "params.early_stopping", "belongs under options"),
+        ("gaussian_process", "binary", {}, {"steps": 3}, "options.steps", "belongs under params"),
         ("lda", "binary", {"priors": [0.2, 0.2]}, {}, "params.priors", "adding up to 1"),
         ("svm", "binary", {"kernel": "rfb"}, {}, "params.kernel", "rbf"),
         ("mlp", "binary", {"hidden_layer_sizes": [8, 0]}, {}, "params.hidden_layer_sizes", "positive"),
@@ -71,8 +77,14 @@ def test_linear_minds_neither_units_nor_aliased_columns():
 )
 def test_refusals_name_the_key_and_the_way_out(name, kind, params, options, key, words):
     with pytest.raises(ConfigError, match=words) as refusal:
-        ready(name, sample(kind)[0], kind, params, options)
+        ready(name, sample(kind if kind in TASKS else "binary")[0], kind, params, options)
     assert refusal.value.key == key
+
+
+@pytest.mark.parametrize("name", ["cluster.Birch", "cluster.DBSCAN", "mixture.GaussianMixture"])
+def test_a_users_clustering_class_is_refused_as_such(name):
+    with pytest.raises(ConfigError, match="finds clusters"):
+        find_model(f"sklearn.{name}")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.allowed_values import COUNT, POSITIVE, WHOLE, Allowed
@@ -26,6 +26,7 @@ from mlrun.models.declaration import (
     Setting,
 )
 from mlrun.models.early_stopping import EARLY_STOPPING_OPTION, Patience, holdout_rounds, read_early_stopping
+from mlrun.models.unknown_names import check_option_names, unknown_parameter
 
 SET_BY_MLRUN = "mlrun sets it for each fit."
 SET_BY_DEVICE = "Use compute.device."
@@ -92,9 +93,7 @@ class Booster(Model):
         return loss
 
     def check(self, setting: Setting, problem: Problem) -> None:
-        for option in setting.options.keys() - self.options.keys():
-            hint = suggest(option, self.options)
-            raise ConfigError(f"{self.name} has no option '{option}'.", hint=hint, key=f"options.{option}")
+        check_option_names(self, setting, self.parameter_names)
         for name, value in setting.params.items():
             self._check_parameter(name, value, problem)
         setting = self.completed(setting, problem)
@@ -128,8 +127,7 @@ class Booster(Model):
         if name in self.refused:
             raise ConfigError(f"{self.name} cannot be given '{written}'.", hint=self.refused[name], key=key)
         if name not in self.parameter_names():
-            hint = suggest(written, self.parameter_names())
-            raise ConfigError(f"{self.name} has no parameter '{written}'.", hint=hint, key=key)
+            raise unknown_parameter(self, written, self.parameter_names())
         if value is None or (name == self.rounds_parameter and value == AUTO_ROUNDS):
             return
         shared = {self.rounds_parameter: COUNT, "learning_rate": POSITIVE, "early_stopping_rounds": WHOLE}

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.allowed_values import NON_NEGATIVE, POSITIVE, WHOLE, Number
@@ -16,6 +16,7 @@ from mlrun.models.gaussian_process.kernel import Kernel
 from mlrun.models.gaussian_process.likelihood import Observations, learn_hyperparameters
 from mlrun.models.linear.coefficients import Coefficients
 from mlrun.models.scores import softmax
+from mlrun.models.unknown_names import check_option_names, unknown_parameter
 
 _ALLOWED = {
     "steps": WHOLE,
@@ -59,12 +60,10 @@ class GaussianProcess(Model):
         return Capabilities(needs_scaling=True)
 
     def check(self, setting: Setting, problem: Problem) -> None:
-        for option in setting.options:
-            raise ConfigError(f"{self.name} has no option '{option}'.", key=f"options.{option}")
+        check_option_names(self, setting, _ALLOWED.keys)
         for name, value in setting.params.items():
             if name not in _ALLOWED:
-                hint = suggest(name, _ALLOWED)
-                raise ConfigError(f"{self.name} has no parameter '{name}'.", hint=hint, key=f"params.{name}")
+                raise unknown_parameter(self, name, _ALLOWED)
             _ALLOWED[name].check(value, f"params.{name}")
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
