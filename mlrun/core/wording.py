@@ -1,7 +1,7 @@
 """Wording that every layer shares."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _LONGEST_QUOTE = 60
 
@@ -29,3 +29,11 @@ def first_few(items: Iterable[str], most: int = 8) -> str:
 def listed(names: Iterable[object], most: int = 8) -> str:
     """`'a', 'b' and 3 more`."""
     return first_few(map(quoted, names), most)
+
+
+def listed_ends(names: Sequence[object], most: int = 8) -> str:
+    """`'a', 'b', ... (22 more), 'y', 'z'`: for columns, of which the last is as likely to be wanted as the first."""
+    if len(names) <= most:
+        return listed(names, most)
+    half = most // 2
+    return f"{listed(names[:half], half)}, ... ({len(names) - 2 * half:,} more), {listed(names[-half:], half)}"

@@ -88,7 +88,9 @@ def _assemble(config: Config, source: Any) -> Dataset:
 
 def _read_test_file(config: Config, schema: Schema) -> Part:
     special = [name for name in (schema.target, schema.weight, schema.group, schema.time) if name]
-    with opened_later(config.data.test_path, schema, schema.inputs + special, key="data.test_path") as file:
+    with opened_later(
+        config.data.test_path, schema, schema.inputs + special, labelled=True, key="data.test_path"
+    ) as file:
         return file.read()
 
 

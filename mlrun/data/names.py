@@ -58,6 +58,14 @@ class Names:
                 return found[0]
         return None
 
+    def split(self, written: Iterable[str]) -> list[str]:
+        """Each item is a name, or else a list such as `id,region`. Names that are found come as the data has them."""
+        names: list[str] = []
+        for item in written:
+            parts = [part.strip() for part in item.split(",") if part.strip()]
+            names += [item] if self.get(item) or not parts else parts
+        return list(dict.fromkeys(self.get(name) or name for name in names))
+
     def find(self, typed: str, key: str) -> str:
         """The column that the config's `key` names."""
         name = self.get(typed)

@@ -15,8 +15,8 @@ from mlrun.core.explanation import Explanation
 from mlrun.core.findings import FindingKind
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
+from mlrun.data.names import Names
 from mlrun.engine.chatter import quiet_libraries
-from mlrun.experiment.column_lists import split_columns
 from mlrun.experiment.explain_request import Request
 from mlrun.experiment.setup import Setup
 from mlrun.store.finding import RunReference, find_run
@@ -50,7 +50,7 @@ def explain(
     `row` counts from 0 in the data file. `data` is the run's own data, where it has moved or was a DataFrame.
     """
     stored = find_run(run, progress)
-    named = split_columns([features] if isinstance(features, str) else features, stored.result.data.features)
+    named = Names(stored.result.data.features).split([features] if isinstance(features, str) else features)
     method = _checked_method(stored, method, named, row)
     if not 1 <= repeats <= _MOST_REPEATS:
         raise UsageError(f"--repeats cannot be {repeats}.", hint=f"Give a number from 1 to {_MOST_REPEATS}.")

@@ -16,6 +16,7 @@ from mlrun.data.new_rows import stream_new_rows
 from mlrun.data.writing import TableWriter, labelled
 from mlrun.engine.chatter import quiet_libraries
 from mlrun.engine.cores import usable_cores
+from mlrun.experiment.given_data import path_of
 from mlrun.experiment.trust import trusted_predictor
 from mlrun.predictor.predictor import Predictor
 from mlrun.store.finding import RunReference, find_run
@@ -39,8 +40,8 @@ def predict(
 ) -> PredictionSummary:
     """Write one row for each row of `data`, in order and in bounded memory: to a file, or as CSV to stdout."""
     stored, path = find_run(run, progress), None if output is None else Path(output)
-    source = Path(data) if isinstance(data, str | os.PathLike) else data
-    if path and isinstance(source, Path) and path.is_file() and source.is_file() and path.samefile(source):
+    source = path_of(data)
+    if path and source and path.is_file() and source.is_file() and path.samefile(source):
         raise UsageError(f"The output would replace the data, {source}.", hint="Choose another --output.")
     predictor, threads = trusted_predictor(stored, trust), usable_cores(jobs or "auto")
     watch, count = DriftWatch(predictor.profile), 0
@@ -49,7 +50,7 @@ def predict(
     # A pipe may block for good, and only the main thread can be interrupted.
     overlaps = threads > 1 and path is not None and (path.is_file() or not path.exists())
     with TableWriter(path) as table, quiet_libraries(), _writing(table, overlaps) as write:
-        for batch in stream_new_rows(source, predictor.schema, predictor.task, keep=keep):
+        for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
             columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads)
             if clash := columns.keys() & batch.kept.keys():
                 raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")

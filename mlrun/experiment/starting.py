@@ -10,7 +10,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.outlook import StarterConfig
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.wording import listed
+from mlrun.core.wording import listed_ends
 from mlrun.data.formats.opening import opened
 from mlrun.experiment.checking import rehearse
 from mlrun.experiment.configs import DEFAULT_CONFIG, open_config
@@ -61,5 +61,6 @@ def _checked(loaded: LoadedConfig, has_overrides: bool, progress: Progress) -> t
 def _require_goal(config: Config) -> None:
     if config.data.target is None and config.task != "clustering":
         with opened(config.data.path, config.data) as source:
-            hint = f"Give --target one of {listed(source.names, 20)}, or look for clusters with --task clustering."
+            columns = listed_ends(source.names, 20)
+        hint = f"Give --target one of {columns}, or look for clusters with --task clustering."
         raise UsageError("No column to predict is named.", hint=hint)

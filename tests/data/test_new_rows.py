@@ -171,3 +171,28 @@ def test_levels_match_whatever_their_single_quotes(load, later):
     dataset = load("shop,y\n" + "Ann's,1\nthe mill,0\n" * 3)
     new = later(dataset, "shop\nAnn’s\n'the mill'\n'90s\n'til\n")
     np.testing.assert_array_equal(new.rows.values[:, 0], [0, 1, 2, 2])
+
+
+def test_empty_rows_are_not_scored_in_clustering(load, saved, later):
+    text = "a,b\n1.5,2\n,\n3.5,1\n2.5,7\n"
+    dataset = load(text, task="clustering", target=None, test_path=saved(text, "test.csv"))
+    assert dataset.given_test.sum() == 3
+    assert len(later(dataset, text, labelled=True).rows) == 3
+    assert len(later(dataset, text).rows) == 4
+
+
+@pytest.mark.parametrize("name", ["size", "größe", "вес"])
+@pytest.mark.parametrize("trained", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_a_mark_is_read_as_in_training(load, later, name, trained):
+    dataset = load(f"{name},y\n1.5,a\n2.5,b\n0.5,a\n".encode(trained), encoding=trained)
+    for encoding in (trained, "utf-16", "utf-8"):
+        assert later(dataset, f"{name},y\n4.5,a\n".encode(encoding)).rows.values.tolist() == [[4.5]]
+
+
+@pytest.mark.parametrize(
+    ("keys", "inputs"),
+    [({"drop": "a, B"}, ["c", "a,c"]), ({"features": "b,a"}, ["b", "a"]), ({"drop": "a,c"}, ["a", "b", "c"])],
+)
+def test_commas_part_configured_columns_unless_one_has_that_name(load, keys, inputs):
+    dataset = load('a,b,c,"a,c",y\n1.5,2.5,3.5,4.5,p\n0.5,7.5,1.5,2.5,q\n2.5,1.5,0.5,9.5,p\n', **keys)
+    assert dataset.schema.inputs == inputs

@@ -36,11 +36,9 @@ def predict(
     There is one output row for each input row, in order. With --json and no --output, the rows are in the document.
     """
     from mlrun.experiment import predicting
-    from mlrun.experiment.column_lists import kept_columns
     from mlrun.render.predictions import PredictedRows, show_predictions
 
-    kept = kept_columns(keep or (), run, data, trust)
-    verb = partial(predicting.predict, run, data=data, keep=kept, interval=interval, jobs=jobs, trust=trust)
+    verb = partial(predicting.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)
     if output not in (None, Path("-"), Path("/dev/stdout")):
         return Outcome(verb(output=output, progress=session.progress), show_predictions)
     if not session.as_json:

@@ -29,7 +29,6 @@ _READING_HINT = (
 class LaterFile:
     def __init__(self, source: Source, schema: Schema, required: Sequence[str], optional: Iterable[str | None]) -> None:
         self.source = source
-        source.keeps_empty_rows = schema.target not in required
         self._schema = schema
         self._names = Names(source.names)
         self._position = {name: position for position, name in enumerate(source.names)}
@@ -72,10 +71,11 @@ class LaterFile:
             refuse_last_sums(list(columns.values()), size, self.source.locate)
         return Part(self.source.label, columns, size, self.source.locate, self._typist.findings)
 
-    def keep(self, names: Sequence[str]) -> dict[str, int]:
+    def keep(self, written: Sequence[str]) -> dict[str, int]:
         """The positions of columns to pass through as they are written."""
+        names = self._names.split(written)
         self.require(names)
-        positions = {self._names.get(name) or name: self.position(name) for name in names}
+        positions = {name: self.position(name) for name in names}
         self.source.kept_as_text.update(positions.values())
         return positions
 
@@ -96,10 +96,18 @@ class LaterFile:
 
 @contextmanager
 def opened_later(
-    data: Any, schema: Schema, required: Sequence[str], optional: Iterable[str | None] = (), key: str = ""
+    data: Any,
+    schema: Schema,
+    required: Sequence[str],
+    optional: Iterable[str | None] = (),
+    *,
+    labelled: bool,
+    key: str = "",
 ) -> Iterator[LaterFile]:
+    """`labelled` rows are there to be scored. Others are predicted, and the empty ones keep their place."""
     try:
         with opened(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
+            source.keeps_empty_rows = not labelled
             yield LaterFile(source, schema, required, optional)
     except DataError as error:
         if re.search(r" data\.\w", error.hint):

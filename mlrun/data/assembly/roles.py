@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError
-from mlrun.core.wording import listed
+from mlrun.core.wording import listed_ends
 from mlrun.data.names import Names
 
 
@@ -34,7 +34,8 @@ def assign_roles(config: Config, columns: list[str]) -> Roles:
         return None if typed is None else names.find(typed, key)
 
     def find_all(typed: list[str], key: str) -> list[str]:
-        return list(dict.fromkeys(names.find(name, f"{key}.{position}") for position, name in enumerate(typed)))
+        keyed = [(name, f"{key}.{position}") for position, item in enumerate(typed) for name in names.split([item])]
+        return list(dict.fromkeys(names.find(name, place) for name, place in keyed))
 
     is_clustering = _is_clustering(config, columns)
     target = find(data.label, "data.label") if is_clustering else find(data.target, "data.target")
@@ -72,6 +73,6 @@ def _is_clustering(config: Config, columns: list[str]) -> bool:
         return True
     raise ConfigError(
         "No column to predict is named.",
-        hint=f"Set it to one of {listed(columns)}. To look for clusters instead, set task: clustering.",
+        hint=f"Set it to one of {listed_ends(columns)}. To look for clusters instead, set task: clustering.",
         key="data.target",
     )

@@ -1,6 +1,7 @@
 """A file's bytes, unpacked, and its text."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -66,6 +67,13 @@ def _telling_bytes(path: Path) -> bytes:
         return block if b"\0" in block else block + stream.readline(_SAMPLE_BYTES)
 
 
+def _is_unmarked_utf16(path: Path) -> bool:
+    """Without a byte-order mark, such text passes for ASCII with many zero bytes."""
+    with open_bytes(path) as stream:
+        start = stream.read(_SAMPLE_BYTES)
+    return b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
 @dataclass(frozen=True)
 class TextFile:
     path: Path
@@ -79,6 +87,8 @@ class TextFile:
         except LookupError as error:
             hint = "Examples are utf-8, cp1252 and shift_jis."
             raise ConfigError(f"There is no encoding '{encoding}'.", hint=hint, key="data.encoding") from error
+        if legacy and b"\0" in "a".encode(legacy) and _is_unmarked_utf16(path):
+            return cls(path, legacy)
         encoding = encoding or likely_encoding(_telling_bytes(path), legacy or WESTERN)
         if encoding is None:
             hint = "If it is text, set data.encoding, for example to cp1251 or shift_jis."
