@@ -9,6 +9,7 @@ from mlrun.core.errors import ConfigError, under_key
 from mlrun.core.findings import FindingKind
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
+from mlrun.core.wording import first_few
 from mlrun.pipeline.auto import Needs, Policy
 from mlrun.pipeline.branches import BranchPlanner
 from mlrun.pipeline.choices import Choices, Chosen
@@ -67,7 +68,7 @@ def build_recipe(
 
     findings = []
     if dropped:
-        findings.append(DROPPED_COLUMNS(f"Left out for their missing values: {_listed(dropped, 10)}."))
+        findings.append(DROPPED_COLUMNS(f"Left out for their missing values: {first_few(dropped, 10)}."))
     if rows.weight is not None and not capabilities.weights:
         findings.append(
             WEIGHTS_NOT_FITTED(f"{model_name} takes no row weights, so data.weight does not reach its fit.")
@@ -75,7 +76,7 @@ def build_recipe(
     if balance:
         findings.append(SHIFTED_PROBABILITIES(f"balance: {balance.name} shifts the predicted probabilities."))
     uses = {"impute: drop_columns": dropped, "impute: drop_rows": [column.name for column in required], **planner.uses}
-    description = [f"{label} on {_listed(names, 3)}" for label, names in uses.items() if names]
+    description = [f"{label} on {first_few(dict.fromkeys(names), 3)}" for label, names in uses.items() if names]
     return Recipe(
         branches=tuple(branches),
         table=tuple(stages),
@@ -126,9 +127,3 @@ def _table_stages(table: Sequence[Chosen], site: Site, numbers: Sequence[Column]
             check_size(table[-1].label, site.outline.rows, site.width, "Keep fewer columns.")
         stages.append(Stage(densify))
     return stages, site
-
-
-def _listed(names: Sequence[str], most: int) -> str:
-    distinct = list(dict.fromkeys(names))
-    shown = ", ".join(distinct[:most])
-    return shown if len(distinct) <= most else f"{shown} and {len(distinct) - most:,} more"

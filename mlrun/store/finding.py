@@ -55,9 +55,8 @@ def _latest(name: str | None, finished: bool, other_than: StoredRun | None) -> S
     if matching:
         return max(matching, key=lambda each: each[0])[2]
     if name is None:
-        raise StoredRunError(
-            "There is no finished run under ./runs.", hint="Run `mlrun fit CONFIG`, or give a run's folder."
-        )
+        hint = "A run saved elsewhere with --out must be named: give its folder. `mlrun fit CONFIG` makes a new one."
+        raise StoredRunError("There is no finished run under ./runs.", hint=hint)
     known = {word for _, run_name, run in runs for word in (run_name, str(run))}
     hint = suggest(name, sorted(known)) if known else "Give a run's folder; there is none under ./runs."
     raise StoredRunError(f"There is no {'finished ' if finished else ''}run '{name}'.", hint=hint)

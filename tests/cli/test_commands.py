@@ -131,3 +131,17 @@ def test_a_run_given_as_a_config_points_to_its_winner(mlrun, fitted):
     status, _, err = mlrun("fit", "run")
     assert status == 2
     assert "best.yaml" in err
+
+
+def test_a_run_outside_the_runs_folder_must_be_named(mlrun, fitted):
+    status, _, err = mlrun("evaluate")
+    assert status == 2
+    assert "--out must be named" in err
+
+
+def test_init_without_a_target_shows_the_last_columns_too(mlrun, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("".join(f"x{n}," for n in range(30)) + "label\n" + "1," * 30 + "0\n")
+    err = mlrun("init", "a.csv")[2]
+    assert "'x9', ... (11 more), 'x21'" in err
+    assert "'label'" in err
