@@ -8,16 +8,21 @@ from harness import DataSet, geometric_mean, print_header, print_row, run_mlrun,
 Sets = Callable[[str], DataSet]
 
 # mlrun's defaults were worked out on other sets than these.
-UNSEEN = ("wine_quality", "caravan", "credit_default", "titanic", "mammography", "hitters", "bank_marketing")
+UNSEEN = (
+    *("wine_quality", "caravan", "credit_default", "titanic", "mammography", "hitters"),
+    *("bank_marketing", "bike_hourly", "oil_spill", "parkinsons_telemonitoring"),
+)
 TUNING_CASES = {
-    "lightgbm": ("telco_churn", "california_housing", "titanic", "credit_default"),
-    "xgboost": ("phoneme", "ames", "spambase", "caravan"),
-    "catboost": ("german_credit", "abalone", "mammography", "hitters"),
+    "lightgbm": ("telco_churn", "california_housing", "titanic", "credit_default", "bike_hourly"),
+    "xgboost": ("phoneme", "ames", "spambase", "caravan", "bank_marketing"),
+    "catboost": ("german_credit", "abalone", "mammography", "hitters", "parkinsons_telemonitoring"),
 }
 AUTO_SETS = (
     *("adult", "california_housing", "letter", "phoneme", "ames", "german_credit"),
     *("wine_quality", "caravan", "credit_default", "titanic"),
 )
+# At 120 s a set takes about four minutes, so these are run only at 30 s.
+FURTHER_AUTO_SETS = ("bank_marketing", "bike_hourly", "oil_spill", "parkinsons_telemonitoring")
 SURROGATE_CASES = (
     *(("lightgbm", name) for name in ("german_credit", "telco_churn", "abalone")),
     *(("xgboost", name) for name in ("german_credit", "phoneme", "abalone")),
@@ -65,7 +70,7 @@ def compare_auto(data_set: Sets, peers: Path, only: list[str], seconds: int) -> 
     """mlrun gets half the time that the better peer on that set really took, and never more than half the limit."""
     print_header("data", "AutoGluon, s", "FLAML, s", "mlrun, s", "error / AutoGluon's", "error / FLAML's")
     ratios: dict[str, list[tuple[float, float]]] = {"autogluon": [], "flaml": [], "the better on each set": []}
-    for name in only or AUTO_SETS:
+    for name in only or AUTO_SETS + (FURTHER_AUTO_SETS if seconds <= 30 else ()):
         data = data_set(name)
         results = [run_peer(peers, "automl.py", data, peer=peer, seconds=seconds) for peer in ("autogluon", "flaml")]
         better = min(results, key=lambda each: each[1]["error"])

@@ -8,7 +8,7 @@ from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import QuantileTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 from features_parts.bench import LARGE_ROWS, Bench, print_comparisons
 from features_parts.experiments import compare, numeric_table
@@ -73,11 +73,9 @@ def _single(model: Model, task: Task, result: RunResult) -> Any:
 
 
 def _combined(result: RunResult) -> Any:
-    members = []
-    for each in (each for each in result.candidates if each.model not in ENSEMBLE_ROWS):
-        member = _plain(MODELS.get(each.model), _BINARY, each.params)
-        on_ranks = (each.label or "").endswith("_quantile")
-        members.append((f"member{each.id}", make_pipeline(QuantileTransformer(), member) if on_ranks else member))
+    # The library's Gaussian process is so slow that it would hide everything else.
+    singles = [each for each in result.candidates if each.model not in (*ENSEMBLE_ROWS, "gaussian_process")]
+    members = [(f"member{each.id}", _plain(MODELS.get(each.model), _BINARY, each.params)) for each in singles]
     if any(each.model == "stacking" for each in result.candidates):
         return StackingClassifier(members, cv=_FEW_FOLDS)
     return VotingClassifier(members, voting="soft")
@@ -98,5 +96,5 @@ def run(bench: Bench) -> None:
     print("\nOn one thread, both sides cross-validate, refit, score a test set, and save the model and predictions.")
     print("The figures on the right are ratios. For the command line, both sides also read the CSV file.")
     print("Plain `stacking` cross-validates inside each fold. Plain `auto` is a vote of the models that auto tried,")
-    print("given the rounds that it found; it refits them, where auto keeps the folds' models.")
+    print("less the Gaussian processes, given the rounds that it found. It refits them; auto keeps the folds' models.")
     print_comparisons("model", comparisons)
