@@ -44,15 +44,16 @@ class Weighting:
         return Blend(used, weights, rule=self.rule) if self.rule else Average(used, weights)
 
 
-def learn_weighting(outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure) -> Weighting:
+def learn_weighting(
+    outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure, unscored_targets: Array
+) -> Weighting:
     """From the given rows alone. Classes go by log loss, whatever the metric: it is steadier than a ranking."""
-    rule: Product | BoundedMean
-    if truth.task.is_classification:
-        weights, rule = _product_weights(outputs, truth, rows)
-    else:
-        weights, rule = _mean_weights(outputs, truth, rows, measure)
-    # A lone member stays as it is, and can be explained as itself.
-    return Weighting(weights.tolist(), rule if np.count_nonzero(weights) > 1 else None)
+    if not truth.task.is_classification:
+        bounds = BoundedMean.around(np.concatenate([truth.actual[rows], unscored_targets]))
+        return Weighting(_mean_weights(outputs, truth, rows, measure, bounds).tolist(), bounds)
+    weights, product = _product_weights(outputs, truth, rows)
+    # A lone member's probabilities stay as they are, so that it can be explained as itself.
+    return Weighting(weights.tolist(), product if np.count_nonzero(weights) > 1 else None)
 
 
 def _thinned(rows: Array, most: int) -> Array:
@@ -90,13 +91,11 @@ def _product_weights(outputs: Sequence[Array], truth: Predictions, rows: Array) 
 
 
 def _mean_weights(
-    outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure
-) -> tuple[Array, BoundedMean]:
+    outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure, bounds: BoundedMean
+) -> Array:
     """Greedy ensemble selection (Caruana et al., 2004): add, again and again, the member that helps the mean most."""
-    low, high = float(truth.actual[rows].min()), float(truth.actual[rows].max())
-    rule = BoundedMean(low - (high - low), high + (high - low))
     rows = _thinned(rows, _MOST_ROWS)
-    truth, members = truth.take(rows), np.array([output[rows].clip(rule.low, rule.high) for output in outputs])
+    truth, members = truth.take(rows), np.array([output[rows].clip(bounds.low, bounds.high) for output in outputs])
     counts, total = np.zeros(len(members)), np.zeros(len(rows))
     best, lowest = np.eye(len(members))[0], np.inf
     for step in range(1, _GREEDY_STEPS + 1):
@@ -107,19 +106,27 @@ def _mean_weights(
         total += members[chosen]
         if losses[chosen] < lowest:
             best, lowest = counts / step, losses[chosen]
-    return best, rule
+    return best
 
 
 def pool_weighting(engine: Engine, outputs: Sequence[Array], rows: Array | None = None) -> Weighting:
     truth = engine.held_out(outputs[0])
-    return learn_weighting(outputs, truth, np.arange(len(truth)) if rows is None else rows, engine.scorer.primary)
+    rows = np.arange(len(truth)) if rows is None else rows
+    return learn_weighting(outputs, truth, rows, engine.scorer.primary, engine.folding.unscored_targets)
+
+
+def _even_mean(engine: Engine, outputs: Sequence[Array]) -> Array:
+    """For the predictions that have none before them to learn weights from."""
+    earlier = engine.folding.unscored_targets
+    if engine.scorer.task.is_classification or not len(earlier):
+        return weighted_mean(outputs)
+    return BoundedMean.around(earlier).combined(outputs, [1.0] * len(outputs))
 
 
 def weighted_ensemble(engine: Engine, entry: ModelEntry, pool: Sequence[SingleTrial]) -> EnsembleTrial:
     """Each prediction that scores the ensemble is combined with weights that were learned without its row."""
     outputs = [engine.out_of_fold(trial) for trial in pool]
-    # Predictions with none before them to learn weights from are combined by their plain mean.
-    output = weighted_mean(outputs).copy()
+    output = _even_mean(engine, outputs).copy()
     for learn, apply in engine.folding.cross_fits():
         output[apply] = pool_weighting(engine, outputs, learn).combined([each[apply] for each in outputs])
     weighting = pool_weighting(engine, outputs)

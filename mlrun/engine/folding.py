@@ -81,6 +81,11 @@ class Folding:
         return self.rows.without_features().take(self._local_positions)
 
     @cached_property
+    def unscored_targets(self) -> Array:
+        """Of the rows that are only ever trained on: the earliest under time, and most under a holdout."""
+        return np.delete(self.rows.y, self._local_positions)
+
+    @cached_property
     def spans(self) -> list[slice]:
         ends = np.cumsum([len(scored) for scored in self._scored]).tolist()
         return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]

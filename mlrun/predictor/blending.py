@@ -35,6 +35,12 @@ class BoundedMean:
     low: float
     high: float
 
+    @classmethod
+    def around(cls, targets: Array) -> "BoundedMean":
+        """As far again beyond the targets as they spread, which leaves room for a trend."""
+        low, high = float(targets.min()), float(targets.max())
+        return cls(low - (high - low), high + (high - low))
+
     def combined(self, outputs: Sequence[Array], weights: Sequence[float]) -> Array:
         return weighted_mean([output.clip(self.low, self.high) for output in outputs], weights)
 

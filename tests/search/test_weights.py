@@ -14,7 +14,7 @@ from mlrun.metrics.measures import resolve_measures
 def weighting_of(task, actual, outputs, rows=None, weight=None):
     truth = Predictions(task, actual, outputs[0], weight)
     rows = np.arange(len(actual)) if rows is None else rows
-    return learn_weighting(outputs, truth, rows, resolve_measures([], task)[0])
+    return learn_weighting(outputs, truth, rows, resolve_measures([], task)[0], np.empty(0))
 
 
 def drawn(probabilities, rng):
@@ -50,8 +50,8 @@ def test_values_are_weighted_by_inverse_variance_and_a_wild_one_is_bounded():
     assert weighting.combined([np.array([5.0]), np.array([1e9])]).item() == pytest.approx(8, abs=0.5)
 
 
-def test_a_lone_member_is_left_as_it_is():
+def test_a_lone_member_is_bounded_too():
     actual = np.arange(100.0)
     weighting = weighting_of(Task("regression"), actual, [actual, actual[::-1]])
     assert weighting.weights == [1, 0]
-    assert weighting.combined([np.array([1e9]), np.array([0.0])]).item() == 1e9
+    assert weighting.combined([np.array([150.0, 1e9]), np.zeros(2)]).tolist() == [150, 198]
