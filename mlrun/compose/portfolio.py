@@ -6,7 +6,8 @@ from typing import Any
 from mlrun.compose import seat_costs
 from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
-from mlrun.models.declaration import MODELS, Problem
+from mlrun.models.declaration import Problem
+from mlrun.models.lookup import find_model
 
 FIRST_BOOSTER = "lightgbm"
 _USUAL_EPOCHS = 50
@@ -35,7 +36,7 @@ class Seat:
 
     @property
     def is_booster(self) -> bool:
-        return MODELS.get(self.entry.name).rounds_parameter is not None
+        return find_model(self.entry.name).rounds_parameter is not None
 
     def scaled(self, factor: float) -> "Seat":
         return replace(self, seconds=self.seconds * factor)

@@ -41,6 +41,9 @@ def best_epoch(
     estimator: Any, snapshots: Callable[[], Iterable[Fitted]], rows: Rows, stopping: EarlyStopping, context: FitContext
 ) -> Fitted:
     """Train an epoch at a time. `snapshots` gives the models on offer after each, of which the best one is kept."""
+    if rows.weight is not None:
+        # A batch or a holdout that weighs nothing has no mean loss.
+        rows = rows.take(np.flatnonzero(rows.weight))
     fold = context.splitter.holdout(rows, stopping.share)
     train, valid = rows.take(fold.train), rows.take(fold.valid)
     arguments = weight_argument(train)
