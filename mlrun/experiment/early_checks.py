@@ -5,19 +5,22 @@ Each catalogue is imported only when the config draws on it, since that is most 
 
 from collections.abc import Sequence
 
-from mlrun.config.settings import Choice, Config, ModelEntry, Preprocessing
+from mlrun.config.loading import LoadedConfig
+from mlrun.config.settings import Choice, ModelEntry, Preprocessing
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.user_code import is_user_name
 
 
-def check_spelling(config: Config) -> None:
-    if config.metrics:
-        _check_metrics(config.metrics)
-    _check_steps(config.preprocessing, "preprocessing")
-    _check_own_steps(config.model, "model")
-    from mlrun.compose.planner import check_names
+def check_spelling(loaded: LoadedConfig) -> None:
+    config = loaded.config
+    with loaded.locating():
+        if config.metrics:
+            _check_metrics(config.metrics)
+        _check_steps(config.preprocessing, "preprocessing")
+        _check_own_steps(config.model, "model")
+        from mlrun.compose.planner import check_names
 
-    check_names(config.model)
+        check_names(config.model)
 
 
 def _check_metrics(choices: Sequence[Choice]) -> None:

@@ -91,6 +91,7 @@ def _recorded(config: Config, data: Any) -> Config:
 def _new_run(
     command: Literal["fit", "tune"], loaded: LoadedConfig, data: Any, out: Folder, extended: StoredRun | None = None
 ) -> RunWriter:
+    check_spelling(loaded)
     config = _recorded(loaded.config, data)
     config_file = extended.manifest.config_file if extended else None
     manifest = Manifest(
@@ -120,7 +121,6 @@ def _run(
     how_to_resume = f"mlrun tune --resume {shlex.quote(str(writer.folder))}"
     try:
         with loaded.locating():
-            check_spelling(config)
             # Imported only now, so that a mistake in the config is reported without waiting for the libraries.
             from mlrun.experiment.running import run_experiment
 

@@ -12,8 +12,9 @@ from mlrun.core.outlook import StarterConfig
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.wording import listed_ends
 from mlrun.data.formats.opening import opened
-from mlrun.experiment.checking import rehearse
 from mlrun.experiment.configs import DEFAULT_CONFIG, open_config
+from mlrun.experiment.early_checks import check_spelling
+from mlrun.experiment.rehearsal import rehearse
 from mlrun.experiment.setup import Setup, set_up
 from mlrun.experiment.starter import starter_text
 
@@ -49,6 +50,7 @@ def init(
 
 def _checked(loaded: LoadedConfig, has_overrides: bool, progress: Progress) -> tuple[Setup, list[Finding]]:
     if has_overrides or loaded.config.task == "clustering":
+        check_spelling(loaded)
         setup, outlook = rehearse(loaded, None, progress)
         return setup, outlook.findings
     # With its own steps `auto` suits any table, so planning it would only import every model's library.

@@ -1,5 +1,8 @@
 """Misspelt names are reported though the data cannot be read."""
 
+import subprocess
+import sys
+
 import pytest
 
 import mlrun
@@ -23,3 +26,12 @@ def test_a_misspelt_name_comes_before_the_data(verb, settings, key, meant, tmp_p
         verb({"data": {"path": "absent.csv", "target": "y"}, **settings})
     assert caught.value.key == key
     assert f"'{meant}'" in caught.value.hint
+
+
+@pytest.mark.parametrize("verb", ["fit", "check"])
+def test_a_misspelt_metric_loads_neither_the_engine_nor_the_readers(verb, tmp_path):
+    (tmp_path / "config.yaml").write_text("metrics: acuracy")
+    code = f"import sys; from mlrun.cli.app import run; run(['{verb}']); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path).split())
+    assert "mlrun.metrics.measures" in modules
+    assert not {"mlrun.engine.engine", "pyarrow"} & modules
