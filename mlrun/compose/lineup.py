@@ -3,7 +3,7 @@
 from mlrun.compose.planner import Planner
 from mlrun.compose.portfolio import Seat, portfolio
 from mlrun.compose.seat_costs import booster_seconds
-from mlrun.config.settings import ModelEntry
+from mlrun.config.settings import ModelEntry, Preprocessing
 from mlrun.core.errors import ConfigError
 from mlrun.engine.candidates import Candidate
 from mlrun.engine.trials import SingleTrial
@@ -40,7 +40,14 @@ class Lineup:
         return [seat for wave in self.waves for seat in wave]
 
     def entry_of(self, seat: Seat) -> ModelEntry:
-        return self._planner.member(seat.entry, self._entry)
+        entry = seat.entry
+        if not self._entry.members:
+            # A built-in seat's steps yield to those that the user chose.
+            chosen = self._planner.engine.maker.config.preprocessing.overridden_by(self._entry.preprocessing)
+            kinds = entry.preprocessing.model_fields_set - chosen.model_fields_set
+            own = Preprocessing.model_construct(**{kind: getattr(entry.preprocessing, kind) for kind in kinds})
+            entry = entry.model_copy(update={"preprocessing": own})
+        return self._planner.member(entry, self._entry)
 
     def origin_of(self, seat: Seat) -> str:
         if self._entry.members:

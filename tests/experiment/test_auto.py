@@ -55,3 +55,13 @@ def test_a_users_own_estimator_can_be_a_member_under_a_time_limit():
     model = {"name": "auto", "members": [quick("lightgbm"), "sklearn.linear_model.Ridge"]}
     result = tune(table("regression"), model=model, search={"time_limit": 600})
     assert [candidate.status for candidate in result.candidates] == ["complete"] * 3
+
+
+def test_a_step_that_the_user_set_holds_for_every_member():
+    def with_ratios(**steps):
+        result = fit(table(rows=80), preprocessing=steps)
+        assert {each.status for each in result.candidates} == {"complete"}
+        return [each.label for each in result.candidates if "ratios" in str(each.preprocessing)]
+
+    assert with_ratios() == ["lightgbm_random"]
+    assert with_ratios(polynomial="none") == []

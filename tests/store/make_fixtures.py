@@ -1,10 +1,9 @@
 """Makes the stored runs that every later version must open: python tests/store/make_fixtures.py
 
-Once a format is released its runs are never made again. A new format gets a new folder beside them.
+Only missing runs are made: a released one must never be made again. A new format gets a new folder beside the old.
 """
 
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +14,21 @@ from mlrun.core.document import FORMAT
 
 FIXTURES = Path(__file__).absolute().parent / "fixtures"
 FEW_ROUNDS = {"n_estimators": 5}
+AUTO = {
+    "name": "auto",
+    "members": [
+        {"name": "gaussian_process", "params": {"expert_rows": 50}},
+        {"name": "decision_tree", "params": {"max_depth": 2}, "preprocessing": {"polynomial": "ratios"}},
+    ],
+}
 RUNS = {
     "linear": ("amount", "ridge"),
     "lightgbm": ("churn", {"name": "lightgbm", "params": FEW_ROUNDS}),
     "xgboost": ("size", {"name": "xgboost", "params": FEW_ROUNDS}),
     "catboost": ("churn", {"name": "catboost", "params": {**FEW_ROUNDS, "depth": 3}}),
     "stack": ("churn", {"name": "stacking", "members": ["logistic", "decision_tree"], "final": "logistic"}),
+    "auto_classes": ("size", AUTO),
+    "auto_values": ("amount", AUTO),
     "clustering": (None, {"name": "kmeans", "params": {"n_clusters": 3}}),
 }
 
@@ -37,11 +45,13 @@ def table(rows=120):
 
 def make_fixtures():
     folder = FIXTURES / f"format-{FORMAT}"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+    folder.mkdir(exist_ok=True)
     os.chdir(folder)
-    table().to_csv("data.csv", index=False)
+    if not Path("data.csv").exists():
+        table().to_csv("data.csv", index=False)
     for name, (target, model) in RUNS.items():
+        if Path(name).exists():
+            continue
         data = {"path": "data.csv", "target": target, "features": ["age", "spend", "plan"]}
         task = {} if target else {"task": "clustering"}
         mlrun.fit({"name": name, "data": data, "model": model, **task}, out=name, jobs=1)
