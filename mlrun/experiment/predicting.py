@@ -1,9 +1,11 @@
 """`predict` and `load`."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from mlrun.core.findings import Finding, distinct
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.results import PredictionSummary
 from mlrun.data.drift import DriftWatch
-from mlrun.data.new_rows import stream_new_rows
+from mlrun.data.new_rows import NewRows, stream_new_rows
 from mlrun.data.writing import TableWriter, labelled
 from mlrun.engine.chatter import quiet_libraries
 from mlrun.engine.cores import usable_cores
@@ -20,6 +22,8 @@ from mlrun.experiment.given_data import path_of
 from mlrun.experiment.trust import trusted_predictor
 from mlrun.predictor.predictor import Predictor
 from mlrun.store.finding import RunReference, find_run
+
+_BATCHES_UNDER_WAY = 2
 
 
 def load(run: RunReference = None, *, trust: bool = False) -> Predictor:
@@ -46,17 +50,13 @@ def predict(
     predictor, threads = trusted_predictor(stored, trust), usable_cores(jobs or "auto")
     watch, count = DriftWatch(predictor.profile), 0
     findings: list[Finding] = []
+    output_columns = partial(_output_columns, predictor, interval, threads)
     progress.stage("Predicting")
     # A pipe may block for good, and only the main thread can be interrupted.
     overlaps = threads > 1 and path is not None and (path.is_file() or not path.exists())
-    with TableWriter(path) as table, quiet_libraries(), _writing(table, overlaps) as write:
+    with TableWriter(path) as table, quiet_libraries(), _predicting(output_columns, table, overlaps) as send:
         for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
-            columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads)
-            if clash := columns.keys() & batch.kept.keys():
-                raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
-            if predictor.task.is_classification:
-                columns["prediction"] = labelled(columns["prediction"], predictor.task.classes)
-            write({**batch.kept, **columns})
+            send(batch)
             watch.add(batch.rows)
             findings += batch.findings
             count += len(batch.rows)
@@ -64,22 +64,32 @@ def predict(
     return PredictionSummary(run=str(stored), rows=count, output=None if path is None else str(path), findings=findings)
 
 
+def _output_columns(predictor: Predictor, interval: float | None, threads: int, batch: NewRows) -> dict[str, Any]:
+    columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads)
+    if clash := columns.keys() & batch.kept.keys():
+        raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
+    if predictor.task.is_classification:
+        columns["prediction"] = labelled(columns["prediction"], predictor.task.classes)
+    return {**batch.kept, **columns}
+
+
 @contextmanager
-def _writing(table: TableWriter, overlaps: bool) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """With `overlaps`, each batch is written while the next is predicted."""
+def _predicting(
+    output_columns: Callable[[NewRows], dict[str, Any]], table: TableWriter, overlaps: bool
+) -> Iterator[Callable[[NewRows], None]]:
+    """With `overlaps`, one batch is predicted while the one before is written and the one after is read."""
     if not overlaps:
-        yield table.write
+        yield lambda batch: table.write(output_columns(batch))
         return
-    under_way: list[Future[None]] = []
+    under_way: deque[Future[None]] = deque()
 
-    def wait() -> None:
-        if under_way:
-            under_way.pop().result()
+    def send(batch: NewRows) -> None:
+        predicted = predicting.submit(output_columns, batch)
+        under_way.append(writing.submit(lambda: table.write(predicted.result())))
+        if len(under_way) > _BATCHES_UNDER_WAY:
+            under_way.popleft().result()
 
-    def write(columns: dict[str, Any]) -> None:
-        wait()
-        under_way.append(pool.submit(table.write, columns))
-
-    with ThreadPoolExecutor(1) as pool:
-        yield write
-        wait()
+    with ThreadPoolExecutor(1) as predicting, ThreadPoolExecutor(1) as writing:
+        yield send
+        for written in under_way:
+            written.result()
