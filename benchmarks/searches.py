@@ -18,11 +18,11 @@ TUNING_CASES = {
     "catboost": ("german_credit", "abalone", "mammography", "hitters", "parkinsons_telemonitoring"),
 }
 AUTO_SETS = (
-    *("adult", "california_housing", "letter", "phoneme", "ames", "german_credit"),
-    *("wine_quality", "caravan", "credit_default", "titanic"),
+    *("adult", "california_housing", "phoneme", "ames", "german_credit"),
+    *("wine_quality", "caravan", "credit_default", "titanic", "oil_spill"),
 )
-# At 120 s a set takes about four minutes, so these are run only at 30 s.
-FURTHER_AUTO_SETS = ("bank_marketing", "bike_hourly", "oil_spill", "parkinsons_telemonitoring")
+# The peers use all their time on these, and at times overrun it, so they are run only at 30 s.
+FURTHER_AUTO_SETS = ("letter", "bank_marketing", "bike_hourly", "parkinsons_telemonitoring")
 SURROGATE_CASES = (
     *(("lightgbm", name) for name in ("german_credit", "telco_churn", "abalone")),
     *(("xgboost", name) for name in ("german_credit", "phoneme", "abalone")),

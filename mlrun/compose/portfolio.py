@@ -8,6 +8,7 @@ from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
 from mlrun.models.declaration import Problem
 from mlrun.models.lookup import find_model
+from mlrun.pipeline.steps.ratios import gains_from_ratios
 
 FIRST_BOOSTER = "lightgbm"
 _USUAL_EPOCHS = 50
@@ -55,8 +56,8 @@ class Seat:
 def portfolio(problem: Problem, tunes: bool) -> list[list[Seat]]:
     """The seats in waves, each of which runs as one batch."""
     process, booster = seat_costs.process_seconds(problem), seat_costs.booster_seconds(problem)
-    numbers = sum(feature.type == "numeric" for feature in problem.features)
-    ratios = {"polynomial": "ratios"} if numbers > 1 and not problem.text_columns else {}
+    has_numbers = any(feature.type == "numeric" for feature in problem.features)
+    ratios = {"polynomial": "ratios"} if gains_from_ratios(problem) else {}
     with_ratios = seat_costs.booster_seconds(problem, _RATIO_COLUMNS) if ratios else booster
     trees = 100 if problem.rows < 3000 else 60 if is_small(problem) else 40
 
@@ -89,7 +90,7 @@ def portfolio(problem: Problem, tunes: bool) -> list[list[Seat]]:
         with_ratios,
         family="lightgbm_ratios" if ratios else "lightgbm",
     )
-    reshaped = [process_variation("power", preprocessing={"transform": "power"})] if numbers else []
+    reshaped = [process_variation("power", preprocessing={"transform": "power"})] if has_numbers else []
     if not problem.task.is_classification:
         reshaped.insert(0, process_variation("log", preprocessing={"target_transform": "log"}))
     waves = [

@@ -20,7 +20,7 @@ from mlrun.search.edges import edge_findings
 from mlrun.search.entry_plan import EntryPlan, deadline_leaving_final_fit, terms_within, turn_of
 from mlrun.search.entry_space import EntrySpace
 from mlrun.search.polishing import polish_count, polish_reserve, polish_seconds, trial_slowdown
-from mlrun.search.racing import is_hopeless, lag
+from mlrun.search.racing import is_behind, is_hopeless, lag
 from mlrun.search.strategies.base import GridSearch, RandomSearch, Strategy
 from mlrun.search.strategies.coarse_to_fine import CoarseToFine
 from mlrun.search.strategies.gaussian_process import GaussianProcessSearch
@@ -28,6 +28,8 @@ from mlrun.search.strategies.optuna_samplers import OptunaSearch
 
 DEFAULT_TRIALS = 50
 LARGEST_GRID = 20_000
+# A wrong choice either way costs little, so the probe's paired test is a loose one.
+_TRIALS_WORTH_A_PROBE, _PROBE_LEVEL = 6, 0.3
 
 GRID_CUT = FindingKind(
     "grid-cut",
@@ -42,6 +44,8 @@ class EntrySearch(EntryPlan):
         self._space = space
         self._settings = settings
         self._seed = seed
+        # A first result gives the others a leader to race against, and a time limit something to end with.
+        self._first_batch = 1 if settings.time_limit else 2
         self._is_grid = settings.strategy == "grid"
         self._grid = self._grid_points() if self._is_grid else []
         self._example = space.checked()
@@ -75,10 +79,13 @@ class EntrySearch(EntryPlan):
             return leaving_final_fit() - polish_reserve(engine, self._space, self._best_first[:polished], budget)
 
         self._strategy = self._new_strategy(trials - polished)
-        if polished and math.isinf(trials):
-            # One trial shows how many would fit in. Past a few dozen, finer ones are worth more than further ones.
-            self.search(engine, 1, leaving_final_fit)
-            self._space = self._space.slowed(trial_slowdown(self._room(engine, clock)))
+        if polished:
+            self.search(engine, self._first_batch, leaving_final_fit)
+            if min(trials, self._room(engine, clock)) >= _TRIALS_WORTH_A_PROBE:
+                self._probe_ratios(engine, leaving_final_fit)
+            if math.isinf(trials):
+                # Past a few dozen trials, finer ones are worth more than further ones.
+                self._space = self._space.slowed(trial_slowdown(self._room(engine, clock)))
         self.search(engine, trials - polished, leaving_polish)
         self.polish(engine, polished, clock, leaving_final_fit)
         if clock.is_limited:
@@ -104,6 +111,17 @@ class EntrySearch(EntryPlan):
                 found = engine.evaluate([candidate], terms_within(engine, clock, refits), deadline)
                 self._polished += filter(None, found)
                 self.trials += filter(None, found)
+
+    def _probe_ratios(self, engine: Engine, deadline: Deadline) -> None:
+        """Try the leader on ratios of the columns too, and keep them for all later trials if they clearly help."""
+        leader, widened = self.leader, self._space.with_ratios()
+        if not (leader and widened and engine.folding.has_fold_curve):
+            return
+        terms = replace(terms_within(engine, Clock(deadline())), racing=self._races(engine))
+        for probe in filter(None, engine.evaluate([widened.candidate(leader.searched)], terms, deadline)):
+            self.trials.append(probe)
+            if probe.status == "complete" and is_behind(leader.evidence, probe.evidence, _PROBE_LEVEL):
+                self._space = widened
 
     def _room(self, engine: Engine, clock: Clock) -> float:
         """About how many more trials would finish in time."""
@@ -170,10 +188,7 @@ class EntrySearch(EntryPlan):
         gains_from_racing = self._races(engine) and not (has_path and self.is_exhaustive)
         if are_known and not gains_from_racing:
             return self.size
-        if self.trials or self.is_exhaustive:
-            return strategy.batch_size
-        # A first result gives the others a leader to race against, and a time limit something to end with.
-        return 1 if self._settings.time_limit else 2
+        return strategy.batch_size if self.trials or self.is_exhaustive else self._first_batch
 
     def _try(self, engine: Engine, points: list[Point], deadline: Deadline) -> None:
         assert self._strategy is not None

@@ -7,10 +7,13 @@ from mlrun.core.errors import ConfigError
 from mlrun.engine.candidates import OPTION_PREFIX, STEP_PREFIX, Candidate, CandidateMaker, Point
 from mlrun.engine.workspace import Workspace
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params
+from mlrun.pipeline.steps.ratios import gains_from_ratios
 from mlrun.search.space import SearchSpace
 
 _VALUES_PROBED = 12
 _ROWS_UNDER_A_LIMIT = 3000
+# Found in the names of the boosters' parameters that hold something for each column.
+_PARAMETERS_BY_COLUMN = ("constraints", "feature_weights", "feature_contri", "_by_feature", "penalt", "per_float")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class EntrySpace:
     # What a built-in search sets in every trial, and the points that it starts from.
     base: Params
     portfolio: list[Point]
+    # Steps that every trial gets, written as in a point.
+    steps: Point = field(default_factory=dict)
     # By the quick candidate's key. Under a time limit the deadline asks for these after every fit.
     _polished: dict[str, Candidate | None] = field(default_factory=dict, init=False)
 
@@ -31,7 +36,20 @@ class EntrySpace:
         return self.entry.space is None
 
     def candidate(self, point: Point) -> Candidate:
-        return self.maker.make(self.entry, self.origin, point, self.base)
+        return self.maker.make(self.entry, self.origin, {**point, **self.steps}, self.base)
+
+    def with_ratios(self) -> "EntrySpace | None":
+        """The same space on ratios of the columns as well, unless the entry asks for the columns as they are."""
+        problem, steps = self.maker.problem, self.maker.config.preprocessing.overridden_by(self.entry.preprocessing)
+        given = self.maker.given(self.entry, self.origin).params
+        is_particular = (
+            self.entry.defaults == "library"
+            or steps.model_fields_set & {"polynomial", "select", "reduce"}
+            or any(part in name for name in given for part in _PARAMETERS_BY_COLUMN)
+        )
+        if is_particular or not gains_from_ratios(problem):
+            return None
+        return replace(self, steps={f"{STEP_PREFIX}polynomial": "ratios"})
 
     def slowed(self, factor: float) -> "EntrySpace":
         """The same space at a lower learning rate."""

@@ -15,8 +15,12 @@ _BLOCK_LEVEL = 0.05
 
 def is_hopeless(challenger: Evidence, leader: Evidence) -> bool:
     if len(challenger.folds) >= _FEWEST_FOLDS:
-        return _chance_of_no_worse(challenger.folds, leader.folds) < _FOLD_LEVEL
+        return is_behind(challenger, leader, _FOLD_LEVEL)
     return _chance_of_no_worse(challenger.blocks, leader.blocks) < _BLOCK_LEVEL
+
+
+def is_behind(challenger: Evidence, leader: Evidence, level: float) -> bool:
+    return _chance_of_no_worse(challenger.folds, leader.folds) < level
 
 
 def lag(challenger: Evidence, leader: Evidence) -> float:

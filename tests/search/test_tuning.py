@@ -80,3 +80,24 @@ def test_racing_prunes_without_scores_and_keeps_the_winner(tune):
 def test_a_bad_space_is_refused_before_any_fit(tune, space, said):
     with pytest.raises(ConfigError, match=said):
         tune({"name": "ridge", "space": space}, strategy="grid")
+
+
+@pytest.mark.parametrize(
+    ("target", "settings", "uses"),
+    [
+        ("x0 / x1", {}, "all later"),
+        ("x0 > 1", {}, "one"),
+        ("x0 / x1", {"preprocessing": {"polynomial": "none"}}, "none"),
+        ("x0 / x1", {"params": {"monotone_constraints": {"x0": 1}}}, "none"),
+    ],
+)
+def test_a_boosters_own_search_keeps_ratios_only_where_they_help(target, settings, uses, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(0.5, 1.5, (300, 3))).add_prefix("x")
+    frame["y"] = frame.eval(target) + rng.normal(size=300) / 50
+    config = {"data": {"target": "y"}, "model": {"name": "lightgbm", **settings}, "search": {"trials": 6}}
+    result = mlrun.tune(config, data=frame, jobs=1)
+    with_ratios = ["ratios" in each.searched.values() for each in result.candidates]
+    assert with_ratios[:5] == [False, False, uses != "none", uses == "all later", uses == "all later"]
+    assert mlrun.fit(f"{result.run}/best.yaml", data=frame).headline == pytest.approx(result.headline)

@@ -8,7 +8,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.models.declaration import MODELS, FitContext, Setting
+from mlrun.models.declaration import MODELS, FitContext, Problem, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.pipeline.declaration import SUPERVISED, Learned, Site, StepContext, step
 from mlrun.pipeline.options import Option, Options, whole
@@ -65,6 +65,11 @@ def _combined(sign: str, a: Array, b: Array, factor: float) -> Array:
     if sign == "*":
         return a * b
     return a - b if sign == "-" else a + factor * b
+
+
+def gains_from_ratios(problem: Problem) -> bool:
+    """Whether the step is worth a try unasked. Beside thousands of words, a few more columns change little."""
+    return sum(feature.type == "numeric" for feature in problem.features) > 1 and not problem.text_columns
 
 
 def _plan_ratios(options: Options, site: Site) -> Options:
