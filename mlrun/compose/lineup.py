@@ -43,7 +43,7 @@ class Lineup:
         entry = seat.entry
         if not self._entry.members:
             # A built-in seat's steps yield to those that the user chose.
-            chosen = self._planner.engine.maker.config.preprocessing.overridden_by(self._entry.preprocessing)
+            chosen = self._planner.engine.maker.steps_of(self._entry)
             kinds = entry.preprocessing.model_fields_set - chosen.model_fields_set
             own = Preprocessing.model_construct(**{kind: getattr(entry.preprocessing, kind) for kind in kinds})
             entry = entry.model_copy(update={"preprocessing": own})

@@ -94,6 +94,10 @@ class CandidateMaker:
         """What the entry itself sets, under the model's own names."""
         return Setting(_canonical(self.model(entry, origin), entry.params), entry.options)
 
+    def steps_of(self, entry: ModelEntry) -> Preprocessing:
+        """The config's steps, with the entry's own in their place."""
+        return self.config.preprocessing.overridden_by(entry.preprocessing)
+
     def make(self, entry: ModelEntry, origin: str, point: Point | None = None, base: Params | None = None) -> Candidate:
         """`base` holds parameters that go before the model's defaults and yield to the entry and the point."""
         point = point or {}
@@ -113,7 +117,7 @@ class CandidateMaker:
         if not candidate.model.has_out_of_bag(candidate.setting):
             problem = f"oob needs a model that bootstraps its rows, and {candidate.model.name} does not."
             raise ConfigError(problem, key="cv.strategy", hint="Use random_forest or bagging, or cv.strategy: kfold.")
-        steps = self.config.preprocessing.overridden_by(candidate.entry.preprocessing)
+        steps = self.steps_of(candidate.entry)
         encodings = [steps.encode, *(column.encode for column in steps.columns.values())]
         selects = steps.select.name != "none" or steps.polynomial.name == "ratios"
         if candidate.recipe.resamples or selects or any(each and each.name == "target" for each in encodings):
@@ -138,14 +142,14 @@ class CandidateMaker:
     def _with_steps(self, entry: ModelEntry, values: dict[str, Any]) -> ModelEntry:
         # An option has nothing to apply to at the points where the search turns its step off.
         values = {name: value for name, value in values.items() if values.get(name.rpartition(".")[0]) != "none"}
-        merged = with_step_values(self.config.preprocessing.overridden_by(entry.preprocessing), values)
+        merged = with_step_values(self.steps_of(entry), values)
         own = entry.preprocessing.model_fields_set | {name.split(".")[0] for name in values}
         steps = Preprocessing.model_construct(**{kind: getattr(merged, kind) for kind in own})
         return entry.model_copy(update={"preprocessing": steps})
 
     def _recipe(self, model: Model, setting: Setting, entry: ModelEntry, origin: str) -> Recipe:
         capabilities = model.capabilities(setting)
-        steps = self.config.preprocessing.overridden_by(entry.preprocessing)
+        steps = self.steps_of(entry)
         key = (repr(steps), capabilities, model.name)
         if key not in self._recipes:
             try:

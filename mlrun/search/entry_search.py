@@ -113,7 +113,7 @@ class EntrySearch(EntryPlan):
                 self.trials += filter(None, found)
 
     def _probe_ratios(self, engine: Engine, deadline: Deadline) -> None:
-        """Try the leader on ratios of the columns too, and keep them for all later trials if they clearly help."""
+        """Try the leader on ratios of the columns too, and keep them for all later trials if the folds favour them."""
         leader, widened = self.leader, self._space.with_ratios()
         if not (leader and widened and engine.folding.has_fold_curve):
             return

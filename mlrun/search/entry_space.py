@@ -40,7 +40,7 @@ class EntrySpace:
 
     def with_ratios(self) -> "EntrySpace | None":
         """The same space on ratios of the columns as well, unless the entry asks for the columns as they are."""
-        problem, steps = self.maker.problem, self.maker.config.preprocessing.overridden_by(self.entry.preprocessing)
+        problem, steps = self.maker.problem, self.maker.steps_of(self.entry)
         given = self.maker.given(self.entry, self.origin).params
         is_particular = (
             self.entry.defaults == "library"
