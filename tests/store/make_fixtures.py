@@ -1,16 +1,18 @@
-"""Makes the stored runs that every later version must open: python tests/store/make_fixtures.py
+"""Makes the stored runs that every later version must open: python tests/store/make_fixtures.py [NAME ...]
 
-Only missing runs are made: a released one must never be made again. A new format gets a new folder beside the old.
+Without names it makes every run of `RUNS`. Only missing runs are made: a released one must never be made again.
+A new format gets a new folder beside the old, with the runs that hold its new kinds.
 """
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import mlrun
-from mlrun.core.document import FORMAT
+from mlrun.store.manifest import Manifest
 
 FIXTURES = Path(__file__).absolute().parent / "fixtures"
 FEW_ROUNDS = {"n_estimators": 5}
@@ -21,19 +23,104 @@ AUTO = {
         {"name": "decision_tree", "params": {"max_depth": 2}, "preprocessing": {"polynomial": "ratios"}},
     ],
 }
+
+
+def on_customers(target, model, **sections):
+    data = {"path": "data.csv", "target": target, "features": ["age", "spend", "plan"]}
+    return {"data": data, "model": model, **({} if target else {"task": "clustering"}), **sections}
+
+
+def on_visits(target, model, features, **sections):
+    return {"data": {"path": "visits.csv", "target": target, "features": features}, "model": model, **sections}
+
+
+def with_params(name, **params):
+    return {"name": name, "params": params}
+
+
+def with_steps(name, **steps):
+    return {"name": name, "preprocessing": steps}
+
+
+def vote_of(*members, **options):
+    return {"name": "voting", "members": list(members), "options": options}
+
+
 RUNS = {
-    "linear": ("amount", "ridge"),
-    "lightgbm": ("churn", {"name": "lightgbm", "params": FEW_ROUNDS}),
-    "xgboost": ("size", {"name": "xgboost", "params": FEW_ROUNDS}),
-    "catboost": ("churn", {"name": "catboost", "params": {**FEW_ROUNDS, "depth": 3}}),
-    "stack": ("churn", {"name": "stacking", "members": ["logistic", "decision_tree"], "final": "logistic"}),
-    "auto_classes": ("size", AUTO),
-    "auto_values": ("amount", AUTO),
-    "clustering": (None, {"name": "kmeans", "params": {"n_clusters": 3}}),
+    "linear": on_customers("amount", "ridge"),
+    "lightgbm": on_customers("churn", with_params("lightgbm", **FEW_ROUNDS)),
+    "xgboost": on_customers("size", with_params("xgboost", **FEW_ROUNDS)),
+    "catboost": on_customers("churn", with_params("catboost", **FEW_ROUNDS, depth=3)),
+    "stack": on_customers("churn", {"name": "stacking", "members": ["logistic", "decision_tree"], "final": "logistic"}),
+    "auto_classes": on_customers("size", AUTO),
+    "auto_values": on_customers("amount", AUTO),
+    "clustering": on_customers(None, with_params("kmeans", n_clusters=3)),
+    "mixture": on_customers(None, with_params("gmm", n_components=2)),
+    "divisive": on_customers(None, with_params("divisive", n_clusters=3)),
+    "agglomerative": on_customers(None, with_params("agglomerative", n_clusters=3)),
+    "classifiers": on_customers(
+        "size",
+        vote_of(
+            "baseline",
+            "qda",
+            "knn",
+            {"name": "naive_bayes", "options": {"variant": "categorical"}},
+            {"name": "logistic", "options": {"multiclass": "ovr"}},
+            with_params("random_forest", n_estimators=3, max_depth=3),
+            with_params("bagging", n_estimators=2),
+        ),
+        calibrate="sigmoid",
+    ),
+    "hard_vote": on_customers(
+        "size", vote_of("svm", {"name": "ridge", "options": {"multiclass": "ovo"}}, "lda", variant="hard")
+    ),
+    "regressors": on_customers(
+        "amount",
+        vote_of(
+            with_params("mlp", hidden_layer_sizes=[4], max_iter=30),
+            with_params("hist_gradient_boosting", max_iter=3),
+            with_params("gradient_boosting", n_estimators=3),
+            "svm",
+            "lasso",
+        ),
+    ),
+    "imputers": on_customers(
+        "amount",
+        vote_of(*(with_steps("ridge", impute=name) for name in ("knn", "regression", "matrix"))),
+    ),
+    "steps": on_customers(
+        "amount",
+        vote_of(
+            with_steps("ridge", transform="power", polynomial=2, select={"name": "anova", "k": 4}),
+            with_steps("ridge", transform="quantile", outliers="clip", reduce={"name": "pca", "n_components": 2}),
+            with_steps("ridge", scale="normalize", encode="target"),
+        ),
+    ),
+    "balanced": on_customers(
+        "churn", "logistic", preprocessing={"balance": "weights"}, calibrate="isotonic", threshold="f1"
+    ),
+    "margins": on_customers("churn", "linear_svm"),
+    "text": on_visits("returned", vote_of("logistic", "lda"), ["note", "dose"]),
+    "dense_text": on_visits("returned", "lda", ["note"], preprocessing={"text": {"name": "counts", "max_features": 8}}),
+    "forecast": on_visits(
+        "cost",
+        "ridge",
+        ["day", "dose"],
+        split={"time": "day"},
+        preprocessing={"impute": "interpolate", "target_transform": "log"},
+    ),
+    "late_class": on_visits("ward", "logistic", ["dose"], split={"time": "day"}, metrics=["accuracy"]),
+    "groups": on_visits("cost", "ridge", ["dose"], split={"group": "patient"}),
+    # Patients repeat, and some rows have equal features, yet the config says nothing about either.
+    "default_split": on_visits("cost", "ridge", ["patient", "ward"]),
+    "grid_search": on_customers(
+        "amount", {"name": "knn", "space": {"n_neighbors": [1, 3, 5, 9]}}, search={"trials": 3}
+    ),
+    "booster_search": on_customers("churn", "lightgbm", search={"trials": 3}),
 }
 
 
-def table(rows=120):
+def customers(rows=120):
     random = np.random.default_rng(0)
     age, spend, noise = random.normal(size=(3, rows)).round(2)
     plan = random.choice(["basic", "plus", "max"], rows)
@@ -43,20 +130,45 @@ def table(rows=120):
     return pd.DataFrame({**features, "amount": amount, "churn": np.where(amount > 0.5, "yes", "no"), "size": size})
 
 
-def make_fixtures():
-    folder = FIXTURES / f"format-{FORMAT}"
+def visits(rows=120, patients=30):
+    random = np.random.default_rng(1)
+    patient = random.integers(patients, size=rows)
+    dose, noise = random.normal(size=(2, rows)).round(2)
+    returned = dose + noise > 0
+    words = ["pain", "fever", "cough", "rash", "tired", "dizzy", "calm", "sore", "weak", "pale"]
+    notes = [" ".join([*random.choice(words, 6), "worse" if again else "better"]) for again in returned ^ (noise > 1)]
+    ward = np.where(dose + random.normal(size=rows) > 0, "east", "west")
+    # A class that only the latest rows have.
+    ward[-6:] = "new"
+    return pd.DataFrame(
+        {
+            "patient": [f"p{number}" for number in patient],
+            "day": pd.date_range("2020-01-01", periods=rows, freq="5D"),
+            "dose": np.where(random.random(rows) < 0.1, np.nan, dose),
+            "note": notes,
+            "ward": ward,
+            "returned": np.where(returned, "yes", "no"),
+            "cost": np.exp(3 + random.normal(size=patients)[patient] / 2 + dose / 4 + noise / 10).round(2),
+        }
+    )
+
+
+def make_fixtures(names):
+    folder = FIXTURES / f"format-{Manifest.model_fields['format'].default}"
     folder.mkdir(exist_ok=True)
     os.chdir(folder)
-    if not Path("data.csv").exists():
-        table().to_csv("data.csv", index=False)
-    for name, (target, model) in RUNS.items():
+    for path, table in {"data.csv": customers, "visits.csv": visits}.items():
+        if not Path(path).exists():
+            table().to_csv(path, index=False)
+    for name in names:
         if Path(name).exists():
             continue
-        data = {"path": "data.csv", "target": target, "features": ["age", "spend", "plan"]}
-        task = {} if target else {"task": "clustering"}
-        mlrun.fit({"name": name, "data": data, "model": model, **task}, out=name, jobs=1)
-        mlrun.predict(name, data="data.csv", output=f"{name}.csv")
+        config = RUNS[name]
+        verb = mlrun.tune if "search" in config else mlrun.fit
+        result = verb({"name": name, **config}, out=name, jobs=1)
+        interval = 0.9 if result.task == "regression" else None
+        mlrun.predict(name, data=config["data"]["path"], output=f"{name}.csv", interval=interval)
 
 
 if __name__ == "__main__":
-    make_fixtures()
+    make_fixtures(sys.argv[1:] or RUNS)
