@@ -1,4 +1,4 @@
-"""The names in a run folder, format 1."""
+"""The names in a run folder."""
 
 from pathlib import Path
 

@@ -5,12 +5,14 @@ from functools import cache
 from typing import Literal
 
 from mlrun.core.document import Document
+from mlrun.store.migrations import RUN_FORMAT
 
 # The libraries whose fitted objects, or whose numbers, end up in a run.
 _LIBRARIES = ("mlrun-experiments", "numpy", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost")
 
 
 class Manifest(Document):
+    format: int = RUN_FORMAT
     name: str
     command: Literal["fit", "tune"]
     # Seconds since 1970.

@@ -1,7 +1,8 @@
 """A fitted model as one zip file that holds no pickle.
 
-`model.json` has a table of `objects` and the `root` value. An object is a stored dataclass, `{kind, state}`, or names
-the member that holds an array or bytes. Values point at earlier objects by number, so a shared one is written once.
+`model.json` has the `format`, a table of `objects` and the `root` value. An object is a stored dataclass,
+`{kind, state}`, or names the member that holds an array or bytes. Values point at earlier objects by number, so a
+shared one is written once.
 Whatever is not plain data, such as a scikit-learn estimator, goes through skops into one more member.
 """
 
@@ -18,6 +19,7 @@ from mlrun.core.errors import StoredRunError
 from mlrun.core.registry import import_modules
 from mlrun.core.stored import STORED_KINDS
 from mlrun.store.estimators import dump_estimators, load_estimators
+from mlrun.store.migrations import RUN_FORMAT, migrated_state
 
 _MANIFEST = "model.json"
 _ESTIMATORS = "estimators.skops"
@@ -36,7 +38,8 @@ def save_object(obj: Any, path: Path) -> None:
         root = writer.value(obj)
         if writer.estimators:
             writer.write(_ESTIMATORS, dump_estimators(writer.estimators))
-        writer.write(_MANIFEST, json.dumps({"objects": writer.objects, "root": root}, allow_nan=False).encode())
+        manifest = {"format": RUN_FORMAT, "objects": writer.objects, "root": root}
+        writer.write(_MANIFEST, json.dumps(manifest, allow_nan=False).encode())
 
 
 def load_object(path: Path, trust: bool = False) -> Any:
@@ -45,7 +48,9 @@ def load_object(path: Path, trust: bool = False) -> Any:
         with ZipFile(path) as archive:
             manifest = json.loads(archive.read(_MANIFEST))
             has_estimators = _ESTIMATORS in archive.namelist()
-            reader = _Reader(archive, load_estimators(archive.read(_ESTIMATORS), trust) if has_estimators else [])
+            estimators = load_estimators(archive.read(_ESTIMATORS), trust) if has_estimators else []
+            # Format 1 did not name itself.
+            reader = _Reader(archive, estimators, manifest.get("format", 1))
             for entry in manifest["objects"]:
                 reader.objects.append(reader.object(entry))
             return reader.value(manifest["root"])
@@ -120,10 +125,11 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, archive: ZipFile, estimators: list[Any]) -> None:
+    def __init__(self, archive: ZipFile, estimators: list[Any], written_format: int) -> None:
         self.objects: list[Any] = []
         self._archive = archive
         self._estimators = estimators
+        self._format = written_format
 
     def value(self, written: Any) -> Any:
         match written:
@@ -146,7 +152,8 @@ class _Reader:
     def object(self, entry: Any) -> Any:
         match entry:
             case {"kind": kind, "state": state}:
-                return _stored_class(kind)(**{name: self.value(value) for name, value in state.items()})
+                fields = {name: self.value(value) for name, value in state.items()}
+                return _stored_class(kind)(**migrated_state(kind, fields, self._format))
             case {"bytes": name}:
                 return self._archive.read(name)
             case {"array": name}:

@@ -15,6 +15,7 @@ from mlrun.core.results import RunResult
 from mlrun.store import layout
 from mlrun.store.lock import FolderLock
 from mlrun.store.manifest import Manifest, library_versions
+from mlrun.store.migrations import RUN_FORMAT
 
 _OWN_FILES = {value for name, value in vars(layout).items() if name.isupper() and isinstance(value, str)}
 _PARTIAL = "partial-"
@@ -77,7 +78,10 @@ class RunWriter:
             stream.write(text.encode())
 
     def finish(self, result: RunResult) -> None:
-        manifest = self.manifest.model_copy(update={"finished_at": time.time(), "versions": library_versions()})
+        manifest = self.manifest.model_copy(
+            # A search that an earlier release began is finished in today's format.
+            update={"format": RUN_FORMAT, "finished_at": time.time(), "versions": library_versions()}
+        )
         self.write_text(layout.MANIFEST, manifest.to_json())
         self.write_text(layout.RESULT, result.to_json())
         self.close()

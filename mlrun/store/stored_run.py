@@ -5,12 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from mlrun.core.document import FORMAT, Document
+from mlrun.core.document import Document
 from mlrun.core.errors import ConfigError, StoredRunError
 from mlrun.core.results import RunResult
 from mlrun.core.task import Task
 from mlrun.store import layout
 from mlrun.store.manifest import Manifest, library_versions
+from mlrun.store.migrations import RUN_FORMAT
 
 if TYPE_CHECKING:
     from mlrun.config.settings import Config
@@ -96,9 +97,10 @@ class StoredRun:
     def _document(self, name: str, kind: type[D]) -> D:
         try:
             content = json.loads((self.folder / name).read_bytes())
-            if content["format"] > FORMAT:
+            written_format = content["format"]
+            if written_format > RUN_FORMAT:
                 raise StoredRunError(
-                    f"The run {self} has format {content['format']}, which is newer than this mlrun reads ({FORMAT}).",
+                    f"The run {self} has format {written_format}, which is newer than this mlrun reads ({RUN_FORMAT}).",
                     hint="Upgrade mlrun.",
                 )
             return kind.model_validate(content)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import mlrun
-from mlrun.store.manifest import Manifest
+from mlrun.store.migrations import RUN_FORMAT
 
 FIXTURES = Path(__file__).absolute().parent / "fixtures"
 FEW_ROUNDS = {"n_estimators": 5}
@@ -154,7 +154,7 @@ def visits(rows=120, patients=30):
 
 
 def make_fixtures(names):
-    folder = FIXTURES / f"format-{Manifest.model_fields['format'].default}"
+    folder = FIXTURES / f"format-{RUN_FORMAT}"
     folder.mkdir(exist_ok=True)
     os.chdir(folder)
     for path, table in {"data.csv": customers, "visits.csv": visits}.items():

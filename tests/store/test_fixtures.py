@@ -1,5 +1,7 @@
 """Runs stored by earlier versions still open, and predict what they did then."""
 
+import dataclasses
+import json
 import zipfile
 from pathlib import Path
 
@@ -7,18 +9,49 @@ import pandas as pd
 import pytest
 
 import mlrun
+from mlrun.core.registry import import_modules
+from mlrun.core.stored import STORED_KINDS
 from mlrun.store.finding import find_run
-from tests.store.make_fixtures import FIXTURES, RUNS
+from mlrun.store.migrations import migrated_state
+from tests.store.make_fixtures import FIXTURES
 
-each_run = pytest.mark.parametrize(
-    "run", [FIXTURES / "format-1" / name for name in RUNS], ids=lambda run: f"{run.parent.name}/{run.name}"
-)
+STORED_RUNS = sorted(manifest.parent for manifest in FIXTURES.glob("format-*/*/run.json"))
+each_run = pytest.mark.parametrize("run", STORED_RUNS, ids=lambda run: f"{run.parent.name}/{run.name}")
+
+
+def stored_objects(run):
+    with zipfile.ZipFile(run / "model.zip") as model:
+        return [entry for entry in json.loads(model.read("model.json"))["objects"] if "kind" in entry]
+
+
+def declared_fields():
+    import_modules("mlrun")
+    return {
+        kind: {field.name for field in dataclasses.fields(cls) if field.init}
+        for kind, cls in STORED_KINDS.items()
+        if cls.__module__.startswith("mlrun.")
+    }
+
+
+def test_every_stored_kind_is_in_a_stored_run():
+    covered = {entry["kind"] for run in STORED_RUNS for entry in stored_objects(run)}
+    assert covered == set(declared_fields()), "Add a run that holds the new kind to make_fixtures.py."
+
+
+@each_run
+def test_no_stored_kind_or_field_has_changed_without_a_migration(run):
+    declared, written_format = declared_fields(), find_run(run).manifest.format
+    for entry in stored_objects(run):
+        fields = migrated_state(entry["kind"], entry["state"], written_format)
+        assert set(fields) == declared.get(entry["kind"]), f"Migrate the kind '{entry['kind']}'."
 
 
 @each_run
 def test_a_stored_run_predicts_as_it_did(run, tmp_path):
-    mlrun.predict(run, data=run.parent / "data.csv", output=tmp_path / "now.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv"), pd.read_csv(run.with_suffix(".csv")), rtol=1e-6)
+    expected = pd.read_csv(run.with_suffix(".csv"))
+    data = run.parent / find_run(run).manifest.data_files[0]
+    mlrun.predict(run, data=data, output=tmp_path / "now.csv", interval=0.9 if "low" in expected else None)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv"), expected, rtol=1e-6)
 
 
 @each_run

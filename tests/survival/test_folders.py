@@ -8,6 +8,7 @@ import pytest
 import mlrun
 from mlrun.core.errors import StoredRunError, UsageError
 from mlrun.store.finding import find_run
+from mlrun.store.migrations import RUN_FORMAT
 from tests.survival.commands import contents, scores
 
 
@@ -77,7 +78,7 @@ def test_a_damaged_run_is_named_as_such(run, name):
 
 
 def test_a_newer_run_is_named_as_such(project, run):
-    (run / "run.json").write_text(json.dumps({"format": 2, "unheard_of": True}))
+    (run / "run.json").write_text(json.dumps({"format": RUN_FORMAT + 1, "unheard_of": True}))
     assert "newer" in project.start("evaluate").error(2)
 
 
