@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from mlrun.config import spelling
 from mlrun.config.parts import Section
-from mlrun.config.spelling import AnyCase, Invalid, NoNulls, Text, Texts, Whole, typed_as
+from mlrun.config.spelling import AnyCase, Invalid, NoNulls, Number, Text, Texts, Whole, typed_as
+from mlrun.core.wording import canonical
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
 
@@ -19,6 +20,34 @@ def _read_column_type(written: Any) -> Any:
     if not levels or not all(isinstance(level, str) for level in levels) or len(set(levels)) < len(levels):
         raise Invalid("It should list each level once, from the lowest to the highest.")
     return levels
+
+
+def _read_column_sentinels(name: str, written: Any) -> str | list[float]:
+    if isinstance(written, str) and canonical(written) == "keep":
+        return "keep"
+    try:
+        return [spelling.read_number(code) for code in spelling.as_list(written)]
+    except Invalid:
+        raise Invalid(
+            "It should be keep, or the numbers that mean missing.", "Words go in data.missing.", name
+        ) from None
+
+
+def _read_sentinels(written: Any) -> Any:
+    if isinstance(written, str):
+        return spelling.read_word(written, ("auto", "keep"))
+    if not isinstance(written, dict):
+        hint = "To read a number as missing in every column, list it in data.missing."
+        raise Invalid("It should be auto, keep, or a mapping of columns to their numbers or to keep.", hint)
+    by_column = {spelling.read_text(name): codes for name, codes in spelling.without_nulls(written).items()}
+    return {name: _read_column_sentinels(name, codes) for name, codes in by_column.items()}
+
+
+Sentinels = Annotated[
+    Literal["auto", "keep"] | dict[str, Literal["keep"] | list[Number]],
+    BeforeValidator(_read_sentinels),
+    typed_as("string", "object"),
+]
 
 
 class Data(Section):
@@ -40,6 +69,10 @@ class Data(Section):
     """By column: numeric, categorical, date, text, or its levels in order."""
     missing: Texts = []
     """More spellings of a missing value, such as -200."""
+    sentinels: Sentinels = "auto"
+    """auto reads codes such as -999 as missing, and keep reads numbers as written. By column: its codes, or keep."""
+    leaks: Annotated[Literal["stop", "warn"], AnyCase] = "stop"
+    """What `fit` and `tune` do when a feature recodes the target, or is filled in for one class only."""
     weight: Text | None = None
     """A column of row weights, used in fitting and in scoring."""
     duplicates: Annotated[Literal["auto", "keep", "group", "drop"], AnyCase] = "auto"

@@ -1,10 +1,12 @@
-"""Findings: things worth telling the user that do not stop the work."""
+"""Findings: things worth telling the user. Few of them stop the work."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from mlrun.core.document import Record
+from mlrun.core.errors import DataError
+from mlrun.core.progress import Progress
 
 Level = Literal["info", "warning"]
 
@@ -14,6 +16,10 @@ class Finding(Record):
     level: Level
     message: str
     advice: str = ""
+    # The columns that it is about, where a command or a script can act on them.
+    columns: list[str] = []
+    # Whether `fit` and `tune` refuse to train until the config settles it. Other commands only report it.
+    stops: bool = False
 
 
 FINDING_KINDS: dict[str, "FindingKind"] = {}
@@ -31,11 +37,28 @@ class FindingKind:
     def __post_init__(self) -> None:
         FINDING_KINDS[self.code] = self
 
-    def __call__(self, message: str) -> Finding:
-        return Finding(code=self.code, level=self.level, message=message, advice=self.advice)
+    def __call__(self, message: str, *, columns: Sequence[str] = (), advice: str = "", stops: bool = False) -> Finding:
+        """`advice` replaces the kind's own where it can be more exact."""
+        advice = advice or self.advice
+        return Finding(
+            code=self.code, level=self.level, message=message, advice=advice, columns=list(columns), stops=stops
+        )
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
     """The findings without repeats, warnings first."""
     unique = {(finding.code, finding.message): finding for finding in findings}
     return sorted(unique.values(), key=lambda finding: finding.level != "warning")
+
+
+def announce(findings: Iterable[Finding], progress: Progress) -> None:
+    """Before the first fit: raise the findings that stop the work, or else pass the warnings on at once."""
+    warnings = [finding for finding in distinct(findings) if finding.level == "warning"]
+    if stops := [finding for finding in warnings if finding.stops]:
+        *earlier, last = stops
+        said = [f"{finding.message} {finding.advice}" for finding in earlier]
+        raise DataError("\n".join([*said, last.message]), hint=last.advice)
+    if warnings:
+        progress.note("Warnings about the data, before training. They are listed again with the results.")
+    for finding in warnings:
+        progress.note(f"  {finding.message} {finding.advice} [{finding.code}]")

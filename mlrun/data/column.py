@@ -1,8 +1,8 @@
 """One typed column of a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from mlrun.data.arrays import from_numpy, look_up
 from mlrun.data.cells.dates import Order
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.levels import level_positions, sorted_levels
+from mlrun.data.cells.missing import as_number
 from mlrun.data.cells.numbers import Mark
 
 
@@ -32,6 +33,8 @@ class Form:
     scale: Literal["percent", "fraction"] | None = None
     date_order: Order | None = None
     date_format: str | None = None
+    # Numbers that stand for a missing value in this column, such as -999.
+    sentinels: tuple[float, ...] = ()
 
     @property
     def may_be_plain(self) -> bool:
@@ -92,6 +95,19 @@ class Column:
         """An object array of str, with "" for missing."""
         cells = self.cells
         return np.array([*cells.values.to_pylist(), ""], object)[cells.codes]
+
+    def without_sentinels(self, sentinels: tuple[float, ...]) -> Self:
+        """With these numbers missing. The form remembers them, so that later files are read the same way."""
+        if not sentinels:
+            return self
+        contents: Array | Distinct
+        if isinstance(self.contents, Distinct):
+            # A later file's class numbers are read as labels.
+            numbers = [as_number(label.replace(",", ".")) for label in self.contents.values.to_pylist()]
+            contents = self.contents.without(np.array([number in sentinels for number in numbers], bool))
+        else:
+            contents = np.where(np.isin(self.contents, sentinels), np.nan, self.contents)
+        return replace(self, contents=contents, form=replace(self.form, sentinels=sentinels))
 
     def codes_in(self, levels: tuple[str, ...]) -> Array:
         """Positions in `levels` as floats: NaN for missing, and `len(levels)` for a value outside them."""

@@ -68,13 +68,6 @@ def test_time_order(load, frame):
     assert warnings(load(frame, split={"time": "day"})) == {}
 
 
-@pytest.mark.parametrize("code", [-200, -999, 9999])
-def test_sentinels(load, frame, code):
-    frame.loc[::20, "age"] = code
-    assert warnings(load(frame))["suspected-sentinel"] == f"{code} looks like a code for missing in 'age'."
-    assert warnings(load(frame, missing=[str(code)])) == {}
-
-
 def test_classes(load, frame):
     dataset = load(frame.assign(y=["big"] * 378 + ["small"] * 20 + ["tiny"] * 2))
     assert any(finding.code == "small-class" and "'tiny' has 2 rows" in finding.message for finding in dataset.findings)

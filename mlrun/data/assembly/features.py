@@ -8,6 +8,7 @@ from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.wording import listed
+from mlrun.data.assembly.counters import check_counters
 from mlrun.data.assembly.identifiers import has_id_name, is_identifier
 from mlrun.data.assembly.roles import Roles
 from mlrun.data.cells.distinct import Distinct, NearlyUnique
@@ -59,7 +60,11 @@ def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str
     findings = [
         kind(f"Left out {listed(names, 20)}: {reason}.")
         for kind, names, reason in (
-            (IDENTIFIER_COLUMN, identifiers, "different in nearly every row, like an identifier"),
+            (
+                IDENTIFIER_COLUMN,
+                identifiers,
+                "different in nearly every row, like an identifier (data.types keeps one)",
+            ),
             (CONSTANT_COLUMN, constant, "empty or constant"),
         )
         if names
@@ -70,7 +75,7 @@ def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str
             hint="Check data.features and data.drop. If the file was read as one column, set data.delimiter.",
             key="data.features",
         )
-    return inputs, findings
+    return inputs, findings + check_counters(columns, roles, inputs)
 
 
 def as_feature(column: Column) -> Feature:

@@ -10,6 +10,7 @@ from mlrun.core.rows import Array
 from mlrun.core.task import Task, TaskName
 from mlrun.core.wording import listed
 from mlrun.data.arrays import from_strings, is_among, spread
+from mlrun.data.assembly.identifiers import name_words
 from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.levels import level_key, level_positions, merged, variant_spellings
 from mlrun.data.cells.missing import as_number
@@ -17,6 +18,17 @@ from mlrun.data.column import Column
 
 MOST_INTEGER_CLASSES = 10
 MOST_CLASSES = 1000
+# Under a name such as `class`, this many need not be numbered one after the other.
+_MOST_NAMED_CLASSES = 50
+_FEWEST_ROWS_A_CLASS = 3
+_CLASS_NAME = re.compile(
+    r"(.* )?(class|classes|label|labels|category|type|kind|group|cluster|segment|species|digit|letter|code|id)"
+    r"( (no|nr|num|number|idx|index))?"
+)
+_COUNT_NAME = re.compile(r"(n|nb|num|number|no of|count|total) .+|(.* )?(count|cnt|total|quantity|qty|children)")
+# A plural names things that are counted. These endings are no plurals: class, status, diagnosis, diabetes.
+_PLURAL_NAME = re.compile(r"(.* )?(?!(targets|outputs|results|outcomes|series|diabetes)$)\w{2,}[^aiosu]s")
+_FEWEST_COUNT_VALUES = 5
 # Negative, then positive.
 _PAIRS = (
     ("0", "1"),
@@ -43,13 +55,15 @@ def infer_task(target: Column, given: TaskName | None, positive: str | None, is_
         raise ConfigError(f"The target '{name}' is not numeric.", hint="Set task: classification.", key="task")
 
     is_numeric = target.type == "numeric" and given != "classification" and (positive is None or given == "regression")
-    if is_numeric and (given or is_declared or not _are_class_numbers(target.values)):
+    are_classes, evidence = _guess_kind(target) if is_numeric and not (given or is_declared) else (False, "")
+    if is_numeric and not are_classes:
         if positive is not None:
             raise ConfigError("Regression has no positive class.", hint="Remove this key.", key="data.positive")
         known = target.values[np.isfinite(target.values)]
         if known.min() == known.max():
             raise _single_value(name, f"{known[0]:g}")
-        guessed = "" if given else f", because '{name}' is a quantity (set task: classification if it holds classes)"
+        evidence = evidence or "is a quantity"
+        guessed = "" if given else f", because '{name}' {evidence} (set task: classification if it holds classes)"
         return Task("regression"), f"regression{guessed}"
 
     cells = label_cells(target)
@@ -64,7 +78,7 @@ def infer_task(target: Column, given: TaskName | None, positive: str | None, is_
         problem = f"'{name}' has {len(classes)} classes, not two: {listed(classes)}."
         raise ConfigError(problem, hint="Remove this key, or correct the labels.", key="data.positive")
     elif target.type == "numeric" and not given:
-        said += f", because '{name}' holds few whole numbers (set task: regression if they are quantities)"
+        said += f", because '{name}' {evidence} (set task: regression if they are quantities)"
     return Task("classification", classes), said
 
 
@@ -102,7 +116,54 @@ def _has_no_value(target: Column) -> Array:
     return ~np.isfinite(target.values) if target.type == "numeric" else target.is_missing
 
 
-def _are_class_numbers(values: Array) -> bool:
+def _guess_kind(target: Column) -> tuple[bool, str]:
+    """Whether a numeric target holds classes, and why. It goes by the target alone, so features change no split."""
+    words, values = name_words(target.name), target.values
+    is_named_count = _COUNT_NAME.fullmatch(words) is not None
+    is_named_class = not is_named_count and _CLASS_NAME.fullmatch(words) is not None
+    if not (is_named_class or are_few_whole_numbers(values)):
+        return False, ""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(distinct) > MOST_INTEGER_CLASSES:
+        return (True, "is named like a class") if _may_be_class_codes(distinct, counts) else (False, "")
+    if (distinct != np.round(distinct)).any():
+        return False, ""
+    if len(distinct) > 2 and distinct[0] >= 0 and not is_named_class:
+        if is_named_count or (distinct[0] == 0 and _PLURAL_NAME.fullmatch(words)):
+            return False, "is named like a count"
+        if _is_shaped_like_counts(distinct, counts):
+            return False, "runs from 0 and thins out like a count"
+    return True, "holds few whole numbers"
+
+
+def _may_be_class_codes(distinct: Array, counts: Array) -> bool:
+    if (distinct != np.round(distinct)).any() or np.median(counts) < _FEWEST_ROWS_A_CLASS:
+        return False
+    is_consecutive = np.ptp(distinct) + 1 == len(distinct)
+    return len(distinct) <= (MOST_CLASSES if is_consecutive else _MOST_NAMED_CLASSES)
+
+
+def _is_shaped_like_counts(distinct: Array, counts: Array) -> bool:
+    """Counts start 0, 1, 2 and thin out from one peak. The sizes of classes have nothing to do with their numbers."""
+    if len(distinct) < _FEWEST_COUNT_VALUES or distinct[:3].tolist() != [0, 1, 2]:
+        return False
+    if len(distinct) == _FEWEST_COUNT_VALUES and counts[-1] > 0.01 * counts.sum():
+        # So few classes may well be numbered from the commonest to the rarest.
+        return False
+    # A long run may have extra zeros, and a cap that collects the tail.
+    inner = counts[1:-1] if len(distinct) >= 8 else counts
+    # The square root of a frequency has a standard error of 1/2, so a step of 2 is beyond chance.
+    roots = np.sqrt(inner)
+    peak = int(roots.argmax())
+    steps = np.diff(roots)
+    has_one_peak = (steps[:peak] > -2).all() and (steps[peak:] < 2).all()
+    thins_out = inner[-1] <= inner[peak] / 2 and roots[peak] - roots[-1] > 2
+    return bool(has_one_peak and thins_out)
+
+
+def are_few_whole_numbers(values: Array) -> bool:
+    """Whether the numbers could be the codes of a few classes."""
+
     def few(numbers: Array) -> bool:
         distinct = np.unique(numbers[np.isfinite(numbers)])
         return len(distinct) <= MOST_INTEGER_CLASSES and bool((distinct == np.round(distinct)).all())

@@ -64,7 +64,7 @@ class Typist:
         gathered, rows = gatherer.gather(self._positions, as_text, self._as_written, as_times)
 
         ready = {
-            name: column for name in gathered if (column := self._without_guessing(name, gathered[name])) is not None
+            name: typed for name in gathered if (typed := self._without_guessing(name, gathered[name])) is not None
         }
         guesses = self._guesses({name: column for name, column in gathered.items() if name not in ready}, rows)
         plain = [column.plain for column in gathered.values() if column.plain]
@@ -77,7 +77,8 @@ class Typist:
             if form.type == "numeric" and form.decimal is None and self._conventions.decimal:
                 form = replace(form, decimal=self._conventions.decimal)
             written = pa.chunked_array(cells.chunks) if name in self._as_written and rows else None
-            columns[name] = Column(name, form.type or "numeric", contents, form, written)
+            column = Column(name, form.type or "numeric", contents, form, written)
+            columns[name] = column.without_sentinels(self._forms[name].sentinels)
         return columns, rows
 
     def _guesses(self, gathered: Mapping[str, Gathered], rows: int) -> dict[str, Guess]:
