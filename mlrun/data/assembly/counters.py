@@ -41,11 +41,11 @@ def check_counters(columns: Mapping[str, Column], roles: Roles, inputs: Sequence
     if roles.target is None or roles.is_clustering:
         return []
     findings = []
+    used = set(inputs)
     for name in roles.candidates:
-        if name in roles.insisted or name == roles.time or not counts_rows(columns[name]) or names_a_row_number(name):
-            continue
-        is_used = name in inputs
-        if is_used and not names_a_measurement(name):
+        is_used = name in used
+        is_in_doubt = names_a_measurement(name) if is_used else not names_a_row_number(name)
+        if name in roles.insisted or name == roles.time or not is_in_doubt or not counts_rows(columns[name]):
             continue
         order = np.argsort(columns[name].values)
         order = order[spread(len(order), _MOST_ROWS)]
