@@ -56,7 +56,7 @@ def load_dataset(config: Config, frame: Any = None) -> Dataset:
     if repeats.kept is not None:
         dataset = _only(dataset, repeats.kept)
     development = np.arange(len(dataset.rows)) if dataset.given_test is None else (~dataset.given_test).nonzero()[0]
-    checked = review(dataset.rows, development, dataset.task, config, dataset.schema.target)
+    checked = review(dataset.rows, development, dataset.task, config)
     return replace(dataset, findings=distinct(dataset.findings + repeats.findings + checked))
 
 

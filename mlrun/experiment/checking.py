@@ -14,6 +14,7 @@ def check(
 ) -> Outlook:
     """Raise what `fit` or `tune` would raise before their first fit, or say what they would do. Nothing is written.
 
+    A finding that would stop them, such as a leak, is returned among the others.
     `data` is a DataFrame in place of `data.path`.
     """
     loaded = open_config(config, overrides, progress)

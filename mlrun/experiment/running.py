@@ -6,6 +6,7 @@ from typing import Any
 from mlrun.config.settings import Config
 from mlrun.config.writing import dump_config
 from mlrun.core.errors import Interrupted, UsageError
+from mlrun.core.findings import announce
 from mlrun.core.predictions import Predictions
 from mlrun.core.progress import Progress
 from mlrun.core.results import RunResult
@@ -36,6 +37,7 @@ def run_experiment(
 ) -> RunResult:
     progress.stage("Reading the data")
     setup = set_up(config, frame)
+    announce(setup.findings, progress)
     tunes, journal = writer.manifest.command == "tune", Journal(writer.folder / layout.JOURNAL)
     with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, config, journal) as session:
         _check_same_data(journal, setup)

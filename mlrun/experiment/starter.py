@@ -67,9 +67,8 @@ def _inferred(setup: Setup) -> Iterator[_Line]:
         yield _Line("data.target", setup.dataset.schema.target)
     if task.positive is not None:
         yield _Line("data.positive", task.positive, "the class to detect")
-    # Such a finding begins with the number that it doubts.
-    if codes := [each.message.split()[0] for each in setup.findings if each.code == SENTINEL.code]:
-        yield _Line("data.missing", codes, "if these stand for a missing value", is_suggestion=True)
+    if doubted := {name: "keep" for each in setup.findings if each.code == SENTINEL.code for name in each.columns}:
+        yield _Line("data.sentinels", doubted, "or the numbers that mean missing there", is_suggestion=True)
     yield _Line("data.drop", [], "columns that the model should not see")
     if not task.is_supervised:
         yield _Line("model", task.default_model, "`mlrun tune` tries each number of clusters")

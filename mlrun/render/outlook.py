@@ -28,6 +28,9 @@ def show_outlook(console: Console, outlook: Outlook, config_words: Sequence[str]
     pairs(console, {"fit": _work(outlook.fit), "tune": _work(outlook.tune)})
     show_findings(console, outlook.findings)
     console.print()
+    if any(finding.stops for finding in outlook.findings):
+        console.print("`fit` and `tune` will stop until the findings above are settled. Nothing was written.")
+        return
     console.print("The config and the data can be run. Nothing was trained or written.")
     verbs = ["fit"] if outlook.tune.refusal or outlook.tune == outlook.fit else ["fit", "tune"]
     next_steps(console, [["mlrun", verb, *config_words] for verb in verbs])

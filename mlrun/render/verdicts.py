@@ -49,5 +49,6 @@ def show_findings(console: Console, findings: Sequence[Finding]) -> None:
         if is_warning and finding.advice and finding.advice not in advised:
             advised.add(finding.advice)
             text = Text("\n").join([text, styled(finding.advice, "dim")])
-        listed.add_row(styled(finding.level, "yellow" if is_warning else "dim"), text)
+        level = "stops fit" if finding.stops else finding.level
+        listed.add_row(styled(level, "yellow" if is_warning else "dim"), text)
     indented(console, listed)

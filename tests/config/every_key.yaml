@@ -11,6 +11,8 @@ data:
   drop: id
   types: {a: numeric, size: [S, M, L], gone: null}
   missing: [-200, "?"]
+  sentinels: {a: [-1, 999], b: keep}
+  leaks: warn
   weight: w
   duplicates: group
   label: kind

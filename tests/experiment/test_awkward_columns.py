@@ -93,7 +93,8 @@ def test_a_new_gap_among_whole_numbers_gets_the_training_median():
 
 def test_a_count_target_is_encoded_as_each_levels_mean():
     frame = noise(300, 1).assign(y=np.arange(300) % 30)
-    frame["shop"] = [f"shop {count // 10}" for count in frame.y]
+    # The shops overlap, or they would be a recoding of the target.
+    frame["shop"] = [f"shop {(count + row // 30 % 2) // 10}" for row, count in enumerate(frame.y)]
     steps = {"encode": {"name": "target", "smooth": 0}, "scale": "none"}
     result = fit(frame, model="linear", preprocessing=steps)
     assert result.task == "regression"

@@ -63,7 +63,7 @@ def test_suggestions_work_once_uncommented():
     text = mlrun.init("visits.csv", "y", overrides=["model=ridge"]).text
     Path("config.yaml").write_text(text.replace("\n  # ", "\n  "))
     config = load_config("config.yaml").config
-    assert (config.split.group, config.split.time, config.data.missing) == ("patient id", "day", ["-999"])
+    assert (config.split.group, config.split.time) == ("patient id", "day")
 
 
 @pytest.mark.parametrize(

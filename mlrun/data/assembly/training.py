@@ -12,6 +12,7 @@ from mlrun.data.assembly.parts import Part
 from mlrun.data.assembly.roles import Roles, assign_roles
 from mlrun.data.assembly.target import class_names, infer_task, label_cells
 from mlrun.data.cells.levels import level_positions, sorted_levels, variant_spellings
+from mlrun.data.checks.sentinels import resolve_sentinels
 from mlrun.data.column import Column, Form
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Habits
@@ -35,7 +36,8 @@ def read_training(config: Config, data: Any) -> Training:
         forms = _forms_for(roles, configured_forms(source, settings), config)
         as_written = [name for name in (roles.target, roles.group, roles.test) if name]
         columns, size, findings = read_columns(source, forms, settings.missing, as_written)
-    part = Part(source.label, columns, size, source.locate, findings)
+    columns, of_sentinels = resolve_sentinels(columns, roles, settings, source.names)
+    part = Part(source.label, columns, size, source.locate, findings + of_sentinels)
 
     target = columns[roles.target] if roles.target else None
     task, how = Task("clustering"), "clustering"
@@ -51,7 +53,7 @@ def read_training(config: Config, data: Any) -> Training:
     part.findings += left_out
     learned = {name: columns[name].form for name in inputs + roles.special}
     if roles.target and task.name != "regression":
-        learned[roles.target] = Form("categorical")
+        learned[roles.target] = Form("categorical", sentinels=learned[roles.target].sentinels)
     if roles.group and roles.group not in (*inputs, roles.time, roles.weight):
         learned[roles.group] = Form("categorical")
     schema = Schema(

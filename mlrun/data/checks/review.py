@@ -10,7 +10,6 @@ from mlrun.data.arrays import spread
 from mlrun.data.checks.classes import check_classes
 from mlrun.data.checks.dependence import check_groups, check_time_order
 from mlrun.data.checks.leaks import check_leaks
-from mlrun.data.checks.sentinels import check_sentinels
 
 _MOST_ROWS = 6000
 # Enough that small groups still have several rows in the sample.
@@ -21,14 +20,14 @@ _MOST_CELLS = 150_000
 
 # A statistic that overflows or divides by zero is NaN, and raises no finding.
 @np.errstate(all="ignore")
-def review(rows: Rows, development: Array, task: Task, config: Config, target: str | None) -> list[Finding]:
+def review(rows: Rows, development: Array, task: Task, config: Config) -> list[Finding]:
     size = min(_MOST_ROWS, max(_MOST_CELLS // max(len(rows.features), 1), _FEWEST_ROWS))
     sample = rows.take(development[spread(len(development), size)])
-    findings = check_sentinels(sample, task, target)
+    findings: list[Finding] = []
     if task.is_classification:
         findings += check_classes(rows.y[development], task)
     if task.is_supervised:
-        findings += check_leaks(sample, task)
+        findings += check_leaks(sample, task, config.data)
         if config.split.time is None and config.split.group is None and config.cv.fold_column is None:
             findings += check_groups(rows, development[spread(len(development), _MOST_ROWS_FOR_GROUPS)], task)
             findings += check_time_order(sample, task)
