@@ -8,6 +8,8 @@ from mlrun.core.rows import Array
 _PLACED_SINGLY = 150
 # Group codes up to this sparse are renumbered by counting, which is several times faster than sorting.
 _MOST_CODES_PER_ROW = 8
+# Enough for five folds.
+_FEWEST_TRAINING_UNITS = 5
 
 
 def unit_codes(group: Array | None, rows: int) -> Array:
@@ -21,7 +23,10 @@ def unit_codes(group: Array | None, rows: int) -> Array:
 
 
 def deal(units: Array, classes: Array, shares: Array, rng: np.random.Generator) -> Array:
-    """The part of each row. No part is empty, given at least as many units as parts."""
+    """The part of each row. No part is empty, given at least as many units as parts.
+
+    Where the first part is the larger of two, as in a holdout, it keeps enough units to be split again.
+    """
     table = _Table(units, classes, shares)
     order = _shuffled(units, rng)
     several = order[table.sizes[order] > 1]
@@ -34,7 +39,17 @@ def deal(units: Array, classes: Array, shares: Array, rng: np.random.Generator) 
     table.place_in_bulk(order[~np.isin(order, np.concatenate([first, last]))])
     table.place_singly(last)
     table.fill_empty_parts()
+    if len(shares) == 2 and shares[0] > shares[1]:
+        _spare_units_for_first_part(table, rng)
     return table.parts[units]
+
+
+def _spare_units_for_first_part(table: "_Table", rng: np.random.Generator) -> None:
+    """A few huge groups can fill the first part alone. The two parts then share the other groups equally."""
+    others = np.flatnonzero(table.parts == 1)
+    kept = len(table.parts) - len(others)
+    if kept < min(_FEWEST_TRAINING_UNITS, len(others)):
+        table.parts[others] = deal(np.arange(len(others)), table.rarest[others], np.array([0.5, 0.5]), rng)
 
 
 def _shuffled(units: Array, rng: np.random.Generator) -> Array:
