@@ -10,6 +10,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.results import FoldScores
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
+from mlrun.data.overlap import earlier_copies
 from mlrun.store.held_out import ScoredRows
 from mlrun.store.stored_run import StoredRun
 
@@ -121,11 +122,3 @@ def _matches(first: Array, second: Array) -> tuple[Array, Array]:
 def _numbered_copies(hashes: Array) -> Array:
     """Distinct keys, so that the nth copy of a row pairs with the other run's nth copy."""
     return hashes + earlier_copies(hashes).astype(np.uint64)
-
-
-def earlier_copies(hashes: Array) -> Array:
-    """For each row, how many before it have the same hash."""
-    order = np.argsort(hashes, kind="stable")
-    counts = np.empty(len(hashes), dtype=np.intp)
-    counts[order] = np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])
-    return counts

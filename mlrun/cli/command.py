@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _SHARED_FLAGS = {
     "as_json": typer.Option("--json", help="Print one JSON document instead of tables."),
-    "strict": typer.Option("--strict", help="Exit with status 1 on any warning, as on a failed gate."),
+    "strict": typer.Option("--strict", help="Exit with status 1 on any warning or unchecked gate."),
     "quiet": typer.Option("--quiet", "-q", help="Print no progress or notes."),
     "debug": typer.Option("--debug", help="Show tracebacks, and what the libraries print."),
 }
@@ -122,7 +122,9 @@ def _print(outcome: Outcome, stream: TextIO, as_json: bool) -> None:
 
 def _status(result: Any, strict: bool, err: TextIO) -> int:
     warnings = sorted({finding.code for finding in getattr(result, "findings", ()) if finding.level == "warning"})
-    if strict and warnings:
-        print(f"Failed under --strict, because of: {', '.join(warnings)}.", file=err)
+    gates = getattr(result, "gates", ())
+    unchecked = [f"the gate on {gate.metric}, which was not checked" for gate in gates if not gate.checked]
+    if strict and (warnings or unchecked):
+        print(f"Failed under --strict, because of: {', '.join(warnings + unchecked)}.", file=err)
         return 1
-    return 0 if all(gate.passed for gate in getattr(result, "gates", ())) else 1
+    return 1 if any(gate.checked and not gate.passed for gate in gates) else 0

@@ -105,7 +105,7 @@ class Gate(Section):
     max: Real | None = None
     """The highest score that passes."""
     max_drop: Annotated[Real, Field(ge=0)] | None = None
-    """With `evaluate --baseline`: the largest absolute worsening that passes."""
+    """The largest absolute worsening that passes. Only `evaluate --baseline` can check it."""
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
@@ -161,8 +161,8 @@ class Config(Section):
     """How the winner's probabilities are calibrated."""
     threshold: float | str | PrecisionFloor = 0.5
     """The probability above which a row is positive, a metric to optimise such as f1, or {precision: 0.9}."""
-    refit: Annotated[Literal["development", "all"], AnyCase] = "development"
-    """all: the saved model is trained on the test rows too, after they were scored."""
+    refit: Annotated[Literal["development", "all"], AnyCase] | None = None
+    """all: the saved model is trained on the test rows too, after they were scored. The default under split.time."""
     gates: Annotated[dict[str, Gate], NoNulls] = {}
     """Bounds on scores, by metric."""
     compute: Compute = Compute()

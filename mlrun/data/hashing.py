@@ -1,4 +1,4 @@
-"""Content hashes of rows and of whole files. They are saved with runs, so changing them needs a migration."""
+"""Content hashes of rows, groups and whole files. They are saved with runs, so changing them needs a migration."""
 
 import hashlib
 from collections.abc import Iterable
@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from mlrun.core.rows import Array, Rows
+from mlrun.data.column import Column, Form
 
 _BLOCK_CELLS = 50_000
 _MISSING = np.array(np.nan).view(np.uint64)
@@ -66,6 +68,16 @@ def with_target(feature_hashes: Array, target: Array | None, classes: tuple[str,
 def hash_rows(rows: Rows, classes: tuple[str, ...] = ()) -> Array:
     """Features, text and target. Given the task's `classes`, a class counts by its label and not by its position."""
     return with_target(hash_features(rows), rows.target, classes)
+
+
+def hash_groups(column: Column, form: Form) -> Array:
+    """Each row's group, equal in every file that has it. `form` is the column's form in the training schema."""
+    if form.type in ("numeric", "date"):
+        return _mixed(_bits(column.values))
+    cells = column.cells
+    # A spreadsheet may write 007 as 7 or 7.0.
+    names = pc.replace_substring_regex(pc.utf8_lower(cells.values), r"^(-?)0*(\d+)(\.0+)?$", r"\1\2")
+    return _digests([*names.to_pylist(), ""])[cells.codes]
 
 
 def hash_sources(sources: Iterable[Any]) -> str:

@@ -10,10 +10,9 @@ from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
 from mlrun.config.writing import to_mapping
 from mlrun.core.errors import UsageError
-from mlrun.core.findings import distinct
-from mlrun.core.predictions import Predictions
+from mlrun.core.findings import Finding, distinct
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.results import BaselineScores, Estimate, Evaluation, IntervalQuality
+from mlrun.core.results import BaselineScores, Estimate, Evaluation, GateResult, IntervalQuality
 from mlrun.core.user_code import allow_imports_from
 from mlrun.experiment.asked_metrics import AskedMetrics, metric_choices, threshold_metric
 from mlrun.experiment.baseline_rows import rows_new_to_both
@@ -21,10 +20,11 @@ from mlrun.experiment.estimates import estimates, values
 from mlrun.experiment.gates import Gates
 from mlrun.experiment.given_data import path_of
 from mlrun.experiment.run_data import own_data
-from mlrun.experiment.scored_rows import Scored, rows_of_file, stored_rows, with_training_count
+from mlrun.experiment.scored_rows import Scored, rows_of_file, stored_rows, with_training_warning, without_training_rows
 from mlrun.experiment.trust import require_trust
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
+from mlrun.metrics.new_classes import as_scored_by, with_new_classes
 from mlrun.metrics.tables import calibration_bins, confusion
 from mlrun.predictor.conformal import ErrorSizes, interval_margin
 from mlrun.store.finding import RunReference, find_run
@@ -40,6 +40,7 @@ def evaluate(
     *,
     metrics: AskedMetrics = None,
     data: Any = None,
+    all_rows: bool = False,
     baseline: RunReference = None,
     interval: float | None = None,
     overrides: Sequence[str] = (),
@@ -49,8 +50,11 @@ def evaluate(
 ) -> Evaluation:
     """Score the run's stored test predictions, or the labelled rows of `data`, and apply the run's gates.
 
-    With `baseline`, both runs are scored on the rows that neither was trained on.
+    Training rows and rows of training groups in `data` are left out. `all_rows` scores them too, but no gate reads
+    them. With `baseline`, both runs are scored on the rows that neither was trained on.
     """
+    if all_rows and (data is None or baseline is not None):
+        raise UsageError("--all-rows needs --data, and cannot go with --baseline.", hint="Leave out --all-rows.")
     stored, source = find_run(run, progress), path_of(data) or data
     config, choices = _settings(stored, metrics, overrides, trust)
     gates = Gates.resolve(config, [*choices, *config.metrics], stored.task)
@@ -62,9 +66,10 @@ def evaluate(
     if baseline is not None:
         earlier = find_run(baseline, progress, other_than=stored)
         scored, theirs = rows_new_to_both(stored, earlier, source, trust, jobs)
-        other = BaselineScores(run=str(earlier), metrics=estimates(measures, theirs.predictions, config.seed, "")[0])
+        other = BaselineScores(run=str(earlier), metrics=_estimates(measures, theirs, config.seed)[0])
     elif source is not None:
-        scored = with_training_count(rows_of_file(stored, source, trust, jobs))
+        scored = rows_of_file(stored, source, trust, jobs)
+        scored = with_training_warning(stored, scored) if all_rows else without_training_rows(stored, scored)
     else:
         scored = stored_rows(stored)
     evaluation = _evaluation(stored, scored, measures, config.seed)
@@ -72,8 +77,10 @@ def evaluate(
     is_as_fitted = source is None and (config.costs, config.metrics) == (stored.config.costs, stored.config.metrics)
     headline = stored.result.headline if is_as_fitted and stored.result.test is None else {}
     evaluation.gates = gates.apply({**values(evaluation.metrics), **headline}, values(other.metrics) if other else None)
+    if all_rows and stored.task.is_supervised:
+        evaluation.gates = _gates_on_new_rows(gates, scored, config.seed)
     evaluation.baseline = other
-    _add_tables(evaluation, scored.predictions, choices, asked, everything=metrics is None)
+    _add_tables(evaluation, scored, choices, asked, everything=metrics is None)
     evaluation.intervals = _interval_quality(stored, scored, interval)
     return evaluation
 
@@ -100,14 +107,34 @@ def _usual_choices(run: StoredRun, config: Config) -> list[Choice]:
     return metric_choices(run, config.metrics, None) + threshold_metric(config)
 
 
+def _estimates(measures: list[Measure], scored: Scored, seed: int) -> tuple[dict[str, Estimate], list[Finding]]:
+    found: dict[str, Estimate] = {}
+    findings: list[Finding] = []
+    for measure in measures:
+        predictions = as_scored_by(measure, scored.predictions, scored.new_class)
+        estimate, undefined = estimates([measure], predictions, seed, scored.description)
+        found |= estimate
+        findings += undefined
+    return found, findings
+
+
+def _gates_on_new_rows(gates: Gates, scored: Scored, seed: int) -> list[GateResult]:
+    if not len(scored.unseen_rows):
+        return gates.unchecked()
+    found, _ = _estimates(gates.measures, scored.only(scored.unseen_rows), seed)
+    return gates.apply(values(found))
+
+
 def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: int) -> Evaluation:
-    found, undefined = estimates(measures, scored.predictions, seed, scored.description)
+    found, undefined = _estimates(measures, scored, seed)
     return Evaluation(
         run=str(run),
         task=run.task.name,
         scored=scored.description,
         rows=len(scored.predictions),
-        training_rows=None if scored.trained_on is None else int(scored.trained_on.sum()),
+        training_rows=scored.training_rows,
+        training_group_rows=scored.training_group_rows,
+        all_rows=scored.trained_on is not None and bool(scored.trained_on.any()),
         positive=run.task.positive,
         threshold=run.result.threshold,
         metrics=found,
@@ -134,17 +161,20 @@ def _stored_clustering(
 
 
 def _add_tables(
-    evaluation: Evaluation, predictions: Predictions, choices: list[Choice], measures: list[Measure], everything: bool
+    evaluation: Evaluation, scored: Scored, choices: list[Choice], measures: list[Measure], everything: bool
 ) -> None:
-    if not predictions.task.is_classification:
+    if not scored.predictions.task.is_classification:
         return
+    every_class = with_new_classes(scored.predictions, scored.new_class)
+    # A binary run's curves are of its positive class against everything else.
+    predictions = scored.predictions if scored.predictions.task.kind == "binary" else every_class
     asked = {choice.name for choice in choices}
     kinds: tuple[Literal["roc", "pr"], ...] = ("roc", "pr")
     for kind in kinds:
         if any(measure.metric_name == kind for measure in measures):
             evaluation.curves |= curves(predictions, kind)
     if everything or "confusion" in asked:
-        evaluation.confusion = confusion(predictions)
+        evaluation.confusion = confusion(every_class)
     if "calibration" in asked:
         evaluation.calibration = calibration_bins(predictions)
 

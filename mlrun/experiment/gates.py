@@ -1,5 +1,6 @@
 """Gates: bounds on scores that decide the exit status."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -43,22 +44,26 @@ class Gates:
         return [measure for measure, _ in self.each]
 
     def apply(self, scores: Scores, baseline: Scores | None = None) -> list[GateResult]:
-        """`max_drop` counts only when there is a baseline. An undefined score fails."""
+        """An undefined score fails. Without a baseline, a `max_drop` is not checked, and so has not passed."""
         results = []
         for measure, gate in self.each:
-            value, max_drop = scores.get(measure.name), None if baseline is None else gate.max_drop
+            value = scores.get(measure.name)
             before = None if baseline is None else baseline.get(measure.name)
-            if gate.min is None and gate.max is None and max_drop is None:
-                continue
-            passed = (
-                value is not None
-                and (gate.min is None or value >= gate.min - _ROUNDING)
-                and (gate.max is None or value <= gate.max + _ROUNDING)
-                and (
-                    max_drop is None
-                    or (before is not None and as_loss(measure, value - before) <= max_drop + _ROUNDING)
-                )
-            )
-            bounds = {"min": gate.min, "max": gate.max, "max_drop": max_drop, "baseline": before}
-            results.append(GateResult(metric=measure.name, passed=passed, value=value, **bounds))
+            passed, checked = value is not None and _is_within_bounds(value, gate), True
+            if passed and gate.max_drop is not None:
+                checked = baseline is not None
+                drop = math.inf if value is None or before is None else as_loss(measure, value - before)
+                passed = drop <= gate.max_drop + _ROUNDING
+            bounds = {"min": gate.min, "max": gate.max, "max_drop": gate.max_drop, "baseline": before}
+            results.append(GateResult(metric=measure.name, passed=passed, checked=checked, value=value, **bounds))
         return results
+
+    def unchecked(self) -> list[GateResult]:
+        """The results when there are no rows that a gate may read."""
+        return [result.model_copy(update={"checked": False}) for result in self.apply({})]
+
+
+def _is_within_bounds(value: float, gate: Gate) -> bool:
+    is_high_enough = gate.min is None or value >= gate.min - _ROUNDING
+    is_low_enough = gate.max is None or value <= gate.max + _ROUNDING
+    return is_high_enough and is_low_enough

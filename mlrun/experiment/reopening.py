@@ -25,7 +25,9 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
     winner = load_config(run.folder / layout.BEST).config.model
     metrics = [*(choice.name for choice in config.metrics), *config.gates, *_texts(config.threshold)]
     require_trust(run, [*metrics, *_code_names(winner)], trust)
-    setup = set_up(config.model_copy(update={"model": winner, "compute": Compute(jobs=jobs or "auto")}), frame)
+    # A run that learned from its test rows says so in its config, so nothing is left to choose.
+    changes = {"model": winner, "compute": Compute(jobs=jobs or "auto"), "refit": config.refit or "development"}
+    setup = set_up(config.model_copy(update=changes), frame)
     if not np.array_equal(setup.dataset.row_numbers[setup.development.train], run.held_out.development_rows):
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."

@@ -141,9 +141,11 @@ class _Contents:
             # Whoever picks a threshold from this plot should not spend the test rows on it.
             rows = (out_of_fold, "the out-of-fold rows") if len(out_of_fold) else (p, scored.description)
             charts.append(threshold_chart(rows[0], result.threshold, rows[1]))
-        return Section(
-            "Predictions", charts, f"On {scored.description} ({len(p):,}), which the model did not learn from."
+        was_refitted = self.run.config.refit == "all" and result.test is not None
+        fairness = (
+            "predicted before the model learned from them" if was_refitted else "which the model did not learn from"
         )
+        return Section("Predictions", charts, f"On {scored.description} ({len(p):,}), {fairness}.")
 
     def _clusters(self) -> Iterator[Chart]:
         dataset, clustered = self._dataset, self.run.held_out.out_of_fold

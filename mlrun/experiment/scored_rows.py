@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.analysis.pairing import earlier_copies
-from mlrun.core.errors import UsageError
+from mlrun.core.errors import DataError, UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.core.wording import counted, listed
+from mlrun.experiment.trained_rows import overlap_with_training
 from mlrun.experiment.trust import trusted_predictor
 from mlrun.store.stored_run import StoredRun
 
@@ -18,7 +19,7 @@ TRAINING_ROWS_SCORED = FindingKind(
     "training-rows-scored",
     "warning",
     "Some of the scored rows are rows that the model was trained on, which makes the scores too good.",
-    "Evaluate on new rows, or leave out --data to use the run's test set.",
+    "Leave out --all-rows to score only the new rows.",
 )
 NO_TEST_SET = FindingKind(
     "no-test-set",
@@ -33,17 +34,34 @@ class Scored:
     predictions: Predictions
     description: str
     row_numbers: Array
-    # Which of the rows the model learned from; None for held-out predictions.
+    # Which of the rows the model learned from, themselves or through their group. None for held-out predictions.
     trained_on: Array | None = None
     findings: list[Finding] = field(default_factory=list)
+    # The label of each row whose class training lacked, and "" for the others. None without such rows.
+    new_class: Array | None = None
+    # In the whole file, scored or not: the training rows, and the other rows of training groups.
+    training_rows: int | None = None
+    training_group_rows: int | None = None
+
+    @property
+    def unseen_rows(self) -> Array:
+        """The numbers of the rows that are a fair test of the model."""
+        return self.row_numbers if self.trained_on is None else self.row_numbers[~self.trained_on]
 
     def only(self, rows: Array) -> "Scored":
         """The rows with these numbers, in the file's order."""
         _, positions, _ = np.intersect1d(self.row_numbers, rows, return_indices=True)
-        return replace(self, predictions=self.predictions.take(positions), row_numbers=self.row_numbers[positions])
+        return replace(
+            self,
+            predictions=self.predictions.take(positions),
+            row_numbers=self.row_numbers[positions],
+            trained_on=None if self.trained_on is None else self.trained_on[positions],
+            new_class=None if self.new_class is None else self.new_class[positions],
+        )
 
 
 def stored_rows(run: StoredRun) -> Scored:
+    """The run's own held-out predictions, each made by a model that had not learned from its row."""
     test, out_of_fold = run.held_out.test, run.held_out.out_of_fold
     if len(test.row_numbers):
         return Scored(test.predictions, "the test rows", test.row_numbers)
@@ -58,16 +76,25 @@ def stored_rows(run: StoredRun) -> Scored:
 
 
 def rows_of_file(
-    run: StoredRun, source: Any, trust: bool, jobs: int | None, laid_out_as: StoredRun | None = None
+    run: StoredRun,
+    source: Any,
+    trust: bool,
+    jobs: int | None,
+    laid_out_as: StoredRun | None = None,
+    *,
+    as_tested: bool = False,
 ) -> Scored:
-    """`laid_out_as` is another run whose sheet, header and skipped lines apply, so that both number the rows alike."""
+    """The saved model's predictions for every labelled row, or with `as_tested` those of the model before its refit.
+
+    `laid_out_as` is another run whose sheet, header and skipped lines apply, so that both number the rows alike.
+    """
     from mlrun.data.drift import DriftWatch
-    from mlrun.data.hashing import hash_rows
     from mlrun.data.new_rows import read_new_rows
     from mlrun.engine.cores import usable_cores
     from mlrun.predictor.learners import FittedPipeline
 
-    predictor = trusted_predictor(run, trust)
+    as_tested = as_tested and run.has_tested_model
+    predictor = trusted_predictor(run, trust, as_tested=as_tested)
     schema = predictor.schema
     if laid_out_as:
         schema = replace(schema, habits=trusted_predictor(laid_out_as, trust).schema.habits)
@@ -76,30 +103,48 @@ def rows_of_file(
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)
         predictions = replace(predictions, points=points.values, model_figures=learner.models[0].figures(points))
-    trained_on = _trained_on(run, hash_rows(new.rows, run.task.classes))
+    overlap = overlap_with_training(run, new, with_test_rows=run.config.refit == "all" and not as_tested)
     watch = DriftWatch(predictor.profile)
     watch.add(new.rows)
     name = source.name if isinstance(source, Path) else "the DataFrame"
-    return Scored(predictions, f"the rows of {name}", new.row_numbers, trained_on, new.findings + watch.findings())
+    return Scored(
+        predictions,
+        f"the rows of {name}",
+        new.row_numbers,
+        trained_on=overlap.is_training_row | overlap.in_training_group,
+        findings=new.findings + overlap.findings + watch.findings(),
+        new_class=new.new_class,
+        training_rows=int(overlap.is_training_row.sum()),
+        training_group_rows=int(overlap.in_training_group.sum()) if run.config.split.group else None,
+    )
 
 
-def _trained_on(run: StoredRun, hashes: Array) -> Array:
-    """Which rows are the run's training rows, by content."""
-    development, test = run.held_out.development_hashes, run.held_out.test.hashes
-    training = np.concatenate([development, test]) if run.config.refit == "all" else development
-    known, counts = np.unique(training, return_counts=True)
-    at = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
-    matches = known[at] == hashes
-    if not np.isin(test, development).any():
-        return matches
-    # The split let equal rows fall on both sides, so here equal rows are separate observations, and only as many of
-    # them are training rows as training had.
-    return matches & (earlier_copies(hashes) < counts[at])
-
-
-def with_training_count(scored: Scored) -> Scored:
-    count = 0 if scored.trained_on is None else int(scored.trained_on.sum())
-    if not count or not scored.predictions.task.is_supervised:
+def without_training_rows(run: StoredRun, scored: Scored) -> Scored:
+    """Only the rows that are a fair test. A clustering has no target to memorise, so it keeps them all."""
+    unseen = scored.unseen_rows
+    if not run.task.is_supervised or len(unseen) == len(scored.row_numbers):
         return scored
-    message = f"{count:,} of the {len(scored.row_numbers):,} scored rows were training rows."
+    if not len(unseen):
+        raise DataError(
+            f"No new row is left to score among {scored.description}: there are only {_seen_in_words(run, scored)}.",
+            hint="Give new rows, or leave out --data for the run's own scores. --all-rows scores these anyway.",
+        )
+    return replace(scored.only(unseen), description=f"{scored.description} that are new to the model")
+
+
+def with_training_warning(run: StoredRun, scored: Scored) -> Scored:
+    """All the rows, as `--all-rows` asks, with a warning if they flatter the model."""
+    if not run.task.is_supervised or len(scored.unseen_rows) == len(scored.row_numbers):
+        return scored
+    message = f"The {len(scored.row_numbers):,} scored rows include {_seen_in_words(run, scored)}."
     return replace(scored, findings=[*scored.findings, TRAINING_ROWS_SCORED(message)])
+
+
+def _seen_in_words(run: StoredRun, scored: Scored) -> str:
+    parts = []
+    if scored.training_rows:
+        parts.append(counted(scored.training_rows, "training row"))
+    if scored.training_group_rows:
+        column = listed([run.config.split.group or ""])
+        parts.append(f"{counted(scored.training_group_rows, 'row')} whose {column} was in training")
+    return " and ".join(parts)

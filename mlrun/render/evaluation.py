@@ -35,8 +35,7 @@ def show_evaluation(console: Console, evaluation: Evaluation) -> None:
 def circumstances(evaluation: Evaluation) -> list[str]:
     """Sentences on what was scored."""
     sentences = [f"Scored on {evaluation.scored} ({counted(evaluation.rows, 'row')})."]
-    if evaluation.training_rows is not None:
-        sentences.append(f"The model was trained on {evaluation.training_rows:,} of the file's rows.")
+    sentences += _training_overlap(evaluation)
     if evaluation.positive is not None:
         cut = "" if evaluation.threshold is None else f", above a probability of {evaluation.threshold:.4g}"
         sentences.append(f"The positive class is '{evaluation.positive}'{cut}.")
@@ -47,6 +46,21 @@ def circumstances(evaluation: Evaluation) -> list[str]:
             f"The {quality.level * 100:g}% prediction intervals covered {quality.coverage:.1%} of the rows, "
             f"with a mean width of {number(quality.mean_width)}."
         )
+    return sentences
+
+
+def _training_overlap(evaluation: Evaluation) -> list[str]:
+    if evaluation.training_rows is None:
+        return []
+    trained, grouped = evaluation.training_rows, evaluation.training_group_rows
+    of_groups = f", and on the groups of {grouped:,} more" if grouped else ""
+    sentences = [f"The model was trained on {trained:,} of the file's rows{of_groups}."]
+    if evaluation.task == "clustering" or evaluation.baseline or not (trained or grouped):
+        return sentences
+    if not evaluation.all_rows:
+        sentences.append("Those were left out; --all-rows scores them too.")
+    elif evaluation.gates:
+        sentences.append("The gates read only the other rows.")
     return sentences
 
 

@@ -11,6 +11,13 @@ from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import number
 
 
+def gate_verdict(gate: GateResult) -> str:
+    """How the gate came out, in a word or two."""
+    if not gate.checked:
+        return "not checked"
+    return "passed" if gate.passed else "FAILED"
+
+
 def gate_terms(gate: GateResult) -> str:
     """What the gate asks for, in words."""
     terms = [
@@ -19,7 +26,7 @@ def gate_terms(gate: GateResult) -> str:
     if gate.max_drop is not None and gate.baseline is not None:
         terms.append(f"no more than {gate.max_drop:g} worse than the baseline's {number(gate.baseline)}")
     elif gate.max_drop is not None:
-        terms.append(f"max_drop {gate.max_drop:g} (against a --baseline)")
+        terms.append(f"max_drop {gate.max_drop:g} (needs evaluate --baseline)")
     return ", ".join(terms)
 
 
@@ -29,10 +36,9 @@ def show_gates(console: Console, gates: Sequence[GateResult]) -> None:
     heading(console, "Gates")
     listed = table("", "", "", "", numeric=[2])
     for gate in gates:
-        verdict = styled("passed", "green") if gate.passed else styled("FAILED", "bold red")
-        listed.add_row(
-            verdict, gate.metric, "undefined" if gate.value is None else number(gate.value), gate_terms(gate)
-        )
+        style = "green" if gate.passed else "bold red" if gate.checked else "yellow"
+        value = "undefined" if gate.value is None else number(gate.value)
+        listed.add_row(styled(gate_verdict(gate), style), gate.metric, value, gate_terms(gate))
     indented(console, listed)
 
 

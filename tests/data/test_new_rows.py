@@ -67,10 +67,11 @@ def test_faults_in_a_later_file(dataset, later):
 def test_labelled_rows_and_kept_columns(dataset, later):
     text = "ref,size,code,city,day,y\n007,1,2,Oslo,,YES\nb,1,2,Oslo,,\nc,1,2,Oslo,,maybe\nNA,1.50,2,Oslo,,no\n"
     new = later(dataset, text, labelled=True, keep=["Ref", "size"])
-    assert (list(new.rows.y), list(new.row_numbers)) == ([1, 0], [0, 3])
+    assert (list(new.rows.y), list(new.row_numbers)) == ([1, 0, 0], [0, 2, 3])
+    assert list(new.new_class) == ["", "maybe", ""]
     assert {name: cells.to_pylist() for name, cells in new.kept.items()} == {
-        "ref": ["007", "NA"],
-        "size": ["1", "1.50"],
+        "ref": ["007", "c", "NA"],
+        "size": ["1", "1", "1.50"],
     }
     assert {finding.code for finding in new.findings} == {"missing-target", "unknown-class"}
 

@@ -20,8 +20,11 @@ def evaluate(
     run: RunArgument = None,
     metrics: Metrics = None,
     data: Annotated[
-        Path | None, Option("--data", metavar="FILE", help="Score this labelled file instead of the test set.")
+        Path | None, Option("--data", metavar="FILE", help="Score this labelled file's new rows, not the test set.")
     ] = None,
+    all_rows: Annotated[
+        bool, Option("--all-rows", help="With --data: also score training rows and rows of training groups.")
+    ] = False,
     baseline: Annotated[
         str | None, Option("--baseline", metavar="RUN", help="Score this run too, on rows that neither was trained on.")
     ] = None,
@@ -45,6 +48,7 @@ def evaluate(
         run,
         metrics=comma_separated(metrics) or None,
         data=data,
+        all_rows=all_rows,
         baseline=baseline,
         interval=interval,
         overrides=overrides or (),

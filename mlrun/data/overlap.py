@@ -1,0 +1,144 @@
+"""Finds the training rows in a later file, where a new row can equal a training row by chance.
+
+With a few categorical columns most new rows equal some training row. Leaving all of those out would keep only the rows
+that contradict training. So rows count as training rows only on evidence that the file holds them.
+Every function takes row hashes.
+"""
+
+import math
+
+import numpy as np
+
+from mlrun.core.rows import Array
+
+# Rows are recognised by their order in runs of this length.
+_RUN_ROWS = 32
+# Evidence counts when a file of new rows would give it less often than this.
+_CHANCE = 1e-3
+# The normal quantile that leaves `_CHANCE` above it.
+_Z = 3.09
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def earlier_copies(hashes: Array) -> Array:
+    """For each row, how many before it have the same hash."""
+    order = np.argsort(hashes, kind="stable")
+    counts = np.empty(len(hashes), dtype=np.intp)
+    counts[order] = np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])
+    return counts
+
+
+def find_training_rows(later: Array, original: Array, is_trained: Array) -> Array:
+    """Which rows of `later` are training rows.
+
+    `original` has the rows of the training file in their order, and `is_trained` marks those that were learned from.
+    """
+    places = _places_by_order(later, original)
+    is_placed = places >= 0
+    found = is_placed & is_trained[places]
+
+    # Rows that were moved can only be counted.
+    is_missing = np.ones(len(original), bool)
+    is_missing[places[is_placed]] = False
+    others, missing = later[~is_placed], original[is_missing]
+    if len(others) and len(missing):
+        share = _share_present(others, missing)
+        trained_copies = _counts_in(missing[is_trained[is_missing]], others)
+        found[~is_placed] = earlier_copies(others) < share * trained_copies
+    return found
+
+
+def _counts_in(population: Array, hashes: Array) -> Array:
+    """How often each of `hashes` occurs in `population`."""
+    ordered = np.sort(population)
+    return np.searchsorted(ordered, hashes, side="right") - np.searchsorted(ordered, hashes)
+
+
+def _places_by_order(later: Array, original: Array) -> Array:
+    """Each row's position in `original` where the rows around it come in the same order there, and else -1."""
+    places = np.full(len(later), -1)
+    if min(len(later), len(original)) < _RUN_ROWS:
+        return places
+    # A row that repeats the one before it says nothing: any sorted file is full of those.
+    surprise = np.log(len(original) / _counts_in(original, original))
+    surprise[1:][original[1:] == original[:-1]] = 0
+    run_surprise = np.convolve(surprise, np.ones(_RUN_ROWS), mode="valid")
+    is_telling = run_surprise > math.log(len(later) * len(original) / _CHANCE)
+    if not is_telling.any():
+        return places
+
+    known_runs, first = np.unique(_run_hashes(original)[is_telling], return_index=True)
+    known_starts = np.flatnonzero(is_telling)[first]
+    runs = _run_hashes(later)
+    starts = np.flatnonzero(np.isin(runs, known_runs))
+    original_starts = known_starts[np.searchsorted(known_runs, runs[starts])]
+    for step in range(_RUN_ROWS):
+        places[starts + step] = original_starts + step
+    return places
+
+
+def _run_hashes(hashes: Array) -> Array:
+    """One hash for the run of rows that starts at each position."""
+    runs = np.zeros(len(hashes) - _RUN_ROWS + 1, np.uint64)
+    for step in range(_RUN_ROWS):
+        runs = runs * _ODD_MULTIPLIER + hashes[step : step + len(runs)]
+    return runs
+
+
+def _share_present(later: Array, original: Array) -> float:
+    """The share of the original rows that `later` holds, or 0 where chance explains its matches."""
+    from scipy.special import betainc
+
+    share = max(_share_by_unique_rows(later, original), _share_by_counts(later, original))
+    distinct, counts = np.unique(original, return_counts=True)
+    if (_counts_in(later, distinct) < counts).any():
+        return min(share, 1.0)
+    # Every row is there as often as before. For new rows, each such count has a negative binomial chance.
+    chances = betainc(counts, counts, len(later) / (len(later) + len(original)))
+    return float(share > 0 or np.prod(chances) < _CHANCE)
+
+
+def _share_by_counts(later: Array, original: Array) -> float:
+    """Files that share rows agree in how often each row occurs more closely than two samples can.
+
+    Shared rows lower the chi-squared statistic of homogeneity by their share of the rows of both files.
+    """
+    from scipy.special import gammainc
+
+    distinct, totals = np.unique(np.concatenate([later, original]), return_counts=True)
+    distinct, totals = distinct[totals > 1], totals[totals > 1]
+    if len(distinct) < 2:
+        return 0.0
+    both = len(later) + len(original)
+    expected = totals * len(later) / both
+    variances = expected * len(original) / both
+    statistic = (np.square(_counts_in(later, distinct) - expected) / variances).sum()
+    freedom = len(distinct) - 1
+    # Rare rows make the statistic vary otherwise than chi-squared does, so a gamma law gets its exact variance.
+    variance = (2 - 6 / totals + 1 / variances).sum()
+    scale = variance / freedom
+    if scale <= 0 or gammainc(freedom / scale, statistic / scale) >= _CHANCE:
+        return 0.0
+    shared = (1 - statistic / freedom) * totals.sum() / 2
+    return float(shared / len(original))
+
+
+def _share_by_unique_rows(later: Array, original: Array) -> float:
+    """Files that share rows match in more of the rows that occur only once than two samples can.
+
+    By the Good-Turing estimate, new rows equal no original row as often as original rows are unique, and equal a
+    unique one as often as original rows come in pairs.
+    """
+    copies, matches = _counts_in(original, original), _counts_in(original, later)
+    unique, paired = np.count_nonzero(copies == 1), np.count_nonzero(copies == 2)
+    unmatched, matched = np.count_nonzero(matches == 0), np.count_nonzero(matches == 1)
+    if not unique or not matched:
+        return 0.0
+    # A test of two proportions, in which the two rows of a pair count as one observation.
+    pooled = (paired + matched) / (paired + matched + unique + unmatched)
+    difference = matched / (matched + unmatched) - paired / (paired + unique)
+    variance = pooled * (1 - pooled) * (1 / (matched + unmatched) + (2 - pooled) / (paired + unique))
+    if difference <= _Z * math.sqrt(variance):
+        return 0.0
+    by_chance = unmatched * paired / unique
+    return float((matched - by_chance) / unique)
