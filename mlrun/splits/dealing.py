@@ -55,8 +55,7 @@ def _spare_units_for_first_part(table: "_Table", rng: np.random.Generator) -> No
 def _shuffled(units: Array, rng: np.random.Generator) -> Array:
     """Each unit goes where a shuffle of the rows puts its first row.
 
-    Which rows are copies depends on the features. This way, joining a few rows moves few others, so runs with
-    different features still share most of their test rows.
+    This way, joining a few rows into one unit moves few others.
     """
     rows = np.arange(len(units))
     first_rows = np.full(units.max() + 1, len(units))
