@@ -6,5 +6,5 @@ data:
   positive: malignant
 model: logistic
 gates:
-  roc: {min: 0.95, max_drop: 0.01}   # max_drop applies to `mlrun evaluate --baseline RUN`
+  roc: {min: 0.95}
   recall: {min: 0.85}

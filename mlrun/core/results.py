@@ -52,6 +52,8 @@ class CandidateResult(Record):
 class GateResult(Record):
     metric: str
     passed: bool
+    # False when the gate lacked something to read, such as a baseline. It has then not passed.
+    checked: bool = True
     value: float | None
     min: float | None = None
     max: float | None = None
@@ -167,6 +169,10 @@ class Evaluation(Document):
     rows: int
     # With `--data`: how many of the file's rows the model was trained on.
     training_rows: int | None = None
+    # With `--data` and a group split: how many other rows belong to a group that the model was trained on.
+    training_group_rows: int | None = None
+    # Whether any of those rows are among the scored ones.
+    all_rows: bool = False
     positive: str | None = None
     threshold: float | None = None
     metrics: dict[str, Estimate]

@@ -17,7 +17,7 @@ from mlrun.data.assembly.repeats import handle_repeats
 from mlrun.data.assembly.structure import fold_numbers, is_test_row
 from mlrun.data.assembly.training import Training, read_training, widened
 from mlrun.data.checks.review import review
-from mlrun.data.hashing import hash_sources
+from mlrun.data.hashing import hash_groups, hash_sources
 from mlrun.data.schema import Schema
 
 
@@ -38,6 +38,8 @@ class Dataset:
     # From 0, and -1 for a given test row.
     given_folds: Array | None
     hash: str
+    # With `split.group`: each row's `hash_groups`, by which later files are matched.
+    group_hashes: Array | None = None
 
 
 def load_dataset(config: Config, frame: Any = None) -> Dataset:
@@ -83,7 +85,14 @@ def _assemble(config: Config, source: Any) -> Dataset:
         given_test=given_test,
         given_folds=given_folds,
         hash=hash_sources([source, config.data.test_path] if config.data.test_path else [source]),
+        group_hashes=_group_hashes(usable, schema),
     )
+
+
+def _group_hashes(usable: list[Usable], schema: Schema) -> Array | None:
+    if (name := schema.group) is None:
+        return None
+    return np.concatenate([hash_groups(one.part.columns[name], schema.forms[name])[one.positions] for one in usable])
 
 
 def _read_test_file(config: Config, schema: Schema) -> Part:
@@ -124,4 +133,5 @@ def _only(dataset: Dataset, kept: Array) -> Dataset:
         row_numbers=dataset.row_numbers[kept],
         given_test=None if dataset.given_test is None else dataset.given_test[kept],
         given_folds=None if dataset.given_folds is None else dataset.given_folds[kept],
+        group_hashes=None if dataset.group_hashes is None else dataset.group_hashes[kept],
     )

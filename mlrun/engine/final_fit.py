@@ -47,6 +47,17 @@ class FinalFits:
         engine.executor.run([self.course(each, part) for each in distinct.values()], lambda: max(deadline(), earliest))
         return trial.assemble(lambda leaf: self._refitted(leaf, part))
 
+    def refitted_in_time(self, trial: Trial, part: Part, deadline: Deadline) -> Learner | None:
+        """The trial's model fitted on `part`, or None if a limit cuts that short. No fold's model stands in."""
+        distinct = {leaf.candidate.key: leaf.candidate for leaf in trial.leaves()}
+        earliest = time.time() + _GRACE_SECONDS
+        courses = [self.course(each, part) for each in distinct.values()]
+        self._engine.executor.run(courses, lambda: max(deadline(), earliest))
+        outcomes = [self._outcomes.get((key, part.name)) for key in distinct]
+        if any(outcome is None or outcome.status == "timeout" for outcome in outcomes):
+            return None
+        return trial.assemble(lambda leaf: self._refitted(leaf, part))
+
     def _refitted(self, leaf: SingleTrial, part: Part) -> Learner:
         outcome = self._outcomes.get((leaf.candidate.key, part.name))
         if outcome is None or outcome.status == "timeout":

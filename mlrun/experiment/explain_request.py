@@ -79,6 +79,9 @@ class Request:
             models = zip(self.refits.fit([fold.train for fold in folds]), folds, strict=True)
             why = f"out-of-fold rows. There is no test set, so the model was fitted again in {len(folds)} folds"
             return [(model, self.refits.rows.take(fold.valid)) for model, fold in models], why
+        if self.run.has_tested_model:
+            tested = trusted_predictor(self.run, self.trust, as_tested=True)
+            return [(tested, setup.test_rows)], "test rows, with the model from before it learned from them"
         if setup.config.refit == "all":
             self.progress.stage("Fitting without the test rows")
             [model] = self.refits.fit([np.arange(len(self.refits.rows))])

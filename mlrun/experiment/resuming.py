@@ -15,7 +15,7 @@ from mlrun.store.stored_run import StoredRun
 
 # None of these changes what a finished unit of work would give. The data is known by its hash, not its place.
 _MAY_CHANGE = ("name", "search.trials", "search.time_limit", "compute.jobs", "compute.scheduler", "gates", "data.path",
-               "data.test_path")  # fmt: skip
+               "data.test_path", "refit")  # fmt: skip
 
 
 def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str], progress: Progress) -> LoadedConfig:

@@ -1,6 +1,7 @@
 """One run from start to finish, in a folder that is ready for it."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 from mlrun.config.settings import Config
@@ -13,6 +14,7 @@ from mlrun.engine.journal import Journal
 from mlrun.engine.session import Session, open_session
 from mlrun.engine.units import Part
 from mlrun.experiment.nesting import nested_scores, outer_folds
+from mlrun.experiment.refitting import REFIT_SKIPPED
 from mlrun.experiment.saving import best_config, save_training
 from mlrun.experiment.setup import Setup, set_up
 from mlrun.experiment.summary import summarise
@@ -84,11 +86,19 @@ def _train_and_save(
     trained = training.run(clock.share(_SHARE_BEFORE_REFIT) if setup.refits_on_test_rows else clock)
     tested = _test(setup, trained, session.executor.placement.cores)
     final = trained.learner
+    best = best_config(setup.config, trained.winner, writer.folder)
     if setup.refits_on_test_rows:
-        final = training.final_fits.learner(trained.winner, Part("all", slice(None)), clock.deadline)
+        refitted = training.final_fits.refitted_in_time(trained.winner, Part("all", slice(None)), clock.deadline)
+        if refitted is None:
+            setup = replace(setup, config=setup.config.model_copy(update={"refit": "development"}))
+            skipped = REFIT_SKIPPED("The saved model has not learned from the test rows: there was no time left.")
+            trained = replace(trained, findings=[*trained.findings, skipped])
+        else:
+            final = refitted
     progress.stage("Saving the run")
     save_training(writer, setup, training, trained, tested, final)
-    writer.write_text(layout.BEST, best_config(setup.config, trained.winner, writer.folder))
+    writer.write_text(layout.CONFIG, dump_config(setup.config, writer.folder))
+    writer.write_text(layout.BEST, best)
     return summarise(setup, training, trained, tested, nested, folder=writer.folder, command=command)
 
 

@@ -1,5 +1,6 @@
 """Writes a finished training into its run folder."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,11 @@ def save_training(
     )
     with writer.path(layout.MODEL) as path:
         save_object(predictor, path)
+    if setup.refits_on_test_rows and setup.config.split.time:
+        # A later run's test period may overlap this one's, and only the tested model can be compared there.
+        probe = Probe.of(trained.learner, setup.development_rows)
+        with writer.path(layout.TESTED_MODEL) as path:
+            save_object(replace(predictor, learner=trained.learner, probe=probe), path)
     held_out = _held_out(setup, training, trained, tested, errors)
     with writer.file(layout.HELD_OUT) as file:
         held_out.save(file)
@@ -61,6 +67,7 @@ def _held_out(
     )
     out_of_fold = nothing if trained.held_out is None else training.engine.finished(trained.held_out)
     repeats, folds = folding.repeats_and_numbers
+    groups = dataset.group_hashes
     return HeldOut(
         test=ScoredRows(nothing if tested is None else tested, dataset.row_numbers[setup.test], hashes[setup.test]),
         out_of_fold=ScoredRows(out_of_fold, dataset.row_numbers[folding.positions], hashes[folding.positions]),
@@ -69,6 +76,8 @@ def _held_out(
         development_rows=dataset.row_numbers[setup.development.train],
         development_hashes=hashes[setup.development.train],
         error_sizes=errors.ascending if errors else np.empty(0),
+        development_groups=None if groups is None else np.unique(groups[setup.development.train]),
+        test_groups=None if groups is None else np.unique(groups[setup.test]),
     )
 
 

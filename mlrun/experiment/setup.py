@@ -15,6 +15,7 @@ from mlrun.engine.scoring import Scorer
 from mlrun.engine.units import Part
 from mlrun.experiment.asked_metrics import threshold_metric
 from mlrun.experiment.gates import Gates
+from mlrun.experiment.refitting import with_refit_chosen
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.thresholds import check_goal
 from mlrun.models.declaration import MODELS
@@ -88,7 +89,9 @@ def set_up(config: Config, frame: Any = None) -> Setup:
         row_numbers=dataset.row_numbers[order],
         given_test=None,
         given_folds=None if dataset.given_folds is None else dataset.given_folds[order],
+        group_hashes=None if dataset.group_hashes is None else dataset.group_hashes[order],
     )
+    config = with_refit_chosen(config, splits)
     return Setup(config, dataset, splits, Scorer(dataset.task, tuple(measures), guide, finisher), gates)
 
 

@@ -13,6 +13,7 @@ from mlrun.engine.baseline import baseline_output
 from mlrun.engine.trials import SingleTrial, Trial
 from mlrun.experiment.configs import relative
 from mlrun.experiment.estimates import UNDEFINED_METRIC, estimates, values
+from mlrun.experiment.refitting import describe_refit
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.training import Trained, Training
 from mlrun.experiment.verdicts import baseline_findings, training_findings
@@ -107,7 +108,7 @@ def data_summary(setup: Setup) -> DataSummary:
 
 
 def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, str]:
-    assumed = {**setup.dataset.assumed, **setup.splits.assumed}
+    assumed = {**setup.dataset.assumed, **setup.splits.assumed, **describe_refit(setup.config, setup.splits)}
     if isinstance(winner, SingleTrial):
         assumed["steps"] = "; ".join(winner.candidate.recipe.describe()) or "none needed"
     if tunes:

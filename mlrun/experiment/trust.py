@@ -29,10 +29,10 @@ def require_trust(run: StoredRun, names: Iterable[str], trust: bool) -> None:
         raise StoredRunError(f"The run {run} would import and run '{own[0]}'.", hint=hint)
 
 
-def trusted_predictor(run: StoredRun, trust: bool) -> "Predictor":
+def trusted_predictor(run: StoredRun, trust: bool, *, as_tested: bool = False) -> "Predictor":
     from mlrun.engine.chatter import quiet_libraries
 
     if trust:
         _allow_own_modules(run)
     with quiet_libraries():
-        return run.predictor(trust)
+        return run.predictor(trust, as_tested=as_tested)

@@ -8,7 +8,7 @@ from mlrun.render.classes import reliability_rows
 from mlrun.render.evaluation import circumstances, score_rows
 from mlrun.render.numbers import amount, number
 from mlrun.render.text import safe
-from mlrun.render.verdicts import gate_terms
+from mlrun.render.verdicts import gate_terms, gate_verdict
 
 # Markup, an underscore that could open emphasis, and what would make a link, mention or emoji of plain text.
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
@@ -32,10 +32,7 @@ def evaluation_markdown(evaluation: Evaluation) -> str:
     if evaluation.metrics:
         blocks.append(markdown_table(score_rows(evaluation)))
     if evaluation.gates:
-        gates = [
-            [gate.metric, "passed" if gate.passed else "FAILED", number(gate.value), gate_terms(gate)]
-            for gate in evaluation.gates
-        ]
+        gates = [[gate.metric, gate_verdict(gate), number(gate.value), gate_terms(gate)] for gate in evaluation.gates]
         blocks.append(markdown_table([["gate", "result", "score", "needs"], *gates], "llrl"))
     if (confusion := evaluation.confusion) and len(confusion.labels) <= _MOST_CLASSES:
         counts = [[label, *map(amount, row)] for label, row in zip(confusion.labels, confusion.counts, strict=True)]

@@ -36,6 +36,9 @@ class HeldOut:
     development_hashes: Array
     # Regression: `ErrorSizes.ascending`. Otherwise empty.
     error_sizes: Array
+    # With `split.group`: the distinct `hash_groups` of the development rows and of the test rows.
+    development_groups: Array | None = None
+    test_groups: Array | None = None
 
     def save(self, file: IO[bytes]) -> None:
         arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

@@ -11,6 +11,8 @@ CONFIG = "config.yaml"
 JOURNAL = "journal.sqlite"
 SEARCH = "search.sqlite"
 MODEL = "model.zip"
+# Under a time split with `refit: all`: the model that made the test predictions.
+TESTED_MODEL = "tested_model.zip"
 HELD_OUT = "held_out.npz"
 PREDICTIONS = "predictions.csv"
 BEST = "best.yaml"

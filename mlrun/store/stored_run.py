@@ -70,14 +70,20 @@ class StoredRun:
         except OSError as error:
             raise self._damaged(layout.SEARCH, error.strerror) from error
 
-    def predictor(self, trust: bool = False) -> "Predictor":
+    @property
+    def has_tested_model(self) -> bool:
+        """Whether the model that made the test predictions is stored beside a refitted one."""
+        return (self.folder / layout.TESTED_MODEL).exists()
+
+    def predictor(self, trust: bool = False, *, as_tested: bool = False) -> "Predictor":
         """The model, once it has shown that it still gives the answers that it gave when it was saved."""
         from mlrun.predictor.predictor import Predictor
         from mlrun.store.model_file import load_object
 
-        predictor = load_object(self.folder / layout.MODEL, trust)
+        name = layout.TESTED_MODEL if as_tested else layout.MODEL
+        predictor = load_object(self.folder / name, trust)
         if not isinstance(predictor, Predictor):
-            raise self._damaged(layout.MODEL, "it holds no model")
+            raise self._damaged(name, "it holds no model")
         try:
             problem = None if predictor.probe.agrees_with(predictor.learner, predictor.schema) else "other predictions"
         except Exception as error:

@@ -25,7 +25,7 @@ MISSING_TARGET = FindingKind(
 UNKNOWN_CLASS = FindingKind(
     "unknown-class",
     "warning",
-    "Rows were left out because the model was not trained on their class. It would get every one of them wrong.",
+    "Some rows have a class that the model was not trained on. It gets every one of them wrong.",
     "Correct the labels, or train on data that has these classes.",
 )
 MISSING_TIME = FindingKind(

@@ -13,7 +13,7 @@ from mlrun.render import numbers, text
 from mlrun.render.html.figures import is_wide
 from mlrun.render.leaderboard import with_spread
 from mlrun.render.ranking import leaders
-from mlrun.render.verdicts import gate_terms
+from mlrun.render.verdicts import gate_terms, gate_verdict
 
 _MOST_CANDIDATES = 10
 
@@ -30,7 +30,15 @@ def report_page(result: RunResult, sections: Sequence[Section], drawings: Mappin
     )
     environment.filters |= {
         function.__name__: function
-        for function in (numbers.number, counted, numbers.duration, numbers.settings, with_spread, gate_terms)
+        for function in (
+            numbers.number,
+            counted,
+            numbers.duration,
+            numbers.settings,
+            with_spread,
+            gate_terms,
+            gate_verdict,
+        )
     }
     return environment.get_template("report.html").render(
         result=result,
