@@ -22,17 +22,24 @@ class Split(Section):
     """How the test set is chosen. Cross-validation and every inner split follow the same rules."""
 
     strategy: Annotated[Literal["random", "stratified", "structured"], AnyCase] | None = None
-    """By default structured with a group or time, else stratified for classes and random for values."""
+    """By default structured with a group or time, given or found in the data; else stratified, or random for values."""
     test_size: spelling.Number = 0.2
     """A share below 1, or a number of rows. 0: no test set."""
     group: Text | None = None
     """A column whose groups are never on both sides of a split."""
     time: Text | None = None
-    """A column by which training rows are always earlier than the rows that score them."""
+    """A column by which training rows are always earlier than the rows that score them. Or two: `year,month`."""
     gap: Annotated[int | Duration, rows_or_duration(0), typed_as("integer", "string")] = 0
     """Rows, or a duration such as 7d, left out between the two sides of a split in time."""
     column: TestColumn | None = None
     """Take the test rows from the data."""
+    copies: Annotated[Literal["rows", "features"], AnyCase] = "rows"
+    """What copies have in common: the whole row but for identifiers, or only the features in use."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is left to the data to say how rows are split."""
+        return self.strategy is None and self.group is None and self.time is None
 
     @field_validator("test_size")
     @classmethod

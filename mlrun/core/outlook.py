@@ -2,7 +2,7 @@
 
 from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
-from mlrun.core.results import DataSummary
+from mlrun.core.results import DataSummary, SplitSummary
 
 
 class PlannedModel(Record):
@@ -27,6 +27,7 @@ class Outlook(Document):
     task: str
     metrics: list[str]
     data: DataSummary
+    split: SplitSummary
     assumed: dict[str, str]
     folds: int
     models: list[PlannedModel]

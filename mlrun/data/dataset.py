@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mlrun.config.settings import Config
+from mlrun.config.settings import Config, Split
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
+from mlrun.data.assembly.copies import find_copies
 from mlrun.data.assembly.later import opened_later
 from mlrun.data.assembly.parts import Part, Usable, build_rows, usable_rows
-from mlrun.data.assembly.repeats import handle_repeats
+from mlrun.data.assembly.repeats import Repeats, handle_repeats
 from mlrun.data.assembly.structure import fold_numbers, is_test_row
 from mlrun.data.assembly.training import Training, read_training, widened
+from mlrun.data.assembly.unused import read_unused
 from mlrun.data.checks.review import review
 from mlrun.data.hashing import hash_sources
 from mlrun.data.schema import Schema
@@ -38,6 +40,9 @@ class Dataset:
     # From 0, and -1 for a given test row.
     given_folds: Array | None
     hash: str
+    # The config's `split` with what it left open filled in, and why if that is a group or a time.
+    split: Split
+    split_reason: str
 
 
 def load_dataset(config: Config, frame: Any = None) -> Dataset:
@@ -48,10 +53,9 @@ def load_dataset(config: Config, frame: Any = None) -> Dataset:
     if config.data.test_path and config.split.column:
         raise ConfigError("There are two test sets.", hint="Remove this or data.test_path.", key="split.column")
     # The typed columns are as large as the rows made from them, and are gone once this returns.
-    dataset = _assemble(config, source)
+    dataset, repeats = _assemble(config, source)
     pa.default_memory_pool().release_unused()
 
-    repeats = handle_repeats(dataset.rows, config, dataset.given_test, not dataset.task.is_supervised)
     dataset = replace(dataset, rows=replace(dataset.rows, group=repeats.group), repeats_are_natural=repeats.are_natural)
     if repeats.kept is not None:
         dataset = _only(dataset, repeats.kept)
@@ -60,18 +64,20 @@ def load_dataset(config: Config, frame: Any = None) -> Dataset:
     return replace(dataset, findings=distinct(dataset.findings + repeats.findings + checked))
 
 
-def _assemble(config: Config, source: Any) -> Dataset:
+def _assemble(config: Config, source: Any) -> tuple[Dataset, Repeats]:
     training = read_training(config, source)
     parts = [training.part]
     if config.data.test_path:
-        parts.append(_read_test_file(config, training.schema))
+        parts.append(_read_test_file(config, training))
         training = widened(training, parts[1])
     schema, task = training.schema, training.task
     usable = [usable_rows(part, schema, task, needs_time=True) for part in parts]
     given_test, given_folds = _given_splits(config, training, usable)
     _forget_target(parts, schema)
     rows, findings = build_rows(usable, schema)
-    return Dataset(
+    copies = find_copies(usable, rows, training.roles, config.split.copies)
+    repeats = handle_repeats(rows, copies, config, given_test, not task.is_supervised)
+    dataset = Dataset(
         rows=rows,
         task=task,
         schema=schema,
@@ -83,15 +89,24 @@ def _assemble(config: Config, source: Any) -> Dataset:
         given_test=given_test,
         given_folds=given_folds,
         hash=hash_sources([source, config.data.test_path] if config.data.test_path else [source]),
+        split=training.split.settings,
+        split_reason=training.split.reason,
     )
+    return dataset, repeats
 
 
-def _read_test_file(config: Config, schema: Schema) -> Part:
-    special = [name for name in (schema.target, schema.weight, schema.group, schema.time) if name]
+def _read_test_file(config: Config, training: Training) -> Part:
+    schema = training.schema
+    special = [name for name in (schema.target, schema.weight, schema.group, schema.time, schema.time_within) if name]
     with opened_later(
         config.data.test_path, schema, schema.inputs + special, labelled=True, key="data.test_path"
     ) as file:
-        return file.read()
+        part = file.read()
+        # Copies of a training row are known by every column that both files have.
+        others = {name: column.form for name, column in training.part.columns.items() if name not in part.columns}
+        shared = {name: form for name, form in others.items() if name in file.source.names}
+        part.columns |= read_unused(file.source, shared if file.source.has_header else {}, list(schema.missing))
+        return part
 
 
 def _forget_target(parts: list[Part], schema: Schema) -> None:

@@ -19,10 +19,10 @@ from mlrun.experiment.verdicts import step_findings
 
 
 def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup, Outlook]:
-    config = loaded.config
     with loaded.locating():
         progress.stage("Reading the data")
-        setup = set_up(config, frame)
+        setup = set_up(loaded.config, frame)
+        config = setup.config
         # Nothing is fitted, so no cluster is sent the data.
         local = config.model_copy(update={"compute": config.compute.model_copy(update={"scheduler": None})})
         with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, local) as session:
@@ -49,6 +49,7 @@ def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setu
         task=setup.task.name,
         metrics=[measure.name for measure in setup.scorer.measures],
         data=data_summary(setup),
+        split=setup.split_summary,
         assumed=assumptions(setup, None, tunes=tune.refusal is None),
         folds=len(engine.folding),
         models=models,

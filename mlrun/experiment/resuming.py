@@ -1,10 +1,12 @@
 """Takes up a stored search again: an unfinished one in its own folder, a finished one in a new folder."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mlrun.config.loading import LoadedConfig, load_config
+from mlrun.config.settings import Split
 from mlrun.config.writing import to_mapping
 from mlrun.core.errors import UsageError
 from mlrun.core.progress import Progress
@@ -26,6 +28,8 @@ def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str
         allow_imports_from(Path(run.manifest.config_file or "config.yaml").absolute().parent)
         allow_imports_from(Path.cwd())
     loaded = load_config(before, overrides) if source is None else open_config(source, overrides, progress)
+    split = _with_recorded_choices(loaded.config.split, run.config.split)
+    loaded = replace(loaded, config=loaded.config.model_copy(update={"split": split}))
     changed = list(_differences(before, to_mapping(loaded.config, None)))
     if changed:
         raise UsageError(
@@ -33,6 +37,14 @@ def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str
             hint="Only search.trials, search.time_limit, gates and where it runs may change. Or start a new search.",
         )
     return loaded
+
+
+def _with_recorded_choices(split: Split, recorded: Split) -> Split:
+    """What a config leaves open stays as the run resolved it. A resolved split always names its strategy."""
+    keys = ["strategy", "group", "time"] if split.is_open and recorded.strategy else []
+    if "copies" not in split.model_fields_set:
+        keys.append("copies")
+    return split.model_copy(update={key: getattr(recorded, key) for key in keys})
 
 
 def _differences(before: Any, after: Any, key: str = "") -> Iterator[str]:

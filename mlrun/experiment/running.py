@@ -36,10 +36,12 @@ def run_experiment(
 ) -> RunResult:
     progress.stage("Reading the data")
     setup = set_up(config, frame)
+    is_rewritten = is_resumed or setup.config.split != config.split
+    config = setup.config
     tunes, journal = writer.manifest.command == "tune", Journal(writer.folder / layout.JOURNAL)
     with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, config, journal) as session:
         _check_same_data(journal, setup)
-        if is_resumed:
+        if is_rewritten:
             # Only now, so that a refused attempt changes nothing.
             writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
         engine = session.engine(setup.development, setup.splits.folds, progress)

@@ -8,9 +8,11 @@ import numpy as np
 from mlrun.config.settings import Choice, Config, ModelEntry, PrecisionFloor
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
+from mlrun.core.results import SplitSummary
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.data.dataset import Dataset, load_dataset
+from mlrun.data.dependence.choice import plain_strategy
 from mlrun.engine.scoring import Scorer
 from mlrun.engine.units import Part
 from mlrun.experiment.asked_metrics import threshold_metric
@@ -24,6 +26,7 @@ from mlrun.splits.plan import SplitPlan, plan_splits
 
 @dataclass(frozen=True)
 class Setup:
+    # With the split as it was resolved, so that a run of it chooses nothing again.
     config: Config
     # Its rows are the development rows followed by the test rows, so that each is a view and not a copy.
     dataset: Dataset
@@ -65,12 +68,21 @@ class Setup:
         return self.config.model or [ModelEntry(name=self.task.default_model)]
 
     @property
+    def split_summary(self) -> SplitSummary:
+        split = self.config.split
+        if not self.task.is_supervised:
+            return SplitSummary()
+        strategy = "structured" if split.group or split.time else split.strategy
+        return SplitSummary(strategy=strategy, group=split.group, time=split.time)
+
+    @property
     def findings(self) -> list[Finding]:
         return [*self.dataset.findings, *self.splits.findings]
 
 
 def set_up(config: Config, frame: Any = None) -> Setup:
     dataset = load_dataset(config, frame)
+    config = config.model_copy(update={"split": dataset.split})
     finisher = _finisher(config, dataset.task)
     choices = _metric_choices(config, dataset)
     measures = resolve_measures(choices, dataset.task, config.costs)
@@ -81,6 +93,10 @@ def set_up(config: Config, frame: Any = None) -> Setup:
     if guide.reads == "decision" and finisher.learns:
         [guide] = resolve_measures([Choice(name="log_loss")], dataset.task)
     splits = plan_splits(dataset.rows, dataset.task, config, dataset.given_test, dataset.given_folds)
+    if dataset.split_reason:
+        undo = f"to undo: split.strategy: {plain_strategy(dataset.task)}"
+        line = f"{splits.assumed['split']}; {dataset.split_reason} ({undo})"
+        splits = replace(splits, assumed=splits.assumed | {"split": line})
     order = np.concatenate([splits.development, splits.test])
     dataset = replace(
         dataset,

@@ -1,6 +1,6 @@
 """The text of a first config: what was inferred is spelled out, and what may be wanted next is commented out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import indent
@@ -9,10 +9,9 @@ from typing import Any
 from mlrun.config import yaml_text
 from mlrun.config.settings import Config
 from mlrun.config.writing import to_mapping
-from mlrun.core.findings import FindingKind
 from mlrun.core.wording import counted
-from mlrun.data.checks.dependence import LOOKS_GROUPED, LOOKS_TIME_ORDERED, SORTED_BY_TIME
 from mlrun.data.checks.sentinels import SENTINEL
+from mlrun.data.dependence.choice import plain_strategy
 from mlrun.experiment.setup import Setup
 
 _SECTIONS = ("data", "split", "search")
@@ -35,9 +34,12 @@ class _Line:
         return f"{text:<26}  # {self.comment}" if self.comment else text
 
 
-def starter_text(setup: Setup, folder: Path | None) -> str:
-    """Paths are relative to `folder`, where the config will be, or absolute without one."""
-    lines = {line.key: line for line in _given(setup.config, folder)}
+def starter_text(setup: Setup, given: Config, folder: Path | None) -> str:
+    """`given` is the config before its split was resolved.
+
+    Paths are relative to `folder`, where the config will be, or absolute without one.
+    """
+    lines = {line.key: line for line in _given(given, folder)}
     for line in _inferred(setup):
         # The target is always written as the file spells it.
         if line.key not in lines or line.key == "data.target":
@@ -79,20 +81,17 @@ def _inferred(setup: Setup) -> Iterator[_Line]:
         if 0 < len(setup.splits.test) < _FEW_TEST_ROWS:
             remark = f"only {counted(len(setup.splits.test), 'row')}: consider 0, with cv.nested"
         yield _Line("split.test_size", config.split.test_size, remark)
-        yield from _split_suggestions(setup)
+        if setup.dataset.split_reason:
+            yield _chosen_split(setup)
+        dates = [feature.name for feature in setup.dataset.schema.features if feature.type == "date"]
+        if dates and not config.split.time:
+            yield _Line("split.time", dates[0], "if the model will predict later rows", is_suggestion=True)
     linear = "logistic" if task.is_classification else "ridge"
     yield _Line("model", task.default_model, f"or names, such as [{linear}, lightgbm]")
     yield _Line("metrics", [measure.name for measure in setup.scorer.measures], "the first chooses the winner")
 
 
-def _split_suggestions(setup: Setup) -> Iterator[_Line]:
-    dates = [feature.name for feature in setup.dataset.schema.features if feature.type == "date"]
-    if groups := _columns_named_by(setup, [LOOKS_GROUPED]):
-        yield _Line("split.group", groups[0], "if the model will meet new ones of these", is_suggestion=True)
-    if times := _columns_named_by(setup, [LOOKS_TIME_ORDERED, SORTED_BY_TIME]) or dates:
-        yield _Line("split.time", times[0], "if the model will predict later rows", is_suggestion=True)
-
-
-def _columns_named_by(setup: Setup, kinds: Sequence[FindingKind]) -> list[str]:
-    messages = [finding.message for finding in setup.findings if finding.code in {kind.code for kind in kinds}]
-    return [name for name in setup.dataset.schema.inputs if any(f"'{name}'" in message for message in messages)]
+def _chosen_split(setup: Setup) -> _Line:
+    split = setup.config.split
+    remark = f"{setup.dataset.split_reason}; to undo, replace with strategy: {plain_strategy(setup.task)}"
+    return _Line("split.group", split.group, remark) if split.group else _Line("split.time", split.time, remark)

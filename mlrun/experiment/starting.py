@@ -41,7 +41,8 @@ def init(
     _require_goal(loaded.config)
     setup, findings = _checked(loaded, bool(overrides), progress)
     folder = path.absolute().parent
-    text = starter_text(setup, None if source.is_absolute() and not source.is_relative_to(folder) else folder)
+    is_elsewhere = source.is_absolute() and not source.is_relative_to(folder)
+    text = starter_text(setup, loaded.config, None if is_elsewhere else folder)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w" if force else "x", encoding="utf-8") as file:
         file.write(text)

@@ -236,19 +236,19 @@ def twice(frame):
 def test_copies_of_a_row_share_a_group(load, frame):
     dataset = load(twice(frame).assign(id=range(2 * len(frame))))
     np.testing.assert_array_equal(*dataset.rows.group.reshape(2, -1))
-    assert len(set(dataset.rows.group)) == len(frame.drop(columns="y").drop_duplicates())
+    assert len(set(dataset.rows.group)) == len(frame.drop_duplicates())
     assert not dataset.repeats_are_natural
 
 
 def test_copies_join_the_groups_that_they_span(load):
     frame = table(g=np.arange(60) // 2)
-    frame.loc[2, ["x", "z"]] = frame.loc[1, ["x", "z"]]
+    frame.loc[2, ["x", "z", "y"]] = frame.loc[1, ["x", "z", "y"]]
     assert list(load(frame, split={"group": "g"}).rows.group[:6]) == [0, 0, 0, 0, 1, 1]
 
 
 def test_copies_do_not_fuse_most_groups_into_one(load):
     frame = table(200, g=np.arange(200) // 20)
-    frame.loc[::20, ["x", "z"]] = 0
+    frame.loc[::20, ["x", "z", "y"]] = 0
     dataset = load(frame, split={"group": "g"})
     assert list(dataset.rows.group) == list(frame["g"])
     assert "link most of the groups" in said(dataset, "copies-across-splits")

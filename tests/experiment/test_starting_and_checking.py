@@ -58,7 +58,7 @@ def test_suggestions_work_once_uncommented():
     random, patient = np.random.default_rng(0), np.repeat(np.arange(40), 5)
     x = np.where(np.arange(200) % 20, random.normal(size=200), -999)
     day = pd.date_range("2020-01-01", periods=200)
-    table = {"patient id": patient, "day": day, "x": x, "y": random.normal(size=40)[patient]}
+    table = {"patient id": patient, "day": random.permutation(day), "x": x, "y": random.normal(size=40)[patient]}
     pd.DataFrame(table).to_csv("visits.csv", index=False)
     text = mlrun.init("visits.csv", "y", overrides=["model=ridge"]).text
     Path("config.yaml").write_text(text.replace("\n  # ", "\n  "))

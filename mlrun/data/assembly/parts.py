@@ -14,6 +14,7 @@ from mlrun.data.assembly.features import lay_out
 from mlrun.data.assembly.structure import checked_weights, group_codes
 from mlrun.data.assembly.target import encode_target
 from mlrun.data.column import Column
+from mlrun.data.dependence.times import combined_time
 from mlrun.data.schema import Schema
 
 MISSING_TARGET = FindingKind(
@@ -81,7 +82,11 @@ def usable_rows(part: Part, schema: Schema, task: Task, *, needs_time: bool) -> 
         if task.name != "regression":
             target = np.nan_to_num(target, nan=-1).astype(np.intp)
     if needs_time and schema.time:
-        leave_out(~np.isfinite(part.columns[schema.time].values), MISSING_TIME, f"without a time in '{schema.time}'")
+        leave_out(
+            ~np.isfinite(_times(part, schema.time, schema.time_within)),
+            MISSING_TIME,
+            f"without a time in '{schema.time}'",
+        )
     if not keep.any():
         problem = " ".join(["No row can be used.", *(finding.message for finding in part.findings[-1:])])
         raise DataError(problem, hint=f"Rows need a known value in '{schema.target}'.", where=part.label)
@@ -98,7 +103,10 @@ def build_rows(usable: Sequence[Usable], schema: Schema) -> tuple[Rows, list[Fin
         present = name is not None and all(name in one.part.columns for one in usable)
         return [(one.part.columns[name], one.positions) for one in usable] if name and present else []
 
-    weights, groups, times = everywhere(schema.weight), everywhere(schema.group), everywhere(schema.time)
+    weights, groups = everywhere(schema.weight), everywhere(schema.group)
+    times = []
+    if schema.time and everywhere(schema.time):
+        times = [_times(one.part, schema.time, schema.time_within)[one.positions] for one in usable]
     if count := sum(int(column.is_missing[positions].sum()) for column, positions in groups):
         findings.append(MISSING_GROUP(f"{counted(count, 'row')} without a value in '{schema.group}' form one group."))
     return replace(
@@ -106,8 +114,14 @@ def build_rows(usable: Sequence[Usable], schema: Schema) -> tuple[Rows, list[Fin
         target=_joined([one.target for one in usable]),
         weight=_joined([checked_weights(*pair, one.part.locate) for pair, one in zip(weights, usable, strict=False)]),
         group=group_codes(groups) if groups else None,
-        time=_joined([column.values[positions] for column, positions in times]),
+        time=_joined(times),
     ), findings
+
+
+def _times(part: Part, name: str, within: str | None) -> Array:
+    """Rows to predict may lack the months. They then count as the start of their year."""
+    times = part.columns[name].values
+    return combined_time(times, part.columns[within].values) if within in part.columns else times
 
 
 def _joined(arrays: Sequence[Array | None]) -> Array | None:

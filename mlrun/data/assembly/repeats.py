@@ -1,6 +1,6 @@
-"""Copies of a row: found, told from natural repeats, and kept on one side of every split."""
+"""What is done with copies of a row: they are dropped, left alone, or kept on one side of every split."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,13 +8,12 @@ from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
 from mlrun.core.wording import counted
-from mlrun.data.arrays import spread
-from mlrun.data.hashing import hash_features, with_target
+from mlrun.data.assembly.copies import Copies
 
 REPEATED_ROWS = FindingKind(
     "repeated-rows",
     "info",
-    "Some rows have the same features as others. The message says what was done with them.",
+    "Some rows repeat others. The message says what was done with them.",
     "data.duplicates takes group (copies stay on one side of every split), drop or keep.",
 )
 COPIES_ACROSS_SPLITS = FindingKind(
@@ -23,10 +22,6 @@ COPIES_ACROSS_SPLITS = FindingKind(
     "Copies of training rows are among the rows that score the model, so memorising them raises the score.",
     "Remove the copies, or set data.duplicates: drop.",
 )
-
-_SAMPLE = 50_000
-# Fewer different rows than this cannot be dealt into folds and a test set.
-_FEWEST_GROUPS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +33,20 @@ class Repeats:
     kept: Array | None = None
 
 
-def handle_repeats(rows: Rows, config: Config, given_test: Array | None, is_clustering: bool) -> Repeats:
-    hashes = hash_features(rows)
-    ordered = np.sort(hashes)
-    count = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+def handle_repeats(
+    rows: Rows, copies: Copies | None, config: Config, given_test: Array | None, is_clustering: bool
+) -> Repeats:
+    """Applies `data.duplicates`."""
+    if copies is None:
+        return Repeats(False, [], rows.group)
+    policy, whole, are_natural = config.data.duplicates, copies.with_target, copies.are_natural
+    by_features = config.split.copies == "features" or policy == "group"
+    hashes = copies.without_target if by_features else whole
+    count = len(hashes) - len(np.unique(hashes))
     if not count:
         return Repeats(False, [], rows.group)
 
-    policy, whole = config.data.duplicates, with_target(hashes, rows.target)
-    are_natural = _are_natural(rows, hashes, whole)
-    said = f"{counted(count, 'row')} with the same features as an earlier row"
+    said = f"{counted(count, 'row')} {'with the same features as' if by_features else 'equal to'} an earlier row"
     findings = [] if are_natural or given_test is None else _copies_in_test(whole, given_test)
     if policy == "drop":
         # A given test row stays even if training has its copy: that set is the user's to define.
@@ -89,25 +88,6 @@ def _grouped(hashes: Array, given: Array | None, *, is_auto: bool) -> Array | No
         if is_auto and np.bincount(group).max() > max(len(group) / 2, np.bincount(given).max()):
             return None
     return _in_order_of_appearance(group)
-
-
-def _are_natural(rows: Rows, hashes: Array, whole: Array) -> bool:
-    """Whether rows repeat about as often when each column is shuffled on its own, which would part true copies."""
-    picked = spread(len(rows), min(_SAMPLE, max(2_000_000 // max(len(rows.features), 1), 1000)))
-    sample, size = rows.take(picked), len(picked)
-    distinct = len(np.unique(hashes[picked]))
-    if distinct < _FEWEST_GROUPS:
-        return True
-    copies = np.unique(whole, return_counts=True)[1]
-    is_all_copied = np.mean(copies > 1) > 0.95 and len(copies) >= len(rows) / 4
-    if is_all_copied or rows.text:
-        return False
-    generator = np.random.default_rng(0)
-    shuffled = replace(sample, values=generator.permuted(sample.values, axis=0))
-    by_chance = len(np.unique(hash_features(shuffled)))
-    is_explained = size - by_chance >= (size - distinct) / 2 and distinct >= 0.8 * by_chance and by_chance < size
-    # Columns that depend on each other, such as one-hot ones, allow far fewer rows than they seem to.
-    return is_explained or (by_chance <= size / 2 and distinct <= size / 10)
 
 
 def _without_default_pattern(copies: Array) -> Array:

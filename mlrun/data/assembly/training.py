@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.task import Task
@@ -10,9 +12,12 @@ from mlrun.core.wording import listed
 from mlrun.data.assembly.features import as_feature, choose_inputs
 from mlrun.data.assembly.parts import Part
 from mlrun.data.assembly.roles import Roles, assign_roles
-from mlrun.data.assembly.target import class_names, infer_task, label_cells
+from mlrun.data.assembly.target import class_names, encode_target, infer_task, label_cells
+from mlrun.data.assembly.unused import read_unused
 from mlrun.data.cells.levels import level_positions, sorted_levels, variant_spellings
 from mlrun.data.column import Column, Form
+from mlrun.data.dependence.choice import SplitChoice, choose_split
+from mlrun.data.dependence.survey import Survey
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Habits
 from mlrun.data.schema import Schema
@@ -26,15 +31,20 @@ class Training:
     schema: Schema
     task: Task
     how_task_was_chosen: str
+    split: SplitChoice
 
 
 def read_training(config: Config, data: Any) -> Training:
     settings = config.data
     with opened(data, settings, key="data.path") as source:
         roles = assign_roles(config, source.names)
-        forms = _forms_for(roles, configured_forms(source, settings), config)
+        configured = configured_forms(source, settings)
+        forms = _forms_for(roles, configured, config)
         as_written = [name for name in (roles.target, roles.group, roles.test) if name]
         columns, size, findings = read_columns(source, forms, settings.missing, as_written)
+        unused = {name: form for name, form in configured.items() if name not in forms}
+        columns |= read_unused(source, unused, settings.missing)
+    columns = {name: columns[name] for name in source.names}
     part = Part(source.label, columns, size, source.locate, findings)
 
     target = columns[roles.target] if roles.target else None
@@ -43,16 +53,19 @@ def read_training(config: Config, data: Any) -> Training:
         _check_spellings(target, forms[target.name], part)
         is_declared = target.name in roles.insisted
         task, how = infer_task(target, config.task, settings.positive, is_declared)
-    if roles.time and columns[roles.time].type not in ("numeric", "date"):
-        problem = f"'{roles.time}' holds neither dates nor numbers, but {listed(columns[roles.time].levels, 3)}."
-        raise ConfigError(problem, hint="If they are dates, set data.date_format.", key="split.time")
+    split = SplitChoice(config.split)
+    if target is not None and task.is_supervised and config.split.is_open:
+        split = choose_split(config, _survey(columns, target, task))
+        roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
+        part.findings += split.findings
+    _check_time(columns, roles)
 
     inputs, left_out = choose_inputs(columns, roles)
     part.findings += left_out
     learned = {name: columns[name].form for name in inputs + roles.special}
     if roles.target and task.name != "regression":
         learned[roles.target] = Form("categorical")
-    if roles.group and roles.group not in (*inputs, roles.time, roles.weight):
+    if roles.group and roles.group not in (*inputs, roles.time, roles.time_within, roles.weight):
         learned[roles.group] = Form("categorical")
     schema = Schema(
         features=tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text"),
@@ -61,6 +74,7 @@ def read_training(config: Config, data: Any) -> Training:
         weight=roles.weight,
         group=roles.group,
         time=roles.time,
+        time_within=roles.time_within,
         forms=learned,
         missing=tuple(settings.missing),
         habits=Habits(
@@ -73,7 +87,30 @@ def read_training(config: Config, data: Any) -> Training:
         ),
         labels=class_names(target, label_cells(target)) if target is not None and roles.is_clustering else (),
     )
-    return Training(part, roles, schema, task, how)
+    return Training(part, roles, schema, task, how, split)
+
+
+def _survey(columns: dict[str, Column], target: Column, task: Task) -> Survey:
+    encoded = encode_target(target, task.classes)
+    positions = np.flatnonzero(~np.isnan(encoded))
+    known = encoded[positions].astype(np.intp if task.is_classification else float)
+    others = {name: column for name, column in columns.items() if column is not target}
+    return Survey(others, positions, known, task)
+
+
+def _check_time(columns: dict[str, Column], roles: Roles) -> None:
+    if roles.time is None:
+        return
+    time = columns[roles.time]
+    if time.type not in ("numeric", "date"):
+        problem = f"'{roles.time}' holds neither dates nor numbers, but {listed(time.levels, 3)}."
+        raise ConfigError(problem, hint="If they are dates, set data.date_format.", key="split.time")
+    if roles.time_within is None:
+        return
+    within = columns[roles.time_within]
+    if (time.type, within.type) != ("numeric", "numeric") or ((within.values < 0) | (within.values >= 100)).any():
+        problem = f"'{time.name}' and '{within.name}' are not years and the numbers of their months, quarters or weeks."
+        raise ConfigError(problem, hint="Name the years first, or one column of dates.", key="split.time")
 
 
 def widened(training: Training, test: Part) -> Training:
@@ -97,7 +134,7 @@ def widened(training: Training, test: Part) -> Training:
 
 
 def _forms_for(roles: Roles, configured: dict[str, Form], config: Config) -> dict[str, Form]:
-    """The forms of the columns that are needed. The rest are never typed, so nothing in them can be an error."""
+    """The forms of the columns that are needed. Nothing in the rest can be an error."""
     forms = {name: configured[name] for name in (*roles.candidates, *roles.special)}
     for name in (roles.weight, roles.target if config.task == "regression" else None):
         if name:

@@ -8,13 +8,10 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.arrays import spread
 from mlrun.data.checks.classes import check_classes
-from mlrun.data.checks.dependence import check_groups, check_time_order
 from mlrun.data.checks.leaks import check_leaks
 from mlrun.data.checks.sentinels import check_sentinels
 
 _MOST_ROWS = 6000
-# Enough that small groups still have several rows in the sample.
-_MOST_ROWS_FOR_GROUPS = 50_000
 _FEWEST_ROWS = 300
 _MOST_CELLS = 150_000
 
@@ -29,7 +26,4 @@ def review(rows: Rows, development: Array, task: Task, config: Config, target: s
         findings += check_classes(rows.y[development], task)
     if task.is_supervised:
         findings += check_leaks(sample, task)
-        if config.split.time is None and config.split.group is None and config.cv.fold_column is None:
-            findings += check_groups(rows, development[spread(len(development), _MOST_ROWS_FOR_GROUPS)], task)
-            findings += check_time_order(sample, task)
     return findings

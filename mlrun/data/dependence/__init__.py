@@ -1,0 +1,1 @@
+"""Finds the subjects and times in a table that a random split would ignore."""

@@ -1,0 +1,218 @@
+"""Finds a column of times along which the target drifts, so that a random split would train on the future."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrun.core.rows import Array
+from mlrun.data.dependence.survey import (
+    Survey,
+    are_crossed,
+    codes_of,
+    group_means,
+    neighbour_correlation,
+    words_of,
+)
+
+_TIME_NAME = re.compile(
+    r"\b(years?|yr|quarter|qtr|months?|weeks?|wk|days?|hours?|time|t|period|date|timestamp|season|wave|trend)\b"
+)
+# A name that is nothing but this counts periods. In `days_overdue` the same word measures something.
+_COUNTER_NAME = re.compile(r"(quarter|month|week|day|time|t|period|trend)( (no|nr|num|number|index|id))?")
+_STAMP_NAME = re.compile(r"\b(date|timestamp|datetime)\b")
+_YEAR_NAME = re.compile(r"\b(year|yr)\b")
+_PART_OF_YEAR_NAME = re.compile(r"\b(month|mnth|mon|mo|quarter|qtr|week|wk)\b")
+# These date the thing that a row describes, not the row.
+_ATTRIBUTE_NAME = re.compile(r"birth|born|\bdob\b|built|\bblt\b|remod|renovat|founded|\bmodel\b|vintage|cohort")
+_YEARS = (1500, 2100)
+# January 1900, written as year and month.
+_SMALLEST_COMPACT_DATE = 190_001
+_FEWEST_TIMES = 5
+# Fewer steps than this may be the hours of a day or the visits of a study.
+_FEWEST_STEPS = 25
+_LONGEST_CYCLE = 53
+_FEW_ROWS_A_TIME = 4
+_MOST_MISSING = 0.05
+_MOST_CANDIDATES = 8
+_CLEAR_CORRELATION = 0.15
+# What a column needs when neither its values nor its name say that it is a time.
+_STRONG_CORRELATION = 0.5
+
+
+@dataclass(frozen=True)
+class Drift:
+    column: str
+    # The month, quarter or week within a column of years, or the day within one of months.
+    within: str | None
+    # The number of different times.
+    count: int
+    # Of the target between rows that are next to each other in time.
+    correlation: float
+    is_calendar: bool
+
+
+def may_be_time(survey: Survey, name: str) -> bool:
+    """Whether the column's type, values or name are those of a time."""
+    if survey.is_words(name):
+        return False
+    return _is_calendar(survey, name) or _TIME_NAME.search(words_of(name)) is not None
+
+
+def find_drift(survey: Survey) -> Drift | None:
+    """The time along which targets are clearly alike. Of several, one of the calendar, then the finest."""
+    numbers = [name for name in survey.names if not survey.is_words(name)]
+    times = [name for name in numbers if may_be_time(survey, name)]
+    times.sort(key=lambda name: survey.columns[name].type != "date")
+    counters = [name for name in survey.covariates if name in numbers and name not in times]
+    candidates = [name for name in times if not _ATTRIBUTE_NAME.search(words_of(name))][:_MOST_CANDIDATES]
+    found = [drift for name in candidates + counters if (drift := _examine(survey, name, times))]
+    return max(found, key=lambda each: (each.is_calendar, each.within is None, each.count), default=None)
+
+
+def combined_time(years: Array, within: Array) -> Array:
+    """Years with their months, quarters or weeks as one number that sorts by both: 2024 and 3 as 2024.03."""
+    return years + within / 100
+
+
+def _is_stamp(survey: Survey, name: str) -> bool:
+    """A date, also one that is written as a number: 20240131, a spreadsheet's day number, seconds since 1970."""
+    if survey.columns[name].type == "date":
+        return True
+    low, words = np.fmin.reduce(survey.values(name, survey.sample)), words_of(name)
+    if _STAMP_NAME.search(words):
+        return bool(low > _YEARS[1])
+    return _COUNTER_NAME.fullmatch(words) is not None and bool(low >= _SMALLEST_COMPACT_DATE)
+
+
+def _is_calendar(survey: Survey, name: str) -> bool:
+    """Whether the values are dates or years."""
+    values = survey.values(name, survey.sample)
+    first_year = _YEARS[0] if _TIME_NAME.search(words_of(name)) else 1900
+    return _is_stamp(survey, name) or bool(first_year <= np.fmin.reduce(values) and np.fmax.reduce(values) <= _YEARS[1])
+
+
+def _examine(survey: Survey, name: str, times: list[str]) -> Drift | None:
+    values = survey.values(name, survey.sample)
+    within = _part_of_year(survey, name, values) or _day_of_month(survey, name, times)
+    if within:
+        values = combined_time(values, survey.values(within, survey.sample))
+    is_known = ~np.isnan(values)
+    if is_known.mean() < 1 - _MOST_MISSING:
+        return None
+    rows, values = survey.sample[is_known], values[is_known]
+    moments, counts = np.unique(values, return_counts=True)
+    if len(moments) < _FEWEST_TIMES or counts.max() > len(rows) / 2:
+        return None
+    is_calendar = _is_calendar(survey, name)
+    counts_years = words_of(name) == "year"
+    is_named = is_calendar or counts_years or _COUNTER_NAME.fullmatch(words_of(name)) is not None
+    if not (is_calendar or within or counts_years or _are_steps(moments)):
+        return None
+    codes = codes_of(values)
+    series = _series_of(survey, rows, codes, without=[name, *times])
+    is_sorted = _is_sorted(values)
+    is_even = counts.std() < 0.5 * counts.mean()
+    if not is_named:
+        # Only the shape of the table can show it: a few long series, each with a row for every step.
+        is_time = series is not None and is_even and 2 * (series.max() + 1) <= len(moments)
+    elif is_calendar:
+        # Years that are neither evenly filled nor the file's order are an attribute, such as a film's or a car's.
+        is_time = _is_stamp(survey, name) or within is not None or series is not None or is_sorted or is_even
+    elif counts_years:
+        # Years that are written as 1, 2, 3 or 81, 82, 83 date the rows of a panel, but elsewhere may be a model year.
+        is_time = series is not None
+    else:
+        # The days of a month or the weeks of a year come round again.
+        is_time = series is not None or is_sorted or (is_even and not within and len(moments) > _LONGEST_CYCLE)
+    if not is_time:
+        return None
+    correlation = _correlation_in_time(survey, rows, codes, series, without=[name, *times])
+    least = _CLEAR_CORRELATION if is_named else _STRONG_CORRELATION
+    if correlation < max(least, 3 / np.sqrt(len(rows))) or not _keeps_classes(survey, rows, values):
+        return None
+    return Drift(name, within, len(moments), correlation, is_calendar)
+
+
+def _part_of_year(survey: Survey, name: str, years: Array) -> str | None:
+    """The column of months, quarters or weeks that goes with a column of whole years."""
+    if survey.columns[name].type != "numeric" or not _YEAR_NAME.search(words_of(name)):
+        return None
+    if (years % 1 > 0).any() or not np.fmin.reduce(years) >= _YEARS[0]:
+        return None
+    rest = _YEAR_NAME.sub("", words_of(name)).split()
+    parts = {}
+    for other in survey.names:
+        words = words_of(other)
+        is_part = _PART_OF_YEAR_NAME.search(words) and _PART_OF_YEAR_NAME.sub("", words).split() == rest
+        if is_part and not survey.is_words(other):
+            values = survey.columns[other].values
+            if not ((values < 0) | (values > _LONGEST_CYCLE)).any() and np.isnan(values).mean() < _MOST_MISSING:
+                parts[other] = len(np.unique(survey.values(other, survey.sample)))
+    return max(parts, key=parts.__getitem__, default=None)
+
+
+def _day_of_month(survey: Survey, name: str, times: list[str]) -> str | None:
+    """The column of days that goes with a column of months, in a table that has no years."""
+    days = [other for other in times if words_of(other) == "day"]
+    if words_of(name) != "month" or not days or any(_is_calendar(survey, other) for other in times):
+        return None
+    values = survey.columns[days[0]].values
+    return days[0] if ((values >= 1) & (values <= 31)).all() else None
+
+
+def _is_sorted(values: Array) -> bool:
+    """Rising or falling, but for a few steps back."""
+    steps = np.diff(values)
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(min(rises, falls) <= 0.02 * max(rises, falls))
+
+
+def _are_steps(moments: Array) -> bool:
+    """Whether the values count periods: many whole numbers, evenly spaced."""
+    steps = np.diff(moments)
+    is_regular = np.mean(steps == np.median(steps)) > 0.9
+    return bool(len(moments) >= _FEWEST_STEPS and is_regular and not (moments % 1).any())
+
+
+def _series_of(survey: Survey, rows: Array, moments: Array, without: list[str]) -> Array | None:
+    """The codes of a column, such as the store, that has one row for each of its values at each time."""
+    largest = np.bincount(moments).max()
+    if largest == 1:
+        return None
+    for name in survey.covariates:
+        if name not in without:
+            codes = codes_of(survey.values(name, rows))
+            if codes.max() < len(rows) / 3 and are_crossed(codes, moments):
+                return codes
+    return None
+
+
+def _correlation_in_time(
+    survey: Survey, rows: Array, moments: Array, series: Array | None, without: list[str]
+) -> float:
+    """How alike neighbours in time are, in the target or its residuals, overall or within each series."""
+    # Rows of one time are shuffled, so that the file's order adds nothing.
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    order = shuffled[np.argsort(moments[shuffled], kind="stable")]
+    if series is None and len(rows) < _FEW_ROWS_A_TIME * (moments.max() + 1):
+        # The few rows that share a time may be copies of each other, which is no drift.
+        order = order[np.diff(moments[order], prepend=-1) > 0]
+    correlations = []
+    for outcome in (survey.outcome(rows), survey.residuals(rows, without)):
+        correlations.append(neighbour_correlation(outcome, order[:-1], order[1:]))
+        if series is not None:
+            by_series = order[np.argsort(series[order], kind="stable")]
+            is_same = np.diff(series[by_series]) == 0
+            deviations = outcome - group_means(outcome, series)[series]
+            correlations.append(neighbour_correlation(deviations, by_series[:-1][is_same], by_series[1:][is_same]))
+    return max(correlations)
+
+
+def _keeps_classes(survey: Survey, rows: Array, values: Array) -> bool:
+    """Whether both ends of the period hold several classes. Otherwise the classes were collected one after another."""
+    if not survey.task.is_classification:
+        return True
+    classes = survey.target[rows]
+    early, late = classes[values <= np.median(values)], classes[values >= np.quantile(values, 0.8)]
+    return len(np.unique(early)) > 1 and len(np.unique(late)) > 1 and np.isin(late, early).mean() > 0.8
