@@ -63,8 +63,9 @@ def handle_repeats(
         kind = COPIES_ACROSS_SPLITS if not are_natural and count > 0.05 * len(rows) else REPEATED_ROWS
         return Repeats(are_natural, [*findings, kind(f"{said} may fall on either side of a split.")], rows.group)
     if policy == "auto" and are_natural:
-        finding = REPEATED_ROWS(f"{said} were left alone: so few possible values make repeats natural.")
-        return Repeats(True, [finding], rows.group)
+        finding = REPEATED_ROWS(f"{said} were left alone: separate observations would repeat as often.")
+        # Under split.group no row falls alone, so there is nothing to explain.
+        return Repeats(True, [finding] if rows.group is None else [], rows.group)
 
     group = _grouped(hashes, rows.group, is_auto=policy == "auto")
     if group is None:

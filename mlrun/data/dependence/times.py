@@ -29,8 +29,9 @@ _YEARS = (1500, 2100)
 # January 1900, written as year and month.
 _SMALLEST_COMPACT_DATE = 190_001
 _FEWEST_TIMES = 5
-# Fewer steps than this may be the hours of a day or the visits of a study.
+# Fewer steps than this may be the hours of a day or the visits of a study, unless the file is in their order.
 _FEWEST_STEPS = 25
+_FEWEST_SORTED_STEPS = 12
 _LONGEST_CYCLE = 53
 _FEW_ROWS_A_TIME = 4
 _MOST_MISSING = 0.05
@@ -50,6 +51,19 @@ class Drift:
     # Of the target between rows that are next to each other in time.
     correlation: float
     is_calendar: bool
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """How the rows are spread over a column's values."""
+
+    # The number of values if they are evenly spaced whole numbers, else 0.
+    steps: int
+    # The number of series, such as stores, that have one row at each value. 0 if the table is no panel.
+    series: int
+    is_sorted: bool
+    # Whether the values have about equally many rows.
+    is_even: bool
 
 
 def may_be_time(survey: Survey, name: str) -> bool:
@@ -105,33 +119,46 @@ def _examine(survey: Survey, name: str, times: list[str]) -> Drift | None:
     if len(moments) < _FEWEST_TIMES or counts.max() > len(rows) / 2:
         return None
     is_calendar = _is_calendar(survey, name)
-    counts_years = words_of(name) == "year"
-    is_named = is_calendar or counts_years or _COUNTER_NAME.fullmatch(words_of(name)) is not None
-    if not (is_calendar or within or counts_years or _are_steps(moments)):
+    is_named = is_calendar or words_of(name) == "year" or _COUNTER_NAME.fullmatch(words_of(name)) is not None
+    steps = _regular_steps(moments)
+    if not is_named and steps < _FEWEST_STEPS:
         return None
     codes = codes_of(values)
     series = _series_of(survey, rows, codes, without=[name, *times])
-    is_sorted = _is_sorted(values)
-    is_even = counts.std() < 0.5 * counts.mean()
-    if not is_named:
-        # Only the shape of the table can show it: a few long series, each with a row for every step.
-        is_time = series is not None and is_even and 2 * (series.max() + 1) <= len(moments)
-    elif is_calendar:
-        # Years that are neither evenly filled nor the file's order are an attribute, such as a film's or a car's.
-        is_time = _is_stamp(survey, name) or within is not None or series is not None or is_sorted or is_even
-    elif counts_years:
-        # Years that are written as 1, 2, 3 or 81, 82, 83 date the rows of a panel, but elsewhere may be a model year.
-        is_time = series is not None
-    else:
-        # The days of a month or the weeks of a year come round again.
-        is_time = series is not None or is_sorted or (is_even and not within and len(moments) > _LONGEST_CYCLE)
-    if not is_time:
+    layout = _Layout(
+        steps=steps,
+        series=0 if series is None else int(series.max()) + 1,
+        is_sorted=_is_sorted(values),
+        is_even=bool(counts.std() < 0.5 * counts.mean()),
+    )
+    if not _dates_the_rows(survey, name, within, layout):
         return None
     correlation = _correlation_in_time(survey, rows, codes, series, without=[name, *times])
     least = _CLEAR_CORRELATION if is_named else _STRONG_CORRELATION
     if correlation < max(least, 3 / np.sqrt(len(rows))) or not _keeps_classes(survey, rows, values):
         return None
     return Drift(name, within, len(moments), correlation, is_calendar)
+
+
+def _dates_the_rows(survey: Survey, name: str, within: str | None, layout: _Layout) -> bool:
+    """Whether the column says when each row was observed. The less its values show that, the more its layout must."""
+    is_panel = layout.series > 0
+    if _is_stamp(survey, name):
+        return True
+    if _is_calendar(survey, name):
+        # Years that are neither evenly filled nor the file's order are an attribute, such as a film's or a car's.
+        return within is not None or is_panel or layout.is_sorted or layout.is_even
+    if words_of(name) == "year":
+        # Outside a panel, 81, 82, 83 may be model years.
+        return is_panel
+    if not _COUNTER_NAME.fullmatch(words_of(name)):
+        return is_panel and layout.is_even and 2 * layout.series <= layout.steps
+    if within:
+        # Months and days come round again, so only a panel or the file's order shows that they span one year.
+        return is_panel or layout.is_sorted
+    if layout.steps < _FEWEST_STEPS:
+        return layout.steps >= _FEWEST_SORTED_STEPS and layout.is_sorted and not is_panel
+    return is_panel or layout.is_sorted or (layout.is_even and layout.steps > _LONGEST_CYCLE)
 
 
 def _part_of_year(survey: Survey, name: str, years: Array) -> str | None:
@@ -168,11 +195,11 @@ def _is_sorted(values: Array) -> bool:
     return bool(min(rises, falls) <= 0.02 * max(rises, falls))
 
 
-def _are_steps(moments: Array) -> bool:
-    """Whether the values count periods: many whole numbers, evenly spaced."""
+def _regular_steps(moments: Array) -> int:
+    """The number of values if they could count periods, as evenly spaced whole numbers do. Otherwise 0."""
     steps = np.diff(moments)
-    is_regular = np.mean(steps == np.median(steps)) > 0.9
-    return bool(len(moments) >= _FEWEST_STEPS and is_regular and not (moments % 1).any())
+    is_regular = np.mean(steps == np.median(steps)) > 0.9 and not (moments % 1).any()
+    return len(moments) if is_regular else 0
 
 
 def _series_of(survey: Survey, rows: Array, moments: Array, without: list[str]) -> Array | None:
