@@ -138,7 +138,7 @@ def _groups_of(survey: Survey, name: str) -> _Groups | None:
     is_sampled[repeated[spread(len(repeated), _MOST_SAMPLED_SUBJECTS)]] = True
     picked = np.flatnonzero(is_sampled[codes])
     picked = picked[spread(len(picked), SAMPLE_ROWS // 2)]
-    runs = np.count_nonzero(np.diff(codes)) + 1
+    runs = int(np.count_nonzero(np.diff(codes))) + 1
     return _Groups(name, sizes, runs <= 1.1 * len(sizes), known[picked], codes_of(codes[picked]))
 
 
