@@ -26,7 +26,7 @@ PARTLY_SHARED = FindingKind(
     "partly-shared",
     "warning",
     "Two runs share only some test rows. The difference is measured on those, so it is not that of their own scores.",
-    f"{_SAME_SPLITS} With other features, other rows may count as copies: see data.duplicates.",
+    _SAME_SPLITS,
 )
 SCORED_AS_THE_FIRST = FindingKind(
     "scored-as-the-first",

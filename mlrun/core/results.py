@@ -71,6 +71,14 @@ class DataSummary(Record):
     features: list[str]
 
 
+class SplitSummary(Record):
+    """How the rows were split, whether the config said so or the data did. All null for clustering."""
+
+    strategy: Literal["random", "stratified", "structured"] | None = None
+    group: str | None = None
+    time: str | None = None
+
+
 class Confusion(Record):
     """`counts[actual][predicted]`, weighted where the rows have weights."""
 
@@ -124,6 +132,7 @@ class RunResult(Document):
     higher_is_better: bool
     seconds: float
     data: DataSummary
+    split: SplitSummary | None = None
     # What was inferred or left at its default, as short sentences by topic: task, split, cv, steps, search.
     assumed: dict[str, str] = {}
     candidates: list[CandidateResult]

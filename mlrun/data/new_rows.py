@@ -30,7 +30,7 @@ def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, ke
     """With `labelled`, also the target, and weights, groups and times where the file has them."""
     needs_target = labelled and task.is_supervised and schema.target is not None
     required = schema.inputs + ([schema.target] if needs_target and schema.target else [])
-    optional = [schema.time, *([schema.target, schema.weight, schema.group] if labelled else [])]
+    optional = [schema.time, schema.time_within, *([schema.target, schema.weight, schema.group] if labelled else [])]
     with opened_later(source, schema, required, optional, labelled=labelled) as file:
         kept_at = file.keep(keep)
         part = file.read()
@@ -47,7 +47,7 @@ def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, ke
 def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[str] = ()) -> Iterator[NewRows]:
     """Unlabelled rows in batches of bounded size. Each finding comes once, with the batch that gave rise to it."""
     said: list[Finding] = []
-    with opened_later(source, schema, schema.inputs, [schema.time], labelled=False) as file:
+    with opened_later(source, schema, schema.inputs, [schema.time, schema.time_within], labelled=False) as file:
         kept_at = file.keep(keep)
         batches, start = file.source.batches(), 0
         batch = next(batches, None)

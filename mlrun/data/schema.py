@@ -24,6 +24,8 @@ class Schema:
     habits: Habits = field(default_factory=Habits)
     # Clustering only: the known classes, which a clustering `Task` does not hold.
     labels: tuple[str, ...] = ()
+    # The months, quarters or weeks within `time`, where that holds years.
+    time_within: str | None = None
 
     @property
     def inputs(self) -> list[str]:

@@ -54,6 +54,7 @@ def summarise(
         higher_is_better=scorer.primary.higher_is_better,
         seconds=0,
         data=data_summary(setup),
+        split=setup.split_summary,
         assumed=assumptions(setup, winner, command == "tune"),
         candidates=[candidate_result(setup, trial) for trial in engine.trials],
         best=candidate_result(setup, winner),

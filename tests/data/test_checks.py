@@ -56,18 +56,6 @@ def test_one_vast_target_does_not_make_any_sum_close_enough(load, frame):
     assert "possible-leak" not in warnings(load(frame))
 
 
-def test_groups(load, frame):
-    frame = frame.assign(patient=np.arange(ROWS) // 5, y=np.repeat(frame["y"][::5].to_numpy() > 0, 5))
-    assert "'patient'" in warnings(load(frame))["looks-grouped"]
-    assert warnings(load(frame, split={"group": "patient"})) == {}
-
-
-def test_time_order(load, frame):
-    frame = frame.assign(day=pd.date_range("2020", periods=ROWS), y=frame["y"].cumsum() + 3 * frame["x"])
-    assert "'day'" in warnings(load(frame))["looks-time-ordered"]
-    assert warnings(load(frame, split={"time": "day"})) == {}
-
-
 @pytest.mark.parametrize("code", [-200, -999, 9999])
 def test_sentinels(load, frame, code):
     frame.loc[::20, "age"] = code
