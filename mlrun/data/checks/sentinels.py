@@ -59,11 +59,15 @@ def resolve_sentinels(
     settled = {*given, *roles.special}
     as_missing: dict[float, list[str]] = {}
     doubted: dict[float, list[str]] = {}
-    for name in roles.candidates:
-        if name in settled or columns[name].type != "numeric":
+    features = set(roles.candidates)
+    for name, column in columns.items():
+        if name in settled or column.type != "numeric":
             continue
-        certain, doubtful = find_sentinels(columns[name].values)
-        resolved[name] = columns[name].without_sentinels(certain)
+        certain, doubtful = find_sentinels(column.values)
+        # Dropped columns are read alike, so that dropping one changes no split.
+        resolved[name] = column.without_sentinels(certain)
+        if name not in features:
+            continue
         for code in certain:
             as_missing.setdefault(code, []).append(name)
         for code in doubtful:
