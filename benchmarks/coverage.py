@@ -19,6 +19,7 @@ from mlrun.config.settings import Choice, Compute, Config, Costs, ModelEntry, Se
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
+from mlrun.engine.engine import Engine
 from mlrun.engine.scoring import Scorer
 from mlrun.engine.session import open_session
 from mlrun.engine.units import Part
@@ -26,7 +27,7 @@ from mlrun.experiment.training import Trained, Training
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.paired import compare_folds, compare_rows
-from mlrun.predictor.conformal import ErrorSizes
+from mlrun.predictor.conformal import fit_row_errors
 from mlrun.predictor.finishing import Finisher
 from mlrun.search.clock import Clock
 from mlrun.splits.splitter import RowSplitter
@@ -144,13 +145,14 @@ def truth(name: str, model: Model) -> float:
     return measure(name, population.task).score(population)
 
 
-def covers(name: str, model: Model, rows: int, rng: Random) -> float:
-    """NaN, which is not counted, where the score itself is undefined."""
+def covers(name: str, model: Model, rows: int, with_folds: bool, rng: Random) -> float:
+    """NaN, which is not counted, where the score is undefined. `with_folds` adds a run's out-of-fold predictions."""
     p = model(rng, rows)
-    found = estimate(measure(name, p.task), p, seed=0)
+    found = estimate(measure(name, p.task), p, seed=0, out_of_fold=model(rng, 4 * rows) if with_folds else None)
     if found.value is None:
         return math.nan
-    return found.low is not None and found.high is not None and found.low <= truth(name, model) <= found.high
+    high = math.inf if found.high is None else found.high
+    return found.low is not None and found.low <= truth(name, model) <= high
 
 
 def perfect_score_has_no_width(rng: Random) -> float:
@@ -181,13 +183,13 @@ def false_win_on_folds(rng: Random) -> float:
     return p is not None and p < 0.05
 
 
-def cross_validated(name: str, rows: Rows, task: Task, finisher: Finisher, rng: Random) -> tuple[Trained, Scorer]:
+def cross_validated(name: str, rows: Rows, task: Task, finisher: Finisher, rng: Random) -> tuple[Trained, Engine]:
     """What `mlrun fit` does with one model: five folds, then the final fit."""
     goal = measure("f1" if task.is_classification else "rmse", task)
     scorer, splitter = Scorer(task, (goal,), goal, finisher), RowSplitter(task, seed=int(rng.integers(2**31)))
     with open_session(rows, scorer, splitter, Config(compute=Compute(jobs=1))) as session:
         engine = session.engine(Part("development", slice(None)), splitter.folds(rows, 5))
-        return Training(engine, [ModelEntry(name=name)], Search(), tunes=False).run(Clock()), scorer
+        return Training(engine, [ModelEntry(name=name)], Search(), tunes=False).run(Clock()), engine
 
 
 def linear_rows(rng: Random, rows: int, task: Task) -> Rows:
@@ -203,20 +205,27 @@ def linear_rows(rng: Random, rows: int, task: Task) -> Rows:
 def tuned_f1_error(rng: Random) -> float:
     """The CV score less the score of the final model and threshold on new rows."""
     finisher = Finisher(threshold=measure("f1", BINARY))
-    trained, scorer = cross_validated("logistic", linear_rows(rng, 200, BINARY), BINARY, finisher, rng)
-    new = linear_rows(rng, 5000, BINARY)
+    trained, engine = cross_validated("logistic", linear_rows(rng, 200, BINARY), BINARY, finisher, rng)
+    new, scorer = linear_rows(rng, 5000, BINARY), engine.scorer
     decided = trained.finish.applied_to(scorer.predictions(new, trained.learner.output(new)))
     return trained.winner.cv["f1"].mean - scorer.primary.score(decided)
 
 
 def prediction_interval_covers(rng: Random) -> float:
-    trained, _ = cross_validated("ridge", linear_rows(rng, 200, REGRESSION), REGRESSION, Finisher(), rng)
-    new = linear_rows(rng, 1000, REGRESSION)
-    return np.mean(np.abs(new.y - trained.learner.output(new)) <= ErrorSizes.of(trained.held_out).margin(0.9))
+    rows, new = linear_rows(rng, 200, REGRESSION), linear_rows(rng, 1000, REGRESSION)
+    trained, engine = cross_validated("ridge", rows, REGRESSION, Finisher(), rng)
+    errors, output = fit_row_errors(rows, engine.folding.positions, trained.held_out), trained.learner.output(new)
+    low, high = errors.quantiles.bounds(output, errors.scales(new, output), 0.9)
+    return np.mean((low <= new.y) & (new.y <= high))
 
 
-def coverage(names: str, setting: str, model: Model, rows: int, least: float = 0.9) -> list[Case]:
-    return [Case(f"`{name}` covers: {setting}", partial(covers, name, model, rows), least) for name in names.split()]
+def coverage(
+    names: str, setting: str, model: Model, rows: int, least: float = 0.9, with_folds: bool = False
+) -> list[Case]:
+    return [
+        Case(f"`{name}` covers: {setting}", partial(covers, name, model, rows, with_folds), least)
+        for name in names.split()
+    ]
 
 
 def false_wins(names: str, setting: str, model: Model, rows: int) -> list[Case]:
@@ -254,9 +263,9 @@ WIDER_CASES = [
     *coverage("mae rmse r2", "30 rows", regressor(), 30),
     *coverage("mae rmse r2", "100 rows, Student's t(5) errors", regressor(heavy_tails=True), 100),
     *coverage("mae rmsle", "100 rows, log-normal target", skewed_regressor, 100),
-    # A known limit: 30 rows seldom show that the errors have a long tail at all.
-    *coverage("rmse r2", "30 rows, log-normal target", skewed_regressor, 30, least=0.85),
-    *coverage("rmse r2", "1,000 rows, log-normal target", skewed_regressor, 1000),
+    # 30 rows seldom show that the errors have a long tail. A run's out-of-fold rows do.
+    *coverage("rmse r2", "30 rows and 120 out of fold, log-normal target", skewed_regressor, 30, 0.92, with_folds=True),
+    *coverage("rmse r2", "1,000 rows, log-normal target", skewed_regressor, 1000, least=0.92),
     *coverage("roc pr f1 accuracy log_loss", IN_GROUPS, classifier(0.85, 0.3, GROUPED), 500),
     *coverage("accuracy", f"0.97, {IN_GROUPS}", guesser(0.97, GROUPED), 500),
     *coverage("rmse r2", IN_GROUPS, regressor(GROUPED), 500),

@@ -1,5 +1,6 @@
 """Writes a finished training into its run folder."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from mlrun.data.writing import TableWriter, labelled
 from mlrun.engine.trials import Trial
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.training import Trained, Training
-from mlrun.predictor.conformal import ErrorSizes
+from mlrun.predictor.conformal import RowErrors, fit_row_errors
+from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.predictor import Predictor, Probe, prediction_columns
 from mlrun.store import layout
@@ -28,10 +30,11 @@ _ROWS_AT_ONCE = 100_000
 
 def save_training(
     writer: RunWriter, setup: Setup, training: Training, trained: Trained, tested: Predictions | None, final: Learner
-) -> None:
+) -> HeldOut:
     """`final` is the model to save: the one that was tested, or that one fitted again on all rows."""
-    has_errors = setup.task.kind == "regression"
-    errors = ErrorSizes.of(trained.held_out) if has_errors and trained.held_out else None
+    errors = None
+    if setup.task.kind == "regression" and trained.held_out:
+        errors = fit_row_errors(setup.development_rows, training.engine.folding.positions, trained.held_out)
     rows = setup.training_rows
     predictor = Predictor(
         setup.dataset.schema, setup.task, final, trained.finish, errors, profile_rows(rows), Probe.of(final, rows)
@@ -43,6 +46,7 @@ def save_training(
         held_out.save(file)
     with writer.path(layout.PREDICTIONS) as path:
         _write_predictions(path, setup, held_out)
+    return held_out
 
 
 def best_config(config: Config, winner: Trial, folder: Path) -> str:
@@ -52,7 +56,7 @@ def best_config(config: Config, winner: Trial, folder: Path) -> str:
 
 
 def _held_out(
-    setup: Setup, training: Training, trained: Trained, tested: Predictions | None, errors: ErrorSizes | None
+    setup: Setup, training: Training, trained: Trained, tested: Predictions | None, errors: RowErrors | None
 ) -> HeldOut:
     dataset, folding = setup.dataset, training.engine.folding
     hashes = hash_rows(dataset.rows, setup.task.classes)
@@ -60,6 +64,14 @@ def _held_out(
         dataset.rows.take(slice(0)), np.empty((0, len(setup.task.classes)) if setup.task.is_classification else 0)
     )
     out_of_fold = nothing if trained.held_out is None else training.engine.finished(trained.held_out)
+    if tested is not None and setup.task.kind == "regression":
+        tested = replace(tested, adjusted_r2=adjusted_r2_of_fit(trained.learner, setup.development_rows))
+    # `evaluate` scores the test rows, or without any the out-of-fold rows, and needs their intervals without the model.
+    if errors and tested is not None:
+        tested = replace(tested, error_scales=errors.scales(setup.test_rows, tested.output))
+    elif errors:
+        scales = errors.scales(dataset.rows.take(folding.positions), out_of_fold.output)
+        out_of_fold = replace(out_of_fold, error_scales=scales)
     repeats, folds = folding.repeats_and_numbers
     return HeldOut(
         test=ScoredRows(nothing if tested is None else tested, dataset.row_numbers[setup.test], hashes[setup.test]),
@@ -68,7 +80,8 @@ def _held_out(
         folds=folds,
         development_rows=dataset.row_numbers[setup.development.train],
         development_hashes=hashes[setup.development.train],
-        error_sizes=errors.ascending if errors else np.empty(0),
+        error_sizes=np.empty(0),
+        error_quantiles=errors.quantiles if errors else None,
     )
 
 

@@ -54,7 +54,18 @@ def dependent_units(p: Predictions) -> list[Units]:
 
 def _time_blocks(time: Array) -> Array:
     """Few long blocks, since errors that outlast a block are what breaks coverage. Equal times stay together."""
-    count = int(np.clip(round(len(time) ** (1 / 3)), *_TIME_BLOCKS))
+    return _periods(time, int(np.clip(round(len(time) ** (1 / 3)), *_TIME_BLOCKS)))
+
+
+def separate_parts(p: Predictions, count: int) -> Array:
+    """Numbers up to `count` parts of about equal size: consecutive periods, or else sets of whole groups or rows."""
+    if p.time is not None and (periods := _periods(p.time, count)).any():
+        return periods
+    units = np.arange(len(p)) if p.group is None else np.unique(p.group, return_inverse=True)[1]
+    return merged_units(units, count, np.random.default_rng(0))
+
+
+def _periods(time: Array, count: int) -> Array:
     ordered = np.sort(time)
     starts = np.unique(ordered[np.arange(count) * len(time) // count])
     return np.searchsorted(starts, time, side="right") - 1

@@ -1,18 +1,21 @@
 """A 95% interval for a score, from each row's influence on it. The methods are in docs/statistics.md."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.results import Estimate
 from mlrun.core.rows import Array
+from mlrun.metrics.between_folds import next_score_bounds
 from mlrun.metrics.bounds import Z, loss_factors, t_quantile, tail_freedom, wilson
 from mlrun.metrics.declaration import Influence, Metric
-from mlrun.metrics.dependence import Units, dependent_units, has_enough_units, spread_of
+from mlrun.metrics.dependence import FEWEST_UNITS, Units, dependent_units, has_enough_units, spread_of
 from mlrun.metrics.jackknife import jackknife_totals
 from mlrun.metrics.measures import Measure
-from mlrun.metrics.weights import weighed_rows
+from mlrun.metrics.tails import lacks_a_mean, pooled_if_long_tailed
+from mlrun.metrics.weights import row_weights, weighed_rows
 
 # Mistakes imagined beside those seen, which steady a variance that rests on very few.
 _IMAGINED_MISTAKES = 2.0
@@ -25,25 +28,60 @@ _UNSEEN_LOG_LOSS = 3 * math.log(4)
 _ROUNDING = 1e-12
 
 
-def estimate(measure: Measure, predictions: Predictions, seed: int = 0) -> Estimate:
-    """The bounds are None for clustering, for fewer than three rows or groups, and for a loss that never varies."""
+def estimate(
+    measure: Measure, predictions: Predictions, seed: int = 0, out_of_fold: Predictions | None = None
+) -> Estimate:
+    """The score with its bounds, which are None for clustering, for too few rows and for a loss that never varies.
+
+    `out_of_fold` are predictions for other rows, each once. They widen the interval by what the scored rows cannot
+    show: a long tail, a drift, or how groups differ. `high` alone is None where the tail allows no upper bound.
+    """
     p = weighed_rows(predictions)
     value = measure.score(p)
     if math.isnan(value):
         return Estimate(value=None)
-    if not p.task.is_supervised or not has_enough_units(p, dependent := dependent_units(p)):
+    # A figure of the fit does not rest on the scored rows.
+    is_of_fit = p.adjusted_r2 is not None and value != measure.score(replace(p, adjusted_r2=None))
+    if is_of_fit or not p.task.is_supervised or len(p) < FEWEST_UNITS:
         return Estimate(value=value)
-    metric = measure.metric
     least, most = _range(measure, p)
-    if metric.influence is None:
-        low, high = _jackknifed(value, measure, p, dependent, seed)
-    elif math.isfinite(most - least):
-        low, high = _bounded(value, (least, most), metric, metric.influence(p, **measure.options), p, dependent)
-    else:
-        low, high = _unbounded(value, metric, metric.influence(p, **measure.options), p, dependent)
-    if not (low < high and math.isfinite(high - low)):
+    found, has_upper_bound = [_sampling_bounds(measure, p, value, seed)], True
+    if out_of_fold is not None and len(others := weighed_rows(out_of_fold)):
+        found.append(next_score_bounds(measure, p, others, (least, most)))
+        pooled = pooled_if_long_tailed(p, others)
+        if pooled is not None and math.isfinite(pooled_value := measure.score(pooled)):
+            found.append(_sampling_bounds(measure, pooled, pooled_value, seed))
+            has_upper_bound = not _never_settles(measure, pooled, pooled_value)
+    usable = [ends for ends in found if ends and ends[0] < ends[1] and math.isfinite(ends[1] - ends[0])]
+    if not usable:
         return Estimate(value=value)
-    return Estimate(value=value, low=min(max(low, least), value), high=max(min(high, most), value))
+    low = min(max(np.min(usable), least), value)
+    high = max(min(np.max(usable), most), value)
+    return Estimate(value=value, low=low, high=high if has_upper_bound else None)
+
+
+def _sampling_bounds(measure: Measure, p: Predictions, value: float, seed: int) -> tuple[float, float] | None:
+    """What these rows alone say about the score on more rows like them."""
+    dependent, metric = dependent_units(p), measure.metric
+    if not has_enough_units(p, dependent):
+        return None
+    if metric.influence is None:
+        return _jackknifed(value, measure, p, dependent, seed)
+    least, most = _range(measure, p)
+    influence = metric.influence(p, **measure.options)
+    if math.isfinite(most - least):
+        return _bounded(value, (least, most), metric, influence, p, dependent)
+    return _unbounded(value, metric, influence, p, dependent)
+
+
+def _never_settles(measure: Measure, p: Predictions, value: float) -> bool:
+    """Whether the score is a mean loss with so long a tail that one more row can multiply it."""
+    metric = measure.metric
+    if metric.influence is None or metric.higher_is_better or not value:
+        return False
+    power = 2 if metric.is_root else 1
+    shares_of_loss = power * metric.influence(p, **measure.options).rows / value + row_weights(p) / row_weights(p).sum()
+    return lacks_a_mean(shares_of_loss)
 
 
 def _range(measure: Measure, p: Predictions) -> tuple[float, float]:

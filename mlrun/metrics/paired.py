@@ -37,7 +37,8 @@ class Difference:
 
 def compare_rows(measure: Measure, first: Predictions, second: Predictions, seed: int = 0) -> Difference:
     """Both hold the same rows in the same order. The weights, groups and times are those of `first`."""
-    first, second = weighed_rows(first), weighed_rows(replace(second, weight=first.weight))
+    # Only what the rows show can be tested, so a figure of the fit gives way to its held-out form.
+    first, second = (weighed_rows(replace(p, weight=first.weight, adjusted_r2=None)) for p in (first, second))
     metric, rng = measure.metric, np.random.default_rng(seed % 2**64)
     method = "DeLong" if metric.is_auc else "paired bootstrap"
     reference = measure.score(first)

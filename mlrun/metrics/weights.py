@@ -1,5 +1,7 @@
 """Weighted means, and the influence of each row on one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mlrun.core.predictions import Predictions
@@ -9,7 +11,9 @@ from mlrun.metrics.declaration import Influence
 
 def weighed_rows(p: Predictions) -> Predictions:
     """Without the rows of weight 0, which count for nothing."""
-    return p if p.weight is None or p.weight.all() else p.take(p.weight > 0)
+    if p.weight is None or p.weight.all():
+        return p
+    return replace(p.take(p.weight > 0), adjusted_r2=p.adjusted_r2)
 
 
 def row_weights(p: Predictions) -> Array:

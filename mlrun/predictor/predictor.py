@@ -12,7 +12,7 @@ from mlrun.core.task import Task
 from mlrun.data.drift import Profile
 from mlrun.data.new_rows import read_new_rows
 from mlrun.data.schema import Schema
-from mlrun.predictor.conformal import ErrorSizes, interval_margin
+from mlrun.predictor.conformal import ErrorSizes, RowErrors, interval_bounds
 from mlrun.predictor.finishing import Finish
 from mlrun.predictor.learners import Learner
 
@@ -65,7 +65,7 @@ class Predictor:
     task: Task
     learner: Learner
     finish: Finish
-    errors: ErrorSizes | None
+    errors: RowErrors | ErrorSizes | None
     profile: Profile
     probe: Probe
 
@@ -78,13 +78,20 @@ class Predictor:
         output, threshold, width = self.output(rows, threads), self.finish.threshold, self.learner.feature_count
         # Intervals resample blocks of time, which takes a time for every row.
         time = None if rows.time is None or np.isnan(rows.time).any() else rows.time
-        return Predictions(self.task, actual, output, rows.weight, rows.group, time, threshold, width)
+        scales = self._error_scales(rows, output)
+        return Predictions(self.task, actual, output, rows.weight, rows.group, time, threshold, width, scales)
 
     def columns(self, rows: Rows, interval: float | None = None, threads: int = 1) -> dict[str, Array]:
-        margin = None if interval is None else interval_margin(self.errors, interval)
         output = self.output(rows, threads)
         columns = prediction_columns(self.task, output, self.finish.threshold)
-        return columns if margin is None else {**columns, "low": output - margin, "high": output + margin}
+        if interval is None:
+            return columns
+        errors = self.errors.quantiles if isinstance(self.errors, RowErrors) else self.errors
+        low, high = interval_bounds(errors, output, self._error_scales(rows, output), interval)
+        return {**columns, "low": low, "high": high}
+
+    def _error_scales(self, rows: Rows, output: Array) -> Array | None:
+        return self.errors.scales(rows, output) if isinstance(self.errors, RowErrors) else None
 
     def predict(self, data: Any, *, interval: float | None = None) -> "pd.DataFrame":
         """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""

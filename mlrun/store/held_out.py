@@ -1,7 +1,8 @@
 """`held_out.npz`: the winner's exact test and out-of-fold predictions, from which any metric needs no model."""
 
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,8 +12,19 @@ from mlrun.core.errors import StoredRunError
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
+from mlrun.predictor.conformal import ErrorQuantiles, ErrorSizes, RangeScores
 
-_PREDICTION_FIELDS = ("actual", "output", "weight", "group", "time", "threshold", "feature_count")
+_PREDICTION_FIELDS = (
+    "actual",
+    "output",
+    "weight",
+    "group",
+    "time",
+    "threshold",
+    "feature_count",
+    "error_scales",
+    "adjusted_r2",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +46,21 @@ class HeldOut:
     # The rows that the test predictions' model learned from, by number and by hash.
     development_rows: Array
     development_hashes: Array
-    # Regression: `ErrorSizes.ascending`. Otherwise empty.
+    # Regression runs of version 0.2.0: `ErrorSizes.ascending`. Otherwise empty.
     error_sizes: Array
+    # Later regression runs. With the predictions' `error_scales`, these give their intervals.
+    error_quantiles: ErrorQuantiles | None = None
+
+    @property
+    def errors(self) -> ErrorQuantiles | ErrorSizes | None:
+        """What the run's prediction intervals come from."""
+        return ErrorSizes(self.error_sizes) if len(self.error_sizes) else self.error_quantiles
+
+    @cached_property
+    def out_of_fold_once(self) -> Predictions:
+        """The out-of-fold predictions with each row once, which show what a few scored rows may lack."""
+        _, once = np.unique(self.out_of_fold.row_numbers, return_index=True)
+        return self.out_of_fold.predictions.take(once)
 
     def save(self, file: IO[bytes]) -> None:
         arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
@@ -43,7 +68,29 @@ class HeldOut:
             own = {name: getattr(scored.predictions, name) for name in _PREDICTION_FIELDS}
             own |= {"row_numbers": scored.row_numbers, "hashes": scored.hashes}
             arrays |= {f"{part}.{name}": value for name, value in own.items() if value is not None}
+        if self.error_quantiles is not None:
+            arrays |= _quantile_arrays(self.error_quantiles)
         np.savez(file, **arrays)
+
+
+def _quantile_arrays(quantiles: ErrorQuantiles) -> dict[str, Any]:
+    arrays: dict[str, Any] = {"quantiles.edges": quantiles.edges}
+    if quantiles.floor is not None:
+        arrays["quantiles.floor"] = quantiles.floor
+    for place, scores in enumerate(quantiles.ranges):
+        arrays |= {f"quantiles.{place}.{name}": value for name, value in vars(scores).items()}
+    return arrays
+
+
+def _pop_quantiles(arrays: dict[str, Any]) -> ErrorQuantiles | None:
+    edges = arrays.pop("quantiles.edges", None)
+    if edges is None:
+        return None
+    ranges = tuple(
+        RangeScores(*(arrays.pop(f"quantiles.{place}.{field.name}") for field in fields(RangeScores)))
+        for place in range(len(edges) + 1)
+    )
+    return ErrorQuantiles(edges, ranges, arrays.pop("quantiles.floor", None))
 
 
 def load_held_out(path: Path, task: Task) -> HeldOut:
@@ -55,7 +102,8 @@ def load_held_out(path: Path, task: Task) -> HeldOut:
             own = {name: arrays.pop(f"{part}.{name}") for name in _PREDICTION_FIELDS if f"{part}.{name}" in arrays}
             return ScoredRows(Predictions(task, **own), arrays.pop(f"{part}.row_numbers"), arrays.pop(f"{part}.hashes"))
 
-        return HeldOut(scored("test"), scored("out_of_fold"), **arrays)
+        quantiles = _pop_quantiles(arrays)
+        return HeldOut(scored("test"), scored("out_of_fold"), error_quantiles=quantiles, **arrays)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         hint = "Restore the file, or fit the run again."
         raise StoredRunError(f"The run's predictions are damaged: {error}", where=str(path), hint=hint) from error

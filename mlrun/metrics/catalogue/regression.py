@@ -48,25 +48,26 @@ def _squared_deviations(p: Predictions) -> Array:
     return np.square(p.actual - mean(p.actual, p))
 
 
-def _feature_penalty(p: Predictions) -> float:
-    if len(p) <= p.feature_count + 1:
-        raise Undefined(f"{len(p):,} rows are too few for {p.feature_count:,} features")
-    return (len(p) - 1) / (len(p) - 1 - p.feature_count)
+def _r2(p: Predictions) -> float:
+    return 1 - mean(_squared_errors(p), p) / mean(_squared_deviations(p), p)
 
 
-def _declare_r2(name: str, summary: str, penalty: Callable[[Predictions], float]) -> None:
-    def function(p: Predictions) -> float:
-        return 1 - penalty(p) * mean(_squared_errors(p), p) / mean(_squared_deviations(p), p)
+def _adjusted_r2(p: Predictions) -> float:
+    """The penalty is for fitting the scored rows. A held-out R² has none to pay."""
+    return _r2(p) if p.adjusted_r2 is None else p.adjusted_r2
 
-    def influence(p: Predictions) -> Influence:
-        errors, deviations = _squared_errors(p), _squared_deviations(p)
-        variance = mean(deviations, p)
-        linearised = (mean(errors, p) / variance * deviations - errors) / variance
-        explained = mean_influence((deviations - errors) / variance, row_weights(p)).rows
-        return replace(mean_influence(penalty(p) * linearised, row_weights(p)), explained=explained)
 
+def _r2_influence(p: Predictions) -> Influence:
+    errors, deviations = _squared_errors(p), _squared_deviations(p)
+    variance = mean(deviations, p)
+    linearised = (mean(errors, p) / variance * deviations - errors) / variance
+    explained = mean_influence((deviations - errors) / variance, row_weights(p)).rows
+    return replace(mean_influence(linearised, row_weights(p)), explained=explained)
+
+
+def _declare_r2(name: str, summary: str, function: Callable[[Predictions], float]) -> None:
     METRICS.add(
-        Metric(name, summary, ("regression",), "value", True, function, bounds=(-np.inf, 1), influence=influence)
+        Metric(name, summary, ("regression",), "value", True, function, bounds=(-np.inf, 1), influence=_r2_influence)
     )
 
 
@@ -75,8 +76,12 @@ declare_loss("rmse", "Root mean squared error, in the target's units.", _squared
 declare_loss("mae", "Mean absolute error.", lambda p: np.abs(p.actual - p.output))
 declare_loss("mape", "Mean absolute error as a share of the target; 0.1 is 10%.", _relative_errors)
 declare_loss("rmsle", "Root mean squared error of log(1 + value).", _squared_log_errors, is_root=True)
-_declare_r2("r2", "The share of the target's variance that is explained.", lambda p: 1.0)
-_declare_r2("adjusted_r2", "R², less a penalty for the number of features.", _feature_penalty)
+_declare_r2("r2", "The share of the target's variance that is explained.", _r2)
+_declare_r2(
+    "adjusted_r2",
+    "As a linear model's test score, the adjusted R² of its fit; otherwise the held-out R².",
+    _adjusted_r2,
+)
 declare_loss(
     "pinball", "The loss of a predicted quantile.", _pinball_losses, options={"quantile": Option(0.5, below=1)}
 )

@@ -1,0 +1,45 @@
+"""The textbook figures of a linear model on the rows that it was fitted on."""
+
+import numpy as np
+
+from mlrun.core.rows import Matrix, Rows
+from mlrun.models.linear.coefficients import Coefficients
+from mlrun.predictor.learners import FittedPipeline, Learner
+
+# Beyond this many columns their rank takes too long to find, and each counts as a term.
+_MOST_COLUMNS_FOR_RANK = 500
+
+
+def adjusted_r2_of_fit(learner: Learner, rows: Rows) -> float | None:
+    """None for any other model, whose features do not count its freedom, and where the formula has no value."""
+    if not isinstance(learner, FittedPipeline) or len(learner.models) > 1:
+        return None
+    [model] = learner.models
+    if not isinstance(model, Coefficients):
+        return None
+    if rows.weight is not None and not rows.weight.all():
+        rows = rows.take(np.flatnonzero(rows.weight))
+    prepared = learner.steps.transform(rows)
+    errors = rows.y - learner.steps.restore(model.predict(prepared))
+    deviations = rows.y - np.average(rows.y, weights=rows.weight)
+    unexplained, total = (np.average(np.square(each), weights=rows.weight) for each in (errors, deviations))
+    freedom = len(rows) - 1 - _terms(prepared.values, np.flatnonzero(model.weights[0]))
+    if freedom < 1 or not total:
+        return None
+    return float(1 - unexplained / total * (len(rows) - 1) / freedom)
+
+
+def _terms(values: Matrix, used: np.ndarray) -> int:
+    """The rank of the used columns beside an intercept, so that k one-hot columns count as k - 1."""
+    if not 0 < len(used) <= _MOST_COLUMNS_FOR_RANK:
+        return len(used)
+    columns = values[:, used]
+    if isinstance(columns, np.ndarray):
+        centred = columns - columns.mean(axis=0)
+        products = centred.T @ centred
+    else:
+        means = np.asarray(columns.mean(axis=0)).ravel()
+        products = (columns.T @ columns).toarray() - columns.shape[0] * np.outer(means, means)
+    lengths = np.sqrt(np.diag(products).clip(min=0))
+    lengths[lengths == 0] = 1
+    return int(np.linalg.matrix_rank(products / np.outer(lengths, lengths), tol=1e-10, hermitian=True))
