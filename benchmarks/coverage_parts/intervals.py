@@ -130,7 +130,8 @@ def held_back() -> bool:
         ("time", "on the last fifth of the times", DATED),
         ("group", "on other subjects", PANELS),
     ):
-        held = []
+        # A model for later rows learns from the latest ones too.
+        held, refit = [], "all" if key == "time" else "development"
         for name, target, column in tables:
             frame = table(name, target)
             values = np.unique(frame[column])
@@ -138,7 +139,7 @@ def held_back() -> bool:
                 values = np.random.default_rng(0).permutation(values)
             is_known = frame[column].isin(values[: round(0.8 * len(values))])
             for model in MODELS:
-                with fitted(frame[is_known], target, model, split={key: column}) as result:
+                with fitted(frame[is_known], target, model, split={key: column}, refit=refit) as result:
                     assert result.test is not None
                     held.append(holds(result.test["rmse"], scores(result, frame[~is_known], target)["rmse"]))
         met = bool(np.mean(held) >= 0.85)

@@ -1,6 +1,6 @@
 """A small model of how large a row's error tends to be, below and above its prediction.
 
-The scale is a power of the prediction times one factor for each binned column that matters. It is NumPy alone, so
+The scale is a power of the prediction times factors for the binned columns that matter. It is NumPy alone, so
 that neither a small fit nor a linear model's `predict` imports a learning library for it.
 """
 
@@ -15,9 +15,11 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 
 _MOST_FEATURES = 100
-_MOST_FACTORS = 12
-_ROWS_PER_BIN = 60
-_MOST_BINS = 16
+_MOST_STEPS = 20
+# Half steps share an effect among the columns that show it, which averages out their noise.
+_LEARNING_RATE = 0.5
+_ROWS_PER_BIN = 80
+_MOST_BINS = 12
 _MOST_LEVELS = 250
 _POWERS = np.linspace(0, 1, 11)
 # As a share of the mean prediction: keeps the scale of a prediction of 0 above 0.
@@ -123,7 +125,7 @@ def _power_law(sizes: Array, output: Array) -> ErrorScale:
 
 
 def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -> ErrorScale:
-    """Forward selection: a column gets factors while its bins differ by more than chance."""
+    """Boosting: the clearest column gets factors, for as long as its bins differ by more than chance."""
     sizes, output = np.abs(p.actual - p.output), p.output
     if len(sizes) < _FEWEST_ROWS:
         return start
@@ -131,9 +133,9 @@ def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -
     ratios = ratios / ratios.mean()
     columns, factors = [], []
     candidates = list(range(len(codes)))
-    # Bonferroni's allowance for the number of columns that are tried.
-    log_odds = 1 + math.log(len(codes))
-    while len(columns) < _MOST_FACTORS:
+    # The more columns are tried, the more evidence one needs. It is lenient, as a chance factor only costs width.
+    log_odds = (1 + math.log(len(codes))) / 2
+    while len(columns) < _MOST_STEPS:
         held = ratios.clip(*_RATIO_LIMITS)
         deviations = held / held.mean() - 1
         variance = _chance_variance(deviations, p)
@@ -143,7 +145,7 @@ def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -
             break
         best = max(candidates, key=evidence.__getitem__)
         columns.append(best)
-        factors.append(_shrunk_means(codes[best], deviations, variance, bins.size(best)))
+        factors.append(_shrunk_means(codes[best], deviations, variance, bins.size(best)) ** _LEARNING_RATE)
         ratios = ratios / factors[-1][codes[best]]
         ratios = ratios / ratios.mean()
     scale = replace(start, columns=(*start.columns, *columns), factors=(*start.factors, *factors))
@@ -151,7 +153,7 @@ def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -
 
 
 def _chance_variance(deviations: Array, p: Predictions) -> float:
-    """For each row, and raised where a group's rows go together. Under time the same groups return, and are no chance."""
+    """Of one row, raised where the rows of a group go together. Not under time, where the same groups return."""
     variance = float(deviations.var())
     if p.group is None or p.time is not None:
         return variance

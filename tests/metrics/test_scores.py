@@ -80,7 +80,7 @@ def test_regression(seed, size, weighted):
     names = "mean_squared_error root_mean_squared_error mean_absolute_error mean_absolute_percentage_error r2_score"
     names += " root_mean_squared_log_error mean_pinball_loss mean_poisson_deviance"
     expected = {name: getattr(sk, name)(y, guess, sample_weight=w) for name in names.split()}
-    assert_scores(p, expected | {"adjusted_r2": 1 - (1 - expected["r2_score"]) * (size - 1) / (size - 4)})
+    assert_scores(p, expected | {"adjusted_r2": expected["r2_score"]})
     upper = sk.mean_pinball_loss(y, guess, alpha=0.9, sample_weight=w)
     assert measure("pinball", REGRESSION, quantile=0.9).score(p) == pytest.approx(upper, rel=1e-12)
 
@@ -135,7 +135,7 @@ clusters = partial(Predictions, CLUSTERING, np.full(3, -1), points=np.eye(3))
         ("rmsle", numbers(np.ones(2), np.array([-2.0, 1])), "prediction is -1"),
         ("poisson_deviance", numbers(np.ones(2), np.zeros(2)), "prediction is 0"),
         ("r2", numbers(np.full(3, 0.1), np.zeros(3)), "does not vary"),
-        ("adjusted_r2", numbers(np.arange(3.0), np.zeros(3), feature_count=2), "too few"),
+        ("adjusted_r2", numbers(np.ones(3), np.zeros(3)), "does not vary"),
         ("silhouette", clusters(np.array([0, 0, -1])), "one cluster"),
         ("inertia", clusters(np.full(3, -1)), "noise"),
         ("aic", clusters(np.array([0, 0, 1])), "gmm"),

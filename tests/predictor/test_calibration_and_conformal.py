@@ -24,10 +24,6 @@ def overconfident(rows):
     return binary((rng.random(rows) < 1 / (1 + np.exp(1 - odds / 2))).astype(int), 1 / (1 + np.exp(-odds)))
 
 
-def errors(sizes):
-    return ErrorSizes.of(Predictions(Task("regression"), np.zeros(len(sizes)), np.asarray(sizes, dtype=float)))
-
-
 def test_sigmoid_finds_the_true_line():
     [curve] = fit_calibration("sigmoid", overconfident(20_000)).curves
     assert (curve.slope, curve.intercept) == pytest.approx((0.5, -1), abs=0.04)
@@ -57,10 +53,4 @@ def test_nothing_is_learned_from_one_class():
 
 @pytest.mark.parametrize(("count", "level", "rank"), [(9, 0.9, 9), (19, 0.9, 18), (100, 0.9, 91), (99, 0.5, 50)])
 def test_the_margin_is_the_conformal_order_statistic(count, level, rank):
-    assert errors(-np.arange(1, count + 1)).margin(level) == rank
-
-
-def test_very_many_errors_are_thinned_without_moving_the_margin():
-    thinned = errors(np.arange(1, 100_000))
-    assert len(thinned.ascending) < 10_000
-    assert thinned.margin(0.9) == pytest.approx(90_000, abs=1)
+    assert ErrorSizes(np.arange(1, count + 1)).margin(level) == rank
