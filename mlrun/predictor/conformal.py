@@ -14,7 +14,6 @@ from mlrun.core.errors import UsageError
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.data.arrays import spread
 from mlrun.metrics.dependence import separate_parts
 from mlrun.metrics.weights import effective_count, row_weights
 from mlrun.predictor.error_scale import Bins, ErrorScale, fit_scales
@@ -152,7 +151,7 @@ def fit_row_errors(rows: Rows, positions: Array, held_out: Predictions) -> RowEr
     once = once[row_weights(held_out)[once] > 0]
     if not len(once):
         return None
-    kept = once[spread(len(once), _MOST_ROWS)]
+    kept = np.sort(np.random.default_rng(0).permutation(once)[:_MOST_ROWS])
     rows, held_out = rows.take(positions[kept]), held_out.take(kept)
     output = held_out.output
     bins = Bins.of(rows, output)

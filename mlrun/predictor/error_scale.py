@@ -131,7 +131,8 @@ def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -
         return start
     ratios = sizes / start(output, codes)
     ratios = ratios / ratios.mean()
-    columns, factors = [], []
+    columns: list[int] = []
+    factors: list[Array] = []
     candidates = list(range(len(codes)))
     # The more columns are tried, the more evidence one needs. It is lenient, as a chance factor only costs width.
     log_odds = (1 + math.log(len(codes))) / 2
