@@ -110,7 +110,8 @@ def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -
         scored = f"all {run.result.data.rows:,} rows"
         scores = [Estimate(value=run.result.headline.get(measure.name)) for measure in measures]
     elif len(test):
-        scored, scores = f"{len(test):,} test rows", [estimate(measure, test, run.config.seed) for measure in measures]
+        scored, others = f"{len(test):,} test rows", as_task(run.held_out.out_of_fold_once, task)
+        scores = [estimate(measure, test, run.config.seed, others) for measure in measures]
     elif nested := nested_scores(run, first, [measure.name for measure in measures]):
         scored = f"{len(nested[measures[0].name].folds)} outer folds"
         scores = [Estimate(value=nested[measure.name].mean) for measure in measures]

@@ -32,8 +32,12 @@ class Predictions:
     group: Array | None = None
     time: Array | None = None
     threshold: Threshold = 0.5
-    # How many inputs the model had, for adjusted R².
+    # How many inputs the model had.
     feature_count: int = 0
+    # Regression: the scale of each row's error below and above its prediction, which sets its prediction interval.
+    error_scales: Array | None = None
+    # On the test rows of a linear model: the adjusted R² of its fit. `take` drops it, as it describes no subset.
+    adjusted_r2: float | None = None
     # Clustering only: the preprocessed features, and the model's own figures such as `aic` and `bic`.
     points: Matrix | None = None
     model_figures: Mapping[str, float] = field(default_factory=dict)
@@ -46,6 +50,7 @@ class Predictions:
         return decide(self.task, self.output, self.threshold)
 
     def take(self, positions: Array | slice) -> Self:
-        per_row = ("actual", "output", "weight", "group", "time", "threshold", "points")
+        per_row = ("actual", "output", "weight", "group", "time", "threshold", "error_scales", "points")
         arrays = {name: getattr(self, name) for name in per_row}
-        return replace(self, **{name: array[positions] for name, array in arrays.items() if hasattr(array, "__len__")})
+        taken = {name: array[positions] for name, array in arrays.items() if hasattr(array, "__len__")}
+        return replace(self, adjusted_r2=None, **taken)

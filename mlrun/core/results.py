@@ -10,7 +10,7 @@ Status = Literal["complete", "pruned", "failed", "timeout"]
 
 
 class Estimate(Record):
-    """A score with its 95% interval. None where it is undefined."""
+    """A score with its 95% interval. None where it is undefined; `high` alone where there is no upper bound."""
 
     value: float | None
     low: float | None = None

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
+from mlrun.analysis.pairing import as_task
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
 from mlrun.config.writing import to_mapping
@@ -13,26 +12,25 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import distinct
 from mlrun.core.predictions import Predictions
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.results import BaselineScores, Estimate, Evaluation, IntervalQuality
+from mlrun.core.results import BaselineScores, Estimate, Evaluation
 from mlrun.core.user_code import allow_imports_from
 from mlrun.experiment.asked_metrics import AskedMetrics, metric_choices, threshold_metric
 from mlrun.experiment.baseline_rows import rows_new_to_both
 from mlrun.experiment.estimates import estimates, values
 from mlrun.experiment.gates import Gates
 from mlrun.experiment.given_data import path_of
+from mlrun.experiment.interval_coverage import interval_coverage
 from mlrun.experiment.run_data import own_data
 from mlrun.experiment.scored_rows import Scored, rows_of_file, stored_rows, with_training_count
 from mlrun.experiment.trust import require_trust
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.tables import calibration_bins, confusion
-from mlrun.predictor.conformal import ErrorSizes, interval_margin
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.stored_run import StoredRun
 
 # The settings that can change without fitting anything again.
 _MAY_BE_SET = ("gates", "costs", "metrics")
-_DEFAULT_INTERVAL = 0.9
 
 
 def evaluate(
@@ -62,7 +60,9 @@ def evaluate(
     if baseline is not None:
         earlier = find_run(baseline, progress, other_than=stored)
         scored, theirs = rows_new_to_both(stored, earlier, source, trust, jobs)
-        other = BaselineScores(run=str(earlier), metrics=estimates(measures, theirs.predictions, config.seed, "")[0])
+        their_folds = as_task(earlier.held_out.out_of_fold_once, stored.task)
+        found, _ = estimates(measures, theirs.predictions, config.seed, "", their_folds)
+        other = BaselineScores(run=str(earlier), metrics=found)
     elif source is not None:
         scored = with_training_count(rows_of_file(stored, source, trust, jobs))
     else:
@@ -74,7 +74,10 @@ def evaluate(
     evaluation.gates = gates.apply({**values(evaluation.metrics), **headline}, values(other.metrics) if other else None)
     evaluation.baseline = other
     _add_tables(evaluation, scored.predictions, choices, asked, everything=metrics is None)
-    evaluation.intervals = _interval_quality(stored, scored, interval)
+    # Out-of-fold rows set the intervals themselves, so their coverage says nothing.
+    if interval is not None or not scored.is_out_of_fold:
+        evaluation.intervals, shortfall = interval_coverage(stored.held_out, scored.predictions, interval)
+        evaluation.findings = distinct(evaluation.findings + shortfall)
     return evaluation
 
 
@@ -101,7 +104,8 @@ def _usual_choices(run: StoredRun, config: Config) -> list[Choice]:
 
 
 def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: int) -> Evaluation:
-    found, undefined = estimates(measures, scored.predictions, seed, scored.description)
+    out_of_fold = None if scored.is_out_of_fold else run.held_out.out_of_fold_once
+    found, undefined = estimates(measures, scored.predictions, seed, scored.description, out_of_fold)
     return Evaluation(
         run=str(run),
         task=run.task.name,
@@ -147,15 +151,3 @@ def _add_tables(
         evaluation.confusion = confusion(predictions)
     if "calibration" in asked:
         evaluation.calibration = calibration_bins(predictions)
-
-
-def _interval_quality(run: StoredRun, scored: Scored, level: float | None) -> IntervalQuality | None:
-    sizes, predictions = run.held_out.error_sizes, scored.predictions
-    # Out-of-fold rows set the margin themselves, so their coverage says nothing.
-    is_own_source = scored.trained_on is None and run.result.test is None
-    if level is None and (len(sizes) * (1 - _DEFAULT_INTERVAL) < 1 or is_own_source):
-        return None
-    level = _DEFAULT_INTERVAL if level is None else level
-    margin = interval_margin(ErrorSizes(sizes) if len(sizes) else None, level)
-    covered = np.abs(predictions.actual - predictions.output) <= margin
-    return IntervalQuality(level=level, coverage=np.average(covered, weights=predictions.weight), mean_width=2 * margin)

@@ -87,9 +87,9 @@ def _train_and_save(
     if setup.refits_on_test_rows:
         final = training.final_fits.learner(trained.winner, Part("all", slice(None)), clock.deadline)
     progress.stage("Saving the run")
-    save_training(writer, setup, training, trained, tested, final)
+    held_out = save_training(writer, setup, training, trained, tested, final)
     writer.write_text(layout.BEST, best_config(setup.config, trained.winner, writer.folder))
-    return summarise(setup, training, trained, tested, nested, folder=writer.folder, command=command)
+    return summarise(setup, training, trained, held_out, nested, folder=writer.folder, command=command)
 
 
 def _test(setup: Setup, trained: Trained, threads: int) -> Predictions | None:

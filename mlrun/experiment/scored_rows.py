@@ -36,6 +36,7 @@ class Scored:
     # Which of the rows the model learned from; None for held-out predictions.
     trained_on: Array | None = None
     findings: list[Finding] = field(default_factory=list)
+    is_out_of_fold: bool = False
 
     def only(self, rows: Array) -> "Scored":
         """The rows with these numbers, in the file's order."""
@@ -54,7 +55,7 @@ def stored_rows(run: StoredRun) -> Scored:
     scored = Scored(out_of_fold.predictions.take(once), "the out-of-fold rows", out_of_fold.row_numbers[once])
     caveat = " They also chose the winner, so these scores are optimistic." if run.result.optimistic else ""
     finding = NO_TEST_SET(f"There is no test set, so out-of-fold predictions were scored.{caveat}")
-    return replace(scored, findings=[finding])
+    return replace(scored, findings=[finding], is_out_of_fold=True)
 
 
 def rows_of_file(

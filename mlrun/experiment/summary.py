@@ -13,18 +13,20 @@ from mlrun.engine.baseline import baseline_output
 from mlrun.engine.trials import SingleTrial, Trial
 from mlrun.experiment.configs import relative
 from mlrun.experiment.estimates import UNDEFINED_METRIC, estimates, values
+from mlrun.experiment.interval_coverage import interval_coverage
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.training import Trained, Training
 from mlrun.experiment.verdicts import baseline_findings, training_findings
 from mlrun.metrics.tables import confusion
 from mlrun.search.entry_plan import singles
+from mlrun.store.held_out import HeldOut
 
 
 def summarise(
     setup: Setup,
     training: Training,
     trained: Trained,
-    tested: Predictions | None,
+    held_out: HeldOut,
     nested: dict[str, FoldScores] | None,
     *,
     folder: Path,
@@ -36,11 +38,13 @@ def summarise(
     test, test_baseline = None, {}
     source: Literal["test", "nested", "cv", "none"] = "nested" if nested else "cv" if winner.cv else "none"
     headline, baseline = _means(nested or winner.cv), _means(cv_baseline)
+    tested = held_out.test.predictions if len(held_out.test.row_numbers) else None
     if tested is not None:
-        test, undefined = estimates(scorer.measures, tested, setup.config.seed, "the test rows")
+        seed = setup.config.seed
+        test, undefined = estimates(scorer.measures, tested, seed, "the test rows", held_out.out_of_fold_once)
         test_baseline = _test_baseline(setup, training)
         source, headline, baseline = "test", values(test), test_baseline
-        findings += undefined
+        findings += undefined + interval_coverage(held_out, tested)[1]
     if source == "none" and setup.gates.each:
         findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
     if winner.entry.name != "baseline":

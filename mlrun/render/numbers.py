@@ -27,8 +27,10 @@ def brief(value: float | None) -> str:
 
 
 def interval(low: float | None, high: float | None) -> str:
-    if low is None or high is None:
+    if low is None:
         return UNDEFINED
+    if high is None:
+        return f"{number(low)} or more"
     # An end near 0 gets the other's decimals, not more of its own.
     wider = max(abs(low), abs(high))
     return " to ".join(number(end, like=wider if abs(end) < 1e-3 else None) for end in (low, high))
