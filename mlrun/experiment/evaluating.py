@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
+from mlrun.analysis.pairing import as_task
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
 from mlrun.config.writing import to_mapping
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, distinct
+from mlrun.core.predictions import Predictions
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.results import BaselineScores, Estimate, Evaluation, GateResult, IntervalQuality
+from mlrun.core.results import BaselineScores, Estimate, Evaluation, GateResult
 from mlrun.core.user_code import allow_imports_from
 from mlrun.experiment.asked_metrics import AskedMetrics, metric_choices, threshold_metric
 from mlrun.experiment.baseline_rows import rows_new_to_both
 from mlrun.experiment.estimates import estimates, values
 from mlrun.experiment.gates import Gates
 from mlrun.experiment.given_data import path_of
+from mlrun.experiment.interval_coverage import interval_coverage
 from mlrun.experiment.run_data import own_data
 from mlrun.experiment.scored_rows import Scored, rows_of_file, stored_rows, with_training_warning, without_training_rows
 from mlrun.experiment.trust import require_trust
@@ -26,13 +27,11 @@ from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.new_classes import as_scored_by, with_new_classes
 from mlrun.metrics.tables import calibration_bins, confusion
-from mlrun.predictor.conformal import ErrorSizes, interval_margin
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.stored_run import StoredRun
 
 # The settings that can change without fitting anything again.
 _MAY_BE_SET = ("gates", "costs", "metrics")
-_DEFAULT_INTERVAL = 0.9
 
 
 def evaluate(
@@ -66,7 +65,8 @@ def evaluate(
     if baseline is not None:
         earlier = find_run(baseline, progress, other_than=stored)
         scored, theirs = rows_new_to_both(stored, earlier, source, trust, jobs)
-        other = BaselineScores(run=str(earlier), metrics=_estimates(measures, theirs, config.seed)[0])
+        their_folds = as_task(earlier.held_out.out_of_fold_once, stored.task)
+        other = BaselineScores(run=str(earlier), metrics=_estimates(measures, theirs, config.seed, their_folds)[0])
     elif source is not None:
         scored = rows_of_file(stored, source, trust, jobs)
         scored = with_training_warning(stored, scored) if all_rows else without_training_rows(stored, scored)
@@ -81,7 +81,10 @@ def evaluate(
         evaluation.gates = _gates_on_new_rows(gates, scored, config.seed)
     evaluation.baseline = other
     _add_tables(evaluation, scored, choices, asked, everything=metrics is None)
-    evaluation.intervals = _interval_quality(stored, scored, interval)
+    # Out-of-fold rows set the intervals themselves, so their coverage says nothing.
+    if interval is not None or not scored.is_out_of_fold:
+        evaluation.intervals, shortfall = interval_coverage(stored.held_out, scored.predictions, interval)
+        evaluation.findings = distinct(evaluation.findings + shortfall)
     return evaluation
 
 
@@ -107,12 +110,14 @@ def _usual_choices(run: StoredRun, config: Config) -> list[Choice]:
     return metric_choices(run, config.metrics, None) + threshold_metric(config)
 
 
-def _estimates(measures: list[Measure], scored: Scored, seed: int) -> tuple[dict[str, Estimate], list[Finding]]:
+def _estimates(
+    measures: list[Measure], scored: Scored, seed: int, out_of_fold: Predictions | None = None
+) -> tuple[dict[str, Estimate], list[Finding]]:
     found: dict[str, Estimate] = {}
     findings: list[Finding] = []
     for measure in measures:
         predictions = as_scored_by(measure, scored.predictions, scored.new_class)
-        estimate, undefined = estimates([measure], predictions, seed, scored.description)
+        estimate, undefined = estimates([measure], predictions, seed, scored.description, out_of_fold)
         found |= estimate
         findings += undefined
     return found, findings
@@ -126,7 +131,8 @@ def _gates_on_new_rows(gates: Gates, scored: Scored, seed: int) -> list[GateResu
 
 
 def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: int) -> Evaluation:
-    found, undefined = _estimates(measures, scored, seed)
+    out_of_fold = None if scored.is_out_of_fold else run.held_out.out_of_fold_once
+    found, undefined = _estimates(measures, scored, seed, out_of_fold)
     return Evaluation(
         run=str(run),
         task=run.task.name,
@@ -177,15 +183,3 @@ def _add_tables(
         evaluation.confusion = confusion(every_class)
     if "calibration" in asked:
         evaluation.calibration = calibration_bins(predictions)
-
-
-def _interval_quality(run: StoredRun, scored: Scored, level: float | None) -> IntervalQuality | None:
-    sizes, predictions = run.held_out.error_sizes, scored.predictions
-    # Out-of-fold rows set the margin themselves, so their coverage says nothing.
-    is_own_source = scored.trained_on is None and run.result.test is None
-    if level is None and (len(sizes) * (1 - _DEFAULT_INTERVAL) < 1 or is_own_source):
-        return None
-    level = _DEFAULT_INTERVAL if level is None else level
-    margin = interval_margin(ErrorSizes(sizes) if len(sizes) else None, level)
-    covered = np.abs(predictions.actual - predictions.output) <= margin
-    return IntervalQuality(level=level, coverage=np.average(covered, weights=predictions.weight), mean_width=2 * margin)

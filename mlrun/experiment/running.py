@@ -100,10 +100,10 @@ def _train_and_save(
         else:
             final = refitted
     progress.stage("Saving the run")
-    save_training(writer, setup, training, trained, tested, final)
+    held_out = save_training(writer, setup, training, trained, tested, final)
     writer.write_text(layout.CONFIG, dump_config(setup.config, writer.folder))
     writer.write_text(layout.BEST, best)
-    return summarise(setup, training, trained, tested, nested, folder=writer.folder, command=command)
+    return summarise(setup, training, trained, held_out, nested, folder=writer.folder, command=command)
 
 
 def _test(setup: Setup, trained: Trained, threads: int) -> Predictions | None:
