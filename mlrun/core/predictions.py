@@ -3,21 +3,36 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from mlrun.core.rows import Array, Matrix
 from mlrun.core.task import Task
 
-# One threshold for all rows, or one per row where it was cross-fitted.
+# One threshold for all rows, or one per row where it was cross-fitted. Among more than two classes, an array with
+# a column for each class holds their thresholds, again in one row for all or one per row.
 Threshold = float | Array
+
+# What a model's own output is. `plain`: probabilities, or values on the target's own scale. `scores`: decision scores
+# or votes. `shifted`: probabilities for other class shares than the data's. `median`: values of a transformed target.
+OutputKind = Literal["plain", "scores", "shifted", "median"]
+
+# Classes that were tied before calibration are still tied, up to rounding.
+_TIE = 1e-12
 
 
 def decide(task: Task, output: Array, threshold: Threshold = 0.5) -> Array:
-    """The predicted class index, value or cluster. A probability above the threshold is a positive."""
+    """The predicted class index, value or cluster.
+
+    A probability above the threshold is a positive. Among more classes the likeliest wins, or, where each has a
+    threshold, the one whose probability is the largest multiple of it.
+    """
     if task.kind == "binary":
         return (output[:, 1] > threshold).astype(np.intp)
+    if np.ndim(threshold) == 2:
+        multiples = output / threshold
+        return (multiples >= multiples.max(axis=1, keepdims=True) * (1 - _TIE)).argmax(axis=1)
     return output.argmax(axis=1) if task.is_classification else output
 
 
@@ -37,6 +52,11 @@ class Predictions:
     # Clustering only: the preprocessed features, and the model's own figures such as `aic` and `bic`.
     points: Matrix | None = None
     model_figures: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.threshold) == 2:
+            # A row of thresholds for each row, so that `take` and `replace` need not tell the two forms apart.
+            object.__setattr__(self, "threshold", np.broadcast_to(self.threshold, self.output.shape))
 
     def __len__(self) -> int:
         return len(self.output)

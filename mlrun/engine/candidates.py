@@ -9,8 +9,10 @@ from typing import Any, Self
 from mlrun.config.settings import Config, ModelEntry, Preprocessing
 from mlrun.config.steps import with_step_values
 from mlrun.core.errors import ConfigError, under_key
+from mlrun.core.predictions import OutputKind
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
+from mlrun.models.by_class import reweights_classes
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params, Problem, Setting
 from mlrun.models.lookup import find_model
 from mlrun.pipeline.builder import build_recipe
@@ -32,6 +34,7 @@ class Candidate:
     entry: ModelEntry
     origin: str
     searched: Point
+    output_kind: OutputKind = "plain"
 
     @cached_property
     def key(self) -> str:
@@ -39,7 +42,7 @@ class Candidate:
         return self.key_without(None)
 
     def key_without(self, parameter: str | None) -> str:
-        params = {name: value for name, value in self.setting.params.items() if name != parameter}
+        params = _without(self.setting.params, parameter)
         return json.dumps([self.model.name, params, self.setting.options, self.recipe.key], default=repr)
 
     @property
@@ -108,7 +111,9 @@ class CandidateMaker:
         )
         if steps := _under(STEP_PREFIX, point):
             entry = self._with_steps(entry, steps)
-        candidate = Candidate(model, setting, self._recipe(model, setting, entry, origin), entry, origin, point)
+        recipe = self._recipe(model, setting, entry, origin)
+        output_kind = _output_kind(model, setting, recipe, self.problem.task)
+        candidate = Candidate(model, setting, recipe, entry, origin, point, output_kind)
         if self.config.cv.strategy == "oob" and self.problem.task.is_supervised:
             self._check_out_of_bag(candidate)
         return candidate
@@ -159,6 +164,29 @@ class CandidateMaker:
                     error.key = f"{origin}.{error.key}"
                 raise
         return self._recipes[key]
+
+
+def _output_kind(model: Model, setting: Setting, recipe: Recipe, task: Task) -> OutputKind:
+    if not task.is_classification:
+        # Undoing a target transform keeps a quantile, and whoever asks for one does not want the mean.
+        return "median" if recipe.target and not _has_loss(model, setting, "quantile") else "plain"
+    if task.kind == "binary":
+        # Two classes take one model, whatever the scheme for more.
+        setting = replace(setting, options=_without(setting.options, "multiclass"))
+    if not model.capabilities(setting).probabilities:
+        return "scores"
+    is_shifted = recipe.shifts_probabilities or reweights_classes(setting) or _has_loss(model, setting, "focal")
+    return "shifted" if is_shifted else "plain"
+
+
+def _has_loss(model: Model, setting: Setting, word: str) -> bool:
+    """Whether the model or its loss is named after `word`, in any library's spelling."""
+    losses = [setting.params.get(name) for name in ("loss", "objective", "loss_function")]
+    return any(word in str(name).casefold() for name in (model.name, *losses))
+
+
+def _without(params: Params, left_out: str | None) -> Params:
+    return {name: value for name, value in params.items() if name != left_out}
 
 
 def _canonical(model: Model, params: Params) -> Params:

@@ -12,6 +12,7 @@ from mlrun.core.rows import Array
 from mlrun.metrics.curves import thinned
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.ranking import binary_ranking
+from mlrun.metrics.tables import confusion
 from mlrun.metrics.tally import Tally, ratio
 from mlrun.metrics.weights import weighed_rows
 
@@ -21,8 +22,16 @@ PRECISION_OUT_OF_REACH = FindingKind(
     "No threshold gives the precision that was asked for, so the most precise one is used.",
     "Lower threshold.precision, or improve the model.",
 )
+RARE_CLASS_MISSED = FindingKind(
+    "rare-class-missed",
+    "warning",
+    "At the threshold in use, the model finds almost none of the rows of the rare class.",
+    "Set threshold: f1, threshold: cost with costs, or a number. The probabilities and the ranking are not affected.",
+)
 
 _DEFAULT = 0.5
+# A class is rare below this share of the rows, and missed when less than this share of it is found.
+_RARE, _MISSED = 0.25, 0.2
 _ROUNDING = 1e-12
 # A user's own metric is called once per cut, so it is tried at no more than this many.
 _MOST_CALLS = 200
@@ -71,6 +80,22 @@ def threshold_findings(p: Predictions, goal: Measure | PrecisionFloor) -> list[F
     if best >= goal.precision - _ROUNDING:
         return []
     return [PRECISION_OUT_OF_REACH(f"The best precision at any threshold is {best:.3f}, below {goal.precision:g}.")]
+
+
+def missed_class_findings(p: Predictions, goal: float | Measure | PrecisionFloor) -> list[Finding]:
+    """A threshold other than 0.5 was chosen on purpose, so it is questioned only where it finds nothing."""
+    if p.task.kind != "binary" or not isinstance(goal, float):
+        return []
+    counts = np.array(confusion(p).counts)
+    sizes = counts.sum(axis=1)
+    rare = int(sizes.argmin())
+    if not 0 < sizes[rare] < _RARE * sizes.sum():
+        return []
+    share, recall = sizes[rare] / sizes.sum(), counts[rare, rare] / sizes[rare]
+    if recall >= _MISSED or (recall > 0 and goal != _DEFAULT):
+        return []
+    found = f"At threshold {p.threshold:.3g} the model finds {recall:.0%} of the held-out '{p.task.classes[rare]}' rows"
+    return [RARE_CLASS_MISSED(f"{found}, which are {share:.1%} of all.")]
 
 
 def threshold_sweep(p: Predictions) -> ThresholdSweep:

@@ -11,6 +11,14 @@ from mlrun.core.task import Task
 from mlrun.models.declaration import Params, Setting
 
 _PRIORS = ("priors", "class_prior")
+# The libraries' parameters that make a fit take the classes as more or less common, with the values that do not.
+_NEUTRAL_VALUES: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(("class_weight", "class_weights", "sampling_strategy", *_PRIORS), (None,)),
+    **dict.fromkeys(("scale_pos_weight", "pos_bagging_fraction", "neg_bagging_fraction"), (None, 1)),
+    "auto_class_weights": (None, "None"),
+    "is_unbalance": (None, False),
+    "fit_prior": (True,),
+}
 
 
 def _as_number(label: Any) -> float | None:
@@ -62,6 +70,18 @@ def for_class_indices(params: Params, task: Task) -> Params:
             present = [shares.get(label, 1.0) for label in task.classes]
             params[name] = [share / sum(present) for share in present]
     return params
+
+
+def reweights_classes(setting: Setting) -> bool:
+    """Whether the model, or its base model, is fitted as if the classes had other shares than they have."""
+    for name, value in setting.params.items():
+        neutral = _NEUTRAL_VALUES.get(name.rpartition("__")[2])
+        if neutral and value not in neutral:
+            return True
+    if isinstance(base := setting.options.get("base"), dict):
+        return reweights_classes(Setting(base.get("params", {}), base.get("options", {})))
+    # Complement naive Bayes leaves the class priors out.
+    return setting.options.get("variant") == "complement"
 
 
 def class_weights_on_rows(rows: Rows, setting: Setting, task: Task) -> tuple[Rows, Setting]:

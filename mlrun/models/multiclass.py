@@ -15,9 +15,7 @@ from mlrun.models.by_class import class_weights_on_rows
 from mlrun.models.declaration import FitContext, Fitted, Setting
 from mlrun.models.scores import Scoring, shares, squash
 
-MULTICLASS_OPTION = {
-    "multiclass": "ovr: a model for each class against the rest. ovo: one for each pair, without probabilities."
-}
+MULTICLASS_OPTION = {"multiclass": "ovr: a model for each class against the rest. ovo: one for each pair."}
 _SCHEMES = ("ovr", "ovo", "multinomial")
 _IN_WORDS = {"one_vs_rest": "ovr", "one_vs_one": "ovo"}
 

@@ -1,22 +1,28 @@
 """What is fitted on a model's held-out predictions rather than on features: calibration and the threshold."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
+
+import numpy as np
 
 from mlrun.config.settings import PrecisionFloor
-from mlrun.core.predictions import Predictions
+from mlrun.core.predictions import OutputKind, Predictions, Threshold
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.thresholds import best_threshold
+from mlrun.metrics.weights import weighed_rows
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
+from mlrun.predictor.rescaling import Rescaling, fit_rescaling
+from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve
 
 
 @stored("finish")
 @dataclass(frozen=True)
 class Finish:
-    calibration: Calibration | None = None
-    threshold: float = 0.5
+    calibration: Calibration | Rescaling | MeanCurve | None = None
+    threshold: Threshold = 0.5
 
     def calibrated(self, output: Array) -> Array:
         return self.calibration(output) if self.calibration else output
@@ -27,18 +33,41 @@ class Finish:
 
 @dataclass(frozen=True)
 class Finisher:
-    """How the config asks for predictions to be finished."""
+    """How the config asks for predictions to be finished. `for_output` gives the one for a particular model."""
 
-    calibrate: Method | Literal["none"] = "none"
+    calibrate: Method | Literal["auto", "none"] = "none"
     threshold: float | Measure | PrecisionFloor = 0.5
+    # A number that the user wrote applies to the final probabilities. Otherwise 0.5 applies to the model's own output.
+    threshold_is_written: bool = False
+    # Whether the first metric is least for the mean of the target.
+    rewards_mean: bool = False
+    output_kind: OutputKind = "plain"
+
+    def for_output(self, kind: OutputKind) -> Self:
+        return replace(self, output_kind=kind)
 
     @property
     def tunes_threshold(self) -> bool:
         return not isinstance(self.threshold, float)
 
     @property
+    def is_biased(self) -> bool:
+        """Whether the model's own output is not what its columns and the first metric take it for."""
+        return self.rewards_mean if self.output_kind == "median" else self.output_kind != "plain"
+
+    @property
+    def corrects(self) -> bool:
+        """Whether `calibrate: auto` has something to do."""
+        return self.calibrate == "auto" and self.is_biased
+
+    @property
     def learns(self) -> bool:
-        return self.calibrate != "none" or self.tunes_threshold
+        return self.calibrate not in ("auto", "none") or self.corrects or self.tunes_threshold
+
+    def correction_changes(self, measure: Measure) -> bool:
+        """Whether the model's own output is a poor guide to its score once `calibrate: auto` has corrected it."""
+        is_kept = measure.reads == "ranking" or (measure.reads == "decision" and not self.threshold_is_written)
+        return self.corrects and not is_kept
 
     @property
     def unlearned(self) -> Finish:
@@ -46,11 +75,32 @@ class Finisher:
         return Finish(threshold=self.threshold) if isinstance(self.threshold, float) else Finish()
 
     def fit(self, held_out: Predictions) -> Finish:
+        if self.corrects and len(weighed_rows(held_out)):
+            return self._corrected(held_out)
         if not self.learns or held_out.actual.min() == held_out.actual.max():
             return self.unlearned
         finish = self.unlearned
-        if self.calibrate != "none":
+        if self.calibrate == "sigmoid" or self.calibrate == "isotonic":
             finish = replace(finish, calibration=fit_calibration(self.calibrate, held_out))
         if not isinstance(self.threshold, float):
             finish = replace(finish, threshold=best_threshold(finish.applied_to(held_out), self.threshold))
         return finish
+
+    def cross_fit(self, raw: Predictions, pairs: Iterable[tuple[Array, Array]]) -> Predictions:
+        """For each pair of positions, the second rows are finished by what was learned from the first."""
+        has_class_thresholds = self.corrects and raw.task.kind == "multiclass"
+        threshold = np.full(raw.output.shape if has_class_thresholds else len(raw), self.unlearned.threshold)
+        output = raw.output.copy()
+        for learn, apply in pairs:
+            finish = self.fit(raw.take(learn))
+            output[apply], threshold[apply] = finish.calibrated(raw.output[apply]), finish.threshold
+        return replace(raw, output=output, threshold=threshold)
+
+    def _corrected(self, held_out: Predictions) -> Finish:
+        if self.output_kind == "median":
+            return Finish(fit_mean_curve(held_out))
+        rescaling = fit_rescaling(held_out, may_be_margins=self.output_kind == "scores")
+        if self.threshold_is_written and isinstance(self.threshold, float):
+            return Finish(rescaling, self.threshold)
+        own = self.threshold if isinstance(self.threshold, float) else best_threshold(held_out, self.threshold)
+        return Finish(rescaling, rescaling.moved_threshold(own))

@@ -1,0 +1,74 @@
+"""Fits the winner's calibration and threshold, and tells the user what was done or left undone."""
+
+from collections.abc import Iterable
+
+from mlrun.core.errors import RunError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.predictions import OutputKind, Predictions
+from mlrun.engine.engine import Engine
+from mlrun.engine.folding import Folding
+from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.engine.units import Part
+from mlrun.predictor.finishing import Finish, Finisher
+
+SCORES_NOT_PROBABILITIES = FindingKind(
+    "scores-not-probabilities",
+    "info",
+    "Under calibrate: none the model gives decision scores between 0 and 1. They rank rows, but they are not chances.",
+    "Remove calibrate: none before reading them as probabilities.",
+)
+SHIFTED_PROBABILITIES = FindingKind(
+    "shifted-probabilities",
+    "info",
+    "Under calibrate: none, a balanced or class-weighted model gives probabilities for other class shares.",
+    "Ranking is not harmed. Where the probabilities matter, remove calibrate: none.",
+)
+
+# Without cross-validation, calibration gets folds of its own: a single holdout where that holds rows enough.
+_ROWS_FOR_ONE_HOLDOUT = 50_000
+
+
+def fit_finish(engine: Engine, winner: Trial, held_out: Predictions | None) -> Finish:
+    """`held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`."""
+    finisher = engine.scorer.finisher.for_output(winner.output_kind)
+    if held_out is None and finisher.corrects:
+        assert isinstance(winner, SingleTrial)
+        held_out = _predictions_on_inner_folds(engine, winner)
+    return finisher.unlearned if held_out is None else finisher.fit(held_out)
+
+
+def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> Predictions:
+    workspace, whole = engine.workspace, engine.folding.whole
+    rows, splitter = engine.folding.rows.without_features(), workspace.splitter
+    folds = [splitter.holdout(rows)] if len(rows) >= _ROWS_FOR_ONE_HOLDOUT else splitter.folds(rows)
+    folding = Folding(workspace.rows, Part(f"{whole.name}/calibration", whole.train), folds, "kfold", splitter)
+    inner = Engine(engine.executor, workspace, folding, engine.maker, engine.maker.config)
+    [trial] = inner.evaluate([winner.candidate])
+    assert trial is not None
+    if trial.status != "complete":
+        problem = f"{winner.label} failed on the folds that calibrate it. {trial.error}"
+        raise RunError(problem, hint="calibrate: none does without them.")
+    return inner.held_out(inner.out_of_fold(trial))
+
+
+def calibration_assumed(finisher: Finisher, kind: OutputKind) -> dict[str, str]:
+    """The line that says what `calibrate: auto` chose, if anything."""
+    if not finisher.for_output(kind).corrects:
+        return {}
+    if kind == "median":
+        return {"calibrate": "predictions are means, as the first metric rewards; calibrate: none gives medians"}
+    cause = "the model gives scores" if kind == "scores" else "the classes were reweighted"
+    return {"calibrate": f"probabilities are calibrated, as {cause}; calibrate: none leaves them"}
+
+
+def uncalibrated_findings(finisher: Finisher, models: Iterable[tuple[str, OutputKind]]) -> list[Finding]:
+    """For each model, given by its label and the kind of its output, that `calibrate: none` leaves biased."""
+    if finisher.calibrate != "none":
+        return []
+    found = []
+    for label, kind in models:
+        if kind == "scores":
+            found.append(SCORES_NOT_PROBABILITIES(f"{label} gives scores, not probabilities."))
+        elif kind == "shifted":
+            found.append(SHIFTED_PROBABILITIES(f"Reweighting the classes shifts the probabilities of {label}."))
+    return found

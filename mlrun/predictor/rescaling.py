@@ -1,0 +1,169 @@
+"""Turns decision scores, or probabilities learned on other class shares, into probabilities that keep every decision.
+
+This is Platt scaling, and for several classes temperature scaling with a bias for each class. As all classes share
+one positive slope, a moved threshold picks exactly the rows and classes that the model itself picks.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mlrun.core.predictions import Predictions, Threshold
+from mlrun.core.rows import Array
+from mlrun.core.stored import stored
+from mlrun.metrics.weights import effective_count, row_weights, weighed_rows
+from mlrun.models.scores import shares, softmax
+
+# The scale on which the output is taken to be linear in the log-odds: its logarithm, or the margin behind `squash`.
+Scale = Literal["log", "margin"]
+
+_SMALLEST_FLOOR = 1e-12
+# For scores of unit spread. Above 0, so that the order of the rows is kept.
+_LEAST_SLOPE = 1e-3
+# Scores that differ by less than this differ by rounding alone.
+_LEAST_SPREAD = 1e-9
+# One slope and a few biases need no more rows than this, and a search fits them for every candidate and fold.
+_MOST_ROWS, _LEAST_ROWS_PER_CLASS = 10_000, 100
+_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 50, 30, 1e-10
+
+
+@stored("rescaling")
+@dataclass(frozen=True, eq=False)
+class Rescaling:
+    """`softmax(slope * scores + biases)`, where the scores are the model's output on `scale`."""
+
+    scale: Scale
+    # Added to the output, since a forest or a vote can give exactly 0.
+    floor: float
+    slope: float
+    biases: Array
+
+    def __call__(self, output: Array) -> Array:
+        return softmax(self.slope * _scores(output, self.scale, self.floor) + self.biases)
+
+    def moved_threshold(self, threshold: float) -> Threshold:
+        """What decides on the probabilities as `threshold` does on the model's own output. See `decide`."""
+        classes = len(self.biases)
+        if classes > 2:
+            return self(np.full((1, classes), 1 / classes))
+        if not 0 <= threshold < 1:
+            return threshold
+        return float(self(np.array([[1 - threshold, threshold]]))[0, 1])
+
+
+def fit_rescaling(held_out: Predictions, *, may_be_margins: bool) -> Rescaling:
+    """By maximum likelihood. Where the output may be squashed margins, the scale that fits better is taken."""
+    held_out = weighed_rows(held_out)
+    floor = _floor(held_out.output)
+    targets = _softened_targets(held_out)
+    positions, weight = _thinned(held_out)
+    output, target = held_out.output[positions], targets[held_out.actual[positions]]
+    scales: list[Scale] = ["log", "margin"] if may_be_margins and held_out.task.kind == "binary" else ["log"]
+    fits = []
+    for scale in scales:
+        loss, slope, biases = _fit_line(_scores(output, scale, floor), target, weight / weight.sum())
+        fits.append((loss, Rescaling(scale, floor, slope, biases)))
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def _scores(output: Array, scale: Scale, floor: float) -> Array:
+    if output.shape[1] == 2:
+        # Metrics and thresholds read the second column alone, so rows that tie in it must stay tied.
+        output = shares(output[:, 1:])
+    if scale == "log":
+        return np.log(output + floor)
+    # `squash` gives the losing side 0.5 / (1 + margin). The winning side's score is 0.
+    margins = 0.5 / shares(output + floor) - 1
+    return -np.maximum(margins, 0)
+
+
+def _floor(output: Array) -> float:
+    """Where zeros occur, they stand for something a little below the smallest output that is not zero."""
+    if output.all():
+        return _SMALLEST_FLOOR
+    return max(float(output[output > 0].min()) / 2, _SMALLEST_FLOOR)
+
+
+def _softened_targets(held_out: Predictions) -> Array:
+    """Platt's targets for a row of each class: a little short of certainty, so that the fit stays finite."""
+    classes, weight = len(held_out.task.classes), row_weights(held_out)
+    counts = np.bincount(held_out.actual, weight, classes) / weight.sum() * effective_count(weight)
+    doubt = 1 / (counts[:, None] + 2)
+    return np.where(np.eye(classes, dtype=bool), 1 - doubt, doubt / (classes - 1))
+
+
+def _thinned(held_out: Predictions) -> tuple[Array, Array]:
+    """The positions of rows that stand for all, evenly spaced along each class's output, and their weights."""
+    classes, weight = len(held_out.task.classes), row_weights(held_out)
+    most = max(_MOST_ROWS // classes, _LEAST_ROWS_PER_CLASS)
+    positions, weights = [], []
+    for label in range(classes):
+        members = np.flatnonzero(held_out.actual == label)
+        if len(members) <= most:
+            positions.append(members)
+            weights.append(weight[members])
+            continue
+        members = members[np.argsort(held_out.output[members, label], kind="stable")]
+        cumulative = np.cumsum(weight[members])
+        step = cumulative[-1] / most
+        positions.append(members[np.searchsorted(cumulative, (np.arange(most) + 0.5) * step)])
+        weights.append(np.full(most, step))
+    return np.concatenate(positions), np.concatenate(weights)
+
+
+def _fit_line(scores: Array, target: Array, share: Array) -> tuple[float, float, Array]:
+    """The log loss, slope and biases. They are found for standardised scores, which may vary very little."""
+    scores = scores - scores.mean(axis=1, keepdims=True)
+    centre = (share[:, None] * scores).sum(axis=0)
+    spread = float(np.sqrt((share * np.square(scores - centre).mean(axis=1)).sum()))
+    spread = spread if spread > _LEAST_SPREAD else 1.0
+    standard = (scores - centre) / spread
+    loss, line = _newton(standard, target, share, fits_slope=True)
+    if line[0] < _LEAST_SLOPE:
+        loss, line = _newton(standard, target, share, fits_slope=False)
+    slope = float(line[0] / spread)
+    return loss, slope, line[1:] - slope * centre
+
+
+def _newton(scores: Array, target: Array, share: Array, *, fits_slope: bool) -> tuple[float, Array]:
+    """The least log loss, and the slope followed by the biases that reach it.
+
+    Sums are taken by `einsum`, whose result does not depend on the number of threads as a matrix product's can.
+    """
+
+    def loss_at(line: Array) -> tuple[float, Array]:
+        probabilities = softmax(line[0] * scores + line[1:])
+        return -float(np.einsum("n,nk,nk->", share, target, np.log(probabilities + 1e-300))), probabilities
+
+    line = np.append(_LEAST_SLOPE, np.log(np.einsum("n,nk->k", share, target)))
+    free = slice(0 if fits_slope else 1, None)
+    loss, probabilities = loss_at(line)
+    for _ in range(_MOST_STEPS):
+        gradient, hessian = _derivatives(scores, target, share, probabilities)
+        step = np.zeros_like(line)
+        # The Hessian is singular, since adding one number to every bias changes nothing.
+        step[free] = np.linalg.lstsq(hessian[free, free], gradient[free], rcond=1e-12)[0]
+        if gradient @ step < _TOLERANCE:
+            break
+        for _ in range(_MOST_HALVINGS):
+            new_loss, new_probabilities = loss_at(line - step)
+            if new_loss < loss:
+                break
+            step /= 2
+        else:
+            break
+        line, loss, probabilities = line - step, new_loss, new_probabilities
+    return loss, line
+
+
+def _derivatives(scores: Array, target: Array, share: Array, probabilities: Array) -> tuple[Array, Array]:
+    errors = share[:, None] * (probabilities - target)
+    gradient = np.append((errors * scores).sum(), errors.sum(axis=0))
+    weighted = share[:, None] * probabilities
+    deviations = scores - (probabilities * scores).sum(axis=1, keepdims=True)
+    hessian = np.empty((len(gradient), len(gradient)))
+    hessian[0, 0] = (weighted * np.square(deviations)).sum()
+    hessian[0, 1:] = hessian[1:, 0] = (weighted * deviations).sum(axis=0)
+    hessian[1:, 1:] = np.diag(weighted.sum(axis=0)) - np.einsum("nj,nk->jk", weighted, probabilities)
+    return gradient, hessian

@@ -1,0 +1,74 @@
+"""Turns the predictions of a model that was fitted on a transformed target into means.
+
+Undoing the transform gives about the median, which on a skewed target is far below the mean. The gap is measured on
+held-out predictions, since training residuals can be much too small, and along their range, since the spread varies.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array
+from mlrun.core.stored import stored
+from mlrun.metrics.weights import effective_count, mean, row_weights, weighed_rows
+
+# The metrics that are best for a prediction of the mean.
+METRICS_OF_THE_MEAN = frozenset({"mse", "rmse", "r2", "adjusted_r2", "poisson_deviance"})
+
+# The noise in a bin's mean adds about 1 / rows to the relative squared error.
+_ROWS_PER_BIN = 200
+_MOST_BINS = 10
+
+
+@stored("mean_curve")
+@dataclass(frozen=True, eq=False)
+class MeanCurve:
+    """An increasing line through the points (`medians`, `means`), continued straight beyond both ends."""
+
+    medians: Array
+    means: Array
+    slope_below: float
+    slope_above: float
+
+    def __call__(self, output: Array) -> Array:
+        below = np.minimum(output - self.medians[0], 0)
+        above = np.maximum(output - self.medians[-1], 0)
+        return np.interp(output, self.medians, self.means) + self.slope_below * below + self.slope_above * above
+
+
+def fit_mean_curve(held_out: Predictions) -> MeanCurve:
+    """Through each bin's mean prediction and mean target, and scaled so that the held-out totals agree.
+
+    With one bin and a positive target, every prediction is multiplied by the ratio of the totals.
+    """
+    held_out = weighed_rows(held_out)
+    actual = held_out.actual.astype(np.float64)
+    # One wild feature can carry a prediction anywhere once the transform is undone, and it must not set the curve.
+    output = np.minimum(held_out.output, actual.max())
+    medians, means = _increasing_bin_means(output, actual, row_weights(held_out))
+    # The curve starts at 0 unless values go below that, so a target that is never negative stays so.
+    origin = min(float(actual.min()), 0.0)
+    start = min(float(output.min()), origin)
+    if medians[0] > start:
+        medians, means = np.append(start, medians), np.append(origin, means)
+    slope_above = float((means[-1] - origin) / (medians[-1] - start)) if medians[-1] > start else 1.0
+    curve = MeanCurve(medians, means, slope_below=float(origin < 0), slope_above=slope_above)
+    reached = mean(curve(output), held_out) - origin
+    factor = (mean(actual, held_out) - origin) / reached if reached > 0 else 1.0
+    return replace(curve, means=origin + factor * (means - origin), slope_above=factor * slope_above)
+
+
+def _increasing_bin_means(output: Array, actual: Array, weight: Array) -> tuple[Array, Array]:
+    """Bins of equal counts. One whose mean target is no higher than that of the bin before it joins that bin."""
+    count = int(np.clip(effective_count(weight) // _ROWS_PER_BIN, 1, _MOST_BINS))
+    edges = np.quantile(output, np.arange(1, count) / count)
+    places = np.searchsorted(edges, output)
+    totals = np.column_stack([np.bincount(places, weight * values) for values in (1.0, output, actual)])
+    pooled: list[Array] = []
+    for total in totals[totals[:, 0] > 0]:
+        while pooled and total[2] / total[0] <= pooled[-1][2] / pooled[-1][0]:
+            total = total + pooled.pop()
+        pooled.append(total)
+    weights, outputs, actuals = np.transpose(pooled)
+    return outputs / weights, actuals / weights
