@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.core.errors import MlrunError
+from mlrun.core.errors import ConfigError, MlrunError
 from mlrun.core.folds import Splitter
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.baseline import baseline_output
@@ -24,6 +24,8 @@ from mlrun.pipeline.declaration import StepContext
 from mlrun.predictor.learners import weighted_mean
 
 _CHECKPOINTS = 7
+# With class weights, the largest share of a class that may have no out-of-bag prediction.
+_MOST_ALWAYS_IN_BAG = 0.05
 
 
 @dataclass(frozen=True)
@@ -167,11 +169,23 @@ class Workspace:
     def _out_of_bag(self, unit: Unit, fold: PreparedFold, model: Fitted) -> Array:
         [training] = fold.prepared.training
         output = np.array(model.out_of_bag(training))
+        if unit.candidate.output_kind == "shifted":
+            _check_classes_leave_the_bag(training, output)
         # A row that every tree saw gets the prediction that uses no features.
         output = np.where(np.isnan(output), baseline_output(training, len(training), self.context()), output)
         positions = np.arange(len(self.rows))
         scored = np.isin(positions[unit.part.train], positions[unit.part.valid])
         return fold.prepared.steps.restore(output[scored])
+
+
+def _check_classes_leave_the_bag(training: Rows, output: Array) -> None:
+    """Rows are drawn by their weight, so every tree may see a heavy class, and the score would then be far too low."""
+    always_in_bag = np.bincount(training.y, np.isnan(output).any(axis=1)) / np.maximum(np.bincount(training.y), 1)
+    if always_in_bag.max() > _MOST_ALWAYS_IN_BAG:
+        raise ConfigError(
+            f"With class weights every tree trains on {always_in_bag.max():.0%} of one class's rows, "
+            "so oob cannot score them. Use cv.strategy: kfold."
+        )
 
 
 def _fit(unit: Unit, training: Rows, values: Sequence[Any], context: FitContext) -> Fitted | FittedPath:

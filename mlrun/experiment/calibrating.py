@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from mlrun.core.errors import RunError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import OutputKind, Predictions
@@ -10,6 +12,8 @@ from mlrun.engine.folding import Folding
 from mlrun.engine.trials import SingleTrial, Trial
 from mlrun.engine.units import Part
 from mlrun.predictor.finishing import Finish, Finisher
+from mlrun.predictor.learners import FittedPipeline, Learner
+from mlrun.predictor.predictor import output_in_pieces
 
 SCORES_NOT_PROBABILITIES = FindingKind(
     "scores-not-probabilities",
@@ -26,15 +30,36 @@ SHIFTED_PROBABILITIES = FindingKind(
 
 # Without cross-validation, calibration gets folds of its own: a single holdout where that holds rows enough.
 _ROWS_FOR_ONE_HOLDOUT = 50_000
+# The usual rule of thumb for a linear model that does not overfit: rows of the rarest class for each parameter.
+_EVENTS_PER_PARAMETER = 10
 
 
-def fit_finish(engine: Engine, winner: Trial, held_out: Predictions | None) -> Finish:
+def fit_finish(engine: Engine, winner: Trial, learner: Learner, held_out: Predictions | None) -> Finish:
     """`held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`."""
     finisher = engine.scorer.finisher.for_output(winner.output_kind)
     if held_out is None and finisher.corrects:
         assert isinstance(winner, SingleTrial)
         held_out = _predictions_on_inner_folds(engine, winner)
-    return finisher.unlearned if held_out is None else finisher.fit(held_out)
+    if held_out is None:
+        return finisher.unlearned
+    return finisher.fit(held_out, _trusted_in_sample(engine, learner) if finisher.corrects else None)
+
+
+def _trusted_in_sample(engine: Engine, learner: Learner) -> Predictions | None:
+    """A classifier's predictions for its training rows, if it is linear and too small to overfit them.
+
+    The final fit's level can differ from that of the folds' fits, as after undersampling or stochastic gradient
+    descent. These predictions show that level, which the held-out ones cannot.
+    """
+    rows, task = engine.folding.rows, engine.scorer.task
+    is_linear = isinstance(learner, FittedPipeline) and learner.models[0].coefficients() is not None
+    if not is_linear or not task.is_classification or rows.text:
+        return None
+    # Selection and target encoding learn from more columns and levels than reach the model.
+    parameters = max(learner.feature_count, sum(max(len(feature.levels), 1) for feature in rows.features))
+    if np.bincount(rows.y, minlength=len(task.classes)).min() < _EVENTS_PER_PARAMETER * parameters:
+        return None
+    return engine.scorer.predictions(rows, output_in_pieces(learner, rows))
 
 
 def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> Predictions:

@@ -14,7 +14,7 @@ from mlrun.metrics.measures import Measure
 from mlrun.metrics.thresholds import best_threshold
 from mlrun.metrics.weights import weighed_rows
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
-from mlrun.predictor.rescaling import Rescaling, fit_rescaling
+from mlrun.predictor.rescaling import Rescaling, fit_rescaling, with_biases_from
 from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve
 
 
@@ -74,9 +74,10 @@ class Finisher:
         """The finish for predictions that have no held-out ones to learn from."""
         return Finish(threshold=self.threshold) if isinstance(self.threshold, float) else Finish()
 
-    def fit(self, held_out: Predictions) -> Finish:
+    def fit(self, held_out: Predictions, in_sample: Predictions | None = None) -> Finish:
+        """`in_sample` are the final model's predictions for its training rows, given only if it cannot overfit them."""
         if self.corrects and len(weighed_rows(held_out)):
-            return self._corrected(held_out)
+            return self._corrected(held_out, in_sample)
         if not self.learns or held_out.actual.min() == held_out.actual.max():
             return self.unlearned
         finish = self.unlearned
@@ -96,10 +97,12 @@ class Finisher:
             output[apply], threshold[apply] = finish.calibrated(raw.output[apply]), finish.threshold
         return replace(raw, output=output, threshold=threshold)
 
-    def _corrected(self, held_out: Predictions) -> Finish:
+    def _corrected(self, held_out: Predictions, in_sample: Predictions | None) -> Finish:
         if self.output_kind == "median":
             return Finish(fit_mean_curve(held_out))
         rescaling = fit_rescaling(held_out, may_be_margins=self.output_kind == "scores")
+        if in_sample is not None:
+            rescaling = with_biases_from(rescaling, in_sample)
         if self.threshold_is_written and isinstance(self.threshold, float):
             return Finish(rescaling, self.threshold)
         own = self.threshold if isinstance(self.threshold, float) else best_threshold(held_out, self.threshold)

@@ -4,7 +4,7 @@ This is Platt scaling, and for several classes temperature scaling with a bias f
 one positive slope, a moved threshold picks exactly the rows and classes that the model itself picks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -56,15 +56,28 @@ def fit_rescaling(held_out: Predictions, *, may_be_margins: bool) -> Rescaling:
     """By maximum likelihood. Where the output may be squashed margins, the scale that fits better is taken."""
     held_out = weighed_rows(held_out)
     floor = _floor(held_out.output)
-    targets = _softened_targets(held_out)
-    positions, weight = _thinned(held_out)
-    output, target = held_out.output[positions], targets[held_out.actual[positions]]
+    output, target, share = _sample(held_out)
     scales: list[Scale] = ["log", "margin"] if may_be_margins and held_out.task.kind == "binary" else ["log"]
     fits = []
     for scale in scales:
-        loss, slope, biases = _fit_line(_scores(output, scale, floor), target, weight / weight.sum())
+        loss, slope, biases = _fit_line(_scores(output, scale, floor), target, share)
         fits.append((loss, Rescaling(scale, floor, slope, biases)))
     return min(fits, key=lambda fit: fit[0])[1]
+
+
+def with_biases_from(rescaling: Rescaling, predictions: Predictions) -> Rescaling:
+    """The same slope, with the biases that make each class's mean probability its share of these rows."""
+    output, target, share = _sample(weighed_rows(predictions))
+    scores = _scores(output, rescaling.scale, rescaling.floor)
+    _, _, biases = _fit_line(scores, target, share, rescaling.slope)
+    return replace(rescaling, biases=biases)
+
+
+def _sample(predictions: Predictions) -> tuple[Array, Array, Array]:
+    """The output, the targets and the share of the weight of each row to learn from."""
+    positions, weight = _thinned(predictions)
+    target = _softened_targets(predictions)[predictions.actual[positions]]
+    return predictions.output[positions], target, weight / weight.sum()
 
 
 def _scores(output: Array, scale: Scale, floor: float) -> Array:
@@ -112,21 +125,21 @@ def _thinned(held_out: Predictions) -> tuple[Array, Array]:
     return np.concatenate(positions), np.concatenate(weights)
 
 
-def _fit_line(scores: Array, target: Array, share: Array) -> tuple[float, float, Array]:
+def _fit_line(scores: Array, target: Array, share: Array, slope: float | None = None) -> tuple[float, float, Array]:
     """The log loss, slope and biases. They are found for standardised scores, which may vary very little."""
     scores = scores - scores.mean(axis=1, keepdims=True)
     centre = (share[:, None] * scores).sum(axis=0)
     spread = float(np.sqrt((share * np.square(scores - centre).mean(axis=1)).sum()))
     spread = spread if spread > _LEAST_SPREAD else 1.0
     standard = (scores - centre) / spread
-    loss, line = _newton(standard, target, share, fits_slope=True)
-    if line[0] < _LEAST_SLOPE:
-        loss, line = _newton(standard, target, share, fits_slope=False)
+    loss, line = _newton(standard, target, share, None if slope is None else slope * spread)
+    if slope is None and line[0] < _LEAST_SLOPE:
+        loss, line = _newton(standard, target, share, _LEAST_SLOPE)
     slope = float(line[0] / spread)
     return loss, slope, line[1:] - slope * centre
 
 
-def _newton(scores: Array, target: Array, share: Array, *, fits_slope: bool) -> tuple[float, Array]:
+def _newton(scores: Array, target: Array, share: Array, fixed_slope: float | None) -> tuple[float, Array]:
     """The least log loss, and the slope followed by the biases that reach it.
 
     Sums are taken by `einsum`, whose result does not depend on the number of threads as a matrix product's can.
@@ -136,8 +149,8 @@ def _newton(scores: Array, target: Array, share: Array, *, fits_slope: bool) -> 
         probabilities = softmax(line[0] * scores + line[1:])
         return -float(np.einsum("n,nk,nk->", share, target, np.log(probabilities + 1e-300))), probabilities
 
-    line = np.append(_LEAST_SLOPE, np.log(np.einsum("n,nk->k", share, target)))
-    free = slice(0 if fits_slope else 1, None)
+    line = np.append(fixed_slope or 0.0, np.log(np.einsum("n,nk->k", share, target)))
+    free = slice(0 if fixed_slope is None else 1, None)
     loss, probabilities = loss_at(line)
     for _ in range(_MOST_STEPS):
         gradient, hessian = _derivatives(scores, target, share, probabilities)
