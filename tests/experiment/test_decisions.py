@@ -32,7 +32,7 @@ def test_a_fixed_threshold_is_used_everywhere():
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
 def test_calibration_undoes_the_shift_from_balancing(method):
     frame, settings = rare(2000), {"model": "logistic", "preprocessing": {"balance": "weights"}, "metrics": ["ece"]}
-    shifted, calibrated = fit(frame, **settings), fit(frame, calibrate=method, **settings)
+    shifted, calibrated = fit(frame, calibrate="none", **settings), fit(frame, calibrate=method, **settings)
     assert shifted.headline["ece"] > 0.12 > 0.05 > calibrated.headline["ece"]
     assert codes(shifted) - codes(calibrated) >= {"shifted-probabilities"}
     check_round_trip(calibrated, frame)
