@@ -150,7 +150,7 @@ def test_a_tuned_threshold_flags_the_same_rows():
 
 def test_under_time_a_fold_is_calibrated_on_earlier_rows():
     frame = classes(1500)[0].assign(day=np.arange(1500))
-    result = fit(frame, split={"time": "day"}, **WEIGHTED)
+    result = fit(frame, data={"features": ["x0", "x1"]}, split={"time": "day"}, **WEIGHTED)
     held_out = stored_predictions(result, "development")
     last = held_out[held_out.fold == held_out.fold.max()]
     assert last.probability_1.mean() == pytest.approx(frame.y.mean(), abs=0.04)
