@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,12 @@ from mlrun.engine.chatter import has_converged
 from mlrun.engine.cores import NativeThreads
 from mlrun.engine.prepared_cache import PreparedCache, PreparedFold
 from mlrun.engine.scoring import Scorer
+from mlrun.engine.trials import Trial
 from mlrun.engine.units import Outcome, Unit, UnitModels, out_of_time
 from mlrun.models.declaration import FitContext, Fitted, FittedPath, OutOfTime
 from mlrun.models.fitting import fit_model, fit_model_path, scout_model
 from mlrun.pipeline.declaration import StepContext
+from mlrun.predictor.finishing import Finisher
 from mlrun.predictor.learners import weighted_mean
 
 _CHECKPOINTS = 7
@@ -73,6 +76,14 @@ class Workspace:
 
     def step_context(self, threads: int = 1) -> StepContext:
         return StepContext(self.scorer.task, self.splitter, self.seed, threads)
+
+    def finisher_for(self, trial: Trial) -> Finisher:
+        """How this trial's predictions are calibrated and thresholded."""
+        finisher = self.scorer.finisher.for_output(trial.output_kind)
+        recipes = [leaf.candidate.recipe for leaf in trial.leaves() if leaf.output_kind == "median"]
+        if not recipes:
+            return finisher
+        return replace(finisher, fit_target=partial(recipes[0].fit_target, context=self.step_context()))
 
     def run(self, unit: Unit, threads: int, stop: threading.Event, seconds_left: float) -> Outcome:
         """A candidate that raises becomes a failed outcome, so that the search can go on and report the cause."""

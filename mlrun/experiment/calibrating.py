@@ -36,7 +36,7 @@ _EVENTS_PER_PARAMETER = 10
 
 def fit_finish(engine: Engine, winner: Trial, learner: Learner, held_out: Predictions | None) -> Finish:
     """`held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`."""
-    finisher = engine.scorer.finisher.for_output(winner.output_kind)
+    finisher = engine.workspace.finisher_for(winner)
     if held_out is None and finisher.corrects:
         assert isinstance(winner, SingleTrial)
         held_out = _predictions_on_inner_folds(engine, winner)

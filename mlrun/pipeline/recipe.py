@@ -76,15 +76,18 @@ class Recipe:
 
     def fit(self, rows: Rows, context: StepContext) -> Prepared:
         rows = self._without_gaps(rows)
-        target = None
-        if self.target:
-            target = self.target.fit(_target_column(rows), context, **self.target.arguments).transform
+        target = self.fit_target(rows.y, context) if self.target else None
         rows = _on_scale(rows, target)
         stages = self._with_selection_made(rows, context) if self.selects_unscaled else self.table
         assembly, rows = learn_assembly(self.branches, rows, context)
         table, rows = learn_chain(stages, rows, context)
         steps = FittedSteps(Chain((assembly, *table.transforms)), rows.features, target)
         return Prepared(steps, self.balance.fit(rows, context, **self.balance.arguments) if self.balance else [rows])
+
+    def fit_target(self, values: Array, context: StepContext) -> Invertible:
+        """The target's transform, learned from these values of it."""
+        assert self.target is not None
+        return self.target.fit(target_column(values), context, **self.target.arguments).transform
 
     def _with_selection_made(self, rows: Rows, context: StepContext) -> tuple[Stage, ...]:
         at = [stage.kind for stage in self.table].index("select")
@@ -106,11 +109,12 @@ class Recipe:
         return rows.take(np.flatnonzero(complete))
 
 
-def _target_column(rows: Rows) -> Rows:
-    return Rows(rows.y.astype(np.float64).reshape(-1, 1), (Feature("target"),))
+def target_column(values: Array) -> Rows:
+    """Values of the target, as its transform takes them."""
+    return Rows(values.astype(np.float64).reshape(-1, 1), (Feature("target"),))
 
 
 def _on_scale(rows: Rows, transform: Invertible | None) -> Rows:
     if transform is None or rows.target is None:
         return rows
-    return replace(rows, target=transform.apply(_target_column(rows))[:, 0])
+    return replace(rows, target=transform.apply(target_column(rows.y))[:, 0])

@@ -1,6 +1,6 @@
 """What is fitted on a model's held-out predictions rather than on features: calibration and the threshold."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -13,9 +13,10 @@ from mlrun.core.stored import stored
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.thresholds import best_threshold
 from mlrun.metrics.weights import weighed_rows
+from mlrun.pipeline.recipe import Invertible
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
 from mlrun.predictor.rescaling import Rescaling, fit_rescaling, with_biases_from
-from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve
+from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve, without_drift
 
 
 @stored("finish")
@@ -42,6 +43,8 @@ class Finisher:
     # Whether the first metric is least for the mean of the target.
     rewards_mean: bool = False
     output_kind: OutputKind = "plain"
+    # For the kind `median`: learns the model's target transform from values of the target.
+    fit_target: Callable[[Array], Invertible] | None = None
 
     def for_output(self, kind: OutputKind) -> Self:
         return replace(self, output_kind=kind)
@@ -99,6 +102,8 @@ class Finisher:
 
     def _corrected(self, held_out: Predictions, in_sample: Predictions | None) -> Finish:
         if self.output_kind == "median":
+            if held_out.time is not None and self.fit_target:
+                held_out = without_drift(held_out, self.fit_target(held_out.actual))
             return Finish(fit_mean_curve(held_out))
         rescaling = fit_rescaling(held_out, may_be_margins=self.output_kind == "scores")
         if in_sample is not None:

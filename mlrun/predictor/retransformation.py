@@ -12,6 +12,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.metrics.weights import effective_count, mean, row_weights, weighed_rows
+from mlrun.pipeline.recipe import Invertible, target_column
 
 # The metrics that are best for a prediction of the mean.
 METRICS_OF_THE_MEAN = frozenset({"mse", "rmse", "r2", "adjusted_r2", "poisson_deviance"})
@@ -19,6 +20,8 @@ METRICS_OF_THE_MEAN = frozenset({"mse", "rmse", "r2", "adjusted_r2", "poisson_de
 # The noise in a bin's mean adds about 1 / rows to the relative squared error.
 _ROWS_PER_BIN = 200
 _MOST_BINS = 10
+_ROWS_PER_PERIOD = 50
+_MOST_PERIODS = 10
 
 
 @stored("mean_curve")
@@ -59,11 +62,30 @@ def fit_mean_curve(held_out: Predictions) -> MeanCurve:
     return replace(curve, means=origin + factor * (means - origin), slope_above=factor * slope_above)
 
 
+def without_drift(held_out: Predictions, transform: Invertible) -> Predictions:
+    """Forecasts, moved so that each period's errors average 0 on the transformed scale.
+
+    A missed boom or slump says little about the next one, so only the skew of the errors is left to learn from.
+    """
+    assert held_out.time is not None
+    held_out = weighed_rows(held_out)
+    actual, output = (transform.apply(target_column(values))[:, 0] for values in (held_out.actual, held_out.output))
+    count = int(np.clip(len(held_out) // _ROWS_PER_PERIOD, 1, _MOST_PERIODS))
+    _, periods = np.unique(_equal_bins(np.asarray(held_out.time), count), return_inverse=True)
+    weight = row_weights(held_out)
+    drift = np.bincount(periods, weight * (actual - output)) / np.bincount(periods, weight)
+    return replace(held_out, output=transform.invert((output + drift[periods])[:, None])[:, 0])
+
+
+def _equal_bins(values: Array, count: int) -> Array:
+    """Each value's bin among `count` of about equal size. Equal values share a bin."""
+    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+
+
 def _increasing_bin_means(output: Array, actual: Array, weight: Array) -> tuple[Array, Array]:
     """Bins of equal counts. One whose mean target is no higher than that of the bin before it joins that bin."""
     count = int(np.clip(effective_count(weight) // _ROWS_PER_BIN, 1, _MOST_BINS))
-    edges = np.quantile(output, np.arange(1, count) / count)
-    places = np.searchsorted(edges, output)
+    places = _equal_bins(output, count)
     totals = np.column_stack([np.bincount(places, weight * values) for values in (1.0, output, actual)])
     pooled: list[Array] = []
     for total in totals[totals[:, 0] > 0]:

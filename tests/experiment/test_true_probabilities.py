@@ -167,6 +167,16 @@ def test_oob_is_refused_where_class_weights_keep_a_class_in_every_bag():
         fit(classes(600)[0], cv={"strategy": "oob"}, **named("random_forest", n_estimators=20, **BALANCED))
 
 
+def test_a_past_slump_is_not_learned_as_a_bias():
+    frame = skewed(3000)[0].assign(day=np.arange(3000))
+    # The two swings cancel in the final fit, and the first fold's forecast is far too high.
+    level = np.select([frame.day < 600, frame.day < 1200], [np.e, 1 / np.e], 1.0)
+    settings = {"model": "linear", "preprocessing": {"target_transform": "log"}, "split": {"time": "day"}}
+    result = fit(frame.assign(y=frame.y * level), data={"features": ["x0"]}, **settings)
+    new, means = skewed(3000, seed=1)
+    assert predicted(result, new.assign(day=3000)).prediction.sum() / means.sum() == pytest.approx(1, abs=0.12)
+
+
 def test_a_model_with_probabilities_of_its_own_is_left_alone():
     result = fit(classes(300)[0], **named("logistic", class_weight=None))
     assert mlrun.load(result.run).finish.calibration is None
