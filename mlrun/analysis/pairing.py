@@ -36,6 +36,8 @@ def as_task(p: Predictions, task: Task) -> Predictions:
     order = np.array([p.task.classes.index(label) for label in task.classes])
     # Thresholds that keep every decision as it was, even for a probability exactly at the old threshold.
     threshold = np.where(p.predicted == order[1], -1.0, 2.0) if task.kind == "binary" else p.threshold
+    if np.ndim(threshold) == 2:
+        threshold = np.take(threshold, order, axis=1)
     return replace(p, task=task, actual=np.argsort(order)[p.actual], output=p.output[:, order], threshold=threshold)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.predictions import OutputKind
 from mlrun.core.registry import Registry
 from mlrun.core.results import Member
 from mlrun.core.rows import Array
@@ -29,6 +30,8 @@ class EnsembleTrial(Trial):
     output: Array | None = None
     # Makes the final model from those of the parts that have any weight.
     combine: Callable[[tuple[Learner, ...]], Learner] | None = None
+    # Where combining makes a new kind of output, as votes and a final model do. A mean has its members' biases.
+    combined_kind: OutputKind | None = None
 
     @property
     def entry(self) -> ModelEntry:
@@ -41,6 +44,11 @@ class EnsembleTrial(Trial):
     @property
     def members(self) -> list[Member]:
         return [Member(id=part.id, label=part.label, weight=weight) for part, weight in self._used]
+
+    @property
+    def output_kind(self) -> OutputKind:
+        biased = (part.output_kind for part, _ in self._used if part.output_kind != "plain")
+        return self.combined_kind or next(biased, "plain")
 
     @property
     def _used(self) -> list[tuple[Trial, float | None]]:
@@ -58,9 +66,8 @@ class EnsembleTrial(Trial):
         if self.output is not None:
             self.feature_count = max(part.feature_count for part in self.parts)
             self.seconds = sum(part.seconds for part in self.parts)
-            engine.set_scores(
-                self, engine.fold_scores(engine.finished(engine.held_out(self.output, self.feature_count)))
-            )
+            finished = engine.finished(engine.held_out(self.output, self.feature_count), self)
+            engine.set_scores(self, engine.fold_scores(finished))
         engine.add(self)
         return self
 

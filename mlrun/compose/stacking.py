@@ -82,7 +82,11 @@ class _Stacker:
             final = FinalFits(upper).learner(trial, Part("final", self._learned_from(engine, np.arange(len(rows)))))
         written = self._entry.model_copy(update={"final": trial.entry}) if self._search else self._entry
         return EnsembleTrial(
-            written=written, parts=members, output=output, combine=lambda fitted: Stack(fitted, labels, final, task)
+            written=written,
+            parts=members,
+            output=output,
+            combine=lambda fitted: Stack(fitted, labels, final, task),
+            combined_kind=trial.output_kind,
         )
 
     def _learned_from(self, engine: Engine, usable: Array) -> Array:

@@ -31,7 +31,9 @@ class Voting(Ensemble):
         def combine(engine: Engine, members: list[Trial]) -> EnsembleTrial:
             outputs = [out_of_fold(engine, member) for member in members]
             output = weighted_mean([*map(as_vote, outputs)] if is_hard else outputs, weights)
-            return EnsembleTrial(written=entry, parts=members, weights=weights, output=output, combine=averaged)
+            trial = EnsembleTrial(written=entry, parts=members, weights=weights, output=output, combine=averaged)
+            trial.combined_kind = "scores" if is_hard else None
+            return trial
 
         return MembersPlan(entry, origin, planner, combine)
 

@@ -157,9 +157,9 @@ class Config(Section):
     """The first chooses the winner. By default it is roc, log_loss (multiclass), rmse or silhouette."""
     costs: Costs | None = None
     """What mistakes cost, for the metric `cost`."""
-    calibrate: Annotated[Literal["none", "sigmoid", "isotonic"], AnyCase] = "none"
-    """How the winner's probabilities are calibrated."""
-    threshold: float | str | PrecisionFloor = 0.5
+    calibrate: Annotated[Literal["auto", "none", "sigmoid", "isotonic"], AnyCase] = "auto"
+    """How predictions are calibrated. auto corrects scores, reweighted classes and a transformed target."""
+    threshold: float | str | PrecisionFloor | None = None
     """The probability above which a row is positive, a metric to optimise such as f1, or {precision: 0.9}."""
     refit: Annotated[Literal["development", "all"], AnyCase] = "development"
     """all: the saved model is trained on the test rows too, after they were scored."""
@@ -177,7 +177,9 @@ class Config(Section):
 
     @field_validator("threshold", mode="before")
     @classmethod
-    def _probability_or_goal(cls, written: Any) -> float | str | PrecisionFloor:
+    def _probability_or_goal(cls, written: Any) -> float | str | PrecisionFloor | None:
+        if written is None:
+            return None
         if isinstance(written, dict | PrecisionFloor):
             return PrecisionFloor.model_validate(written)
         if isinstance(written, str) and written[:1].isalpha():

@@ -23,6 +23,7 @@ from mlrun.engine.scoring import as_loss
 from mlrun.engine.trials import SingleTrial, Trial
 from mlrun.engine.units import Outcome, Unit
 from mlrun.engine.workspace import Workspace
+from mlrun.predictor.finishing import Finisher
 
 # For each model entry, this many of the best trials keep their predictions. Others' are computed again if asked for.
 KEPT_PER_ENTRY = 3
@@ -129,16 +130,14 @@ class Engine:
         """Out-of-fold output beside the truth, before calibration and a tuned threshold."""
         return self.scorer.predictions(self.folding.truth, output, feature_count)
 
-    def finished(self, raw: Predictions) -> Predictions:
+    def finished(self, raw: Predictions, trial: Trial) -> Predictions:
         """Out-of-fold predictions, each calibrated and thresholded by what was learned without its row."""
-        finisher = self.scorer.finisher
+        return self._finished(raw, self.workspace.finisher_for(trial))
+
+    def _finished(self, raw: Predictions, finisher: Finisher) -> Predictions:
         if not finisher.learns:
             return raw
-        output, threshold = raw.output.copy(), np.full(len(raw), finisher.unlearned.threshold)
-        for learn, apply in self.folding.cross_fits():
-            finish = finisher.fit(raw.take(learn))
-            output[apply], threshold[apply] = finish.calibrated(raw.output[apply]), finish.threshold
-        return replace(raw, output=output, threshold=threshold)
+        return finisher.cross_fit(raw, self.folding.cross_fits())
 
     def fold_scores(self, predictions: Predictions) -> list[dict[str, float]]:
         spans = [slice(None)] if self.folding.pooled else self.folding.spans
@@ -158,14 +157,18 @@ class Engine:
             baseline_output(truth.take(self.folding.part(fold).train), span.stop - span.start, context)
             for fold, span in enumerate(self.folding.spans)
         ]
-        scores = self.fold_scores(self.finished(self.held_out(np.concatenate(outputs))))
+        scores = self.fold_scores(self._finished(self.held_out(np.concatenate(outputs)), self.scorer.finisher))
         return self.scorer.summarise(scores, self.folding.pooled)
 
     def _cross_validate(self, family: Family, terms: Terms) -> Generator[list[Unit], list[Outcome], list[SingleTrial]]:
+        finisher = self.scorer.finisher.for_output(family.members[0].output_kind)
+        if finisher.correction_changes(self.scorer.guide):
+            # Racing sees the model's own output, by which a good candidate could look hopeless.
+            terms = replace(terms, race=None)
         course = FamilyCourse(family, self.folding, self.scorer, terms)
         scored = yield from course.run()
         for trial, folds in scored:
-            if folds and (self.folding.strategy == "loo" or self.scorer.finisher.learns):
+            if folds and (self.folding.strategy == "loo" or finisher.learns):
                 folds = self._scores_over_all_folds(trial)
             self.set_scores(trial, folds)
         wanted = {key for trial, _ in scored for key in trial.output_keys}
@@ -176,7 +179,7 @@ class Engine:
         """Scores that no single fold can give. They are journalled, as the predictions behind them may be dropped."""
         return self.executor.journal.remembered(
             hashlib.sha256(repr(trial.output_keys).encode()).hexdigest(),
-            lambda: self.fold_scores(self.finished(self.held_out(self.out_of_fold(trial), trial.feature_count))),
+            lambda: self.fold_scores(self.finished(self.held_out(self.out_of_fold(trial), trial.feature_count), trial)),
         )
 
     def _stored_outputs(self, trial: SingleTrial) -> Array | None:

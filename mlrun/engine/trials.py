@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlrun.config.settings import ModelEntry
+from mlrun.core.predictions import OutputKind
 from mlrun.core.results import FoldScores, Member, Status
 from mlrun.engine.candidates import Candidate, Point
 from mlrun.engine.journal import OutputKey
@@ -58,6 +59,10 @@ class Trial(ABC):
     def entry(self) -> ModelEntry:
         """The config entry that gives this result without a search."""
 
+    @property
+    @abstractmethod
+    def output_kind(self) -> OutputKind: ...
+
     @abstractmethod
     def leaves(self) -> list["SingleTrial"]:
         """The single models that the final model is made of."""
@@ -93,6 +98,10 @@ class SingleTrial(Trial):
     @property
     def searched(self) -> Point:
         return self.candidate.searched
+
+    @property
+    def output_kind(self) -> OutputKind:
+        return self.candidate.output_kind
 
     def leaves(self) -> list["SingleTrial"]:
         return [self]

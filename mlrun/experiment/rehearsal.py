@@ -9,13 +9,13 @@ from mlrun.core.findings import distinct
 from mlrun.core.outlook import Outlook, PlannedModel, Workload
 from mlrun.core.progress import Progress
 from mlrun.engine.session import open_session
+from mlrun.experiment.calibrating import uncalibrated_findings
 from mlrun.experiment.configs import relative
 from mlrun.experiment.model_entries import with_members
 from mlrun.experiment.nesting import outer_folds
 from mlrun.experiment.setup import Setup, set_up
 from mlrun.experiment.summary import assumptions, data_summary
 from mlrun.experiment.training import Training
-from mlrun.experiment.verdicts import step_findings
 
 
 def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup, Outlook]:
@@ -42,7 +42,8 @@ def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setu
         )
         for entry, candidate in planned
     ]
-    of_steps = step_findings((candidate.recipe for _, candidate in planned), is_calibrated=config.calibrate != "none")
+    of_steps = [finding for _, candidate in planned for finding in candidate.recipe.findings]
+    kinds = [(candidate.entry.label or candidate.entry.name, candidate.output_kind) for _, candidate in planned]
     return setup, Outlook(
         name=config.name,
         config=relative(loaded.path) if loaded.path else None,
@@ -54,7 +55,7 @@ def rehearse(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setu
         models=models,
         fit=fit,
         tune=tune,
-        findings=distinct([*setup.findings, *of_steps]),
+        findings=distinct([*setup.findings, *of_steps, *uncalibrated_findings(setup.scorer.finisher, kinds)]),
     )
 
 

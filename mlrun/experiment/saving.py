@@ -31,14 +31,15 @@ def save_training(
 ) -> None:
     """`final` is the model to save: the one that was tested, or that one fitted again on all rows."""
     has_errors = setup.task.kind == "regression"
-    errors = ErrorSizes.of(trained.held_out) if has_errors and trained.held_out else None
+    finished = trained.held_out and training.engine.finished(trained.held_out, trained.winner)
+    errors = ErrorSizes.of(finished) if has_errors and finished else None
     rows = setup.training_rows
     predictor = Predictor(
         setup.dataset.schema, setup.task, final, trained.finish, errors, profile_rows(rows), Probe.of(final, rows)
     )
     with writer.path(layout.MODEL) as path:
         save_object(predictor, path)
-    held_out = _held_out(setup, training, trained, tested, errors)
+    held_out = _held_out(setup, training, finished, tested, errors)
     with writer.file(layout.HELD_OUT) as file:
         held_out.save(file)
     with writer.path(layout.PREDICTIONS) as path:
@@ -52,14 +53,18 @@ def best_config(config: Config, winner: Trial, folder: Path) -> str:
 
 
 def _held_out(
-    setup: Setup, training: Training, trained: Trained, tested: Predictions | None, errors: ErrorSizes | None
+    setup: Setup,
+    training: Training,
+    finished: Predictions | None,
+    tested: Predictions | None,
+    errors: ErrorSizes | None,
 ) -> HeldOut:
     dataset, folding = setup.dataset, training.engine.folding
     hashes = hash_rows(dataset.rows, setup.task.classes)
     nothing = setup.scorer.predictions(
         dataset.rows.take(slice(0)), np.empty((0, len(setup.task.classes)) if setup.task.is_classification else 0)
     )
-    out_of_fold = nothing if trained.held_out is None else training.engine.finished(trained.held_out)
+    out_of_fold = nothing if finished is None else finished
     repeats, folds = folding.repeats_and_numbers
     return HeldOut(
         test=ScoredRows(nothing if tested is None else tested, dataset.row_numbers[setup.test], hashes[setup.test]),

@@ -19,6 +19,7 @@ from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.thresholds import check_goal
 from mlrun.models.declaration import MODELS
 from mlrun.predictor.finishing import Finisher
+from mlrun.predictor.retransformation import METRICS_OF_THE_MEAN
 from mlrun.splits.plan import SplitPlan, plan_splits
 
 
@@ -71,9 +72,9 @@ class Setup:
 
 def set_up(config: Config, frame: Any = None) -> Setup:
     dataset = load_dataset(config, frame)
-    finisher = _finisher(config, dataset.task)
     choices = _metric_choices(config, dataset)
     measures = resolve_measures(choices, dataset.task, config.costs)
+    finisher = _finisher(config, dataset.task, measures[0])
     gates = Gates.resolve(config, choices, dataset.task)
     measures += [measure for measure in gates.measures if measure not in measures]
     # A threshold that is still to be learned cannot guide a fit, so the probabilities do.
@@ -105,12 +106,12 @@ def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:
     return [*choices, *(Choice(name=name) for name in added), *threshold_metric(config)]
 
 
-def _finisher(config: Config, task: Task) -> Finisher:
-    if config.calibrate != "none" and not task.is_classification:
+def _finisher(config: Config, task: Task, primary: Measure) -> Finisher:
+    if config.calibrate not in ("auto", "none") and not task.is_classification:
         raise ConfigError(
             f"Only classes can be calibrated, and this is {task.name}.", key="calibrate", hint="Remove it."
         )
-    if config.threshold != 0.5 and task.kind != "binary":
+    if config.threshold not in (None, 0.5) and task.kind != "binary":
         raise ConfigError(
             f"A threshold needs two classes, and this is {task.kind}.", key="threshold", hint="Remove it."
         )
@@ -123,8 +124,9 @@ def _finisher(config: Config, task: Task) -> Finisher:
             raise
         check_goal(goal)
     else:
-        goal = config.threshold
-    finisher = Finisher(config.calibrate, goal)
+        goal = 0.5 if config.threshold is None else config.threshold
+    is_written = isinstance(config.threshold, float) and task.kind == "binary"
+    finisher = Finisher(config.calibrate, goal, is_written, primary.metric.name in METRICS_OF_THE_MEAN)
     if finisher.learns and config.cv.strategy == "none":
         problem = "Calibration and a tuned threshold are learned from held-out predictions, and none makes none."
         raise ConfigError(problem, key="cv.strategy", hint="Use kfold or holdout.")

@@ -11,12 +11,14 @@ from mlrun.core.results import CandidateResult, DataSummary, FoldScores, RunResu
 from mlrun.core.rows import Rows
 from mlrun.engine.baseline import baseline_output
 from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.experiment.calibrating import calibration_assumed
 from mlrun.experiment.configs import relative
 from mlrun.experiment.estimates import UNDEFINED_METRIC, estimates, values
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.training import Trained, Training
 from mlrun.experiment.verdicts import baseline_findings, training_findings
 from mlrun.metrics.tables import confusion
+from mlrun.metrics.thresholds import missed_class_findings
 from mlrun.search.entry_plan import singles
 
 
@@ -45,6 +47,8 @@ def summarise(
         findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
     if winner.entry.name != "baseline":
         findings += baseline_findings(engine, nested or winner.cv, {} if nested else cv_baseline, test, test_baseline)
+        if decided := trained.finish.applied_to(trained.held_out) if trained.held_out else tested:
+            findings += missed_class_findings(decided, scorer.finisher.threshold)
     result = RunResult(
         run=str(folder),
         name=setup.config.name,
@@ -63,7 +67,7 @@ def summarise(
         headline_source=source,
         headline=headline,
         baseline=baseline,
-        threshold=trained.finish.threshold if task.kind == "binary" else None,
+        threshold=float(trained.finish.threshold) if task.kind == "binary" else None,
         confusion=confusion(tested) if tested is not None and task.is_classification else None,
         gates=setup.gates.apply(headline),
         findings=distinct(findings),
@@ -110,6 +114,8 @@ def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, st
     assumed = {**setup.dataset.assumed, **setup.splits.assumed}
     if isinstance(winner, SingleTrial):
         assumed["steps"] = "; ".join(winner.candidate.recipe.describe()) or "none needed"
+    if winner:
+        assumed |= calibration_assumed(setup.scorer.finisher, winner.output_kind)
     if tunes:
         search = setup.config.search
         limit = f", within {search.time_limit:g} s" if search.time_limit else ""

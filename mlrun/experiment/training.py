@@ -13,6 +13,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.engine.engine import Engine
 from mlrun.engine.final_fit import FinalFits
 from mlrun.engine.trials import Trial
+from mlrun.experiment.calibrating import fit_finish
 from mlrun.predictor.finishing import Finish
 from mlrun.predictor.learners import Learner
 from mlrun.search.clock import Clock
@@ -67,7 +68,7 @@ class Training:
         engine.progress.stage(f"Fitting {winner.label}")
         learner = self.final_fits.learner(winner, deadline=clock.deadline)
         held_out = engine.held_out(out_of_fold(engine, winner), winner.feature_count) if len(engine.folding) else None
-        finish = engine.scorer.finisher.unlearned if held_out is None else engine.scorer.finisher.fit(held_out)
+        finish = fit_finish(engine, winner, learner, held_out)
         was_chosen = len(contenders) > 1 or (self._tunes and len(engine.trials) > 1)
         findings = [finding for plan in self.plans for finding in plan.findings(winner)]
         return Trained(winner, was_chosen, learner, finish, held_out, findings)

@@ -1,18 +1,17 @@
 """Findings about how the candidates and the winner did."""
 
 import math
-from collections.abc import Iterable
 
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.results import Estimate, FoldScores
 from mlrun.engine.engine import Engine
 from mlrun.engine.scoring import as_loss
 from mlrun.engine.units import TIME_LIMIT_ERROR
+from mlrun.experiment.calibrating import uncalibrated_findings
 from mlrun.experiment.estimates import UNDEFINED_METRIC
 from mlrun.experiment.training import Trained, Training
 from mlrun.metrics.paired import compare_folds
 from mlrun.metrics.thresholds import threshold_findings
-from mlrun.pipeline.recipe import Recipe
 from mlrun.search.selection import causes
 
 NO_BETTER_THAN_BASELINE = FindingKind(
@@ -39,12 +38,6 @@ NOT_CONVERGED = FindingKind(
     "The winner's solver stopped at its iteration limit. Its scores are those of the model as it was fitted.",
     "Raise max_iter, or strengthen the penalty.",
 )
-SCORES_NOT_PROBABILITIES = FindingKind(
-    "scores-not-probabilities",
-    "info",
-    "The model gives decision scores, squashed to lie between 0 and 1. They rank rows, but they are not chances.",
-    "Set calibrate: sigmoid before reading them as probabilities.",
-)
 
 # One-sided. It is lenient, because this only decides whether to warn.
 _CHANCE_LEVEL = 0.1
@@ -60,25 +53,15 @@ def training_findings(training: Training, trained: Trained) -> list[Finding]:
         found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))
     elif cut:
         found.append(TIME_LIMIT_REACHED(f"The time limit stopped {len(cut)} of {len(engine.trials)} candidates."))
-    is_calibrated = trained.finish.calibration is not None
+    found += uncalibrated_findings(engine.scorer.finisher, [(winner.label, winner.output_kind)])
     for leaf in winner.leaves():
-        candidate = leaf.candidate
-        found += step_findings([candidate.recipe], is_calibrated=is_calibrated)
+        found += leaf.candidate.recipe.findings
         if not leaf.converged and leaf is winner:
             found.append(NOT_CONVERGED(f"{leaf.label} did not converge on every fold."))
-        gives_scores = not candidate.model.capabilities(candidate.setting).probabilities
-        if gives_scores and leaf is winner and engine.scorer.task.is_classification and not is_calibrated:
-            found.append(SCORES_NOT_PROBABILITIES(f"{leaf.label} gives scores, not probabilities."))
     goal = engine.scorer.finisher.threshold
     if trained.held_out is not None and not isinstance(goal, float):
         found += threshold_findings(trained.finish.applied_to(trained.held_out), goal)
     return found
-
-
-def step_findings(recipes: Iterable[Recipe], *, is_calibrated: bool) -> list[Finding]:
-    """Advice to calibrate is not given to someone who does."""
-    found = [finding for recipe in recipes for finding in recipe.findings]
-    return [finding for finding in found if not (is_calibrated and "calibrate" in finding.advice)]
 
 
 def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
@@ -91,7 +74,7 @@ def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
             found.append(UNDEFINED_METRIC(f"{measure.name} is undefined for the clusters that were found."))
             continue
         span = engine.folding.spans[scores.folds.index(None)] if scores.folds else slice(None)
-        reason = measure.why_undefined(engine.finished(trained.held_out).take(span))
+        reason = measure.why_undefined(engine.finished(trained.held_out, trained.winner).take(span))
         where = f"{scores.folds.count(None)} of {len(scores.folds)} folds" if scores.folds else "the held-out rows"
         rest = "" if scores.mean is None else " Its mean is over the other folds."
         found.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {where}: {reason}.{rest}"))

@@ -21,7 +21,7 @@ def binned_claims(p: Predictions, bins: int) -> tuple[Array, Array, Array]:
     if p.task.kind == "binary":
         claimed, came_true = p.output[:, 1], p.actual == 1
     else:
-        claimed, came_true = p.output.max(axis=1), p.actual == p.predicted
+        claimed, came_true = p.output.max(axis=1), p.actual == p.output.argmax(axis=1)
     return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], claimed), claimed, came_true
 
 

@@ -21,12 +21,6 @@ from mlrun.pipeline.size import check_size
 from mlrun.pipeline.sparsity import is_sparse
 from mlrun.pipeline.stages import Stage
 
-SHIFTED_PROBABILITIES = FindingKind(
-    "shifted-probabilities",
-    "info",
-    "Balancing trains the model on other class shares than the data has, so its probabilities overstate rare classes.",
-    "Ranking is not harmed. Where the probabilities matter, set calibrate: sigmoid or isotonic.",
-)
 DROPPED_COLUMNS = FindingKind(
     "dropped-columns",
     "info",
@@ -73,8 +67,6 @@ def build_recipe(
         findings.append(
             WEIGHTS_NOT_FITTED(f"{model_name} takes no row weights, so data.weight does not reach its fit.")
         )
-    if balance:
-        findings.append(SHIFTED_PROBABILITIES(f"balance: {balance.name} shifts the predicted probabilities."))
     uses = {"impute: drop_columns": dropped, "impute: drop_rows": [column.name for column in required], **planner.uses}
     description = [f"{label} on {first_few(dict.fromkeys(names), 3)}" for label, names in uses.items() if names]
     return Recipe(

@@ -45,7 +45,7 @@ def held_out_checks(p: Predictions) -> list[Check]:
         p = p.take(np.argsort(p.time, kind="stable"))
     fitted, actual = (p.output[:, 1] if p.task.kind == "binary" else p.output), p.actual
     if p.task.kind == "multiclass":
-        fitted, actual = p.output.max(axis=1), p.predicted == p.actual
+        fitted, actual = p.output.max(axis=1), p.output.argmax(axis=1) == p.actual
     residuals = actual - fitted
     if not checks.has_residuals(residuals, fitted) or (p.group is not None and len(set(p.group)) < _FEWEST_GROUPS):
         return []

@@ -13,7 +13,7 @@ def with_remedies(check: Check, config: Config, task: Task, *, has_classical_err
         return check
     steps, split = config.preprocessing.overridden_by(config.model[0].preprocessing), config.split
     is_raw = not task.is_classification and steps.target_transform.name == "none"
-    is_uncalibrated = task.is_classification and config.calibrate == "none"
+    is_uncalibrated = task.is_classification and config.calibrate in ("auto", "none")
     remedies = [
         (("bias",), not task.is_classification, "A target_transform or a robust loss also shifts predictions."),
         (("bias", "trend"), is_uncalibrated, "Or set calibrate: sigmoid."),

@@ -70,7 +70,7 @@ def _solve_shifted(gram: Array, right: Array, alphas: Sequence[float]) -> list[A
 @MODELS.declare
 class Ridge(LinearModel):
     name = "ridge"
-    summary = "Least squares with an L2 penalty. For classes it gives scores, not probabilities."
+    summary = "Least squares with an L2 penalty."
     estimators = {"classification": "sklearn.linear_model.RidgeClassifier", "regression": "sklearn.linear_model.Ridge"}
     options = multiclass.MULTICLASS_OPTION
     takes = replace(LinearModel.takes, probabilities=False)

@@ -48,7 +48,7 @@ class _WithBase(StagedModel):
 
     def capabilities(self, setting: Setting) -> Capabilities:
         model, base_setting = self.base(setting)
-        return replace(model.capabilities(base_setting), category_levels=0, weights=True, probabilities=True)
+        return replace(model.capabilities(base_setting), category_levels=0, weights=True)
 
     def check(self, setting: Setting, problem: Problem) -> None:
         for name in ("estimator", "base_estimator"):
@@ -170,7 +170,7 @@ class AdaBoost(_WithBase):
     stages = {"classification": "staged_predict_proba"}
 
     def capabilities(self, setting: Setting) -> Capabilities:
-        return replace(super().capabilities(setting), missing=False)
+        return replace(super().capabilities(setting), missing=False, probabilities=False)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "base" in given.options:
