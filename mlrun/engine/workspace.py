@@ -5,11 +5,12 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mlrun.core.errors import MlrunError
+from mlrun.core.errors import ConfigError, MlrunError
 from mlrun.core.folds import Splitter
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.baseline import baseline_output
@@ -17,13 +18,17 @@ from mlrun.engine.chatter import has_converged
 from mlrun.engine.cores import NativeThreads
 from mlrun.engine.prepared_cache import PreparedCache, PreparedFold
 from mlrun.engine.scoring import Scorer
+from mlrun.engine.trials import Trial
 from mlrun.engine.units import Outcome, Unit, UnitModels, out_of_time
 from mlrun.models.declaration import FitContext, Fitted, FittedPath, OutOfTime
 from mlrun.models.fitting import fit_model, fit_model_path, scout_model
 from mlrun.pipeline.declaration import StepContext
+from mlrun.predictor.finishing import Finisher
 from mlrun.predictor.learners import weighted_mean
 
 _CHECKPOINTS = 7
+# With class weights, the largest share of a class that may have no out-of-bag prediction.
+_MOST_ALWAYS_IN_BAG = 0.05
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,14 @@ class Workspace:
 
     def step_context(self, threads: int = 1) -> StepContext:
         return StepContext(self.scorer.task, self.splitter, self.seed, threads)
+
+    def finisher_for(self, trial: Trial) -> Finisher:
+        """How this trial's predictions are calibrated and thresholded."""
+        finisher = self.scorer.finisher.for_output(trial.output_kind)
+        recipes = [leaf.candidate.recipe for leaf in trial.leaves() if leaf.output_kind == "median"]
+        if not recipes:
+            return finisher
+        return replace(finisher, fit_target=partial(recipes[0].fit_target, context=self.step_context()))
 
     def run(self, unit: Unit, threads: int, stop: threading.Event, seconds_left: float) -> Outcome:
         """A candidate that raises becomes a failed outcome, so that the search can go on and report the cause."""
@@ -167,11 +180,23 @@ class Workspace:
     def _out_of_bag(self, unit: Unit, fold: PreparedFold, model: Fitted) -> Array:
         [training] = fold.prepared.training
         output = np.array(model.out_of_bag(training))
+        if unit.candidate.output_kind == "shifted":
+            _check_classes_leave_the_bag(training, output)
         # A row that every tree saw gets the prediction that uses no features.
         output = np.where(np.isnan(output), baseline_output(training, len(training), self.context()), output)
         positions = np.arange(len(self.rows))
         scored = np.isin(positions[unit.part.train], positions[unit.part.valid])
         return fold.prepared.steps.restore(output[scored])
+
+
+def _check_classes_leave_the_bag(training: Rows, output: Array) -> None:
+    """Rows are drawn by their weight, so every tree may see a heavy class, and the score would then be far too low."""
+    always_in_bag = np.bincount(training.y, np.isnan(output).any(axis=1)) / np.maximum(np.bincount(training.y), 1)
+    if always_in_bag.max() > _MOST_ALWAYS_IN_BAG:
+        raise ConfigError(
+            f"With class weights every tree trains on {always_in_bag.max():.0%} of one class's rows, "
+            "so oob cannot score them. Use cv.strategy: kfold."
+        )
 
 
 def _fit(unit: Unit, training: Rows, values: Sequence[Any], context: FitContext) -> Fitted | FittedPath:

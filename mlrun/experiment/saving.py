@@ -32,9 +32,10 @@ def save_training(
     writer: RunWriter, setup: Setup, training: Training, trained: Trained, tested: Predictions | None, final: Learner
 ) -> HeldOut:
     """`final` is the model to save: the one that was tested, or that one fitted again on all rows."""
+    finished = trained.held_out and training.engine.finished(trained.held_out, trained.winner)
     errors = None
-    if setup.task.kind == "regression" and trained.held_out:
-        errors = fit_row_errors(setup.development_rows, training.engine.folding.positions, trained.held_out)
+    if setup.task.kind == "regression" and finished:
+        errors = fit_row_errors(setup.development_rows, training.engine.folding.positions, finished)
     rows = setup.training_rows
     predictor = Predictor(
         setup.dataset.schema, setup.task, final, trained.finish, errors, profile_rows(rows), Probe.of(final, rows)
@@ -46,7 +47,7 @@ def save_training(
         probe = Probe.of(trained.learner, setup.development_rows)
         with writer.path(layout.TESTED_MODEL) as path:
             save_object(replace(predictor, learner=trained.learner, probe=probe), path)
-    held_out = _held_out(setup, training, trained, tested, errors)
+    held_out = _held_out(setup, training, trained, finished, tested, errors)
     with writer.file(layout.HELD_OUT) as file:
         held_out.save(file)
     with writer.path(layout.PREDICTIONS) as path:
@@ -61,14 +62,19 @@ def best_config(config: Config, winner: Trial, folder: Path) -> str:
 
 
 def _held_out(
-    setup: Setup, training: Training, trained: Trained, tested: Predictions | None, errors: RowErrors | None
+    setup: Setup,
+    training: Training,
+    trained: Trained,
+    finished: Predictions | None,
+    tested: Predictions | None,
+    errors: RowErrors | None,
 ) -> HeldOut:
     dataset, folding = setup.dataset, training.engine.folding
     hashes = hash_rows(dataset.rows, setup.task.classes)
     nothing = setup.scorer.predictions(
         dataset.rows.take(slice(0)), np.empty((0, len(setup.task.classes)) if setup.task.is_classification else 0)
     )
-    out_of_fold = nothing if trained.held_out is None else training.engine.finished(trained.held_out)
+    out_of_fold = nothing if finished is None else finished
     if tested is not None and setup.task.kind == "regression":
         tested = replace(tested, adjusted_r2=adjusted_r2_of_fit(trained.learner, setup.development_rows))
     # `evaluate` scores the test rows, or without any the out-of-fold rows, and needs their intervals without the model.
