@@ -3,9 +3,9 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
@@ -14,11 +14,20 @@ from mlrun.core.folds import Splitter
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task, TaskName
+from mlrun.models.scales import Scale
 
 Params = dict[str, Any]
 
 # As the value of a booster's round count: let the engine choose one count for all folds.
 AUTO_ROUNDS = "auto"
+# The option that every supervised model has: see `rescale_option`.
+RESCALE = "rescale"
+
+# How a regression is freed of its target's units.
+# standard: a penalty or a step size presumes unit size, so the target is standardised.
+# log_link: the same for a loss that needs the target's zeros and signs, so it is divided by its mean.
+# precise: only rounding errors depend on the units, so only an extreme target is rescaled.
+TargetScaling = Literal["standard", "log_link", "precise"]
 
 
 @dataclass(frozen=True)
@@ -91,8 +100,8 @@ class Fitted(ABC):
         """The library's own SHAP values on the margin scale: (rows, outputs, features + 1), base value last."""
         return None
 
-    def rules(self, names: Sequence[str], task: Task) -> str | None:
-        """A single tree as indented text."""
+    def rules(self, names: Sequence[str], task: Task, scales: Sequence[Scale] = ()) -> str | None:
+        """A single tree as indented text. It was fitted on `scales`: each feature's, then the target's."""
         return None
 
     def out_of_bag(self, rows: Rows) -> Array | None:
@@ -172,6 +181,10 @@ class Model(ABC):
     count_parameter: str | None = None
     # Metrics that `Fitted.figures` gives, and that are reported by default.
     own_metrics: tuple[str, ...] = ()
+    # Whether multiplying all row weights by one number changes its fit.
+    reads_weight_units: bool = True
+    # For `parameters_in_units`, by quantity.
+    in_units: dict[str, tuple[str, ...]] = {}
 
     @abstractmethod
     def capabilities(self, setting: Setting) -> Capabilities: ...
@@ -198,6 +211,22 @@ class Model(ABC):
     def defaults(self, given: Setting, problem: Problem) -> Params:
         """mlrun's defaults for what `given` leaves out. `defaults: library` does without them."""
         return {}
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        """None where the target's units do not matter, or where the loss is defined in them."""
+        return None
+
+    def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
+        """The parameters whose meaning depends on the units of "target", "weights" or "features"."""
+        names = self.in_units.get(quantity, ())
+        if quantity == "target" and self.target_scaling(setting) == "log_link":
+            # Such a loss grows with the target as it does with the weights.
+            return (*names, *self.in_units.get("weights", ()))
+        return names
+
+    def keeps_units(self, quantity: str, setting: Setting, written: Collection[str]) -> bool:
+        """Whether the user set a parameter in the quantity's units, which must then keep its library's meaning."""
+        return any(name in written for name in self.parameters_in_units(quantity, setting))
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         """Add what is set under either kind of defaults: the seed, and what makes a given parameter take effect."""

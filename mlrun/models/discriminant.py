@@ -38,6 +38,7 @@ class _Discriminant(ScikitModel):
     takes = Capabilities(needs_scaling=True)
     instead = "Use linear or ridge for numbers."
     complexity = {"shrinkage": -1, "reg_param": -1}
+    reads_weight_units = False
     # The default solver, svd, cannot shrink.
     shrinking_solver: str
 

@@ -1,4 +1,4 @@
-"""Fits any model on rows that may lack some of the task's classes, as a small training fold can."""
+"""Fits any model in the units that its setting asks for, on rows that may lack some classes, as a small fold can."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.config.settings import Space
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.models.declaration import FitContext, Fitted, FittedPath, Model, Scouted, Setting
+from mlrun.models.rescaled import Rescaling, rescaled
 
 
 @stored("present_classes")
@@ -74,6 +76,32 @@ def _incomplete_classes(rows: Rows, task: Task) -> PresentClasses | None:
 
 
 def fit_model(model: Model, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+    rescaling, rows, setting, context = rescaled(model, rows, setting, context)
+    return rescaling.model(_fit(model, rows, setting, context))
+
+
+def fit_model_path(
+    model: Model, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext
+) -> FittedPath:
+    rescaling, rows, setting, context = rescaled(model, rows, setting, context)
+    return rescaling.path(_fit_path(model, rows, setting, values, context))
+
+
+def scout_model(model: Model, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
+    rescaling, rows, setting, context = rescaled(model, rows, setting, context)
+    if rescaling != Rescaling():
+        valid = rescaling.labelled(valid)
+    scouted = _scout(model, rows, valid, setting, context)
+    return replace(scouted, path=rescaling.path(scouted.path))
+
+
+def space_from_data(model: Model, rows: Rows, setting: Setting, context: FitContext) -> Space:
+    """`Model.space_from_data`, in the units that the candidates will be fitted in."""
+    _, rows, setting, context = rescaled(model, rows, setting, context)
+    return model.space_from_data(rows, setting, context)
+
+
+def _fit(model: Model, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
     present = _incomplete_classes(rows, context.task)
     if present is None:
         return model.fit(rows, setting, context)
@@ -82,9 +110,7 @@ def fit_model(model: Model, rows: Rows, setting: Setting, context: FitContext) -
     return FewerClasses(model.fit(present.narrow_rows(rows), setting, present.narrow_context(context)), present)
 
 
-def fit_model_path(
-    model: Model, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext
-) -> FittedPath:
+def _fit_path(model: Model, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
     present = _incomplete_classes(rows, context.task)
     if present is None:
         return model.fit_path(rows, setting, values, context)
@@ -94,7 +120,7 @@ def fit_model_path(
     return _FewerClassesPath(path, present)
 
 
-def scout_model(model: Model, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
+def _scout(model: Model, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
     present = _incomplete_classes(rows, context.task)
     if present is None:
         return model.scout(rows, valid, setting, context)

@@ -119,6 +119,7 @@ def _doubtful_cuts(distances: Array, votes_differ: Array, complete: bool) -> Arr
 @MODELS.declare
 class Knn(ScikitModel):
     name = "knn"
+    reads_weight_units = False
     summary = "The vote or mean of the k nearest training rows; of all of them where there are fewer than k."
     estimators = {
         "classification": "sklearn.neighbors.KNeighborsClassifier",

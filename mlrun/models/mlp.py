@@ -12,7 +12,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting, TargetScaling
 from mlrun.models.linear.coefficients import LINKS
 from mlrun.models.scaled_target import check_flags, fit_on_scaled_target
 from mlrun.models.scikit import ScikitModel, is_count
@@ -67,6 +67,7 @@ class Mlp(ScikitModel):
     watches_deadline = True
     extra_params = ("early_stopping", "scale_target")
     complexity = {"alpha": -1}
+    in_units = {"weights": ("alpha",)}
     default_space = {
         "hidden_layer_sizes": [[64], [128, 64], [256, 128], [256, 128, 64]],
         "alpha": Range(low=1e-5, high=1.0, log=True),
@@ -77,6 +78,10 @@ class Mlp(ScikitModel):
         {"hidden_layer_sizes": [128, 64], "alpha": 1e-3, "learning_rate_init": 3e-3},
         {"hidden_layer_sizes": [256, 128, 64], "alpha": 1e-4, "learning_rate_init": 2e-3},
     ]
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        # Under squared errors, `scale_target` sees to it.
+        return "log_link" if setting.params.get("loss") == "poisson" else None
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         wide = bool(problem.text_columns) or len(problem.features) > 500

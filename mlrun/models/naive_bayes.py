@@ -72,6 +72,7 @@ class NaiveBayes(ScikitModel):
     }
     complexity = {"alpha": -1, "var_smoothing": -1}
     complexity_rank = 1
+    in_units = {"weights": ("alpha",)}
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return _VARIANTS[_variant(setting)]

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.declaration import FitContext, Fitted, Setting
+from mlrun.models.scales import standard_scale
 
 
 @stored("scaled_target")
@@ -37,6 +36,5 @@ def fit_on_scaled_target(
 ) -> Fitted:
     if context.task.is_classification or not setting.params.get("scale_target"):
         return fit(rows, setting, context)
-    mean = float(np.average(rows.y, weights=rows.weight))
-    spread = float(np.average((rows.y - mean) ** 2, weights=rows.weight) ** 0.5) or 1.0
-    return ScaledTarget(fit(replace(rows, target=(rows.y - mean) / spread), setting, context), mean, spread)
+    scale = standard_scale(rows)
+    return ScaledTarget(fit(replace(rows, target=scale.apply(rows.y)), setting, context), scale.centre, scale.unit)

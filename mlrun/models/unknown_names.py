@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection
 
 from mlrun.core.errors import ConfigError, did_you_mean, suggest
-from mlrun.models.declaration import Model, Setting
+from mlrun.models.declaration import RESCALE, Model, Setting
 
 
 def check_option_names(model: Model, setting: Setting, parameters: Callable[[], Collection[str]]) -> None:
     """`parameters` is called only for a refusal, since listing them may import the library."""
     for name in setting.options:
-        if name in model.options:
+        if name in model.options or (name == RESCALE and "clustering" not in model.tasks):
             continue
         if model.canonical_name(name) in parameters():
             hint = "It is a parameter, so it belongs under params."

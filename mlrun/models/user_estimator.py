@@ -19,6 +19,8 @@ class UserEstimator(ScikitModel):
     summary = "Your own scikit-learn estimator."
     options = MULTICLASS_OPTION
     releases_gil = False
+    # Nothing says which of its parameters are in the weights' units, so it gets the weights as they are.
+    reads_weight_units = False
 
     def __init__(self, name: str, estimator_class: Any) -> None:
         from sklearn.base import ClassifierMixin, ClusterMixin, DensityMixin, RegressorMixin

@@ -24,6 +24,7 @@ from mlrun.models.declaration import (
     Problem,
     Scouted,
     Setting,
+    TargetScaling,
 )
 from mlrun.models.early_stopping import EARLY_STOPPING_OPTION, Patience, holdout_rounds, read_early_stopping
 from mlrun.models.unknown_names import check_option_names, unknown_parameter
@@ -55,6 +56,8 @@ class Booster(Model):
     loss_parameter = "objective"
     seed_parameter = "random_state"
     losses: Losses
+    # How the target may be rescaled under each loss. Any other loss is defined in the target's own units.
+    target_scalings: Mapping[str, TargetScaling]
     allowed: Allowed
     library_rounds = 100
     library_rate: float
@@ -91,6 +94,10 @@ class Booster(Model):
     def loss_family(self, loss: Any) -> Any:
         """The name under which `losses` lists a loss."""
         return loss
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        loss = setting.params.get(self.loss_parameter) or next(iter(self.losses["regression"]))
+        return self.target_scalings.get(self.loss_family(loss))
 
     def check(self, setting: Setting, problem: Problem) -> None:
         check_option_names(self, setting, self.parameter_names)

@@ -54,6 +54,12 @@ class CatBoost(Booster):
         "multiclass": {"MultiClass": "softmax", "MultiClassOneVsAll": "one_vs_rest"},
         "regression": {**dict.fromkeys(_REGRESSION_LOSSES, "identity"), "Poisson": "exp", "Tweedie": "exp"},
     }
+    target_scalings = {
+        **dict.fromkeys(("RMSE", "MAE", "Quantile"), "precise"),
+        **dict.fromkeys(("Expectile", "LogCosh", "Lq"), "standard"),
+        **dict.fromkeys(("Poisson", "Tweedie"), "log_link"),
+    }
+    in_units = {"target": ("diffusion_temperature",), "weights": ("l2_leaf_reg",)}
     allowed = {
         "depth": Number(1, 16, whole=True),
         "border_count": Number(1, 65535, whole=True),

@@ -13,7 +13,7 @@ from mlrun.models.boosters.lightgbm_training import train_lightgbm, uses_goss
 from mlrun.models.boosters.losses import check_class_weights
 from mlrun.models.boosters.sizing import column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath
-from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, Params, Problem, Setting, TargetScaling
 
 # Of a parameter's synonyms, these are the ones that mlrun goes by: those of the scikit-learn wrapper.
 _PREFERRED = {
@@ -26,6 +26,7 @@ _REGRESSION_LOSSES = (
     *("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error", "rmse"),
     *("huber", "fair", *_LOSSES_WITHOUT_MONOTONE),
 )
+_GAIN_PENALTIES = ("cegb_penalty_split", "cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled")
 _FILES_AND_NETWORK = (
     *("config", "task", "data", "valid", "input_model", "output_model", "snapshot_freq", "save_binary"),
     *("machines", "machine_list_filename", "num_machines", "tree_learner", "forcedbins_filename"),
@@ -63,6 +64,16 @@ class LightGBM(Booster):
             "cross_entropy": "logistic",
         },
     }
+    target_scalings = {
+        **{loss: "precise" for loss in _REGRESSION_LOSSES if loss != "mape"},
+        **dict.fromkeys(("huber", "fair"), "standard"),
+        **dict.fromkeys(("poisson", "gamma", "tweedie"), "log_link"),
+    }
+    in_units = {
+        "target": ("reg_alpha", "min_split_gain", "max_delta_step", "fair_c", *_GAIN_PENALTIES),
+        "weights": ("reg_alpha", "min_split_gain", "reg_lambda", "min_child_weight", "cat_l2", *_GAIN_PENALTIES),
+        "features": ("zero_as_missing", "linear_lambda"),
+    }
     allowed = {
         "boosting_type": OneOf(("gbdt", "dart", "goss", "rf")),
         "data_sample_strategy": OneOf(("bagging", "goss")),
@@ -97,6 +108,14 @@ class LightGBM(Booster):
 
     def revises_trees(self, params: Params) -> bool:
         return params.get("boosting_type") in ("dart", "rf")
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return None if setting.params.get("reg_sqrt") else super().target_scaling(setting)
+
+    def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
+        names = super().parameters_in_units(quantity, setting)
+        # alpha is the Huber loss's threshold, and under any other loss a quantile.
+        return (*names, "alpha") if (quantity, setting.params.get("objective")) == ("target", "huber") else names
 
     def needs_cpu(self, parameter: str, value: Any) -> bool:
         if parameter == "max_depth":

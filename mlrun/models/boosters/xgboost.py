@@ -50,6 +50,15 @@ class XGBoost(Booster):
             "reg:tweedie": "exp",
         },
     }
+    target_scalings = {
+        **dict.fromkeys(("reg:squarederror", "reg:absoluteerror", "reg:quantileerror"), "precise"),
+        **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "log_link"),
+        "reg:pseudohubererror": "standard",
+    }
+    in_units = {
+        "target": ("reg_alpha", "gamma", "max_delta_step", "base_score", "huber_slope"),
+        "weights": ("reg_alpha", "gamma", "reg_lambda", "min_child_weight"),
+    }
     allowed = {
         "booster": OneOf(("gbtree", "dart")),
         "tree_method": OneOf(("auto", "hist", "approx", "exact")),

@@ -52,6 +52,7 @@ class Process(Fitted):
 @MODELS.declare
 class GaussianProcess(Model):
     name = "gaussian_process"
+    reads_weight_units = False
     summary = "A kernel model that learns which features, and which sums of them, matter. Strong on smooth targets."
     watches_deadline = True
     complexity = {"mixing": 1, "noise_factor": -1}

@@ -73,6 +73,7 @@ class LinearModel(ScikitModel):
     takes = Capabilities(sparse=True, needs_scaling=True)
     complexity = {"alpha": -1}
     complexity_rank = 1
+    in_units = {"weights": ("alpha", "C")}
     instead = "Use logistic for classes."
 
     def link(self, estimator: Any, task: Task) -> str:

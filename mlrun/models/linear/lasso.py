@@ -7,7 +7,7 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.rows import Rows
-from mlrun.models.declaration import MODELS, FitContext, FittedPath, Path, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, FittedPath, Path, Problem, Setting, TargetScaling
 from mlrun.models.linear.centred import centred
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
 
@@ -21,8 +21,13 @@ class Lasso(LinearModel):
     summary = "Least squares with an L1 penalty, which sets some coefficients to zero."
     estimators = {"regression": "sklearn.linear_model.Lasso"}
     instead = "For classes, use logistic with params: {l1_ratio: 1}."
-    # The library's penalty of 1 zeroes most coefficients of scaled features when the target is of unit size.
+    # The library's penalty of 1 zeroes every coefficient of scaled features when the target is standardised.
     default_params = {"alpha": 0.01, "max_iter": 10_000, "precompute": True}
+    reads_weight_units = False
+    in_units = {"target": ("alpha",)}
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return "standard"
 
     def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
         """The penalty is in the target's units, so its range runs down from the one that zeroes every coefficient."""

@@ -29,6 +29,7 @@ class Linear(LinearModel):
     default_params = {"tol": 1e-10}
     simple_params = {"fit_intercept": is_flag, "tol": number_from(0)}
     complexity = {}
+    reads_weight_units = False
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         if not (self.is_simple(setting) and isinstance(rows.values, np.ndarray)):

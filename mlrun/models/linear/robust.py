@@ -5,7 +5,7 @@ from typing import Any
 from mlrun.core.errors import DataError
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting, TargetScaling
 from mlrun.models.linear.coefficients import LinearModel, penalties
 from mlrun.models.linear.quantile import quantile_regression
 from mlrun.models.scikit import number_from
@@ -19,6 +19,10 @@ class Huber(LinearModel):
     estimators = {"regression": "sklearn.linear_model.HuberRegressor"}
     default_params = {"max_iter": 1000}
     default_space = {"epsilon": [1.1, 1.35, 2.0, 3.0], "alpha": penalties(1e-6, 100, 5)}
+    in_units = {"target": ("alpha",), "weights": ("alpha",)}
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return "standard"
 
 
 @MODELS.declare
@@ -27,9 +31,14 @@ class Poisson(LinearModel):
     summary = "Regression with a log link, for counts and other targets that are never negative."
     estimators = {"regression": "sklearn.linear_model.PoissonRegressor"}
     default_space = {"alpha": penalties(1e-6, 100, 9)}
+    reads_weight_units = False
+    in_units = {"target": ("alpha",)}
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return "log_link"
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
-        # Newton's method does not mind the target's units, but needs a square matrix over the features.
+        # Newton's method takes few steps, but needs a square matrix over the features.
         width = sum(len(feature.levels) or 1 for feature in problem.features)
         narrow = width < min(500, problem.rows) and not problem.text_columns
         return {"alpha": 1e-4, "max_iter": 1000, "solver": "newton-cholesky" if narrow else "lbfgs"}
@@ -52,6 +61,7 @@ class Quantile(LinearModel):
     # The library's penalty of 1 zeroes every coefficient of scaled features.
     default_params = {"alpha": 1e-4, "solver": "highs-ipm"}
     default_space = {"alpha": penalties(1e-5, 0.1, 5)}
+    reads_weight_units = False
     simple_params = {
         "quantile": lambda value: isinstance(value, float) and 0 < value < 1,
         "alpha": number_from(0),

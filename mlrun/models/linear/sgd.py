@@ -1,5 +1,6 @@
 """Linear models by stochastic gradient descent."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -7,12 +8,13 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.by_class import class_weights_on_rows
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting, TargetScaling
 from mlrun.models.linear.coefficients import LinearModel, penalties
 from mlrun.models.multiclass import MULTICLASS_OPTION
 from mlrun.models.stopping import EPOCH_STOPPING_OPTION, best_epoch, epoch_stopping
 
 _PROBABILITY_LINKS = {"log": "sigmoids", "log_loss": "sigmoids", "modified_huber": "modified_huber"}
+_SQUARED = ("squared_error", "squared_loss")
 
 
 @MODELS.declare
@@ -29,6 +31,16 @@ class Sgd(LinearModel):
     extra_params = ("early_stopping",)
     renamed_values = {"loss": {"log": "log_loss", "squared_loss": "squared_error"}, "penalty": {"none": None}}
     default_space = {"alpha": penalties(1e-6, 1, 7), "penalty": ["l2", "elasticnet"]}
+    in_units = {"target": ("epsilon", "tol"), "weights": ("alpha", "eta0")}
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return "standard"
+
+    def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
+        names = super().parameters_in_units(quantity, setting)
+        # Under squared errors and an L2 penalty, the coefficients simply follow the target's units.
+        loss, penalty = setting.params.get("loss", "squared_error"), setting.params.get("penalty", "l2")
+        return names if loss in _SQUARED and penalty == "l2" else (*names, "alpha", "eta0")
 
     def capabilities(self, setting: Setting) -> Capabilities:
         takes = super().capabilities(setting)

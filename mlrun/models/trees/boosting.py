@@ -6,7 +6,17 @@ from typing import Any
 
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
-from mlrun.models.declaration import AUTO_ROUNDS, FitContext, Fitted, Params, Path, Problem, Scouted, Setting
+from mlrun.models.declaration import (
+    AUTO_ROUNDS,
+    FitContext,
+    Fitted,
+    Params,
+    Path,
+    Problem,
+    Scouted,
+    Setting,
+    TargetScaling,
+)
 from mlrun.models.early_stopping import EARLY_STOPPING_OPTION, Patience, holdout_rounds, read_early_stopping
 from mlrun.models.trees.staged import StagedModel
 
@@ -26,6 +36,9 @@ Watcher = Callable[[int, float], bool]
 class Boosting(StagedModel):
     options = EARLY_STOPPING_OPTION
     renamed_values = {"loss": _RENAMED_LOSSES}
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return "log_link" if setting.params.get("loss") in ("poisson", "gamma") else "precise"
 
     @abstractmethod
     def boost(self, rows: Rows, setting: Setting, context: FitContext, watched: tuple[Rows, Watcher] | None) -> Any:

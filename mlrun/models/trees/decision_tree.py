@@ -11,6 +11,7 @@ from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
 from mlrun.models.linear.coefficients import penalties
+from mlrun.models.scales import Scale
 from mlrun.models.scikit import weight_argument
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
 from mlrun.models.trees.forest import mean_outputs
@@ -30,28 +31,39 @@ class Tree(Fitted):
     def importances(self) -> Array:
         return self.arrays.importances()
 
-    def rules(self, names: Sequence[str], task: Task) -> str:
+    def rules(self, names: Sequence[str], task: Task, scales: Sequence[Scale] = ()) -> str:
+        *feature_scales, target_scale = scales or [Scale()] * (len(names) + 1)
         tree, lines = self.arrays, []
         pending = [(int(tree.roots[0]), -1, "")]
         while pending:
             node, depth, condition = pending.pop()
-            outcome = _outcome(tree.outputs[~node], task) if node < 0 else ""
+            outcome = _outcome(tree.outputs[~node], task, target_scale) if node < 0 else ""
             if condition or outcome:
                 lines.append("  " * depth + ": ".join(filter(None, (condition, outcome))))
             if node >= 0:
-                left, right = _conditions(names[tree.feature[node]], tree.threshold[node])
+                feature = tree.feature[node]
+                left, right = _conditions(names[feature], tree.threshold[node], feature_scales[feature])
                 pending += [(tree.children[node, 1], depth + 1, right), (tree.children[node, 0], depth + 1, left)]
         return "\n".join(lines)
 
 
-def _conditions(name: str, threshold: float) -> tuple[str, str]:
+def _conditions(name: str, threshold: float, scale: Scale) -> tuple[str, str]:
     if np.isinf(threshold):
         return f"{name} is present", f"{name} is missing"
-    return f"{name} <= {threshold:.6g}", f"{name} > {threshold:.6g}"
+    written = _in_own_units(threshold, scale)
+    return f"{name} <= {written}", f"{name} > {written}"
 
 
-def _outcome(output: Array, task: Task) -> str:
-    return f"{task.classes[output.argmax()]} ({output.max():.0%})" if task.is_classification else f"{output[0]:.6g}"
+def _outcome(output: Array, task: Task, scale: Scale) -> str:
+    if task.is_classification:
+        return f"{task.classes[output.argmax()]} ({output.max():.0%})"
+    return _in_own_units(output[0], scale)
+
+
+def _in_own_units(scaled: float, scale: Scale) -> str:
+    """With six digits beyond those that the scale's centre takes up."""
+    offset_digits = int(np.log10(max(abs(scale.centre) / scale.unit, 1)))
+    return f"{scale.invert(np.float64(scaled)):.{min(6 + offset_digits, 17)}g}"
 
 
 @MODELS.declare

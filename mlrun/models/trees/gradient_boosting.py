@@ -9,7 +9,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.models.declaration import MODELS, FitContext, Params, Problem, Setting
 from mlrun.models.stopping import with_stopping_option
 from mlrun.models.trees.boosting import Boosting, Watcher
-from mlrun.models.trees.tree_model import TREE_COMPLEXITY
+from mlrun.models.trees.tree_model import TREE_COMPLEXITY, TREE_UNITS
 
 
 @MODELS.declare
@@ -26,6 +26,7 @@ class GradientBoosting(Boosting):
     watches_deadline = True
     extra_params = ("criterion", "n_iter_no_change")
     complexity = TREE_COMPLEXITY
+    in_units = TREE_UNITS
     default_space = {
         "n_estimators": [25, 50, 100, 200, 400],
         "learning_rate": [0.03, 0.1],

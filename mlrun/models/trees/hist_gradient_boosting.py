@@ -28,6 +28,7 @@ class HistGradientBoosting(Boosting, MonotoneModel):
     per_member = ("_predictors",)
     extra_params = ("monotonic_cst", "interaction_cst", "categorical_features", "scoring", *STOPPING_PARAMS)
     complexity = TREE_COMPLEXITY | {"max_iter": 1, "l2_regularization": -1}
+    in_units = {"weights": ("l2_regularization",)}
     default_space = {
         "max_leaf_nodes": Range(low=4, high=128, log=True),
         "min_samples_leaf": Range(low=2, high=100, log=True),

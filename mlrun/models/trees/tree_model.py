@@ -8,7 +8,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.constraints import check_monotone, monotone_directions
-from mlrun.models.declaration import FitContext, Params, Problem, Setting
+from mlrun.models.declaration import FitContext, Params, Problem, Setting, TargetScaling
 from mlrun.models.scikit import ScikitModel
 
 TREE_COMPLEXITY = {
@@ -21,6 +21,7 @@ TREE_COMPLEXITY = {
     "min_samples_split": -1,
     "ccp_alpha": -1,
 }
+TREE_UNITS = {"target": ("ccp_alpha", "min_impurity_decrease")}
 _MONOTONE = "params.monotonic_cst"
 
 
@@ -52,6 +53,10 @@ class MonotoneModel(ScikitModel):
 class TreeModel(MonotoneModel):
     takes = Capabilities(missing=True, tree=True, sparse=True)
     renamed_values = {"criterion": {"mse": "squared_error", "friedman_mse": "squared_error", "mae": "absolute_error"}}
+    in_units = TREE_UNITS
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return "log_link" if setting.params.get("criterion") == "poisson" else "precise"
 
     def capabilities(self, setting: Setting) -> Capabilities:
         splits_by_median = setting.params.get("criterion") in ("absolute_error", "mae")

@@ -1,5 +1,6 @@
 """Bagging and AdaBoost: ensembles of any base model."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, RESCALE, FitContext, Fitted, Params, Problem, Setting, TargetScaling
 from mlrun.models.lookup import find_model
 from mlrun.models.scikit import FittedEstimator, ScikitModel
 from mlrun.models.trees.staged import StagedModel
@@ -19,7 +20,7 @@ from mlrun.models.trees.tree_model import TREE_COMPLEXITY
 
 _PREFIX = "estimator__"
 # What mlrun itself carries out for a model that stands alone.
-_UNAVAILABLE_IN_BASE = ("early_stopping", "monotonic_cst", "interaction_cst", "probability", "scale_target")
+_UNAVAILABLE_IN_BASE = ("early_stopping", "monotonic_cst", "interaction_cst", "probability", "scale_target", RESCALE)
 
 
 class _WithBase(StagedModel):
@@ -49,6 +50,26 @@ class _WithBase(StagedModel):
     def capabilities(self, setting: Setting) -> Capabilities:
         model, base_setting = self.base(setting)
         return replace(model.capabilities(base_setting), category_levels=0, weights=True, probabilities=True)
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        model, base_setting = self.base(setting)
+        scaling = model.target_scaling(base_setting)
+        # A base model cannot standardise the target by itself.
+        return "standard" if scaling is None and "scale_target" in model.extra_params else scaling
+
+    def keeps_units(self, quantity: str, setting: Setting, written: Collection[str]) -> bool:
+        model, base_setting = self.base(setting)
+        nested = [name.removeprefix(_PREFIX) for name in written if name.startswith(_PREFIX)]
+        in_option = self.base(_own(setting))[1].params
+        return model.keeps_units(quantity, base_setting, [*nested, *in_option])
+
+    def base_defaults(self, given: Setting, problem: Problem) -> Params:
+        """The base model's defaults in the target's units: the library's own may not suit a standardised target."""
+        model, base_setting = self.base(given)
+        if problem.task.is_classification:
+            return {}
+        names = set(model.parameters_in_units("target", base_setting)) - base_setting.params.keys()
+        return {_PREFIX + name: value for name, value in model.defaults(base_setting, problem).items() if name in names}
 
     def check(self, setting: Setting, problem: Problem) -> None:
         for name in ("estimator", "base_estimator"):
@@ -146,7 +167,7 @@ class Bagging(_WithBase):
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "base" in given.options:
-            return {"n_estimators": 25}
+            return {"n_estimators": 25, **self.base_defaults(given, problem)}
         return {"n_estimators": 50, "estimator__min_samples_leaf": 1 + problem.rows // 10_000}
 
     def has_out_of_bag(self, setting: Setting) -> bool:
@@ -174,7 +195,7 @@ class AdaBoost(_WithBase):
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "base" in given.options:
-            return {}
+            return self.base_defaults(given, problem)
         depth = {"binary": 2, "multiclass": 2 + len(problem.task.classes).bit_length()}.get(problem.task.kind, 8)
         return {"n_estimators": 100, "learning_rate": 0.5, "estimator__max_depth": depth}
 

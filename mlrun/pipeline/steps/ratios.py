@@ -10,6 +10,7 @@ from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Problem, Setting
 from mlrun.models.fitting import fit_model
+from mlrun.models.rescale_option import RescalePolicy
 from mlrun.pipeline.declaration import SUPERVISED, Learned, Site, StepContext, step
 from mlrun.pipeline.options import Option, Options, whole
 from mlrun.pipeline.stages import dense, side_by_side
@@ -113,7 +114,9 @@ def _gains(rows: Rows, context: StepContext) -> Array:
     size = {"n_estimators": max(2, _JUDGE_TREES // trees_a_round), "min_child_samples": min(20, len(rows) // 10 + 1)}
     fit_context = FitContext(context.task, context.splitter, context.seed, context.threads)
     setting = Setting({**_JUDGE, **size, "random_state": context.seed})
-    gains = fit_model(MODELS.get("lightgbm"), rows, setting, fit_context).importances()
+    judge = MODELS.get("lightgbm")
+    setting = RescalePolicy(rows, context.task).completed(judge, setting, written=(), by_default=True)
+    gains = fit_model(judge, rows, setting, fit_context).importances()
     return np.zeros(len(rows.features)) if gains is None else gains
 
 

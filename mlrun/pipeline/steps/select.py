@@ -46,7 +46,9 @@ def _correlations(rows: Rows) -> Array:
 def f_scores(rows: Rows, task: Task) -> Array:
     from sklearn.feature_selection import f_classif, f_regression
 
-    return (f_classif if task.is_classification else f_regression)(rows.values, rows.y)[0]
+    # The library works from raw sums of squares, which lose a column that lies far from 0.
+    values = standardiser(rows.values).apply(rows) if isinstance(rows.values, np.ndarray) else rows.values
+    return (f_classif if task.is_classification else f_regression)(values, rows.y)[0]
 
 
 @selection_step(

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
+from mlrun.models.scales import has_extreme_target, precise_scale
 from mlrun.pipeline.declaration import SUPERVISED, Learned, StepContext
 from mlrun.pipeline.options import SHARE, Option, at_least, one_of, whole
 from mlrun.pipeline.selection import Count, at_most_columns, count_of, highest, keep, selection_step
@@ -36,7 +37,9 @@ def _forest(context: StepContext, trees: int) -> Any:
 
 
 def _response(rows: Rows, context: StepContext) -> Array:
-    """The outcomes as scikit-learn wants them: flat when there is one."""
+    """The outcomes as scikit-learn wants them: flat when there is one, and of a size that its trees can split."""
+    if not context.task.is_classification and has_extreme_target(rows):
+        return precise_scale(rows).apply(rows.y)
     columns = outcomes(rows, context.task)
     return columns[:, 0] if columns.shape[1] == 1 else columns
 
