@@ -23,7 +23,7 @@ class Rescaling:
     target: Scale | None = None
     # Whether the model's coefficients and SHAP values add up to the logarithm of its prediction.
     log_link: bool = False
-    weight_unit: float = 1.0
+    weight_unit: float | None = None
     feature_positions: tuple[int, ...] = ()
     feature_scales: tuple[Scale, ...] = ()
 
@@ -38,7 +38,10 @@ class Rescaling:
     def labelled(self, rows: Rows) -> Rows:
         """Rows to fit or validate on, as the model takes them."""
         target = self.target.apply(rows.y) if self.target else rows.target
-        weight = None if rows.weight is None else rows.weight / self.weight_unit
+        weight = rows.weight
+        if weight is not None and self.weight_unit is not None:
+            # Rounding makes them the same to the last bit in any units, so that a tree breaks its ties alike.
+            weight = (weight / self.weight_unit).astype(np.float32).astype(np.float64)
         return replace(self.inputs(rows), target=target, weight=weight)
 
     def output(self, scaled: Array) -> Array:
@@ -133,7 +136,7 @@ def rescaled(
 
 
 def _learn(rows: Rows, quantities: Sequence[str], scaling: TargetScaling | None) -> Rescaling:
-    weight_unit = 1.0
+    weight_unit = None
     if "weights" in quantities and rows.weight is not None and rows.weight.any():
         # A row of weight 0 is as good as absent.
         weight_unit = float(rows.weight[rows.weight > 0].mean())

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.rows import Rows
-from mlrun.models.declaration import MODELS, FitContext, FittedPath, Path, Problem, Setting, TargetScaling
+from mlrun.models.declaration import MODELS, FitContext, FittedPath, Params, Path, Problem, Setting, TargetScaling
 from mlrun.models.linear.centred import centred
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
 
@@ -21,13 +21,17 @@ class Lasso(LinearModel):
     summary = "Least squares with an L1 penalty, which sets some coefficients to zero."
     estimators = {"regression": "sklearn.linear_model.Lasso"}
     instead = "For classes, use logistic with params: {l1_ratio: 1}."
-    # The library's penalty of 1 zeroes every coefficient of scaled features when the target is standardised.
-    default_params = {"alpha": 0.01, "max_iter": 10_000, "precompute": True}
+    default_params = {"max_iter": 10_000, "precompute": True}
     reads_weight_units = False
     in_units = {"target": ("alpha",)}
 
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
         return "standard"
+
+    def defaults(self, given: Setting, problem: Problem) -> Params:
+        # For a standardised target, whose every coefficient the library's penalty of 1 would zero.
+        is_wide = len(problem.features) > problem.rows / 5
+        return {**self.default_params, "alpha": 0.01 if is_wide else 0.001}
 
     def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
         """The penalty is in the target's units, so its range runs down from the one that zeroes every coefficient."""
@@ -89,7 +93,7 @@ class ElasticNet(Lasso):
     complexity = {"alpha": -1, "l1_ratio": -1}
 
     def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
-        # The L2 part does not grow with the target's units, so the range must reach small penalties in any case.
+        # The L2 part does not grow with a target that keeps its units, so the range must reach small penalties.
         alphas = super().space_from_data(rows, setting, context)["alpha"]
         assert isinstance(alphas, list)
         return {"alpha": penalties(min(alphas[0], 1e-3), 2 * alphas[-1])}
