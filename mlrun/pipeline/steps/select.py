@@ -4,6 +4,7 @@ import numpy as np
 
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.task import Task
+from mlrun.models.scales import standard_scale
 from mlrun.pipeline.declaration import STEPS, SUPERVISED, Learned, Step, StepContext
 from mlrun.pipeline.options import Option, at_least, between, whole
 from mlrun.pipeline.selection import Count, at_most_columns, count_of, highest, keep, selection_step
@@ -141,10 +142,12 @@ def mutual_info(rows: Rows, context: StepContext, k: Count, n_neighbors: int) ->
     has_classes = context.task.is_classification
     if isinstance(rows.values, np.ndarray):
         sample = sampled(rows, _INFORMATION_ROWS, context.seed)
+        flags = are_flags(sample.values)
+        # The library adds noise in proportion to a column's mean, which would drown one that lies far from 0.
         scores = (mutual_info_classif if has_classes else mutual_info_regression)(
-            sample.values,
-            sample.y,
-            discrete_features=are_flags(sample.values),
+            np.where(flags, sample.values, standardiser(sample.values).apply(sample)),
+            sample.y if has_classes else standard_scale(sample).apply(sample.y),
+            discrete_features=flags,
             n_neighbors=min(n_neighbors, len(sample) - 1),
             random_state=context.seed,
         )
