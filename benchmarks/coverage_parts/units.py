@@ -47,6 +47,8 @@ STEPS: list[dict[str, Any]] = [
     {"outliers": "clip"},
     {"encode": "target"},
 ]
+# A log link takes ratios of the target, and a tree gets products of the raw columns. A shift changes both.
+DEFINED_BY_ZERO = {("poisson", "y+1.7e9"), ("decision_tree {'polynomial': 2}", "a+1.7e9")}
 TUNED = ("lasso", "elastic_net", "ridge", "huber", "sgd", "logistic", "decision_tree", "xgboost")
 
 
@@ -112,8 +114,7 @@ def main(data: Path | None, draws: int, only: tuple[str, ...] = ("",)) -> bool:
         plain, moved = score(verb, config, task, frame), {}
         for change, (column, changed) in CHANGES.items():
             absent = {"regression": (), "classification": ("y",), "clustering": ("y", "w")}[task]
-            # A log link takes ratios of the target, which a shift changes.
-            if column not in absent and (label, change) != ("poisson", "y+1.7e9"):
+            if column not in absent and (label, change) not in DEFINED_BY_ZERO:
                 other = frame.assign(**{column: changed(frame[column])})
                 moved[change] = abs(score(verb, config, task, other) - plain)
         beyond = [f"{change}: {size:.3g}" for change, size in moved.items() if not size <= TOLERANCE]

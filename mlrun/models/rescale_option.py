@@ -26,7 +26,10 @@ class RescalePolicy:
 
     @cached_property
     def _has_extreme_features(self) -> bool:
-        return bool(feature_scales(self.rows.values))
+        has_categories = any(feature.type == "categorical" for feature in self.rows.features)
+        # Target encoding turns categories into columns in the target's units.
+        may_hold_target = has_categories and not self.task.is_classification and self._has_extreme_target
+        return may_hold_target or bool(feature_scales(self.rows.values))
 
     def needed(self, model: Model, setting: Setting) -> list[str]:
         """The quantities whose units would change this model's result."""
