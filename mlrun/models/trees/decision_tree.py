@@ -63,7 +63,7 @@ def _outcome(output: Array, task: Task, scale: Scale) -> str:
 def _in_own_units(scaled: float, scale: Scale) -> str:
     """With six digits beyond those that the scale's centre takes up."""
     offset_digits = int(np.log10(max(abs(scale.centre) / scale.unit, 1)))
-    return f"{scale.invert(np.float64(scaled)):.{min(6 + offset_digits, 17)}g}"
+    return f"{float(scale.invert(np.array(scaled, dtype=np.float64))):.{min(6 + offset_digits, 17)}g}"
 
 
 @MODELS.declare

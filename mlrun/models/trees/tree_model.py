@@ -21,7 +21,7 @@ TREE_COMPLEXITY = {
     "min_samples_split": -1,
     "ccp_alpha": -1,
 }
-TREE_UNITS = {"target": ("ccp_alpha", "min_impurity_decrease")}
+TREE_UNITS: dict[str, tuple[str, ...]] = {"target": ("ccp_alpha", "min_impurity_decrease")}
 _MONOTONE = "params.monotonic_cst"
 
 
