@@ -101,10 +101,12 @@ def _needs(later: Sequence[Chosen], site: Site) -> Needs:
     sparse = "a sparse table" if site.sparse else ""
     # Raw powers differ by so many orders of magnitude that even least squares loses the higher ones.
     has_powers = not model.tree and any(chosen.kind == "polynomial" for chosen in later)
+    # On a sparse table least squares is solved by iteration, which loses a column in small units.
+    iterates = model.needs_full_rank and site.sparse
     return Needs(
         complete=asker(not model.missing, "needs_complete") or sparse,
         numeric=asker(not model.category_levels, "needs_numeric") or sparse,
-        scaling=asker(model.needs_scaling or has_powers, "needs_scaling"),
+        scaling=asker(model.needs_scaling or has_powers or iterates, "needs_scaling"),
         non_negative=asker(model.needs_non_negative, "needs_non_negative"),
     )
 

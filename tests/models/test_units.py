@@ -212,3 +212,19 @@ def test_a_search_ignores_units_and_its_winner_is_repeated_and_stored(name, tmp_
     assert repeated.test == other.test
     expected = mlrun.load(tmp_path / "plain").predict(frame)["prediction"]
     assert_allclose(mlrun.load(tmp_path / "moved").predict(moved)["prediction"] * 1e9, expected, atol=0.01)
+
+
+def test_least_squares_on_a_wide_table_ignores_the_units_of_a_feature():
+    train, new = sample("regression", count=20, width=40)
+    other = fitted(with_first_column(train, 1e-9, 0), name="linear").predict(with_first_column(new, 1e-9, 0))
+    assert_allclose(other, fitted(train, name="linear").predict(new))
+
+
+def test_least_squares_beside_text_keeps_a_column_in_small_units(tmp_path):
+    train, _ = sample("regression")
+    words = np.random.default_rng(0).choice(["red", "green", "blue", "small", "large", "old", "new"], (len(train), 9))
+    frame = pd.DataFrame({"x": train.values[:, 0], "note": map(" ".join, words), "y": train.y})
+    config = {"data": {"target": "y", "types": {"note": "text"}}, "model": "linear", "cv": {"strategy": "none"}}
+    plain = mlrun.fit(config, data=frame, out=tmp_path / "plain", jobs=1)
+    small = mlrun.fit(config, data=frame.assign(x=frame.x * 1e-9), out=tmp_path / "small", jobs=1)
+    assert small.test["r2"].value == pytest.approx(plain.test["r2"].value, abs=1e-6)

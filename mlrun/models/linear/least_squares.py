@@ -38,8 +38,9 @@ class Linear(LinearModel):
         design = problem.design()
         cutoff = setting.params.get("tol", _LIBRARY_CUTOFF)
         lengths = np.ones(design.shape[1])
-        if cutoff < _LIBRARY_CUTOFF and not problem.is_wide:
+        if cutoff < _LIBRARY_CUTOFF:
             # With columns of equal length, only true aliasing is cut off, and never a column in small units.
+            # Nor do units decide which of a wide table's many solutions is the shortest.
             lengths = np.sqrt(np.einsum("ij,ij->j", design, design))
             # Centring leaves only rounding errors of a constant column, and scaling must not blow them up.
             centred_away = (np.ptp(rows.values, axis=0) == 0) & (problem.value_means != 0)
