@@ -86,7 +86,8 @@ def portfolio(problem: Problem, tunes: bool) -> list[list[Seat]]:
         length=("n_estimators", trees),
     )
     randomised = Seat(
-        _entry("lightgbm", "random", params=random, preprocessing=ratios),
+        # Its penalty is meant for weights of mean 1, unlike one that a user writes.
+        _entry("lightgbm", "random", params=random, options={"rescale": True}, preprocessing=ratios),
         with_ratios,
         family="lightgbm_ratios" if ratios else "lightgbm",
     )

@@ -13,6 +13,7 @@ from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params, Problem, Setting
 from mlrun.models.lookup import find_model
+from mlrun.models.rescale_option import RescalePolicy
 from mlrun.pipeline.builder import build_recipe
 from mlrun.pipeline.recipe import Recipe
 
@@ -82,6 +83,7 @@ class CandidateMaker:
         self.rows = rows
         self.config = config
         self.problem = Problem(task, len(rows), rows.features, tuple(rows.text), config.seed, config.compute.device)
+        self._rescale_policy = RescalePolicy(rows, task)
         self._recipes: dict[tuple[Any, ...], Recipe] = {}
 
     def model(self, entry: ModelEntry, origin: str) -> Model:
@@ -133,6 +135,8 @@ class CandidateMaker:
             model.check(given, self.problem)
             defaults = model.defaults(given, self.problem) if entry.defaults == "mlrun" else {}
             setting = model.completed(Setting({**defaults, **given.params}, given.options), self.problem)
+            written = _canonical(model, {**entry.params, **parameters_of(entry.space or {})})
+            setting = self._rescale_policy.completed(model, setting, written, entry.defaults == "mlrun")
         except ConfigError as error:
             if not error.key.startswith("compute"):
                 error.key = f"{origin}.{error.key}".rstrip(".")

@@ -48,6 +48,7 @@ class _SupportVectors(ScikitModel):
     options = MULTICLASS_OPTION
     takes = Capabilities(sparse=True, needs_scaling=True, probabilities=False)
     complexity = {"C": 1, "gamma": 1, "degree": 1}
+    in_units = {"target": ("C", "epsilon"), "weights": ("C",)}
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         # C and epsilon are in the target's units, so a user who sets one gets it as it is.

@@ -7,6 +7,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.engine.candidates import OPTION_PREFIX, STEP_PREFIX, Candidate, CandidateMaker, Point
 from mlrun.engine.workspace import Workspace
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params
+from mlrun.models.fitting import space_from_data
 from mlrun.pipeline.steps.ratios import gains_from_ratios
 from mlrun.search.space import SearchSpace
 
@@ -112,7 +113,7 @@ def entry_space(maker: CandidateMaker, workspace: Workspace, entry: ModelEntry, 
         # No deadline can stop this fit, so under a time limit it gets a sample.
         stride = len(maker.rows) // _ROWS_UNDER_A_LIMIT + 1 if maker.config.search.time_limit else 1
         rows = plain.recipe.fit(maker.rows.take(slice(None, None, stride)), workspace.step_context()).training[0]
-        dimensions = {**dimensions, **model.space_from_data(rows, plain.setting, workspace.context())}
+        dimensions = {**dimensions, **space_from_data(model, rows, plain.setting, workspace.context())}
     pinned = {*given.params, *(OPTION_PREFIX + name for name in given.options)}
     free = {name: dimension for name, dimension in dimensions.items() if name not in pinned}
     portfolio: list[Point] = [
