@@ -29,6 +29,7 @@ class Linear(LinearModel):
     default_params = {"tol": 1e-10}
     simple_params = {"fit_intercept": is_flag, "tol": number_from(0)}
     complexity = {}
+    reads_weight_units = False
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         if not (self.is_simple(setting) and isinstance(rows.values, np.ndarray)):
@@ -37,8 +38,9 @@ class Linear(LinearModel):
         design = problem.design()
         cutoff = setting.params.get("tol", _LIBRARY_CUTOFF)
         lengths = np.ones(design.shape[1])
-        if cutoff < _LIBRARY_CUTOFF and not problem.is_wide:
+        if cutoff < _LIBRARY_CUTOFF:
             # With columns of equal length, only true aliasing is cut off, and never a column in small units.
+            # Nor do units decide which of a wide table's many solutions is the shortest.
             lengths = np.sqrt(np.einsum("ij,ij->j", design, design))
             # Centring leaves only rounding errors of a constant column, and scaling must not blow them up.
             centred_away = (np.ptp(rows.values, axis=0) == 0) & (problem.value_means != 0)

@@ -4,6 +4,7 @@ import numpy as np
 
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.task import Task
+from mlrun.models.scales import standard_scale
 from mlrun.pipeline.declaration import STEPS, SUPERVISED, Learned, Step, StepContext
 from mlrun.pipeline.options import Option, at_least, between, whole
 from mlrun.pipeline.selection import Count, at_most_columns, count_of, highest, keep, selection_step
@@ -46,7 +47,9 @@ def _correlations(rows: Rows) -> Array:
 def f_scores(rows: Rows, task: Task) -> Array:
     from sklearn.feature_selection import f_classif, f_regression
 
-    return (f_classif if task.is_classification else f_regression)(rows.values, rows.y)[0]
+    # The library works from raw sums of squares, which lose a column that lies far from 0.
+    values = standardiser(rows.values).apply(rows) if isinstance(rows.values, np.ndarray) else rows.values
+    return (f_classif if task.is_classification else f_regression)(values, rows.y)[0]
 
 
 @selection_step(
@@ -139,10 +142,12 @@ def mutual_info(rows: Rows, context: StepContext, k: Count, n_neighbors: int) ->
     has_classes = context.task.is_classification
     if isinstance(rows.values, np.ndarray):
         sample = sampled(rows, _INFORMATION_ROWS, context.seed)
+        flags = are_flags(sample.values)
+        # The library adds noise in proportion to a column's mean, which would drown one that lies far from 0.
         scores = (mutual_info_classif if has_classes else mutual_info_regression)(
-            sample.values,
-            sample.y,
-            discrete_features=are_flags(sample.values),
+            np.where(flags, sample.values, standardiser(sample.values).apply(sample)),
+            sample.y if has_classes else standard_scale(sample).apply(sample.y),
+            discrete_features=flags,
             n_neighbors=min(n_neighbors, len(sample) - 1),
             random_state=context.seed,
         )
