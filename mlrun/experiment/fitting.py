@@ -70,6 +70,9 @@ def tune(
     if out is not None and Path(out).resolve() != earlier.folder.resolve():
         raise UsageError(f"An unfinished search goes on in its own folder, {earlier}.", hint="Leave out --out.")
     writer = RunWriter.reopen(earlier.folder, earlier.manifest)
+    if not earlier.has_usable_scores:
+        progress.note("An earlier release began this search, and may have split the rows differently. It starts over.")
+        writer.start_over(dump_config(loaded.config, writer.folder))
     return _run(loaded, data, writer, progress, started, is_resumed=True)
 
 
@@ -104,7 +107,7 @@ def _new_run(
     writer = RunWriter.create(None if out is None else Path(out), manifest)
     try:
         writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
-        if extended:
+        if extended and extended.has_usable_scores:
             with writer.file(layout.JOURNAL) as journal:
                 journal.write(extended.search_scores())
         writer.write_text(layout.MANIFEST, manifest.to_json())

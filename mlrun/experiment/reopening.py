@@ -27,12 +27,20 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
     require_trust(run, [*metrics, *_code_names(winner)], trust)
     # A run that learned from its test rows says so in its config, so nothing is left to choose.
     changes = {"model": winner, "compute": Compute(jobs=jobs or "auto"), "refit": config.refit or "development"}
-    setup = set_up(config.model_copy(update=changes), frame)
-    if not np.array_equal(setup.dataset.row_numbers[setup.development.train], run.held_out.development_rows):
+    config = config.model_copy(update=changes)
+    setup = set_up(config, frame)
+    if not _has_same_split(setup, run):
+        # An earlier release may have drawn another test set from the same seed.
+        setup = set_up(config, frame, run.held_out.test.row_numbers)
+    if not _has_same_split(setup, run):
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
         )
     return setup
+
+
+def _has_same_split(setup: Setup, run: StoredRun) -> bool:
+    return np.array_equal(setup.dataset.row_numbers[setup.development.train], run.held_out.development_rows)
 
 
 def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:

@@ -28,8 +28,9 @@ def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str
         allow_imports_from(Path(run.manifest.config_file or "config.yaml").absolute().parent)
         allow_imports_from(Path.cwd())
     loaded = load_config(before, overrides) if source is None else open_config(source, overrides, progress)
-    split = _with_recorded_choices(loaded.config.split, run.config.split)
-    loaded = replace(loaded, config=loaded.config.model_copy(update={"split": split}))
+    config = run.migrated(loaded.config)
+    split = _with_recorded_choices(config.split, run.config.split)
+    loaded = replace(loaded, config=config.model_copy(update={"split": split}))
     changed = list(_differences(before, to_mapping(loaded.config, None)))
     if changed:
         raise UsageError(

@@ -9,7 +9,7 @@ from mlrun.config.settings import Choice, Config, ModelEntry, PrecisionFloor
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.core.results import SplitSummary
-from mlrun.core.rows import Rows
+from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.dataset import Dataset, load_dataset
 from mlrun.data.dependence.choice import plain_strategy
@@ -82,8 +82,11 @@ class Setup:
         return [*self.dataset.findings, *self.splits.findings]
 
 
-def set_up(config: Config, frame: Any = None) -> Setup:
+def set_up(config: Config, frame: Any = None, test_row_numbers: Array | None = None) -> Setup:
+    """Read and split the data. `test_row_numbers` name the test rows, in place of a new draw."""
     dataset = load_dataset(config, frame)
+    if test_row_numbers is not None:
+        dataset = replace(dataset, given_test=np.isin(dataset.row_numbers, test_row_numbers))
     config = config.model_copy(update={"split": dataset.split})
     choices = _metric_choices(config, dataset)
     measures = resolve_measures(choices, dataset.task, config.costs)

@@ -15,14 +15,14 @@ from mlrun.metrics.thresholds import best_threshold
 from mlrun.metrics.weights import weighed_rows
 from mlrun.pipeline.recipe import Invertible
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
-from mlrun.predictor.rescaling import Rescaling, fit_rescaling, with_biases_from
 from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve, without_drift
+from mlrun.predictor.temperature_scaling import TemperatureScaling, fit_temperature_scaling, with_biases_from
 
 
 @stored("finish")
 @dataclass(frozen=True)
 class Finish:
-    calibration: Calibration | Rescaling | MeanCurve | None = None
+    calibration: Calibration | TemperatureScaling | MeanCurve | None = None
     threshold: Threshold = 0.5
 
     def calibrated(self, output: Array) -> Array:
@@ -105,10 +105,10 @@ class Finisher:
             if held_out.time is not None and self.fit_target:
                 held_out = without_drift(held_out, self.fit_target(held_out.actual))
             return Finish(fit_mean_curve(held_out))
-        rescaling = fit_rescaling(held_out, may_be_margins=self.output_kind == "scores")
+        scaling = fit_temperature_scaling(held_out, may_be_margins=self.output_kind == "scores")
         if in_sample is not None:
-            rescaling = with_biases_from(rescaling, in_sample)
+            scaling = with_biases_from(scaling, in_sample)
         if self.threshold_is_written and isinstance(self.threshold, float):
-            return Finish(rescaling, self.threshold)
+            return Finish(scaling, self.threshold)
         own = self.threshold if isinstance(self.threshold, float) else best_threshold(held_out, self.threshold)
-        return Finish(rescaling, rescaling.moved_threshold(own))
+        return Finish(scaling, scaling.moved_threshold(own))

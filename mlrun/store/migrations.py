@@ -1,6 +1,13 @@
 """Brings what an earlier release stored up to the current run format. The files themselves are never rewritten."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
+
+if TYPE_CHECKING:
+    from mlrun.config.settings import Config
+    from mlrun.core.results import RunResult
+    from mlrun.store.held_out import HeldOut
 
 # The format of run folders. JSON documents have a `format` of their own, since they only ever gain fields.
 RUN_FORMAT = 2
@@ -8,9 +15,14 @@ RUN_FORMAT = 2
 # By format, then by stored kind: the fields that the next format added, each with the value that changes nothing.
 _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
     1: {
-        "column-form": {"scale": None},
+        "column-form": {"scale": None, "sentinels": ()},
+        "schema": {"time_within": None},
     },
 }
+# Format 2 deals a test set anew if it leaves fewer groups than this to train on.
+_FEWEST_TRAINING_GROUPS = 5
+
+S = TypeVar("S", bound=BaseModel)
 
 
 def migrated_state(kind: str, state: dict[str, Any], written_format: int) -> dict[str, Any]:
@@ -18,3 +30,39 @@ def migrated_state(kind: str, state: dict[str, Any], written_format: int) -> dic
     for each_format in range(written_format, RUN_FORMAT):
         state = {**_ADDED_FIELDS[each_format].get(kind, {}), **state}
     return state
+
+
+def migrated_config(config: "Config", result: "RunResult | None", written_format: int) -> "Config":
+    """The config with the defaults of its time spelled out, so that it gives the run's own rows, split and scores.
+
+    `result` is None for an unfinished run.
+    """
+    if written_format > 1:
+        return config
+    data = _with_defaults(config.data, sentinels="keep", leaks="warn")
+    split = _with_defaults(config.split, copies="features")
+    config = _with_defaults(config, calibrate="none", refit="development")
+    if result is not None:
+        config = _with_defaults(config, task=result.task)
+        data = data.model_copy(update={"features": result.data.features, "drop": []})
+        if split.is_open and result.task != "clustering":
+            split = split.model_copy(update={"strategy": "random" if result.task == "regression" else "stratified"})
+    return config.model_copy(update={"data": data, "split": split})
+
+
+def scores_still_hold(held_out: "HeldOut | None", written_format: int) -> bool:
+    """Whether a search's recorded scores are for the folds that its migrated config gives today.
+
+    `held_out` is None for an unfinished run, which format 1 left without a record of its task and features.
+    """
+    if written_format > 1:
+        return True
+    if held_out is None:
+        return False
+    groups = held_out.out_of_fold.predictions.group
+    return groups is None or len(set(groups.tolist())) >= _FEWEST_TRAINING_GROUPS
+
+
+def _with_defaults(section: S, **defaults: Any) -> S:
+    unset = {key: value for key, value in defaults.items() if key not in section.model_fields_set}
+    return section.model_copy(update=unset)

@@ -77,11 +77,15 @@ class RunWriter:
         with self.file(name) as stream:
             stream.write(text.encode())
 
+    def start_over(self, config_text: str) -> None:
+        """Forget the recorded fits of an unfinished run, and go on with it in today's format."""
+        self._remove(f"{layout.JOURNAL}*")
+        self.write_text(layout.CONFIG, config_text)
+        self.manifest = self.manifest.model_copy(update={"format": RUN_FORMAT})
+        self.write_text(layout.MANIFEST, self.manifest.to_json())
+
     def finish(self, result: RunResult) -> None:
-        manifest = self.manifest.model_copy(
-            # A search that an earlier release began is finished in today's format.
-            update={"format": RUN_FORMAT, "finished_at": time.time(), "versions": library_versions()}
-        )
+        manifest = self.manifest.model_copy(update={"finished_at": time.time(), "versions": library_versions()})
         self.write_text(layout.MANIFEST, manifest.to_json())
         self.write_text(layout.RESULT, result.to_json())
         self.close()

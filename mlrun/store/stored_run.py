@@ -11,7 +11,7 @@ from mlrun.core.results import RunResult
 from mlrun.core.task import Task
 from mlrun.store import layout
 from mlrun.store.manifest import Manifest, library_versions
-from mlrun.store.migrations import RUN_FORMAT
+from mlrun.store.migrations import RUN_FORMAT, migrated_config, scores_still_hold
 
 if TYPE_CHECKING:
     from mlrun.config.settings import Config
@@ -54,9 +54,18 @@ class StoredRun:
         from mlrun.config.loading import load_config
 
         try:
-            return load_config(self.folder / layout.CONFIG).config
+            return self.migrated(load_config(self.folder / layout.CONFIG).config)
         except ConfigError as error:
             raise self._damaged(layout.CONFIG, error) from error
+
+    def migrated(self, config: "Config") -> "Config":
+        """What `config` meant to the release that stored this run."""
+        return migrated_config(config, self.result if self.is_finished else None, self.manifest.format)
+
+    @property
+    def has_usable_scores(self) -> bool:
+        """Whether a search that is taken up again may reuse the fits that this run recorded."""
+        return scores_still_hold(self.held_out if self.is_finished else None, self.manifest.format)
 
     @cached_property
     def held_out(self) -> "HeldOut":

@@ -10,8 +10,8 @@ import mlrun
 from mlrun.core.errors import NoResultError
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
-from mlrun.predictor.rescaling import fit_rescaling
 from mlrun.predictor.retransformation import fit_mean_curve
+from mlrun.predictor.temperature_scaling import fit_temperature_scaling
 from tests.experiment.samples import check_round_trip, codes, fit, noise, stored_predictions, tune
 
 BALANCED = {"class_weight": "balanced"}
@@ -198,7 +198,7 @@ def test_many_weighted_rows_are_calibrated_to_the_weighted_rate(unit):
     frame, chances = classes(30_000)
     weight = unit * np.exp(frame.x0 + frame.y).to_numpy()
     held_out = Predictions(Task("classification", ("0", "1")), frame.y.to_numpy(), chances, weight)
-    probabilities = fit_rescaling(held_out, may_be_margins=False)(chances)
+    probabilities = fit_temperature_scaling(held_out, may_be_margins=False)(chances)
     assert np.average(probabilities[:, 1], weights=weight) == pytest.approx(np.average(frame.y, weights=weight), 0.01)
 
 

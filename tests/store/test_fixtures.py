@@ -2,17 +2,21 @@
 
 import dataclasses
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import mlrun
 from mlrun.core.registry import import_modules
 from mlrun.core.stored import STORED_KINDS
+from mlrun.data.hashing import hash_rows
+from mlrun.experiment.reopening import reopen
 from mlrun.store.finding import find_run
-from mlrun.store.migrations import migrated_state
+from mlrun.store.migrations import RUN_FORMAT, migrated_state
 from tests.store.make_fixtures import FIXTURES
 
 STORED_RUNS = sorted(manifest.parent for manifest in FIXTURES.glob("format-*/*/run.json"))
@@ -66,3 +70,36 @@ def test_a_stored_run_holds_no_absolute_path(run):
         parts = [*map(model.read, model.namelist()), *map(Path.read_bytes, run.iterdir())]
     for folder in (FIXTURES, Path.home() / "x", Path("/tmp/x")):
         assert not any(f"{folder.parent}/".encode() in part for part in parts)
+
+
+@each_run
+def test_a_stored_run_is_reopened_with_its_own_rows_and_folds(run):
+    stored = find_run(run)
+    setup, held_out = reopen(stored), stored.held_out
+    assert setup.task == stored.task
+    assert np.array_equal(hash_rows(setup.development_rows, setup.task.classes), held_out.development_hashes)
+    if setup.task.is_supervised:
+        scored = np.concatenate([fold.valid for fold in setup.splits.folds])
+        assert np.isin(held_out.out_of_fold.row_numbers, setup.dataset.row_numbers[scored]).all()
+        assert np.array_equal(setup.dataset.row_numbers[scored][-10:], held_out.out_of_fold.row_numbers[-10:])
+
+
+@pytest.mark.parametrize("name", ["grid_search", "booster_search"])
+def test_a_stored_search_is_extended_without_repeating_its_fits(name, tmp_path):
+    earlier = find_run(FIXTURES / "format-1" / name).result
+    replayed = mlrun.tune(resume=earlier, out=tmp_path / "replayed")
+    # A fit that ran again would not take the same time to the millisecond.
+    assert [(each.cv, each.seconds) for each in replayed.candidates] == [
+        (each.cv, each.seconds) for each in earlier.candidates
+    ]
+    assert len(mlrun.tune(resume=earlier, overrides=["search.trials=4"], out=tmp_path / "longer").candidates) == 4
+
+
+def test_an_unfinished_search_of_format_1_is_finished(tmp_path):
+    run = shutil.copytree(FIXTURES / "format-1" / "grid_search", tmp_path / "run")
+    shutil.copy(FIXTURES / "format-1" / "data.csv", tmp_path)
+    expected = find_run(run).result
+    (run / "result.json").unlink()
+    (run / "search.sqlite").rename(run / "journal.sqlite")
+    assert mlrun.tune(resume=run).headline == pytest.approx(expected.headline)
+    assert find_run(run).manifest.format == RUN_FORMAT

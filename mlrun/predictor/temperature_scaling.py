@@ -28,9 +28,9 @@ _MOST_ROWS, _LEAST_ROWS_PER_CLASS = 10_000, 100
 _MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 50, 30, 1e-10
 
 
-@stored("rescaling")
+@stored("temperature_scaling")
 @dataclass(frozen=True, eq=False)
-class Rescaling:
+class TemperatureScaling:
     """`softmax(slope * scores + biases)`, where the scores are the model's output on `scale`."""
 
     scale: Scale
@@ -52,7 +52,7 @@ class Rescaling:
         return float(self(np.array([[1 - threshold, threshold]]))[0, 1])
 
 
-def fit_rescaling(held_out: Predictions, *, may_be_margins: bool) -> Rescaling:
+def fit_temperature_scaling(held_out: Predictions, *, may_be_margins: bool) -> TemperatureScaling:
     """By maximum likelihood. Where the output may be squashed margins, the scale that fits better is taken."""
     held_out = weighed_rows(held_out)
     floor = _floor(held_out.output)
@@ -61,16 +61,16 @@ def fit_rescaling(held_out: Predictions, *, may_be_margins: bool) -> Rescaling:
     fits = []
     for scale in scales:
         loss, slope, biases = _fit_line(_scores(output, scale, floor), target, share)
-        fits.append((loss, Rescaling(scale, floor, slope, biases)))
+        fits.append((loss, TemperatureScaling(scale, floor, slope, biases)))
     return min(fits, key=lambda fit: fit[0])[1]
 
 
-def with_biases_from(rescaling: Rescaling, predictions: Predictions) -> Rescaling:
+def with_biases_from(scaling: TemperatureScaling, predictions: Predictions) -> TemperatureScaling:
     """The same slope, with the biases that make each class's mean probability its share of these rows."""
     output, target, share = _sample(weighed_rows(predictions))
-    scores = _scores(output, rescaling.scale, rescaling.floor)
-    _, _, biases = _fit_line(scores, target, share, rescaling.slope)
-    return replace(rescaling, biases=biases)
+    scores = _scores(output, scaling.scale, scaling.floor)
+    _, _, biases = _fit_line(scores, target, share, scaling.slope)
+    return replace(scaling, biases=biases)
 
 
 def _sample(predictions: Predictions) -> tuple[Array, Array, Array]:
