@@ -15,6 +15,11 @@ EARLY_STOPPING_OPTION = {
     "rows, split by group and time like the folds, then trains on all of them. A given round count is the most."
 }
 
+# A classifier's loss is near zero once it is under this share of its first value, and the mean loss times the number
+# of training rows is under this total. On a fifth of the rows, that total leaves room for about three errors.
+_NEAR_ZERO_SHARE = 0.01
+_NEAR_ZERO_TOTAL = 10.0
+
 
 @dataclass(frozen=True)
 class EarlyStopping:
@@ -55,7 +60,14 @@ class Patience:
     """Follows a validation loss. Call `record` whenever `is_due`, and stop once it returns True or at `most_rounds`."""
 
     def __init__(
-        self, setting: Setting, rounds_parameter: str, learning_rate: float, rows: int, settle_by: float = math.inf
+        self,
+        setting: Setting,
+        rounds_parameter: str,
+        learning_rate: float,
+        rows: int,
+        settle_by: float = math.inf,
+        *,
+        is_classification: bool = False,
     ) -> None:
         stopping = read_early_stopping(setting)
         given_rounds = setting.params.get(rounds_parameter)
@@ -69,6 +81,7 @@ class Patience:
         self._progress_round = 0
         self._rows = rows
         self._settle_by = settle_by
+        self._is_classification = is_classification
         self._next_due = 1
 
     def is_due(self, rounds: int) -> bool:
@@ -87,5 +100,15 @@ class Patience:
             gain = self._first_loss - loss
             if loss < self._progress_loss - 3e-4 * min(abs(loss), gain) - 0.3 * gain / self._rows:
                 self._progress_loss, self._progress_round = loss, rounds
+        if self._is_near_zero(loss) and not self._fixed_wait:
+            return True
         wait = self._fixed_wait or max(self._least_wait, 0.3 * self._progress_round)
         return rounds >= min(self._progress_round + wait, self.most_rounds) or time.time() > self._settle_by
+
+    def _is_near_zero(self, loss: float) -> bool:
+        """On separable classes the log loss falls for ever, by a steady share, without changing a decision.
+
+        An error in the target's units needs no such rule: it levels off, or its gains soon fall below a row's worth.
+        """
+        floor = min(_NEAR_ZERO_SHARE * self._first_loss, _NEAR_ZERO_TOTAL / self._rows)
+        return self._is_classification and 0 <= loss < floor

@@ -54,6 +54,8 @@ def best_epoch(
     best: Fitted | None = None
     best_loss = progress_loss = np.inf
     progress_epoch = 0
+    # Near a loss of zero, smaller gains never end. A squared error is in the target's units, so this follows them.
+    least_gain = 1e-5 * (1.0 if context.task.is_classification else float(np.var(rows.y)))
     for epoch in range(estimator.max_iter):
         context.check_deadline()
         estimator.partial_fit(train.values, train.y, **arguments)
@@ -61,7 +63,7 @@ def best_epoch(
             loss = _loss(model.predict(valid), valid)
             if best is None or loss < best_loss:
                 best, best_loss = model, loss
-        if best_loss < progress_loss * (1 - 2e-3) - 1e-5:
+        if best_loss < progress_loss * (1 - 2e-3) - least_gain:
             progress_loss, progress_epoch = best_loss, epoch
         if epoch - progress_epoch >= (stopping.patience or estimator.n_iter_no_change):
             break
