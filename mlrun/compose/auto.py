@@ -69,8 +69,9 @@ class AutoPlan(EntryPlan):
 
     def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
         # One trial is the ensemble itself.
-        own_terms, last_trial = engine.terms, len(engine.trials) + trials - 1
-        engine.terms = replace(own_terms, keeps_models=not self._refits)
+        last_trial = len(engine.trials) + trials - 1
+        own_terms = engine.terms
+        engine.terms = replace(own_terms, keeps_models=not self._refits, warms_up=True)
         if clock.is_limited:
             self._run_waves(clock, last_trial)
         else:

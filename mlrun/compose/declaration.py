@@ -29,6 +29,8 @@ class EnsembleTrial(Trial):
     output: Array | None = None
     # Makes the final model from those of the parts that have any weight.
     combine: Callable[[tuple[Learner, ...]], Learner] | None = None
+    # Combines the parts' outputs for the rows of the warm-up fold.
+    combine_warm_up: Callable[[Sequence[Array]], Array] | None = None
 
     @property
     def entry(self) -> ModelEntry:
@@ -54,13 +56,17 @@ class EnsembleTrial(Trial):
         assert self.combine is not None
         return self.combine(tuple(part.assemble(learner_of) for part, _ in self._used))
 
+    def warm_up_output(self, output_of: Callable[[SingleTrial], Array]) -> Array:
+        assert self.combine_warm_up is not None
+        return self.combine_warm_up([part.warm_up_output(output_of) for part in self.parts])
+
     def scored_by(self, engine: Engine) -> "EnsembleTrial":
         if self.output is not None:
             self.feature_count = max(part.feature_count for part in self.parts)
             self.seconds = sum(part.seconds for part in self.parts)
-            engine.set_scores(
-                self, engine.fold_scores(engine.finished(engine.held_out(self.output, self.feature_count)))
-            )
+            self.chose_rounds_on_folds |= any(part.chose_rounds_on_folds for part in self.parts)
+            finished = engine.finished(engine.held_out(self.output, self.feature_count), self)
+            engine.set_scores(self, engine.fold_scores(finished))
         engine.add(self)
         return self
 

@@ -9,7 +9,7 @@ from mlrun.compose.members import MembersPlan
 from mlrun.compose.planner import Planner
 from mlrun.config.settings import Compute, Config, ModelEntry, Search
 from mlrun.core.folds import Fold
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, Rows
 from mlrun.engine.candidates import CandidateMaker
 from mlrun.engine.engine import Engine
 from mlrun.engine.final_fit import FinalFits
@@ -61,10 +61,10 @@ class _Stacker:
 
     def combine(self, engine: Engine, members: list[Trial]) -> EnsembleTrial:
         task, labels = engine.scorer.task, tuple(member.label for member in members)
-        outputs = [out_of_fold(engine, member) for member in members]
-        rows = stacked_rows(engine.folding.truth, outputs, labels, task)
-        folds = [Fold(self._learned_from(engine, learn), apply) for learn, apply in engine.folding.cross_fits()]
-        # Predictions with none before them to learn from are combined by their plain mean.
+        truth, outputs, folds = self._training_set(engine, members)
+        rows = stacked_rows(truth, outputs, labels, task)
+        scored = len(engine.folding.truth)
+        # The plain mean is left only where the rows are too few to train the final model on.
         output = weighted_mean(outputs)
         scorer = replace(engine.scorer, finisher=Finisher())
         with open_session(rows, scorer, engine.workspace.splitter, _plain(engine)) as session:
@@ -79,11 +79,33 @@ class _Stacker:
                 )
             if folds:
                 output[upper.folding.positions] = upper.out_of_fold(trial)
-            final = FinalFits(upper).learner(trial, Part("final", self._learned_from(engine, np.arange(len(rows)))))
+            final = FinalFits(upper).learner(trial, Part("final", self._learned_from(engine, np.arange(scored))))
         written = self._entry.model_copy(update={"final": trial.entry}) if self._search else self._entry
         return EnsembleTrial(
-            written=written, parts=members, output=output, combine=lambda fitted: Stack(fitted, labels, final, task)
+            written=written,
+            parts=members,
+            output=output[:scored],
+            combine=lambda fitted: Stack(fitted, labels, final, task),
+            combine_warm_up=lambda _: output[scored:],
+            chose_rounds_on_folds=trial.chose_rounds_on_folds,
         )
+
+    def _training_set(self, engine: Engine, members: list[Trial]) -> tuple[Rows, list[Array], list[Fold]]:
+        """The final model's rows, each member's output for them, and its folds. Any warm-up rows come last."""
+        folding = engine.folding
+        outputs = [out_of_fold(engine, member) for member in members]
+        folds = [Fold(self._learned_from(engine, learn), apply) for learn, apply in folding.cross_fits()]
+        warm_up = folding.warm_up
+        if warm_up is None:
+            return folding.truth, outputs, folds
+        outputs = [
+            np.concatenate([output, engine.warm_up_output(member)])
+            for output, member in zip(outputs, members, strict=True)
+        ]
+        # The stack's own warm-up output is never scored, so it is cross-fitted in any order, which covers every row.
+        halves = folding.splitter.folds(replace(warm_up.truth, time=None), 2)
+        warm_folds = [Fold(warm_up.own[half.train], warm_up.own[half.valid]) for half in halves]
+        return warm_up.joint_truth, outputs, [*warm_folds, Fold(warm_up.own, warm_up.serves), *folds]
 
     def _learned_from(self, engine: Engine, usable: Array) -> Array:
         """Blending learns from a single holdout: the last fold among the predictions that may be used."""

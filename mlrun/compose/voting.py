@@ -1,10 +1,13 @@
 """Voting: a fixed, weighted mean of the members."""
 
+from collections.abc import Sequence
+
 from mlrun.compose.declaration import ENSEMBLES, Ensemble, EnsembleTrial, out_of_fold
 from mlrun.compose.members import MembersPlan
 from mlrun.compose.planner import Planner
 from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array
 from mlrun.engine.engine import Engine
 from mlrun.engine.trials import Trial
 from mlrun.predictor.learners import Average, Learner, Vote, as_vote, weighted_mean
@@ -28,10 +31,14 @@ class Voting(Ensemble):
         def averaged(learners: tuple[Learner, ...]) -> Learner:
             return Average(tuple(map(Vote, learners)) if is_hard else learners, tuple(filter(None, weights)))
 
+        def voted(outputs: Sequence[Array]) -> Array:
+            return weighted_mean([*map(as_vote, outputs)] if is_hard else outputs, weights)
+
         def combine(engine: Engine, members: list[Trial]) -> EnsembleTrial:
-            outputs = [out_of_fold(engine, member) for member in members]
-            output = weighted_mean([*map(as_vote, outputs)] if is_hard else outputs, weights)
-            return EnsembleTrial(written=entry, parts=members, weights=weights, output=output, combine=averaged)
+            output = voted([out_of_fold(engine, member) for member in members])
+            return EnsembleTrial(
+                written=entry, parts=members, weights=weights, output=output, combine=averaged, combine_warm_up=voted
+            )
 
         return MembersPlan(entry, origin, planner, combine)
 

@@ -115,20 +115,26 @@ def pool_weighting(engine: Engine, outputs: Sequence[Array], rows: Array | None 
     return learn_weighting(outputs, truth, rows, engine.scorer.primary, engine.folding.unscored_targets)
 
 
-def _even_mean(engine: Engine, outputs: Sequence[Array]) -> Array:
-    """For the predictions that have none before them to learn weights from."""
-    earlier = engine.folding.unscored_targets
-    if engine.scorer.task.is_classification or not len(earlier):
-        return weighted_mean(outputs)
-    return BoundedMean.around(earlier).combined(outputs, [1.0] * len(outputs))
+def _warm_up_weighting(engine: Engine, outputs: Sequence[Array]) -> Weighting:
+    """From the members' outputs for the rows of the warm-up fold."""
+    warm_up = engine.folding.warm_up
+    assert warm_up is not None
+    truth = engine.scorer.predictions(warm_up.truth, outputs[0])
+    earlier_targets = engine.workspace.rows.y[warm_up.part.train]
+    return learn_weighting(outputs, truth, np.arange(len(truth)), engine.scorer.primary, earlier_targets)
 
 
 def weighted_ensemble(engine: Engine, entry: ModelEntry, pool: Sequence[SingleTrial]) -> EnsembleTrial:
     """Each prediction that scores the ensemble is combined with weights that were learned without its row."""
     outputs = [engine.out_of_fold(trial) for trial in pool]
-    output = _even_mean(engine, outputs).copy()
+    # The plain mean is left only where the rows are too few to learn weights from.
+    output = weighted_mean(outputs).copy()
     for learn, apply in engine.folding.cross_fits():
         output[apply] = pool_weighting(engine, outputs, learn).combined([each[apply] for each in outputs])
+    combine_warm_up = None
+    if warm_up := engine.folding.warm_up:
+        combine_warm_up = _warm_up_weighting(engine, [*map(engine.warm_up_output, pool)]).combined
+        output[warm_up.serves] = combine_warm_up([each[warm_up.serves] for each in outputs])
     weighting = pool_weighting(engine, outputs)
     return EnsembleTrial(
         written=entry,
@@ -136,5 +142,6 @@ def weighted_ensemble(engine: Engine, entry: ModelEntry, pool: Sequence[SingleTr
         weights=weighting.weights,
         output=output,
         combine=weighting.learner,
+        combine_warm_up=combine_warm_up,
         averages_folds=True,
     )

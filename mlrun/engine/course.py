@@ -32,6 +32,8 @@ class Terms:
     race: Race | None = None
     keeps_models: bool = False
     reruns: bool = False
+    # Also fit the warm-up fold, if there is one, because the predictions are going to be combined.
+    warms_up: bool = False
     trial_timeout: float = math.inf
     scout_seconds: float = math.inf
 
@@ -72,8 +74,9 @@ class FamilyCourse:
         order = self._folding.order
         while (done := len(self._done)) < len(order):
             # Racing looks after the first fold if that has blocks to pair, and after each from the third on.
-            racing_ends = {0: 1, 1: 3, 2: 3}.get(done, done + 1)
-            yield order[done : racing_ends if self._terms.race else done + _MOST_UNITS_A_STAGE]
+            next_race = 1 if done == 0 else max(3, done + 1)
+            end = next_race if self._terms.race else done + _MOST_UNITS_A_STAGE
+            yield order[done:end]
 
     def _unit(self, fold: int) -> Unit:
         terms = self._terms
@@ -132,7 +135,10 @@ class FamilyCourse:
         if not self._lead.chooses_rounds:
             return [(member, position) for position, member in enumerate(self._family.members)]
         losses = np.array([self._evidence(position).folds for position in range(len(self._values))])
-        best = int(losses[:, np.isfinite(losses).any(axis=0)].sum(axis=1).argsort(kind="stable")[0])
+        is_defined = np.isfinite(losses).any(axis=0)
+        totals = losses[:, is_defined].sum(axis=1)
+        # Unlike argmin, sorting puts NaN last.
+        best = int(totals.argsort(kind="stable")[0])
         if not np.isfinite(losses).any():
             # The metric says nothing here, so the booster's own loss decides.
             best = self._values.index(self._done[self._first_fold][1].best_round)
@@ -171,6 +177,7 @@ class FamilyCourse:
                     candidate,
                     evidence=self._evidence(position),
                     approximate=bool(self._family.path and self._family.path.tolerance),
+                    chose_rounds_on_folds=self._lead.chooses_rounds,
                     converged=all(outcome.converged for outcome in outcomes),
                     cut_short=any(each.best_round == each.values[-1] for each in outcomes if each.best_round),
                     feature_count=max((outcome.feature_count for outcome in outcomes), default=0),

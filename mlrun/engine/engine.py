@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import fields, replace
 
 import numpy as np
@@ -18,14 +18,16 @@ from mlrun.engine.candidates import Candidate, CandidateMaker
 from mlrun.engine.course import FamilyCourse, Terms
 from mlrun.engine.executor import Course, Deadline, Executor, no_deadline
 from mlrun.engine.folding import Folding
+from mlrun.engine.journal import OutputKey
 from mlrun.engine.plan import Family, plan_families
 from mlrun.engine.scoring import as_loss
 from mlrun.engine.trials import SingleTrial, Trial
-from mlrun.engine.units import Outcome, Unit
+from mlrun.engine.units import Outcome, Part, Unit
 from mlrun.engine.workspace import Workspace
 
 # For each model entry, this many of the best trials keep their predictions. Others' are computed again if asked for.
 KEPT_PER_ENTRY = 3
+_WARM_UP_FAILED = "The warm-up fit, on half of the first fold's training rows, failed. Use fewer cv.folds."
 
 
 class Engine:
@@ -109,7 +111,7 @@ class Engine:
             )
             if again.status == "complete":
                 for field in fields(SingleTrial):
-                    if field.name not in ("id", "evidence"):
+                    if field.name not in ("id", "evidence", "chose_rounds_on_folds"):
                         setattr(trial, field.name, getattr(again, field.name))
 
         self.executor.run([*alongside, *map(course, trials)], deadline)
@@ -125,20 +127,32 @@ class Engine:
             )
         return outputs
 
+    def warm_up_output(self, trial: Trial) -> Array:
+        """The trial's output for the rows of `Folding.warm_up`."""
+        return trial.warm_up_output(self._single_warm_up_output)
+
     def held_out(self, output: Array, feature_count: int = 0) -> Predictions:
         """Out-of-fold output beside the truth, before calibration and a tuned threshold."""
         return self.scorer.predictions(self.folding.truth, output, feature_count)
 
-    def finished(self, raw: Predictions) -> Predictions:
-        """Out-of-fold predictions, each calibrated and thresholded by what was learned without its row."""
+    def finished(self, raw: Predictions, trial: Trial) -> Predictions:
+        """The trial's out-of-fold predictions, each calibrated and thresholded by what was learned without its row."""
+        return self._finished(raw, lambda: self.warm_up_output(trial))
+
+    def _finished(self, raw: Predictions, warm_up_output: Callable[[], Array]) -> Predictions:
         finisher = self.scorer.finisher
         if not finisher.learns:
             return raw
+        scored, cross_fits = slice(len(raw)), list(self.folding.cross_fits())
+        if warm_up := self.folding.warm_up:
+            joint_output = np.concatenate([raw.output, warm_up_output()])
+            raw = self.scorer.predictions(warm_up.joint_truth, joint_output, raw.feature_count)
+            cross_fits.append((warm_up.own, warm_up.serves))
         output, threshold = raw.output.copy(), np.full(len(raw), finisher.unlearned.threshold)
-        for learn, apply in self.folding.cross_fits():
+        for learn, apply in cross_fits:
             finish = finisher.fit(raw.take(learn))
             output[apply], threshold[apply] = finish.calibrated(raw.output[apply]), finish.threshold
-        return replace(raw, output=output, threshold=threshold)
+        return replace(raw, output=output, threshold=threshold).take(scored)
 
     def fold_scores(self, predictions: Predictions) -> list[dict[str, float]]:
         spans = [slice(None)] if self.folding.pooled else self.folding.spans
@@ -153,19 +167,31 @@ class Engine:
 
     def baseline(self) -> dict[str, FoldScores]:
         """The cross-validated scores of a model that ignores the features."""
-        truth, context = self.workspace.rows.without_features(), self.workspace.context()
-        outputs = [
-            baseline_output(truth.take(self.folding.part(fold).train), span.stop - span.start, context)
-            for fold, span in enumerate(self.folding.spans)
-        ]
-        scores = self.fold_scores(self.finished(self.held_out(np.concatenate(outputs))))
-        return self.scorer.summarise(scores, self.folding.pooled)
+        return self.scorer.summarise(self.fold_scores(self.baseline_predictions()), self.folding.pooled)
+
+    def baseline_predictions(self) -> Predictions:
+        """The finished out-of-fold predictions of a model that ignores the features."""
+        folding, truth, context = self.folding, self.workspace.rows.without_features(), self.workspace.context()
+
+        def output(part: Part, count: int) -> Array:
+            return baseline_output(truth.take(part.train), count, context)
+
+        def warm_up_output() -> Array:
+            assert folding.warm_up is not None
+            return output(folding.warm_up.part, len(folding.warm_up.truth))
+
+        outputs = [output(folding.part(fold), span.stop - span.start) for fold, span in enumerate(folding.spans)]
+        return self._finished(self.held_out(np.concatenate(outputs)), warm_up_output)
 
     def _cross_validate(self, family: Family, terms: Terms) -> Generator[list[Unit], list[Outcome], list[SingleTrial]]:
         course = FamilyCourse(family, self.folding, self.scorer, terms)
         scored = yield from course.run()
+        if terms.warms_up or self.scorer.finisher.learns:
+            yield from self._warm_up([trial for trial, _ in scored if trial.status == "complete"], terms)
         for trial, folds in scored:
-            if folds and (self.folding.strategy == "loo" or self.scorer.finisher.learns):
+            if trial.status != "complete":
+                folds = []
+            elif folds and (self.folding.strategy == "loo" or self.scorer.finisher.learns):
                 folds = self._scores_over_all_folds(trial)
             self.set_scores(trial, folds)
         wanted = {key for trial, _ in scored for key in trial.output_keys}
@@ -174,10 +200,43 @@ class Engine:
 
     def _scores_over_all_folds(self, trial: SingleTrial) -> list[dict[str, float]]:
         """Scores that no single fold can give. They are journalled, as the predictions behind them may be dropped."""
-        return self.executor.journal.remembered(
-            hashlib.sha256(repr(trial.output_keys).encode()).hexdigest(),
-            lambda: self.fold_scores(self.finished(self.held_out(self.out_of_fold(trial), trial.feature_count))),
-        )
+        sources = [*trial.output_keys, *self._warm_up_keys(trial)]
+
+        def scores() -> list[dict[str, float]]:
+            raw = self.held_out(self.out_of_fold(trial), trial.feature_count)
+            return self.fold_scores(self.finished(raw, trial))
+
+        return self.executor.journal.remembered(hashlib.sha256(repr(sources).encode()).hexdigest(), scores)
+
+    def _warm_up(self, trials: Sequence[SingleTrial], terms: Terms) -> Course:
+        """Fit each trial on the warm-up fold. One that cannot be fitted there cannot be scored like the others."""
+        if not self.folding.warm_up:
+            return
+        for trial in trials:
+            unit = Unit(trial.candidate, self.folding.warm_up.part, seconds_allowed=terms.trial_timeout)
+            [outcome] = yield [unit]
+            trial.seconds += outcome.seconds
+            if outcome.status != "complete":
+                trial.status = outcome.status
+                trial.error = outcome.error if outcome.status == "timeout" else f"{_WARM_UP_FAILED} {outcome.error}"
+
+    def _warm_up_keys(self, trial: SingleTrial) -> list[OutputKey]:
+        return [(Unit(trial.candidate, self.folding.warm_up.part).key, 0)] if self.folding.warm_up else []
+
+    def _single_warm_up_output(self, trial: SingleTrial) -> Array:
+        assert self.folding.warm_up is not None
+        unit = Unit(trial.candidate, self.folding.warm_up.part, reruns=True)
+
+        def course() -> Course:
+            [outcome] = yield [unit]
+            if outcome.status != "complete":
+                raise RunError(f"{trial.label}: {_WARM_UP_FAILED} {outcome.error}")
+
+        if self.executor.journal.output((unit.key, 0)) is None:
+            self.executor.run([course()])
+        output = self.executor.journal.output((unit.key, 0))
+        assert output is not None
+        return output
 
     def _stored_outputs(self, trial: SingleTrial) -> Array | None:
         outputs = [output for key in trial.output_keys if (output := self.executor.journal.output(key)) is not None]
@@ -188,7 +247,7 @@ class Engine:
         kept.append(trial)
         kept.sort(key=lambda each: each.rank)
         for dropped in kept[KEPT_PER_ENTRY:]:
-            self.executor.journal.drop_outputs(dropped.output_keys)
+            self.executor.journal.drop_outputs([*dropped.output_keys, *self._warm_up_keys(dropped)])
             dropped.fold_models = []
         del kept[KEPT_PER_ENTRY:]
 

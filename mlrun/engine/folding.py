@@ -1,6 +1,7 @@
 """The rows that one search may learn from, and how they are folded."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,26 @@ import numpy as np
 from mlrun.core.folds import Fold, Splitter
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.units import Part
+
+_WARM_UP_SHARE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class WarmUp:
+    """An extra fold inside the earliest training rows. Its predictions are learned from, and never scored.
+
+    Under time the first fold has no earlier out-of-fold predictions. These take their place, so that its calibration,
+    threshold and ensemble weights are learned from the past, like those of every other fold.
+    """
+
+    part: Part
+    # The rows that it predicts.
+    truth: Rows
+    # The out-of-fold predictions to which what is learned from it is applied.
+    serves: Array
+    # The rows of the out-of-fold predictions followed by its own, and the positions of its own among those.
+    joint_truth: Rows
+    own: Array
 
 
 class Folding:
@@ -103,10 +124,10 @@ class Folding:
     def cross_fits(self) -> Iterator[tuple[Array, Array]]:
         """Pairs of out-of-fold predictions: those to learn from, and those to apply what was learned to.
 
-        This is how anything fitted on predictions is scored honestly. Under time the earliest predictions have
-        nothing to learn from and are in no pair.
+        This is how anything fitted on predictions is scored honestly. Under time the earliest predictions are in no
+        pair, and learn from `warm_up`.
         """
-        if not self.has_fold_curve:
+        if not self.has_fold_curve and self.rows.time is None:
             yield from ((fold.train, fold.valid) for fold in self.splitter.folds(self.truth))
             return
         repeats, _ = self.repeats_and_numbers
@@ -119,3 +140,29 @@ class Folding:
                 usable &= repeats == fold.repeat
             if usable.any():
                 yield np.flatnonzero(usable), np.arange(span.start, span.stop)
+
+    @cached_property
+    def warm_up(self) -> WarmUp | None:
+        """None where every prediction has others to learn from, or where a single row is all that came before."""
+        if self.rows.time is None or self.pooled:
+            return None
+        is_served = np.ones(len(self.truth), dtype=bool)
+        for _, apply in self.cross_fits():
+            is_served[apply] = False
+        served_folds = [fold for fold, span in zip(self._folds, self.spans, strict=True) if is_served[span].any()]
+        if not served_folds:
+            return None
+        # A long gap can leave several folds without earlier predictions. All of them must be allowed these rows.
+        earlier = served_folds[0].train
+        for fold in served_folds[1:]:
+            shared = np.intersect1d(earlier, fold.train)
+            earlier = shared if len(shared) > 1 else earlier
+        rows = self.rows.without_features().take(earlier)
+        inner = self.splitter.holdout(rows, _WARM_UP_SHARE)
+        if not len(inner.valid):
+            return None
+        positions = self._positions[earlier]
+        part = Part(f"{self.whole.name}/warm-up", positions[inner.train], positions[inner.valid])
+        joint_truth = self.rows.without_features().take(np.append(self._local_positions, earlier[inner.valid]))
+        own = np.arange(len(self.truth), len(joint_truth))
+        return WarmUp(part, rows.take(inner.valid), np.flatnonzero(is_served), joint_truth, own)

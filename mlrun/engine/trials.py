@@ -8,6 +8,7 @@ from typing import Any
 
 from mlrun.config.settings import ModelEntry
 from mlrun.core.results import FoldScores, Member, Status
+from mlrun.core.rows import Array
 from mlrun.engine.candidates import Candidate, Point
 from mlrun.engine.journal import OutputKey
 from mlrun.engine.units import UnitModels
@@ -35,6 +36,8 @@ class Trial(ABC):
     feature_count: int = 0
     # Whether the final model is the average of the folds' models, where they can stand in for a final fit.
     averages_folds: bool = False
+    # Whether a count of boosting rounds, its own or a member's, was chosen on the folds that give its score.
+    chose_rounds_on_folds: bool = False
 
     @property
     def rank(self) -> tuple[bool, int, float]:
@@ -64,6 +67,10 @@ class Trial(ABC):
 
     @abstractmethod
     def assemble(self, learner_of: Callable[["SingleTrial"], Learner]) -> Learner: ...
+
+    @abstractmethod
+    def warm_up_output(self, output_of: Callable[["SingleTrial"], Array]) -> Array:
+        """Its output for the rows of `Folding.warm_up`, given that of any single model."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -99,3 +106,6 @@ class SingleTrial(Trial):
 
     def assemble(self, learner_of: Callable[["SingleTrial"], Learner]) -> Learner:
         return learner_of(self)
+
+    def warm_up_output(self, output_of: Callable[["SingleTrial"], Array]) -> Array:
+        return output_of(self)
