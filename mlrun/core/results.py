@@ -7,6 +7,7 @@ from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
 
 Status = Literal["complete", "pruned", "failed", "timeout"]
+Chosen = Literal["winner", "rounds"]
 
 
 class Estimate(Record):
@@ -96,12 +97,26 @@ class Curve(Record):
     chance: float | None = None
 
 
+class Trait(Record):
+    """A column's mean in a cluster and in all rows. With a `level`, that level's share."""
+
+    column: str
+    level: str | None = None
+    # Dates are ISO text.
+    value: float | str | None
+    overall: float | str
+    # Whether the cluster differs from the other rows by much, and by more than chance explains.
+    stands_out: bool
+
+
 class Cluster(Record):
     """A cluster's size and profile: the mean of each numeric column, the commonest level of each categorical one."""
 
     cluster: int
     rows: int
     profile: dict[str, float | str | None]
+    # The same for every cluster: what stands out in any of them, strongest first. None in runs that did not store it.
+    traits: list[Trait] | None = None
 
 
 class ClusterCount(Record):
@@ -128,8 +143,9 @@ class RunResult(Document):
     assumed: dict[str, str] = {}
     candidates: list[CandidateResult]
     best: CandidateResult
-    # True when the winner's CV score also chose it.
+    # True when the folds behind the winner's CV score also chose something, and what that was.
     optimistic: bool = False
+    chosen_on_folds: list[Chosen] = []
     test: dict[str, Estimate] | None
     nested: dict[str, FoldScores] | None = None
     # Where `headline` comes from, and the scores there of a model that ignores the features.
@@ -142,6 +158,12 @@ class RunResult(Document):
     cluster_counts: list[ClusterCount] = []
     gates: list[GateResult] = []
     findings: list[Finding] = []
+
+    @property
+    def what_folds_chose(self) -> str:
+        """In words, for an `optimistic` result."""
+        words = {"winner": "the winner", "rounds": "the number of boosting rounds"}
+        return " and ".join(words[each] for each in self.chosen_on_folds) or words["winner"]
 
 
 class IntervalQuality(Record):

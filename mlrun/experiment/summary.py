@@ -11,11 +11,12 @@ from mlrun.core.results import CandidateResult, DataSummary, FoldScores, RunResu
 from mlrun.core.rows import Rows
 from mlrun.engine.baseline import baseline_output
 from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.experiment.beating_baseline import baseline_findings
 from mlrun.experiment.configs import relative
 from mlrun.experiment.estimates import UNDEFINED_METRIC, estimates, values
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.training import Trained, Training
-from mlrun.experiment.verdicts import baseline_findings, training_findings
+from mlrun.experiment.verdicts import gate_findings, training_findings
 from mlrun.metrics.tables import confusion
 from mlrun.search.entry_plan import singles
 
@@ -44,7 +45,8 @@ def summarise(
     if source == "none" and setup.gates.each:
         findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
     if winner.entry.name != "baseline":
-        findings += baseline_findings(engine, nested or winner.cv, {} if nested else cv_baseline, test, test_baseline)
+        findings += baseline_findings(engine, trained, nested, cv_baseline, test, test_baseline)
+    chosen_on_folds = trained.chosen_on_folds if task.is_supervised else []
     result = RunResult(
         run=str(folder),
         name=setup.config.name,
@@ -57,7 +59,8 @@ def summarise(
         assumed=assumptions(setup, winner, command == "tune"),
         candidates=[candidate_result(setup, trial) for trial in engine.trials],
         best=candidate_result(setup, winner),
-        optimistic=trained.was_chosen and task.is_supervised,
+        optimistic=bool(chosen_on_folds),
+        chosen_on_folds=chosen_on_folds,
         test=test,
         nested=nested,
         headline_source=source,
@@ -68,6 +71,9 @@ def summarise(
         gates=setup.gates.apply(headline),
         findings=distinct(findings),
     )
+    result.findings += gate_findings(result)
+    if counts := [line for plan in training.plans if (line := plan.chosen_cluster_count())]:
+        result.assumed["clusters"] = "; ".join(counts)
     if all(plan.is_exhaustive for plan in training.plans) and not setup.config.search.time_limit:
         result.assumed["search"] = "every point of the space"
     if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:

@@ -10,6 +10,7 @@ from mlrun.config.settings import ModelEntry, Search
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.core.predictions import Predictions
+from mlrun.core.results import Chosen
 from mlrun.engine.engine import Engine
 from mlrun.engine.final_fit import FinalFits
 from mlrun.engine.trials import Trial
@@ -31,6 +32,12 @@ class Trained:
     # Before calibration and a tuned threshold. None without cross-validation.
     held_out: Predictions | None
     findings: list[Finding]
+
+    @property
+    def chosen_on_folds(self) -> list[Chosen]:
+        """What was chosen on the folds that give the winner's CV score, which makes that score optimistic."""
+        choices: dict[Chosen, bool] = {"winner": self.was_chosen, "rounds": self.winner.chose_rounds_on_folds}
+        return [choice for choice, was_made in choices.items() if was_made]
 
 
 class Training:

@@ -1,25 +1,22 @@
 """Findings about how the candidates and the winner did."""
 
-import math
 from collections.abc import Iterable
 
 from mlrun.core.findings import Finding, FindingKind
-from mlrun.core.results import Estimate, FoldScores
+from mlrun.core.results import RunResult
 from mlrun.engine.engine import Engine
-from mlrun.engine.scoring import as_loss
 from mlrun.engine.units import TIME_LIMIT_ERROR
 from mlrun.experiment.estimates import UNDEFINED_METRIC
 from mlrun.experiment.training import Trained, Training
-from mlrun.metrics.paired import compare_folds
 from mlrun.metrics.thresholds import threshold_findings
 from mlrun.pipeline.recipe import Recipe
 from mlrun.search.selection import causes
 
-NO_BETTER_THAN_BASELINE = FindingKind(
-    "no-better-than-baseline",
+OPTIMISTIC_GATE = FindingKind(
+    "optimistic-gate",
     "warning",
-    "Neither cross-validation nor the test set shows the winner to beat a model that ignores the features.",
-    "Check the target and the features, or collect more rows. Do not rely on this model.",
+    "A gate passed on a CV score whose folds also chose the winner or its boosting rounds. New rows may score lower.",
+    "Keep a test set, or set cv.nested. Gates then read a score that chose nothing.",
 )
 CANDIDATES_FAILED = FindingKind(
     "candidates-failed",
@@ -45,10 +42,6 @@ SCORES_NOT_PROBABILITIES = FindingKind(
     "The model gives decision scores, squashed to lie between 0 and 1. They rank rows, but they are not chances.",
     "Set calibrate: sigmoid before reading them as probabilities.",
 )
-
-# One-sided. It is lenient, because this only decides whether to warn.
-_CHANCE_LEVEL = 0.1
-_FEWEST_FOLDS_TO_TEST = 3
 
 
 def training_findings(training: Training, trained: Trained) -> list[Finding]:
@@ -91,48 +84,15 @@ def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
             found.append(UNDEFINED_METRIC(f"{measure.name} is undefined for the clusters that were found."))
             continue
         span = engine.folding.spans[scores.folds.index(None)] if scores.folds else slice(None)
-        reason = measure.why_undefined(engine.finished(trained.held_out).take(span))
+        reason = measure.why_undefined(engine.finished(trained.held_out, trained.winner).take(span))
         where = f"{scores.folds.count(None)} of {len(scores.folds)} folds" if scores.folds else "the held-out rows"
         rest = "" if scores.mean is None else " Its mean is over the other folds."
         found.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {where}: {reason}.{rest}"))
     return found
 
 
-def baseline_findings(
-    engine: Engine,
-    cv: dict[str, FoldScores],
-    cv_baseline: dict[str, FoldScores],
-    test: dict[str, Estimate] | None,
-    test_baseline: dict[str, float | None],
-) -> list[Finding]:
-    measure = engine.scorer.primary
-    evidence = [
-        _cv_is_better(engine, cv.get(measure.name), cv_baseline.get(measure.name)),
-        _test_is_better(engine, (test or {}).get(measure.name), test_baseline.get(measure.name)),
-    ]
-    if any(evidence) or evidence == [None, None]:
+def gate_findings(result: RunResult) -> list[Finding]:
+    passed = [gate.metric for gate in result.gates if gate.passed]
+    if not (passed and result.optimistic and result.headline_source == "cv"):
         return []
-    score, plain = test[measure.name].value if test else None, test_baseline.get(measure.name)
-    is_behind = score is not None and plain is not None and as_loss(measure, score - plain) > 0
-    behind = ", and is behind it on the test rows" if is_behind else ""
-    message = f"By {measure.name}, the winner is not clearly better than the baseline{behind}."
-    return [NO_BETTER_THAN_BASELINE(message)]
-
-
-def _cv_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:
-    if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
-        return None
-    is_ahead = as_loss(engine.scorer.primary, scores.mean - baseline.mean) < 0
-    folds = zip(baseline.folds, scores.folds, strict=True)
-    pairs = [(plain, own) for plain, own in folds if plain is not None and own is not None]
-    if len(pairs) < _FEWEST_FOLDS_TO_TEST:
-        return is_ahead
-    plain_scores, own_scores = zip(*pairs, strict=True)
-    chance = compare_folds(plain_scores, own_scores, engine.folding.valid_to_train_ratio).p
-    return is_ahead and (chance is None or math.isnan(chance) or chance / 2 < _CHANCE_LEVEL)
-
-
-def _test_is_better(engine: Engine, score: Estimate | None, baseline: float | None) -> bool | None:
-    measure = engine.scorer.primary
-    worst = None if score is None else score.low if measure.higher_is_better else score.high
-    return None if worst is None or baseline is None else as_loss(measure, worst - baseline) < 0
+    return [OPTIMISTIC_GATE(f"{', '.join(passed)} passed on folds that also chose {result.what_folds_chose}.")]
