@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlrun.analysis.cluster_traits import cluster_traits
 from mlrun.analysis.readable import iso_date, level_name
 from mlrun.core.results import Cluster, ClusterCount
 from mlrun.core.rows import Array, Feature, Rows
@@ -13,13 +14,16 @@ from mlrun.search.selection import elbow
 
 def cluster_profiles(rows: Rows, labels: Array) -> list[Cluster]:
     """In the data's own units. Noise, -1, comes last."""
+    distinct, numbers = np.unique(labels, return_inverse=True)
+    traits = dict(zip(distinct.tolist(), cluster_traits(rows, numbers), strict=True))
     profiles = []
-    for label in sorted(np.unique(labels).tolist(), key=lambda label: (label < 0, label)):
+    for label in sorted(traits, key=lambda label: (label < 0, label)):
         columns = rows.values[labels == label].T
         profile = {
             feature.name: _typical(column, feature) for feature, column in zip(rows.features, columns, strict=True)
         }
-        profiles.append(Cluster(cluster=int(label), rows=int((labels == label).sum()), profile=profile))
+        size = int((labels == label).sum())
+        profiles.append(Cluster(cluster=int(label), rows=size, profile=profile, traits=traits[label]))
     return profiles
 
 

@@ -9,6 +9,7 @@ from mlrun.core.errors import ConfigError, suggest, under_key
 from mlrun.core.user_code import is_user_name
 from mlrun.engine.engine import Engine
 from mlrun.models.declaration import MODELS
+from mlrun.search.cluster_count import AutoCountPlan, leaves_count_open, searches_count, without_count
 from mlrun.search.entry_plan import EntryPlan, FixedEntry
 from mlrun.search.entry_search import EntrySearch
 from mlrun.search.entry_space import entry_space
@@ -48,6 +49,14 @@ class Planner:
         if entry.members or entry.final:
             key = f"{origin}.{'members' if entry.members else 'final'}"
             raise ConfigError(f"{entry.name} is not made of other models.", key=key, hint="Use stacking or voting.")
+        maker = self.engine.maker
+        if leaves_count_open(maker, entry, origin):
+            entry = without_count(maker, entry, origin)
+            if not (self.search and searches_count(maker, entry, origin)):
+                return AutoCountPlan(maker, entry, origin, self._single)
+        return self._single(entry, origin)
+
+    def _single(self, entry: ModelEntry, origin: str) -> EntryPlan:
         return self.searched(entry, origin) if self.search else FixedEntry(self.engine.maker.make(entry, origin))
 
     def searched(self, entry: ModelEntry, origin: str) -> EntrySearch:

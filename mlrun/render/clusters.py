@@ -1,14 +1,19 @@
 """The table over the number of clusters, and what the chosen clusters look like."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from rich.console import Console
 
-from mlrun.core.results import Cluster, RunResult
+from mlrun.core.results import Cluster, RunResult, Trait
+from mlrun.core.wording import first_few
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import number
 from mlrun.render.text import shortened
 
-_MOST_PROFILE_COLUMNS = 20
-_COLUMN_WIDTH = 11
+_MOST_PROFILE_ROWS = 20
+_STANDS_OUT = "*"
+_WIDE_COLUMN = 13
 _NAME_WIDTH = 22
 
 
@@ -30,27 +35,75 @@ def show_cluster_counts(console: Console, result: RunResult) -> None:
     indented(console, counts)
 
 
+@dataclass(frozen=True)
+class ProfileTable:
+    """The clusters' profiles as text, for the terminal and the report."""
+
+    caption: str
+    headings: list[str]
+    # Each row's name, and a cell under each heading.
+    rows: list[tuple[str, list[str]]]
+    remarks: list[str]
+
+
+def profile_table(clusters: list[Cluster], most_clusters: int) -> ProfileTable:
+    """The largest clusters, beside all rows."""
+    total = sum(cluster.rows for cluster in clusters)
+    largest = {cluster.cluster for cluster in sorted(clusters, key=lambda cluster: -cluster.rows)[:most_clusters]}
+    shown = [cluster for cluster in clusters if cluster.cluster in largest]
+    headings = [*("noise" if cluster.cluster < 0 else str(cluster.cluster) for cluster in shown), "all"]
+    sizes = [*(cluster.rows for cluster in shown), total]
+    size_rows = [("rows", [f"{size:,}" for size in sizes]), ("share", [f"{size / total:.1%}" for size in sizes])]
+    remarks = []
+    if shown[0].traits is None:
+        caption = "means of numbers, commonest levels of categories"
+        rows = [(name, [*(_cell(each.profile[name]) for each in shown), ""]) for name in shown[0].profile]
+    else:
+        caption = f"means and shares; {_STANDS_OUT} stands out from the other rows"
+        rows = [_trait_row(traits) for traits in zip(*(cluster.traits or [] for cluster in shown), strict=True)]
+        telling = {trait.column for trait in shown[0].traits}
+        plain = [name for name in shown[0].profile if name not in telling]
+        if plain and len(rows) <= _MOST_PROFILE_ROWS:
+            remarks.append(f"No cluster stands out in {first_few(plain)}.")
+    left_out = {"smaller clusters": len(clusters) - len(shown), "more rows": len(rows) - _MOST_PROFILE_ROWS}
+    if rest := [f"{count:,} {what}" for what, count in left_out.items() if count > 0]:
+        remarks.append(f"{' and '.join(rest)} are in result.json.")
+    return ProfileTable(caption, headings, size_rows + rows[:_MOST_PROFILE_ROWS], remarks)
+
+
+def _trait_row(traits: Sequence[Trait]) -> tuple[str, list[str]]:
+    """One trait of each cluster, and then of all rows."""
+    first = traits[0]
+    is_share = first.level is not None
+    cells = [(_STANDS_OUT if trait.stands_out else "") + _cell(trait.value, is_share) for trait in traits]
+    name = f"{first.column}: {first.level}" if is_share else first.column
+    return name, [*cells, _cell(first.overall, is_share)]
+
+
+def _cell(value: float | str | None, is_share: bool = False) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:.0%}" if is_share and value is not None else number(value)
+
+
 def show_clusters(console: Console, clusters: list[Cluster]) -> None:
     if not clusters:
         return
-    total = sum(cluster.rows for cluster in clusters)
-    room = max(2, (console.width - _NAME_WIDTH) // _COLUMN_WIDTH)
-    largest = sorted(clusters, key=lambda cluster: -cluster.rows)[:room]
-    shown = [cluster for cluster in clusters if cluster in largest]
-    columns = list(shown[0].profile)
-    heading(console, "Clusters", "means of numbers, commonest levels of categories")
-    names = ("noise" if cluster.cluster < 0 else str(cluster.cluster) for cluster in shown)
-    profiles = table("cluster", *names, numeric=range(1, len(shown) + 1))
-    profiles.add_row("rows", *(f"{cluster.rows:,}" for cluster in shown), style="bold")
-    profiles.add_row("share", *(f"{cluster.rows / total:.1%}" for cluster in shown))
-    width = max(_COLUMN_WIDTH, (console.width - _NAME_WIDTH) // len(shown) - 1)
-    for column in columns[:_MOST_PROFILE_COLUMNS]:
-        profiles.add_row(column, *(_cell(cluster.profile.get(column), width) for cluster in shown))
-    indented(console, profiles)
-    left_out = {"smaller clusters": len(clusters) - len(shown), "more columns": len(columns) - _MOST_PROFILE_COLUMNS}
-    if remarks := [f"{count:,} {what}" for what, count in left_out.items() if count > 0]:
-        indented(console, styled(f"{' and '.join(remarks)} are in result.json", "dim"))
+    room = console.width - _NAME_WIDTH
+    # One column is for all rows.
+    profiles = profile_table(clusters, max(2, room // _column_width(clusters) - 1))
+    count = len(profiles.headings)
+    width = max(_WIDE_COLUMN, room // count - 1)
+    heading(console, "Clusters", profiles.caption)
+    listed = table("cluster", *profiles.headings, numeric=range(1, count + 1))
+    for position, (name, cells) in enumerate(profiles.rows):
+        listed.add_row(name, *(shortened(cell, width - 1) for cell in cells), style=None if position else "bold")
+    indented(console, listed)
+    for remark in profiles.remarks:
+        indented(console, styled(remark, "dim"))
 
 
-def _cell(value: float | str | None, width: int) -> str:
-    return shortened(value, width - 1) if isinstance(value, str) else number(value)
+def _column_width(clusters: list[Cluster]) -> int:
+    """With the gap before it."""
+    cells = (cell for _, row in profile_table(clusters, len(clusters)).rows for cell in row)
+    return min(_WIDE_COLUMN, max(map(len, cells)) + 2)

@@ -44,6 +44,10 @@ class EntryPlan(ABC):
     def findings(self, winner: Trial) -> list[Finding]:
         return []
 
+    def chosen_cluster_count(self) -> str | None:
+        """One line on the number of clusters that it chose by itself, if it did."""
+        return None
+
 
 class FixedEntry(EntryPlan):
     """One model as it is configured."""

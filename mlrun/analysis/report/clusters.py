@@ -74,16 +74,16 @@ def _view(points: Array, labels: Array, names: list[str]) -> Chart:
 def _silhouettes(points: Matrix, labels: Array) -> Chart | None:
     from sklearn.metrics import silhouette_samples
 
-    clustered = np.flatnonzero(labels >= 0)
-    labels = labels[clustered]
-    if not 1 < len(np.unique(labels)) < len(labels):
+    distinct = np.unique(labels)
+    if np.count_nonzero(distinct >= 0) < 2 or len(distinct) == len(labels):
         return None
-    widths, start = silhouette_samples(points[clustered], labels), 0
+    widths, start = silhouette_samples(points, labels), 0
     marks: list[Mark] = [Rule("y", widths.mean(), "mean")]
-    for label in np.unique(labels).tolist():
-        own, is_named = np.sort(widths[labels == label])[::-1], label < MOST_SERIES
+    for label in distinct.tolist():
+        own, is_named = np.sort(widths[labels == label])[::-1], 0 <= label < MOST_SERIES
+        name = f"cluster {label}" if is_named else "noise" if label < 0 else ""
         edges = start + np.arange(len(own) + 1)
-        marks.append(Histogram(own, edges, f"cluster {label}" if is_named else "", label if is_named else None))
+        marks.append(Histogram(own, edges, name, label if is_named else None))
         start += len(own) + len(labels) // 100
     panel = Panel(marks, Axis("rows, by cluster", "hidden"), Axis("silhouette"))
     caption = "Near 1 a row is well inside its cluster; below 0 it is nearer to another."

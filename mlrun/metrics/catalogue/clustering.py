@@ -1,4 +1,4 @@
-"""Metrics of a clustering. Rows marked as noise are left out."""
+"""Metrics of a clustering. Rows marked as noise count as one more cluster, as in scikit-learn."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,19 +15,18 @@ from mlrun.metrics.weights import row_weights
 _WORKING_MEGABYTES = 16
 
 
-def _without_noise(p: Predictions) -> Predictions:
-    is_clustered = p.output >= 0
-    if not is_clustered.any():
+def _any_cluster(p: Predictions) -> Predictions:
+    if not (p.output >= 0).any():
         raise Undefined("every row is noise")
-    return p if is_clustered.all() else p.take(np.flatnonzero(is_clustered))
+    return p
 
 
 def _several_clusters(p: Predictions) -> Predictions:
-    p = _without_noise(p)
-    count = len(np.unique(p.output))
-    if count == 1:
+    labels = np.unique(_any_cluster(p).output)
+    # One cluster and a few outliers would score well, and divide nothing.
+    if np.count_nonzero(labels >= 0) == 1:
         raise Undefined("there is only one cluster")
-    if count == len(p):
+    if len(labels) == len(p):
         raise Undefined("every row is a cluster of its own")
     return p
 
@@ -42,7 +41,8 @@ class _Scatter:
         points: Any = p.points
         sizes = np.unique(p.output, return_counts=True)[1]
         # NumPy sorts small integers by radix, several times faster.
-        order = np.argsort(p.output.astype(np.min_scalar_type(int(p.output.max()))), kind="stable")
+        from_zero = p.output + 1
+        order = np.argsort(from_zero.astype(np.min_scalar_type(int(from_zero.max()))), kind="stable")
         self.weights, self.distances, self.squares = np.empty((3, len(sizes)))
         self.centres = np.empty((len(sizes), points.shape[1]))
         every_weight = row_weights(p)
@@ -65,7 +65,6 @@ def _silhouette(p: Predictions, sample: int) -> float:
     from sklearn import config_context
     from sklearn.metrics import silhouette_score
 
-    p = _without_noise(p)
     if len(p) > sample:
         # A fixed draw, so that candidates are compared on the same rows.
         p = p.take(np.random.default_rng(0).choice(len(p), sample, replace=False))
@@ -103,7 +102,6 @@ def _model_figure(name: str, p: Predictions) -> float:
 def _adjusted_rand(p: Predictions) -> float:
     from sklearn.metrics import adjusted_rand_score
 
-    p = _without_noise(p)
     is_known = p.actual >= 0
     if not is_known.any():
         raise Undefined("no row has a known class (data.label)")
@@ -125,7 +123,7 @@ _declare(
 _declare(
     "inertia",
     "The sum of squared distances to the cluster means.",
-    lambda p: float(_Scatter(_without_noise(p)).squares.sum()),
+    lambda p: float(_Scatter(_any_cluster(p)).squares.sum()),
     higher=False,
 )
 _declare("calinski_harabasz", "Variance between the clusters over that within them.", _calinski_harabasz, higher=True)

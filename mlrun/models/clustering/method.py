@@ -43,6 +43,7 @@ class Clustering(ScikitModel):
         return self.count_parameter if self.count_parameter and parameter in ("k", "n_clusters") else parameter
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
+        # The count stands only where no search and no `n_clusters: auto` could choose one.
         count = {str(self.count_parameter): min(3, problem.rows)} if self.has_count(given) else {}
         return {**count, **self.default_params}
 
