@@ -24,7 +24,7 @@ NO_BETTER_THAN_BASELINE = FindingKind(
 _CHANCE_LEVEL = 0.1
 _FEWEST_FOLDS_TO_TEST = 3
 # A booster's checkpoints are so alike that choosing among them counts as this many independent tries.
-_TRIES_IN_CHOOSING_ROUNDS = 2
+_TRIES_IN_CHOOSING_ROUNDS = 4
 # More folds than this add time, and little to the estimate of a fold's variance.
 _MOST_FOLDS_FOR_VARIANCE = 10
 _Z_OF_95_PERCENT = 1.96
@@ -40,12 +40,18 @@ def baseline_findings(
 ) -> list[Finding]:
     measure = engine.scorer.primary
     name = measure.name
+    score, plain = test[name].value if test else None, test_baseline.get(name)
+    is_behind = score is not None and plain is not None and as_loss(measure, score - plain) > 0
 
     def verdicts() -> Iterator[bool | None]:
         """The cheapest first. None where a kind of score is missing."""
         yield _test_is_better(engine, (test or {}).get(name), test_baseline.get(name))
         yield _nested_is_better(engine, (nested or {}).get(name), cv_baseline.get(name))
-        yield _cv_is_better(engine, trained, cv_baseline.get(name))
+        if is_behind and trained.chosen_on_folds:
+            # An optimistic score does not outweigh test rows that say the opposite.
+            yield False
+        else:
+            yield _cv_is_better(engine, trained, cv_baseline.get(name))
 
     was_tested = False
     for is_better in verdicts():
@@ -54,8 +60,6 @@ def baseline_findings(
         was_tested |= is_better is not None
     if not was_tested:
         return []
-    score, plain = test[name].value if test else None, test_baseline.get(name)
-    is_behind = score is not None and plain is not None and as_loss(measure, score - plain) > 0
     behind = ", and is behind it on the test rows" if is_behind else ""
     return [NO_BETTER_THAN_BASELINE(f"By {name}, the winner is not clearly better than the baseline{behind}.")]
 
@@ -88,18 +92,13 @@ def _cv_is_better(engine: Engine, trained: Trained, baseline: FoldScores | None)
     tries = len(engine.trials) if trained.was_chosen else 1
     if trained.winner.chose_rounds_on_folds:
         tries *= _TRIES_IN_CHOOSING_ROUNDS
-    level = _CHANCE_LEVEL / tries
-    by_folds = _chance_by_folds(baseline.folds, scores.folds, engine.folding.valid_to_train_ratio)
-    if by_folds is not None and by_folds < level:
-        return True
-    if by_folds is not None and tries == 1:
-        return False
-    # A few folds cannot reach a small level even for a real lead. Their rows can.
-    by_rows = _chance_by_rows(engine, trained, lead)
-    if by_rows is not None:
-        return by_rows < level
-    # With rows too few for either test, a lead counts only if it chose nothing.
-    return tries == 1
+    chance = _chance_by_folds(baseline.folds, scores.folds, engine.folding.valid_to_train_ratio)
+    if tries > 1 or chance is None:
+        # A few folds can agree by luck, and cannot reach a small level even for a real lead. Their rows tell more.
+        by_rows = _chance_by_rows(engine, trained, lead)
+        chance = chance if by_rows is None else by_rows
+    # With too few rows for either test, a lead counts only if it chose nothing.
+    return tries == 1 if chance is None else chance < _CHANCE_LEVEL / tries
 
 
 def _chance_by_folds(

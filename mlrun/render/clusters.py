@@ -13,7 +13,7 @@ from mlrun.render.text import shortened
 
 _MOST_PROFILE_ROWS = 20
 _STANDS_OUT = "*"
-_WIDE_COLUMN = 13
+_WIDE_COLUMN = 11
 _NAME_WIDTH = 22
 
 
@@ -51,14 +51,15 @@ def profile_table(clusters: list[Cluster], most_clusters: int) -> ProfileTable:
     total = sum(cluster.rows for cluster in clusters)
     largest = {cluster.cluster for cluster in sorted(clusters, key=lambda cluster: -cluster.rows)[:most_clusters]}
     shown = [cluster for cluster in clusters if cluster.cluster in largest]
-    headings = [*("noise" if cluster.cluster < 0 else str(cluster.cluster) for cluster in shown), "all"]
-    sizes = [*(cluster.rows for cluster in shown), total]
-    size_rows = [("rows", [f"{size:,}" for size in sizes]), ("share", [f"{size / total:.1%}" for size in sizes])]
+    headings = ["noise" if cluster.cluster < 0 else str(cluster.cluster) for cluster in shown]
+    sizes = [cluster.rows for cluster in shown]
     remarks = []
     if shown[0].traits is None:
         caption = "means of numbers, commonest levels of categories"
-        rows = [(name, [*(_cell(each.profile[name]) for each in shown), ""]) for name in shown[0].profile]
+        rows = [(name, [_cell(each.profile[name]) for each in shown]) for name in shown[0].profile]
     else:
+        headings.append("all")
+        sizes.append(total)
         caption = f"means and shares; {_STANDS_OUT} stands out from the other rows"
         rows = [_trait_row(traits) for traits in zip(*(cluster.traits or [] for cluster in shown), strict=True)]
         telling = {trait.column for trait in shown[0].traits}
@@ -68,6 +69,7 @@ def profile_table(clusters: list[Cluster], most_clusters: int) -> ProfileTable:
     left_out = {"smaller clusters": len(clusters) - len(shown), "more rows": len(rows) - _MOST_PROFILE_ROWS}
     if rest := [f"{count:,} {what}" for what, count in left_out.items() if count > 0]:
         remarks.append(f"{' and '.join(rest)} are in result.json.")
+    size_rows = [("rows", [f"{size:,}" for size in sizes]), ("share", [f"{size / total:.1%}" for size in sizes])]
     return ProfileTable(caption, headings, size_rows + rows[:_MOST_PROFILE_ROWS], remarks)
 
 
@@ -90,14 +92,14 @@ def show_clusters(console: Console, clusters: list[Cluster]) -> None:
     if not clusters:
         return
     room = console.width - _NAME_WIDTH
-    # One column is for all rows.
-    profiles = profile_table(clusters, max(2, room // _column_width(clusters) - 1))
+    overall_columns = 0 if clusters[0].traits is None else 1
+    profiles = profile_table(clusters, max(2, room // _column_width(clusters) - overall_columns))
     count = len(profiles.headings)
-    width = max(_WIDE_COLUMN, room // count - 1)
+    width = max(_WIDE_COLUMN, room // count - 2)
     heading(console, "Clusters", profiles.caption)
     listed = table("cluster", *profiles.headings, numeric=range(1, count + 1))
     for position, (name, cells) in enumerate(profiles.rows):
-        listed.add_row(name, *(shortened(cell, width - 1) for cell in cells), style=None if position else "bold")
+        listed.add_row(name, *(shortened(cell, width) for cell in cells), style=None if position else "bold")
     indented(console, listed)
     for remark in profiles.remarks:
         indented(console, styled(remark, "dim"))

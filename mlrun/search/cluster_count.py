@@ -39,7 +39,9 @@ def leaves_count_open(maker: CandidateMaker, entry: ModelEntry, origin: str) -> 
 def searches_count(maker: CandidateMaker, entry: ModelEntry, origin: str) -> bool:
     """Whether the entry's space holds the count, as every built-in space does."""
     model = maker.model(entry, origin)
-    return entry.space is None or model.count_parameter in map(model.canonical_name, parameters_of(entry.space))
+    if entry.space is None:
+        return True
+    return any(model.canonical_name(name) == model.count_parameter for name in parameters_of(entry.space))
 
 
 def without_count(maker: CandidateMaker, entry: ModelEntry, origin: str) -> ModelEntry:

@@ -71,4 +71,4 @@ def test_shares_stand_beside_the_overall_share_in_the_report():
 
 def test_a_profile_stored_without_traits_is_still_shown():
     stored = [Cluster(cluster=0, rows=3, profile={"sex": "M"}), Cluster(cluster=-1, rows=1, profile={"sex": "F"})]
-    assert dict(profile_table(stored, 10).rows)["sex"] == ["M", "F", ""]
+    assert dict(profile_table(stored, 10).rows)["sex"] == ["M", "F"]

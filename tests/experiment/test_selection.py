@@ -55,11 +55,11 @@ def test_no_model_is_scored_at_one_half_on_the_first_fold(model):
     # A miss is so dear that nearly every row should be flagged, and few have a chance over one half.
     frame, data = dated(signal(1600, 0.7, -1.5)), {"features": ["x0"]}
     result = fit(frame, data=data, model=model, split=BY_DAY, threshold="cost", costs=COSTS)
-    flagged = stored_predictions(result, "development").groupby("fold").prediction.mean()
-    assert len(flagged) == 3 and flagged.min() > 0.6
-    costs = result.best.cv["cost"].folds
-    assert costs[0] < 1.5 * max(costs[1:])
-    assert result.baseline["cost"] < 1.5 * max(costs[1:])
+    first = stored_predictions(result, "development").query("fold == 0")
+    assert first.prediction.mean() > 0.6
+    # Flagging every row costs 1 for each negative. At one half, the cost would be about 4.
+    assert result.best.cv["cost"].folds[0] < 1.5 * (1 - first.actual.mean())
+    assert result.baseline["cost"] == pytest.approx(1 - frame.y[400:].mean())
 
 
 @pytest.mark.parametrize("name", ["stacking", "auto"])
@@ -118,3 +118,17 @@ def test_a_cv_score_that_chose_something_is_marked_and_so_is_its_gate(model, cv,
 
 def test_a_gate_on_the_test_score_is_not_flattered():
     assert "optimistic-gate" not in codes(fit(noise(200), model="lightgbm", gates={"roc": {"min": 0.1}}))
+
+
+class NeedsEightyRows(LinearDiscriminantAnalysis):
+    def fit(self, X, y):
+        if len(y) < 80:
+            raise ValueError("Too few rows.")
+        return super().fit(X, y)
+
+
+def test_a_candidate_that_fails_on_the_warm_up_fold_has_no_score():
+    models = ["lda", f"{__name__}.NeedsEightyRows"]
+    result = fit(dated(signal(400, 1)), model=models, split=BY_DAY, calibrate="sigmoid")
+    failed = result.candidates[1]
+    assert (failed.status, failed.cv) == ("failed", {}) and "warm-up" in failed.error
