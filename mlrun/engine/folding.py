@@ -11,6 +11,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.engine.units import Part
 
 _WARM_UP_SHARE = 0.5
+_FEWEST_ROWS_FOR_WARM_UP = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,7 @@ class Folding:
 
     @cached_property
     def warm_up(self) -> WarmUp | None:
-        """None where every prediction has others to learn from, or where a single row is all that came before."""
+        """None where every prediction has others to learn from, or where too few rows came before to learn anything."""
         if self.rows.time is None or self.pooled:
             return None
         is_served = np.ones(len(self.truth), dtype=bool)
@@ -156,7 +157,9 @@ class Folding:
         earlier = served_folds[0].train
         for fold in served_folds[1:]:
             shared = np.intersect1d(earlier, fold.train)
-            earlier = shared if len(shared) > 1 else earlier
+            earlier = shared if len(shared) >= _FEWEST_ROWS_FOR_WARM_UP else earlier
+        if len(earlier) < _FEWEST_ROWS_FOR_WARM_UP:
+            return None
         rows = self.rows.without_features().take(earlier)
         inner = self.splitter.holdout(rows, _WARM_UP_SHARE)
         if not len(inner.valid):

@@ -1,5 +1,7 @@
 """Every fold is scored by the same rules, and a score that chose something says so and proves less."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,15 +122,20 @@ def test_a_gate_on_the_test_score_is_not_flattered():
     assert "optimistic-gate" not in codes(fit(noise(200), model="lightgbm", gates={"roc": {"min": 0.1}}))
 
 
+PICKY_MODEL = """
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
 class NeedsEightyRows(LinearDiscriminantAnalysis):
     def fit(self, X, y):
         if len(y) < 80:
             raise ValueError("Too few rows.")
         return super().fit(X, y)
+"""
 
 
 def test_a_candidate_that_fails_on_the_warm_up_fold_has_no_score():
-    models = ["lda", f"{__name__}.NeedsEightyRows"]
+    Path("picky_model.py").write_text(PICKY_MODEL)
+    models = ["lda", "picky_model.NeedsEightyRows"]
     result = fit(dated(signal(400, 1)), model=models, split=BY_DAY, calibrate="sigmoid")
     failed = result.candidates[1]
     assert (failed.status, failed.cv) == ("failed", {}) and "warm-up" in failed.error
