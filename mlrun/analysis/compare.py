@@ -37,7 +37,7 @@ SCORED_AS_THE_FIRST = FindingKind(
 OPTIMISTIC_FOLDS = FindingKind(
     "optimistic-folds",
     "warning",
-    "A run was compared on the folds that chose its winner, which favours it.",
+    "A run was compared on the folds that chose its winner or its boosting rounds, which favours it.",
     "Keep a test set in both runs, or give both the same cv.nested and compare by their own metrics.",
 )
 UNTESTED_DIFFERENCE = FindingKind(
@@ -186,6 +186,7 @@ def _caveats(first: StoredRun, run: StoredRun, pairing: Pairing) -> Iterator[Fin
             )
     elif not pairing.nested:
         chosen = (each for each in (first, run) if each.result.optimistic)
-        yield from (OPTIMISTIC_FOLDS(f"These {pairing.basis} also chose the winner of {each}.") for each in chosen)
+        for each in chosen:
+            yield OPTIMISTIC_FOLDS(f"These {pairing.basis} also chose {each.result.what_folds_chose} of {each}.")
     if pairing.parts and run.config.data.weight != first.config.data.weight:
         yield SCORED_AS_THE_FIRST(f"The difference of {run} uses the row weights of {first}.")

@@ -59,7 +59,7 @@ def _held_out(
     nothing = setup.scorer.predictions(
         dataset.rows.take(slice(0)), np.empty((0, len(setup.task.classes)) if setup.task.is_classification else 0)
     )
-    out_of_fold = nothing if trained.held_out is None else training.engine.finished(trained.held_out)
+    out_of_fold = nothing if trained.held_out is None else training.engine.finished(trained.held_out, trained.winner)
     repeats, folds = folding.repeats_and_numbers
     return HeldOut(
         test=ScoredRows(nothing if tested is None else tested, dataset.row_numbers[setup.test], hashes[setup.test]),

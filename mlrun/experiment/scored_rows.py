@@ -52,7 +52,8 @@ def stored_rows(run: StoredRun) -> Scored:
     # Repeats score a row several times, and an interval must not count it as several rows.
     _, once = np.unique(out_of_fold.row_numbers, return_index=True)
     scored = Scored(out_of_fold.predictions.take(once), "the out-of-fold rows", out_of_fold.row_numbers[once])
-    caveat = " They also chose the winner, so these scores are optimistic." if run.result.optimistic else ""
+    chosen = run.result.what_folds_chose
+    caveat = f" They also chose {chosen}, so these scores are optimistic." if run.result.optimistic else ""
     finding = NO_TEST_SET(f"There is no test set, so out-of-fold predictions were scored.{caveat}")
     return replace(scored, findings=[finding])
 

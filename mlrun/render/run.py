@@ -64,7 +64,8 @@ def _show_scores(console: Console, result: RunResult) -> None:
         indented(console, styled("The baseline is a model that ignores the features.", "dim"))
     if result.optimistic and result.task != "clustering":
         remedy = "" if test or result.nested else " A test set or cv.nested gives a fair one."
-        indented(console, styled(f"The cv score is optimistic: it also chose the winner.{remedy}", "yellow"))
+        remark = f"The cv score is optimistic: it also chose {result.what_folds_chose}.{remedy}"
+        indented(console, styled(remark, "yellow" if remedy else "dim"))
 
 
 def _suggestions(result: RunResult, config_words: Sequence[str]) -> list[list[str]]:

@@ -86,17 +86,16 @@ def test_regression(seed, size, weighted):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csr_array])
-def test_clustering_leaves_out_noise(form):
+def test_clustering_counts_noise_as_one_more_cluster(form):
     rng = np.random.default_rng(0)
     labels, known = rng.integers(-1, 3, 90), rng.integers(-1, 3, 90)
     points = rng.normal(size=(90, 3)) + labels[:, None]
-    x, kept, both = points[labels >= 0], labels[labels >= 0], (labels >= 0) & (known >= 0)
     expected = {
-        "silhouette": sk.silhouette_score(x, kept),
-        "calinski_harabasz": sk.calinski_harabasz_score(x, kept),
-        "davies_bouldin": sk.davies_bouldin_score(x, kept),
-        "inertia": sum(np.square(x[kept == k] - x[kept == k].mean(axis=0)).sum() for k in range(3)),
-        "adjusted_rand": sk.adjusted_rand_score(known[both], labels[both]),
+        "silhouette": sk.silhouette_score(points, labels),
+        "calinski_harabasz": sk.calinski_harabasz_score(points, labels),
+        "davies_bouldin": sk.davies_bouldin_score(points, labels),
+        "inertia": sum(points[labels == k].var(axis=0).sum() * (labels == k).sum() for k in range(-1, 3)),
+        "adjusted_rand": sk.adjusted_rand_score(known[known >= 0], labels[known >= 0]),
         "bic": 12.5,
     }
     p = Predictions(CLUSTERING, known, labels * 1.0, points=form(points), model_figures={"bic": 12.5})

@@ -200,7 +200,10 @@ class Booster(Model):
 
     def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
         rate = setting.params.get("learning_rate", self.library_rate)
-        patience = Patience(setting, self.rounds_parameter, rate, len(rows), context.settle_by)
+        has_classes = context.task.is_classification
+        patience = Patience(
+            setting, self.rounds_parameter, rate, len(rows), context.settle_by, is_classification=has_classes
+        )
         path = self._run(rows, setting, patience.most_rounds, context, (valid, patience))
         return Scouted(path, patience.best_round, len(path.held))
 

@@ -51,7 +51,10 @@ class Boosting(StagedModel):
 
     def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
         rate = setting.params.get("learning_rate") or 0.1
-        patience = Patience(setting, self.size_parameter, rate, len(rows), context.settle_by)
+        has_classes = context.task.is_classification
+        patience = Patience(
+            setting, self.size_parameter, rate, len(rows), context.settle_by, is_classification=has_classes
+        )
 
         def should_stop(rounds: int, loss: float) -> bool:
             context.check_deadline()

@@ -10,6 +10,7 @@ from mlrun.core.report import Section
 from mlrun.core.results import RunResult
 from mlrun.core.wording import counted
 from mlrun.render import numbers, text
+from mlrun.render.clusters import profile_table
 from mlrun.render.html.figures import is_wide
 from mlrun.render.leaderboard import with_spread
 from mlrun.render.ranking import leaders
@@ -39,6 +40,7 @@ def report_page(result: RunResult, sections: Sequence[Section], drawings: Mappin
         leaders=leaders(result, _MOST_CANDIDATES),
         interval=numbers.interval,
         is_wide=is_wide,
+        profile_table=profile_table,
     )
 
 
