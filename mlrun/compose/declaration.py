@@ -32,6 +32,8 @@ class EnsembleTrial(Trial):
     combine: Callable[[tuple[Learner, ...]], Learner] | None = None
     # Where combining makes a new kind of output, as votes and a final model do. A mean has its members' biases.
     combined_kind: OutputKind | None = None
+    # Combines the parts' outputs for the rows of the warm-up fold.
+    combine_warm_up: Callable[[Sequence[Array]], Array] | None = None
 
     @property
     def entry(self) -> ModelEntry:
@@ -62,10 +64,15 @@ class EnsembleTrial(Trial):
         assert self.combine is not None
         return self.combine(tuple(part.assemble(learner_of) for part, _ in self._used))
 
+    def warm_up_output(self, output_of: Callable[[SingleTrial], Array]) -> Array:
+        assert self.combine_warm_up is not None
+        return self.combine_warm_up([part.warm_up_output(output_of) for part in self.parts])
+
     def scored_by(self, engine: Engine) -> "EnsembleTrial":
         if self.output is not None:
             self.feature_count = max(part.feature_count for part in self.parts)
             self.seconds = sum(part.seconds for part in self.parts)
+            self.chose_rounds_on_folds |= any(part.chose_rounds_on_folds for part in self.parts)
             finished = engine.finished(engine.held_out(self.output, self.feature_count), self)
             engine.set_scores(self, engine.fold_scores(finished))
         engine.add(self)
