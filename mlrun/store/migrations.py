@@ -57,7 +57,8 @@ def scores_still_hold(held_out: "HeldOut | None", written_format: int) -> bool:
     """
     if written_format > 1:
         return True
-    if held_out is None:
+    # Format 1 left noise rows out of a clustering's scores.
+    if held_out is None or not held_out.test.predictions.task.is_supervised:
         return False
     groups = held_out.out_of_fold.predictions.group
     return groups is None or len(set(groups.tolist())) >= _FEWEST_TRAINING_GROUPS
