@@ -6,7 +6,8 @@ from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
 
-Errors = Literal["classical", "hc3", "clustered"]
+Errors = Literal["classical", "hc3", "clustered", "hac"]
+Family = Literal["least squares", "logistic", "multinomial logistic", "Poisson"]
 
 
 class Coefficient(Record):
@@ -18,6 +19,8 @@ class Coefficient(Record):
     estimate: float | None = None
     se: float | None = None
     statistic: float | None = None
+    # Of the t distribution behind `p` and the interval. None for the normal distribution.
+    df: float | None = None
     p: float | None = None
     low: float | None = None
     high: float | None = None
@@ -28,7 +31,10 @@ class Coefficient(Record):
 
 
 class FitStatistics(Record):
-    """`r2` to `mallows_cp` belong to least squares; `pseudo_r2` (McFadden's) and the likelihood ratio to the rest."""
+    """`r2` to `mallows_cp` belong to least squares; `pseudo_r2` (McFadden's) and the likelihood ratio to the rest.
+
+    The likelihood ratio has a p-value only under classical errors. Under the others, `f` is Wald's test.
+    """
 
     r2: float | None = None
     adjusted_r2: float | None = None
@@ -50,6 +56,12 @@ class Basis(Record):
 
     method: str
     errors: Errors
+    # Whether the errors are corrected for few rows, groups or periods, with degrees of freedom for each term.
+    small_sample_correction: bool = False
+    # False where no rows give p-values that hold, so that the table has only estimates.
+    has_p_values: bool = True
+    # What the defaults chose for `errors` and `rows`, each with the flag that undoes it.
+    assumed: dict[str, str] = {}
     rows: int
     which_rows: str
     steps: list[str] = []

@@ -1,9 +1,12 @@
 """The typed result of `explain`. Each method fills its own fields and leaves the others empty."""
 
+from collections.abc import Sequence
+
 from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.results import Cluster
 from mlrun.core.task import TaskName
+from mlrun.core.wording import first_few
 
 
 class Importance(Record):
@@ -11,6 +14,21 @@ class Importance(Record):
     importance: float | None
     # Over shuffles and folds, for the methods that have them.
     std: float | None = None
+    # Permutation: the near-collinear columns that were shuffled together with it. The importance is that of them all.
+    shuffled_with: list[str] = []
+
+    @property
+    def label(self) -> str:
+        """Names every column that the importance belongs to."""
+        return first_few([self.feature, *self.shuffled_with], 3)
+
+
+def once_a_set(importances: Sequence[Importance]) -> list[Importance]:
+    """Of columns that were shuffled together, only the first."""
+    firsts: dict[frozenset[str], Importance] = {}
+    for each in importances:
+        firsts.setdefault(frozenset([each.feature, *each.shuffled_with]), each)
+    return list(firsts.values())
 
 
 class Weight(Record):

@@ -6,7 +6,7 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from mlrun.analysis.diagnose.curves import Curves
-from mlrun.analysis.diagnose.design import NoTable
+from mlrun.analysis.diagnose.design import NoTable, Sample
 from mlrun.analysis.diagnose.held_out import held_out_checks
 from mlrun.analysis.diagnose.inference import Inference, family_of
 from mlrun.analysis.diagnose.remedies import with_remedies
@@ -45,6 +45,7 @@ def diagnose(
     run: RunReference = None,
     *,
     errors: str | None = None,
+    all_rows: bool = False,
     parameter: str | None = None,
     values: Sequence[Any] = (),
     curves: bool = True,
@@ -53,8 +54,11 @@ def diagnose(
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> Diagnosis:
-    """`errors` is classical, hc3 or clustered. The second curve goes along `parameter`, by default a searched one.
+    """Check a run's errors, and test a linear model's coefficients on rows and errors under which p-values hold.
 
+    `errors` is classical, hc3, clustered or hac, in place of the default's choice. `all_rows` fits the table on every
+    training row, also those that were filled in or selected its terms.
+    The second curve goes along `parameter`, by default a searched one.
     `data` is the run's own data, where it has moved or was a DataFrame.
     """
     stored = find_run(run, progress)
@@ -67,13 +71,14 @@ def diagnose(
     setup, predictor = reopen(stored, data, trust=trust, jobs=jobs), trusted_predictor(stored, trust)
     progress.stage("Checking the residuals")
     with quiet_libraries():
-        table = _table(setup, predictor, kind)
+        table = _table(setup, predictor, tuple(stored.result.best.searched), kind, all_rows)
         diagnosis = Diagnosis(run=str(stored), task=stored.task.name, model=stored.result.best.label, **table)
         if len(stored.held_out.test.row_numbers) or len(stored.held_out.out_of_fold.row_numbers):
             scored = stored_rows(stored)
             diagnosis.held_out = f"{scored.description} ({len(scored.predictions):,})"
             diagnosis.tests += held_out_checks(scored.predictions)
-        classical = diagnosis.basis is not None and diagnosis.basis.errors == "classical"
+        basis = diagnosis.basis
+        classical = basis is not None and basis.has_p_values and basis.errors == "classical"
         diagnosis.tests = [
             with_remedies(check, setup.config, setup.task, has_classical_errors=classical) for check in diagnosis.tests
         ]
@@ -94,16 +99,20 @@ def _checked_errors(run: StoredRun, errors: str | None) -> Errors | None:
     return cast(Errors, errors)
 
 
-def _table(setup: Setup, predictor: Predictor, errors: Errors | None) -> dict[str, Any]:
+def _table(
+    setup: Setup, predictor: Predictor, searched: tuple[str, ...], errors: Errors | None, all_rows: bool
+) -> dict[str, Any]:
     config, model = setup.config, setup.entries[0].name
     if not (family := family_of(model, setup.task)):
         return {"findings": [NOT_LINEAR(f"{model} has no coefficients; linear and logistic models do.")]}
-    rows = setup.training_rows
-    which = "all usable rows" if len(rows) == len(setup.dataset.rows) else "the development rows, without the test set"
+    rows, numbers = setup.training_rows, setup.dataset.row_numbers
+    training = Sample(rows, numbers[: len(rows)])
+    unseen = Sample(setup.test_rows, numbers[setup.test]) if len(rows) < len(numbers) else None
     context = StepContext(setup.task, setup.splits.splitter, config.seed, 1)
     features = pipelines(predictor.learner)[0][0].steps.features
+    inference = Inference(training, unseen, config, context, family, features, searched)
     try:
-        return Inference(rows, setup.dataset.row_numbers, which, config, context, family, features).fields(errors)
+        return inference.fields(errors, all_rows=all_rows)
     except NoTable as reason:
         return {"findings": [TABLE_REFUSED(f"There is no table of coefficients. {reason}")]}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.analysis.explain.collinear import collinear_sets
 from mlrun.analysis.explain.columns import column_names
 from mlrun.analysis.refits import Refits
 from mlrun.core.errors import UsageError, suggest
@@ -30,6 +31,7 @@ class Request:
     features: list[str]
     row: int | None
     repeats: int
+    separately: bool
     data: Any
     jobs: int | None
     trust: bool
@@ -63,6 +65,16 @@ class Request:
             if name not in positions:
                 raise UsageError(f"The model has no column '{name}'.", hint=suggest(name, positions))
         return [positions[name] for name in self.features or positions]
+
+    @cached_property
+    def column_sets(self) -> list[tuple[int, ...]]:
+        """`columns`, each with those that it is shuffled with.
+
+        Shuffling one of several near-collinear columns makes impossible rows, on which effects that cancel do not.
+        """
+        sets = [] if self.separately else collinear_sets(self.sample)
+        set_of = {column: tuple(members) for members in sets for column in members}
+        return list(dict.fromkeys(set_of.get(column, (column,)) for column in self.columns))
 
     @cached_property
     def sample(self) -> Rows:

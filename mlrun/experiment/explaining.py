@@ -40,6 +40,7 @@ def explain(
     features: str | Sequence[str] = (),
     row: int | None = None,
     repeats: int = 5,
+    separately: bool = False,
     data: Any = None,
     jobs: int | None = None,
     trust: bool = False,
@@ -47,14 +48,15 @@ def explain(
 ) -> Explanation:
     """Permutation importances; SHAP values with `row`, partial dependence with `features`, or cluster profiles.
 
-    `row` counts from 0 in the data file. `data` is the run's own data, where it has moved or was a DataFrame.
+    `row` counts from 0 in the data file. `separately` shuffles even near-collinear columns one at a time.
+    `data` is the run's own data, where it has moved or was a DataFrame.
     """
     stored = find_run(run, progress)
     named = Names(stored.result.data.features).split([features] if isinstance(features, str) else features)
     method = _checked_method(stored, method, named, row)
     if not 1 <= repeats <= _MOST_REPEATS:
         raise UsageError(f"--repeats cannot be {repeats}.", hint=f"Give a number from 1 to {_MOST_REPEATS}.")
-    request = Request(stored, named, row, repeats, data, jobs, trust, progress)
+    request = Request(stored, named, row, repeats, separately, data, jobs, trust, progress)
     with quiet_libraries():
         found = _METHODS[method](request)
     explanation = Explanation(run=str(stored), task=stored.task.name, model=request.model, method=method, **found)
@@ -84,13 +86,15 @@ def _checked_method(run: StoredRun, method: str | None, features: list[str], row
 
 
 def _permutation(request: Request) -> dict[str, Any]:
-    columns, (trials, kind) = request.columns, request.held_out()
+    sets, (trials, kind) = request.column_sets, request.held_out()
     measure = request.setup.scorer.primary if request.run.task.is_supervised else None
     shuffling = Shuffling(measure, request.repeats, request.run.config.seed, request.threads, request.progress)
-    importances, scored = shuffling.importances(trials, columns)
+    importances, scored = shuffling.importances(trials, sets)
     available = sum(len(rows) for _, rows in trials)
     effect = f"How much worse {measure.name} gets" if measure else "The share of rows that change cluster"
-    remark = " Columns that can stand in for each other share the credit." if len(columns) > 1 else ""
+    remark = " Columns that can stand in for each other share the credit." if len(sets) > 1 else ""
+    if any(len(columns) > 1 for columns in sets):
+        remark += " Near-collinear columns are shuffled together; --separately parts them."
     if measure and request.setup.dataset.rows.text:
         remark += " For a linear model, --method coefficients shows single words."
     return {

@@ -15,7 +15,12 @@ from mlrun.render.verdicts import show_findings
 
 _MOST_TERMS = 40
 _MOST_NAMES = 16
-_ERRORS = {"classical": "classical", "hc3": "robust to unequal spread (HC3)", "clustered": "clustered by group"}
+_ERRORS = {
+    "classical": "classical",
+    "hc3": "robust to unequal spread (HC3)",
+    "clustered": "clustered by group",
+    "hac": "robust to dependence over time (Newey-West)",
+}
 _FIT_NAMES = {
     "r2": "R²",
     "adjusted_r2": "adjusted R²",
@@ -56,9 +61,11 @@ def _odds(ratio: float | None) -> str:
 def _show_basis(console: Console, basis: Basis) -> None:
     imputed = [f"{name} ({count:,})" for name, count in basis.imputed.items()]
     references = [f"{name}={'|'.join(levels)}" for name, levels in basis.reference_levels.items()]
+    errors = _ERRORS[basis.errors] + (", corrected for small samples" if basis.small_sample_correction else "")
     entries = {
-        "method": f"{basis.method}; standard errors are {_ERRORS[basis.errors]}",
-        "rows": f"{basis.rows:,}: {basis.which_rows}",
+        "method": basis.method,
+        "errors": _with_reason(errors, basis.assumed.get("errors")) if basis.has_p_values else "",
+        "rows": _with_reason(f"{basis.rows:,}: {basis.which_rows}", basis.assumed.get("rows")),
         "steps": "; ".join(basis.steps),
         "imputed": first_few(imputed, _MOST_NAMES) or "nothing",
         "reference": first_few(references, _MOST_NAMES),
@@ -68,17 +75,22 @@ def _show_basis(console: Console, basis: Basis) -> None:
     pairs(console, {name: text for name, text in entries.items() if text})
 
 
+def _with_reason(choice: str, reason: str | None) -> str:
+    return f"{choice}. {reason}" if reason else choice
+
+
 def _show_coefficients(console: Console, terms: list[Coefficient], label: str | None, basis: Basis) -> None:
     shown, reference = terms, basis.reference_class
     if len(terms) > _MOST_TERMS:
         clearest = sorted(terms[1:], key=lambda each: -abs(each.statistic or 0))
         shown = [terms[0], *clearest[: _MOST_TERMS - 1]]
-    remarks = ["95% intervals", *(["clearest first"] if shown is not terms else [])]
-    if reference is not None:
-        remarks[0] = f"log-odds {f'of {label} ' if label else ''}against {reference}; 95% intervals of odds ratios"
+    remarks = [] if reference is None else [f"log-odds {f'of {label} ' if label else ''}against {reference}"]
+    if basis.has_p_values:
+        remarks.append("95% intervals" if reference is None else "95% intervals of odds ratios")
+        remarks += ["clearest first"] if shown is not terms else []
     heading(console, "Coefficients", "; ".join(remarks))
     rows = [_coefficient_cells(each, basis) for each in shown]
-    headers = list(rows[0])
+    headers = [header for header in rows[0] if basis.has_p_values or header in ("term", "estimate", "odds", "VIF")]
     width = sum(max(cell_len(header), *(cell_len(row[header]) for row in rows)) + 1 for header in headers)
     if width + 1 > console.width:
         # The statistic is only the estimate over its error, so it gives way before a term's name is broken.
@@ -95,9 +107,8 @@ def _coefficient_cells(each: Coefficient, basis: Basis) -> dict[str, str]:
     """By header."""
     cells = {"term": each.term, "estimate": brief(each.estimate), "se": brief(each.se)}
     if basis.reference_class is None:
-        cells["z" if "Poisson" in basis.method else "t"] = (
-            UNDEFINED if each.statistic is None else f"{each.statistic:.2f}"
-        )
+        is_normal = "Poisson" in basis.method and not basis.small_sample_correction
+        cells["z" if is_normal else "t"] = UNDEFINED if each.statistic is None else f"{each.statistic:.2f}"
         sizes = {"low": brief(each.low), "high": brief(each.high)}
     else:
         sizes = {"odds": _odds(each.odds_ratio), "low": _odds(each.odds_low), "high": _odds(each.odds_high)}

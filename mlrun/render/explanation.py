@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from mlrun.core.explanation import Dependence, Explanation, Importance, RowExplanation
+from mlrun.core.explanation import Dependence, Explanation, Importance, RowExplanation, once_a_set
 from mlrun.render.clusters import show_clusters
 from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
 from mlrun.render.numbers import number
@@ -25,7 +25,7 @@ def show_explanation(console: Console, result: Explanation) -> None:
     elif result.coefficients:
         _show_coefficients(console, result)
     elif result.importances:
-        _show_importances(console, result.importances)
+        _show_importances(console, once_a_set(result.importances))
     for dependence in result.dependence:
         _show_dependence(console, dependence)
     if result.rules:
@@ -54,7 +54,7 @@ def _show_importances(console: Console, importances: Sequence[Importance]) -> No
     listed = table("feature", "importance", "", "", numeric=[1, 2])
     for each in importances[:_MOST_LINES]:
         spread = "" if each.std is None else f"± {number(each.std, largest)}"
-        listed.add_row(each.feature, number(each.importance, largest), spread, _bar(each.importance or 0, largest))
+        listed.add_row(each.label, number(each.importance, largest), spread, _bar(each.importance or 0, largest))
     indented(console, listed)
     show_rest(console, len(importances) - _MOST_LINES)
 
@@ -85,6 +85,8 @@ def _show_row(console: Console, row: RowExplanation) -> None:
     if rest:
         listed.add_row(f"{len(rest):,} more", "", number(sum(part.shap for part in rest), largest), style="dim")
     listed.add_row("sum", "", number(row.output, largest), style="bold")
+    if row.probability is not None and row.scale != "probability":
+        listed.add_row("as a probability", "", number(row.probability), style="bold")
     indented(console, listed)
 
 

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from statsmodels.stats import diagnostic
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
@@ -79,7 +80,7 @@ def test_longley_meets_the_certified_values(diagnosed):
 
 @pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient", "ignore:het_goldfeldquandt")
 def test_least_squares_and_its_checks(diagnosed):
-    diagnosis, fit = diagnosed(table(), "ridge"), smf.ols(FORMULA, table()).fit()
+    diagnosis, fit = diagnosed(table(), "ridge", errors="classical"), smf.ols(FORMULA, table()).fit()
     assert column(diagnosis, "term") == ["intercept", "a", "b", "colour=green", "colour=red"]
     assert_same_table(diagnosis, fit)
     assert (diagnosis.fit.aic, diagnosis.fit.bic) == pytest.approx((fit.aic, fit.bic))
@@ -122,9 +123,9 @@ def test_a_level_with_one_row_is_not_made_certain_by_robust_errors(diagnosed):
 @pytest.mark.parametrize(
     ("kind", "model", "plain"), [("regression", "linear", smf.ols), ("binary", "logistic", smf.logit)]
 )
-def test_errors_are_clustered_under_groups(diagnosed, kind, model, plain):
+def test_clustered_errors_that_are_asked_for_are_the_textbook_ones(diagnosed, kind, model, plain):
     frame = table(kind).assign(site=np.arange(ROWS) // 10)
-    diagnosis = diagnosed(frame, model, {"split": {"test_size": 0, "group": "site"}})
+    diagnosis = diagnosed(frame, model, {"split": {"test_size": 0, "group": "site"}}, errors="clustered")
     options = {"cov_type": "cluster", "cov_kwds": {"groups": frame.site}, "use_t": kind == "regression"}
     assert_same_table(diagnosis, plain(FORMULA, frame).fit(**options))
 
@@ -168,7 +169,7 @@ def test_complete_separation_gives_no_estimates(diagnosed, classes):
 def test_it_says_what_was_imputed_aliased_and_used(diagnosed):
     frame = table().assign(twice=lambda rows: 2 * rows.a + 1)
     frame.loc[::10, "b"] = np.nan
-    basis = diagnosed(frame, "linear", {"split": {"test_size": 0.2}, "refit": "all"}).basis
+    basis = diagnosed(frame, "linear", {"split": {"test_size": 0.2}, "refit": "all"}, all_rows=True).basis
     assert (basis.rows, basis.imputed, basis.aliased) == (ROWS, {"b": 30}, ["twice"])
 
 
@@ -180,10 +181,95 @@ def test_more_terms_than_rows_is_refused_in_words(diagnosed):
 
 
 def test_selected_terms_get_mallows_cp_and_a_warning(diagnosed):
-    diagnosis = diagnosed(table(), "ridge", {"preprocessing": {"select": {"name": "anova", "k": 1}}})
+    diagnosis = diagnosed(table(), "ridge", {"preprocessing": {"select": {"name": "anova", "k": 1}}}, all_rows=True)
     full, small = smf.ols(FORMULA, table()).fit(), smf.ols("y ~ a", table()).fit()
     assert diagnosis.fit.mallows_cp == pytest.approx(small.ssr / full.scale - ROWS + 4)
     assert "selected-terms" in codes(diagnosis)
+
+
+def even_table():
+    return table().assign(y=lambda rows: 0.1 * rows.a + np.random.default_rng(3).normal(size=ROWS))
+
+
+def test_well_behaved_rows_get_the_textbook_table(diagnosed):
+    diagnosis = diagnosed(even_table(), "linear")
+    assert_same_table(diagnosis, smf.ols(FORMULA, even_table()).fit())
+    assert not diagnosis.basis.assumed
+
+
+def test_unequal_spread_gets_hc3_and_says_so(diagnosed):
+    diagnosis, fit = diagnosed(table(), "linear"), smf.ols(FORMULA, table()).fit(cov_type="HC3")
+    assert column(diagnosis, "se") == pytest.approx(fit.bse.to_numpy()[ORDER])
+    assert "--errors classical" in diagnosis.basis.assumed["errors"]
+
+
+@pytest.mark.parametrize("impute", ["auto", "knn"])
+def test_rows_with_missing_values_are_left_out(diagnosed, impute):
+    frame = table()
+    frame.loc[::10, "b"], frame.loc[1::10, "colour"] = np.nan, None
+    diagnosis = diagnosed(frame, "linear", {"preprocessing": {"impute": impute}}, errors="classical")
+    assert_same_table(diagnosis, smf.ols(FORMULA, frame.dropna()).fit())
+    assert (diagnosis.basis.rows, diagnosis.basis.imputed, diagnosis.basis.aliased) == (240, {}, [])
+    assert "--all-rows" in diagnosis.basis.assumed["rows"]
+
+
+def test_without_complete_rows_there_are_only_estimates(diagnosed):
+    frame = table()
+    frame.loc[::2, "a"], frame.loc[1::2, "b"] = np.nan, np.nan
+    diagnosis = diagnosed(frame, "linear")
+    assert set(column(diagnosis, "p")) == {None}
+    assert None not in column(diagnosis, "estimate")
+
+
+def test_selected_terms_are_tested_on_the_test_rows(diagnosed):
+    config = {"preprocessing": {"select": {"name": "anova", "k": 1}}, "split": {"test_size": 0.3}}
+    diagnosis = diagnosed(table(), "ridge", config, errors="classical")
+    predictions = pd.read_csv(f"{diagnosis.run}/predictions.csv")
+    test_rows = table().iloc[predictions.row[predictions.fold.isna()]]
+    assert column(diagnosis, "p") == pytest.approx(smf.ols("y ~ a", test_rows).fit().pvalues.tolist())
+    assert "selected-terms" not in codes(diagnosis)
+
+
+@pytest.mark.parametrize(("select", "has_p_values"), [({"name": "anova", "k": 1}, False), ("variance", True)])
+def test_selecting_by_the_target_on_every_row_leaves_no_p_values(diagnosed, select, has_p_values):
+    diagnosis = diagnosed(table(), "ridge", {"preprocessing": {"select": select}})
+    assert (diagnosis.coefficients[1].p is not None) == (diagnosis.fit.f_p is not None) == has_p_values
+
+
+def test_a_search_over_terms_is_a_selection(diagnosed):
+    model = {"name": "ridge", "space": {"preprocessing.polynomial": [2, 3]}}
+    assert not diagnosed(table(), model, {"search": {"strategy": "grid"}}, "tune").basis.has_p_values
+
+
+def test_copies_of_rows_add_no_certainty(diagnosed):
+    diagnosis, once = diagnosed(pd.concat([table()] * 2), "linear"), smf.ols(FORMULA, table()).fit(cov_type="HC2")
+    assert column(diagnosis, "se") == pytest.approx(once.bse.to_numpy()[ORDER], rel=0.02)
+
+
+def test_few_equal_groups_get_the_exact_test_of_their_means(diagnosed):
+    rng, site = np.random.default_rng(0), np.arange(ROWS) // 50
+    frame = pd.DataFrame({"site": site, "a": site % 2, "y": rng.normal(size=6)[site] + rng.normal(size=ROWS)})
+    config = {"split": {"test_size": 0, "group": "site"}, "data": {"duplicates": "keep"}}
+    slope, means = diagnosed(frame, "linear", config).coefficients[1], frame.groupby("site").mean()
+    exact = smf.ols("y ~ a", means).fit()
+    assert (slope.se, slope.df, slope.p) == pytest.approx((exact.bse["a"], 4, exact.pvalues["a"]), rel=0.01)
+
+
+@pytest.mark.parametrize("split", [{"time": "day"}, {}])
+def test_autocorrelated_errors_get_their_true_standard_error(diagnosed, split):
+    a, y = lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=(2, 3000)))
+    config = {"split": {"test_size": 0, **split}, "data": {"features": ["a"]}}
+    diagnosis = diagnosed(pd.DataFrame({"day": np.arange(3000), "a": a, "y": y}), "linear", config)
+    assert diagnosis.basis.errors == "hac"
+    assert diagnosis.coefficients[1].se == pytest.approx(np.sqrt((1 + 0.8**2) / (1 - 0.8**2) / 3000), rel=0.2)
+
+
+def test_shocks_that_groups_share_are_allowed_for(diagnosed):
+    rng, (site, day) = np.random.default_rng(0), np.divmod(np.arange(1200), 60)
+    a, y = rng.normal(size=(2, 60))[:, day] + rng.normal(0, 0.1, (2, 1200))
+    frame = pd.DataFrame({"site": site, "day": day, "a": a, "y": y})
+    config = {"split": {"test_size": 0, "group": "site", "time": "day"}, "data": {"features": ["a"]}}
+    assert diagnosed(frame, "linear", config).coefficients[1].se == pytest.approx(60**-0.5, rel=0.4)
 
 
 def test_held_out_errors_show_a_missed_curve(diagnosed):
@@ -235,7 +321,7 @@ def test_the_design_keeps_as_many_terms_as_the_rank(seed, rank, extra):
 @pytest.mark.parametrize("transform", ["none", "log"])
 def test_advice_leaves_out_what_the_run_does_already(diagnosed, transform):
     frame = table().assign(y=lambda rows: np.exp(rows.y / 4))
-    checks = diagnosed(frame, "linear", {"preprocessing": {"target_transform": transform}}).tests
+    checks = diagnosed(frame, "linear", {"preprocessing": {"target_transform": transform}}, errors="classical").tests
     advice = " ".join(check.advice for check in checks)
     assert ("target_transform: log" in advice) == (transform == "none")
     assert "hc3" in advice

@@ -9,7 +9,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error
 
 import mlrun
+from mlrun.analysis.explain.collinear import collinear_sets
 from mlrun.core.errors import UsageError
+from mlrun.core.rows import Feature, Rows
 from mlrun.render.console import drawn
 from mlrun.render.explanation import show_explanation
 
@@ -107,6 +109,45 @@ def test_shap_values_of_a_classifier_add_up_to_its_log_odds(explainer):
     row = explainer(table("binary"), BOOSTER)(row=3).row
     assert row.scale == "log-odds"
     assert 1 / (1 + np.exp(-row.output)) == pytest.approx(row.probability)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "config"),
+    [
+        ("binary", "logistic", {"calibrate": "sigmoid"}),
+        ("binary", BOOSTER, {"calibrate": "isotonic"}),
+        ("multiclass", BOOSTER, {"calibrate": "sigmoid"}),
+        ("regression", "ridge", {"preprocessing": {"target_transform": "log"}}),
+        ("regression", "poisson", {}),
+    ],
+)
+def test_shap_values_add_up_to_the_final_output(explainer, kind, model, config):
+    frame = table(kind)
+    explain, number = explainer(frame, model, **config), int(frame.strong.argmax())
+    row, predicted = explain(row=number).row, mlrun.load(explain.run).predict(frame).iloc[number]
+    expected = predicted["prediction" if kind == "regression" else f"probability_{row.label}"]
+    assert row.base + sum(part.shap for part in row.contributions) == pytest.approx(expected)
+    assert row.scale == ("the target's units" if kind == "regression" else "probability")
+    assert row.contributions[0].feature == "strong"
+
+
+def test_parts_and_their_rounded_total_are_shuffled_together(explainer):
+    first, second = np.random.default_rng(1).normal(0, 100, (2, ROWS))
+    frame = table().assign(first=first, second=second, total=(first + second).round())
+    frame.loc[::7, "noise"] = np.nan
+    explain = explainer(frame, "linear")
+    found = {each.feature: each for each in explain().importances}
+    assert (found["total"].shuffled_with, found["strong"].shuffled_with) == (["first", "second"], [])
+    assert abs(found["total"].importance) < 0.05
+    assert by_feature(explain(separately=True))["total"] > 1
+    assert set(by_feature(explain(method="permutation", features="first"))) == {"first", "second", "total"}
+
+
+def test_collinear_sets_are_kept_apart_and_hold_no_bystander():
+    a, b, c, d, jitter = np.random.default_rng(0).normal(size=(5, ROWS))
+    values = np.column_stack([a, b, a + b, c, 2 * c + jitter / 100, d + a, np.ones(ROWS)])
+    values[::5, 0] = np.nan
+    assert collinear_sets(Rows(values, tuple(Feature(f"x{at}") for at in range(7)))) == [[0, 1, 2], [3, 4]]
 
 
 def test_partial_dependence_recovers_the_effects(explainer):

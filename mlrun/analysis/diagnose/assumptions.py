@@ -5,8 +5,9 @@ import numpy as np
 from mlrun.analysis.diagnose import checks
 from mlrun.analysis.diagnose.checks import Verdicts
 from mlrun.analysis.diagnose.design import Design
-from mlrun.analysis.diagnose.estimation import FULL_LEVERAGE, Estimation, Family, left_out_residuals
-from mlrun.core.diagnosis import Check, InfluentialRow
+from mlrun.analysis.diagnose.estimation import Estimation
+from mlrun.analysis.diagnose.weighted_fit import FULL_LEVERAGE, left_out_residuals
+from mlrun.core.diagnosis import Check, Family, InfluentialRow
 from mlrun.core.rows import Array
 from mlrun.core.wording import first_few
 
@@ -23,10 +24,8 @@ _DISPERSION = Verdicts(
 )
 
 
-def fit_checks(
-    design: Design, fit: Estimation, family: Family, numbers: Array
-) -> tuple[list[Check], list[InfluentialRow]]:
-    """`numbers` are the rows' places in the file."""
+def fit_checks(design: Design, fit: Estimation, family: Family) -> tuple[list[Check], list[InfluentialRow]]:
+    numbers = design.numbers
     found, residuals, fitted, leverage = [_collinearity(design)], fit.residuals, fit.fitted, fit.leverage
     if residuals is None or fitted is None or leverage is None or fit.separated.all():
         return found, []

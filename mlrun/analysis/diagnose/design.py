@@ -1,6 +1,7 @@
 """The terms of an inference table: the run's own steps without scaling, and with one reference level a category."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.pipeline.builder import build_recipe
 from mlrun.pipeline.declaration import StepContext
+from mlrun.pipeline.fixed_steps import flag_name
 from mlrun.pipeline.recipe import Recipe
 from mlrun.pipeline.stages import dense
 
@@ -35,27 +37,63 @@ class Design:
     vif: Array
     # With the target as the model takes it.
     rows: Rows
-    # Where those rows stand among the given ones.
-    positions: Array
+    # Their places in the file.
+    numbers: Array
     steps: list[str]
     imputed: dict[str, int]
+    # By column: the missing values for which rows were left out, where the run itself would have kept them.
+    incomplete: dict[str, int]
     reference_levels: dict[str, list[str]]
     aliased: list[str]
 
+    @cached_property
+    def clusters(self) -> Array | None:
+        """The rows' groups, numbered from 0."""
+        return None if self.rows.group is None else np.unique(self.rows.group, return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows for a table, with their places in the file."""
+
+    rows: Rows
+    numbers: Array
+    # Whether rows with a missing value in a term are left out, whatever the run does with them.
+    complete_only: bool = False
+
 
 def build_design(
-    rows: Rows, settings: Preprocessing, context: StepContext, selected: tuple[Feature, ...] | None = None
+    training: Rows,
+    settings: Preprocessing,
+    context: StepContext,
+    selected: tuple[Feature, ...] | None = None,
+    sample: Sample | None = None,
 ) -> Design:
-    """`selected` are the features that the run's model was left with, if it selects."""
-    recipe = _recipe(rows, settings, context)
-    positions = np.flatnonzero(~np.isnan(rows.values[:, recipe.required]).any(axis=1))
-    if rows.weight is not None:
-        positions = positions[rows.weight[positions] > 0]
-    rows = rows.take(positions)
-    if selected is None:
-        _check_size(len(rows), sum(feature.type != "categorical" for feature in rows.features) * (not recipe.table))
-    [prepared] = recipe.fit(rows, context).training
+    """The design of `sample`, by default all the `training` rows, from which the run's model learned.
+
+    `selected` are the features that the model was left with, if it selects.
+    """
+    sample = sample or Sample(training, np.arange(len(training)))
+    recipe = _recipe(training, settings, context)
+    needed = _columns_in_terms(training, recipe, selected) if sample.complete_only else []
+    is_missing = np.isnan(sample.rows.values)
+    is_usable = ~is_missing[:, [*recipe.required, *needed]].any(axis=1)
+    if sample.rows.weight is not None:
+        is_usable &= sample.rows.weight > 0
+    rows = sample.rows.take(np.flatnonzero(is_usable))
+    numeric_terms = sum(feature.type != "categorical" for feature in rows.features)
+    _check_size(len(rows), numeric_terms if selected is None and not recipe.table else 1)
+    if settings.reduce.name == "none":
+        [prepared] = recipe.fit(rows, context).training
+    else:
+        # The components, and any selection before them, stay those of the training rows.
+        prepared = recipe.fit(training, context).steps.transform(rows)
     kept, references = _chosen_terms(rows, prepared.features, selected)
+    unused_flags = {flag_name(rows.features[at].name) for at in needed}
+    kept = [at for at in kept if prepared.features[at].name not in unused_flags]
+    gaps_in_needed = {
+        rows.features[at].name: int(is_missing[:, at].sum()) for at in needed if at not in recipe.required
+    }
     _check_size(len(rows), len(kept))
     values, names = dense(prepared.values[:, kept]), [prepared.features[at].name for at in kept]
     centre = np.average(values, axis=0, weights=rows.weight)
@@ -76,12 +114,26 @@ def build_design(
         terms=["intercept", *(name for name, is_own in zip(names, own[1:], strict=True) if is_own)],
         vif=_inflation(triangle[:, own]),
         rows=prepared.without_features(),
-        positions=positions,
+        numbers=sample.numbers[is_usable],
         steps=recipe.describe(),
         imputed={each.name: count for each, count in gaps if count and each.name in sources - references.keys()},
+        incomplete={name: count for name, count in gaps_in_needed.items() if count},
         reference_levels=references,
         aliased=[name for name, is_own in zip(names, own[1:], strict=True) if not is_own],
     )
+
+
+def _columns_in_terms(rows: Rows, recipe: Recipe, selected: tuple[Feature, ...] | None) -> list[int]:
+    """The positions of the columns whose values enter a term. A flag for missing values needs none."""
+    read = sorted({position for branch in recipe.branches for position in branch.positions})
+    if selected is None:
+        return read
+    terms = [each for each in selected if each.name != flag_name(each.sources[0])]
+    sources = {source for each in terms for source in each.sources}
+    # A component names no column as its source, and is made of them all.
+    if not sources <= {*rows.names, *rows.text}:
+        return read
+    return [at for at in read if rows.features[at].name in sources]
 
 
 def _recipe(rows: Rows, settings: Preprocessing, context: StepContext) -> Recipe:

@@ -1,35 +1,38 @@
 """The inference table of a linear, logistic or Poisson model, with a full account of how it was made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mlrun.analysis.diagnose.assumptions import fit_checks
-from mlrun.analysis.diagnose.design import Design, NoTable, build_design
-from mlrun.analysis.diagnose.estimation import Estimation, Family, estimate
+from mlrun.analysis.diagnose.design import Design, NoTable, Sample, build_design
+from mlrun.analysis.diagnose.estimation import Estimation, estimate
 from mlrun.analysis.diagnose.table import coefficient_table, table_findings
 from mlrun.config.settings import Config, ModelEntry, Preprocessing
-from mlrun.core.diagnosis import Basis, Errors
+from mlrun.core.diagnosis import Basis, Errors, Family
 from mlrun.core.findings import FindingKind
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Feature
 from mlrun.core.task import Task
-from mlrun.pipeline.declaration import StepContext
+from mlrun.core.wording import first_few
+from mlrun.pipeline.declaration import STEPS, StepContext
 
 SELECTED_TERMS = FindingKind(
     "selected-terms",
     "warning",
     "The table's terms were selected on the rows that it is fitted on, so p-values and intervals are too small.",
-    "For p-values that hold, name the columns in data.features beforehand and leave out preprocessing.select.",
+    "Leave out --all-rows: by default the table uses rows that selected nothing.",
 )
 FEW_CLUSTERS = FindingKind(
     "few-clusters",
     "warning",
     "Clustered standard errors from few groups tend to be too small.",
-    "Trust only p-values far below your limit, or gather more groups.",
+    "Leave out --errors: the default corrects them for few groups.",
 )
 
 _FEWEST_CLUSTERS = 20
+# Steps that decide which terms there are, so that a search over them selects terms.
+_SHAPING_STEPS = {"polynomial", "reduce", "select"}
 _UNPENALISED = (
     "The table comes from an unpenalised refit, so it differs from the saved model, which may have a penalty."
 )
@@ -49,17 +52,28 @@ def family_of(model: str, task: Task) -> Family | None:
 
 
 @dataclass(frozen=True)
+class _Table:
+    design: Design
+    fit: Estimation
+    # What the default chose, with the flag that undoes it. Empty where it kept all the training rows.
+    choice_of_rows: str = ""
+    is_on_unseen_rows: bool = False
+    has_p_values: bool = True
+
+
+@dataclass(frozen=True)
 class Inference:
-    # The rows that the saved model learned from, and their places in the file.
-    rows: Rows
-    numbers: Array
-    which_rows: str
+    # The rows that the saved model learned from, and the test rows if it learned nothing from those.
+    training: Sample
+    unseen: Sample | None
     # With the winner as its only model.
     config: Config
     context: StepContext
     family: Family
     # What reaches the saved model.
     features: tuple[Feature, ...]
+    # The names of the settings that a search chose.
+    searched: tuple[str, ...] = ()
 
     @property
     def _entry(self) -> ModelEntry:
@@ -70,31 +84,34 @@ class Inference:
         return self.config.preprocessing.overridden_by(self._entry.preprocessing)
 
     @property
-    def _default_errors(self) -> Errors:
-        if self.config.split.group:
-            return "clustered"
-        # Classical errors would take weights for counts of rows, and few counts vary as little as Poisson's do.
-        is_weighted_likelihood = self.rows.weight is not None and self.family != "least squares"
-        return "hc3" if is_weighted_likelihood or self.family == "Poisson" else "classical"
+    def _selects(self) -> bool:
+        return self._steps.select.name != "none"
 
-    def fields(self, errors: Errors | None) -> dict[str, Any]:
-        """Those of a `Diagnosis`. Raises `NoTable`."""
-        errors, selects = errors or self._default_errors, self._steps.select.name != "none"
-        design = build_design(self.rows, self._steps, self.context, self.features if selects else None)
-        fit = estimate(design, self.family, errors)
+    @property
+    def _selector(self) -> str | None:
+        """What chose the terms by looking at the target, if anything did."""
+        # A step that also serves clustering never reads the target.
+        if "clustering" not in STEPS["select"].get(self._steps.select.name).tasks:
+            return f"select: {self._steps.select.name}"
+        paths = [name.split(".") for name in self.searched]
+        return "The search" if any(_SHAPING_STEPS.intersection(path) for path in paths) else None
+
+    def fields(self, errors: Errors | None = None, *, all_rows: bool = False) -> dict[str, Any]:
+        """Those of a `Diagnosis`. `all_rows` keeps every training row, filled in or not. Raises `NoTable`."""
+        table = self._table(self.training, errors) if all_rows else self._valid_table(errors)
+        design, fit, task = table.design, table.fit, self.context.task
         if self.family == "least squares":
-            fit.statistics.mallows_cp = self._mallows_cp(design, fit) if selects else len(design.terms)
-        task = self.context.task
+            fit.statistics.mallows_cp = self._mallows_cp(table) if self._selects else len(design.terms)
         classes = [task.classes[at] for at in np.unique(design.rows.y)] if task.classes else []
         labels = classes[1:] if task.kind == "multiclass" else [None]
-        tests, influential = fit_checks(design, fit, self.family, self.numbers[design.positions])
+        tests, influential = fit_checks(design, fit, self.family)
         findings = table_findings(design, fit, labels)
-        if selects:
-            findings.append(SELECTED_TERMS(f"select: {self._steps.select.name} chose the terms on these rows."))
-        if errors == "clustered" and (groups := len(np.unique(np.asarray(design.rows.group)))) < _FEWEST_CLUSTERS:
+        if all_rows and self._selector:
+            findings.append(SELECTED_TERMS(f"{self._selector} chose the terms on these rows."))
+        if errors == "clustered" and (groups := len(np.unique(np.asarray(design.clusters)))) < _FEWEST_CLUSTERS:
             findings.append(FEW_CLUSTERS(f"The standard errors rest on only {groups} groups."))
         return {
-            "basis": self._basis(design, errors, classes[0] if classes else None),
+            "basis": self._basis(table, classes[0] if classes else None),
             "coefficients": coefficient_table(design, fit, labels, odds=task.is_classification),
             "fit": fit.statistics,
             "tests": tests,
@@ -102,34 +119,80 @@ class Inference:
             "findings": findings,
         }
 
-    def _mallows_cp(self, design: Design, fit: Estimation) -> float | None:
-        """Against the model with every term, where there are rows enough for that one."""
+    def _table(self, sample: Sample, errors: Errors | None) -> _Table:
+        selected = self.features if self._selects else None
+        design = build_design(self.training.rows, self._steps, self.context, selected, sample)
+        return _Table(design, estimate(design, self.family, errors))
+
+    def _valid_table(self, errors: Errors | None) -> _Table:
+        """On rows under which p-values hold: complete ones that selected no terms."""
+        sample = self.unseen if self._selector else self.training
+        if sample is None:
+            return self._estimates_only(f"{self._selector} chose the terms on every row")
         try:
-            full = estimate(build_design(self.rows, self._steps, self.context), self.family, "classical")
+            table = self._table(replace(sample, complete_only=True), errors)
+        except NoTable:
+            if self._selector:
+                return self._estimates_only(f"{self._selector} chose the terms, and the test rows cannot test them")
+            if not np.isnan(sample.rows.values).any():
+                raise
+            emptiest = np.isnan(sample.rows.values).sum(axis=0).argmax()
+            return self._estimates_only(f"Too few rows are complete ({sample.rows.names[emptiest]} is missing most)")
+        reasons = [f"{self._selector} chose the terms on the other rows"] if self._selector else []
+        if gaps := table.design.incomplete:
+            columns = first_few(sorted(gaps, key=lambda name: -gaps[name]), 3)
+            reasons.append(f"Filling in {columns} would bias the other terms")
+        choice = f"{'. '.join(reasons)}; --all-rows uses every training row." if reasons else ""
+        return replace(table, choice_of_rows=choice, is_on_unseen_rows=sample is self.unseen)
+
+    def _estimates_only(self, reason: str) -> _Table:
+        table = self._table(self.training, "classical")
+        choice = f"{reason}, so no p-value would hold; --all-rows gives them anyway."
+        return _Table(table.design, table.fit.without_tests(), choice, has_p_values=False)
+
+    def _mallows_cp(self, table: _Table) -> float | None:
+        """Against the model with every term on the same rows, where there are rows enough for that one."""
+        given = self._sample_of(table)
+        used = np.flatnonzero(np.isin(given.numbers, table.design.numbers))
+        sample = Sample(given.rows.take(used), given.numbers[used])
+        try:
+            design = build_design(self.training.rows, self._steps, self.context, sample=sample)
+            full = estimate(design, self.family, "classical")
         except NoTable:
             return None
-        squares = np.square(np.asarray(fit.residuals)).sum()
-        return float(
-            squares / np.square(full.statistics.residual_sd or np.nan) - len(design.rows) + 2 * len(design.terms)
-        )
+        squares = np.square(np.asarray(table.fit.residuals)).sum()
+        variance = np.square(full.statistics.residual_sd or np.nan)
+        return float(squares / variance - len(table.design.rows) + 2 * len(table.design.terms))
 
-    def _basis(self, design: Design, errors: Errors, reference_class: str | None) -> Basis:
-        steps, left_out = self._steps, len(self.rows) - len(design.rows)
+    def _sample_of(self, table: _Table) -> Sample:
+        return self.unseen if self.unseen and table.is_on_unseen_rows else self.training
+
+    def _basis(self, table: _Table, reference_class: str | None) -> Basis:
+        design, errors, steps = table.design, table.fit.errors, self._steps
         is_multinomial = self.family == "multinomial logistic"
+        is_filled_in = bool(design.imputed) and table.has_p_values
+        ignores_time = design.rows.time is not None and table.has_p_values and not errors.corrected
         notes = {
             _REFIT_NOTES[self._entry.name]: True,
             f"The target is on its {steps.target_transform.name} scale.": steps.target_transform.name != "none",
             "The classes are not balanced here, as they were for the saved model.": steps.balance.name != "none",
             "The table has an intercept, unlike the saved model.": self._entry.params.get("fit_intercept") is False,
-            "Filled-in values count as observed, which makes errors a little too small.": bool(design.imputed),
-            "Standard errors take no account of time order.": design.rows.time is not None,
-            "A multinomial model's robust errors are HC1, not HC3.": errors == "hc3" and is_multinomial,
+            "Filled-in values count as observed, so p-values can be far too small.": is_filled_in,
+            "Standard errors take no account of time order.": ignores_time,
+            "A multinomial model's robust errors are HC1, not HC3.": errors.kind == "hc3" and is_multinomial,
+        }
+        assumed = {
+            "errors": errors.reason and f"{errors.reason}; --errors classical ignores that.",
+            "rows": table.choice_of_rows,
         }
         return Basis(
             method=self.family if design.rows.weight is None else f"weighted {self.family}",
-            errors=errors,
+            errors=errors.kind,
+            small_sample_correction=errors.corrected,
+            has_p_values=table.has_p_values,
+            assumed={name: choice for name, choice in assumed.items() if choice},
             rows=len(design.rows),
-            which_rows=self.which_rows + (f", less {left_out:,} with gaps or no weight" if left_out else ""),
+            which_rows=self._which_rows(table),
             steps=design.steps,
             imputed=design.imputed,
             reference_levels=design.reference_levels,
@@ -137,3 +200,12 @@ class Inference:
             aliased=design.aliased,
             notes=[note for note, applies in notes.items() if note and applies],
         )
+
+    def _which_rows(self, table: _Table) -> str:
+        if table.is_on_unseen_rows:
+            which = "the test rows"
+        else:
+            which = "the development rows, without the test set" if self.unseen else "all usable rows"
+        left_out = len(self._sample_of(table).rows) - len(table.design.rows)
+        cause = "missing values" if table.design.rows.weight is None else "missing values or no weight"
+        return f"{which}, less {left_out:,} with {cause}" if left_out else which

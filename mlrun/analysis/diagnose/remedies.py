@@ -20,6 +20,7 @@ def with_remedies(check: Check, config: Config, task: Task, *, has_classical_err
         (("curvature",), is_uncalibrated, "Or set calibrate: isotonic."),
         ((*_SPREAD, "lilliefors"), is_raw, "For a skewed target, try target_transform: log."),
         (_SPREAD, has_classical_errors and check.on != "held_out", "--errors hc3 allows for it in the table."),
+        (("durbin_watson",), has_classical_errors and check.on != "held_out", "--errors hac allows for it."),
         (("durbin_watson",), not split.time, "Set split.time for such rows, or split.group if they come in groups."),
     ]
     fitting = [remedy for names, holds, remedy in remedies if holds and check.name in names]

@@ -29,15 +29,16 @@ def coefficient_table(design: Design, fit: Estimation, labels: Sequence[str | No
     """`labels` names each equation."""
     from scipy.stats import t
 
-    table, quantile = [], t.ppf(0.975, fit.degrees_of_freedom)
-    for label, standardised, covariance, separated in zip(
-        labels, fit.coefficients, fit.covariances, fit.separated, strict=True
-    ):
+    table = []
+    equations = zip(labels, fit.coefficients, fit.uncertainties, fit.separated, strict=True)
+    for label, standardised, uncertainty, separated in equations:
         estimate = np.where(separated, np.nan, design.to_units @ standardised)
-        se = np.where(separated, np.nan, np.sqrt(np.diag(design.to_units @ covariance @ design.to_units.T)))
+        se = np.where(separated, np.nan, np.sqrt(uncertainty.variances))
+        freedom = np.where(np.isnan(se), np.nan, uncertainty.degrees_of_freedom)
+        quantile = t.ppf(0.975, freedom)
         low, high = estimate - quantile * se, estimate + quantile * se
         columns = {"estimate": estimate, "se": se, "statistic": estimate / se, "low": low, "high": high}
-        columns |= {"p": 2 * t.sf(np.abs(estimate / se), fit.degrees_of_freedom), "vif": design.vif}
+        columns |= {"p": 2 * t.sf(np.abs(estimate / se), freedom), "df": freedom, "vif": design.vif}
         if odds:
             columns |= {"odds_ratio": np.exp(estimate), "odds_low": np.exp(low), "odds_high": np.exp(high)}
         table += [Coefficient(term=term, label=label, **_defined(columns, at)) for at, term in enumerate(design.terms)]

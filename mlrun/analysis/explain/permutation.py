@@ -1,4 +1,4 @@
-"""Permutation importance: how much worse a model scores when one column is shuffled."""
+"""Permutation importance: how much worse a model scores when a column, or a set of them, is shuffled."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,25 +32,32 @@ class Shuffling:
     progress: Progress
 
     def importances(
-        self, trials: Sequence[tuple[Predictor, Rows]], columns: Sequence[int]
+        self, trials: Sequence[tuple[Predictor, Rows]], sets: Sequence[Sequence[int]]
     ) -> tuple[list[Importance], int]:
-        """Over models that each come with their own rows. Also gives how many rows were scored."""
+        """Over models that each come with their own rows. Also gives how many rows were scored.
+
+        The columns of a set are shuffled together, and each is given the set's importance.
+        """
         names, rng = column_names(trials[0][1]), np.random.default_rng(self.seed)
-        affordable = min(_PREDICTED_ROWS, _PREDICTED_CELLS // len(names)) // (len(columns) * self.repeats)
+        affordable = min(_PREDICTED_ROWS, _PREDICTED_CELLS // len(names)) // (len(sets) * self.repeats)
         most = max(_FEWEST_ROWS, affordable // len(trials))
-        self.progress.stage("Shuffling columns", len(columns) * len(trials))
+        self.progress.stage("Shuffling columns", len(sets) * len(trials))
         rises, scored = [], 0
         for predictor, rows in trials:
             positions, sample = _sample(rows, most, predictor.task.is_classification, rng)
             # Values are drawn from all the rows, since the sample may overstate rare classes.
             donors = np.concatenate([rng.permutation(len(rows))[positions] for _ in range(self.repeats)])
-            rises.append(list(self._rises(predictor, sample, rows.take(donors), columns)))
+            rises.append(list(self._rises(predictor, sample, rows.take(donors), sets)))
             scored += len(sample)
-        by_column = zip(columns, np.hstack(rises), strict=True)
-        return ranked({names[column]: mean_and_spread(each) for column, each in by_column}), scored
+        figures, partners = {}, {}
+        for columns, of_set in zip(sets, np.hstack(rises), strict=True):
+            for column in columns:
+                figures[names[column]] = mean_and_spread(of_set)
+                partners[names[column]] = [names[other] for other in columns if other != column]
+        return [each.model_copy(update={"shuffled_with": partners[each.feature]}) for each in ranked(figures)], scored
 
-    def _rises(self, predictor: Predictor, rows: Rows, donors: Rows, columns: Sequence[int]) -> Iterator[Array]:
-        """For each column, the rise in loss at each shuffle. Many columns share one call of the model."""
+    def _rises(self, predictor: Predictor, rows: Rows, donors: Rows, sets: Sequence[Sequence[int]]) -> Iterator[Array]:
+        """For each set of columns, the rise in loss at each shuffle. Many sets share one call of the model."""
         plain = predictor.predictions(rows, self.threads)
 
         def loss(output: Array) -> float:
@@ -60,11 +67,12 @@ class Shuffling:
 
         before, names, size = loss(plain.output), column_names(rows), len(donors)
         together = max(1, _CELLS_A_BATCH // (size * len(names)))
-        for start in range(0, len(columns), together):
-            batch = columns[start : start + together]
+        for start in range(0, len(sets), together):
+            batch = sets[start : start + together]
             copies = rows.take(np.tile(np.arange(len(rows)), self.repeats * len(batch)))
-            for place, column in enumerate(batch):
-                cells_of(copies, column)[place * size : (place + 1) * size] = cells_of(donors, column)
+            for place, columns in enumerate(batch):
+                for column in columns:
+                    cells_of(copies, column)[place * size : (place + 1) * size] = cells_of(donors, column)
             outputs = predictor.output(copies, self.threads)
             for shuffles in outputs.reshape(len(batch), self.repeats, *plain.output.shape):
                 yield np.array(

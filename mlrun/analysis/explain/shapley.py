@@ -1,11 +1,13 @@
 """SHAP values: the boosters' own, exact ones for linear models, and the shap library's for every other model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 import numpy as np
 
 from mlrun.analysis.explain.columns import by_column, cells_of, column_names, ranked
+from mlrun.analysis.explain.rescaling import against_other_classes, rescaled
 from mlrun.analysis.explain.structure import only_pipeline
 from mlrun.analysis.readable import readable
 from mlrun.core.errors import UsageError
@@ -13,11 +15,13 @@ from mlrun.core.explanation import Contribution, Importance, RowExplanation
 from mlrun.core.rows import Array, Rows
 from mlrun.pipeline.stages import dense
 from mlrun.pipeline.statistics import sampled
+from mlrun.predictor.learners import FittedPipeline
 from mlrun.predictor.predictor import Predictor
 
 _MOST_ROWS = 500
 _MOST_CELLS = 10_000_000
 _ROWS_FOR_MEANS = 10_000
+_PROBABILITY, _TARGET_UNITS = "probability", "the target's units"
 # For the library, which predicts every background row twice for each column of each explained row.
 _BACKGROUND_ROWS = 30
 _PREDICTED_ROWS = 150_000
@@ -41,37 +45,71 @@ class Shares:
 def shap_shares(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads: int) -> Shares:
     """For a sample of `rows`. `background` are the rows that the model was trained on."""
     width = predictor.learner.feature_count * max(len(predictor.task.classes), 1)
-    rows = sampled(rows, int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS)), seed)
-    return _own(predictor, rows, background, seed, threads) or _by_library(predictor, rows, background, seed, threads)
+    most = int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS))
+    rows = sampled(rows, most, seed)
+    own = _own(predictor, rows, background, most, seed, threads)
+    return own or _by_library(predictor, rows, background, seed, threads)
 
 
-def _own(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads: int) -> Shares | None:
+def _own(predictor: Predictor, rows: Rows, background: Rows, most: int, seed: int, threads: int) -> Shares | None:
+    """From the model itself, on a scale where they add up to the saved predictor's output."""
     pipeline = only_pipeline(predictor.learner)
     if pipeline is None:
         return None
-    [model], prepared = pipeline.models, pipeline.steps.transform(rows)
+    # The training rows show how the model's scores become its output, which a single row cannot.
+    parts = (rows, sampled(background, most, seed))
+    found = _score_values(pipeline, parts, sampled(background, _ROWS_FOR_MEANS, seed), threads)
+    if found is None:
+        return None
+    values, base = found
+    output = np.concatenate([predictor.output(part, threads) for part in parts])
+    scale = _matching_scale(base + values.sum(axis=2), output)
+    if scale is None:
+        values, base = _in_output_units(values, base, output)
+        scale = _PROBABILITY if predictor.task.is_classification else _TARGET_UNITS
+    columns = by_column(pipeline.steps.features, np.moveaxis(values[: len(rows)], 2, 0))
+    return Shares(columns, base[: len(rows)], scale)
+
+
+def _score_values(
+    pipeline: FittedPipeline, parts: Sequence[Rows], typical: Rows, threads: int
+) -> tuple[Array, Array] | None:
+    """For the rows of all parts: values (rows, scores, features) and bases (rows, scores) of the model's scores."""
+    [model], prepared = pipeline.models, [pipeline.steps.transform(part) for part in parts]
     if linear := model.coefficients():
         weights, intercepts = linear
-        typical = pipeline.steps.transform(sampled(background, _ROWS_FOR_MEANS, seed)).values
-        means = np.asarray(typical.mean(axis=0)).ravel()
-        values = (dense(prepared.values) - means)[:, None, :] * weights
-        base = np.tile(intercepts + weights @ means, (len(rows), 1))
-    elif (native := model.shap_values(prepared, threads)) is not None:
-        values, base = native[:, :, :-1], native[:, :, -1]
-    else:
-        return None
-    total, output = base + values.sum(axis=2), pipeline.output(rows, threads)
-    columns = by_column(prepared.features, np.moveaxis(values, 2, 0))
-    return Shares(columns, base, _scale(total, output))
+        means = np.asarray(pipeline.steps.transform(typical).values.mean(axis=0)).ravel()
+        distances = np.concatenate([dense(part.values) for part in prepared]) - means
+        return distances[:, None, :] * weights, np.tile(intercepts + weights @ means, (len(distances), 1))
+    pieces = []
+    for part in prepared:
+        if (piece := model.shap_values(part, threads)) is None:
+            return None
+        pieces.append(piece)
+    native = np.concatenate(pieces, dtype=float)
+    return native[:, :, :-1], native[:, :, -1]
 
 
-def _scale(total: Array, output: Array) -> str:
+def _matching_scale(total: Array, output: Array) -> str | None:
+    """The scale on which the scores already are the output, if there is a usual one."""
+    from scipy.special import expit, softmax
+
     if output.ndim == 1:
-        is_plain = np.allclose(total[:, 0], output, rtol=1e-3, atol=1e-4 * np.abs(output).max())
-        return "the target's units" if is_plain else "the model's own scale of the target"
-    # The logistic function, in a form that cannot overflow.
-    is_odds = total.shape[1] == 1 and np.allclose(0.5 + np.tanh(total[:, 0] / 2) / 2, output[:, 1], atol=1e-4)
-    return "log-odds" if is_odds else "the model's class scores"
+        return _TARGET_UNITS if np.allclose(total[:, 0], output, rtol=0, atol=1e-6 * output.std()) else None
+    if total.shape[1] == 1:
+        return "log-odds" if np.allclose(expit(total[:, 0]), output[:, 1], rtol=0, atol=1e-5) else None
+    return "the model's class scores" if np.allclose(softmax(total, axis=1), output, rtol=0, atol=1e-5) else None
+
+
+def _in_output_units(values: Array, base: Array, output: Array) -> tuple[Array, Array]:
+    total = base + values.sum(axis=2)
+    if base.shape[1] > 1:
+        values, base, total = against_other_classes(values, base)
+    # Two classes have one score, which is the second's.
+    outputs = output.reshape(len(output), -1)[:, -base.shape[1] :]
+    each = [rescaled(values[:, at], base[:, at], total[:, at], outputs[:, at]) for at in range(base.shape[1])]
+    moved, bases = zip(*each, strict=True)
+    return np.stack(moved, axis=1), np.stack(bases, axis=1)
 
 
 def _by_library(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads: int) -> Shares:
@@ -102,7 +140,7 @@ def _by_library(predictor: Predictor, rows: Rows, background: Rows, seed: int, t
     outputs = slice(1 if predictor.task.kind == "binary" else 0, None)
     values = found.values.reshape(len(rows), len(names), -1)[:, :, outputs]
     columns = dict(zip(names, np.moveaxis(values, 1, 0), strict=True))
-    scale = "probability" if predictor.task.is_classification else "the target's units"
+    scale = _PROBABILITY if predictor.task.is_classification else _TARGET_UNITS
     return Shares(columns, found.base_values.reshape(len(rows), -1)[:, outputs], scale)
 
 

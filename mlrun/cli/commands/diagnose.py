@@ -7,7 +7,8 @@ from typer import Option
 from mlrun.cli.command import Outcome, Session, command
 from mlrun.cli.flags import Jobs, MovedData, RunArgument, Trust, comma_separated
 
-_ERRORS = "Standard errors: classical, hc3 or clustered. By default clustered under split.group."
+_ERRORS = "Standard errors: classical, hc3, clustered or hac. By default those under which p-values hold."
+_ALL_ROWS = "Fit the table on every training row, also those that were filled in or selected its terms."
 
 
 @command("mlrun diagnose", "mlrun diagnose prices --errors hc3", "mlrun diagnose --parameter max_depth --values 2,4,8")
@@ -15,6 +16,7 @@ def diagnose(
     session: Session,
     run: RunArgument = None,
     errors: Annotated[str | None, Option("--errors", metavar="KIND", help=_ERRORS)] = None,
+    all_rows: Annotated[bool, Option("--all-rows", help=_ALL_ROWS)] = False,
     parameter: Annotated[
         str | None, Option("--parameter", metavar="NAME", help="Compare training and validation scores along this.")
     ] = None,
@@ -38,6 +40,7 @@ def diagnose(
     diagnosis = diagnosing.diagnose(
         run,
         errors=errors,
+        all_rows=all_rows,
         parameter=parameter,
         values=[yaml_text.scalar(each) for each in comma_separated(values)],
         curves=not no_curves,

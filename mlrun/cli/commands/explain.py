@@ -26,6 +26,9 @@ def explain(
         int | None, Option("--row", metavar="N", help="Explain the prediction for this row, counted from 0.")
     ] = None,
     repeats: Annotated[int, Option("--repeats", metavar="N", help="How often each column is shuffled.")] = 5,
+    separately: Annotated[
+        bool, Option("--separately", help="Shuffle even near-collinear columns one at a time.")
+    ] = False,
     data: MovedData = None,
     jobs: Jobs = None,
     trust: Trust = False,
@@ -43,6 +46,7 @@ def explain(
         features=feature or (),
         row=row,
         repeats=repeats,
+        separately=separately,
         data=data,
         jobs=jobs,
         trust=trust,

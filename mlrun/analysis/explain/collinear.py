@@ -1,0 +1,69 @@
+"""Finds the sets of columns that nearly determine each other, such as parts and their total."""
+
+import numpy as np
+
+from mlrun.core.rows import Array, Rows
+
+# A column is determined by others when they leave less than this share of its variance: a VIF above 50.
+_OWN_SHARE = 0.02
+# Keeps the correlations of exact combinations invertible.
+_RIDGE = 1e-8
+_MOST_COLUMNS = 2000
+_MOST_PARTNERS = 30
+# With fewer rows for each partner, any column could be fitted by chance.
+_ROWS_A_PARTNER = 5
+
+
+def collinear_sets(rows: Rows) -> list[list[int]]:
+    """Disjoint sets of two or more numeric or date columns, by position."""
+    from scipy.sparse.csgraph import connected_components
+
+    numeric = np.flatnonzero([feature.type != "categorical" for feature in rows.features])
+    if not 1 < len(numeric) <= _MOST_COLUMNS:
+        return []
+    values = _without_missing(rows.values[:, numeric])
+    varies = np.ptp(values, axis=0) > 0
+    columns, values = numeric[varies], values[:, varies]
+    if len(columns) < 2:
+        return []
+
+    correlation = np.corrcoef(values, rowvar=False) + _RIDGE * np.eye(len(columns))
+    precision = np.linalg.inv(correlation)
+    # Partial correlations point to a column's partners, but only where there are rows enough to estimate them.
+    is_tall = len(values) > 2 * len(columns)
+    closeness = np.abs(precision / np.sqrt(np.diag(precision)) if is_tall else correlation)
+    most = min(_MOST_PARTNERS, len(values) // _ROWS_A_PARTNER)
+    links = np.zeros(correlation.shape, dtype=bool)
+    for column in np.flatnonzero(np.diag(precision) > 1 / _OWN_SHARE):
+        nearest = np.argsort(-closeness[column], kind="stable")
+        links[column, _partners(correlation, column, nearest[nearest != column][:most])] = True
+    count, labels = connected_components(links, directed=False)
+    sets = (columns[labels == label].tolist() for label in range(count))
+    return [members for members in sets if len(members) > 1]
+
+
+def _without_missing(values: Array) -> Array:
+    """The complete rows, as filled-in values would hide a relation. The emptiest columns are blanked to keep enough."""
+    is_missing = np.isnan(values)
+    enough = min(len(values) / 2, 2 * _ROWS_A_PARTNER * _MOST_PARTNERS)
+    is_complete, kept = np.ones(len(values), dtype=bool), np.zeros_like(values)
+    for column in np.argsort(is_missing.sum(axis=0), kind="stable"):
+        narrowed = is_complete & ~is_missing[:, column]
+        if narrowed.sum() >= enough:
+            is_complete, kept[:, column] = narrowed, values[:, column]
+    return kept[is_complete]
+
+
+def _partners(correlation: Array, column: int, candidates: Array) -> Array:
+    """The candidates that are needed to determine the column, by backward elimination. None if they all cannot."""
+    while len(candidates):
+        inverse = np.linalg.inv(correlation[np.ix_(candidates, candidates)])
+        weights = inverse @ correlation[candidates, column]
+        unexplained = 1 - weights @ correlation[candidates, column]
+        if unexplained >= _OWN_SHARE:
+            return candidates[:0]
+        costs = np.square(weights) / np.diag(inverse)
+        if unexplained + costs.min() >= _OWN_SHARE:
+            break
+        candidates = np.delete(candidates, costs.argmin())
+    return candidates
