@@ -15,6 +15,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import mlrun
 from mlrun.analysis.diagnose.design import build_design
+from mlrun.analysis.diagnose.estimation import estimate
 from mlrun.config.settings import Preprocessing
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Feature, Rows
@@ -253,6 +254,14 @@ def test_few_equal_groups_get_the_exact_test_of_their_means(diagnosed):
     slope, means = diagnosed(frame, "linear", config).coefficients[1], frame.groupby("site").mean()
     exact = smf.ols("y ~ a", means).fit()
     assert (slope.se, slope.df, slope.p) == pytest.approx((exact.bse["a"], 4, exact.pvalues["a"]), rel=0.01)
+
+
+def test_a_term_that_tells_the_only_two_groups_apart_has_no_error():
+    rng, task, group = np.random.default_rng(0), Task("regression"), np.arange(60) // 30
+    values, features = np.column_stack([group, rng.normal(size=60)]), (Feature("a"), Feature("b"))
+    rows = Rows(values, features, target=rng.normal(size=60), group=group)
+    design = build_design(rows, Preprocessing(), StepContext(task, RowSplitter(task), 0, 1))
+    assert np.isnan(estimate(design, "least squares").uncertainties[0].variances[1:]).tolist() == [True, False]
 
 
 @pytest.mark.parametrize("split", [{"time": "day"}, {}])

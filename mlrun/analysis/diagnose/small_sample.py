@@ -58,6 +58,10 @@ def _exact_correction(fit: WeightedFit, clusters: Array, kernel: Array, shared: 
         # The clusters' influences come from residuals, which lack the part of the errors that the fit absorbed.
         absorbed = summing_matrix(clusters, sensitivity) @ fit.basis
         loadings = np.diag(totals) - absorbed @ basis_sums.T
+        # A term that contrasts whole clusters has no error where the fit gives each cluster a level of its own.
+        contrasts_clusters = totals @ totals > _LEAST_VISIBLE * squares.sum()
+        if contrasts_clusters and np.square(loadings).sum() < _LEAST_VISIBLE * (totals @ totals):
+            continue
         covariance = np.diag(squares) - absorbed @ absorbed.T + loadings @ shared @ loadings.T
         with_estimate = loadings @ shared @ totals
 

@@ -6,6 +6,8 @@ from mlrun.core.rows import Array, Rows
 
 # A column is determined by others when they leave less than this share of its variance: a VIF above 50.
 _OWN_SHARE = 0.02
+# Every member of a set has a VIF above this within it. Columns that add only a little would join unrelated sets.
+_MEMBER_VIF = 10
 # Keeps the correlations of exact combinations invertible.
 _RIDGE = 1e-8
 _MOST_COLUMNS = 2000
@@ -34,9 +36,11 @@ def collinear_sets(rows: Rows) -> list[list[int]]:
     closeness = np.abs(precision / np.sqrt(np.diag(precision)) if is_tall else correlation)
     most = min(_MOST_PARTNERS, len(values) // _ROWS_A_PARTNER)
     links = np.zeros(correlation.shape, dtype=bool)
-    for column in np.flatnonzero(np.diag(precision) > 1 / _OWN_SHARE):
+    for column in np.flatnonzero(np.diag(precision) > 1 / _OWN_SHARE).tolist():
         nearest = np.argsort(-closeness[column], kind="stable")
-        links[column, _partners(correlation, column, nearest[nearest != column][:most])] = True
+        members = np.append(_partners(correlation, column, nearest[nearest != column][:most]), column)
+        inflation = np.diag(np.linalg.inv(correlation[np.ix_(members, members)]))
+        links[column, members] = inflation.min() > _MEMBER_VIF
     count, labels = connected_components(links, directed=False)
     sets = (columns[labels == label].tolist() for label in range(count))
     return [members for members in sets if len(members) > 1]
