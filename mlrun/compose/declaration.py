@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError, suggest
-from mlrun.core.predictions import OutputKind
+from mlrun.core.predictions import OutputKind, mixed_kind
 from mlrun.core.registry import Registry
 from mlrun.core.results import Member
 from mlrun.core.rows import Array
@@ -49,8 +49,7 @@ class EnsembleTrial(Trial):
 
     @property
     def output_kind(self) -> OutputKind:
-        biased = (part.output_kind for part, _ in self._used if part.output_kind != "plain")
-        return self.combined_kind or next(biased, "plain")
+        return self.combined_kind or mixed_kind([part.output_kind for part, _ in self._used])
 
     @property
     def _used(self) -> list[tuple[Trial, float | None]]:

@@ -7,6 +7,7 @@ from mlrun.compose.members import MembersPlan
 from mlrun.compose.planner import Planner
 from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError
+from mlrun.core.predictions import mixed_kind
 from mlrun.core.rows import Array
 from mlrun.engine.engine import Engine
 from mlrun.engine.trials import Trial
@@ -42,7 +43,7 @@ class Voting(Ensemble):
                 output=voted([out_of_fold(engine, member) for member in members]),
                 combine=averaged,
                 combine_warm_up=voted,
-                combined_kind="scores" if is_hard else None,
+                combined_kind=mixed_kind(["scores", *(member.output_kind for member in members)]) if is_hard else None,
             )
 
         return MembersPlan(entry, origin, planner, combine)

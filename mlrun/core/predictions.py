@@ -1,6 +1,6 @@
 """A model's output beside the truth: all that a metric, an interval or a comparison needs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -15,11 +15,18 @@ from mlrun.core.task import Task
 Threshold = float | Array
 
 # What a model's own output is. `plain`: probabilities, or values on the target's own scale. `scores`: decision scores
-# or votes. `shifted`: probabilities for other class shares than the data's. `median`: values of a transformed target.
-OutputKind = Literal["plain", "scores", "shifted", "median"]
+# or votes. `shifted`: probabilities for other class shares than the data's. `shifted_scores`: scores for such shares.
+# `median`: values of a transformed target.
+OutputKind = Literal["plain", "scores", "shifted", "shifted_scores", "median"]
 
 # Classes that were tied before calibration are still tied, up to rounding.
 _TIE = 1e-12
+
+
+def mixed_kind(kinds: Collection[OutputKind]) -> OutputKind:
+    """The kind of an output that has the biases of all these."""
+    biased = set(kinds) - {"plain"}
+    return "shifted_scores" if len(biased) > 1 else next(iter(biased), "plain")
 
 
 def decide(task: Task, output: Array, threshold: Threshold = 0.5) -> Array:

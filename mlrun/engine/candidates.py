@@ -177,10 +177,10 @@ def _output_kind(model: Model, setting: Setting, recipe: Recipe, task: Task) -> 
     if task.kind == "binary":
         # Two classes take one model, whatever the scheme for more.
         setting = replace(setting, options=_without(setting.options, "multiclass"))
-    if not model.capabilities(setting).probabilities:
-        return "scores"
     is_shifted = recipe.shifts_probabilities or reweights_classes(setting) or _has_loss(model, setting, "focal")
-    return "shifted" if is_shifted else "plain"
+    if model.capabilities(setting).probabilities:
+        return "shifted" if is_shifted else "plain"
+    return "shifted_scores" if is_shifted else "scores"
 
 
 def _has_loss(model: Model, setting: Setting, word: str) -> bool:

@@ -180,7 +180,7 @@ class Workspace:
     def _out_of_bag(self, unit: Unit, fold: PreparedFold, model: Fitted) -> Array:
         [training] = fold.prepared.training
         output = np.array(model.out_of_bag(training))
-        if unit.candidate.output_kind == "shifted":
+        if unit.candidate.output_kind in ("shifted", "shifted_scores"):
             _check_classes_leave_the_bag(training, output)
         # A row that every tree saw gets the prediction that uses no features.
         output = np.where(np.isnan(output), baseline_output(training, len(training), self.context()), output)

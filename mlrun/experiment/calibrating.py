@@ -92,8 +92,8 @@ def uncalibrated_findings(finisher: Finisher, models: Iterable[tuple[str, Output
         return []
     found = []
     for label, kind in models:
-        if kind == "scores":
+        if kind in ("scores", "shifted_scores"):
             found.append(SCORES_NOT_PROBABILITIES(f"{label} gives scores, not probabilities."))
-        elif kind == "shifted":
+        if kind in ("shifted", "shifted_scores"):
             found.append(SHIFTED_PROBABILITIES(f"Reweighting the classes shifts the probabilities of {label}."))
     return found

@@ -1,6 +1,7 @@
 """`evaluate`: any metrics of a stored run, with no retraining."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -69,7 +70,14 @@ def evaluate(
         other = BaselineScores(run=str(earlier), metrics=_estimates(measures, theirs, config.seed, their_folds)[0])
     elif source is not None:
         scored = rows_of_file(stored, source, trust, jobs)
-        scored = with_training_warning(stored, scored) if all_rows else without_training_rows(stored, scored)
+        if all_rows:
+            scored = with_training_warning(stored, scored)
+        elif stored.has_tested_model and not len(scored.unseen_rows):
+            # The training file itself: its latest rows are a fair test only of the model before it learned them.
+            scored = without_training_rows(stored, rows_of_file(stored, source, trust, jobs, as_tested=True))
+            scored = replace(scored, description=f"{scored.description} before its refit")
+        else:
+            scored = without_training_rows(stored, scored)
     else:
         scored = stored_rows(stored)
     evaluation = _evaluation(stored, scored, measures, config.seed)

@@ -92,7 +92,7 @@ class Finisher:
 
     def cross_fit(self, raw: Predictions, pairs: Iterable[tuple[Array, Array]]) -> Predictions:
         """For each pair of positions, the second rows are finished by what was learned from the first."""
-        has_class_thresholds = self.corrects and raw.task.kind == "multiclass"
+        has_class_thresholds = self.corrects and raw.task.kind == "multiclass" and self.output_kind != "scores"
         threshold = np.full(raw.output.shape if has_class_thresholds else len(raw), self.unlearned.threshold)
         output = raw.output.copy()
         for learn, apply in pairs:
@@ -105,9 +105,11 @@ class Finisher:
             if held_out.time is not None and self.fit_target:
                 held_out = without_drift(held_out, self.fit_target(held_out.actual))
             return Finish(fit_mean_curve(held_out))
-        scaling = fit_temperature_scaling(held_out, may_be_margins=self.output_kind == "scores")
+        scaling = fit_temperature_scaling(held_out, may_be_margins=self.output_kind != "shifted")
         if in_sample is not None:
             scaling = with_biases_from(scaling, in_sample)
+        if held_out.task.kind == "multiclass" and self.output_kind == "scores":
+            return Finish(replace(scaling, keeps_likeliest=True))
         if self.threshold_is_written and isinstance(self.threshold, float):
             return Finish(scaling, self.threshold)
         own = self.threshold if isinstance(self.threshold, float) else best_threshold(held_out, self.threshold)

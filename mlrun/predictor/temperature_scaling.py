@@ -19,6 +19,8 @@ from mlrun.models.scores import shares, softmax
 Scale = Literal["log", "margin"]
 
 _SMALLEST_FLOOR = 1e-12
+# Enough to break a tie, also after the probabilities were written to a file.
+_LEAD = 1e-5
 # For scores of unit spread. Above 0, so that the order of the rows is kept.
 _LEAST_SLOPE = 1e-3
 # Scores that differ by less than this differ by rounding alone.
@@ -38,9 +40,12 @@ class TemperatureScaling:
     floor: float
     slope: float
     biases: Array
+    # Whether the model's own choice stays the likeliest class. The biases can overturn a close call.
+    keeps_likeliest: bool = False
 
     def __call__(self, output: Array) -> Array:
-        return softmax(self.slope * _scores(output, self.scale, self.floor) + self.biases)
+        probabilities = softmax(self.slope * _scores(output, self.scale, self.floor) + self.biases)
+        return _with_likeliest(probabilities, output.argmax(axis=1)) if self.keeps_likeliest else probabilities
 
     def moved_threshold(self, threshold: float) -> Threshold:
         """What decides on the probabilities as `threshold` does on the model's own output. See `decide`."""
@@ -50,6 +55,20 @@ class TemperatureScaling:
         if not 0 <= threshold < 1:
             return threshold
         return float(self(np.array([[1 - threshold, threshold]]))[0, 1])
+
+
+def _with_likeliest(probabilities: Array, chosen: Array) -> Array:
+    """The nearest probabilities by which each row's chosen class is the likeliest: it is pooled with those above it."""
+    rows = np.arange(len(chosen))
+    own = probabilities[rows, chosen]
+    rivals = probabilities.copy()
+    rivals[rows, chosen] = 0
+    pooled_totals = own[:, None] + np.cumsum(-np.sort(-rivals, axis=1), axis=1)
+    pooled_means = pooled_totals / np.arange(2, rivals.shape[1] + 2)
+    level = np.maximum(own, pooled_means.max(axis=1))
+    pooled = np.minimum(probabilities, level[:, None] * (1 - _LEAD))
+    pooled[rows, chosen] = level
+    return shares(pooled)
 
 
 def fit_temperature_scaling(held_out: Predictions, *, may_be_margins: bool) -> TemperatureScaling:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mlrun
+from mlrun.store.finding import find_run
 
 ODD_NAMES = ["distance, km", "a[0]", "x<1", "a b", "a_b"]
 CATEGORY = "[/x]"
@@ -90,7 +91,8 @@ def strict_json(text):
 def check_round_trip(result, frame):
     """The saved model repeats the test predictions, for any order of columns and for one row alone."""
     assert mlrun.evaluate(result.run, trust=True).metrics == result.test
-    model, tested = mlrun.load(result.run, trust=True), stored_predictions(result, "test")
+    run, tested = find_run(result), stored_predictions(result, "test")
+    model = run.predictor(trust=True, as_tested=run.has_tested_model)
     batch = model.predict(frame[frame.columns[::-1]].assign(extra=1))
     numbers = [name for name in batch if name.startswith("probability")] or ["prediction"]
     np.testing.assert_allclose(batch.iloc[tested.row][numbers], tested[numbers], rtol=1e-6, atol=1e-9)

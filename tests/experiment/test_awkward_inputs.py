@@ -82,7 +82,7 @@ def test_a_row_without_a_time_does_not_change_what_others_are_filled_with():
     frame = table("regression").assign(day=np.arange(120.0))
     frame.loc[frame.index % 4 == 1, "distance, km"] = np.nan
     settings = {"data": {"features": ["distance, km"]}, "preprocessing": {"impute": "interpolate"}}
-    result = fit(frame, model="ridge", split={"time": "day"}, **settings)
+    result = fit(frame, model="ridge", split={"time": "day"}, refit="development", **settings)
     with_gap = frame.assign(day=frame.day.mask(frame.index == 0))
     whole, gapped = (mlrun.evaluate(result.run, data=saved(rows)).metrics["rmse"] for rows in (frame, with_gap))
     assert gapped.value == whole.value

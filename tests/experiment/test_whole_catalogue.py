@@ -88,10 +88,14 @@ def test_metrics(kind):
     model = "ridge" if kind == "regression" else "logistic"
     result = fit(frame, model=model, metrics=names, **costs)
     assert list(result.test) == list(result.best.cv) == names
-    assert all(score.low <= score.value <= score.high for score in result.test.values())
+    # A linear model's adjusted_r2 describes its fit, and not the test rows.
+    held_out = {name: score for name, score in result.test.items() if name != "adjusted_r2"}
+    assert all(score.low <= score.value <= score.high for score in held_out.values())
     check_round_trip(result, frame)
     from_file = mlrun.evaluate(result.run, data=saved(frame.iloc[stored_predictions(result, "test").row]))
-    assert {name: score.value for name, score in from_file.metrics.items()} == pytest.approx(result.headline)
+    assert {name: from_file.metrics[name].value for name in held_out} == pytest.approx(
+        {name: result.headline[name] for name in held_out}
+    )
     for metric in {(each.reads, each.higher_is_better): each for each in map(METRICS.get, names)}.values():
         chosen = fit(frame, model=["baseline", model], metrics=[metric.name], cv={"strategy": "holdout"}, **costs)
         best = max if metric.higher_is_better else min

@@ -113,6 +113,7 @@ RUNS = {
     "groups": on_visits("cost", "ridge", ["dose"], split={"group": "patient"}),
     # Patients repeat, and some rows have equal features, yet the config says nothing about either.
     "default_split": on_visits("cost", "ridge", ["patient", "ward"]),
+    "rescaled": on_visits("cost", "lasso", ["dose", "ward"], preprocessing={"target_transform": "log"}),
     "grid_search": on_customers(
         "amount", {"name": "knn", "space": {"n_neighbors": [1, 3, 5, 9]}}, search={"trials": 3}
     ),

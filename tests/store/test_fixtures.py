@@ -88,10 +88,10 @@ def test_a_stored_run_is_reopened_with_its_own_rows_and_folds(run):
 def test_a_stored_search_is_extended_without_repeating_its_fits(name, tmp_path):
     earlier = find_run(FIXTURES / "format-1" / name).result
     replayed = mlrun.tune(resume=earlier, out=tmp_path / "replayed")
-    # A fit that ran again would not take the same time to the millisecond.
-    assert [(each.cv, each.seconds) for each in replayed.candidates] == [
-        (each.cv, each.seconds) for each in earlier.candidates
-    ]
+    assert [each.cv for each in replayed.candidates] == [each.cv for each in earlier.candidates]
+    # Only the winner is fitted again, for its predictions. No other would take the same time to the millisecond.
+    for before, after in zip(earlier.candidates, replayed.candidates, strict=True):
+        assert before.id == earlier.best.id or before.seconds == after.seconds
     assert len(mlrun.tune(resume=earlier, overrides=["search.trials=4"], out=tmp_path / "longer").candidates) == 4
 
 

@@ -54,9 +54,11 @@ def check_counters(columns: Mapping[str, Column], roles: Roles, inputs: Sequence
         values = values[np.isfinite(values)]
         if len(values) < _FEWEST_ROWS or not _follows_order(values, target.type != "numeric"):
             continue
+        if any(_rises(columns[other], order) for other in inputs if other != name):
+            continue
         if is_used and len(inputs) > 1 and _is_sorted(values):
             findings.append(_stop(name, f"the rows are sorted by '{target.name}' along it"))
-        elif not is_used and not _is_sorted(values) and not any(_rises(columns[other], order) for other in inputs):
+        elif not is_used and not _is_sorted(values):
             findings.append(_stop(name, f"'{target.name}' follows it"))
     return findings
 
