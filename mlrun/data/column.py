@@ -16,6 +16,7 @@ from mlrun.data.cells.distinct import Distinct
 from mlrun.data.cells.levels import level_positions, sorted_levels
 from mlrun.data.cells.missing import as_number
 from mlrun.data.cells.numbers import Mark
+from mlrun.data.cells.periods import read_months, read_periods
 
 
 @stored("column-form")
@@ -108,6 +109,15 @@ class Column:
         else:
             contents = np.where(np.isin(self.contents, sentinels), np.nan, self.contents)
         return replace(self, contents=contents, form=replace(self.form, sentinels=sentinels))
+
+    def as_time(self, *, within_year: bool = False) -> "Column":
+        """As numbers if it holds periods written as words, or with `within_year` months by name. Else unchanged."""
+        if not isinstance(self.contents, Distinct):
+            return self
+        numbers = read_periods(self.contents)
+        if numbers is None and within_year:
+            numbers = read_months(self.contents)
+        return self if numbers is None else Column(self.name, "numeric", numbers, Form("numeric"))
 
     def codes_in(self, levels: tuple[str, ...]) -> Array:
         """Positions in `levels` as floats: NaN for missing, and `len(levels)` for a value outside them."""

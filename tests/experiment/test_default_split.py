@@ -123,6 +123,35 @@ def test_dates_in_any_order(setup_of, data):
     assert ("seen" in setup.dataset.schema.inputs) == (not data)
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda step: f"{2000 + step // 4} Q{step % 4 + 1}",
+        lambda step: f"Q{step % 4 + 1}-{2000 + step // 4}",
+        lambda step: f"{2020 + step // 52}-W{step % 52 + 1:02}",
+        lambda step: f"{2010 + step // 12}M{step % 12 + 1}",
+        lambda step: f"FY{1940 + step}",
+        lambda step: f"week {step}",
+    ],
+)
+@pytest.mark.parametrize("count", [1, 12])
+def test_periods_written_as_words_are_times(setup_of, written, count):
+    frame = stores(count).sample(frac=1, random_state=0) if count > 1 else stores(count)
+    setup = setup_of(frame.assign(week=frame["week"].map(written)))
+    steps = frame["week"].to_numpy()[setup.dataset.row_numbers]
+    assert chosen(setup) == (None, "week")
+    assert steps[setup.test].min() > steps[setup.development.train].max()
+
+
+def test_months_by_name_order_the_rows_of_a_year_and_of_later_files(config_of, tmp_path):
+    frame = stores(weeks=90)
+    months = pd.date_range("2010", periods=90, freq="MS")[frame.pop("week")]
+    frame = frame.assign(year=months.year, month=months.month_name())
+    result = mlrun.fit(config_of(frame[months < "2017-03"], model="ridge"), out=tmp_path / "run")
+    assert result.split.time == "year,month"
+    assert mlrun.evaluate(tmp_path / "run", data=frame).rows == (months >= "2017-03").sum()
+
+
 def test_years_and_months_make_one_time(setup_of):
     frame = drifting()
     dates = frame.pop("seen")

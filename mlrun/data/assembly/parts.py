@@ -13,8 +13,8 @@ from mlrun.core.wording import counted, listed
 from mlrun.data.assembly.features import lay_out
 from mlrun.data.assembly.structure import checked_weights, group_codes
 from mlrun.data.assembly.target import encode_target
+from mlrun.data.cells.periods import combined_time
 from mlrun.data.column import Column
-from mlrun.data.dependence.times import combined_time
 from mlrun.data.schema import Schema
 
 MISSING_TARGET = FindingKind(
@@ -120,8 +120,16 @@ def build_rows(usable: Sequence[Usable], schema: Schema) -> tuple[Rows, list[Fin
 
 def _times(part: Part, name: str, within: str | None) -> Array:
     """Rows to predict may lack the months. They then count as the start of their year."""
-    times = part.columns[name].values
-    return combined_time(times, part.columns[within].values) if within in part.columns else times
+    times = _as_times(part.columns[name], within_year=False)
+    if within not in part.columns:
+        return times
+    return combined_time(times, _as_times(part.columns[within], within_year=True))
+
+
+def _as_times(column: Column, *, within_year: bool) -> Array:
+    """A later file may hold words that are no periods. Its times are then unknown."""
+    time = column.as_time(within_year=within_year)
+    return time.values if time.type in ("numeric", "date") else np.full(len(time), np.nan)
 
 
 def _joined(arrays: Sequence[Array | None]) -> Array | None:

@@ -19,6 +19,7 @@ from mlrun.data.checks.sentinels import resolve_sentinels
 from mlrun.data.column import Column, Form
 from mlrun.data.dependence.choice import SplitChoice, choose_split
 from mlrun.data.dependence.survey import Survey
+from mlrun.data.dependence.times import with_periods_as_numbers
 from mlrun.data.formats.opening import opened
 from mlrun.data.formats.source import Habits
 from mlrun.data.schema import Schema
@@ -97,19 +98,19 @@ def _survey(columns: dict[str, Column], target: Column, task: Task) -> Survey:
     positions = np.flatnonzero(~np.isnan(encoded))
     known = encoded[positions].astype(np.intp if task.is_classification else float)
     others = {name: column for name, column in columns.items() if column is not target}
-    return Survey(others, positions, known, task)
+    return Survey(with_periods_as_numbers(others), positions, known, task)
 
 
 def _check_time(columns: dict[str, Column], roles: Roles) -> None:
     if roles.time is None:
         return
-    time = columns[roles.time]
+    time = columns[roles.time].as_time()
     if time.type not in ("numeric", "date"):
         problem = f"'{roles.time}' holds neither dates nor numbers, but {listed(time.levels, 3)}."
         raise ConfigError(problem, hint="If they are dates, set data.date_format.", key="split.time")
     if roles.time_within is None:
         return
-    within = columns[roles.time_within]
+    within = columns[roles.time_within].as_time(within_year=True)
     if (time.type, within.type) != ("numeric", "numeric") or ((within.values < 0) | (within.values >= 100)).any():
         problem = f"'{time.name}' and '{within.name}' are not years and the numbers of their months, quarters or weeks."
         raise ConfigError(problem, hint="Name the years first, or one column of dates.", key="split.time")

@@ -18,8 +18,8 @@ Order: TypeAlias = Literal["day first", "month first"]
 ORDERS: tuple[Order, Order] = ("day first", "month first")
 TIME = pa.timestamp("us")
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 # Hours ahead of UTC. Where a name has several meanings, this is the one in email (RFC 5322) or in Britain.
 _ZONES = {
@@ -43,14 +43,14 @@ _YEAR = r"(?P<year>\d{4}|\d\d)"
 # The only shape in which day and month can be taken for each other. It is written here with the day first.
 _NUMERIC = rf"(?P<day>\d\d?)(?:[-/]|\. ?)(?P<month>\d\d?)(?:[-/]|\. ?){_YEAR}"
 _SHAPES = (
-    rf"(?P<year>\d{{4}})[-/. ](?P<month>\d\d?|{_MONTH})[-/. ](?P<day>\d\d?)",
+    rf"(?P<year>\d{{4}})[-/. ](?P<month>\d\d?|{MONTH})[-/. ](?P<day>\d\d?)",
     _NUMERIC,
-    rf"{_DAY}\.?[-/ ]?(?:of )?(?P<month>{_MONTH}),?[-/ ]?{_YEAR}",
-    rf"(?P<month>{_MONTH})[-/ ]{_DAY},?[-/ ]{_YEAR}",
+    rf"{_DAY}\.?[-/ ]?(?:of )?(?P<month>{MONTH}),?[-/ ]?{_YEAR}",
+    rf"(?P<month>{MONTH})[-/ ]{_DAY},?[-/ ]{_YEAR}",
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
-    rf"(?P<month>{_MONTH}|\d\d?)[-/ ](?P<year>(?:19|20)\d\d)",
+    rf"(?P<month>{MONTH}|\d\d?)[-/ ](?P<year>(?:19|20)\d\d)",
     # A spreadsheet writes a month as Mar-21, and a day as 21-Mar.
-    rf"(?P<month>{_MONTH})-(?P<year>\d\d)",
+    rf"(?P<month>{MONTH})-(?P<year>\d\d)",
 )
 # Only for columns that are known to hold dates, since these are numbers too.
 _COMPACT_SHAPES = (r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)", r"(?P<year>\d{4})")
@@ -160,7 +160,7 @@ def _seconds(parts: pa.StructArray, month_field: str, day_field: str) -> Array:
     year, month, day = number("year", 0), number(month_field, 1), number(day_field, 1)
     if parts.type.get_field_index(month_field) >= 0:
         stems = pc.utf8_slice_codeunits(parts.field(month_field), 0, 3)
-        named = to_codes(pc.index_in(stems, value_set=from_strings(_MONTHS)))
+        named = to_codes(pc.index_in(stems, value_set=from_strings(MONTHS)))
         month = np.where(named >= 0, named + 1, month)
     year = np.where(year < 69, year + 2000, np.where(year < 100, year + 1900, year))
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlrun.core.rows import Array
 from mlrun.data.arrays import spread
-from mlrun.data.assembly.identifiers import names_an_entity
+from mlrun.data.assembly.identifiers import name_words, names_an_entity
 from mlrun.data.dependence.survey import (
     SAMPLE_ROWS,
     Survey,
@@ -16,7 +16,6 @@ from mlrun.data.dependence.survey import (
     group_means,
     intraclass_correlation,
     ranks,
-    words_of,
 )
 from mlrun.data.dependence.times import may_be_time
 
@@ -27,7 +26,7 @@ _CATEGORY_NAME = re.compile(
     r"|occupation|job|industry|sector|department|treatment)\b"
 )
 # On their own these may number anything, and NO2 reads as "no".
-_VAGUE_NAME = re.compile(r"no|nr|num|number|index|idx|row|key|code")
+_VAGUE_NAME = re.compile(r"no|nr|num|number|index|idx|row|key|code|#")
 _FEWEST_SUBJECTS = 8
 _MOST_MISSING = 0.1
 _LARGEST_SHARE = 0.25
@@ -103,7 +102,7 @@ def _may_hold_subjects(survey: Survey, name: str) -> bool:
 
 def _is_named(name: str) -> bool:
     """Whether the name is that of a subject or of its id."""
-    words = words_of(name)
+    words = name_words(name)
     return names_an_entity(name) and not _CATEGORY_NAME.search(words) and not _VAGUE_NAME.fullmatch(words)
 
 
@@ -152,7 +151,7 @@ def _whole_number_codes(values: Array) -> Array:
 
 def _are_collected_as_subjects(survey: Survey, groups: _Groups) -> bool:
     """Tells subjects from ordinary categories by the shape of the table."""
-    if _CATEGORY_NAME.search(words_of(groups.column)):
+    if _CATEGORY_NAME.search(name_words(groups.column)):
         return _is_panel(survey, groups, needs_time=True)
     if groups.is_balanced and groups.sizes.mean() <= 2 * len(groups.sizes):
         return True

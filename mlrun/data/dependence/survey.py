@@ -1,6 +1,5 @@
 """Every column of a file beside its target, and the statistics that show whether rows depend on each other."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -95,11 +94,6 @@ class Survey:
         codes = codes_of(values)
         levels = codes.max() + 1
         return (codes[:, None] == np.arange(1, levels if levels <= _MOST_LEVELS else 1)).astype(float)
-
-
-def words_of(name: str) -> str:
-    """`CustomerID` and `customer_id` as `customer id`."""
-    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def codes_of(values: Array) -> Array:

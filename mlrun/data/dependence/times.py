@@ -1,25 +1,30 @@
 """Finds a column of times along which the target drifts, so that a random split would train on the future."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from mlrun.core.rows import Array
+from mlrun.data.assembly.identifiers import name_words
+from mlrun.data.cells.distinct import NearlyUnique
+from mlrun.data.cells.periods import combined_time
+from mlrun.data.column import Column
 from mlrun.data.dependence.survey import (
+    SAMPLE_ROWS,
     Survey,
     are_crossed,
     codes_of,
     group_means,
     neighbour_correlation,
-    words_of,
 )
 
 _TIME_NAME = re.compile(
     r"\b(years?|yr|quarter|qtr|months?|weeks?|wk|days?|hours?|time|t|period|date|timestamp|season|wave|trend)\b"
 )
 # A name that is nothing but this counts periods. In `days_overdue` the same word measures something.
-_COUNTER_NAME = re.compile(r"(quarter|month|week|day|time|t|period|trend)( (no|nr|num|number|index|id))?")
+_COUNTER_NAME = re.compile(r"(quarter|month|week|day|time|t|period|trend)( (no|nr|num|number|index|id|#))?")
 _STAMP_NAME = re.compile(r"\b(date|timestamp|datetime)\b")
 _YEAR_NAME = re.compile(r"\b(year|yr)\b")
 _PART_OF_YEAR_NAME = re.compile(r"\b(month|mnth|mon|mo|quarter|qtr|week|wk)\b")
@@ -70,7 +75,7 @@ def may_be_time(survey: Survey, name: str) -> bool:
     """Whether the column's type, values or name are those of a time."""
     if survey.is_words(name):
         return False
-    return _is_calendar(survey, name) or _TIME_NAME.search(words_of(name)) is not None
+    return _is_calendar(survey, name) or _TIME_NAME.search(name_words(name)) is not None
 
 
 def find_drift(survey: Survey) -> Drift | None:
@@ -79,21 +84,30 @@ def find_drift(survey: Survey) -> Drift | None:
     times = [name for name in numbers if may_be_time(survey, name)]
     times.sort(key=lambda name: survey.columns[name].type != "date")
     counters = [name for name in survey.covariates if name in numbers and name not in times]
-    candidates = [name for name in times if not _ATTRIBUTE_NAME.search(words_of(name))][:_MOST_CANDIDATES]
+    candidates = [name for name in times if not _ATTRIBUTE_NAME.search(name_words(name))][:_MOST_CANDIDATES]
     found = [drift for name in candidates + counters if (drift := _examine(survey, name, times))]
     return max(found, key=lambda each: (each.is_calendar, each.within is None, each.count), default=None)
 
 
-def combined_time(years: Array, within: Array) -> Array:
-    """Years with their months, quarters or weeks as one number that sorts by both: 2024 and 3 as 2024.03."""
-    return years + within / 100
+def with_periods_as_numbers(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """Months by name count only beside years, since alone they come round again."""
+    has_years = any(_YEAR_NAME.search(name_words(name)) for name in columns)
+    return {
+        name: column if _is_long_identifier(column) else column.as_time(within_year=has_years)
+        for name, column in columns.items()
+    }
+
+
+def _is_long_identifier(column: Column) -> bool:
+    """Reading its values would be slow, and no calendar has so many periods."""
+    return isinstance(column.contents, NearlyUnique) and len(column) > SAMPLE_ROWS
 
 
 def _is_stamp(survey: Survey, name: str) -> bool:
     """A date, also one that is written as a number: 20240131, a spreadsheet's day number, seconds since 1970."""
     if survey.columns[name].type == "date":
         return True
-    low, words = np.fmin.reduce(survey.values(name, survey.sample)), words_of(name)
+    low, words = np.fmin.reduce(survey.values(name, survey.sample)), name_words(name)
     if _STAMP_NAME.search(words):
         return bool(low > _YEARS[1])
     return _COUNTER_NAME.fullmatch(words) is not None and bool(low >= _SMALLEST_COMPACT_DATE)
@@ -102,7 +116,7 @@ def _is_stamp(survey: Survey, name: str) -> bool:
 def _is_calendar(survey: Survey, name: str) -> bool:
     """Whether the values are dates or years."""
     values = survey.values(name, survey.sample)
-    first_year = _YEARS[0] if _TIME_NAME.search(words_of(name)) else 1900
+    first_year = _YEARS[0] if _TIME_NAME.search(name_words(name)) else 1900
     return _is_stamp(survey, name) or bool(first_year <= np.fmin.reduce(values) and np.fmax.reduce(values) <= _YEARS[1])
 
 
@@ -119,7 +133,7 @@ def _examine(survey: Survey, name: str, times: list[str]) -> Drift | None:
     if len(moments) < _FEWEST_TIMES or counts.max() > len(rows) / 2:
         return None
     is_calendar = _is_calendar(survey, name)
-    is_named = is_calendar or words_of(name) == "year" or _COUNTER_NAME.fullmatch(words_of(name)) is not None
+    is_named = is_calendar or name_words(name) == "year" or _COUNTER_NAME.fullmatch(name_words(name)) is not None
     steps = _regular_steps(moments)
     if not is_named and steps < _FEWEST_STEPS:
         return None
@@ -148,10 +162,10 @@ def _dates_the_rows(survey: Survey, name: str, within: str | None, layout: _Layo
     if _is_calendar(survey, name):
         # Years that are neither evenly filled nor the file's order are an attribute, such as a film's or a car's.
         return within is not None or is_panel or layout.is_sorted or layout.is_even
-    if words_of(name) == "year":
+    if name_words(name) == "year":
         # Outside a panel, 81, 82, 83 may be model years.
         return is_panel
-    if not _COUNTER_NAME.fullmatch(words_of(name)):
+    if not _COUNTER_NAME.fullmatch(name_words(name)):
         return is_panel and layout.is_even and 2 * layout.series <= layout.steps
     if within:
         # Months and days come round again, so only a panel or the file's order shows that they span one year.
@@ -163,14 +177,14 @@ def _dates_the_rows(survey: Survey, name: str, within: str | None, layout: _Layo
 
 def _part_of_year(survey: Survey, name: str, years: Array) -> str | None:
     """The column of months, quarters or weeks that goes with a column of whole years."""
-    if survey.columns[name].type != "numeric" or not _YEAR_NAME.search(words_of(name)):
+    if survey.columns[name].type != "numeric" or not _YEAR_NAME.search(name_words(name)):
         return None
     if (years % 1 > 0).any() or not np.fmin.reduce(years) >= _YEARS[0]:
         return None
-    rest = _YEAR_NAME.sub("", words_of(name)).split()
+    rest = _YEAR_NAME.sub("", name_words(name)).split()
     parts = {}
     for other in survey.names:
-        words = words_of(other)
+        words = name_words(other)
         is_part = _PART_OF_YEAR_NAME.search(words) and _PART_OF_YEAR_NAME.sub("", words).split() == rest
         if is_part and not survey.is_words(other):
             values = survey.columns[other].values
@@ -181,8 +195,8 @@ def _part_of_year(survey: Survey, name: str, years: Array) -> str | None:
 
 def _day_of_month(survey: Survey, name: str, times: list[str]) -> str | None:
     """The column of days that goes with a column of months, in a table that has no years."""
-    days = [other for other in times if words_of(other) == "day"]
-    if words_of(name) != "month" or not days or any(_is_calendar(survey, other) for other in times):
+    days = [other for other in times if name_words(other) == "day"]
+    if name_words(name) != "month" or not days or any(_is_calendar(survey, other) for other in times):
         return None
     values = survey.columns[days[0]].values
     return days[0] if ((values >= 1) & (values <= 31)).all() else None
