@@ -1,6 +1,7 @@
 """Runs side by side, each tested against the first on what the two share."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from mlrun.core.results import Estimate
 from mlrun.core.wording import counted
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
+from mlrun.metrics.new_classes import as_scored_by
 from mlrun.metrics.paired import Difference, compare_folds, compare_rows, holm
 from mlrun.store.stored_run import StoredRun
 
@@ -111,7 +113,10 @@ def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -
         scores = [Estimate(value=run.result.headline.get(measure.name)) for measure in measures]
     elif len(test):
         scored, others = f"{len(test):,} test rows", as_task(run.held_out.out_of_fold_once, task)
-        scores = [estimate(measure, test, run.config.seed, others) for measure in measures]
+        if (new_class := run.held_out.test_new_class) is not None:
+            # Such rows are negatives, whichever class is the positive one here.
+            test = replace(test, actual=np.where(new_class == "", test.actual, 0))
+        scores = [estimate(each, as_scored_by(each, test, new_class), run.config.seed, others) for each in measures]
     elif nested := nested_scores(run, first, [measure.name for measure in measures]):
         scored = f"{len(nested[measures[0].name].folds)} outer folds"
         scores = [Estimate(value=nested[measure.name].mean) for measure in measures]

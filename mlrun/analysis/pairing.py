@@ -64,7 +64,7 @@ def pair_runs(first: StoredRun, second: StoredRun, metrics: Sequence[str]) -> Pa
     if not first.task.is_supervised:
         return Pairing("nothing")
     same_file = first.result.data.hash == second.result.data.hash
-    tested = _shared_rows(first.held_out.test, second.held_out.test, same_file)
+    tested = _shared_rows(_test_rows(first), _test_rows(second), same_file)
     if len(tested[0]):
         return Pairing("test rows", [tested])
     mine, theirs = scoring_parts(first), scoring_parts(second)
@@ -96,6 +96,12 @@ def valid_to_train_ratio(run: StoredRun, pairing: Pairing) -> float:
         start = time[parts[-1]].min()
         train = float(np.count_nonzero((time >= start - window.seconds) & (time < start)))
     return valid / max(train, 1)
+
+
+def _test_rows(run: StoredRun) -> ScoredRows:
+    """Without those of a class that training lacked: every model gets them wrong, so they tell none apart."""
+    test, new_class = run.held_out.test, run.held_out.test_new_class
+    return test if new_class is None else _taken(test, np.flatnonzero(new_class == ""))
 
 
 def _taken(scored: ScoredRows, positions: Array) -> ScoredRows:

@@ -45,6 +45,16 @@ class Dataset:
     split_reason: str
     # With `split.group`: each row's `hash_groups`, by which later files are matched.
     group_hashes: Array | None = None
+    # As `Usable.new_class`. Only the test file of a binary task has such rows.
+    new_class: Array | None = None
+
+    def take(self, positions: Array) -> "Dataset":
+        per_row = {
+            name: array[positions]
+            for name in ("row_numbers", "given_test", "given_folds", "group_hashes", "new_class")
+            if (array := getattr(self, name)) is not None
+        }
+        return replace(self, rows=self.rows.take(positions), **per_row)
 
 
 def load_dataset(config: Config, frame: Any = None) -> Dataset:
@@ -60,7 +70,7 @@ def load_dataset(config: Config, frame: Any = None) -> Dataset:
 
     dataset = replace(dataset, rows=replace(dataset.rows, group=repeats.group), repeats_are_natural=repeats.are_natural)
     if repeats.kept is not None:
-        dataset = _only(dataset, repeats.kept)
+        dataset = dataset.take(repeats.kept)
     development = np.arange(len(dataset.rows)) if dataset.given_test is None else (~dataset.given_test).nonzero()[0]
     checked = review(dataset.rows, development, dataset.task, config)
     return replace(dataset, findings=distinct(dataset.findings + repeats.findings + checked))
@@ -92,6 +102,7 @@ def _assemble(config: Config, source: Any) -> tuple[Dataset, Repeats]:
         given_folds=given_folds,
         hash=hash_sources([source, config.data.test_path] if config.data.test_path else [source]),
         group_hashes=_group_hashes(usable, schema),
+        new_class=_new_classes(usable),
         split=training.split.settings,
         split_reason=training.split.reason,
     )
@@ -102,6 +113,11 @@ def _group_hashes(usable: list[Usable], schema: Schema) -> Array | None:
     if (name := schema.group) is None:
         return None
     return np.concatenate([hash_groups(one.part.columns[name], schema.forms[name])[one.positions] for one in usable])
+
+
+def _new_classes(usable: list[Usable]) -> Array | None:
+    of_test_file = usable[-1].new_class
+    return None if of_test_file is None else np.append(np.full(len(usable[0].positions), ""), of_test_file)
 
 
 def _read_test_file(config: Config, training: Training) -> Part:
@@ -139,14 +155,3 @@ def _given_splits(config: Config, training: Training, usable: list[Usable]) -> t
         return given_test, None
     folds = fold_numbers(part.columns[roles.fold], positions[~is_test], part.locate)[positions]
     return given_test, np.append(folds, np.full(added, -1))
-
-
-def _only(dataset: Dataset, kept: Array) -> Dataset:
-    return replace(
-        dataset,
-        rows=dataset.rows.take(kept),
-        row_numbers=dataset.row_numbers[kept],
-        given_test=None if dataset.given_test is None else dataset.given_test[kept],
-        given_folds=None if dataset.given_folds is None else dataset.given_folds[kept],
-        group_hashes=None if dataset.group_hashes is None else dataset.group_hashes[kept],
-    )

@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.core.wording import counted, listed
 from mlrun.data.arrays import from_numpy
 from mlrun.data.assembly.later import opened_later
-from mlrun.data.assembly.parts import UNKNOWN_CLASS, Part, Usable, build_rows, usable_rows
-from mlrun.data.assembly.target import MOST_CLASSES, encode_target
+from mlrun.data.assembly.parts import Part, Usable, build_rows, usable_rows
 from mlrun.data.formats.source import Batch
 from mlrun.data.hashing import hash_groups
 from mlrun.data.schema import Schema
@@ -46,38 +43,13 @@ def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, ke
         kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in kept_at}
         if not labelled:
             return _unlabelled(part, schema, kept, 0)
-        usable, new_class = _usable_with_new_classes(part, schema, task)
+        usable = usable_rows(part, schema, task, needs_time=False)
         rows, findings = build_rows([usable], schema)
     kept = {name: cells.take(from_numpy(usable.positions)) for name, cells in kept.items()}
     groups = None
     if schema.group and schema.group in part.columns:
         groups = hash_groups(part.columns[schema.group], schema.forms[schema.group])[usable.positions]
-    return NewRows(rows, usable.positions, kept, distinct(part.findings + findings), groups, new_class)
-
-
-def _usable_with_new_classes(part: Part, schema: Schema, task: Task) -> tuple[Usable, Array | None]:
-    """Rows of a class that training lacked are kept, since leaving them out would hide the model's mistakes."""
-    if not task.is_classification or schema.target is None:
-        return usable_rows(part, schema, task, needs_time=False), None
-    column = part.columns[schema.target]
-    target = encode_target(column, task.classes)
-    is_new = target == len(task.classes)
-    if not is_new.any():
-        return usable_rows(part, schema, task, needs_time=False), None
-    new_class = np.where(is_new, column.strings, "")
-    labels = tuple(dict.fromkeys(new_class[is_new]))
-    if len(labels) > MOST_CLASSES or is_new.sum() == np.count_nonzero(~np.isnan(target)):
-        raise DataError(
-            f"'{column.name}' holds other labels than training had: {listed(labels)}.",
-            hint=f"The model's classes are {listed(task.classes)}. Write the labels as they were in training.",
-            where=part.label,
-        )
-    positions = usable_rows(part, schema, replace(task, classes=task.classes + labels), needs_time=False).positions
-    rows = counted(int(is_new.sum()), "row")
-    message = f"{part.label}: counted as wrong {rows} of a class that training did not have: {listed(labels)}."
-    part.findings.append(UNKNOWN_CLASS(message))
-    known_target = np.where(is_new, 0, target)[positions].astype(np.intp)
-    return Usable(part, positions, known_target), new_class[positions]
+    return NewRows(rows, usable.positions, kept, distinct(part.findings + findings), groups, usable.new_class)
 
 
 def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[str] = ()) -> Iterator[NewRows]:

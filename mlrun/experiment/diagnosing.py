@@ -74,7 +74,7 @@ def diagnose(
         table = _table(setup, predictor, tuple(stored.result.best.searched), kind, all_rows)
         diagnosis = Diagnosis(run=str(stored), task=stored.task.name, model=stored.result.best.label, **table)
         if len(stored.held_out.test.row_numbers) or len(stored.held_out.out_of_fold.row_numbers):
-            scored = stored_rows(stored)
+            scored = stored_rows(stored).of_known_classes
             diagnosis.held_out = f"{scored.description} ({len(scored.predictions):,})"
             diagnosis.tests += held_out_checks(scored.predictions)
         basis = diagnosis.basis
@@ -105,9 +105,12 @@ def _table(
     config, model = setup.config, setup.entries[0].name
     if not (family := family_of(model, setup.task)):
         return {"findings": [NOT_LINEAR(f"{model} has no coefficients; linear and logistic models do.")]}
-    rows, numbers = setup.training_rows, setup.dataset.row_numbers
-    training = Sample(rows, numbers[: len(rows)])
-    unseen = Sample(setup.test_rows, numbers[setup.test]) if len(rows) < len(numbers) else None
+    dataset = setup.dataset
+    if dataset.new_class is not None:
+        dataset = dataset.take(np.flatnonzero(dataset.new_class == ""))
+    rows, numbers = setup.training_rows, dataset.row_numbers
+    training, rest = Sample(rows, numbers[: len(rows)]), slice(len(rows), None)
+    unseen = Sample(dataset.rows.take(rest), numbers[rest]) if len(rows) < len(numbers) else None
     context = StepContext(setup.task, setup.splits.splitter, config.seed, 1)
     features = pipelines(predictor.learner)[0][0].steps.features
     inference = Inference(training, unseen, config, context, family, features, searched)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.results import Estimate
+from mlrun.core.rows import Array
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
+from mlrun.metrics.new_classes import as_scored_by
 
 UNDEFINED_METRIC = FindingKind(
     "undefined-metric",
@@ -29,12 +31,21 @@ ADJUSTED_R2_OF_FIT = FindingKind(
 
 
 def estimates(
-    measures: Sequence[Measure], predictions: Predictions, seed: int, rows: str, out_of_fold: Predictions | None = None
+    measures: Sequence[Measure],
+    predictions: Predictions,
+    seed: int,
+    rows: str,
+    out_of_fold: Predictions | None = None,
+    new_class: Array | None = None,
 ) -> tuple[dict[str, Estimate], list[Finding]]:
-    """`rows` names what was scored, as in "the test rows". `out_of_fold` is as for `estimate`."""
-    found = {measure.name: estimate(measure, predictions, seed, out_of_fold) for measure in measures}
+    """`rows` names what was scored, as in "the test rows".
+
+    `out_of_fold` is as for `estimate`, and `new_class` as for `as_scored_by`.
+    """
+    scored = {measure.name: as_scored_by(measure, predictions, new_class) for measure in measures}
+    found = {measure.name: estimate(measure, scored[measure.name], seed, out_of_fold) for measure in measures}
     findings = [
-        UNDEFINED_METRIC(f"{measure.name} is undefined on {rows}: {measure.why_undefined(predictions)}.")
+        UNDEFINED_METRIC(f"{measure.name} is undefined on {rows}: {measure.why_undefined(scored[measure.name])}.")
         for measure in measures
         if found[measure.name].value is None
     ]

@@ -26,7 +26,7 @@ from mlrun.experiment.scored_rows import Scored, rows_of_file, stored_rows, with
 from mlrun.experiment.trust import require_trust
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
-from mlrun.metrics.new_classes import as_scored_by, with_new_classes
+from mlrun.metrics.new_classes import with_new_classes
 from mlrun.metrics.tables import calibration_bins, confusion
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.stored_run import StoredRun
@@ -121,14 +121,7 @@ def _usual_choices(run: StoredRun, config: Config) -> list[Choice]:
 def _estimates(
     measures: list[Measure], scored: Scored, seed: int, out_of_fold: Predictions | None = None
 ) -> tuple[dict[str, Estimate], list[Finding]]:
-    found: dict[str, Estimate] = {}
-    findings: list[Finding] = []
-    for measure in measures:
-        predictions = as_scored_by(measure, scored.predictions, scored.new_class)
-        estimate, undefined = estimates([measure], predictions, seed, scored.description, out_of_fold)
-        found |= estimate
-        findings += undefined
-    return found, findings
+    return estimates(measures, scored.predictions, seed, scored.description, out_of_fold, scored.new_class)
 
 
 def _gates_on_new_rows(gates: Gates, scored: Scored, seed: int) -> list[GateResult]:

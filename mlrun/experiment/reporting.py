@@ -132,7 +132,7 @@ class _Contents:
         result, out_of_fold = self.run.result, self.run.held_out.out_of_fold.predictions
         if result.headline_source == "none":
             return Section("Predictions", note="The run has neither a test set nor folds, so no rows were held out.")
-        scored = stored_rows(self.run)
+        scored = stored_rows(self.run).of_known_classes
         p = scored.predictions
         if not np.isfinite(p.output).all():
             return Section("Predictions", note="Some predictions are not finite numbers, so they cannot be drawn.")

@@ -13,7 +13,6 @@ from mlrun.core.progress import Progress
 from mlrun.core.results import RunResult
 from mlrun.engine.journal import Journal
 from mlrun.engine.session import Session, open_session
-from mlrun.engine.units import Part
 from mlrun.experiment.nesting import nested_scores, outer_folds
 from mlrun.experiment.refitting import REFIT_SKIPPED
 from mlrun.experiment.saving import best_config, save_training
@@ -92,7 +91,7 @@ def _train_and_save(
     final = trained.learner
     best = best_config(setup.config, trained.winner, writer.folder)
     if setup.refits_on_test_rows:
-        refitted = training.final_fits.refitted_in_time(trained.winner, Part("all", slice(None)), clock.deadline)
+        refitted = training.final_fits.refitted_in_time(trained.winner, setup.all_rows, clock.deadline)
         if refitted is None:
             setup = replace(setup, config=setup.config.model_copy(update={"refit": "development"}))
             skipped = REFIT_SKIPPED("The saved model has not learned from the test rows: there was no time left.")

@@ -9,6 +9,7 @@ from mlrun.config.settings import Config, Search
 from mlrun.config.writing import dump_config
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.data.arrays import from_strings
 from mlrun.data.drift import profile_rows
 from mlrun.data.hashing import hash_rows
 from mlrun.data.writing import TableWriter, labelled
@@ -96,6 +97,7 @@ def _held_out(
         error_quantiles=errors.quantiles if errors else None,
         development_groups=None if groups is None else np.unique(groups[setup.development.train]),
         test_groups=None if groups is None else np.unique(groups[setup.test]),
+        test_new_class=None if dataset.new_class is None else dataset.new_class[setup.test].astype(str),
     )
 
 
@@ -117,4 +119,7 @@ def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
                 is_value = setup.task.kind == "regression"
                 place = {"row": scored.row_numbers[order], "part": labelled(np.zeros(len(order), int), [part])}
                 actual = predictions.actual if is_value else labelled(predictions.actual, classes)
+                if held_out.test_new_class is not None:
+                    new_class = held_out.test_new_class[order] if part == "test" else ""
+                    actual = from_strings(np.where(new_class == "", np.take(classes, predictions.actual), new_class))
                 table.write({**place, "repeat": repeats[order], "fold": folds[order], "actual": actual, **columns})

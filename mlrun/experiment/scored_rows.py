@@ -49,6 +49,10 @@ class Scored:
         """The numbers of the rows that are a fair test of the model."""
         return self.row_numbers if self.trained_on is None else self.row_numbers[~self.trained_on]
 
+    @property
+    def of_known_classes(self) -> "Scored":
+        return self if self.new_class is None else self.only(self.row_numbers[self.new_class == ""])
+
     def only(self, rows: Array) -> "Scored":
         """The rows with these numbers, in the file's order."""
         _, positions, _ = np.intersect1d(self.row_numbers, rows, return_indices=True)
@@ -65,7 +69,7 @@ def stored_rows(run: StoredRun) -> Scored:
     """The run's own held-out predictions, each made by a model that had not learned from its row."""
     test, out_of_fold = run.held_out.test, run.held_out.out_of_fold
     if len(test.row_numbers):
-        return Scored(test.predictions, "the test rows", test.row_numbers)
+        return Scored(test.predictions, "the test rows", test.row_numbers, new_class=run.held_out.test_new_class)
     if not len(out_of_fold.row_numbers):
         raise UsageError(f"{run} has neither a test set nor folds.", hint="Give labelled rows with --data.")
     # Repeats score a row several times, and an interval must not count it as several rows.

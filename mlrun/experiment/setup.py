@@ -59,7 +59,13 @@ class Setup:
     @property
     def training_rows(self) -> Rows:
         """The rows that the saved model learns from."""
-        return self.dataset.rows if self.config.refit == "all" else self.development_rows
+        return self.dataset.rows.take(self.all_rows.train) if self.config.refit == "all" else self.development_rows
+
+    @property
+    def all_rows(self) -> Part:
+        """What `refit: all` learns from. A binary model has no place for a third class."""
+        new_class = self.dataset.new_class
+        return Part("all", slice(None) if new_class is None else np.flatnonzero(new_class == ""))
 
     @property
     def refits_on_test_rows(self) -> bool:
@@ -103,14 +109,7 @@ def set_up(config: Config, frame: Any = None, test_row_numbers: Array | None = N
         line = f"{splits.assumed['split']}; {dataset.split_reason} ({undo})"
         splits = replace(splits, assumed=splits.assumed | {"split": line})
     order = np.concatenate([splits.development, splits.test])
-    dataset = replace(
-        dataset,
-        rows=dataset.rows.take(order),
-        row_numbers=dataset.row_numbers[order],
-        given_test=None,
-        given_folds=None if dataset.given_folds is None else dataset.given_folds[order],
-        group_hashes=None if dataset.group_hashes is None else dataset.group_hashes[order],
-    )
+    dataset = replace(dataset.take(order), given_test=None)
     config = with_refit_chosen(config, splits)
     return Setup(config, dataset, splits, Scorer(dataset.task, tuple(measures), guide, finisher), gates)
 

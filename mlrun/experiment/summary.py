@@ -8,7 +8,7 @@ from mlrun.config.writing import written
 from mlrun.core.findings import distinct
 from mlrun.core.predictions import Predictions
 from mlrun.core.results import CandidateResult, DataSummary, FoldScores, RunResult
-from mlrun.core.rows import Rows
+from mlrun.core.rows import Array, Rows
 from mlrun.engine.baseline import baseline_output
 from mlrun.engine.trials import SingleTrial, Trial
 from mlrun.experiment.beating_baseline import baseline_findings
@@ -20,6 +20,7 @@ from mlrun.experiment.refitting import describe_refit
 from mlrun.experiment.setup import Setup
 from mlrun.experiment.training import Trained, Training
 from mlrun.experiment.verdicts import gate_findings, training_findings
+from mlrun.metrics.new_classes import as_scored_by, with_new_classes
 from mlrun.metrics.tables import confusion
 from mlrun.metrics.thresholds import missed_class_findings
 from mlrun.search.entry_plan import singles
@@ -43,10 +44,11 @@ def summarise(
     source: Literal["test", "nested", "cv", "none"] = "nested" if nested else "cv" if winner.cv else "none"
     headline, baseline = _means(nested or winner.cv), _means(cv_baseline)
     tested = held_out.test.predictions if len(held_out.test.row_numbers) else None
+    new_class = held_out.test_new_class
     if tested is not None:
-        seed = setup.config.seed
-        test, undefined = estimates(scorer.measures, tested, seed, "the test rows", held_out.out_of_fold_once)
-        test_baseline = _test_baseline(setup, training)
+        seed, folds = setup.config.seed, held_out.out_of_fold_once
+        test, undefined = estimates(scorer.measures, tested, seed, "the test rows", folds, new_class)
+        test_baseline = _test_baseline(setup, training, new_class)
         source, headline, baseline = "test", values(test), test_baseline
         findings += undefined + interval_coverage(held_out, tested)[1]
     if source == "none" and setup.gates.each:
@@ -77,7 +79,9 @@ def summarise(
         headline=headline,
         baseline=baseline,
         threshold=float(trained.finish.threshold) if task.kind == "binary" else None,
-        confusion=confusion(tested) if tested is not None and task.is_classification else None,
+        confusion=confusion(with_new_classes(tested, new_class))
+        if tested is not None and task.is_classification
+        else None,
         gates=setup.gates.apply(headline),
         findings=distinct(findings),
     )
@@ -96,7 +100,7 @@ def _means(scores: dict[str, FoldScores]) -> dict[str, float | None]:
     return {name: each.mean for name, each in scores.items()}
 
 
-def _test_baseline(setup: Setup, training: Training) -> dict[str, float | None]:
+def _test_baseline(setup: Setup, training: Training, new_class: Array | None) -> dict[str, float | None]:
     """The baseline gets a tuned threshold too: calling everyone positive can be a hard cost to beat."""
     scorer, context = setup.scorer, training.engine.workspace.context()
 
@@ -104,7 +108,9 @@ def _test_baseline(setup: Setup, training: Training) -> dict[str, float | None]:
         return scorer.predictions(rows, baseline_output(setup.development_rows, len(rows), context))
 
     finish = scorer.finisher.fit(predictions(setup.development_rows))
-    return _means(scorer.summarise([scorer.scores(finish.applied_to(predictions(setup.test_rows)))]))
+    tested = finish.applied_to(predictions(setup.test_rows))
+    scores = {each.name: float(each.score(as_scored_by(each, tested, new_class))) for each in scorer.measures}
+    return _means(scorer.summarise([scores]))
 
 
 def data_summary(setup: Setup) -> DataSummary:

@@ -53,6 +53,9 @@ class HeldOut:
     test_groups: Array | None = None
     # Later regression runs. With the predictions' `error_scales`, these give their intervals.
     error_quantiles: ErrorQuantiles | None = None
+    # Binary runs: the label of each test row whose class training lacked, and "" for the others. In `test` those
+    # rows have the first class.
+    test_new_class: Array | None = None
 
     @property
     def errors(self) -> ErrorQuantiles | ErrorSizes | None:

@@ -203,7 +203,8 @@ def test_a_test_file_is_read_with_the_training_schema(load, saved):
     assert (dataset.given_test.sum(), dataset.file_rows) == (2, 63)
 
     binary = load(training.assign(y=["c", "a"] * 30), test_path=test)
-    assert (binary.task.kind, binary.given_test.sum()) == ("binary", 1)
+    assert (binary.task.kind, binary.given_test.sum()) == ("binary", 2)
+    assert list(binary.new_class[60:]) == ["", "new"]
     assert "'new'" in said(binary, "unknown-class")
 
 

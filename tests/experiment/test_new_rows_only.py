@@ -135,3 +135,24 @@ def test_max_drop_without_a_baseline_is_not_checked_and_fails_only_under_strict(
     assert json.loads(capfd.readouterr().out)["gates"][0]["passed"] is False
     assert run(["evaluate", result.run, "--set", "gates.rmse.max=0.001"]) == 1
     assert "FAILED" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("refit", ["development", "all"])
+def test_a_third_class_in_the_test_file_of_a_binary_run_counts_as_wrong(tmp_path, refit):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300)})
+    frame["y"] = np.where(frame["x"] + rng.normal(size=300) > 0, "yes", "no")
+    frame.loc[270:, "y"] = "maybe"
+    frame[:200].to_csv(tmp_path / "train.csv", index=False)
+    frame[200:].to_csv(tmp_path / "test.csv", index=False)
+    data = {"path": str(tmp_path / "train.csv"), "test_path": str(tmp_path / "test.csv"), "target": "y"}
+    config = {"data": data, "model": "logistic", "metrics": ["accuracy"], "refit": refit}
+    result = mlrun.fit(config, out=tmp_path / "run")
+    mlrun.fit(config, out=tmp_path / "again")
+
+    tested = pd.read_csv(tmp_path / "run" / "predictions.csv").query("part == 'test'")
+    assert list(tested["actual"]) == list(frame["y"][200:])
+    accuracy = pytest.approx((tested["actual"] == tested["prediction"]).mean())
+    assert result.headline["accuracy"] == accuracy
+    assert mlrun.evaluate(tmp_path / "run").metrics["accuracy"].value == accuracy
+    assert mlrun.compare([tmp_path / "run", tmp_path / "again"]).runs[0].metrics["accuracy"].value == accuracy

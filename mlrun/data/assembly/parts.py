@@ -12,7 +12,7 @@ from mlrun.core.task import Task
 from mlrun.core.wording import counted, listed
 from mlrun.data.assembly.features import lay_out
 from mlrun.data.assembly.structure import checked_weights, group_codes
-from mlrun.data.assembly.target import encode_target
+from mlrun.data.assembly.target import MOST_CLASSES, encode_target
 from mlrun.data.cells.periods import combined_time
 from mlrun.data.column import Column
 from mlrun.data.schema import Schema
@@ -61,10 +61,13 @@ class Usable:
     part: Part
     positions: Array
     target: Array | None
+    # The label of each row whose class training lacked, and "" for the others. In `target` they have the first class.
+    new_class: Array | None = None
 
 
 def usable_rows(part: Part, schema: Schema, task: Task, *, needs_time: bool) -> Usable:
-    keep, target = np.ones(part.size, bool), None
+    """Rows of a class that training lacked are kept, since leaving them out would hide the model's mistakes."""
+    keep, target, new_class = np.ones(part.size, bool), None, None
 
     def leave_out(flagged: Array, kind: FindingKind, why: str) -> None:
         if count := int((flagged & keep).sum()):
@@ -76,9 +79,10 @@ def usable_rows(part: Part, schema: Schema, task: Task, *, needs_time: bool) -> 
         target = encode_target(column, task.classes or schema.labels)
         if task.is_supervised:
             leave_out(np.isnan(target), MISSING_TARGET, f"without a value for '{column.name}'")
-        if task.is_classification and (is_unknown := target == len(task.classes)).any():
-            labels = listed(dict.fromkeys(column.strings[is_unknown]))
-            leave_out(is_unknown, UNKNOWN_CLASS, f"of a class that training did not have: {labels}")
+        if task.is_classification and (is_new := target == len(task.classes)).any():
+            new_class = np.where(is_new, column.strings, "")
+            part.findings.append(_new_class_finding(part, column.name, task, new_class[keep]))
+            target[is_new] = 0
         if task.name != "regression":
             target = np.nan_to_num(target, nan=-1).astype(np.intp)
     if needs_time and schema.time:
@@ -90,7 +94,23 @@ def usable_rows(part: Part, schema: Schema, task: Task, *, needs_time: bool) -> 
     if not keep.any():
         problem = " ".join(["No row can be used.", *(finding.message for finding in part.findings[-1:])])
         raise DataError(problem, hint=f"Rows need a known value in '{schema.target}'.", where=part.label)
-    return Usable(part, keep.nonzero()[0], target if target is None or keep.all() else target[keep])
+    target = target if target is None or keep.all() else target[keep]
+    return Usable(part, keep.nonzero()[0], target, None if new_class is None else new_class[keep])
+
+
+def _new_class_finding(part: Part, name: str, task: Task, new_class: Array) -> Finding:
+    """Stops where the labels are more likely written in another way than new."""
+    is_new = new_class != ""
+    labels = tuple(dict.fromkeys(new_class[is_new]))
+    if len(labels) > MOST_CLASSES or is_new.all():
+        raise DataError(
+            f"'{name}' holds other labels than training had: {listed(labels)}.",
+            hint=f"The model's classes are {listed(task.classes)}. Write the labels as they were in training.",
+            where=part.label,
+        )
+    rows = counted(int(is_new.sum()), "row")
+    what = f"{rows} of a class that training did not have: {listed(labels)}"
+    return UNKNOWN_CLASS(f"{part.label}: counted as wrong {what}.")
 
 
 def build_rows(usable: Sequence[Usable], schema: Schema) -> tuple[Rows, list[Finding]]:
