@@ -74,6 +74,12 @@ def test_subjects_are_found_whatever_their_form(setup_of, form, data):
     assert not set(subjects[setup.test]) & set(subjects[setup.development.train])
 
 
+@pytest.mark.parametrize(("name", "is_subject"), [("Subject", True), ("patient_id", True), ("diet_code", False)])
+def test_a_few_values_are_subjects_only_by_their_name(setup_of, name, is_subject):
+    frame = stores(count=6, weeks=12).drop(columns="week").rename(columns={"store": name})
+    assert chosen(setup_of(frame)) == (name if is_subject else None, None)
+
+
 def test_growth_does_not_hide_the_subjects(setup_of):
     rng = np.random.default_rng(0)
     pig, age = np.divmod(np.arange(600), 12)

@@ -27,9 +27,13 @@ _CATEGORY_NAME = re.compile(
 )
 # On their own these may number anything, and NO2 reads as "no".
 _VAGUE_NAME = re.compile(r"no|nr|num|number|index|idx|row|key|code|#")
+# No ordinary category has such a name, however few its values.
+_INDIVIDUAL_NAME = re.compile(
+    r"(subject|subj|patient|participant|person|volunteer|individual|animal)( ?(id|no|nr|number|code|name))?"
+)
 _FEWEST_SUBJECTS = 8
+_FEWEST_INDIVIDUALS = 5
 _MOST_MISSING = 0.1
-_LARGEST_SHARE = 0.25
 _MOST_CANDIDATES = 25
 _MOST_SAMPLED_SUBJECTS = 1000
 # Knowing the subject must remove this share of the squared error for a random split to flatter clearly.
@@ -95,14 +99,21 @@ def _may_hold_subjects(survey: Survey, name: str) -> bool:
     if len(known) < (1 - _MOST_MISSING) * len(values) or (known != np.round(known)).any():
         return False
     counts = np.unique(known, return_counts=True)[1]
-    if not _FEWEST_SUBJECTS <= len(counts) < len(known) or counts.max() > _LARGEST_SHARE * len(known):
+    fewest = _fewest_subjects(name)
+    if not fewest <= len(counts) < len(known) or counts.max() > 2 * len(known) / fewest:
         return False
     return not may_be_time(survey, name)
+
+
+def _fewest_subjects(name: str) -> int:
+    return _FEWEST_INDIVIDUALS if _INDIVIDUAL_NAME.fullmatch(name_words(name)) else _FEWEST_SUBJECTS
 
 
 def _is_named(name: str) -> bool:
     """Whether the name is that of a subject or of its id."""
     words = name_words(name)
+    if _INDIVIDUAL_NAME.fullmatch(words):
+        return True
     return names_an_entity(name) and not _CATEGORY_NAME.search(words) and not _VAGUE_NAME.fullmatch(words)
 
 
@@ -131,7 +142,7 @@ def _groups_of(survey: Survey, name: str) -> _Groups | None:
     if sizes[is_repeated].sum() < 0.3 * len(codes) or len(sizes) < 2 * len(survey.task.classes):
         return None
     repeated = np.flatnonzero(is_repeated)
-    if len(repeated) < _FEWEST_SUBJECTS:
+    if len(repeated) < _fewest_subjects(name):
         return None
     is_sampled = np.zeros(len(sizes), bool)
     is_sampled[repeated[spread(len(repeated), _MOST_SAMPLED_SUBJECTS)]] = True
