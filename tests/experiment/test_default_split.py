@@ -106,6 +106,24 @@ def test_the_score_is_that_of_new_subjects_and_the_choice_is_recorded(config_of,
     assert undone.best.cv["roc"].mean > 0.95
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        mice().replace({"mouse": {3: 999, 4: 9999, 5: -1}}),
+        mice().assign(mouse=lambda frame: (1013 * frame["mouse"]).map("{:,}".format)),
+        stores().assign(week=lambda frame: frame["week"].mask(frame.index % 50 == 0, -999)),
+    ],
+)
+def test_a_chosen_column_is_read_as_if_the_config_had_named_it(setup_of, frame):
+    default = setup_of(frame)
+    group, time = chosen(default)
+    written = setup_of(frame, split={"group": group, "time": time})
+    assert group or time
+    assert layout(default) == layout(written)
+    assert default.dataset.schema == written.dataset.schema
+    assert np.array_equal(default.dataset.group_hashes, written.dataset.group_hashes)
+
+
 def test_init_writes_the_choice(config_of, tmp_path):
     path = config_of(drifting())["data"]["path"]
     mlrun.init(path, "y", output=tmp_path / "config.yaml")

@@ -1,5 +1,6 @@
 """Reads the training file, and learns from it the task and the schema."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,21 +47,25 @@ def read_training(config: Config, data: Any) -> Training:
         columns, size, findings = read_columns(source, forms, settings.missing, as_written)
         unused = {name: form for name, form in configured.items() if name not in forms}
         columns |= read_unused(source, unused, settings.missing)
-    columns = {name: columns[name] for name in source.names}
-    columns, of_sentinels = resolve_sentinels(columns, roles, settings, source.names)
-    part = Part(source.label, columns, size, source.locate, findings + of_sentinels)
+        as_read = {name: columns[name] for name in source.names}
+        columns, of_sentinels = resolve_sentinels(as_read, roles, settings, source.names)
 
-    target = columns[roles.target] if roles.target else None
-    task, how = Task("clustering"), "clustering"
-    if target is not None and not roles.is_clustering:
-        _check_spellings(target, forms[target.name], part)
-        is_declared = target.name in roles.insisted
-        task, how = infer_task(target, config.task, settings.positive, is_declared)
-    split = SplitChoice(config.split)
-    if target is not None and task.is_supervised and config.split.is_open:
-        split = choose_split(config, _survey(columns, target, task))
-        roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
-        part.findings += split.findings
+        target = columns[roles.target] if roles.target else None
+        task, how = Task("clustering"), "clustering"
+        if target is not None and not roles.is_clustering:
+            _check_spellings(target, forms[target.name], source.locate)
+            is_declared = target.name in roles.insisted
+            task, how = infer_task(target, config.task, settings.positive, is_declared)
+        split = SplitChoice(config.split)
+        if target is not None and task.is_supervised and config.split.is_open:
+            split = choose_split(config, _survey(columns, target, task))
+            roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
+            if roles.group:
+                # Read as if the config had named it, so that ids such as 999 or 1,013 are labels and not numbers.
+                form = _forms_for(roles, configured, config)[roles.group]
+                as_read |= read_columns(source, {roles.group: form}, settings.missing, [roles.group])[0]
+                columns, of_sentinels = resolve_sentinels(as_read, roles, settings, source.names)
+    part = Part(source.label, columns, size, source.locate, findings + of_sentinels + split.findings)
     _check_time(columns, roles)
 
     inputs, left_out = choose_inputs(columns, roles)
@@ -148,12 +153,12 @@ def _forms_for(roles: Roles, configured: dict[str, Form], config: Config) -> dic
     return forms
 
 
-def _check_spellings(target: Column, form: Form, part: Part) -> None:
+def _check_spellings(target: Column, form: Form, locate: Callable[[int], str]) -> None:
     """Longer labels that differ only in case were merged on reading. Short ones may be different classes."""
     if target.type != "categorical" or form.type or not (variants := variant_spellings(target.cells)):
         return
     raise DataError(
         f"The labels {listed(variants[0])} in '{target.name}' differ only in case.",
         hint=f"If they are one class, write them alike. If not, set data.types: {{{target.name}: categorical}}.",
-        where=part.locate(int((target.strings == variants[0][1]).argmax())),
+        where=locate(int((target.strings == variants[0][1]).argmax())),
     )

@@ -56,7 +56,8 @@ def resolve_sentinels(
         return dict(columns), []
     given = _given(settings, columns, file_columns)
     resolved = dict(columns) | {name: columns[name].without_sentinels(codes) for name, codes in given.items()}
-    settled = {*given, *roles.special}
+    # A time of -999 is as unknown as any other measurement of -999.
+    settled = {*given, *(name for name in roles.special if name not in (roles.time, roles.time_within))}
     as_missing: dict[float, list[str]] = {}
     doubted: dict[float, list[str]] = {}
     features = set(roles.candidates)
