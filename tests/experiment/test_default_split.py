@@ -167,6 +167,15 @@ def test_periods_written_as_words_are_times(setup_of, written, count):
     assert steps[setup.test].min() > steps[setup.development.train].max()
 
 
+@pytest.mark.parametrize(
+    "written", [lambda mouse: f"P{mouse}", lambda mouse: f"{2010 + mouse // 15}-{mouse % 15 + 20}"]
+)
+def test_ids_that_look_like_periods_stay_subjects(setup_of, written):
+    frame = mice()[:540].sample(frac=0.7, random_state=0)
+    frame = frame.assign(mouse=frame["mouse"].map(written), year=frame.index % 3)
+    assert chosen(setup_of(frame)) == ("mouse", None)
+
+
 def test_months_by_name_order_the_rows_of_a_year_and_of_later_files(config_of, tmp_path):
     frame = stores(weeks=90)
     months = pd.date_range("2010", periods=90, freq="MS")[frame.pop("week")]

@@ -32,7 +32,9 @@ def read_periods(cells: Distinct) -> Array | None:
     for shape in _SHAPES:
         if (found := _matches(cells, re.compile(shape).fullmatch)) is not None:
             years = np.array([float(each["year"]) for each in found])
-            return cells.per_row(combined_time(years, np.array([_within_year(each) for each in found])))
+            times = combined_time(years, np.array([_within_year(each) for each in found]))
+            # Ids such as 2019-17 look like seasons, but many of them share a year.
+            return cells.per_row(times) if 2 * len(np.unique(times)) > len(times) else None
     return None
 
 

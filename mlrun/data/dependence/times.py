@@ -92,10 +92,12 @@ def find_drift(survey: Survey) -> Drift | None:
 def with_periods_as_numbers(columns: Mapping[str, Column]) -> dict[str, Column]:
     """Months by name count only beside years, since alone they come round again."""
     has_years = any(_YEAR_NAME.search(name_words(name)) for name in columns)
-    return {
-        name: column if _is_long_identifier(column) else column.as_time(within_year=has_years)
-        for name, column in columns.items()
-    }
+    converted = dict(columns)
+    for name, column in columns.items():
+        if column.type != "numeric" and not _is_long_identifier(column):
+            is_part = has_years and _PART_OF_YEAR_NAME.search(name_words(name)) is not None
+            converted[name] = column.as_time(within_year=is_part)
+    return converted
 
 
 def _is_long_identifier(column: Column) -> bool:
