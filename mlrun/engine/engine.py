@@ -144,11 +144,14 @@ class Engine:
         if not finisher.learns:
             return raw
         scored, cross_fits = slice(len(raw)), list(self.folding.cross_fits())
+        positions = self.folding.positions
         if warm_up := self.folding.warm_up:
             joint_output = np.concatenate([raw.output, warm_up_output()])
             raw = self.scorer.predictions(warm_up.joint_truth, joint_output, raw.feature_count)
             cross_fits.append((warm_up.own, warm_up.serves))
-        return finisher.cross_fit(raw, cross_fits).take(scored)
+            positions = np.append(positions, warm_up.part.valid)
+        rows = self.workspace.rows.take(positions) if finisher.reads_features else None
+        return finisher.cross_fit(raw, cross_fits, rows).take(scored)
 
     def fold_scores(self, predictions: Predictions) -> list[dict[str, float]]:
         spans = [slice(None)] if self.folding.pooled else self.folding.spans

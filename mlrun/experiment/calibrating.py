@@ -7,6 +7,7 @@ import numpy as np
 from mlrun.core.errors import RunError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import OutputKind, Predictions
+from mlrun.core.rows import Array
 from mlrun.engine.engine import Engine
 from mlrun.engine.folding import Folding
 from mlrun.engine.trials import SingleTrial, Trial
@@ -37,12 +38,15 @@ _EVENTS_PER_PARAMETER = 10
 def fit_finish(engine: Engine, winner: Trial, learner: Learner, held_out: Predictions | None) -> Finish:
     """`held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`."""
     finisher = engine.workspace.finisher_for(winner)
+    positions = engine.folding.positions
     if held_out is None and finisher.corrects:
         assert isinstance(winner, SingleTrial)
-        held_out = _predictions_on_inner_folds(engine, winner)
+        held_out, positions = _predictions_on_inner_folds(engine, winner)
     if held_out is None:
         return finisher.unlearned
-    return finisher.fit(held_out, _trusted_in_sample(engine, learner) if finisher.corrects else None)
+    in_sample = _trusted_in_sample(engine, learner) if finisher.corrects else None
+    rows = engine.workspace.rows.take(positions) if finisher.reads_features else None
+    return finisher.fit(held_out, in_sample, rows)
 
 
 def _trusted_in_sample(engine: Engine, learner: Learner) -> Predictions | None:
@@ -62,7 +66,8 @@ def _trusted_in_sample(engine: Engine, learner: Learner) -> Predictions | None:
     return engine.scorer.predictions(rows, output_in_pieces(learner, rows))
 
 
-def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> Predictions:
+def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> tuple[Predictions, Array]:
+    """With the position of each one's row."""
     workspace, whole = engine.workspace, engine.folding.whole
     rows, splitter = engine.folding.rows.without_features(), workspace.splitter
     folds = [splitter.holdout(rows)] if len(rows) >= _ROWS_FOR_ONE_HOLDOUT else splitter.folds(rows)
@@ -73,7 +78,7 @@ def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> Predicti
     if trial.status != "complete":
         problem = f"{winner.label} failed on the folds that calibrate it. {trial.error}"
         raise RunError(problem, hint="calibrate: none does without them.")
-    return inner.held_out(inner.out_of_fold(trial))
+    return inner.held_out(inner.out_of_fold(trial)), folding.positions
 
 
 def calibration_assumed(finisher: Finisher, kind: OutputKind) -> dict[str, str]:

@@ -46,5 +46,5 @@ def nested_scores(
         progress.stage(f"Outer fold {number + 1} of {len(folds)}", training.expected_trials)
         trained, valid = training.run(clock.share(1 / (len(folds) - number))), rows.take(fold.valid)
         raw = setup.scorer.predictions(valid, trained.learner.output(valid), trained.learner.feature_count)
-        scores.append(setup.scorer.scores(trained.finish.applied_to(raw)))
+        scores.append(setup.scorer.scores(trained.finish.applied_to(raw, valid)))
     return setup.scorer.summarise(scores)

@@ -111,4 +111,4 @@ def _test(setup: Setup, trained: Trained, threads: int) -> Predictions | None:
     if not len(rows):
         return None
     output = output_in_pieces(trained.learner, rows, threads)
-    return trained.finish.applied_to(setup.scorer.predictions(rows, output, trained.learner.feature_count))
+    return trained.finish.applied_to(setup.scorer.predictions(rows, output, trained.learner.feature_count), rows)

@@ -22,6 +22,8 @@ from mlrun.experiment.training import Trained, Training
 from mlrun.experiment.verdicts import gate_findings, training_findings
 from mlrun.metrics.tables import confusion
 from mlrun.metrics.thresholds import missed_class_findings
+from mlrun.models.declaration import RESCALE
+from mlrun.models.rescale_option import QUANTITIES
 from mlrun.search.entry_plan import singles
 from mlrun.store.held_out import HeldOut
 
@@ -53,8 +55,9 @@ def summarise(
         findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
     if winner.entry.name != "baseline":
         findings += baseline_findings(engine, trained, nested, cv_baseline, test, test_baseline)
-        if decided := trained.finish.applied_to(trained.held_out) if trained.held_out else tested:
-            findings += missed_class_findings(decided, scorer.finisher.threshold)
+        if task.kind == "binary":
+            decided = trained.finish.applied_to(trained.held_out) if trained.held_out else tested
+            findings += missed_class_findings(decided, scorer.finisher.threshold) if decided else []
     chosen_on_folds = trained.chosen_on_folds if task.is_supervised else []
     result = RunResult(
         run=str(folder),
@@ -122,10 +125,17 @@ def data_summary(setup: Setup) -> DataSummary:
     )
 
 
+def _rescaled_quantities(winner: Trial) -> str:
+    used = {quantity for leaf in winner.leaves() for quantity in leaf.candidate.setting.options.get(RESCALE, ())}
+    return ", ".join(quantity for quantity in QUANTITIES if quantity in used)
+
+
 def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, str]:
     assumed = {**setup.dataset.assumed, **setup.splits.assumed, **describe_refit(setup.config, setup.splits)}
     if isinstance(winner, SingleTrial):
         assumed["steps"] = "; ".join(winner.candidate.recipe.describe()) or "none needed"
+    if winner and (rescaled := _rescaled_quantities(winner)):
+        assumed["units"] = f"{rescaled} rescaled for fitting (options: {{rescale: false}} on the model undoes it)"
     if winner:
         assumed |= calibration_assumed(setup.scorer.finisher, winner.output_kind)
     if tunes:

@@ -125,8 +125,19 @@ def _power_law(sizes: Array, output: Array) -> ErrorScale:
 
 
 def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -> ErrorScale:
-    """Boosting: the clearest column gets factors, for as long as its bins differ by more than chance."""
-    sizes, output = np.abs(p.actual - p.output), p.output
+    # The more columns are tried, the more evidence one needs. It is lenient, as a chance factor only costs width.
+    log_odds = (1 + math.log(len(codes))) / 2
+    return boost_factors(start, np.abs(p.actual - p.output), p, codes, bins, log_odds)
+
+
+def boost_factors(
+    start: ErrorScale, sizes: Array, p: Predictions, codes: Array, bins: Bins, log_odds: float
+) -> ErrorScale:
+    """The scale of `sizes`. The clearest column gets factors, for as long as its bins differ by more than chance.
+
+    A column without effect passes with a probability below `exp(-log_odds)`.
+    """
+    output = p.output
     if len(sizes) < _FEWEST_ROWS:
         return start
     ratios = sizes / start(output, codes)
@@ -134,8 +145,6 @@ def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -
     columns: list[int] = []
     factors: list[Array] = []
     candidates = list(range(len(codes)))
-    # The more columns are tried, the more evidence one needs. It is lenient, as a chance factor only costs width.
-    log_odds = (1 + math.log(len(codes))) / 2
     while len(columns) < _MOST_STEPS:
         held = ratios.clip(*_RATIO_LIMITS)
         deviations = held / held.mean() - 1

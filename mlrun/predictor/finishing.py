@@ -8,28 +8,32 @@ import numpy as np
 
 from mlrun.config.settings import PrecisionFloor
 from mlrun.core.predictions import OutputKind, Predictions, Threshold
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.thresholds import best_threshold
 from mlrun.metrics.weights import weighed_rows
 from mlrun.pipeline.recipe import Invertible
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
-from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve, without_drift
+from mlrun.predictor.retransformation import MeanByFeatures, MeanCurve, fit_mean, without_drift
 from mlrun.predictor.temperature_scaling import TemperatureScaling, fit_temperature_scaling, with_biases_from
 
 
 @stored("finish")
 @dataclass(frozen=True)
 class Finish:
-    calibration: Calibration | TemperatureScaling | MeanCurve | None = None
+    calibration: Calibration | TemperatureScaling | MeanCurve | MeanByFeatures | None = None
     threshold: Threshold = 0.5
 
-    def calibrated(self, output: Array) -> Array:
+    def calibrated(self, output: Array, rows: Rows | None = None) -> Array:
+        """`rows` are those that were predicted. Only the mean of a transformed target needs them."""
+        if isinstance(self.calibration, MeanByFeatures):
+            assert rows is not None
+            return self.calibration(output, rows)
         return self.calibration(output) if self.calibration else output
 
-    def applied_to(self, raw: Predictions) -> Predictions:
-        return replace(raw, output=self.calibrated(raw.output), threshold=self.threshold)
+    def applied_to(self, raw: Predictions, rows: Rows | None = None) -> Predictions:
+        return replace(raw, output=self.calibrated(raw.output, rows), threshold=self.threshold)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,11 @@ class Finisher:
         return self.calibrate == "auto" and self.is_biased
 
     @property
+    def reads_features(self) -> bool:
+        """Whether `fit` and `cross_fit` need the rows that were predicted."""
+        return self.corrects and self.output_kind == "median"
+
+    @property
     def learns(self) -> bool:
         return self.calibrate not in ("auto", "none") or self.corrects or self.tunes_threshold
 
@@ -77,10 +86,10 @@ class Finisher:
         """The finish for predictions that have no held-out ones to learn from."""
         return Finish(threshold=self.threshold) if isinstance(self.threshold, float) else Finish()
 
-    def fit(self, held_out: Predictions, in_sample: Predictions | None = None) -> Finish:
+    def fit(self, held_out: Predictions, in_sample: Predictions | None = None, rows: Rows | None = None) -> Finish:
         """`in_sample` are the final model's predictions for its training rows, given only if it cannot overfit them."""
         if self.corrects and len(weighed_rows(held_out)):
-            return self._corrected(held_out, in_sample)
+            return self._corrected(held_out, in_sample, rows)
         if not self.learns or held_out.actual.min() == held_out.actual.max():
             return self.unlearned
         finish = self.unlearned
@@ -90,21 +99,25 @@ class Finisher:
             finish = replace(finish, threshold=best_threshold(finish.applied_to(held_out), self.threshold))
         return finish
 
-    def cross_fit(self, raw: Predictions, pairs: Iterable[tuple[Array, Array]]) -> Predictions:
+    def cross_fit(
+        self, raw: Predictions, pairs: Iterable[tuple[Array, Array]], rows: Rows | None = None
+    ) -> Predictions:
         """For each pair of positions, the second rows are finished by what was learned from the first."""
         has_class_thresholds = self.corrects and raw.task.kind == "multiclass" and self.output_kind != "scores"
         threshold = np.full(raw.output.shape if has_class_thresholds else len(raw), self.unlearned.threshold)
         output = raw.output.copy()
         for learn, apply in pairs:
-            finish = self.fit(raw.take(learn))
-            output[apply], threshold[apply] = finish.calibrated(raw.output[apply]), finish.threshold
+            finish = self.fit(raw.take(learn), rows=None if rows is None else rows.take(learn))
+            output[apply] = finish.calibrated(raw.output[apply], None if rows is None else rows.take(apply))
+            threshold[apply] = finish.threshold
         return replace(raw, output=output, threshold=threshold)
 
-    def _corrected(self, held_out: Predictions, in_sample: Predictions | None) -> Finish:
+    def _corrected(self, held_out: Predictions, in_sample: Predictions | None, rows: Rows | None) -> Finish:
         if self.output_kind == "median":
             if held_out.time is not None and self.fit_target:
                 held_out = without_drift(held_out, self.fit_target(held_out.actual))
-            return Finish(fit_mean_curve(held_out))
+            assert rows is not None
+            return Finish(fit_mean(held_out, rows))
         scaling = fit_temperature_scaling(held_out, may_be_margins=self.output_kind != "shifted")
         if in_sample is not None:
             scaling = with_biases_from(scaling, in_sample)

@@ -70,7 +70,7 @@ class Predictor:
     probe: Probe
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
-        return self.finish.calibrated(output_in_pieces(self.learner, rows, threads))
+        return self.finish.calibrated(output_in_pieces(self.learner, rows, threads), rows)
 
     def predictions(self, rows: Rows, threads: int = 1) -> Predictions:
         """For labelled rows: the output beside the truth."""

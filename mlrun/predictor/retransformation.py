@@ -2,17 +2,20 @@
 
 Undoing the transform gives about the median, which on a skewed target is far below the mean. The gap is measured on
 held-out predictions, since training residuals can be much too small, and along their range, since the spread varies.
+Where it also varies with the features, those get factors.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlrun.core.predictions import Predictions
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.metrics.weights import effective_count, mean, row_weights, weighed_rows
 from mlrun.pipeline.recipe import Invertible, target_column
+from mlrun.predictor.error_scale import Bins, ErrorScale, boost_factors
 
 # The metrics that are best for a prediction of the mean.
 METRICS_OF_THE_MEAN = frozenset({"mse", "rmse", "r2", "adjusted_r2", "poisson_deviance"})
@@ -22,6 +25,7 @@ _ROWS_PER_BIN = 200
 _MOST_BINS = 10
 _ROWS_PER_PERIOD = 50
 _MOST_PERIODS = 10
+_MOST_ROWS_FOR_FACTORS = 20_000
 
 
 @stored("mean_curve")
@@ -38,6 +42,53 @@ class MeanCurve:
         below = np.minimum(output - self.medians[0], 0)
         above = np.maximum(output - self.medians[-1], 0)
         return np.interp(output, self.medians, self.means) + self.slope_below * below + self.slope_above * above
+
+
+@stored("mean_by_features")
+@dataclass(frozen=True, eq=False)
+class MeanByFeatures:
+    """A mean curve, times factors for the features with which the spread varies."""
+
+    curve: MeanCurve
+    bins: Bins
+    factors: ErrorScale
+
+    def __call__(self, output: Array, rows: Rows) -> Array:
+        means = self.curve(output)
+        return means * self.factors(means, self.bins.codes(rows, means))
+
+    def log_factors(self, rows: Rows) -> dict[str, Array]:
+        """For each feature that has factors, the logarithm of each row's."""
+        codes = self.bins.codes(rows, np.zeros(len(rows)))
+        logs: dict[str, Array] = {}
+        for column, factors in zip(self.factors.columns, self.factors.factors, strict=True):
+            if column:
+                name = rows.features[self.bins.features[column - 1]].name
+                logs[name] = logs.get(name, 0) + np.log(factors[codes[column]])
+        return logs
+
+
+def fit_mean(held_out: Predictions, rows: Rows) -> MeanCurve | MeanByFeatures:
+    """`rows` hold the features of each prediction. The curve stands alone unless they clearly add to it."""
+    curve = fit_mean_curve(held_out)
+    if held_out.actual.min() < 0:
+        return curve
+    means = replace(held_out, output=curve(np.minimum(held_out.output, held_out.actual.max())))
+    usable = np.flatnonzero((means.output > 0) & (row_weights(means) > 0))
+    sample = np.sort(np.random.default_rng(0).permutation(usable)[:_MOST_ROWS_FOR_FACTORS])
+    if not means.actual[sample].any():
+        return curve
+    known, known_rows = means.take(sample), rows.take(sample)
+    bins = Bins.of(known_rows, known.output)
+    codes = bins.codes(known_rows, known.output)
+    # A chance factor adds to the error, so the evidence must hold for all the columns tried.
+    log_odds = 1 + math.log(len(codes))
+    factors = boost_factors(ErrorScale(1.0), known.actual / known.output, known, codes, bins, log_odds)
+    # Column 0 is the prediction, which the curve has read.
+    if not any(factors.columns):
+        return curve
+    reached = mean(known.output * factors(known.output, codes), known)
+    return MeanByFeatures(curve, bins, replace(factors, size=factors.size * mean(known.actual, known) / reached))
 
 
 def fit_mean_curve(held_out: Predictions) -> MeanCurve:
@@ -68,12 +119,12 @@ def without_drift(held_out: Predictions, transform: Invertible) -> Predictions:
     A missed boom or slump says little about the next one, so only the skew of the errors is left to learn from.
     """
     assert held_out.time is not None
-    held_out = weighed_rows(held_out)
     actual, output = (transform.apply(target_column(values))[:, 0] for values in (held_out.actual, held_out.output))
     count = int(np.clip(len(held_out) // _ROWS_PER_PERIOD, 1, _MOST_PERIODS))
     _, periods = np.unique(_equal_bins(np.asarray(held_out.time), count), return_inverse=True)
     weight = row_weights(held_out)
-    drift = np.bincount(periods, weight * (actual - output)) / np.bincount(periods, weight)
+    totals = np.bincount(periods, weight)
+    drift = np.bincount(periods, weight * (actual - output)) / np.where(totals > 0, totals, 1)
     return replace(held_out, output=transform.invert((output + drift[periods])[:, None])[:, 0])
 
 

@@ -10,7 +10,7 @@ import mlrun
 from mlrun.core.errors import NoResultError
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
-from mlrun.predictor.retransformation import fit_mean_curve
+from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve
 from mlrun.predictor.temperature_scaling import fit_temperature_scaling
 from tests.experiment.samples import check_round_trip, codes, fit, noise, stored_predictions, tune
 
@@ -81,7 +81,7 @@ def test_probabilities_are_true_and_the_same_rows_are_flagged(case):
     assert list(after.prediction) == list(before.prediction) == list(after.probability_1 > result.threshold)
     assert (result.confusion, result.test["roc"].value) == (raw.confusion, pytest.approx(raw.test["roc"].value))
     assert "calibrate: none" in result.assumed["calibrate"]
-    assert codes(raw) - codes(result) in ({"shifted-probabilities"}, {"scores-not-probabilities"})
+    assert set() < codes(raw) - codes(result) <= {"shifted-probabilities", "scores-not-probabilities"}
 
 
 @pytest.mark.parametrize(
@@ -220,6 +220,39 @@ def test_a_transformed_target_predicts_the_mean(transform, model):
     for rows in (new.x0 < -0.7, new.x0 > 0.7) if model == "linear" else ():
         assert values[rows].sum() / means[rows].sum() == pytest.approx(1, abs=0.15)
     check_round_trip(result, frame)
+
+
+def segments(rows, seed=0, noisy_spread=1.1):
+    """Two segments with the same medians, and each row's true mean."""
+    frame = noise(rows, 2, seed)
+    rng = np.random.default_rng(seed + 100)
+    frame["segment"] = rng.choice(["calm", "noisy"], rows)
+    spread = np.where(frame.segment == "noisy", noisy_spread, 0.3)
+    frame["y"] = np.exp(frame.x0 / 2 + spread * rng.normal(size=rows))
+    return frame, np.exp(frame.x0 / 2 + spread**2 / 2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"cv": {"strategy": "none"}}, {"split": {"time": "x1"}}])
+def test_segments_of_unequal_spread_each_get_their_mean(settings):
+    frame, (new, means) = segments(4000)[0], segments(4000, seed=1)
+    result = fit(frame, model="linear", preprocessing={"target_transform": "log"}, **settings)
+    totals = predicted(result, new).prediction.groupby(new.segment).sum()
+    assert (totals / means.groupby(new.segment).sum()).tolist() == pytest.approx([1, 1], abs=0.12)
+
+
+def test_shap_credits_a_segment_whose_spread_raises_its_mean():
+    frame, means = segments(4000)
+    result = fit(frame, model="linear", preprocessing={"target_transform": "log"})
+    number = int(frame.x0[frame.segment == "noisy"].abs().idxmin())
+    row = mlrun.explain(result.run, method="shap", row=number).row
+    shares = {each.feature: each.shap for each in row.contributions}
+    assert row.base + sum(shares.values()) == pytest.approx(row.prediction)
+    assert shares["segment"] == pytest.approx((means[number] - np.exp(0.3**2 / 2)) / 2, abs=0.15)
+
+
+def test_an_equal_spread_gets_no_factors():
+    result = fit(segments(2000, noisy_spread=0.3)[0], model="linear", preprocessing={"target_transform": "log"})
+    assert isinstance(mlrun.load(result.run).finish.calibration, MeanCurve)
 
 
 @pytest.mark.parametrize(

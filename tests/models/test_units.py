@@ -21,6 +21,7 @@ from mlrun.models.fitting import fit_model, fit_model_path
 from mlrun.pipeline.declaration import StepContext
 from mlrun.pipeline.steps import select, select_by_model
 from mlrun.splits.splitter import RowSplitter
+from tests.experiment import samples
 from tests.models.scikit_samples import TASKS, plain_output, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -228,3 +229,10 @@ def test_least_squares_beside_text_keeps_a_column_in_small_units(tmp_path):
     plain = mlrun.fit(config, data=frame, out=tmp_path / "plain", jobs=1)
     small = mlrun.fit(config, data=frame.assign(x=frame.x * 1e-9), out=tmp_path / "small", jobs=1)
     assert small.test["r2"].value == pytest.approx(plain.test["r2"].value, abs=1e-6)
+
+
+def test_a_run_names_the_key_that_undoes_its_rescaling(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = samples.table("regression")
+    assert "rescale: false" in samples.fit(frame, model="lasso").assumed["units"]
+    assert "units" not in samples.fit(frame, model={"name": "lasso", "options": {"rescale": False}}).assumed

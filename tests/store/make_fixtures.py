@@ -114,6 +114,14 @@ RUNS = {
     # Patients repeat, and some rows have equal features, yet the config says nothing about either.
     "default_split": on_visits("cost", "ridge", ["patient", "ward"]),
     "rescaled": on_visits("cost", "lasso", ["dose", "ward"], preprocessing={"target_transform": "log"}),
+    # The stump misses much of what the features say, which the mean correction then picks up.
+    "mean_factors": on_visits(
+        "cost",
+        with_params("decision_tree", max_depth=1),
+        ["patient", "dose"],
+        split={"strategy": "random"},
+        preprocessing={"target_transform": "log"},
+    ),
     "grid_search": on_customers(
         "amount", {"name": "knn", "space": {"n_neighbors": [1, 3, 5, 9]}}, search={"trials": 3}
     ),

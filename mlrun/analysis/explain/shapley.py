@@ -17,6 +17,7 @@ from mlrun.pipeline.stages import dense
 from mlrun.pipeline.statistics import sampled
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.predictor.predictor import Predictor
+from mlrun.predictor.retransformation import MeanByFeatures
 
 _MOST_ROWS = 500
 _MOST_CELLS = 10_000_000
@@ -63,12 +64,32 @@ def _own(predictor: Predictor, rows: Rows, background: Rows, most: int, seed: in
         return None
     values, base = found
     output = np.concatenate([predictor.output(part, threads) for part in parts])
+    output, by_factors = _without_mean_factors(predictor, parts, output)
     scale = _matching_scale(base + values.sum(axis=2), output)
     if scale is None:
         values, base = _in_output_units(values, base, output)
         scale = _PROBABILITY if predictor.task.is_classification else _TARGET_UNITS
     columns = by_column(pipeline.steps.features, np.moveaxis(values[: len(rows)], 2, 0))
+    for name, added in by_factors.items():
+        columns[name] = columns.get(name, 0) + added[: len(rows), None]
     return Shares(columns, base[: len(rows)], scale)
+
+
+def _without_mean_factors(predictor: Predictor, parts: Sequence[Rows], output: Array) -> tuple[Array, dict[str, Array]]:
+    """The output at typical factors of the mean correction, and what each column's own factor adds to that.
+
+    The model's scores know nothing of these factors. The last part holds the typical rows.
+    """
+    from scipy.special import exprel
+
+    correction = predictor.finish.calibration
+    if not isinstance(correction, MeanByFeatures):
+        return output, {}
+    each = [correction.log_factors(part) for part in parts]
+    logs = {name: np.concatenate([part[name] for part in each]) - typical.mean() for name, typical in each[-1].items()}
+    total = np.sum([*logs.values()], axis=0)
+    plain = output / np.exp(total)
+    return plain, {name: plain * exprel(total) * own for name, own in logs.items()}
 
 
 def _score_values(
