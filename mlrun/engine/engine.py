@@ -149,7 +149,7 @@ class Engine:
             joint_output = np.concatenate([raw.output, warm_up_output()])
             raw = self.scorer.predictions(warm_up.joint_truth, joint_output, raw.feature_count)
             cross_fits.append((warm_up.own, warm_up.serves))
-            positions = np.append(positions, warm_up.part.valid)
+            positions = warm_up.joint_positions
         rows = self.workspace.rows.take(positions) if finisher.reads_features else None
         return finisher.cross_fit(raw, cross_fits, rows).take(scored)
 

@@ -30,6 +30,8 @@ class WarmUp:
     # The rows of the out-of-fold predictions followed by its own, and the positions of its own among those.
     joint_truth: Rows
     own: Array
+    # Where each row of `joint_truth` stands among the experiment's rows.
+    joint_positions: Array
 
 
 class Folding:
@@ -168,4 +170,5 @@ class Folding:
         part = Part(f"{self.whole.name}/warm-up", positions[inner.train], positions[inner.valid])
         joint_truth = self.rows.without_features().take(np.append(self._local_positions, earlier[inner.valid]))
         own = np.arange(len(self.truth), len(joint_truth))
-        return WarmUp(part, rows.take(inner.valid), np.flatnonzero(is_served), joint_truth, own)
+        joint_positions = np.append(self.positions, positions[inner.valid])
+        return WarmUp(part, rows.take(inner.valid), np.flatnonzero(is_served), joint_truth, own, joint_positions)
