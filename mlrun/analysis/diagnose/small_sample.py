@@ -49,10 +49,11 @@ def period_correction(fit: WeightedFit, periods: Array, kernel: Array) -> Correc
 def _exact_correction(fit: WeightedFit, clusters: Array, kernel: Array, shared: Array) -> Correction:
     from scipy.special import stdtrit
 
-    basis_sums, root = summing_matrix(clusters) @ fit.basis, np.linalg.cholesky(kernel)
+    exposure = fit.exposure
+    basis_sums, root = summing_matrix(clusters, exposure) @ fit.basis, np.linalg.cholesky(kernel)
     factors, freedoms = np.full((2, fit.sensitivity.shape[1]), np.nan)
     for term, sensitivity in enumerate(fit.sensitivity.T):
-        totals = np.bincount(clusters, sensitivity)
+        totals = np.bincount(clusters, sensitivity * exposure)
         squares = np.bincount(clusters, np.square(sensitivity))
         true_variance = squares.sum() + totals @ shared @ totals
         # The clusters' influences come from residuals, which lack the part of the errors that the fit absorbed.
@@ -127,9 +128,9 @@ def _shared_covariance(fit: WeightedFit, clusters: Array, autocorrelations: Arra
     It is the mean of the working models, weighted by their restricted (REML) likelihood. The likeliest model alone
     would understate the autocorrelation of a short series.
     """
-    summing = summing_matrix(clusters)
+    summing = summing_matrix(clusters, fit.exposure)
     sums, basis_sums = summing @ fit.residuals, summing @ fit.basis
-    information = np.diag(np.bincount(clusters)) - basis_sums @ basis_sums.T
+    information = np.diag(np.bincount(clusters, np.square(fit.exposure))) - basis_sums @ basis_sums.T
     lags = np.abs(np.subtract.outer(np.arange(len(sums)), np.arange(len(sums))))
     correlations = np.array([(rho ** np.arange(len(sums)))[lags] for rho in autocorrelations])
     total, freedom = fit.residuals @ fit.residuals, len(fit.basis) - fit.basis.shape[1]

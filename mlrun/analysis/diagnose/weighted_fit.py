@@ -25,6 +25,11 @@ class WeightedFit:
     # The rows less the coefficients of all equations.
     residual_df: int
 
+    @property
+    def exposure(self) -> Array:
+        """How far a shift of the intercept moves each row's weighted error. It is 1 in an unweighted linear fit."""
+        return np.abs(self.basis[:, 0]) * np.sqrt(len(self.basis))
+
 
 def weighted_fit(matrix: Array, residuals: Array, to_units: Array) -> WeightedFit:
     """From the weighted design and residuals. `to_units` takes the design's coefficients to the data's units."""
