@@ -236,3 +236,12 @@ def test_a_run_names_the_key_that_undoes_its_rescaling(tmp_path, monkeypatch):
     frame = samples.table("regression")
     assert "rescale: false" in samples.fit(frame, model="lasso").assumed["units"]
     assert "units" not in samples.fit(frame, model={"name": "lasso", "options": {"rescale": False}}).assumed
+
+
+def test_an_offset_of_a_curves_x_changes_neither_split_nor_score(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = np.random.default_rng(0).integers(5, 30, 150).cumsum()
+    frames = [pd.DataFrame({"t": steps + offset, "y": 50 * np.sin(steps / 300)}) for offset in (0, 1_700_000_000)]
+    small, large = (samples.fit(frame, model="decision_tree").headline["r2"] for frame in frames)
+    assert large == pytest.approx(small, abs=0.01)
+    assert large > 0.9

@@ -112,7 +112,8 @@ def _is_stamp(survey: Survey, name: str) -> bool:
     low, words = np.fmin.reduce(survey.values(name, survey.sample)), name_words(name)
     if _STAMP_NAME.search(words):
         return bool(low > _YEARS[1])
-    return _COUNTER_NAME.fullmatch(words) is not None and bool(low >= _SMALLEST_COMPACT_DATE)
+    # `t` also names the x of a curve, so its layout must show that it is a time, however large its values are.
+    return words != "t" and _COUNTER_NAME.fullmatch(words) is not None and bool(low >= _SMALLEST_COMPACT_DATE)
 
 
 def _is_calendar(survey: Survey, name: str) -> bool:
