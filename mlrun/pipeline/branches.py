@@ -43,7 +43,7 @@ class BranchPlanner:
             *(self._text(column) for column in columns if column.type == "text"),
         ]
         self._note("missing_indicator", self._flagged)
-        branches.append(Branch(_positions(self._flagged), (Stage(flag_gaps),), len(self._flagged)))
+        branches.append(Branch(_positions(self._flagged), (Stage("flag_gaps", flag_gaps),), len(self._flagged)))
         return [branch for branch in branches if branch.positions or branch.text]
 
     def _in_place(self, columns: Sequence[Column]) -> Branch:
@@ -64,7 +64,7 @@ class BranchPlanner:
         cyclic = not (self._site.capabilities.tree or self._policy.needs.non_negative)
         parts = calendar_parts(column.parts, cyclic)
         self._note("dates: elapsed time and calendar", [column])
-        stages = [Stage(expand_date, {"parts": parts})]
+        stages = [Stage("expand_date", expand_date, {"parts": parts})]
         made = [replace(column, position=place) for place in range(len(parts))]
         made[1:] = [replace(part, lowest=0.0) for part in made[1:]]
         self._extend(stages, made, self._policy.imputer)
@@ -126,7 +126,7 @@ class BranchPlanner:
         if keeps_terms:
             with under_key(chosen.key):
                 check_size(f"The text in '{column.name}'", self._site.outline.rows, terms, "Lower max_features.")
-            return Branch((), (chosen.stage(self._site), Stage(densify)), terms, (column.name,))
+            return Branch((), (chosen.stage(self._site), Stage("densify", densify)), terms, (column.name,))
         svd = choose("reduce", Choice(name="svd", options={"n_components": DENSE_TEXT_COMPONENTS}), chosen.key)
         self._note(svd.label, [column])
         stages = (chosen.stage(self._site), svd.stage(replace(self._site, width=terms)))

@@ -119,5 +119,5 @@ def _table_stages(table: Sequence[Chosen], site: Site, numbers: Sequence[Column]
     if site.sparse and not site.capabilities.sparse:
         with under_key(table[-1].key):
             check_size(table[-1].label, site.outline.rows, site.width, "Keep fewer columns.")
-        stages.append(Stage(densify))
+        stages.append(Stage("densify", densify))
     return stages, site

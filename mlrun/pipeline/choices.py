@@ -58,10 +58,10 @@ class Chosen:
                 hint="Leave it out, or set task if the guess is wrong.",
             )
         if self.step.plan is None:
-            return Stage(self.step.fit, self.options, kind=self.kind)
+            return Stage(self.step.name, self.step.fit, self.options, kind=self.kind)
         with under_key(self.key):
             arguments = self.step.plan(self.options, replace(site, columns=tuple(columns)))
-        return Stage(self.step.fit, arguments, kind=self.kind)
+        return Stage(self.step.name, self.step.fit, arguments, kind=self.kind)
 
     def lowest(self, before: float) -> float:
         return before if self.step.lowest is None else self.step.lowest(before, self.options)

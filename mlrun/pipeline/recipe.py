@@ -94,7 +94,7 @@ class Recipe:
         _, unscaled = learn_assembly([branch.unscaled() for branch in self.branches], rows, context)
         selection = learn_chain(self.table[: at + 1], unscaled, context)[0].transforms[-1]
         assert isinstance(selection, Keep)
-        return (*self.table[:at], Stage(keep, {"positions": selection.positions}), *self.table[at + 1 :])
+        return (*self.table[:at], Stage("keep", keep, {"positions": selection.positions}), *self.table[at + 1 :])
 
     def _without_gaps(self, rows: Rows) -> Rows:
         if not self.required:

@@ -10,6 +10,7 @@ from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import Learned, StepContext, Transform
 from mlrun.pipeline.options import Options
+from mlrun.pipeline.stage_keys import stage_key
 
 Positions = tuple[int, ...]
 
@@ -90,6 +91,8 @@ class Assembly:
 class Stage:
     """A step with its final arguments, ready to be fitted."""
 
+    # Stands for the step in a search's journal, so it must outlast any renaming of `fit`.
+    name: str
     fit: Callable[..., Any]
     arguments: Options = field(default_factory=dict)
     # For a step that keeps the number of columns and acts on some only. Empty: on all.
@@ -99,7 +102,7 @@ class Stage:
     kind: str = ""
 
     def identity(self) -> list[Any]:
-        return [self.fit.__module__, self.fit.__name__, self.arguments, self.reads, self.writes]
+        return [*stage_key(self.kind, self.name), self.arguments, self.reads, self.writes]
 
     def learn(self, rows: Rows, context: StepContext) -> tuple[Transform, Rows]:
         """The fitted step, and the training rows after it."""
