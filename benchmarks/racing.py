@@ -3,7 +3,7 @@
 import numpy as np
 from harness import print_header, print_row
 
-from mlrun.engine.trials import Evidence
+from mlrun.engine.cv.trials import FoldLosses
 from mlrun.search.racing import is_hopeless
 
 CANDIDATES, FOLDS, BLOCKS, BATCH = 20, 5, 8, 4
@@ -16,8 +16,8 @@ def _search(random: np.random.Generator, has_blocks: bool) -> tuple[bool, int]:
     blocks = means[:, None, None] + random.normal(0, FOLD_NOISE * BLOCKS**0.5, (CANDIDATES, FOLDS, BLOCKS))
     losses = blocks.mean(axis=2)
 
-    def evidence(candidate: int, folds: int) -> Evidence:
-        return Evidence(losses[candidate, :folds].tolist(), blocks[candidate, 0].tolist() if has_blocks else [])
+    def evidence(candidate: int, folds: int) -> FoldLosses:
+        return FoldLosses(losses[candidate, :folds].tolist(), blocks[candidate, 0].tolist() if has_blocks else [])
 
     finished: list[int] = []
     fits = 0

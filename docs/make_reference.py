@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlrun.core.catalogue import Entry
-from mlrun.experiment.listing import catalogue
+from mlrun.api.catalogue import catalogue
+from mlrun.results.catalogue import Entry
 
 FOLDER = Path(__file__).parent / "reference"
 

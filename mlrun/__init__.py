@@ -4,20 +4,20 @@ import importlib
 from typing import Any
 
 _VERBS = {
-    "fit": "fitting",
-    "tune": "fitting",
-    "evaluate": "evaluating",
-    "predict": "predicting",
-    "load": "predicting",
+    "fit": "fit",
+    "tune": "fit",
+    "evaluate": "evaluate",
+    "predict": "predict",
+    "load": "predict",
     "runs": "runs",
-    "init": "starting",
-    "describe": "describing",
-    "check": "checking",
-    "compare": "comparing",
-    "explain": "explaining",
-    "diagnose": "diagnosing",
-    "report": "reporting",
-    "export": "exporting",
+    "init": "init",
+    "describe": "describe",
+    "check": "check",
+    "compare": "compare",
+    "explain": "explain",
+    "diagnose": "diagnose",
+    "report": "report",
+    "export": "export",
 }
 
 __all__ = list(_VERBS)
@@ -26,7 +26,7 @@ __all__ = list(_VERBS)
 def __getattr__(name: str) -> Any:
     if name not in _VERBS:
         raise AttributeError(f"module 'mlrun' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"mlrun.experiment.{_VERBS[name]}"), name)
+    return getattr(importlib.import_module(f"mlrun.api.{_VERBS[name]}"), name)
 
 
 def __dir__() -> list[str]:

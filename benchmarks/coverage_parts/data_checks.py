@@ -17,7 +17,7 @@ import yaml
 
 from mlrun.config.settings import Config
 from mlrun.core.errors import UsageError
-from mlrun.data.dataset import Dataset, load_dataset
+from mlrun.data.dataset.loading import Dataset, load_dataset
 
 # Easy problems without a leak: package, table and target.
 HONEST = [

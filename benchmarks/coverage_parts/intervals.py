@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import mlrun
-from mlrun.core.results import Estimate, RunResult
+from mlrun.results.run import Estimate, RunResult
 
 # The file, the target and the columns to leave out.
 SUITE_TARGETS = [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mlrun
-from mlrun.core.results import RunResult
+from mlrun.results.run import RunResult
 
 _ROWS, _COLUMNS = 600, 8
 # The slope of the log-odds on one column. The best possible AUC is then 0.74, and a booster reaches about 0.70.

@@ -14,7 +14,7 @@ import yaml
 
 import mlrun
 from mlrun.config.settings import Config
-from mlrun.data.dataset import load_dataset
+from mlrun.data.dataset.loading import load_dataset
 
 # The table, its target, and the column by which rows are held back. mlrun is told only the first two.
 PANELS = [

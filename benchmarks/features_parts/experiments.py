@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import mlrun
 from features_parts.bench import SMALL_ROWS, Bench, BothWays, Comparison, Race
-from mlrun.core.results import RunResult
+from mlrun.results.run import RunResult
 
 NUMBERS = [f"x{at}" for at in range(10)]
 

@@ -12,10 +12,10 @@ from sklearn.preprocessing import StandardScaler
 
 from features_parts.bench import LARGE_ROWS, Bench, print_comparisons
 from features_parts.experiments import compare, numeric_table
-from mlrun.core.results import RunResult
 from mlrun.core.task import Task
 from mlrun.models.declaration import MODELS, Model, Setting
 from mlrun.models.scikit import ScikitModel
+from mlrun.results.run import RunResult
 
 # For the models that are not scikit-learn estimators underneath: the class, and what keeps it quiet on one thread.
 OTHER_LIBRARIES = {

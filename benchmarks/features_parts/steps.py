@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 
 from features_parts.bench import LARGE_ROWS, Bench, print_comparisons
 from features_parts.experiments import compare, numeric_table
-from mlrun.core.results import RunResult
 from mlrun.pipeline.declaration import STEPS
+from mlrun.results.run import RunResult
 
 
 class _MinorityNeighbours(prepare.FunctionTransformer):

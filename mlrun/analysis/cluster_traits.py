@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from mlrun.analysis.readable import iso_date, level_name
-from mlrun.core.results import Trait
 from mlrun.core.rows import Array, Feature, Rows
+from mlrun.results.run import Trait
 
 # The least difference from the other rows, in standard deviations of the column.
 _LEAST_EFFECT = 0.3

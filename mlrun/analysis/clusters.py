@@ -6,9 +6,9 @@ import numpy as np
 
 from mlrun.analysis.cluster_traits import cluster_traits
 from mlrun.analysis.readable import iso_date, level_name
-from mlrun.core.results import Cluster, ClusterCount
 from mlrun.core.rows import Array, Feature, Rows
-from mlrun.engine.trials import SingleTrial
+from mlrun.engine.cv.trials import SingleTrial
+from mlrun.results.run import Cluster, ClusterCount
 from mlrun.search.selection import elbow
 
 

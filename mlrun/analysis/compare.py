@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from mlrun.analysis.pairing import Pairing, as_task, nested_scores, pair_runs, scoring_parts, valid_to_train_ratio
-from mlrun.core.comparison import ComparedRun, Comparison, RunDifference, Verdict
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind, distinct
-from mlrun.core.results import Estimate
 from mlrun.core.wording import counted
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.new_classes import as_scored_by
 from mlrun.metrics.paired import Difference, compare_folds, compare_rows, holm
+from mlrun.results.comparison import ComparedRun, Comparison, RunDifference, Verdict
+from mlrun.results.run import Estimate
 from mlrun.store.stored_run import StoredRun
 
 _SAME_SPLITS = "Fit both on the same data with the same seed, split and cv."

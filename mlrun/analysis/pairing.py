@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mlrun.core.comparison import Basis
 from mlrun.core.predictions import Predictions
-from mlrun.core.results import FoldScores
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
 from mlrun.data.overlap import earlier_copies
+from mlrun.results.comparison import Basis
+from mlrun.results.run import FoldScores
 from mlrun.store.held_out import ScoredRows
 from mlrun.store.stored_run import StoredRun
 

@@ -6,21 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from mlrun.compose.planner import Planner
 from mlrun.config.settings import Config
 from mlrun.core.folds import Fold, Splitter
 from mlrun.core.progress import Progress
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.candidates import CandidateMaker, Point
-from mlrun.engine.executor import Course
-from mlrun.engine.final_fit import FinalFits
+from mlrun.engine.cv.final_fit import FinalFits
+from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.exec.executor import Course
+from mlrun.engine.exec.tasks import Part
 from mlrun.engine.scoring import Scorer
 from mlrun.engine.session import open_session
-from mlrun.engine.trials import SingleTrial, Trial
-from mlrun.engine.units import Part
+from mlrun.ensembles.planner import Planner
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.predictor import Predictor
-from mlrun.search.clock import Clock
+from mlrun.search.budget import Clock
 from mlrun.search.entry_plan import run_plans
 
 _MOST_FOLDS = 10

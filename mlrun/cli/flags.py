@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Option
 
 def _cores(written: str) -> int:
     if written.casefold() in ("auto", "-1"):
-        from mlrun.engine.cores import usable_cores
+        from mlrun.engine.exec.cores import usable_cores
 
         return usable_cores()
     if not written.isdecimal() or int(written) < 1:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from mlrun.core import lean_imports
 from mlrun.core.errors import Interrupted
 
 
@@ -19,7 +18,6 @@ def main() -> NoReturn:
     gc.set_threshold(20_000)
     # OpenMP threads spin while they wait for each other, which on a shared CI runner can cost more than the fit.
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
-    lean_imports.begin()
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:

@@ -1,1 +1,1 @@
-"""The vocabulary that every layer shares: errors, findings, tasks, rows and results."""
+"""The vocabulary that every layer shares: errors, findings, tasks and rows."""

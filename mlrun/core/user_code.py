@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mlrun.core import lean_imports
 from mlrun.core.errors import ConfigError
 
 
@@ -20,7 +19,6 @@ def allow_imports_from(folder: Path) -> None:
 
 
 def import_user_object(name: str) -> Any:
-    lean_imports.end()
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:

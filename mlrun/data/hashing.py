@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array, Rows
-from mlrun.data.column import Column, Form
+from mlrun.data.types.column import Column, Form
 
 _BLOCK_CELLS = 50_000
 _MISSING = np.array(np.nan).view(np.uint64)

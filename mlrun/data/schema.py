@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from mlrun.core.rows import Feature
 from mlrun.core.stored import stored
-from mlrun.data.column import Form
-from mlrun.data.formats.source import Habits
+from mlrun.data.io.source import FileDialect
+from mlrun.data.types.column import Form
 
 
 @stored("schema")
@@ -21,7 +21,7 @@ class Schema:
     # How each of the columns above was written.
     forms: dict[str, Form] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
-    habits: Habits = field(default_factory=Habits)
+    habits: FileDialect = field(default_factory=FileDialect)
     # Clustering only: the known classes, which a clustering `Task` does not hold.
     labels: tuple[str, ...] = ()
     # The months, quarters or weeks within `time`, where that holds years.

@@ -8,14 +8,14 @@ from typing import Any
 from mlrun.config.data_settings import ColumnType, Data
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
-from mlrun.data.cells.dates import strptime_format
-from mlrun.data.column import Column, Form
-from mlrun.data.formats.grid import Grid
-from mlrun.data.formats.opening import opened
-from mlrun.data.formats.source import Source
+from mlrun.data.io.grid import Grid
+from mlrun.data.io.opening import opened
+from mlrun.data.io.source import Source
 from mlrun.data.names import Names
-from mlrun.data.reading.totals import refuse_last_sums, refuse_subtotals
-from mlrun.data.reading.typist import Typist
+from mlrun.data.types.column import Column, Form
+from mlrun.data.types.dates import strptime_format
+from mlrun.data.types.inference import TypeInferrer
+from mlrun.data.types.totals import refuse_last_sums, refuse_subtotals
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def read_columns(
 ) -> tuple[dict[str, Column], int, list[Finding]]:
     """The columns that have `forms`, the number of rows, and how they were read."""
     positions = {name: position for position, name in enumerate(source.names) if name in forms}
-    typist = Typist(source, positions, forms, missing, as_written=as_written)
+    typist = TypeInferrer(source, positions, forms, missing, as_written=as_written)
     columns, rows = typist.read()
     if not rows:
         raise source.has_no_rows()

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlrun.core.predictions import Predictions
-from mlrun.core.results import FoldScores
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.metrics.measures import Measure
-from mlrun.predictor.finishing import Finisher
+from mlrun.predictor.postprocessing import PostprocessorFitter
+from mlrun.results.run import FoldScores
 
 Scores = Mapping[str, float]
 
@@ -31,7 +31,7 @@ class Scorer:
     # Compares single folds (for rounds and racing). It is the first metric, unless that one means little before the
     # threshold has been tuned.
     guide: Measure
-    finisher: Finisher
+    finisher: PostprocessorFitter
 
     @property
     def primary(self) -> Measure:

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 
 from mlrun.core.predictions import Predictions
-from mlrun.core.results import Curve
 from mlrun.core.rows import Array
 from mlrun.metrics.ranking import Ranking, rankings
 from mlrun.metrics.weights import weighed_rows
+from mlrun.results.run import Curve
 
 MOST_POINTS = 400
 

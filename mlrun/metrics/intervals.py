@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from mlrun.core.predictions import Predictions
-from mlrun.core.results import Estimate
 from mlrun.core.rows import Array
 from mlrun.metrics.between_folds import next_score_bounds
 from mlrun.metrics.bounds import Z, loss_factors, t_quantile, tail_freedom, wilson
@@ -16,6 +15,7 @@ from mlrun.metrics.jackknife import jackknife_totals
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.tails import lacks_a_mean, pooled_if_long_tailed
 from mlrun.metrics.weights import row_weights, weighed_rows
+from mlrun.results.run import Estimate
 
 # Mistakes imagined beside those seen, which steady a variance that rests on very few.
 _IMAGINED_MISTAKES = 2.0

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mlrun.core.predictions import Predictions
-from mlrun.core.results import CalibrationBin, Confusion
 from mlrun.core.rows import Array
 from mlrun.metrics.weights import row_weights, weighed_rows
+from mlrun.results.run import CalibrationBin, Confusion
 
 CALIBRATION_BINS = 10
 

@@ -118,7 +118,7 @@ class Fitted(ABC):
 
 
 @dataclass(frozen=True)
-class Path:
+class SubmodelPath:
     """A parameter whose values one fit answers for all at once."""
 
     parameter: str
@@ -252,7 +252,7 @@ class Model(ABC):
         """Changes to `search_params` that make a trial slower and better, tried on the best few at the end."""
         return None
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         """The shortcut that holds for this setting, if any."""
         return None
 

@@ -12,7 +12,7 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
 from mlrun.models.scikit import ScikitModel, openmp_threads
 from mlrun.models.scores import shares
 
@@ -152,8 +152,8 @@ class Knn(ScikitModel):
         voters = rows if rows.weight is None else rows.take(np.flatnonzero(rows.weight))
         return Neighbours(voters.values, voters.y, len(context.task.classes), count, by_distance, search, voters.weight)
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
-        return Path("n_neighbors")
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        return SubmodelPath("n_neighbors")
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         return NeighboursPath(self.fit_one(rows, setting, context))

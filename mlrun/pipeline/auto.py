@@ -5,8 +5,8 @@ from functools import cached_property
 
 from mlrun.core.errors import ConfigError
 from mlrun.pipeline.choices import Choices, Chosen
-from mlrun.pipeline.declaration import Site
-from mlrun.pipeline.outline import Column
+from mlrun.pipeline.data_profile import ColumnProfile
+from mlrun.pipeline.declaration import PlanContext
 
 # The most levels that `auto` one-hot encodes. Trees do better on one column of codes than on many rare flags.
 ONEHOT_LEVELS = 64
@@ -29,7 +29,7 @@ class Needs:
 class Policy:
     choices: Choices
     needs: Needs
-    site: Site
+    site: PlanContext
 
     @cached_property
     def median(self) -> Chosen:
@@ -40,22 +40,22 @@ class Policy:
         scale = self.choices.table["scale"]
         return {"standard": scale.instead("standard"), "minmax": scale.instead("minmax", clip=True)}
 
-    def is_dropped(self, column: Column) -> bool:
+    def is_dropped(self, column: ColumnProfile) -> bool:
         chosen = self._written_imputer(column)
         if chosen is None or chosen.name != "drop_columns":
             return False
         return column.gaps > chosen.options["threshold"] * self.site.outline.rows
 
-    def is_required(self, column: Column) -> bool:
+    def is_required(self, column: ColumnProfile) -> bool:
         chosen = self._written_imputer(column)
         return chosen is not None and chosen.name == "drop_rows" and column.gaps > 0
 
-    def _written_imputer(self, column: Column) -> Chosen | None:
+    def _written_imputer(self, column: ColumnProfile) -> Chosen | None:
         """A missing category is a level, unless the column itself says otherwise."""
         is_number = column.type in ("numeric", "date")
         return self.choices.of("impute", column) if is_number else self.choices.own("impute", column)
 
-    def imputer(self, column: Column) -> Chosen | None:
+    def imputer(self, column: ColumnProfile) -> Chosen | None:
         chosen = self.choices.of("impute", column)
         if chosen.step.fit and (column.type == "numeric" or self.choices.own("impute", column)):
             return chosen
@@ -70,7 +70,7 @@ class Policy:
         # Also for columns without gaps, since later rows may have some.
         return self.median
 
-    def has_indicator(self, column: Column, as_number: bool) -> bool:
+    def has_indicator(self, column: ColumnProfile, as_number: bool) -> bool:
         """`as_number`: its gaps are gaps to the model, not a level of their own."""
         if self.choices.own_indicator(column) is True:
             return True
@@ -82,7 +82,7 @@ class Policy:
         is_filled_unasked = column.type == "categorical" or self.choices.of("impute", column).name == "auto"
         return is_filled_unasked and bool(self.needs.complete)
 
-    def scaler(self, column: Column) -> Chosen | None:
+    def scaler(self, column: ColumnProfile) -> Chosen | None:
         """`column.lowest` is the bound after the steps before this one."""
         chosen = self.choices.of("scale", column)
         if column.type == "categorical" and not self.choices.own("scale", column):
@@ -98,18 +98,18 @@ class Policy:
             )
         return chosen if chosen.step.fit else None
 
-    def _code_scaler(self, column: Column, chosen: Chosen) -> Chosen | None:
+    def _code_scaler(self, column: ColumnProfile, chosen: Chosen) -> Chosen | None:
         """A named scaler is for numeric columns. Codes and target means get what the model needs, unless told."""
         is_spelled_out = chosen.name != "auto" and self.choices.of("encode", column).name == "ordinal"
         must_shift = self.needs.non_negative and column.lowest < 0
         return None if (chosen.name == "none" or is_spelled_out) and not must_shift else self._automatic_scaler(column)
 
-    def _automatic_scaler(self, column: Column) -> Chosen | None:
+    def _automatic_scaler(self, column: ColumnProfile) -> Chosen | None:
         if self.needs.non_negative:
             return self._scalers["minmax"] if self.needs.scaling or column.lowest < 0 else None
         return self._scalers["standard"] if self.needs.scaling else None
 
-    def encoder(self, column: Column) -> Chosen:
+    def encoder(self, column: ColumnProfile) -> Chosen:
         chosen = self.choices.of("encode", column)
         if chosen.name == "auto":
             return self._automatic_encoder(column, chosen)
@@ -121,7 +121,7 @@ class Policy:
             )
         return chosen
 
-    def _automatic_encoder(self, column: Column, auto: Chosen) -> Chosen:
+    def _automatic_encoder(self, column: ColumnProfile, auto: Chosen) -> Chosen:
         model, task = self.site.capabilities, self.site.task
         if column.ordered and (model.tree or self.needs.numeric):
             return auto.instead("ordinal")

@@ -7,9 +7,9 @@ from mlrun.config.settings import Choice
 from mlrun.core.errors import ConfigError, under_key
 from mlrun.pipeline.auto import Policy
 from mlrun.pipeline.choices import Chosen, choose
+from mlrun.pipeline.data_profile import ColumnProfile
 from mlrun.pipeline.dates import calendar_parts
 from mlrun.pipeline.fixed_steps import densify, expand_date, flag_gaps
-from mlrun.pipeline.outline import Column
 from mlrun.pipeline.size import check_size
 from mlrun.pipeline.stages import Branch, Stage
 from mlrun.pipeline.steps.encode_target import encoded_lowest
@@ -26,13 +26,13 @@ class BranchPlanner:
         self._policy = policy
         self._site = policy.site
         self._choices = policy.choices
-        self._flagged: list[Column] = []
+        self._flagged: list[ColumnProfile] = []
         # The names of the columns that each step acts on, by its label.
         self.uses: dict[str, list[str]] = {}
         # The numeric columns, at the positions that they have after these steps.
-        self.numbers: list[Column] = []
+        self.numbers: list[ColumnProfile] = []
 
-    def plan(self, columns: Sequence[Column]) -> list[Branch]:
+    def plan(self, columns: Sequence[ColumnProfile]) -> list[Branch]:
         encoders = {column.name: self._policy.encoder(column) for column in columns if column.type == "categorical"}
         native = {name for name, encoder in encoders.items() if encoder.name == "native"}
         encoded = [column for column in columns if column.name in encoders and column.name not in native]
@@ -46,7 +46,7 @@ class BranchPlanner:
         branches.append(Branch(_positions(self._flagged), (Stage("flag_gaps", flag_gaps),), len(self._flagged)))
         return [branch for branch in branches if branch.positions or branch.text]
 
-    def _in_place(self, columns: Sequence[Column]) -> Branch:
+    def _in_place(self, columns: Sequence[ColumnProfile]) -> Branch:
         """Numbers and native categories keep their places, so that a booster's table needs no copy."""
         block = [replace(column, position=place) for place, column in enumerate(columns)]
         numbers = [column for column in block if column.type == "numeric"]
@@ -60,7 +60,7 @@ class BranchPlanner:
         self._flagged += [column for column in columns if self._policy.has_indicator(column, column.type == "numeric")]
         return Branch(_positions(columns), tuple(stages), len(columns))
 
-    def _date(self, column: Column) -> Branch:
+    def _date(self, column: ColumnProfile) -> Branch:
         cyclic = not (self._site.capabilities.tree or self._policy.needs.non_negative)
         parts = calendar_parts(column.parts, cyclic)
         self._note("dates: elapsed time and calendar", [column])
@@ -74,15 +74,17 @@ class BranchPlanner:
             self._flagged.append(column)
         return Branch((column.position,), tuple(stages), len(parts))
 
-    def _runs(self, columns: Sequence[Column], encoders: dict[str, Chosen]) -> list[tuple[Chosen, list[Column]]]:
+    def _runs(
+        self, columns: Sequence[ColumnProfile], encoders: dict[str, Chosen]
+    ) -> list[tuple[Chosen, list[ColumnProfile]]]:
         """Columns that are encoded alike share a branch, and with it one set of inner folds."""
-        runs: dict[str, tuple[Chosen, list[Column]]] = {}
+        runs: dict[str, tuple[Chosen, list[ColumnProfile]]] = {}
         for column in columns:
             encoder = encoders[column.name]
             runs.setdefault(encoder.label, (encoder, []))[1].append(column)
         return list(runs.values())
 
-    def _categories(self, encoder: Chosen, columns: Sequence[Column]) -> Branch:
+    def _categories(self, encoder: Chosen, columns: Sequence[ColumnProfile]) -> Branch:
         block = [replace(column, position=place) for place, column in enumerate(columns)]
         stages: list[Stage] = []
         self._extend(stages, block, self._level_imputer)
@@ -110,7 +112,7 @@ class BranchPlanner:
         self._extend(stages, made, self._policy.scaler)
         return Branch(_positions(columns), tuple(stages), len(made))
 
-    def _text(self, column: Column) -> Branch:
+    def _text(self, column: ColumnProfile) -> Branch:
         chosen, needs = self._choices.of("text", column), self._policy.needs
         if chosen.name == "auto":
             chosen = chosen.instead("counts" if needs.non_negative and not needs.scaling else "tfidf")
@@ -132,14 +134,14 @@ class BranchPlanner:
         stages = (chosen.stage(self._site), svd.stage(replace(self._site, width=terms)))
         return Branch((), stages, DENSE_TEXT_COMPONENTS, (column.name,))
 
-    def _written(self, kind: str) -> Callable[[Column], Chosen | None]:
-        def choice_of(column: Column) -> Chosen | None:
+    def _written(self, kind: str) -> Callable[[ColumnProfile], Chosen | None]:
+        def choice_of(column: ColumnProfile) -> Chosen | None:
             chosen = self._choices.of(kind, column)
             return chosen if chosen.step.fit else None
 
         return choice_of
 
-    def _level_imputer(self, column: Column) -> Chosen | None:
+    def _level_imputer(self, column: ColumnProfile) -> Chosen | None:
         chosen = self._choices.own("impute", column)
         if chosen is None or chosen.step.fit is None:
             return None
@@ -152,10 +154,10 @@ class BranchPlanner:
         return chosen
 
     def _extend(
-        self, stages: list[Stage], columns: Sequence[Column], choice_of: Callable[[Column], Chosen | None]
-    ) -> list[Column]:
+        self, stages: list[Stage], columns: Sequence[ColumnProfile], choice_of: Callable[[ColumnProfile], Chosen | None]
+    ) -> list[ColumnProfile]:
         """Add a stage for each distinct choice, on the columns that made it. Gives the columns as they are after."""
-        groups: dict[str, tuple[Chosen, list[Column]]] = {}
+        groups: dict[str, tuple[Chosen, list[ColumnProfile]]] = {}
         after = []
         for column in columns:
             chosen = choice_of(column)
@@ -170,10 +172,10 @@ class BranchPlanner:
             self._note(chosen.label, [column for column in group if column.gaps or chosen is not self._policy.median])
         return after
 
-    def _note(self, label: str, columns: Sequence[Column]) -> None:
+    def _note(self, label: str, columns: Sequence[ColumnProfile]) -> None:
         if columns:
             self.uses.setdefault(label, []).extend(column.name for column in columns)
 
 
-def _positions(columns: Iterable[Column]) -> tuple[int, ...]:
+def _positions(columns: Iterable[ColumnProfile]) -> tuple[int, ...]:
     return tuple(column.position for column in columns)

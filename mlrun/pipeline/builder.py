@@ -13,9 +13,9 @@ from mlrun.core.wording import first_few
 from mlrun.pipeline.auto import Needs, Policy
 from mlrun.pipeline.branches import BranchPlanner
 from mlrun.pipeline.choices import Choices, Chosen
-from mlrun.pipeline.declaration import Site
+from mlrun.pipeline.data_profile import ColumnProfile, outline_of
+from mlrun.pipeline.declaration import PlanContext
 from mlrun.pipeline.fixed_steps import densify
-from mlrun.pipeline.outline import Column, outline_of
 from mlrun.pipeline.recipe import Recipe
 from mlrun.pipeline.size import check_size
 from mlrun.pipeline.sparsity import is_sparse
@@ -46,7 +46,7 @@ def build_recipe(
     balance, target = active.get("balance"), active.get("target_transform")
     later = [*table, balance] if balance else table
 
-    site = Site(outline, task, model_name, capabilities)
+    site = PlanContext(outline, task, model_name, capabilities)
     site = replace(site, sparse=is_sparse(choices, table, site))
     policy = Policy(choices, _needs(later, site), site)
     dropped = [column.name for column in outline.columns if policy.is_dropped(column)]
@@ -82,7 +82,7 @@ def build_recipe(
     )
 
 
-def _needs(later: Sequence[Chosen], site: Site) -> Needs:
+def _needs(later: Sequence[Chosen], site: PlanContext) -> Needs:
     model = site.capabilities
 
     def asker(by_model: bool, need: str) -> str:
@@ -103,7 +103,9 @@ def _needs(later: Sequence[Chosen], site: Site) -> Needs:
     )
 
 
-def _table_stages(table: Sequence[Chosen], site: Site, numbers: Sequence[Column]) -> tuple[list[Stage], Site]:
+def _table_stages(
+    table: Sequence[Chosen], site: PlanContext, numbers: Sequence[ColumnProfile]
+) -> tuple[list[Stage], PlanContext]:
     stages = []
     for chosen in table:
         if site.capabilities.needs_non_negative and chosen.lowest(0.0) < 0:

@@ -7,9 +7,9 @@ from typing import Any
 
 from mlrun.config.settings import Choice, Preprocessing
 from mlrun.core.errors import ConfigError, suggest, under_key
-from mlrun.pipeline.declaration import STEPS, Site, Step
+from mlrun.pipeline.data_profile import ColumnProfile, DataProfile
+from mlrun.pipeline.declaration import STEPS, PlanContext, Step
 from mlrun.pipeline.options import Options, checked_options
-from mlrun.pipeline.outline import Column, Outline
 from mlrun.pipeline.stages import Stage
 
 _COLUMN_TYPES = {
@@ -49,7 +49,7 @@ class Chosen:
         """The step that the builder takes in place of this one."""
         return choose(self.kind, Choice(name=name, options=options), self.key)
 
-    def stage(self, site: Site, columns: Sequence[Column] = ()) -> Stage:
+    def stage(self, site: PlanContext, columns: Sequence[ColumnProfile] = ()) -> Stage:
         assert self.step.fit is not None, f"{self.label} is the builder's to act on."
         if site.task.name not in self.step.tasks:
             raise ConfigError(
@@ -76,7 +76,7 @@ def choose(kind: str, choice: Choice, key: str) -> Chosen:
 class Choices:
     """The config's steps, for the table and for single columns."""
 
-    def __init__(self, settings: Preprocessing, outline: Outline) -> None:
+    def __init__(self, settings: Preprocessing, outline: DataProfile) -> None:
         self._settings = settings
         self.table = {kind: choose(kind, getattr(settings, kind), f"preprocessing.{kind}") for kind in STEPS}
         self._own: dict[tuple[str, str], Chosen] = {}
@@ -97,16 +97,16 @@ class Choices:
                 if kind in STEPS:
                     self._own[kind, name] = choose(kind, choice, f"{key}.{kind}")
 
-    def own(self, kind: str, column: Column) -> Chosen | None:
+    def own(self, kind: str, column: ColumnProfile) -> Chosen | None:
         return self._own.get((kind, column.name))
 
-    def of(self, kind: str, column: Column) -> Chosen:
+    def of(self, kind: str, column: ColumnProfile) -> Chosen:
         return self.own(kind, column) or self.table[kind]
 
-    def own_indicator(self, column: Column) -> bool | str | None:
+    def own_indicator(self, column: ColumnProfile) -> bool | str | None:
         steps = self._settings.columns.get(column.name)
         return None if steps is None else steps.missing_indicator
 
-    def indicator(self, column: Column) -> bool | str:
+    def indicator(self, column: ColumnProfile) -> bool | str:
         own = self.own_indicator(column)
         return self._settings.missing_indicator if own is None else own

@@ -9,8 +9,8 @@ from mlrun.core.folds import Splitter
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Feature, Matrix, Rows
 from mlrun.core.task import Task, TaskName
+from mlrun.pipeline.data_profile import ColumnProfile, DataProfile
 from mlrun.pipeline.options import Option, Options
-from mlrun.pipeline.outline import Column, Outline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,17 +46,17 @@ class Learned:
 
 
 @dataclass(frozen=True)
-class Site:
+class PlanContext:
     """Where a step is about to be used."""
 
-    outline: Outline
+    outline: DataProfile
     task: Task
     model_name: str
     capabilities: Capabilities
     # Whether the columns are assembled as a sparse matrix.
     sparse: bool = False
     # The file's columns that the step acts on, and for a step on the whole table how wide that is at most.
-    columns: tuple[Column, ...] = ()
+    columns: tuple[ColumnProfile, ...] = ()
     width: int = 0
 
 
@@ -69,7 +69,7 @@ class Step:
     fit: Callable[..., Any] | None = None
     options: Mapping[str, Option] = field(default_factory=dict)
     # Runs before any fit: refuses what cannot work, and turns the options into the arguments of `fit`.
-    plan: Callable[[Options, Site], Options] | None = None
+    plan: Callable[[Options, PlanContext], Options] | None = None
     # A lower bound on a column after the step, from the bound before it. Left out, the bound stays.
     lowest: Callable[[float, Options], float] | None = None
     # The most columns that a step on the whole table leaves, from its arguments and how many it gets.

@@ -10,7 +10,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import F, Learned, Site, StepContext, step
+from mlrun.pipeline.declaration import F, Learned, PlanContext, StepContext, step
 from mlrun.pipeline.options import SHARE, Option, Options, one_of, whole
 
 # A number of columns, a share of them, "all", or None to leave it to the step.
@@ -72,10 +72,10 @@ def selection_step(
     )
 
 
-def at_most_columns(most: int) -> Callable[[Options, Site], Options]:
+def at_most_columns(most: int) -> Callable[[Options, PlanContext], Options]:
     """The `plan` of a step whose work grows faster than the number of columns."""
 
-    def plan(options: Options, site: Site) -> Options:
+    def plan(options: Options, site: PlanContext) -> Options:
         if site.width > most:
             raise ConfigError(
                 f"This selection takes up to {most:,} columns, and it would get {site.width:,}.",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from mlrun.pipeline.auto import ONEHOT_LEVELS
 from mlrun.pipeline.choices import Choices, Chosen
-from mlrun.pipeline.declaration import Site
-from mlrun.pipeline.outline import Column
+from mlrun.pipeline.data_profile import ColumnProfile
+from mlrun.pipeline.declaration import PlanContext
 
 # A one-hot block with more columns or cells than these is kept sparse where that is allowed.
 SPARSE_ONEHOT_COLUMNS = 1000
@@ -15,7 +15,7 @@ SPARSE_ONEHOT_CELLS = 100_000_000
 DENSE_SELECTION = 2000
 
 
-def is_sparse(choices: Choices, table: Sequence[Chosen], site: Site) -> bool:
+def is_sparse(choices: Choices, table: Sequence[Chosen], site: PlanContext) -> bool:
     """Whether there is text or a wide one-hot, and everything that would receive it takes a sparse matrix."""
     encoders = [(column, choices.of("encode", column)) for column in site.outline.of_type("categorical")]
     if any(encoder.name == "native" for _, encoder in encoders):
@@ -27,7 +27,7 @@ def is_sparse(choices: Choices, table: Sequence[Chosen], site: Site) -> bool:
     return site.capabilities.sparse or any(map(_narrows, table))
 
 
-def _flag_count(column: Column, encoder: Chosen, site: Site) -> int:
+def _flag_count(column: ColumnProfile, encoder: Chosen, site: PlanContext) -> int:
     if encoder.name == "onehot":
         return min(column.levels, encoder.options["max_categories"] or column.levels)
     model = site.capabilities

@@ -13,8 +13,8 @@ from mlrun.data.drift import Profile
 from mlrun.data.new_rows import read_new_rows
 from mlrun.data.schema import Schema
 from mlrun.predictor.conformal import ErrorSizes, RowErrors, interval_bounds
-from mlrun.predictor.finishing import Finish
 from mlrun.predictor.learners import Learner
+from mlrun.predictor.postprocessing import Postprocessor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +64,7 @@ class Predictor:
     schema: Schema
     task: Task
     learner: Learner
-    finish: Finish
+    finish: Postprocessor
     errors: RowErrors | ErrorSizes | None
     profile: Profile
     probe: Probe

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 from rich.console import Console
 
-from mlrun.core.results import CalibrationBin, Confusion
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import amount, number
 from mlrun.render.text import safe
+from mlrun.results.run import CalibrationBin, Confusion
 
 _MOST_MISTAKES = 10
 

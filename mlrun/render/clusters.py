@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from mlrun.core.results import Cluster, RunResult, Trait
 from mlrun.core.wording import first_few
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import number
 from mlrun.render.text import shortened
+from mlrun.results.run import Cluster, RunResult, Trait
 
 _MOST_PROFILE_ROWS = 20
 _STANDS_OUT = "*"

@@ -2,10 +2,10 @@
 
 from rich.console import Console
 
-from mlrun.core.comparison import Comparison, RunDifference
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import UNDEFINED, interval, number
 from mlrun.render.verdicts import show_findings
+from mlrun.results.comparison import Comparison, RunDifference
 
 _COLOURS = {"better": "green", "worse": "red"}
 _SMALLEST_P = 0.0001

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.text import Text
 
-from mlrun.core.results import Curve
 from mlrun.render.console import heading, indented, styled
+from mlrun.results.run import Curve
 
 _AXES = {
     "roc": ("ROC curve", "recall against false positive rate"),

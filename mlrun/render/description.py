@@ -8,12 +8,12 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mlrun.core.description import ClassShare, ColumnDescription, Correlation, Description, Inflation
 from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import UNDEFINED, brief
 from mlrun.render.text import shortened
 from mlrun.render.verdicts import show_findings
+from mlrun.results.description import ClassShare, ColumnDescription, Correlation, Description, Inflation
 
 T = TypeVar("T")
 Cells = Sequence[RenderableType]

@@ -7,11 +7,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from mlrun.core.diagnosis import Basis, Check, Coefficient, Diagnosis, FitStatistics, InfluentialRow, TrainingCurve
 from mlrun.core.wording import first_few
 from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
 from mlrun.render.numbers import UNDEFINED, brief, number, setting
 from mlrun.render.verdicts import show_findings
+from mlrun.results.diagnosis import Basis, Check, Coefficient, Diagnosis, FitStatistics, InfluentialRow, TrainingCurve
 
 _MOST_TERMS = 40
 _MOST_NAMES = 16

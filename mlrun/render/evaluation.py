@@ -2,13 +2,13 @@
 
 from rich.console import Console
 
-from mlrun.core.results import Evaluation
 from mlrun.core.wording import counted
 from mlrun.render.classes import show_confusion, show_reliability
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.curves import show_curves
 from mlrun.render.numbers import UNDEFINED, interval, number
 from mlrun.render.verdicts import show_findings, show_gates
+from mlrun.results.run import Evaluation
 
 
 def show_evaluation(console: Console, evaluation: Evaluation) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from mlrun.core.explanation import Dependence, Explanation, Importance, RowExplanation, once_a_set
 from mlrun.render.clusters import show_clusters
 from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
 from mlrun.render.numbers import number
 from mlrun.render.text import shortened
 from mlrun.render.verdicts import show_findings
+from mlrun.results.explanation import Dependence, Explanation, Importance, RowExplanation, once_a_set
 
 _MOST_LINES = 25
 _MOST_RULES = 200

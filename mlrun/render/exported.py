@@ -2,9 +2,9 @@
 
 from rich.console import Console
 
-from mlrun.core.exported import ExportedModel
 from mlrun.core.wording import counted
 from mlrun.render.console import next_steps, pairs
+from mlrun.results.export import ExportedModel
 
 
 def show_exported(console: Console, exported: ExportedModel) -> None:

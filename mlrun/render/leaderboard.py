@@ -4,11 +4,11 @@ from collections import Counter
 
 from rich.console import Console
 
-from mlrun.core.results import CandidateResult, FoldScores, RunResult
 from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, pairs, styled, table
 from mlrun.render.numbers import UNDEFINED, duration, number, settings
 from mlrun.render.ranking import leaders, ranked
+from mlrun.results.run import CandidateResult, FoldScores, RunResult
 
 _TOP = 5
 _MOST_SEARCHED = 70

@@ -5,10 +5,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from mlrun.core.catalogue import Catalogue, Entry
-from mlrun.core.results import RunList
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import number
+from mlrun.results.catalogue import Catalogue, Entry
+from mlrun.results.run import RunList
 
 
 def show_runs(console: Console, listing: RunList, folder: Path) -> None:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from mlrun.core.results import Evaluation
 from mlrun.render.classes import reliability_rows
 from mlrun.render.evaluation import circumstances, score_rows
 from mlrun.render.numbers import amount, number
 from mlrun.render.text import safe
 from mlrun.render.verdicts import gate_terms, gate_verdict
+from mlrun.results.run import Evaluation
 
 # Markup, an underscore that could open emphasis, and what would make a link, mention or emoji of plain text.
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")

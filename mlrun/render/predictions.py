@@ -4,9 +4,9 @@ from typing import Any
 
 from rich.console import Console
 
-from mlrun.core.results import PredictionSummary
 from mlrun.core.wording import counted
 from mlrun.render.verdicts import show_findings
+from mlrun.results.run import PredictionSummary
 
 
 class PredictedRows(PredictionSummary):

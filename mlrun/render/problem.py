@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.text import Text
 
-from mlrun.core.results import DataSummary
 from mlrun.core.wording import counted
 from mlrun.render.console import pairs, styled
+from mlrun.results.run import DataSummary
 
 
 def show_problem(console: Console, name: str, task: str, data: DataSummary, assumed: Mapping[str, str]) -> None:

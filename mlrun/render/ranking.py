@@ -1,6 +1,6 @@
 """The order of a run's candidates, and which of them a leaderboard shows."""
 
-from mlrun.core.results import CandidateResult, RunResult
+from mlrun.results.run import CandidateResult, RunResult
 
 _MOST_BELOW_THE_TOP = 10
 

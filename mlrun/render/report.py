@@ -4,9 +4,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from mlrun.core.report import Report
 from mlrun.core.wording import counted
 from mlrun.render.verdicts import show_findings
+from mlrun.results.report import Report
 
 
 def show_report(console: Console, report: Report) -> None:

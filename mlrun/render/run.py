@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rich.console import Console
 
-from mlrun.core.results import RunResult
 from mlrun.core.wording import counted
 from mlrun.render.classes import show_confusion
 from mlrun.render.clusters import show_cluster_counts, show_clusters
@@ -14,6 +13,7 @@ from mlrun.render.leaderboard import show_leaderboard, show_winner, with_spread
 from mlrun.render.numbers import duration, interval, number
 from mlrun.render.problem import show_problem
 from mlrun.render.verdicts import show_findings, show_gates
+from mlrun.results.run import RunResult
 
 
 def show_run(console: Console, result: RunResult, config_words: Sequence[str] = ()) -> None:

@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from mlrun.core.findings import Finding
-from mlrun.core.results import GateResult
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import number
+from mlrun.results.run import GateResult
 
 
 def gate_verdict(gate: GateResult) -> str:

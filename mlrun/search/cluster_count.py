@@ -8,12 +8,12 @@ import numpy as np
 from mlrun.config.settings import Compute, ModelEntry
 from mlrun.core.findings import Finding
 from mlrun.engine.candidates import Candidate, CandidateMaker, parameters_of
-from mlrun.engine.engine import Engine
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.exec.tasks import Part
 from mlrun.engine.session import open_session
-from mlrun.engine.trials import SingleTrial, Trial
-from mlrun.engine.units import Part
 from mlrun.models.clustering.method import Clustering
-from mlrun.search.clock import Clock
+from mlrun.search.budget import Clock
 from mlrun.search.entry_plan import EntryPlan
 from mlrun.search.separation import best_separated, separation_measures
 

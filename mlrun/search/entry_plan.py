@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from mlrun.core.findings import Finding
 from mlrun.engine.candidates import Candidate
-from mlrun.engine.course import Terms
-from mlrun.engine.engine import Engine
-from mlrun.engine.executor import Deadline
-from mlrun.engine.trials import SingleTrial, Trial
-from mlrun.search.clock import Clock, closing_seconds
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.job import CVOptions
+from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.exec.executor import Deadline
+from mlrun.search.budget import Clock, closing_seconds
 
 # A fold that shares the cores takes about this much longer than a scout that had them all.
 _SHARED_SLOWDOWN = 1.6
@@ -72,7 +72,7 @@ def turn_of(candidate: Candidate) -> int:
     return model.complexity_rank if model.ends_soon(candidate.setting) else _LAST_TURN
 
 
-def terms_within(engine: Engine, clock: Clock, refits: bool = True) -> Terms:
+def terms_within(engine: Engine, clock: Clock, refits: bool = True) -> CVOptions:
     """Under a time limit, folds' models are kept to fall back on, and a booster takes only the rounds that fit in."""
     if not clock.is_limited:
         return engine.terms

@@ -12,10 +12,10 @@ from mlrun.config.settings import Search
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.engine.candidates import Candidate, Point
-from mlrun.engine.engine import Engine
-from mlrun.engine.executor import Deadline
-from mlrun.engine.trials import SingleTrial, Trial
-from mlrun.search.clock import Clock, wall_seconds
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.exec.executor import Deadline
+from mlrun.search.budget import Clock, wall_seconds
 from mlrun.search.edges import edge_findings
 from mlrun.search.entry_plan import EntryPlan, deadline_leaving_final_fit, terms_within, turn_of
 from mlrun.search.entry_space import EntrySpace

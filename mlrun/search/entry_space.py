@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from mlrun.config.settings import ModelEntry, Space
 from mlrun.core.errors import ConfigError
 from mlrun.engine.candidates import OPTION_PREFIX, STEP_PREFIX, Candidate, CandidateMaker, Point
-from mlrun.engine.workspace import Workspace
+from mlrun.engine.exec.runner import FitRunner
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params
 from mlrun.models.fitting import space_from_data
 from mlrun.pipeline.steps.ratios import gains_from_ratios
@@ -103,7 +103,7 @@ class EntrySpace:
         return error
 
 
-def entry_space(maker: CandidateMaker, workspace: Workspace, entry: ModelEntry, origin: str) -> EntrySpace:
+def entry_space(maker: CandidateMaker, workspace: FitRunner, entry: ModelEntry, origin: str) -> EntrySpace:
     model = maker.model(entry, origin)
     if entry.space is not None:
         return EntrySpace(maker, entry, origin, model, SearchSpace(entry.space), {}, [])

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from mlrun.engine.engine import Engine
-from mlrun.engine.trials import SingleTrial
-from mlrun.search.clock import closing_seconds, wall_seconds
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.trials import SingleTrial
+from mlrun.search.budget import closing_seconds, wall_seconds
 from mlrun.search.entry_space import EntrySpace
 
 _MOST_POLISHED = 3

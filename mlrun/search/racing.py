@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrun.engine.trials import Evidence
+from mlrun.engine.cv.trials import FoldLosses
 
 # With fewer folds than this the t-test has too little to go on, and blocks of the first fold are paired in their place.
 _FEWEST_FOLDS = 3
@@ -13,17 +13,17 @@ _FOLD_LEVEL = 0.05
 _BLOCK_LEVEL = 0.05
 
 
-def is_hopeless(challenger: Evidence, leader: Evidence) -> bool:
+def is_hopeless(challenger: FoldLosses, leader: FoldLosses) -> bool:
     if len(challenger.folds) >= _FEWEST_FOLDS:
         return is_behind(challenger, leader, _FOLD_LEVEL)
     return _chance_of_no_worse(challenger.blocks, leader.blocks) < _BLOCK_LEVEL
 
 
-def is_behind(challenger: Evidence, leader: Evidence, level: float) -> bool:
+def is_behind(challenger: FoldLosses, leader: FoldLosses, level: float) -> bool:
     return _chance_of_no_worse(challenger.folds, leader.folds) < level
 
 
-def lag(challenger: Evidence, leader: Evidence) -> float:
+def lag(challenger: FoldLosses, leader: FoldLosses) -> float:
     """How far behind the leader a pruned candidate was: a hint for the sampler, never reported as a score."""
     differences = _differences(challenger.folds, leader.folds)
     return float(differences.mean()) if len(differences) else math.inf

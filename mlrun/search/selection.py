@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from mlrun.core.errors import NoResultError
-from mlrun.engine.trials import SingleTrial, Trial
+from mlrun.engine.cv.trials import SingleTrial, Trial
 
 
 def causes(trials: Sequence[Trial]) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 from mlrun.config.settings import Choice
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.engine.engine import Engine
-from mlrun.engine.trials import SingleTrial
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.trials import SingleTrial
 from mlrun.metrics.measures import Measure, resolve_measures
 
 # By count and then by metric. An undefined score is NaN.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlrun.core.errors import StoredRunError, suggest
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.results import RunResult
+from mlrun.results.run import RunResult
 from mlrun.store import layout
 from mlrun.store.stored_run import StoredRun
 

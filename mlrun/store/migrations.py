@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 if TYPE_CHECKING:
     from mlrun.config.settings import Config
-    from mlrun.core.results import RunResult
+    from mlrun.results.run import RunResult
     from mlrun.store.held_out import HeldOut
 
 # The format of run folders. JSON documents have a `format` of their own, since they only ever gain fields.

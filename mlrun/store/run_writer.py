@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from mlrun.core.errors import RunError, StoredRunError, UsageError
-from mlrun.core.results import RunResult
+from mlrun.results.run import RunResult
 from mlrun.store import layout
 from mlrun.store.lock import FolderLock
 from mlrun.store.manifest import Manifest, library_versions

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from mlrun.core.document import Document
 from mlrun.core.errors import ConfigError, StoredRunError
-from mlrun.core.results import RunResult
 from mlrun.core.task import Task
+from mlrun.results.run import RunResult
 from mlrun.store import layout
 from mlrun.store.manifest import Manifest, library_versions
 from mlrun.store.migrations import RUN_FORMAT, migrated_config, scores_still_hold

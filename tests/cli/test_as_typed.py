@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mlrun.cli.app import run
-from tests.experiment.samples import CATEGORY, ODD_NAMES, noise, table
+from tests.samples import CATEGORY, ODD_NAMES, noise, table
 
 WATCHED = """
 from sklearn.naive_bayes import GaussianNB

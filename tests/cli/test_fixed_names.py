@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mlrun.cli.app import run
-from tests.experiment.samples import config_for, strict_json, table
+from tests.samples import config_for, strict_json, table
 
 AVERAGED = [
     f"{name}{mean}" for name in ("precision", "recall", "specificity", "f1") for mean in ("_macro", "_weighted")

@@ -9,7 +9,7 @@ import pytest
 
 from mlrun.cli.app import run
 from mlrun.predictor.predictor import Predictor
-from tests.experiment.samples import config_for, noise, saved, strict_json, table
+from tests.samples import config_for, noise, saved, strict_json, table
 
 
 @pytest.fixture

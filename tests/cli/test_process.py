@@ -15,7 +15,7 @@ import os, sys, threading, time, warnings
 from mlrun.cli.command import Outcome, command
 from mlrun.core.errors import *
 from mlrun.core.findings import Finding
-from mlrun.core.results import *
+from mlrun.results.run import *
 
 @command("mlrun probe")
 def probe(session):

@@ -1,8 +1,8 @@
 import pytest
 
 from mlrun.config.settings import Config, Data
-from mlrun.data.dataset import load_dataset
-from mlrun.data.formats import blocks, source
+from mlrun.data.dataset.loading import load_dataset
+from mlrun.data.io import blocks, source
 from mlrun.data.table import read_table
 
 

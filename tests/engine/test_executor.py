@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from mlrun.engine.executor import Executor
-from mlrun.engine.journal import Journal
-from mlrun.engine.units import Outcome
+from mlrun.engine.exec.executor import Executor
+from mlrun.engine.exec.journal import Journal
+from mlrun.engine.exec.tasks import FitResult
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class OneAtATime:
 
     def job(self, unit, threads, stop, seconds_left):
         self.started.append(unit.key)
-        return Outcome
+        return FitResult
 
     def observe(self, unit, outcome):
         pass

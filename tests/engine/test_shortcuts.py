@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import mlrun
-from mlrun.engine.workspace import Workspace
+from mlrun.engine.exec.runner import FitRunner
 from mlrun.pipeline.recipe import Recipe
 
 FOLDS = 3
@@ -72,8 +72,8 @@ def tune(tmp_path, frame, model, metric, **settings):
 
 @pytest.fixture
 def units(monkeypatch):
-    ran, run = [], Workspace.run
-    monkeypatch.setattr(Workspace, "run", lambda self, unit, *rest: ran.append(unit) or run(self, unit, *rest))
+    ran, run = [], FitRunner.run
+    monkeypatch.setattr(FitRunner, "run", lambda self, unit, *rest: ran.append(unit) or run(self, unit, *rest))
     return ran
 
 

@@ -10,11 +10,11 @@ from sklearn.metrics import log_loss
 
 import mlrun
 from mlrun.core.errors import ConfigError
-from mlrun.engine.processes import WorkerProcesses
+from mlrun.engine.exec.processes import WorkerProcesses
 from mlrun.models.boosters import booster
 from mlrun.models.boosters.gpu import gpu_problem
-from tests.experiment.samples import table
 from tests.models.test_boosters import BOOSTERS, TASKS, Case, make_rows
+from tests.samples import table
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from mlrun.models.fitting import fit_model, fit_model_path
 from mlrun.pipeline.declaration import StepContext
 from mlrun.pipeline.steps import select, select_by_model
 from mlrun.splits.splitter import RowSplitter
-from tests.experiment import samples
+from tests import samples
 from tests.models.scikit_samples import TASKS, plain_output, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -8,7 +8,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
 from mlrun.predictor.calibration import fit_calibration
 from mlrun.predictor.conformal import ErrorSizes
-from mlrun.predictor.finishing import Finish, Finisher
+from mlrun.predictor.postprocessing import Postprocessor, PostprocessorFitter
 
 BINARY = Task("classification", ("no", "yes"))
 
@@ -48,7 +48,9 @@ def test_calibration_never_reverses_an_order(method, rows):
 
 
 def test_nothing_is_learned_from_one_class():
-    assert Finisher("sigmoid", 0.3).fit(binary(np.ones(5, int), np.linspace(0, 1, 5))) == Finish(threshold=0.3)
+    assert PostprocessorFitter("sigmoid", 0.3).fit(binary(np.ones(5, int), np.linspace(0, 1, 5))) == Postprocessor(
+        threshold=0.3
+    )
 
 
 @pytest.mark.parametrize(("count", "level", "rank"), [(9, 0.9, 9), (19, 0.9, 18), (100, 0.9, 91), (99, 0.5, 50)])

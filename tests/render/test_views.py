@@ -5,13 +5,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mlrun.core.findings import Finding
-from mlrun.core.results import CandidateResult, Confusion, Evaluation, RunResult
 from mlrun.render import progress
 from mlrun.render.console import drawn
 from mlrun.render.evaluation import show_evaluation
 from mlrun.render.markdown import evaluation_markdown
 from mlrun.render.numbers import interval, number, settings
 from mlrun.render.run import show_run
+from mlrun.results.run import CandidateResult, Confusion, Evaluation, RunResult
 
 AWKWARD = "[/x]:cat:\x1b[2J|<b>*_"
 SHOWN = "[/x]:cat:\\x1b[2J|<b>*_"

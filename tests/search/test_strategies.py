@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mlrun.config.settings import Range
-from mlrun.engine.trials import Evidence
+from mlrun.engine.cv.trials import FoldLosses
 from mlrun.search.racing import is_hopeless
 from mlrun.search.selection import elbow
 from mlrun.search.space import SearchSpace, point_key
@@ -82,11 +82,11 @@ def test_racing_is_the_one_sided_paired_t_test(seed):
     leader = random.normal(size=5)
     challenger = leader[:4] + random.normal(0.8, 1, size=4)
     expected = stats.ttest_rel(challenger, leader[:4], alternative="greater").pvalue < 0.05
-    assert is_hopeless(Evidence(list(challenger)), Evidence(list(leader))) == expected
+    assert is_hopeless(FoldLosses(list(challenger)), FoldLosses(list(leader))) == expected
 
 
 def test_two_folds_alone_prune_nothing():
-    assert not is_hopeless(Evidence([9.0, 9.1]), Evidence([0.0] * 5))
+    assert not is_hopeless(FoldLosses([9.0, 9.1]), FoldLosses([0.0] * 5))
 
 
 def test_the_elbow_is_where_the_curve_bends():

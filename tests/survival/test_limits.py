@@ -7,7 +7,7 @@ import joblib.externals.loky
 import numpy as np
 import pytest
 
-from mlrun.engine.cores import usable_cores
+from mlrun.engine.exec.cores import usable_cores
 from mlrun.models.declaration import Setting
 from mlrun.models.lookup import find_model
 from tests.survival.commands import is_alive

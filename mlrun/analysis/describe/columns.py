@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from mlrun.analysis.readable import iso_date
-from mlrun.core.description import ColumnDescription, Histogram, LevelCount
 from mlrun.core.rows import Array
-from mlrun.data.assembly.features import is_constant
-from mlrun.data.assembly.identifiers import is_identifier
-from mlrun.data.column import Column
+from mlrun.data.dataset.features import is_constant
+from mlrun.data.dataset.identifiers import is_identifier
+from mlrun.data.types.column import Column
+from mlrun.results.description import ColumnDescription, Histogram, LevelCount
 
 _BINS = 10
 _COMMONEST = 10

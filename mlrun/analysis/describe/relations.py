@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrun.core.description import Correlation, Inflation
 from mlrun.core.rows import Array
+from mlrun.results.description import Correlation, Inflation
 
 _MOST_PAIRS = 500
 _FEWEST_SHARED_ROWS = 3

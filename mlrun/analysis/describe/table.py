@@ -8,21 +8,21 @@ import numpy as np
 from mlrun.analysis.describe.columns import describe_column
 from mlrun.analysis.describe.relations import inflation_factors, strongest_pairs, strongest_with
 from mlrun.config.settings import Config
-from mlrun.core.description import ClassShare, Description
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
 from mlrun.data.arrays import spread
-from mlrun.data.assembly.counters import check_counters
-from mlrun.data.assembly.features import as_feature, lay_out
-from mlrun.data.assembly.roles import Roles, assign_roles
-from mlrun.data.assembly.target import encode_target, infer_task
-from mlrun.data.checks.classes import check_classes
-from mlrun.data.checks.leaks import check_leaks
-from mlrun.data.checks.sentinels import resolve_sentinels
-from mlrun.data.column import Column
+from mlrun.data.dataset.checks.classes import check_classes
+from mlrun.data.dataset.checks.leaks import check_leaks
+from mlrun.data.dataset.checks.sentinels import resolve_sentinels
+from mlrun.data.dataset.counters import check_counters
+from mlrun.data.dataset.features import as_feature, lay_out
+from mlrun.data.dataset.roles import Roles, assign_roles
+from mlrun.data.dataset.target import encode_target, infer_task
 from mlrun.data.table import Table
+from mlrun.data.types.column import Column
+from mlrun.results.description import ClassShare, Description
 
 # Correlations cost rows times columns squared, so both are bounded. The result says when that has applied.
 _MOST_CELLS = 2_000_000

@@ -7,9 +7,9 @@ from mlrun.analysis.diagnose.checks import Verdicts
 from mlrun.analysis.diagnose.design import Design
 from mlrun.analysis.diagnose.estimation import Estimation
 from mlrun.analysis.diagnose.weighted_fit import FULL_LEVERAGE, left_out_residuals
-from mlrun.core.diagnosis import Check, Family, InfluentialRow
 from mlrun.core.rows import Array
 from mlrun.core.wording import first_few
+from mlrun.results.diagnosis import Check, Family, InfluentialRow
 
 _HIGH_VIF = 10
 _HIGH_LEVERAGE = 0.5

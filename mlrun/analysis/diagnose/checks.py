@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlrun.core.diagnosis import Check
 from mlrun.core.rows import Array
+from mlrun.results.diagnosis import Check
 
 _LEVEL = 0.05
 _FEWEST_ROWS = 12

@@ -8,8 +8,8 @@ import numpy as np
 from mlrun.analysis.diagnose.design import Design
 from mlrun.analysis.diagnose.standard_errors import periods_of
 from mlrun.analysis.diagnose.weighted_fit import WeightedFit, left_out_residuals
-from mlrun.core.diagnosis import Errors, Family
 from mlrun.core.rows import Array
+from mlrun.results.diagnosis import Errors, Family
 
 # Robust errors cost little where they are needless, so weak evidence of unequal spread or shared shocks is enough.
 _LEVEL = 0.05

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from mlrun.analysis.refits import Refits, mean_and_spread
-from mlrun.core.diagnosis import CurvePoint, TrainingCurve
 from mlrun.core.errors import RunError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array
+from mlrun.engine.cv.trials import Trial
 from mlrun.engine.scoring import as_loss
-from mlrun.engine.trials import Trial
+from mlrun.results.diagnosis import CurvePoint, TrainingCurve
 
 CURVE_POINT_FAILED = FindingKind(
     "curve-point-failed",

@@ -11,8 +11,8 @@ from mlrun.analysis.diagnose.choice import CLASSICAL, ChosenErrors, asked_errors
 from mlrun.analysis.diagnose.design import MOST_TERMS, Design, NoTable
 from mlrun.analysis.diagnose.standard_errors import Uncertainty
 from mlrun.analysis.diagnose.weighted_fit import WeightedFit, weighted_fit
-from mlrun.core.diagnosis import Errors, Family, FitStatistics
 from mlrun.core.rows import Array
+from mlrun.results.diagnosis import Errors, Family, FitStatistics
 
 # Over a term's whole range, a standard error of this many log-odds only comes from a likelihood without a maximum.
 _RUNAWAY_ERROR = 300

@@ -7,9 +7,9 @@ import numpy as np
 
 from mlrun.analysis.diagnose import checks
 from mlrun.analysis.diagnose.checks import Verdicts
-from mlrun.core.diagnosis import Check
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.results.diagnosis import Check
 
 _BIAS = Verdicts(
     "bias",

@@ -10,12 +10,12 @@ from mlrun.analysis.diagnose.design import Design, NoTable, Sample, build_design
 from mlrun.analysis.diagnose.estimation import Estimation, estimate
 from mlrun.analysis.diagnose.table import coefficient_table, table_findings
 from mlrun.config.settings import Config, ModelEntry, Preprocessing
-from mlrun.core.diagnosis import Basis, Errors, Family
 from mlrun.core.findings import FindingKind
 from mlrun.core.rows import Feature
 from mlrun.core.task import Task
 from mlrun.core.wording import first_few
 from mlrun.pipeline.declaration import STEPS, StepContext
+from mlrun.results.diagnosis import Basis, Errors, Family
 
 SELECTED_TERMS = FindingKind(
     "selected-terms",

@@ -1,8 +1,8 @@
 """Advice on a failed check that holds only for some runs, so that none is told to do what it does already."""
 
 from mlrun.config.settings import Config
-from mlrun.core.diagnosis import Check
 from mlrun.core.task import Task
+from mlrun.results.diagnosis import Check
 
 _SPREAD = ("breusch_pagan", "white", "goldfeld_quandt", "levene", "bartlett")
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from mlrun.analysis.diagnose.design import Design
 from mlrun.analysis.diagnose.estimation import Estimation
-from mlrun.core.diagnosis import Coefficient
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.wording import first_few
+from mlrun.results.diagnosis import Coefficient
 
 SEPARATION = FindingKind(
     "perfect-separation",

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from mlrun.core.explanation import Importance
 from mlrun.core.rows import Array, Feature, Rows
+from mlrun.results.explanation import Importance
 
 
 def column_names(rows: Rows) -> list[str]:

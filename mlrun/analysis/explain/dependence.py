@@ -5,9 +5,9 @@ import numpy as np
 from mlrun.analysis.explain.columns import column_names, with_cells
 from mlrun.analysis.readable import readable
 from mlrun.core.errors import UsageError
-from mlrun.core.explanation import Dependence
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.predictor.predictor import Predictor
+from mlrun.results.explanation import Dependence
 
 _MOST_LEVELS = 20
 _POINTS = 10

@@ -7,12 +7,12 @@ import numpy as np
 
 from mlrun.analysis.explain.columns import cells_of, column_names, ranked
 from mlrun.analysis.refits import mean_and_spread
-from mlrun.core.explanation import Importance
 from mlrun.core.progress import Progress
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.scoring import as_loss
 from mlrun.metrics.measures import Measure
 from mlrun.predictor.predictor import Predictor
+from mlrun.results.explanation import Importance
 
 # The rows that are scored are sampled to keep within these totals over all columns and shuffles.
 _PREDICTED_ROWS = 400_000

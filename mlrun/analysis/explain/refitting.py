@@ -9,10 +9,10 @@ from mlrun.analysis.explain.columns import cells_of, column_names, ranked, with_
 from mlrun.analysis.explain.structure import pipelines
 from mlrun.analysis.refits import Refits, mean_and_spread
 from mlrun.core.errors import UsageError
-from mlrun.core.explanation import Importance
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.scoring import as_loss
 from mlrun.predictor.learners import FittedPipeline
+from mlrun.results.explanation import Importance
 
 _MOST_DROPPED = 100
 

@@ -11,13 +11,13 @@ from mlrun.analysis.explain.rescaling import against_other_classes, rescaled
 from mlrun.analysis.explain.structure import only_pipeline
 from mlrun.analysis.readable import readable
 from mlrun.core.errors import UsageError
-from mlrun.core.explanation import Contribution, Importance, RowExplanation
 from mlrun.core.rows import Array, Rows
 from mlrun.pipeline.stages import dense
 from mlrun.pipeline.statistics import sampled
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.predictor.predictor import Predictor
 from mlrun.predictor.retransformation import MeanByFeatures
+from mlrun.results.explanation import Contribution, Importance, RowExplanation
 
 _MOST_ROWS = 500
 _MOST_CELLS = 10_000_000

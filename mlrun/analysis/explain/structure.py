@@ -7,12 +7,12 @@ import numpy as np
 
 from mlrun.analysis.explain.columns import by_column, ranked, with_cells
 from mlrun.core.errors import UsageError
-from mlrun.core.explanation import Importance, Weight
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.pipeline.stages import dense
 from mlrun.predictor.learners import Average, FittedPipeline, Learner, Stack, Vote
 from mlrun.predictor.predictor import Predictor
+from mlrun.results.explanation import Importance, Weight
 
 _ANY_MODEL = "--method permutation and --method shap work for any model."
 

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from mlrun.analysis.report.sampling import MOST_SERIES
-from mlrun.core.charts import Axis, Chart, Line, Mark, Matrix, Panel, Rule
 from mlrun.core.predictions import Predictions
 from mlrun.metrics.curves import curves
 from mlrun.metrics.tables import calibration_bins, confusion
 from mlrun.metrics.thresholds import threshold_sweep
+from mlrun.results.charts import Axis, Chart, Line, Mark, Matrix, Panel, Rule
 
 _MOST_CONFUSED_CLASSES = 30
 _MOST_WRITTEN_CLASSES = 12

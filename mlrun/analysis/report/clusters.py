@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from mlrun.analysis.report.sampling import MOST_SERIES, coloured_points, sample, sample_remark
-from mlrun.core.charts import Axis, Chart, Histogram, Line, Mark, Panel, Points, Rule
-from mlrun.core.results import RunResult
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.pipeline.recipe import FittedSteps
+from mlrun.results.charts import Axis, Chart, Histogram, Line, Mark, Panel, Points, Rule
+from mlrun.results.run import RunResult
 
 _LEAVES = 30
 # Sparse features are reduced to this many directions before anything that needs them dense.

@@ -7,9 +7,9 @@ import numpy as np
 from mlrun.analysis.describe.relations import correlation_matrix
 from mlrun.analysis.readable import level_name
 from mlrun.analysis.report.sampling import histogram, sample, sample_remark
-from mlrun.core.charts import Axis, Bars, Chart, Matrix, Panel
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
+from mlrun.results.charts import Axis, Bars, Chart, Matrix, Panel
 
 _MOST_ROWS = 100_000
 _MOST_DISTRIBUTIONS = 16

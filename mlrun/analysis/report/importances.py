@@ -1,7 +1,7 @@
 """The chart of what a model relies on."""
 
-from mlrun.core.charts import Axis, Bars, Chart, Panel, Rule
-from mlrun.core.explanation import Explanation, once_a_set
+from mlrun.results.charts import Axis, Bars, Chart, Panel, Rule
+from mlrun.results.explanation import Explanation, once_a_set
 
 _MOST_BARS = 15
 

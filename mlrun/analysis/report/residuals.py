@@ -6,8 +6,8 @@ from statistics import NormalDist
 import numpy as np
 
 from mlrun.analysis.report.sampling import histogram, sample, sample_remark
-from mlrun.core.charts import Axis, Chart, Line, Panel, Points, Rule
 from mlrun.core.predictions import Predictions
+from mlrun.results.charts import Axis, Chart, Line, Panel, Points, Rule
 
 _QUANTILES = 200
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mlrun.core.charts import Histogram, Points
 from mlrun.core.rows import Array
+from mlrun.results.charts import Histogram, Points
 
 MOST_POINTS = 2_000
 # As many as can be told apart by colour.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mlrun.analysis.report.sampling import MOST_SERIES
-from mlrun.core.charts import Axis, Chart, Line, Mark, Panel, Points
-from mlrun.core.results import CandidateResult, RunResult
+from mlrun.results.charts import Axis, Chart, Line, Mark, Panel, Points
+from mlrun.results.run import CandidateResult, RunResult
 
 _MOST_PARAMETERS = 12
 # A parameter whose values span this factor is drawn by its logarithm.

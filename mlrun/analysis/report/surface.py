@@ -3,10 +3,10 @@
 import numpy as np
 
 from mlrun.analysis.report.sampling import MOST_SERIES, coloured_points, sample, sample_remark
-from mlrun.core.charts import Axis, Chart, Mark, Panel, Points, Surface
 from mlrun.core.predictions import decide
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.predictor.predictor import Predictor
+from mlrun.results.charts import Axis, Chart, Mark, Panel, Points, Surface
 
 _STEPS = 120
 _MOST_LEVELS = 30

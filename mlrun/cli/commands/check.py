@@ -12,9 +12,9 @@ def check(session: Session, config: ConfigArgument = None, overrides: Overrides 
 
     It shows the splits, each model's steps, the number of fits and the findings. Nothing is trained or written.
     """
-    from mlrun.experiment import checking
+    from mlrun.api import check as checking
 
     outlook = checking.check(config, overrides=overrides or (), progress=session.progress)
-    from mlrun.render.outlook import show_outlook
+    from mlrun.render.plan import show_outlook
 
     return Outcome(outlook, partial(show_outlook, config_words=config_words(config, overrides)))

@@ -20,7 +20,7 @@ def compare(
     Runs are paired on the test rows that they share, or else on their folds. Nothing is retrained.
     The first run's metrics are the default.
     """
-    from mlrun.experiment import comparing
+    from mlrun.api import compare as comparing
     from mlrun.render.comparison import show_comparison
 
     comparison = comparing.compare(

@@ -27,7 +27,7 @@ def describe(
     It covers every row of the file, those that will be test rows too. An outlier lies more than 1.5 interquartile
     ranges outside the quartiles. Correlations and variance inflation are among the numeric features.
     """
-    from mlrun.experiment import describing
+    from mlrun.api import describe as describing
 
     description = describing.describe(source, target=target, overrides=overrides or (), progress=session.progress)
     from mlrun.render.description import show_description

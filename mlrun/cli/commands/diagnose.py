@@ -33,8 +33,8 @@ def diagnose(
 
     Any model gets residual checks and a learning curve.
     """
+    from mlrun.api import diagnose as diagnosing
     from mlrun.config import yaml_text
-    from mlrun.experiment import diagnosing
     from mlrun.render.diagnosis import show_diagnosis
 
     diagnosis = diagnosing.diagnose(

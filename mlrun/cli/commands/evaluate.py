@@ -42,7 +42,7 @@ def evaluate(
     """
     if markdown and session.as_json:
         raise UsageError("--markdown and --json both want stdout.", hint="Give one of them.")
-    from mlrun.experiment import evaluating
+    from mlrun.api import evaluate as evaluating
 
     evaluation = evaluating.evaluate(
         run,

@@ -37,7 +37,7 @@ def explain(
 
     By default permutation importances on held-out rows, or cluster profiles for a clustering.
     """
-    from mlrun.experiment import explaining
+    from mlrun.api import explain as explaining
     from mlrun.render.explanation import show_explanation
 
     explanation = explaining.explain(

@@ -22,7 +22,7 @@ def export(
 
     Preprocessing, calibration and the threshold are included. It loads where mlrun is not installed.
     """
-    from mlrun.experiment import exporting
+    from mlrun.api import export as exporting
 
     exported = exporting.export(run, output=output, trust=trust, progress=session.progress)
     from mlrun.render.exported import show_exported

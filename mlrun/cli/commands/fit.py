@@ -14,7 +14,7 @@ def fit(
 
     Each model runs as configured. The best is refitted on all development rows and scored once on the test set.
     """
-    from mlrun.experiment import fitting
+    from mlrun.api import fit as fitting
 
     result = fitting.fit(
         config, overrides=overrides or (), out=out, jobs=jobs, progress=session.progress, started=session.started

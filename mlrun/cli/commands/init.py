@@ -32,11 +32,11 @@ def init(
 
     It is checked against the data first. What --set gives is kept in it.
     """
-    from mlrun.experiment import starting
+    from mlrun.api import init as starting
 
     starter = starting.init(
         data, target, task=task, output=output, overrides=overrides or (), force=force, progress=session.progress
     )
-    from mlrun.render.outlook import show_starter
+    from mlrun.render.plan import show_starter
 
     return Outcome(starter, show_starter)

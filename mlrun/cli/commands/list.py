@@ -22,7 +22,7 @@ def list_catalogue(
     ],
 ) -> Outcome:
     """List the models, metrics, steps or findings on offer."""
-    from mlrun.experiment.listing import catalogue
+    from mlrun.api.catalogue import catalogue
     from mlrun.render.listings import show_catalogue
 
     return Outcome(catalogue(kind), show_catalogue)

@@ -35,7 +35,7 @@ def predict(
 
     There is one output row for each input row, in order. With --json and no --output, the rows are in the document.
     """
-    from mlrun.experiment import predicting
+    from mlrun.api import predict as predicting
     from mlrun.render.predictions import PredictedRows, show_predictions
 
     verb = partial(predicting.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)

@@ -25,7 +25,7 @@ def report(
 
     Without the run's data, the parts that need it say so and the rest is still written.
     """
-    from mlrun.experiment import reporting
+    from mlrun.api import report as reporting
     from mlrun.render.report import show_report
 
     written = reporting.report(run, output=output, plots=plots, data=data, trust=trust, progress=session.progress)

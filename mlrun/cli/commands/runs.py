@@ -15,7 +15,7 @@ def runs(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="The folder that holds the runs.")] = Path("runs"),
 ) -> Outcome:
     """List past runs with their scores."""
-    from mlrun.experiment import runs as listing
+    from mlrun.api import runs as listing
     from mlrun.render.listings import show_runs
 
     return Outcome(listing.runs(folder), partial(show_runs, folder=folder))

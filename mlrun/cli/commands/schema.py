@@ -9,6 +9,6 @@ def schema(session: Session) -> Outcome:
 
     Save it, then start a config with the line `# yaml-language-server: $schema=mlrun.schema.json`.
     """
-    from mlrun.experiment import listing
+    from mlrun.api import catalogue as listing
 
     return Outcome(listing.schema())

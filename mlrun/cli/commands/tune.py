@@ -23,7 +23,7 @@ def tune(
 
     The run's best.yaml holds the winner, and `mlrun fit` runs it to the same scores.
     """
-    from mlrun.experiment import fitting
+    from mlrun.api import fit as fitting
 
     result = fitting.tune(
         config,

@@ -20,10 +20,10 @@ from mlrun.models.declaration import (
     FittedPath,
     Model,
     Params,
-    Path,
     Problem,
     Scouted,
     Setting,
+    SubmodelPath,
     TargetScaling,
 )
 from mlrun.models.early_stopping import EARLY_STOPPING_OPTION, Patience, holdout_rounds, read_early_stopping
@@ -191,10 +191,10 @@ class Booster(Model):
                 params[name] = by_column(params[name], problem, f"params.{name}")
         return Setting(params, options)
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         if self.revises_trees(setting.params) or read_early_stopping(setting):
             return None
-        return Path(self.rounds_parameter)
+        return SubmodelPath(self.rounds_parameter)
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         rounds = setting.params.get(self.rounds_parameter, self.library_rounds)

@@ -14,7 +14,7 @@ from mlrun.models.boosters.catboost_training import train_catboost
 from mlrun.models.boosters.losses import check_class_weights, is_user_loss
 from mlrun.models.boosters.sizing import column_count, column_share, column_shares, is_small
 from mlrun.models.boosters.trees import RoundsPath
-from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Path, Problem, Setting
+from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Problem, Setting, SubmodelPath
 from mlrun.models.early_stopping import read_early_stopping
 
 _SYNONYMS = {
@@ -139,7 +139,7 @@ class CatBoost(Booster):
             params |= {"learning_rate": self._rate(problem, 0.5, largest_factor=4), **_steady(params, problem)} | params
         return setting
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         params = setting.params
         unpinned = _steady(params, problem).keys() - params.keys()
         if not params.keys() & _FIX_THE_RATE or unpinned - _QUICK.keys() or not super().path(setting, problem):
@@ -150,7 +150,7 @@ class CatBoost(Booster):
         if all(feature.type == "numeric" for feature in problem.features):
             unpinned.discard("max_ctr_complexity")
         is_short = bool(unpinned) and params.get("iterations", self.library_rounds) < _SHORT_FIT
-        return Path("iterations", section=is_short)
+        return SubmodelPath("iterations", section=is_short)
 
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         defaults = {

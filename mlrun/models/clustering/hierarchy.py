@@ -13,7 +13,7 @@ from mlrun.core.stored import stored
 from mlrun.models.clustering.centres import nearest_centre
 from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, Quadratic
 from mlrun.models.clustering.nearest_rows import NearestRows, distance_of
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,8 @@ class Agglomerative(Clustering):
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         return setting if self.has_count(setting) else setting.with_params(n_clusters=None)
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
-        return Path("n_clusters") if self.has_count(setting) else None
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        return SubmodelPath("n_clusters") if self.has_count(setting) else None
 
     def _merged(self, rows: Rows, setting: Setting, context: FitContext) -> tuple[Merges, int]:
         estimator = self.build(setting, context).set_params(compute_full_tree=True, memory=None).fit(rows.values)
@@ -123,8 +123,8 @@ class Divisive(Clustering):
     default_params = {"init": "k-means++", "n_init": 3}
     seeded = True
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
-        return Path("n_clusters")
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        return SubmodelPath("n_clusters")
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Bisections:
         estimator = self.fit_estimator(self.build(setting, context), rows, setting)

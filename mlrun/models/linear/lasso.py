@@ -7,7 +7,16 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.rows import Rows
-from mlrun.models.declaration import MODELS, FitContext, FittedPath, Params, Path, Problem, Setting, TargetScaling
+from mlrun.models.declaration import (
+    MODELS,
+    FitContext,
+    FittedPath,
+    Params,
+    Problem,
+    Setting,
+    SubmodelPath,
+    TargetScaling,
+)
 from mlrun.models.linear.centred import centred
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
 
@@ -40,10 +49,10 @@ class Lasso(LinearModel):
         largest = np.abs(rows.values.T @ residual).max() / weight.sum() or 1.0
         return {"alpha": penalties(largest * (1e-2 if rows.values.shape[1] > len(rows) else 1e-4), largest)}
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         # A fit that is told to stop early ends somewhere else from a warm start.
         converges = setting.params.get("max_iter", 1000) >= 1000 and setting.params.get("tol", 0) <= 1e-4
-        return Path("alpha", tolerance=2e-3) if converges else None
+        return SubmodelPath("alpha", tolerance=2e-3) if converges else None
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         alphas = sorted(set(values), reverse=True)

@@ -9,7 +9,7 @@ import numpy as np
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.rows import Array, Rows
 from mlrun.models import multiclass
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Path, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Problem, Setting, SubmodelPath
 from mlrun.models.linear.centred import Centred, centred
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
 from mlrun.models.scikit import is_flag, number_from
@@ -85,8 +85,10 @@ class Ridge(LinearModel):
             return super().fit_one(rows, setting, context)
         return self._models(rows, setting, [setting.params.get("alpha", 1.0)], context)[0]
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
-        return Path("alpha") if self.is_simple(setting) and not multiclass.applies(setting, problem.task) else None
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        return (
+            SubmodelPath("alpha") if self.is_simple(setting) and not multiclass.applies(setting, problem.task) else None
+        )
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         return CoefficientPath(dict(zip(values, self._models(rows, setting, values, context), strict=True)))

@@ -13,7 +13,7 @@ from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models import multiclass
 from mlrun.models.by_class import class_weights_on_rows
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
 from mlrun.models.linear import newton
 from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
 from mlrun.models.linear.reweighted import reweighted_path
@@ -137,12 +137,12 @@ class Logistic(LinearModel):
             return self._newton(rows, [setting], context)[0]
         return super().fit_one(rows, setting, context)
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         params = setting.params
         binary_parts = multiclass.applies(setting, problem.task) or params.get("solver") == "liblinear"
         if binary_parts or not self._converges(setting, _LIBRARY_TOLERANCE) or _penalty(params)[0] == math.inf:
             return None
-        return Path("alpha" if "alpha" in params else "C", tolerance=_PATH_TOLERANCE)
+        return SubmodelPath("alpha" if "alpha" in params else "C", tolerance=_PATH_TOLERANCE)
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         parameter = "alpha" if "alpha" in setting.params else "C"

@@ -11,10 +11,10 @@ from mlrun.models.declaration import (
     FitContext,
     Fitted,
     Params,
-    Path,
     Problem,
     Scouted,
     Setting,
+    SubmodelPath,
     TargetScaling,
 )
 from mlrun.models.early_stopping import EARLY_STOPPING_OPTION, Patience, holdout_rounds, read_early_stopping
@@ -54,7 +54,7 @@ class Boosting(StagedModel):
             del params[self.size_parameter]
         return params
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         return None if read_early_stopping(setting) else super().path(setting, problem)
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:

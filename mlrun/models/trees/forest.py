@@ -13,7 +13,7 @@ from mlrun.config.settings import Space
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Path, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
 from mlrun.models.scikit import weight_argument
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
 from mlrun.models.trees.tree_model import TreeModel
@@ -142,8 +142,8 @@ class ForestModel(TreeModel):
         forest.grower = grower
         return forest
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
-        return Path("n_estimators")
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        return SubmodelPath("n_estimators")
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         return ForestPath(self.fit_one(rows, setting.with_params(n_estimators=max(values)), context))

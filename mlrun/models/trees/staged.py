@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from mlrun.core.rows import Array, Rows
-from mlrun.models.declaration import FitContext, Fitted, FittedPath, Path, Problem, Setting
+from mlrun.models.declaration import FitContext, Fitted, FittedPath, Problem, Setting, SubmodelPath
 from mlrun.models.scikit import FittedEstimator, ScikitModel, openmp_threads
 
 
@@ -46,8 +46,8 @@ class StagedModel(ScikitModel):
     per_member: tuple[str, ...]
     stages = {"classification": "staged_predict_proba", "regression": "staged_predict"}
 
-    def path(self, setting: Setting, problem: Problem) -> Path | None:
-        return Path(self.size_parameter)
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        return SubmodelPath(self.size_parameter)
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         whole = self.fit_one(rows, setting.with_params(**{self.size_parameter: max(values)}), context)

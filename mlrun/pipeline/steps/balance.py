@@ -10,7 +10,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.models.by_class import find_label
-from mlrun.pipeline.declaration import STEPS, F, Site, Step, StepContext, step
+from mlrun.pipeline.declaration import STEPS, F, PlanContext, Step, StepContext, step
 from mlrun.pipeline.options import Option, Options, Values, is_number, one_of, whole
 from mlrun.pipeline.size import check_size
 
@@ -37,7 +37,7 @@ def _is_weighting(value: Any) -> bool:
     return isinstance(value, dict) and all(is_number(weight) and weight > 0 for weight in value.values())
 
 
-def _plan_weights(options: Options, site: Site) -> Options:
+def _plan_weights(options: Options, site: PlanContext) -> Options:
     if not site.capabilities.weights:
         raise ConfigError(f"{site.model_name} takes no row weights.", hint="Use balance: oversample or undersample.")
     if options["weights"] == "balanced":
@@ -92,7 +92,7 @@ def ensemble(rows: Rows, context: StepContext, ratio: float, max_models: int) ->
     return _chunks(rows, ratio, max_models, context.seed)
 
 
-def plan_growth(options: Options, site: Site) -> Options:
+def plan_growth(options: Options, site: PlanContext) -> Options:
     sizes = site.outline.class_sizes
     grown = sum(max(size, round(options["ratio"] * max(sizes))) for size in sizes)
     if not site.sparse:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, Site, Step, StepContext, step
+from mlrun.pipeline.declaration import STEPS, Learned, PlanContext, Step, StepContext, step
 from mlrun.pipeline.levels import UNSEEN, Coding, learn_coding, look_up
 from mlrun.pipeline.options import FLAG, Option, Options, one_of, whole
 from mlrun.pipeline.size import check_size
@@ -66,7 +66,7 @@ class OneHot:
         return values
 
 
-def _plan_onehot(options: Options, site: Site) -> Options:
+def _plan_onehot(options: Options, site: PlanContext) -> Options:
     if not site.sparse:
         most = options["max_categories"] or site.outline.rows // options["min_frequency"] + 1
         widest = max(site.columns, key=lambda column: column.levels)
@@ -117,7 +117,7 @@ def ordinal(rows: Rows, context: StepContext, max_categories: int | None, min_fr
     return Learned(Recode(tables), tuple(Feature(old.name, derived_from=old.sources) for old in rows.features))
 
 
-def _plan_native(options: Options, site: Site) -> Options:
+def _plan_native(options: Options, site: PlanContext) -> Options:
     most = site.capabilities.category_levels
     return {**options, "max_categories": min(options["max_categories"] or most, most)}
 

@@ -4,14 +4,14 @@ import numpy as np
 
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
-from mlrun.pipeline.declaration import SUPERVISED, Learned, Site, StepContext, step
+from mlrun.pipeline.declaration import SUPERVISED, Learned, PlanContext, StepContext, step
 from mlrun.pipeline.levels import level_slots
 from mlrun.pipeline.options import Option, at_least, one_of, whole
 from mlrun.pipeline.statistics import outcomes
 from mlrun.pipeline.steps.encode import Recode
 
 
-def encoded_lowest(site: Site) -> float:
+def encoded_lowest(site: PlanContext) -> float:
     """A lower bound on the encoded values."""
     return -np.inf if site.outline.has_time else site.outline.lowest_target
 

@@ -30,7 +30,7 @@ def _on_grid(table: Array) -> Array:
 
 @stored("step.donors")
 @dataclass(frozen=True, eq=False)
-class Donors:
+class KnnImputer:
     table: Array
     neighbours: int
     weights: str
@@ -57,7 +57,7 @@ class Donors:
 )
 def knn(rows: Rows, context: StepContext, k: int, weights: str, max_rows: int) -> Learned:
     fill, table = prepare_fill(rows, context, max_rows)
-    return Learned(replace(fill, estimator=Donors(_on_grid(table), k, weights)))
+    return Learned(replace(fill, estimator=KnnImputer(_on_grid(table), k, weights)))
 
 
 @stored("step.linear_guess")
@@ -72,7 +72,7 @@ class LinearGuess:
 
 @stored("step.chained_guesses")
 @dataclass(frozen=True, eq=False)
-class ChainedGuesses:
+class IterativeImputer:
     """Starts every gap at the mean, then replays the fitted regressions in their order."""
 
     columns: tuple[int, ...]
@@ -88,15 +88,15 @@ class ChainedGuesses:
         return table
 
 
-def _chain(table: Array, estimator: Any, rounds: int, seed: int) -> ChainedGuesses:
+def _chain(table: Array, estimator: Any, rounds: int, seed: int) -> IterativeImputer:
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
+    from sklearn import impute
 
-    imputer = IterativeImputer(
+    imputer = impute.IterativeImputer(
         estimator, max_iter=rounds, n_nearest_features=_PREDICTORS, skip_complete=True, random_state=seed
     )
     sequence = imputer.fit(table).imputation_sequence_
-    return ChainedGuesses(
+    return IterativeImputer(
         columns=tuple(int(link.feat_idx) for link in sequence),
         predictors=tuple(link.neighbor_feat_idx for link in sequence),
         models=tuple(link.estimator for link in sequence),

@@ -7,7 +7,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import Learned, Site, StepContext, step
+from mlrun.pipeline.declaration import Learned, PlanContext, StepContext, step
 from mlrun.pipeline.options import Options
 from mlrun.pipeline.steps.impute import Fill, median_fill
 
@@ -29,7 +29,7 @@ class CarryForward:
         return self.otherwise.apply(replace(rows, values=carried))
 
 
-def _plan_interpolate(options: Options, site: Site) -> Options:
+def _plan_interpolate(options: Options, site: PlanContext) -> Options:
     if not site.outline.has_time:
         raise ConfigError("interpolate needs the rows' order in time.", hint="Set split.time, or use impute: median.")
     return options

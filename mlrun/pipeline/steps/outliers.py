@@ -7,7 +7,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, Site, Step, StepContext, step
+from mlrun.pipeline.declaration import STEPS, Learned, PlanContext, Step, StepContext, step
 from mlrun.pipeline.options import Option, Options, at_least, between, one_of, rising_pair
 from mlrun.pipeline.statistics import quantiles
 
@@ -24,7 +24,7 @@ class Clip:
         return np.clip(rows.values, self.low, self.high)
 
 
-def _plan_clip(options: Options, site: Site) -> Options:
+def _plan_clip(options: Options, site: PlanContext) -> Options:
     factor = options["factor"]
     if options["method"] == "iqr" or (options["method"] is None and factor is not None):
         return {"shares": (0.25, 0.75), "factor": 1.5 if factor is None else factor}

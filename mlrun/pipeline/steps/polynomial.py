@@ -12,7 +12,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, Site, Step, StepContext, step
+from mlrun.pipeline.declaration import STEPS, Learned, PlanContext, Step, StepContext, step
 from mlrun.pipeline.fixed_steps import flag_name
 from mlrun.pipeline.options import FLAG, Option, Options, Values, whole
 from mlrun.pipeline.size import check_size
@@ -49,7 +49,7 @@ def _is_pairs(value: Any) -> bool:
     return isinstance(value, list | tuple) and bool(value) and all(map(is_pair, value))
 
 
-def _count_pairs(pairs: Sequence[Sequence[str]], site: Site) -> int:
+def _count_pairs(pairs: Sequence[Sequence[str]], site: PlanContext) -> int:
     columns = {column.name: column for column in site.outline.of_type("numeric", "categorical")}
 
     def most_columns(name: str) -> int:
@@ -61,7 +61,7 @@ def _count_pairs(pairs: Sequence[Sequence[str]], site: Site) -> int:
     return sum(most_columns(first) * most_columns(second) for first, second in pairs)
 
 
-def _plan_polynomial(options: Options, site: Site) -> Options:
+def _plan_polynomial(options: Options, site: PlanContext) -> Options:
     count, degree = len(site.columns), options["degree"]
     if options["pairs"]:
         added = _count_pairs(options["pairs"], site)

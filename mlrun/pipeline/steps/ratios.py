@@ -11,7 +11,7 @@ from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Problem, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.models.rescale_option import RescalePolicy
-from mlrun.pipeline.declaration import SUPERVISED, Learned, Site, StepContext, step
+from mlrun.pipeline.declaration import SUPERVISED, Learned, PlanContext, StepContext, step
 from mlrun.pipeline.options import Option, Options, whole
 from mlrun.pipeline.stages import dense, side_by_side
 from mlrun.pipeline.statistics import mean_and_deviation, sampled
@@ -73,7 +73,7 @@ def gains_from_ratios(problem: Problem) -> bool:
     return sum(feature.type == "numeric" for feature in problem.features) > 1 and not problem.text_columns
 
 
-def _plan_ratios(options: Options, site: Site) -> Options:
+def _plan_ratios(options: Options, site: PlanContext) -> Options:
     if not site.capabilities.tree:
         raise ConfigError(f"ratios is for tree models, not for {site.model_name}.", hint="Use polynomial: 2.")
     return {**options, "numbers": [column.position for column in site.columns]}

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, F, Learned, Site, Step, StepContext, any_sign, step
+from mlrun.pipeline.declaration import STEPS, F, Learned, PlanContext, Step, StepContext, any_sign, step
 from mlrun.pipeline.options import FLAG, SHARE, Option, Options, whole
 from mlrun.pipeline.size import check_size
 from mlrun.pipeline.stages import dense
@@ -37,7 +37,7 @@ def _most_components(n_components: float, width: int, sparse: bool) -> int:
     return min(_MOST_SPARSE_COMPONENTS, width) if sparse else width
 
 
-def _plan(options: Options, site: Site) -> Options:
+def _plan(options: Options, site: PlanContext) -> Options:
     most = min(_most_components(options["n_components"], site.width, site.sparse), site.outline.rows)
     check_size("The projection", max(site.outline.rows, site.width), most, "Lower n_components.")
     return options

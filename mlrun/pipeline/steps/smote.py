@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlrun.core.rows import Array, Matrix, Rows
-from mlrun.pipeline.declaration import Site, StepContext
+from mlrun.pipeline.declaration import PlanContext, StepContext
 from mlrun.pipeline.options import Option, Options, whole
 from mlrun.pipeline.statistics import are_flags, mean_and_deviation
 from mlrun.pipeline.steps.balance import RATIO, balance_step, plan_growth, shortfalls, with_copies
@@ -14,7 +14,7 @@ from mlrun.pipeline.steps.balance import RATIO, balance_step, plan_growth, short
 _MOST_LEVELS = 32
 
 
-def _plan_smote(options: Options, site: Site) -> Options:
+def _plan_smote(options: Options, site: PlanContext) -> Options:
     return {**plan_growth(options, site), "categories": [column.name for column in site.outline.of_type("categorical")]}
 
 

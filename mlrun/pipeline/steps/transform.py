@@ -8,7 +8,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, Site, Step, StepContext, any_sign, step
+from mlrun.pipeline.declaration import STEPS, Learned, PlanContext, Step, StepContext, any_sign, step
 from mlrun.pipeline.options import NUMBER, Option, Options, one_of, whole
 from mlrun.pipeline.statistics import extremes, quantiles
 from mlrun.pipeline.steps.scale import Rescale, standardiser
@@ -55,11 +55,11 @@ def _checked_log_offset(what: str, lowest: float, options: Options) -> float:
     return offset
 
 
-def _plan_log(options: Options, site: Site) -> Options:
+def _plan_log(options: Options, site: PlanContext) -> Options:
     return {"offsets": [_checked_log_offset(f"'{column.name}'", column.lowest, options) for column in site.columns]}
 
 
-def _plan_target_log(options: Options, site: Site) -> Options:
+def _plan_target_log(options: Options, site: PlanContext) -> Options:
     return {"offsets": [_checked_log_offset("The target", site.outline.lowest_target, options)]}
 
 

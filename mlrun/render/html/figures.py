@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mlrun.core.charts import Axis, Chart, Histogram, Line, Panel, Points, Rule
 from mlrun.render.html.marks import compact, draw, label_levels, short
+from mlrun.results.charts import Axis, Chart, Histogram, Line, Panel, Points, Rule
 
 _INK, _FAINT = "#3a424d", "#e6e9ed"
 _STYLE = {

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from mlrun.core.charts import Bars, Colour, Histogram, Line, Matrix, Points, Rule, Surface
 from mlrun.render.text import safe
+from mlrun.results.charts import Bars, Colour, Histogram, Line, Matrix, Points, Rule, Surface
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart, and three more.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#8c613c", "#7b52ab", "#a3a600")

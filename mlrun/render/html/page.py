@@ -6,8 +6,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mlrun.core.report import Section
-from mlrun.core.results import RunResult
 from mlrun.core.wording import counted
 from mlrun.render import numbers, text
 from mlrun.render.clusters import profile_table
@@ -15,6 +13,8 @@ from mlrun.render.html.figures import is_wide
 from mlrun.render.leaderboard import with_spread
 from mlrun.render.ranking import leaders
 from mlrun.render.verdicts import gate_terms, gate_verdict
+from mlrun.results.report import Section
+from mlrun.results.run import RunResult
 
 _MOST_CANDIDATES = 10
 

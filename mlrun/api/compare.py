@@ -1,0 +1,36 @@
+"""`compare`: stored runs side by side, with paired tests against the first. No model is loaded."""
+
+from pathlib import Path
+
+from mlrun.analysis.compare import compare_runs
+from mlrun.core.errors import UsageError
+from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import allow_imports_from
+from mlrun.evaluation.metric_choice import AskedMetrics, metric_choices
+from mlrun.metrics.measures import resolve_measures
+from mlrun.results.comparison import Comparison
+from mlrun.store.finding import RunReference, find_run
+from mlrun.store.trust import require_trust
+
+
+def compare(
+    *runs: RunReference | list[RunReference],
+    metrics: AskedMetrics = None,
+    trust: bool = False,
+    progress: Progress = SILENT,
+) -> Comparison:
+    """Each difference is the run minus the first, by the first run's metrics unless others are given."""
+    references = [each for given in runs for each in (given if isinstance(given, list) else [given])]
+    if len(references) < 2:
+        raise UsageError("There must be at least two runs to compare.", hint="`mlrun runs` lists them.")
+    stored = [find_run(reference, progress) for reference in references]
+    first = stored[0]
+    choices = metric_choices(first, first.config.metrics, metrics)
+    if metrics is None:
+        require_trust(first, [choice.name for choice in choices], trust)
+    else:
+        allow_imports_from(Path.cwd())
+    measures = resolve_measures(choices, first.task, first.config.costs)
+    if not measures:
+        raise UsageError("A table cannot be compared.", hint="Name a metric, such as accuracy or log_loss.")
+    return compare_runs(stored, measures)

@@ -1,0 +1,36 @@
+"""Lists past runs."""
+
+from datetime import datetime
+from pathlib import Path
+
+from mlrun.core.errors import StoredRunError
+from mlrun.results.run import RunList, RunSummary
+from mlrun.store import layout
+from mlrun.store.finding import last_activity, runs_in
+from mlrun.store.stored_run import StoredRun
+
+
+def runs(folder: str | Path = layout.RUNS) -> RunList:
+    """Every run in a folder, newest first, unfinished and damaged ones included."""
+    return RunList(runs=[_summary(run) for run in sorted(runs_in(Path(folder)), key=last_activity, reverse=True)])
+
+
+def _summary(run: StoredRun) -> RunSummary:
+    try:
+        manifest = run.manifest
+        if not run.is_finished:
+            return RunSummary(run=str(run), name=manifest.name, status="unfinished", command=manifest.command)
+        result = run.result
+    except StoredRunError:
+        return RunSummary(run=str(run), name=run.folder.name, status="damaged")
+    return RunSummary(
+        run=str(run),
+        name=result.name,
+        status="finished",
+        command=result.command,
+        finished_at=datetime.fromtimestamp(last_activity(run)[0]).isoformat(timespec="seconds"),
+        task=result.task,
+        model=result.best.label,
+        metric=result.metric,
+        score=result.headline.get(result.metric),
+    )

@@ -1,1 +1,0 @@
-"""Models made of other candidates' out-of-fold predictions: voting, stacking and auto."""

@@ -1,1 +1,0 @@
-"""From typed columns to rows: features, target, weights, groups and times."""

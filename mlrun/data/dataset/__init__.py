@@ -1,0 +1,1 @@
+"""From typed columns to the rows that an experiment learns from: roles, copies, checks and dependence."""

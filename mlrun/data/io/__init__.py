@@ -1,0 +1,1 @@
+"""Between files and named columns of cells. Nothing here decides what a cell means."""

@@ -1,1 +1,0 @@
-"""From columns of cells to typed columns, with the whole file as evidence."""

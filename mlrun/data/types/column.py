@@ -1,0 +1,125 @@
+"""One typed column of a table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from mlrun.config.data_settings import ColumnType
+from mlrun.core.rows import Array
+from mlrun.core.stored import stored
+from mlrun.data.arrays import from_numpy, look_up
+from mlrun.data.types.dates import Order
+from mlrun.data.types.distinct import Distinct
+from mlrun.data.types.levels import level_positions, sorted_levels
+from mlrun.data.types.missing import as_number
+from mlrun.data.types.numbers import Mark
+from mlrun.data.types.periods import read_months, read_periods
+
+
+@stored("column-form")
+@dataclass(frozen=True)
+class Form:
+    """How a column is written. What is None is worked out from its cells."""
+
+    type: ColumnType | None = None
+    # The levels of an ordered categorical.
+    ordered_levels: tuple[str, ...] = ()
+    decimal: Mark | None = None
+    # What follows every number, such as kg.
+    unit: str = ""
+    # Whether the numbers look like 12% or like 0.12, which a spreadsheet turns into each other as it saves.
+    scale: Literal["percent", "fraction"] | None = None
+    date_order: Order | None = None
+    date_format: str | None = None
+    # Numbers that stand for a missing value in this column, such as -999.
+    sentinels: tuple[float, ...] = ()
+
+    @property
+    def may_be_plain(self) -> bool:
+        """Whether cells that are plain numbers are to be read as such. Under a format like %Y%m%d they may be dates."""
+        is_compact = (self.date_format or "").replace("%", "").isalpha()
+        return self.type == "numeric" or (self.type is None and not is_compact)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    type: ColumnType
+    # Floats for numbers and dates (seconds since 1970), with NaN for missing; the distinct values for the rest.
+    contents: Array | Distinct
+    form: Form
+    # The cells as they were written, where the reader was asked to keep them.
+    written: pa.ChunkedArray | None = None
+
+    def __len__(self) -> int:
+        return self.contents.rows if isinstance(self.contents, Distinct) else len(self.contents)
+
+    @property
+    def is_missing(self) -> Array:
+        return self.contents.codes < 0 if isinstance(self.contents, Distinct) else np.isnan(self.contents)
+
+    @property
+    def missing(self) -> int:
+        return int(self.is_missing.sum())
+
+    @cached_property
+    def distinct(self) -> int:
+        if isinstance(self.contents, Distinct):
+            return len(self.contents)
+        return len(np.unique(self.contents[~self.is_missing]))
+
+    @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """Of a categorical or text column: in their declared order, else sorted."""
+        if not isinstance(self.contents, Distinct):
+            return ()
+        return self.form.ordered_levels or sorted_levels(self.contents.values.to_pylist())
+
+    @property
+    def values(self) -> Array:
+        """Numbers, seconds or positions in `levels`, as floats with NaN for missing."""
+        return self.codes_in(self.levels) if isinstance(self.contents, Distinct) else self.contents
+
+    @cached_property
+    def cells(self) -> Distinct:
+        """The column as text, whatever its type."""
+        if isinstance(self.contents, Distinct):
+            return self.contents
+        written = Distinct.of([from_numpy(self.contents)] if self.written is None else self.written.chunks)
+        return Distinct(written.values, np.where(self.is_missing, np.int32(-1), written.codes))
+
+    @property
+    def strings(self) -> Array:
+        """An object array of str, with "" for missing."""
+        cells = self.cells
+        return np.array([*cells.values.to_pylist(), ""], object)[cells.codes]
+
+    def without_sentinels(self, sentinels: tuple[float, ...]) -> Self:
+        """With these numbers missing. The form remembers them, so that later files are read the same way."""
+        if not sentinels:
+            return self
+        contents: Array | Distinct
+        if isinstance(self.contents, Distinct):
+            # A later file's class numbers are read as labels.
+            numbers = [as_number(label.replace(",", ".")) for label in self.contents.values.to_pylist()]
+            contents = self.contents.without(np.array([number in sentinels for number in numbers], bool))
+        else:
+            contents = np.where(np.isin(self.contents, sentinels), np.nan, self.contents)
+        return replace(self, contents=contents, form=replace(self.form, sentinels=sentinels))
+
+    def as_time(self, *, within_year: bool = False) -> "Column":
+        """As numbers if it holds periods written as words, or with `within_year` months by name. Else unchanged."""
+        if not isinstance(self.contents, Distinct):
+            return self
+        numbers = read_periods(self.contents)
+        if numbers is None and within_year:
+            numbers = read_months(self.contents)
+        return self if numbers is None else Column(self.name, "numeric", numbers, Form("numeric"))
+
+    def codes_in(self, levels: tuple[str, ...]) -> Array:
+        """Positions in `levels` as floats: NaN for missing, and `len(levels)` for a value outside them."""
+        cells = self.cells
+        return look_up(level_positions(cells.values, levels), cells.codes, np.nan)

@@ -1,0 +1,112 @@
+"""Runs units on the workers of a dask.distributed scheduler."""
+
+import logging
+import threading
+import uuid
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from mlrun.core.errors import ConfigError, RunError
+from mlrun.core.library_warnings import quiet_libraries
+from mlrun.engine.exec.processes import WorkerProcesses
+from mlrun.engine.exec.runner import FitRunner
+from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.5
+_CLOSING_SECONDS = 0.7
+
+
+def _run_on_worker(plugin_name: str, unit: FitTask, seconds_left: float, isolated: bool) -> FitResult:
+    from distributed import get_worker
+
+    plugin: Any = get_worker().plugins[plugin_name]
+    stop = threading.Event()
+    plugin.running.add(stop)
+    try:
+        return (plugin.processes if isolated else plugin.workspace).run(unit, 1, stop, seconds_left)
+    finally:
+        stop.set()
+        plugin.running.discard(stop)
+
+
+def _data_plugin(workspace: FitRunner) -> Any:
+    """The scheduler hands a plugin to each worker once, also to one that joins or restarts later."""
+    from distributed import WorkerPlugin
+
+    class DataPlugin(WorkerPlugin):
+        def __init__(self, workspace: FitRunner) -> None:
+            self.workspace = workspace
+
+        def setup(self, worker: Any) -> None:
+            self.running: set[threading.Event] = set()
+            self.quiet = ExitStack()
+            self.quiet.enter_context(quiet_libraries())
+            self.processes = WorkerProcesses(self.workspace)
+
+        def teardown(self, worker: Any) -> None:
+            for stop in list(self.running):
+                stop.set()
+            self.quiet.close()
+            self.processes.close()
+            self.workspace.native_threads.release()
+
+    return DataPlugin(workspace)
+
+
+class DaskCluster:
+    def __init__(self, address: str, workspace: FitRunner) -> None:
+        try:
+            from distributed import Client
+        except ImportError as error:
+            hint = 'Install it from mlrun\'s folder: pip install ".[dask]"'
+            raise ConfigError("A scheduler needs dask.distributed.", key="compute.scheduler", hint=hint) from error
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        self._address = address
+        self._plugin_name = f"mlrun-{uuid.uuid4().hex}"
+        with ExitStack() as unless_ready:
+            try:
+                self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+                unless_ready.callback(self.close)
+                self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+                self._client.register_plugin(_data_plugin(workspace), name=self._plugin_name)
+            except (OSError, ValueError, ImportError) as error:
+                raise ConfigError(
+                    f"No Dask workers with mlrun answer at {address} ({error}).",
+                    key="compute.scheduler",
+                    hint="Start `dask scheduler`, and `dask worker ADDRESS` on machines that have mlrun installed.",
+                ) from error
+            self.cores = sum(self._client.nthreads().values())
+            unless_ready.pop_all()
+
+    def run(self, unit: FitTask, stop: threading.Event, seconds_left: float, isolated: bool) -> FitResult:
+        """Dask itself runs a unit again when its worker is lost, and gives up on one that keeps killing workers."""
+        from distributed import KilledWorker
+
+        try:
+            future = self._client.submit(_run_on_worker, self._plugin_name, unit, seconds_left, isolated, pure=False)
+            while not stop.is_set():
+                with suppress(TimeoutError):
+                    return future.result(timeout=_POLL_SECONDS)
+            future.cancel()
+        except KilledWorker:
+            return FitResult("failed", "Every Dask worker that tried it died.", repeatable=False)
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise RunError(
+                f"The Dask cluster at {self._address} failed ({type(error).__name__}: {cause}).",
+                hint="Check that the scheduler is up, and that its workers have the same mlrun and your own modules.",
+            ) from error
+        return out_of_time()
+
+    def close(self) -> None:
+        """Waits only a moment, since a scheduler that has died would keep Ctrl-C waiting."""
+        leaving = threading.Thread(target=self._leave, daemon=True)
+        leaving.start()
+        leaving.join(_CLOSING_SECONDS)
+
+    def _leave(self) -> None:
+        # A scheduler that is gone holds no data to free.
+        with suppress(OSError), closing(self._client):
+            if self._client.status == "running":
+                self._client.unregister_worker_plugin(self._plugin_name)

@@ -1,0 +1,112 @@
+"""Finished work, written down as it completes. Replaying a search against it is what resumes that search.
+
+It also holds the out-of-fold predictions, so that they take no memory however many candidates there are.
+"""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlrun.core.errors import RunError, StoredRunError
+from mlrun.core.rows import Array
+from mlrun.engine.exec.tasks import FitResult
+
+# A read-out of a unit: its key, and the position among its values.
+OutputKey = tuple[str, int]
+
+# The write-ahead log keeps the file whole through a kill or a power cut, without a disk flush for every fit.
+_SETUP = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA page_size = 16384;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT);
+    CREATE TABLE IF NOT EXISTS outputs (unit TEXT, position INTEGER, dtype TEXT, shape TEXT, data BLOB,
+                                        PRIMARY KEY (unit, position));
+"""
+_PLAIN_FIELDS = [field.name for field in fields(FitResult) if field.name not in ("outputs", "models")]
+
+
+class Journal:
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, the journal is a temporary file that vanishes when it is closed."""
+        self._path = path
+        with self._explained():
+            self._database = sqlite3.connect(path or "")
+            self._database.executescript(_SETUP)
+
+    def outcome(self, key: str) -> FitResult | None:
+        fact = self._fact(key)
+        return None if fact is None else FitResult(**fact)
+
+    def record(self, key: str, outcome: FitResult) -> None:
+        outputs = (
+            (key, position, output.dtype.str, json.dumps(output.shape), np.ascontiguousarray(output).data)
+            for position, output in enumerate(outcome.outputs)
+        )
+        with self._explained(), self._database:
+            self._put_fact(key, {name: getattr(outcome, name) for name in _PLAIN_FIELDS})
+            self._database.executemany("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?)", outputs)
+
+    def output(self, key: OutputKey) -> Array | None:
+        """None if it was dropped."""
+        query = "SELECT dtype, shape, data FROM outputs WHERE unit = ? AND position = ?"
+        with self._explained():
+            found = self._database.execute(query, key).fetchone()
+        return None if found is None else np.frombuffer(found[2], found[0]).reshape(json.loads(found[1]))
+
+    def drop_outputs(self, keys: Iterable[OutputKey]) -> None:
+        with self._explained(), self._database:
+            self._database.executemany("DELETE FROM outputs WHERE unit = ? AND position = ?", keys)
+
+    def remembered(self, key: str, compute: Callable[[], Any]) -> Any:
+        """The plain data that `compute` gave the first time that it was asked for under this key."""
+        value = self._fact(key)
+        if value is None:
+            value = compute()
+            with self._explained(), self._database:
+                self._put_fact(key, value)
+        return value
+
+    def save_scores(self, path: Path) -> None:
+        """Write a small journal without the predictions: enough to extend a finished search."""
+        with self._explained():
+            path.unlink(missing_ok=True)
+            self._database.execute("ATTACH ? AS saved", (str(path),))
+            with self._database:
+                self._database.execute("CREATE TABLE saved.facts (key TEXT PRIMARY KEY, value TEXT)")
+                self._database.execute("INSERT INTO saved.facts SELECT * FROM facts")
+            self._database.execute("DETACH saved")
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _fact(self, key: str) -> Any:
+        with self._explained():
+            found = self._database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
+        return None if found is None else json.loads(found[0])
+
+    def _put_fact(self, key: str, value: Any) -> None:
+        self._database.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        where = str(self._path or "the temporary folder")
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise RunError(
+                f"Cannot write the journal: {error}.",
+                where=where,
+                hint="Free some disk space.",
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise StoredRunError(
+                f"The journal is damaged: {error}.", where=where, hint="Start the search again without --resume."
+            ) from error

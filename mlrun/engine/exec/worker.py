@@ -1,0 +1,59 @@
+"""The program of a worker process: takes a workspace, then answers units until its parent closes the pipe or dies."""
+
+import importlib
+import math
+import os
+import pickle
+import queue
+import sys
+import threading
+from typing import Any
+
+from mlrun.core.library_warnings import quiet_libraries
+
+
+def _listen(inbox: "queue.SimpleQueue[Any]") -> None:
+    # Reading goes on during a fit, so that the parent's death ends the worker at once.
+    try:
+        while True:
+            inbox.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(1)
+
+
+def _die_with_parent() -> None:
+    """Have Linux end this process when the parent's end of stderr closes, even in a fit that holds the GIL."""
+    if sys.platform == "linux":
+        import fcntl
+
+        lifeline = os.dup(2)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def serve() -> None:
+    _die_with_parent()
+    # Whatever a library prints must not end up among the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
+
+    def answer(message: Any) -> None:
+        pickle.dump(message, answers, protocol=pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+    workspace = inbox.get()
+    # The slowest import is made before the first trial's clock starts.
+    importlib.import_module("sklearn.ensemble")
+    answer(True)
+    while True:
+        unit, threads = inbox.get()
+        answer(workspace.run(unit, threads, threading.Event(), math.inf))
+
+
+if __name__ == "__main__":
+    with quiet_libraries():
+        serve()

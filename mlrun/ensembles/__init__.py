@@ -1,0 +1,1 @@
+"""Models made of other candidates' out-of-fold predictions: voting, stacking and learned weights."""

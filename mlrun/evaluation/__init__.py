@@ -1,0 +1,1 @@
+"""Scores a fitted model: which rows count, the estimates with their intervals, and the gates."""

@@ -1,1 +1,0 @@
-"""The verbs: one module for each command, and together the Python API."""

@@ -1,0 +1,1 @@
+"""Writes a run's model for other tools."""

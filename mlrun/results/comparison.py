@@ -1,0 +1,42 @@
+"""The typed result of `compare`."""
+
+from typing import Literal
+
+from mlrun.core.document import Document, Record
+from mlrun.core.findings import Finding
+from mlrun.core.task import TaskName
+from mlrun.results.run import Estimate, PairedDifference
+
+Basis = Literal["test rows", "validation rows", "folds", "outer folds", "nothing"]
+Verdict = Literal["better", "worse", "unclear", "same", "untested"]
+
+
+class ComparedRun(Record):
+    """A run's scores on its own rows, whether or not the others share them."""
+
+    run: str
+    model: str
+    # Which rows were scored, in words.
+    scored: str
+    metrics: dict[str, Estimate]
+
+
+class RunDifference(PairedDifference):
+    paired_on: Basis
+    # How many rows or folds were paired.
+    pairs: int
+    # Of the run against the first, at the 5% level after Holm's adjustment.
+    verdict: Verdict
+
+
+class Comparison(Document):
+    task: TaskName
+    # The first metric, which the verdicts are about.
+    metric: str
+    positive: str | None = None
+    runs: list[ComparedRun]
+    # By metric, then by run.
+    comparisons: list[RunDifference]
+    # A sentence for each run after the first.
+    verdicts: list[str]
+    findings: list[Finding] = []

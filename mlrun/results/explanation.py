@@ -1,0 +1,87 @@
+"""The typed result of `explain`. Each method fills its own fields and leaves the others empty."""
+
+from collections.abc import Sequence
+
+from mlrun.core.document import Document, Record
+from mlrun.core.findings import Finding
+from mlrun.core.task import TaskName
+from mlrun.core.wording import first_few
+from mlrun.results.run import Cluster
+
+
+class Importance(Record):
+    feature: str
+    importance: float | None
+    # Over shuffles and folds, for the methods that have them.
+    std: float | None = None
+    # Permutation: the near-collinear columns that were shuffled together with it. The importance is that of them all.
+    shuffled_with: list[str] = []
+
+    @property
+    def label(self) -> str:
+        """Names every column that the importance belongs to."""
+        return first_few([self.feature, *self.shuffled_with], 3)
+
+
+def once_a_set(importances: Sequence[Importance]) -> list[Importance]:
+    """Of columns that were shuffled together, only the first."""
+    firsts: dict[frozenset[str], Importance] = {}
+    for each in importances:
+        firsts.setdefault(frozenset([each.feature, *each.shuffled_with]), each)
+    return list(firsts.values())
+
+
+class Weight(Record):
+    """A coefficient of the saved model. `label` is the class, where each has its own."""
+
+    term: str
+    label: str | None = None
+    coefficient: float
+
+
+class Contribution(Record):
+    feature: str
+    # The row's value of that column: None where it is missing, and empty for a feature made of several.
+    value: float | str | None
+    shap: float
+
+
+class RowExplanation(Record):
+    """`base` and the contributions add up to `output`, which is on `scale`."""
+
+    row: int
+    prediction: float | str
+    # The class that is explained, and its probability as `predict` gives it.
+    label: str | None = None
+    probability: float | None = None
+    scale: str
+    base: float
+    output: float
+    contributions: list[Contribution]
+
+
+class Dependence(Record):
+    """The mean output when every row is given each of `values`, by the name of the output's column in `predict`."""
+
+    feature: str
+    values: list[float | str | None]
+    means: dict[str, list[float]]
+
+
+class Explanation(Document):
+    run: str
+    task: TaskName
+    model: str
+    method: str
+    # What the numbers mean, and which rows and model they come from, in words.
+    meaning: str = ""
+    source: str = ""
+    metric: str | None = None
+    # Largest first.
+    importances: list[Importance] = []
+    coefficients: list[Weight] = []
+    row: RowExplanation | None = None
+    dependence: list[Dependence] = []
+    rules: str | None = None
+    clusters: list[Cluster] = []
+    findings: list[Finding] = []

@@ -1,0 +1,1 @@
+"""One `fit` or `tune`: set-up, training, nested CV, saving and resuming."""

@@ -1,0 +1,136 @@
+"""Decides whether the winner has been shown to beat a model that ignores the features."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.scoring import as_loss
+from mlrun.metrics.paired import compare_folds, compare_rows
+from mlrun.results.run import Estimate, FoldScores
+from mlrun.run.training import Trained
+
+NO_BETTER_THAN_BASELINE = FindingKind(
+    "no-better-than-baseline",
+    "warning",
+    "Neither cross-validation nor the test set shows the winner to beat a model that ignores the features.",
+    "Check the target and the features, or collect more rows. Do not rely on this model.",
+)
+
+# One-sided. It is lenient, because this only decides whether to warn.
+_CHANCE_LEVEL = 0.1
+_FEWEST_FOLDS_TO_TEST = 3
+# A booster's checkpoints are so alike that choosing among them counts as this many independent tries.
+_TRIES_IN_CHOOSING_ROUNDS = 4
+# More folds than this add time, and little to the estimate of a fold's variance.
+_MOST_FOLDS_FOR_VARIANCE = 10
+_Z_OF_95_PERCENT = 1.96
+
+
+def baseline_findings(
+    engine: Engine,
+    trained: Trained,
+    nested: dict[str, FoldScores] | None,
+    cv_baseline: dict[str, FoldScores],
+    test: dict[str, Estimate] | None,
+    test_baseline: dict[str, float | None],
+) -> list[Finding]:
+    measure = engine.scorer.primary
+    name = measure.name
+    score, plain = test[name].value if test else None, test_baseline.get(name)
+    is_behind = score is not None and plain is not None and as_loss(measure, score - plain) > 0
+
+    def verdicts() -> Iterator[bool | None]:
+        """The cheapest first. None where a kind of score is missing."""
+        yield _test_is_better(engine, (test or {}).get(name), test_baseline.get(name))
+        yield _nested_is_better(engine, (nested or {}).get(name), cv_baseline.get(name))
+        if is_behind and trained.chosen_on_folds:
+            # An optimistic score does not outweigh test rows that say the opposite.
+            yield False
+        else:
+            yield _cv_is_better(engine, trained, cv_baseline.get(name))
+
+    was_tested = False
+    for is_better in verdicts():
+        if is_better:
+            return []
+        was_tested |= is_better is not None
+    if not was_tested:
+        return []
+    behind = ", and is behind it on the test rows" if is_behind else ""
+    return [NO_BETTER_THAN_BASELINE(f"By {name}, the winner is not clearly better than the baseline{behind}.")]
+
+
+def _test_is_better(engine: Engine, score: Estimate | None, baseline: float | None) -> bool | None:
+    measure = engine.scorer.primary
+    worst = None if score is None else score.low if measure.higher_is_better else score.high
+    return None if worst is None or baseline is None else as_loss(measure, worst - baseline) < 0
+
+
+def _nested_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:
+    if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
+        return None
+    count = len(scores.folds)
+    # The baseline was scored on other folds, so each outer fold is held against its mean.
+    chance = _chance_by_folds([baseline.mean] * count, scores.folds, 1 / max(count - 1, 1))
+    if chance is None:
+        return None
+    return as_loss(engine.scorer.primary, scores.mean - baseline.mean) < 0 and chance < _CHANCE_LEVEL
+
+
+def _cv_is_better(engine: Engine, trained: Trained, baseline: FoldScores | None) -> bool | None:
+    """The best of many tries leads by luck alone, so the level is divided among the tries (Bonferroni)."""
+    scores = trained.winner.cv.get(engine.scorer.primary.name)
+    if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
+        return None
+    lead = -as_loss(engine.scorer.primary, scores.mean - baseline.mean)
+    if lead <= 0:
+        return False
+    tries = len(engine.trials) if trained.was_chosen else 1
+    if trained.winner.chose_rounds_on_folds:
+        tries *= _TRIES_IN_CHOOSING_ROUNDS
+    chance = _chance_by_folds(baseline.folds, scores.folds, engine.folding.valid_to_train_ratio)
+    if tries > 1 or chance is None:
+        # A few folds can agree by luck, and cannot reach a small level even for a real lead. Their rows tell more.
+        by_rows = _chance_by_rows(engine, trained, lead)
+        chance = chance if by_rows is None else by_rows
+    # With too few rows for either test, a lead counts only if it chose nothing.
+    return tries == 1 if chance is None else chance < _CHANCE_LEVEL / tries
+
+
+def _chance_by_folds(
+    baseline: Sequence[float | None], scores: Sequence[float | None], valid_to_train_ratio: float
+) -> float | None:
+    """The one-sided p-value of the difference, from its spread over the folds. None where they are too few."""
+    pairs = [(plain, own) for plain, own in zip(baseline, scores, strict=True) if plain is not None and own is not None]
+    if len(pairs) < _FEWEST_FOLDS_TO_TEST:
+        return None
+    plain_scores, own_scores = zip(*pairs, strict=True)
+    chance = compare_folds(plain_scores, own_scores, valid_to_train_ratio).p
+    return None if chance is None or math.isnan(chance) else chance / 2
+
+
+def _chance_by_rows(engine: Engine, trained: Trained, lead: float) -> float | None:
+    """The one-sided p-value of the mean lead, with a fold's variance estimated from the rows within the folds."""
+    assert trained.held_out is not None
+    folding, measure = engine.folding, engine.scorer.primary
+    own, plain = engine.finished(trained.held_out, trained.winner), engine.baseline_predictions()
+    spans = [slice(None)] if folding.pooled else folding.spans
+    errors = []
+    for span in spans[:_MOST_FOLDS_FOR_VARIANCE]:
+        difference = compare_rows(measure, plain.take(span), own.take(span), engine.workspace.seed)
+        if difference.low is not None and difference.high is not None:
+            errors.append((difference.high - difference.low) / (2 * _Z_OF_95_PERCENT))
+    if not errors:
+        return None
+    if folding.has_fold_curve:
+        # Nadeau and Bengio's allowance for the folds' shared training rows.
+        variance_factor = 1 / len(spans) + folding.valid_to_train_ratio
+    else:
+        # Under loo and oob each row also trains the others' models, which about doubles the variance.
+        variance_factor = 2.0 if folding.pooled else 1.0
+    error = math.sqrt(np.mean(np.square(errors)) * variance_factor)
+    return NormalDist().cdf(-lead / error) if error else 0.0

@@ -1,0 +1,80 @@
+"""Findings about how the candidates and the winner did."""
+
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.exec.tasks import TIME_LIMIT_ERROR
+from mlrun.evaluation.estimates import UNDEFINED_METRIC
+from mlrun.metrics.thresholds import threshold_findings
+from mlrun.results.run import RunResult
+from mlrun.run.postprocessing import uncalibrated_findings
+from mlrun.run.training import Trained, Training
+from mlrun.search.selection import causes
+
+OPTIMISTIC_GATE = FindingKind(
+    "optimistic-gate",
+    "warning",
+    "A gate passed on a CV score whose folds also chose the winner or its boosting rounds. New rows may score lower.",
+    "Keep a test set, or set cv.nested. Gates then read a score that chose nothing.",
+)
+CANDIDATES_FAILED = FindingKind(
+    "candidates-failed",
+    "warning",
+    "Some candidates raised an error or ran past search.trial_timeout. They have no score and cannot win.",
+    "Remove the cause from the model's params or space, or allow more time.",
+)
+TIME_LIMIT_REACHED = FindingKind(
+    "time-limit-reached",
+    "info",
+    "The time limit cut work short, so another run may end with another model.",
+    "For a repeatable result, set search.trials and remove search.time_limit.",
+)
+NOT_CONVERGED = FindingKind(
+    "not-converged",
+    "info",
+    "The winner's solver stopped at its iteration limit. Its scores are those of the model as it was fitted.",
+    "Raise max_iter, or strengthen the penalty.",
+)
+
+
+def training_findings(training: Training, trained: Trained) -> list[Finding]:
+    engine, winner = training.engine, trained.winner
+    found = [*trained.findings, *_undefined_scores(engine, trained)]
+    cut = [trial for trial in engine.trials if trial.error == TIME_LIMIT_ERROR]
+    found += map(CANDIDATES_FAILED, causes([trial for trial in engine.trials if trial not in cut]))
+    if training.final_fits.fell_back:
+        found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))
+    elif cut:
+        found.append(TIME_LIMIT_REACHED(f"The time limit stopped {len(cut)} of {len(engine.trials)} candidates."))
+    found += uncalibrated_findings(engine.scorer.finisher, [(winner.label, winner.output_kind)])
+    for leaf in winner.leaves():
+        found += leaf.candidate.recipe.findings
+        if not leaf.converged and leaf is winner:
+            found.append(NOT_CONVERGED(f"{leaf.label} did not converge on every fold."))
+    goal = engine.scorer.finisher.threshold
+    if trained.held_out is not None and not isinstance(goal, float):
+        found += threshold_findings(trained.finish.applied_to(trained.held_out), goal)
+    return found
+
+
+def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
+    found = []
+    for measure in engine.scorer.measures:
+        scores = trained.winner.cv.get(measure.name)
+        if trained.held_out is None or scores is None or (scores.mean is not None and None not in scores.folds):
+            continue
+        if not engine.scorer.task.is_supervised:
+            found.append(UNDEFINED_METRIC(f"{measure.name} is undefined for the clusters that were found."))
+            continue
+        span = engine.folding.spans[scores.folds.index(None)] if scores.folds else slice(None)
+        reason = measure.why_undefined(engine.finished(trained.held_out, trained.winner).take(span))
+        where = f"{scores.folds.count(None)} of {len(scores.folds)} folds" if scores.folds else "the held-out rows"
+        rest = "" if scores.mean is None else " Its mean is over the other folds."
+        found.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {where}: {reason}.{rest}"))
+    return found
+
+
+def gate_findings(result: RunResult) -> list[Finding]:
+    passed = [gate.metric for gate in result.gates if gate.passed]
+    if not (passed and result.optimistic and result.headline_source == "cv"):
+        return []
+    return [OPTIMISTIC_GATE(f"{', '.join(passed)} passed on folds that also chose {result.what_folds_chose}.")]

@@ -1,0 +1,104 @@
+"""Fits the winner's calibration and threshold, and tells the user what was done or left undone."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mlrun.core.errors import RunError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.predictions import OutputKind, Predictions
+from mlrun.core.rows import Array
+from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.resampling import Resampling
+from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.exec.tasks import Part
+from mlrun.predictor.learners import FittedPipeline, Learner
+from mlrun.predictor.postprocessing import Postprocessor, PostprocessorFitter
+from mlrun.predictor.predictor import output_in_pieces
+
+SCORES_NOT_PROBABILITIES = FindingKind(
+    "scores-not-probabilities",
+    "info",
+    "Under calibrate: none the model gives decision scores between 0 and 1. They rank rows, but they are not chances.",
+    "Remove calibrate: none before reading them as probabilities.",
+)
+SHIFTED_PROBABILITIES = FindingKind(
+    "shifted-probabilities",
+    "info",
+    "Under calibrate: none, a balanced or class-weighted model gives probabilities for other class shares.",
+    "Ranking is not harmed. Where the probabilities matter, remove calibrate: none.",
+)
+
+# Without cross-validation, calibration gets folds of its own: a single holdout where that holds rows enough.
+_ROWS_FOR_ONE_HOLDOUT = 50_000
+# The usual rule of thumb for a linear model that does not overfit: rows of the rarest class for each parameter.
+_EVENTS_PER_PARAMETER = 10
+
+
+def fit_postprocessor(engine: Engine, winner: Trial, learner: Learner, held_out: Predictions | None) -> Postprocessor:
+    """`held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`."""
+    finisher = engine.workspace.finisher_for(winner)
+    positions = engine.folding.positions
+    if held_out is None and finisher.corrects:
+        assert isinstance(winner, SingleTrial)
+        held_out, positions = _predictions_on_inner_folds(engine, winner)
+    if held_out is None:
+        return finisher.unlearned
+    in_sample = _trusted_in_sample(engine, learner) if finisher.corrects else None
+    rows = engine.workspace.rows.take(positions) if finisher.reads_features else None
+    return finisher.fit(held_out, in_sample, rows)
+
+
+def _trusted_in_sample(engine: Engine, learner: Learner) -> Predictions | None:
+    """A classifier's predictions for its training rows, if it is linear and too small to overfit them.
+
+    The final fit's level can differ from that of the folds' fits, as after undersampling or stochastic gradient
+    descent. These predictions show that level, which the held-out ones cannot.
+    """
+    rows, task = engine.folding.rows, engine.scorer.task
+    is_linear = isinstance(learner, FittedPipeline) and learner.models[0].coefficients() is not None
+    if not is_linear or not task.is_classification or rows.text:
+        return None
+    # Selection and target encoding learn from more columns and levels than reach the model.
+    parameters = max(learner.feature_count, sum(max(len(feature.levels), 1) for feature in rows.features))
+    if np.bincount(rows.y, minlength=len(task.classes)).min() < _EVENTS_PER_PARAMETER * parameters:
+        return None
+    return engine.scorer.predictions(rows, output_in_pieces(learner, rows))
+
+
+def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> tuple[Predictions, Array]:
+    """With the position of each one's row."""
+    workspace, whole = engine.workspace, engine.folding.whole
+    rows, splitter = engine.folding.rows.without_features(), workspace.splitter
+    folds = [splitter.holdout(rows)] if len(rows) >= _ROWS_FOR_ONE_HOLDOUT else splitter.folds(rows)
+    folding = Resampling(workspace.rows, Part(f"{whole.name}/calibration", whole.train), folds, "kfold", splitter)
+    inner = Engine(engine.executor, workspace, folding, engine.maker, engine.maker.config)
+    [trial] = inner.evaluate([winner.candidate])
+    assert trial is not None
+    if trial.status != "complete":
+        problem = f"{winner.label} failed on the folds that calibrate it. {trial.error}"
+        raise RunError(problem, hint="calibrate: none does without them.")
+    return inner.held_out(inner.out_of_fold(trial)), folding.positions
+
+
+def calibration_assumed(finisher: PostprocessorFitter, kind: OutputKind) -> dict[str, str]:
+    """The line that says what `calibrate: auto` chose, if anything."""
+    if not finisher.for_output(kind).corrects:
+        return {}
+    if kind == "median":
+        return {"calibrate": "predictions are means, as the first metric rewards; calibrate: none gives medians"}
+    cause = "the model gives scores" if kind == "scores" else "the classes were reweighted"
+    return {"calibrate": f"probabilities are calibrated, as {cause}; calibrate: none leaves them"}
+
+
+def uncalibrated_findings(finisher: PostprocessorFitter, models: Iterable[tuple[str, OutputKind]]) -> list[Finding]:
+    """For each model, given by its label and the kind of its output, that `calibrate: none` leaves biased."""
+    if finisher.calibrate != "none":
+        return []
+    found = []
+    for label, kind in models:
+        if kind in ("scores", "shifted_scores"):
+            found.append(SCORES_NOT_PROBABILITIES(f"{label} gives scores, not probabilities."))
+        if kind in ("shifted", "shifted_scores"):
+            found.append(SHIFTED_PROBABILITIES(f"Reweighting the classes shifts the probabilities of {label}."))
+    return found

@@ -1,0 +1,63 @@
+"""Rebuilds a stored run's rows and splits, for the verbs that look at its features or fit its winner again."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlrun.analysis.refits import Refits
+from mlrun.config.loading import load_config
+from mlrun.config.model_entries import with_members
+from mlrun.config.settings import Compute, ModelEntry
+from mlrun.core.errors import StoredRunError
+from mlrun.core.progress import Progress
+from mlrun.predictor.predictor import Predictor
+from mlrun.run.setup import Setup, set_up
+from mlrun.store import layout
+from mlrun.store.run_data import own_data
+from mlrun.store.stored_run import StoredRun
+from mlrun.store.trust import require_trust
+
+
+def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int | None = None) -> Setup:
+    """The run's setup, on this machine's CPU and with the winner as its only model."""
+    config, frame = own_data(run, data)
+    winner = load_config(run.folder / layout.BEST).config.model
+    metrics = [*(choice.name for choice in config.metrics), *config.gates, *_texts(config.threshold)]
+    require_trust(run, [*metrics, *_code_names(winner)], trust)
+    # A run that learned from its test rows says so in its config, so nothing is left to choose.
+    changes = {"model": winner, "compute": Compute(jobs=jobs or "auto"), "refit": config.refit or "development"}
+    config = config.model_copy(update=changes)
+    setup = set_up(config, frame)
+    if not _has_same_split(setup, run):
+        # An earlier release may have drawn another test set from the same seed.
+        setup = set_up(config, frame, run.held_out.test.row_numbers)
+    if not _has_same_split(setup, run):
+        raise StoredRunError(
+            f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
+        )
+    return setup
+
+
+def _has_same_split(setup: Setup, run: StoredRun) -> bool:
+    return np.array_equal(setup.dataset.row_numbers[setup.development.train], run.held_out.development_rows)
+
+
+def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
+    splits = setup.splits
+    return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
+
+
+def _code_names(entries: list[ModelEntry]) -> Iterator[str]:
+    """Every name in the entries that could be a class or a function: a model, a base learner or a loss."""
+    for entry in with_members(entries):
+        yield entry.name
+        yield from _texts([entry.params, entry.options])
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and all(part.isidentifier() for part in value.replace(":", ".").split(".")):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

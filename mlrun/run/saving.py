@@ -1,0 +1,125 @@
+"""Writes a finished training into its run folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mlrun.config.settings import Config, Search
+from mlrun.config.writing import dump_config
+from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array
+from mlrun.data.arrays import from_strings
+from mlrun.data.drift import profile_rows
+from mlrun.data.hashing import hash_rows
+from mlrun.data.io.writing import TableWriter, labelled
+from mlrun.engine.cv.trials import Trial
+from mlrun.predictor.conformal import RowErrors, fit_row_errors
+from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
+from mlrun.predictor.learners import Learner
+from mlrun.predictor.predictor import Predictor, Probe, prediction_columns
+from mlrun.run.setup import Setup
+from mlrun.run.training import Trained, Training
+from mlrun.store import layout
+from mlrun.store.held_out import HeldOut, ScoredRows
+from mlrun.store.model_file import save_object
+from mlrun.store.run_writer import RunWriter
+
+# As text, predictions take many times the memory of their numbers.
+_ROWS_AT_ONCE = 100_000
+
+
+def save_training(
+    writer: RunWriter, setup: Setup, training: Training, trained: Trained, tested: Predictions | None, final: Learner
+) -> HeldOut:
+    """`final` is the model to save: the one that was tested, or that one fitted again on all rows."""
+    finished = trained.held_out and training.engine.finished(trained.held_out, trained.winner)
+    errors = None
+    if setup.task.kind == "regression" and finished:
+        errors = fit_row_errors(setup.development_rows, training.engine.folding.positions, finished)
+    rows = setup.training_rows
+    predictor = Predictor(
+        setup.dataset.schema, setup.task, final, trained.finish, errors, profile_rows(rows), Probe.of(final, rows)
+    )
+    with writer.path(layout.MODEL) as path:
+        save_object(predictor, path)
+    if setup.refits_on_test_rows and setup.config.split.time:
+        # A later run's test period may overlap this one's, and only the tested model can be compared there.
+        probe = Probe.of(trained.learner, setup.development_rows)
+        with writer.path(layout.TESTED_MODEL) as path:
+            save_object(replace(predictor, learner=trained.learner, probe=probe), path)
+    held_out = _held_out(setup, training, trained, finished, tested, errors)
+    with writer.file(layout.HELD_OUT) as file:
+        held_out.save(file)
+    with writer.path(layout.PREDICTIONS) as path:
+        _write_predictions(path, setup, held_out)
+    return held_out
+
+
+def best_config(config: Config, winner: Trial, folder: Path) -> str:
+    """The config that `fit` runs to the winner's scores."""
+    changes = {"model": [winner.entry], "search": Search(), "cv": config.cv.model_copy(update={"nested": None})}
+    return dump_config(config.model_copy(update=changes), folder)
+
+
+def _held_out(
+    setup: Setup,
+    training: Training,
+    trained: Trained,
+    finished: Predictions | None,
+    tested: Predictions | None,
+    errors: RowErrors | None,
+) -> HeldOut:
+    dataset, folding = setup.dataset, training.engine.folding
+    hashes = hash_rows(dataset.rows, setup.task.classes)
+    nothing = setup.scorer.predictions(
+        dataset.rows.take(slice(0)), np.empty((0, len(setup.task.classes)) if setup.task.is_classification else 0)
+    )
+    out_of_fold = nothing if finished is None else finished
+    if tested is not None and setup.task.kind == "regression":
+        tested = replace(tested, adjusted_r2=adjusted_r2_of_fit(trained.learner, setup.development_rows))
+    # `evaluate` scores the test rows, or without any the out-of-fold rows, and needs their intervals without the model.
+    if errors and tested is not None:
+        tested = replace(tested, error_scales=errors.scales(setup.test_rows, tested.output))
+    elif errors:
+        scales = errors.scales(dataset.rows.take(folding.positions), out_of_fold.output)
+        out_of_fold = replace(out_of_fold, error_scales=scales)
+    repeats, folds = folding.repeats_and_numbers
+    groups = dataset.group_hashes
+    return HeldOut(
+        test=ScoredRows(nothing if tested is None else tested, dataset.row_numbers[setup.test], hashes[setup.test]),
+        out_of_fold=ScoredRows(out_of_fold, dataset.row_numbers[folding.positions], hashes[folding.positions]),
+        repeats=repeats,
+        folds=folds,
+        development_rows=dataset.row_numbers[setup.development.train],
+        development_hashes=hashes[setup.development.train],
+        error_sizes=np.empty(0),
+        error_quantiles=errors.quantiles if errors else None,
+        development_groups=None if groups is None else np.unique(groups[setup.development.train]),
+        test_groups=None if groups is None else np.unique(groups[setup.test]),
+        test_new_class=None if dataset.new_class is None else dataset.new_class[setup.test].astype(str),
+    )
+
+
+def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
+    classes = setup.task.classes or setup.dataset.schema.labels
+    no_fold = np.ma.masked_all(len(held_out.test.row_numbers), dtype=int)
+    parts: list[tuple[str, ScoredRows, Array, Array]] = [
+        ("development", held_out.out_of_fold, held_out.repeats, held_out.folds),
+        ("test", held_out.test, no_fold, no_fold),
+    ]
+    with TableWriter(path) as table:
+        for part, scored, repeats, folds in parts:
+            in_order = np.lexsort((scored.row_numbers, np.ma.filled(repeats, 0)))
+            for order in np.array_split(in_order, len(in_order) // _ROWS_AT_ONCE + 1):
+                predictions = scored.predictions.take(order)
+                columns = prediction_columns(setup.task, predictions.output, predictions.threshold)
+                if setup.task.is_classification:
+                    columns["prediction"] = labelled(columns["prediction"], classes)
+                is_value = setup.task.kind == "regression"
+                place = {"row": scored.row_numbers[order], "part": labelled(np.zeros(len(order), int), [part])}
+                actual = predictions.actual if is_value else labelled(predictions.actual, classes)
+                if held_out.test_new_class is not None:
+                    new_class = held_out.test_new_class[order] if part == "test" else ""
+                    actual = from_strings(np.where(new_class == "", np.take(classes, predictions.actual), new_class))
+                table.write({**place, "repeat": repeats[order], "fold": folds[order], "actual": actual, **columns})

@@ -1,0 +1,47 @@
+"""What a long file holds after its first batch counts as much as what it begins with."""
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlrun.core.errors import DataError
+from mlrun.data.io.source import reading_threads
+
+pytestmark = pytest.mark.usefixtures("small_batches")
+DAYS = pd.date_range("2015-01-01", periods=3000).strftime("%Y-%m-%d").tolist()
+
+
+def two_columns(cells, delimiter=","):
+    return f"x{delimiter}y\n" + "".join(f"{cell}{delimiter}{row % 7}\n" for row, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("code", ["00501", '"00501"'])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_late_leading_zero_makes_a_code(read, delimiter, code, is_first):
+    rows = [("zip", "y"), *[(str(90000 + row % 50), "1") for row in range(3000)], (code, "1")]
+    column = read("".join(delimiter.join(row if is_first else row[::-1]) + "\n" for row in rows))["zip"]
+    assert (column.type, column.strings[-1]) == ("categorical", "00501")
+
+
+@pytest.mark.parametrize("late", ["2030-01-02", "2030-01-02T00:00:00Z", "2 Jan 2030", "2030-01-02 01:00+01:00"])
+def test_iso_dates_may_change_their_spelling(read, late):
+    column = read(two_columns([*DAYS, "", "NA", *DAYS[:500], late]))["x"]
+    expected = pd.to_datetime([*DAYS, None, None, *DAYS[:500], "2030-01-02"]) - pd.Timestamp(0)
+    np.testing.assert_array_equal(column.values, expected.total_seconds())
+
+
+def test_dates_that_turn_into_words_are_kept_as_written(read):
+    cells = [*DAYS, *["soon", "never"] * 3000]
+    assert read(two_columns(cells))["x"].strings.tolist() == cells
+
+
+def test_a_late_word_among_dates_is_located(read):
+    with pytest.raises(DataError, match="line 3002"):
+        read(two_columns([*DAYS, "soon", *DAYS[:500]]))
+
+
+def test_a_quota_of_one_core_gives_one_thread(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    assert reading_threads() == 1

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import mlrun
+from mlrun.cli.app import run
+from mlrun.core.errors import StoredRunError, UsageError
+from mlrun.exporting.dependencies import dependencies_of
+from mlrun.store.finding import find_run
+from mlrun.store.pyfunc import ServedModel
+
+ROOT = Path(__file__).parents[2]
+LOAD = """
+import sys, mlflow.pyfunc, pandas
+model = mlflow.pyfunc.load_model("model")
+rows = pandas.read_csv(sys.argv[1], dtype=str, keep_default_na=False)
+model.predict(rows, params={"interval": 0.9}).to_csv("served.csv", index=False)
+print(sys.modules["mlrun"].__file__)
+"""
+OWN_MODEL = """
+from sklearn.linear_model import Ridge
+
+class Shrunk(Ridge):
+    pass
+"""
+
+
+@pytest.fixture(autouse=True)
+def _no_telemetry(monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+
+
+def fit(example, *overrides):
+    return mlrun.fit(ROOT / "configs" / f"{example}.yaml", overrides=overrides, jobs=1)
+
+
+def assert_serves_as_predict(data, **options):
+    """In a process of its own, where MLflow imports the folder's code and not the installed package."""
+    mlrun.predict(data=data, output="direct.csv", **options)
+    imported = subprocess.check_output([sys.executable, "-I", "-c", LOAD, data], text=True)
+    assert Path(imported.strip()).resolve().is_relative_to(Path("model", "code").resolve())
+    pd.testing.assert_frame_equal(pd.read_csv("served.csv"), pd.read_csv("direct.csv"))
+
+
+def test_the_folder_predicts_with_the_threshold_and_stands_alone(capfd):
+    fit("imbalance", "threshold=0.055")
+    Path("uv.lock").write_text("")
+    Path("pyproject.toml").write_text("")
+    assert run(["export", "--output", "model"]) == 0
+    assert "0.055" in capfd.readouterr().out
+    assert {path.name for path in Path().iterdir()} == {"runs", "model", "uv.lock", "pyproject.toml"}
+    assert not [path for path in Path("model").rglob("*") if path.suffix in (".pkl", ".lock")]
+    for name in ("requirements.txt", "conda.yaml"):
+        assert "mlrun" not in Path("model", name).read_text()
+    assert_serves_as_predict(ROOT / "datasets" / "flights.csv")
+    with pytest.raises(UsageError, match="already exists"):
+        mlrun.export(output="model")
+
+
+def test_own_code_needs_trust_and_is_carried():
+    Path("exported_estimator.py").write_text(OWN_MODEL)
+    fit("diabetes", "model=exported_estimator.Shrunk")
+    with pytest.raises(StoredRunError, match="--trust"):
+        mlrun.export(output="model")
+    assert not Path("model").exists()
+    assert mlrun.export(output="model", trust=True).code == ["mlrun", "exported_estimator.py"]
+    assert_serves_as_predict(ROOT / "datasets" / "diabetes.csv", interval=0.9, trust=True)
+
+
+def test_only_the_boosters_in_the_model_are_required():
+    fit("diabetes", "cv.repeats=1", "model={name: voting, members: [ridge, lightgbm]}")
+    names = {pin.partition("==")[0] for pin in dependencies_of(find_run(None)).requirements}
+    assert names & {"lightgbm", "catboost", "xgboost"} == {"lightgbm"}
+
+
+def test_a_bad_request_is_explained_and_cannot_name_a_file():
+    served = ServedModel(mlrun.load(fit("penguins")))
+    with pytest.raises(Exception, match="no column 'bill_length_mm'") as refusal:
+        served.predict([{"island": "Dream"}])
+    assert refusal.value.error_code == "INVALID_PARAMETER_VALUE"
+    with pytest.raises(ValueError, match="DataFrame"):
+        served.predict(str(ROOT / "datasets" / "penguins.csv"))

@@ -1,0 +1,283 @@
+"""`calibrate: auto`: true probabilities with the model's own decisions, and means from a transformed target."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.metrics import log_loss
+
+import mlrun
+from mlrun.core.errors import NoResultError
+from mlrun.core.predictions import Predictions
+from mlrun.core.task import Task
+from mlrun.predictor.retransformation import MeanCurve, fit_mean_curve
+from mlrun.predictor.temperature_scaling import fit_temperature_scaling
+from tests.samples import check_round_trip, codes, fit, noise, stored_predictions, tune
+
+BALANCED = {"class_weight": "balanced"}
+WEIGHTED = {"model": "logistic", "preprocessing": {"balance": "weights"}}
+
+
+def classes(rows, seed=0, count=2):
+    """A table in which class 0 is common, and each row's true probabilities."""
+    frame = noise(rows, 3, seed)
+    odds = np.exp([np.zeros(rows), 1.5 * frame.x0 - 3, 1.5 * frame.x1 - 2.5][:count]).T
+    chances = odds / odds.sum(axis=1, keepdims=True)
+    draws = np.random.default_rng(seed + 100).random((rows, 1))
+    return frame.assign(y=(draws > chances.cumsum(axis=1)).sum(axis=1)), chances
+
+
+def skewed(rows, seed=0):
+    """A log-normal target whose spread grows with its median, and each row's true mean."""
+    frame = noise(rows, 3, seed)
+    spread = np.where(frame.x0 > 0, 1.0, 0.3)
+    errors = np.random.default_rng(seed + 100).normal(size=rows)
+    return frame.assign(y=np.exp(frame.x0 / 2 + spread * errors)), np.exp(frame.x0 / 2 + spread**2 / 2)
+
+
+def predicted(result, frame):
+    return mlrun.load(result.run, trust=True).predict(frame)
+
+
+def named(name, **params):
+    return {"model": {"name": name, "params": params}}
+
+
+BIASED = {
+    **{
+        method: {"model": "logistic", "preprocessing": {"balance": method}}
+        for method in ("weights", "undersample", "oversample", "smote", "ensemble")
+    },
+    "class_weight": named("logistic", **BALANCED),
+    "forest": named("random_forest", n_estimators=10, min_samples_leaf=10, **BALANCED),
+    "scale_pos_weight": named("xgboost", n_estimators=20, max_depth=2, learning_rate=0.3, scale_pos_weight=10),
+    "is_unbalance": named("lightgbm", n_estimators=20, num_leaves=4, learning_rate=0.3, is_unbalance=True),
+    "priors": named("lda", priors=[0.5, 0.5]),
+    "ridge": named("ridge"),
+    "linear_svm": named("linear_svm"),
+    "adaboost": named("adaboost", n_estimators=10),
+    "own": named("sklearn.linear_model.RidgeClassifier"),
+    "soft": {"model": {"name": "voting", "members": ["ridge", "logistic"]}},
+    "hard": {
+        **WEIGHTED,
+        "model": {"name": "voting", "members": ["ridge", "lda", "logistic"], "options": {"variant": "hard"}},
+    },
+    "stack": {"model": {"name": "stacking", "members": ["lda", "logistic"], "final": "ridge"}},
+    "auto": {**WEIGHTED, "model": {"name": "auto", "members": ["ridge", "logistic"]}},
+    **{strategy: {**WEIGHTED, "cv": {"strategy": strategy}} for strategy in ("none", "holdout")},
+    "oob": {**named("random_forest", n_estimators=60, max_depth=4, class_weight={1: 3}), "cv": {"strategy": "oob"}},
+    "sgd": named("sgd", loss="hinge", **BALANCED),
+}
+
+
+@pytest.mark.parametrize("case", BIASED)
+def test_probabilities_are_true_and_the_same_rows_are_flagged(case):
+    frame, (new, chances) = classes(1500)[0], classes(2000, seed=1)
+    result, raw = fit(frame, **BIASED[case]), fit(frame, calibrate="none", **BIASED[case])
+    after, before = predicted(result, new), predicted(raw, new)
+    assert before.probability_1.mean() > 1.4 * frame.y.mean()
+    assert after.probability_1.mean() == pytest.approx(frame.y.mean(), rel=0.2)
+    assert np.abs(after.probability_1 - chances[:, 1]).mean() < 0.06
+    assert list(after.prediction) == list(before.prediction) == list(after.probability_1 > result.threshold)
+    assert (result.confusion, result.test["roc"].value) == (raw.confusion, pytest.approx(raw.test["roc"].value))
+    assert "calibrate: none" in result.assumed["calibrate"]
+    assert set() < codes(raw) - codes(result) <= {"shifted-probabilities", "scores-not-probabilities"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [WEIGHTED, named("ridge", **BALANCED), {"model": {"name": "logistic", "options": {"multiclass": "ovo"}}}],
+)
+def test_among_several_classes_the_predicted_one_stays(settings):
+    frame, new = classes(1200, count=3)[0], classes(2000, seed=1, count=3)[0]
+    result, raw = fit(frame, **settings), fit(frame, calibrate="none", **settings)
+    after = predicted(result, new)
+    np.testing.assert_allclose(after.filter(like="probability").mean(), np.bincount(frame.y) / len(frame), atol=0.02)
+    assert list(after.prediction) == list(predicted(raw, new).prediction)
+    for part in ("development", "test"):
+        assert list(stored_predictions(result, part).prediction) == list(stored_predictions(raw, part).prediction)
+    assert mlrun.evaluate(result.run).confusion == raw.confusion
+    assert mlrun.evaluate(result.run, data=new).confusion == mlrun.evaluate(raw.run, data=new).confusion
+    check_round_trip(result, frame)
+
+
+def test_margins_get_platts_scaling():
+    frame, new = classes(3000)[0], classes(200, seed=1)[0]
+    model = {"name": "ridge", "defaults": "library"}
+    result = fit(frame, model=model, preprocessing={"scale": "none"}, split={"test_size": 0})
+    ridge = RidgeClassifier().fit(frame.drop(columns="y"), frame.y)
+    margins, new_margins = (ridge.decision_function(each.drop(columns="y"))[:, None] for each in (frame, new))
+    expected = LogisticRegression(C=1e9).fit(margins, frame.y).predict_proba(new_margins)[:, 1]
+    np.testing.assert_allclose(predicted(result, new).probability_1, expected, atol=0.03)
+
+
+def test_the_level_is_that_of_the_final_fit():
+    # Under so strong a penalty the scores' spread grows with the rows, and the folds' fits have fewer.
+    frame = classes(1500)[0]
+    result = fit(frame, split={"test_size": 0}, **named("ridge", alpha=1e5))
+    assert predicted(result, frame).probability_1.mean() == pytest.approx(frame.y.mean(), rel=0.01)
+
+
+def test_a_fold_is_calibrated_on_the_other_folds():
+    frame = classes(400)[0]
+    result, raw = fit(frame, **WEIGHTED), stored_predictions(fit(frame, calibrate="none", **WEIGHTED), "development")
+    for number, fold in raw.groupby("fold"):
+        others = raw[raw.fold != number]
+        positives, negatives = others.actual.sum(), (1 - others.actual).sum()
+        soft = np.where(others.actual, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+        odds, own = (np.log(each.probability_1 / each.probability_0).to_numpy()[:, None] for each in (others, fold))
+        platt = LogisticRegression(C=1e9, tol=1e-9)
+        platt.fit(np.vstack([odds, odds]), np.repeat([1, 0], len(odds)), np.append(soft, 1 - soft))
+        expected = log_loss(fold.actual, platt.predict_proba(own))
+        assert result.best.cv["log_loss"].folds[int(number)] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("threshold", [0.2, 0.5])
+def test_a_written_threshold_applies_to_the_probabilities(threshold):
+    frame = classes(600)[0]
+    result = fit(frame, threshold=threshold, **WEIGHTED)
+    assert result.threshold == mlrun.fit(f"{result.run}/best.yaml").threshold == threshold
+    for rows in (predicted(result, frame), stored_predictions(result, "development")):
+        assert list(rows.prediction) == list(rows.probability_1 > threshold)
+
+
+def test_a_tuned_threshold_flags_the_same_rows():
+    frame = classes(600)[0]
+    result, raw = (fit(frame, threshold="f1", calibrate=each, **WEIGHTED) for each in ("auto", "none"))
+    assert list(predicted(result, frame).prediction) == list(predicted(raw, frame).prediction)
+    assert result.best.cv["f1"] == raw.best.cv["f1"]
+
+
+def test_under_time_a_fold_is_calibrated_on_earlier_rows():
+    frame = classes(1500)[0].assign(day=np.arange(1500))
+    result = fit(frame, data={"features": ["x0", "x1"]}, split={"time": "day"}, **WEIGHTED)
+    held_out = stored_predictions(result, "development")
+    last = held_out[held_out.fold == held_out.fold.max()]
+    assert last.probability_1.mean() == pytest.approx(frame.y.mean(), abs=0.04)
+
+
+def test_a_search_by_log_loss_ranks_calibrated_scores_and_can_be_repeated():
+    result = tune(classes(600)[0], trials=6, model=["ridge", "baseline"], metrics=["log_loss"])
+    assert result.best.model == "ridge"
+    assert mlrun.fit(f"{result.run}/best.yaml").best.cv == result.best.cv
+
+
+def test_oob_is_refused_where_class_weights_keep_a_class_in_every_bag():
+    with pytest.raises(NoResultError, match="kfold"):
+        fit(classes(600)[0], cv={"strategy": "oob"}, **named("random_forest", n_estimators=20, **BALANCED))
+
+
+def test_a_past_slump_is_not_learned_as_a_bias():
+    frame = skewed(3000)[0].assign(day=np.arange(3000))
+    # The two swings cancel in the final fit, and the first fold's forecast is far too high.
+    level = np.select([frame.day < 600, frame.day < 1200], [np.e, 1 / np.e], 1.0)
+    settings = {"model": "linear", "preprocessing": {"target_transform": "log"}, "split": {"time": "day"}}
+    result = fit(frame.assign(y=frame.y * level), data={"features": ["x0"]}, **settings)
+    new, means = skewed(3000, seed=1)
+    assert predicted(result, new.assign(day=3000)).prediction.sum() / means.sum() == pytest.approx(1, abs=0.12)
+
+
+def test_a_model_with_probabilities_of_its_own_is_left_alone():
+    result = fit(classes(300)[0], **named("logistic", class_weight=None))
+    assert mlrun.load(result.run).finish.calibration is None
+    assert "calibrate" not in result.assumed
+
+
+def test_a_threshold_that_finds_no_positives_is_a_warning():
+    frame = noise(1000, positives=0.034)
+    [finding] = [each for each in fit(frame, model="logistic").findings if each.code == "rare-class-missed"]
+    assert finding.level == "warning"
+    assert "threshold" in finding.message
+    assert "rare-class-missed" not in codes(fit(frame, **WEIGHTED)) | codes(
+        fit(frame, model="logistic", threshold=0.03)
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_many_weighted_rows_are_calibrated_to_the_weighted_rate(unit):
+    frame, chances = classes(30_000)
+    weight = unit * np.exp(frame.x0 + frame.y).to_numpy()
+    held_out = Predictions(Task("classification", ("0", "1")), frame.y.to_numpy(), chances, weight)
+    probabilities = fit_temperature_scaling(held_out, may_be_margins=False)(chances)
+    assert np.average(probabilities[:, 1], weights=weight) == pytest.approx(np.average(frame.y, weights=weight), 0.01)
+
+
+@pytest.mark.parametrize(
+    ("transform", "model"),
+    [
+        ("log", "linear"),
+        ("power", "linear"),
+        ("quantile", "linear"),
+        ("log", named("extra_trees", n_estimators=10)["model"]),
+    ],
+)
+def test_a_transformed_target_predicts_the_mean(transform, model):
+    frame, (new, means) = skewed(4000)[0], skewed(4000, seed=1)
+    result = fit(frame, model=model, preprocessing={"target_transform": transform})
+    values = predicted(result, new).prediction
+    assert values.sum() / means.sum() == pytest.approx(1, abs=0.07)
+    # A forest's predictions are too noisy to tell the rows of small spread from the others.
+    for rows in (new.x0 < -0.7, new.x0 > 0.7) if model == "linear" else ():
+        assert values[rows].sum() / means[rows].sum() == pytest.approx(1, abs=0.15)
+    check_round_trip(result, frame)
+
+
+def segments(rows, seed=0, noisy_spread=1.1):
+    """Two segments with the same medians, and each row's true mean."""
+    frame = noise(rows, 2, seed)
+    rng = np.random.default_rng(seed + 100)
+    frame["segment"] = rng.choice(["calm", "noisy"], rows)
+    spread = np.where(frame.segment == "noisy", noisy_spread, 0.3)
+    frame["y"] = np.exp(frame.x0 / 2 + spread * rng.normal(size=rows))
+    return frame, np.exp(frame.x0 / 2 + spread**2 / 2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"cv": {"strategy": "none"}}, {"split": {"time": "x1"}}])
+def test_segments_of_unequal_spread_each_get_their_mean(settings):
+    frame, (new, means) = segments(4000)[0], segments(4000, seed=1)
+    result = fit(frame, model="linear", preprocessing={"target_transform": "log"}, **settings)
+    totals = predicted(result, new).prediction.groupby(new.segment).sum()
+    assert (totals / means.groupby(new.segment).sum()).tolist() == pytest.approx([1, 1], abs=0.12)
+
+
+def test_shap_credits_a_segment_whose_spread_raises_its_mean():
+    frame, means = segments(4000)
+    result = fit(frame, model="linear", preprocessing={"target_transform": "log"})
+    number = int(frame.x0[frame.segment == "noisy"].abs().idxmin())
+    row = mlrun.explain(result.run, method="shap", row=number).row
+    shares = {each.feature: each.shap for each in row.contributions}
+    assert row.base + sum(shares.values()) == pytest.approx(row.prediction)
+    assert shares["segment"] == pytest.approx((means[number] - np.exp(0.3**2 / 2)) / 2, abs=0.15)
+
+
+def test_an_equal_spread_gets_no_factors():
+    result = fit(segments(2000, noisy_spread=0.3)[0], model="linear", preprocessing={"target_transform": "log"})
+    assert isinstance(mlrun.load(result.run).finish.calibration, MeanCurve)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"metrics": ["mae"]}, {"metrics": ["rmsle"]}, {"calibrate": "none"}, {"model": "quantile"}]
+)
+def test_a_transformed_target_predicts_the_median_where_that_is_asked_for(settings):
+    frame = skewed(1000)[0]
+    result = fit(frame, **{"model": "linear", "preprocessing": {"target_transform": "log"}, **settings})
+    ratios = predicted(result, frame).prediction / np.exp(frame.x0 / 2)
+    assert ratios.mean() == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("actual", "output"),
+    [
+        ([0, 0, 0, 8], [0, 0, 0, 0]),
+        ([0, 0, 2, 6], [-0.5, 0, 1, 2]),
+        ([-9, -3, 1, 19], [-5, -2, 0, 3]),
+        ([3, 3], [3, 3]),
+    ],
+)
+def test_the_mean_curve_matches_totals_and_keeps_the_order(actual, output):
+    actual, output = np.array(actual, dtype=float), np.array(output, dtype=float)
+    curve = fit_mean_curve(Predictions(Task("regression"), actual, output))
+    along = pd.Series(curve(np.linspace(-20, 20, 81)))
+    assert curve(output).sum() == pytest.approx(actual.sum())
+    assert along.is_monotonic_increasing
+    assert (along.min() < 0) == (actual.min() < 0)
