@@ -89,8 +89,8 @@ class IterativeImputer:
 
 
 def _chain(table: Array, estimator: Any, rounds: int, seed: int) -> IterativeImputer:
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn import impute
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 
     imputer = impute.IterativeImputer(
         estimator, max_iter=rounds, n_nearest_features=_PREDICTORS, skip_complete=True, random_state=seed
