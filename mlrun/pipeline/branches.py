@@ -1,180 +1,229 @@
-"""Plans the steps on single columns: numbers, dates, categories, text and gap flags, in that order."""
+"""Plans the steps on single columns, as one branch for each group of columns that is treated alike.
+
+The branches' outputs are joined in this order: numbers, dates, encoded categories, text, missing indicators.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mlrun.config.settings import Choice
 from mlrun.core.errors import ConfigError, under_key
-from mlrun.pipeline.auto import Policy
-from mlrun.pipeline.choices import Chosen, choose
+from mlrun.core.rows import Feature, Rows
+from mlrun.pipeline.auto import ColumnPolicy
+from mlrun.pipeline.choices import ConfiguredStep, configure_step
 from mlrun.pipeline.data_profile import ColumnProfile
-from mlrun.pipeline.dates import calendar_parts
-from mlrun.pipeline.fixed_steps import densify, expand_date, flag_gaps
+from mlrun.pipeline.dates import Calendar, calendar_parts
+from mlrun.pipeline.declaration import StepContext, StepResult
 from mlrun.pipeline.size import check_size
-from mlrun.pipeline.stages import Branch, Stage
-from mlrun.pipeline.steps.encode_target import encoded_lowest
+from mlrun.pipeline.stages import DENSIFY, Branch, Stage
+from mlrun.pipeline.steps.encode import target_encoding_lower_bound
+from mlrun.pipeline.steps.impute import indicate_missing
 
-# What a text column becomes for a model that takes no sparse input.
-DENSE_TEXT_COMPONENTS = 100
-DENSE_TEXT_TERMS = 1000
-# The terms that go into those components, and the guess at the size of a vocabulary without a cap.
-USUAL_VOCABULARY = 20_000
+# For a model that takes no sparse input, a text column becomes this many SVD components, or up to this many terms.
+_DENSE_TEXT_COMPONENTS = 100
+_DENSE_TEXT_TERMS = 1000
+# How many terms go into those components. It is also the assumed size of a vocabulary without `max_features`.
+_DEFAULT_VOCABULARY_SIZE = 20_000
+
+# Gives the step of one kind that a column gets, if any.
+_StepFor = Callable[[ColumnProfile], ConfiguredStep | None]
+_ColumnGroup = tuple[ConfiguredStep, list[ColumnProfile]]
 
 
 class BranchPlanner:
-    def __init__(self, policy: Policy) -> None:
+    """Plans the branches of one recipe, and records what the rest of the recipe needs to know about them."""
+
+    def __init__(self, policy: ColumnPolicy) -> None:
         self._policy = policy
-        self._site = policy.site
+        self._context = policy.context
         self._choices = policy.choices
-        self._flagged: list[ColumnProfile] = []
-        # The names of the columns that each step acts on, by its label.
-        self.uses: dict[str, list[str]] = {}
-        # The numeric columns, at the positions that they have after these steps.
-        self.numbers: list[ColumnProfile] = []
+        self._with_indicator: list[ColumnProfile] = []
+        # For each step's label, the names of the columns that it acts on.
+        self.columns_by_step: dict[str, list[str]] = {}
+        # The numeric columns, at the positions that they have after the branches.
+        self.numeric_columns: list[ColumnProfile] = []
 
     def plan(self, columns: Sequence[ColumnProfile]) -> list[Branch]:
+        """The branches for these columns. Call it once."""
         encoders = {column.name: self._policy.encoder(column) for column in columns if column.type == "categorical"}
         native = {name for name, encoder in encoders.items() if encoder.name == "native"}
+        unexpanded = [column for column in columns if column.type == "numeric" or column.name in native]
         encoded = [column for column in columns if column.name in encoders and column.name not in native]
-        branches = [
-            self._in_place([column for column in columns if column.type == "numeric" or column.name in native]),
-            *(self._date(column) for column in columns if column.type == "date"),
-            *(self._categories(*run) for run in self._runs(encoded, encoders)),
-            *(self._text(column) for column in columns if column.type == "text"),
-        ]
-        self._note("missing_indicator", self._flagged)
-        branches.append(Branch(_positions(self._flagged), (Stage("flag_gaps", flag_gaps),), len(self._flagged)))
+        # Columns that are encoded alike share a branch, and with it one set of inner folds.
+        encoded_groups = _group_by_step(encoded, [encoders[column.name] for column in encoded])
+
+        branches = [self._plan_unexpanded(unexpanded)]
+        branches += [self._plan_date(column) for column in columns if column.type == "date"]
+        branches += [self._plan_categories(encoder, group) for encoder, group in encoded_groups]
+        branches += [self._plan_text(column) for column in columns if column.type == "text"]
+        branches.append(self._plan_indicators())
         return [branch for branch in branches if branch.positions or branch.text]
 
-    def _in_place(self, columns: Sequence[ColumnProfile]) -> Branch:
-        """Numbers and native categories keep their places, so that a booster's table needs no copy."""
-        block = [replace(column, position=place) for place, column in enumerate(columns)]
+    def _plan_unexpanded(self, columns: Sequence[ColumnProfile]) -> Branch:
+        """Numbers and native categories keep their order in one branch, so that a booster's table needs no copy."""
+        block = _renumber(columns)
         numbers = [column for column in block if column.type == "numeric"]
         categories = [column for column in block if column.type == "categorical"]
         stages: list[Stage] = []
-        for choice_of in (self._policy.imputer, self._written("transform"), self._written("outliers")):
-            numbers = self._extend(stages, numbers, choice_of)
-        self.numbers = self._extend(stages, numbers, self._policy.scaler)
-        self._extend(stages, categories, self._level_imputer)
-        self._extend(stages, categories, self._policy.encoder)
-        self._flagged += [column for column in columns if self._policy.has_indicator(column, column.type == "numeric")]
+        numbers = self._add_stages(stages, numbers, self._policy.imputer)
+        numbers = self._add_stages(stages, numbers, partial(self._active_step, "transform"))
+        numbers = self._add_stages(stages, numbers, partial(self._active_step, "outliers"))
+        self.numeric_columns = self._add_stages(stages, numbers, self._policy.scaler)
+        self._add_stages(stages, categories, self._category_imputer)
+        self._add_stages(stages, categories, self._policy.encoder)
+        for column in columns:
+            if self._policy.has_indicator(column, as_number=column.type == "numeric"):
+                self._with_indicator.append(column)
         return Branch(_positions(columns), tuple(stages), len(columns))
 
-    def _date(self, column: ColumnProfile) -> Branch:
-        cyclic = not (self._site.capabilities.tree or self._policy.needs.non_negative)
-        parts = calendar_parts(column.parts, cyclic)
-        self._note("dates: elapsed time and calendar", [column])
-        stages = [Stage("expand_date", expand_date, {"parts": parts})]
-        made = [replace(column, position=place) for place in range(len(parts))]
-        made[1:] = [replace(part, lowest=0.0) for part in made[1:]]
-        self._extend(stages, made, self._policy.imputer)
-        # The waves already lie between -1 and 1.
-        self._extend(stages, made[:1] if cyclic else made, self._policy.scaler)
+    def _plan_date(self, column: ColumnProfile) -> Branch:
+        cyclic = not (self._context.capabilities.tree or self._policy.needs.non_negative)
+        parts = calendar_parts(column.date_parts, cyclic)
+        self._record("dates: elapsed time and calendar", [column])
+        stages = [Stage("expand_date", _expand_date, {"parts": parts})]
+        elapsed = replace(column, position=0)
+        calendar = [replace(column, position=position, lower_bound=0.0) for position in range(1, len(parts))]
+        self._add_stages(stages, [elapsed, *calendar], self._policy.imputer)
+        # Sines and cosines already lie between -1 and 1.
+        scaled = [elapsed] if cyclic else [elapsed, *calendar]
+        self._add_stages(stages, scaled, self._policy.scaler)
         if self._policy.has_indicator(column, as_number=True):
-            self._flagged.append(column)
+            self._with_indicator.append(column)
         return Branch((column.position,), tuple(stages), len(parts))
 
-    def _runs(
-        self, columns: Sequence[ColumnProfile], encoders: dict[str, Chosen]
-    ) -> list[tuple[Chosen, list[ColumnProfile]]]:
-        """Columns that are encoded alike share a branch, and with it one set of inner folds."""
-        runs: dict[str, tuple[Chosen, list[ColumnProfile]]] = {}
-        for column in columns:
-            encoder = encoders[column.name]
-            runs.setdefault(encoder.label, (encoder, []))[1].append(column)
-        return list(runs.values())
-
-    def _categories(self, encoder: Chosen, columns: Sequence[ColumnProfile]) -> Branch:
-        block = [replace(column, position=place) for place, column in enumerate(columns)]
+    def _plan_categories(self, encoder: ConfiguredStep, columns: Sequence[ColumnProfile]) -> Branch:
+        block = _renumber(columns)
         stages: list[Stage] = []
-        self._extend(stages, block, self._level_imputer)
-        stages.append(encoder.stage(self._site, block))
-        self._note(encoder.label, block)
-        ranks = [column for column in block if encoder.name == "ordinal" and column.ordered]
-        self._flagged += [
-            column
-            for column, placed in zip(columns, block, strict=True)
-            if self._policy.has_indicator(column, placed in ranks)
-        ]
+        self._add_stages(stages, block, self._category_imputer)
+        stages.append(encoder.plan_stage(self._context, block))
+        self._record(encoder.label, block)
+        # The ranks of an ordered column have no level for missing values, which therefore stay NaN.
+        ranked = [column for column in block if encoder.name == "ordinal" and column.ordered]
+        for column, renumbered in zip(columns, block, strict=True):
+            if self._policy.has_indicator(column, as_number=renumbered in ranked):
+                self._with_indicator.append(column)
         if encoder.name == "onehot":
-            most = encoder.options["max_categories"] or self._site.outline.rows
-            return Branch(_positions(columns), tuple(stages), sum(min(column.levels, most) for column in columns))
+            max_levels = encoder.options["max_categories"] or self._context.profile.rows
+            width = sum(min(column.n_levels, max_levels) for column in columns)
+            return Branch(_positions(columns), tuple(stages), width)
         if self._policy.needs.complete:
-            self._extend(stages, ranks, lambda column: self._policy.median)
+            self._add_stages(stages, ranked, lambda column: self._policy.default_imputer)
+        outputs = self._encoded_columns(encoder, block)
+        self._add_stages(stages, outputs, self._policy.scaler)
+        return Branch(_positions(columns), tuple(stages), len(outputs))
+
+    def _encoded_columns(self, encoder: ConfiguredStep, columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
+        """The columns that an encoder other than one-hot makes."""
+        task = self._context.task
         is_target = encoder.name == "target"
-        each = len(self._site.task.classes) if is_target and self._site.task.kind == "multiclass" else 1
-        lowest = encoded_lowest(self._site) if is_target else 0.0
-        made = [
-            replace(column, position=column.position * each + place, lowest=lowest)
-            for column in block
-            for place in range(each)
-        ]
-        self._extend(stages, made, self._policy.scaler)
-        return Branch(_positions(columns), tuple(stages), len(made))
+        outputs_each = len(task.classes) if is_target and task.kind == "multiclass" else 1
+        lower_bound = target_encoding_lower_bound(self._context) if is_target else 0.0
+        return _renumber([replace(column, lower_bound=lower_bound) for column in columns for _ in range(outputs_each)])
 
-    def _text(self, column: ColumnProfile) -> Branch:
-        chosen, needs = self._choices.of("text", column), self._policy.needs
-        if chosen.name == "auto":
-            chosen = chosen.instead("counts" if needs.non_negative and not needs.scaling else "tfidf")
-        written = chosen.options["max_features"]
-        if self._site.sparse:
-            self._note(chosen.label, [column])
-            return Branch((), (chosen.stage(self._site),), written or USUAL_VOCABULARY, (column.name,))
+    def _plan_text(self, column: ColumnProfile) -> Branch:
+        needs = self._policy.needs
+        vectorizer = self._choices.for_column("text", column)
+        if vectorizer.name == "auto":
+            wants_counts = needs.non_negative and not needs.scaling
+            vectorizer = vectorizer.replaced_by("counts" if wants_counts else "tfidf")
+        if not self._context.sparse:
+            return self._plan_dense_text(column, vectorizer)
+        self._record(vectorizer.label, [column])
+        width = vectorizer.options["max_features"] or _DEFAULT_VOCABULARY_SIZE
+        return Branch((), (vectorizer.plan_stage(self._context),), width, (column.name,))
 
-        keeps_terms = needs.non_negative or (written and written <= DENSE_TEXT_TERMS)
-        terms = written or (DENSE_TEXT_TERMS if keeps_terms else USUAL_VOCABULARY)
-        chosen = chosen.instead(chosen.name, **{**chosen.options, "max_features": terms})
-        self._note(chosen.label, [column])
+    def _plan_dense_text(self, column: ColumnProfile, vectorizer: ConfiguredStep) -> Branch:
+        """A few terms are made dense as they are. Many are reduced by SVD, unless that gives forbidden signs."""
+        n_terms = vectorizer.options["max_features"]
+        has_few_terms = n_terms is not None and n_terms <= _DENSE_TEXT_TERMS
+        keeps_terms = has_few_terms or bool(self._policy.needs.non_negative)
+        if n_terms is None:
+            n_terms = _DENSE_TEXT_TERMS if keeps_terms else _DEFAULT_VOCABULARY_SIZE
+        vectorizer = vectorizer.replaced_by(vectorizer.name, **{**vectorizer.options, "max_features": n_terms})
+        self._record(vectorizer.label, [column])
+        vectorize = vectorizer.plan_stage(self._context)
         if keeps_terms:
-            with under_key(chosen.key):
-                check_size(f"The text in '{column.name}'", self._site.outline.rows, terms, "Lower max_features.")
-            return Branch((), (chosen.stage(self._site), Stage("densify", densify)), terms, (column.name,))
-        svd = choose("reduce", Choice(name="svd", options={"n_components": DENSE_TEXT_COMPONENTS}), chosen.key)
-        self._note(svd.label, [column])
-        stages = (chosen.stage(self._site), svd.stage(replace(self._site, width=terms)))
-        return Branch((), stages, DENSE_TEXT_COMPONENTS, (column.name,))
+            with under_key(vectorizer.key):
+                check_size(f"The text in '{column.name}'", self._context.profile.rows, n_terms, "Lower max_features.")
+            return Branch((), (vectorize, DENSIFY), n_terms, (column.name,))
+        svd_choice = Choice(name="svd", options={"n_components": _DENSE_TEXT_COMPONENTS})
+        svd = configure_step("reduce", svd_choice, vectorizer.key)
+        self._record(svd.label, [column])
+        reduce = svd.plan_stage(replace(self._context, width=n_terms))
+        return Branch((), (vectorize, reduce), _DENSE_TEXT_COMPONENTS, (column.name,))
 
-    def _written(self, kind: str) -> Callable[[ColumnProfile], Chosen | None]:
-        def choice_of(column: ColumnProfile) -> Chosen | None:
-            chosen = self._choices.of(kind, column)
-            return chosen if chosen.step.fit else None
+    def _plan_indicators(self) -> Branch:
+        columns = self._with_indicator
+        self._record("missing_indicator", columns)
+        # The stage's name is hashed into the keys of stored searches, so it cannot follow the function's.
+        return Branch(_positions(columns), (Stage("flag_gaps", indicate_missing),), len(columns))
 
-        return choice_of
+    def _active_step(self, kind: str, column: ColumnProfile) -> ConfiguredStep | None:
+        configured = self._choices.for_column(kind, column)
+        return configured if configured.step.fit else None
 
-    def _level_imputer(self, column: ColumnProfile) -> Chosen | None:
-        chosen = self._choices.own("impute", column)
-        if chosen is None or chosen.step.fit is None:
+    def _category_imputer(self, column: ColumnProfile) -> ConfiguredStep | None:
+        imputer = self._choices.override("impute", column)
+        if imputer is None or imputer.step.fit is None:
             return None
-        if chosen.name != "mode":
+        if imputer.name != "mode":
             raise ConfigError(
-                f"{chosen.name} cannot fill the categories of '{column.name}'.",
-                key=chosen.key,
+                f"{imputer.name} cannot fill the categories of '{column.name}'.",
+                key=imputer.key,
                 hint="Use mode, or leave it out: a missing category is a level of its own.",
             )
-        return chosen
+        return imputer
 
-    def _extend(
-        self, stages: list[Stage], columns: Sequence[ColumnProfile], choice_of: Callable[[ColumnProfile], Chosen | None]
+    def _add_stages(
+        self, stages: list[Stage], columns: Sequence[ColumnProfile], step_for: _StepFor
     ) -> list[ColumnProfile]:
-        """Add a stage for each distinct choice, on the columns that made it. Gives the columns as they are after."""
-        groups: dict[str, tuple[Chosen, list[ColumnProfile]]] = {}
-        after = []
-        for column in columns:
-            chosen = choice_of(column)
-            lowest = column.lowest if chosen is None else chosen.lowest(column.lowest)
-            after.append(column if lowest == column.lowest else replace(column, lowest=lowest))
-            if chosen:
-                groups.setdefault(chosen.label, (chosen, []))[1].append(column)
-        # Steps that read other columns go first, to see their gaps rather than what was filled in.
-        for chosen, group in sorted(groups.values(), key=lambda entry: not entry[0].step.reads_all_columns):
-            read = columns if chosen.step.reads_all_columns else group
-            stages.append(replace(chosen.stage(self._site, read), reads=_positions(read), writes=_positions(group)))
-            self._note(chosen.label, [column for column in group if column.gaps or chosen is not self._policy.median])
-        return after
+        """Append a stage for each distinct step that the columns get. Return the columns with their new bounds."""
+        steps = [step_for(column) for column in columns]
+        groups = _group_by_step(columns, steps)
+        # Steps that read other columns go first, to see their missing values rather than what was imputed.
+        groups.sort(key=lambda group: not group[0].step.reads_all_columns)
+        for configured, written in groups:
+            read = columns if configured.step.reads_all_columns else written
+            stage = configured.plan_stage(self._context, read)
+            stages.append(replace(stage, reads=_positions(read), writes=_positions(written)))
+            # The default imputer is mentioned only for the columns where it has something to fill.
+            is_default = configured is self._policy.default_imputer
+            self._record(configured.label, [column for column in written if column.n_missing or not is_default])
+        return list(map(_column_after, columns, steps))
 
-    def _note(self, label: str, columns: Sequence[ColumnProfile]) -> None:
+    def _record(self, label: str, columns: Sequence[ColumnProfile]) -> None:
         if columns:
-            self.uses.setdefault(label, []).extend(column.name for column in columns)
+            self.columns_by_step.setdefault(label, []).extend(column.name for column in columns)
+
+
+def _expand_date(rows: Rows, context: StepContext, parts: tuple[str, ...]) -> StepResult:
+    (date,) = rows.features
+    features = tuple(Feature(f"{date.name}.{part}", derived_from=date.sources) for part in parts)
+    return StepResult(Calendar(parts), features)
+
+
+def _group_by_step(columns: Sequence[ColumnProfile], steps: Sequence[ConfiguredStep | None]) -> list[_ColumnGroup]:
+    """Each distinct step, with the columns that get it."""
+    groups: dict[str, _ColumnGroup] = {}
+    for column, configured in zip(columns, steps, strict=True):
+        if configured is not None:
+            _, members = groups.setdefault(configured.label, (configured, []))
+            members.append(column)
+    return list(groups.values())
+
+
+def _column_after(column: ColumnProfile, configured: ConfiguredStep | None) -> ColumnProfile:
+    if configured is None:
+        return column
+    lower_bound = configured.lower_bound(column.lower_bound)
+    # Copying thousands of unchanged profiles for each candidate would slow a search down.
+    return column if lower_bound == column.lower_bound else replace(column, lower_bound=lower_bound)
+
+
+def _renumber(columns: Iterable[ColumnProfile]) -> list[ColumnProfile]:
+    """The columns at the positions that they have inside their branch."""
+    return [replace(column, position=position) for position, column in enumerate(columns)]
 
 
 def _positions(columns: Iterable[ColumnProfile]) -> tuple[int, ...]:

@@ -6,20 +6,18 @@ from dataclasses import replace
 from mlrun.config.settings import Preprocessing
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError, under_key
-from mlrun.core.findings import FindingKind
+from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.core.wording import first_few
-from mlrun.pipeline.auto import Needs, Policy
+from mlrun.pipeline.auto import ColumnPolicy, Requirements, is_sparse
 from mlrun.pipeline.branches import BranchPlanner
-from mlrun.pipeline.choices import Choices, Chosen
-from mlrun.pipeline.data_profile import ColumnProfile, outline_of
+from mlrun.pipeline.choices import ConfiguredStep, StepChoices
+from mlrun.pipeline.data_profile import ColumnProfile, profile_data
 from mlrun.pipeline.declaration import PlanContext
-from mlrun.pipeline.fixed_steps import densify
 from mlrun.pipeline.recipe import Recipe
 from mlrun.pipeline.size import check_size
-from mlrun.pipeline.sparsity import is_sparse
-from mlrun.pipeline.stages import Stage
+from mlrun.pipeline.stages import DENSIFY, Stage
 
 DROPPED_COLUMNS = FindingKind(
     "dropped-columns",
@@ -38,88 +36,110 @@ WEIGHTS_NOT_FITTED = FindingKind(
 def build_recipe(
     settings: Preprocessing, capabilities: Capabilities, rows: Rows, task: Task, model_name: str
 ) -> Recipe:
-    """`rows` are the development rows. They are read for their outline only; nothing fitted comes from them."""
-    outline = outline_of(rows)
-    choices = Choices(settings, outline)
-    active = {kind: chosen for kind, chosen in choices.table.items() if chosen.step.fit}
-    table = [active[kind] for kind in ("polynomial", "select", "reduce") if kind in active]
-    balance, target = active.get("balance"), active.get("target_transform")
-    later = [*table, balance] if balance else table
+    """Plan the preprocessing for one model, or raise `ConfigError` for steps that cannot work with it.
 
-    site = PlanContext(outline, task, model_name, capabilities)
-    site = replace(site, sparse=is_sparse(choices, table, site))
-    policy = Policy(choices, _needs(later, site), site)
-    dropped = [column.name for column in outline.columns if policy.is_dropped(column)]
-    columns = [column for column in outline.columns if not policy.is_dropped(column)]
+    `rows` are the development rows. Only their profile is read; nothing is fitted on them.
+    """
+    profile = profile_data(rows)
+    choices = StepChoices(settings, profile)
+    active = {kind: configured for kind, configured in choices.table.items() if configured.step.fit}
+    table_steps = [active[kind] for kind in ("polynomial", "select", "reduce") if kind in active]
+    balance = active.get("balance")
+    target = active.get("target_transform")
+    later_steps = [*table_steps, balance] if balance else table_steps
+
+    context = PlanContext(profile, task, model_name, capabilities)
+    context = replace(context, sparse=is_sparse(choices, table_steps, context))
+    policy = ColumnPolicy(choices, _collect_requirements(later_steps, context), context)
+    dropped = [column.name for column in profile.columns if policy.is_dropped(column)]
+    columns = [column for column in profile.columns if not policy.is_dropped(column)]
     if not columns:
         raise ConfigError("No feature is left.", key="preprocessing.impute", hint="Use impute: auto to keep them.")
     required = [column for column in columns if policy.is_required(column)]
 
     planner = BranchPlanner(policy)
     branches = planner.plan(columns)
-    site = replace(site, width=sum(branch.width for branch in branches))
-    stages, site = _table_stages(table, site, planner.numbers)
+    context = replace(context, width=sum(branch.width for branch in branches))
+    table_stages, context = _plan_table_stages(table_steps, context, planner.numeric_columns)
 
+    columns_by_step = {
+        "impute: drop_columns": dropped,
+        "impute: drop_rows": [column.name for column in required],
+        **planner.columns_by_step,
+    }
+    balances_by_sampling = balance is not None and balance.name != "weights"
+    return Recipe(
+        branches=tuple(branches),
+        table=tuple(table_stages),
+        target=target.plan_stage(context) if target else None,
+        balance=balance.plan_stage(context) if balance else None,
+        required=tuple(column.position for column in required),
+        resamples=bool(required) or balances_by_sampling,
+        selects_unscaled=choices.table["select"].step.reads_units and choices.table["scale"].name == "auto",
+        description=_describe(columns_by_step, [*later_steps, target]),
+        findings=_collect_findings(dropped, rows, context),
+    )
+
+
+def _describe(columns_by_step: dict[str, list[str]], other_steps: Sequence[ConfiguredStep | None]) -> tuple[str, ...]:
+    lines = [f"{label} on {first_few(dict.fromkeys(names), 3)}" for label, names in columns_by_step.items() if names]
+    lines += [configured.label for configured in other_steps if configured]
+    return tuple(lines)
+
+
+def _collect_findings(dropped: list[str], rows: Rows, context: PlanContext) -> tuple[Finding, ...]:
     findings = []
     if dropped:
         findings.append(DROPPED_COLUMNS(f"Left out for their missing values: {first_few(dropped, 10)}."))
-    if rows.weight is not None and not capabilities.weights:
-        findings.append(
-            WEIGHTS_NOT_FITTED(f"{model_name} takes no row weights, so data.weight does not reach its fit.")
-        )
-    uses = {"impute: drop_columns": dropped, "impute: drop_rows": [column.name for column in required], **planner.uses}
-    description = [f"{label} on {first_few(dict.fromkeys(names), 3)}" for label, names in uses.items() if names]
-    return Recipe(
-        branches=tuple(branches),
-        table=tuple(stages),
-        target=target.stage(site) if target else None,
-        balance=balance.stage(site) if balance else None,
-        required=tuple(column.position for column in required),
-        resamples=bool(required) or (balance is not None and balance.name != "weights"),
-        selects_unscaled=choices.table["select"].step.reads_units and choices.table["scale"].name == "auto",
-        description=(*description, *(chosen.label for chosen in (*later, target) if chosen)),
-        findings=tuple(findings),
-    )
+    if rows.weight is not None and not context.capabilities.weights:
+        message = f"{context.model_name} takes no row weights, so data.weight does not reach its fit."
+        findings.append(WEIGHTS_NOT_FITTED(message))
+    return tuple(findings)
 
 
-def _needs(later: Sequence[Chosen], site: PlanContext) -> Needs:
-    model = site.capabilities
+def _collect_requirements(later_steps: Sequence[ConfiguredStep], context: PlanContext) -> Requirements:
+    """What the model, and the steps that come after the branches, require of the branches' output."""
+    model = context.capabilities
 
-    def asker(by_model: bool, need: str) -> str:
-        steps = (chosen.label for chosen in later if getattr(chosen.step, need))
-        return site.model_name if by_model else next(steps, "")
+    def required_by(model_requires: bool, step_field: str, otherwise: str = "") -> str:
+        if model_requires:
+            return context.model_name
+        labels = (configured.label for configured in later_steps if getattr(configured.step, step_field))
+        return next(labels, otherwise)
 
-    # Libraries disagree on what gaps and category codes mean in a sparse matrix, so it holds neither.
-    sparse = "a sparse table" if site.sparse else ""
+    # Libraries disagree on what missing values and category codes mean in a sparse matrix, so it holds neither.
+    sparse_table = "a sparse table" if context.sparse else ""
     # Raw powers differ by so many orders of magnitude that even least squares loses the higher ones.
-    has_powers = not model.tree and any(chosen.kind == "polynomial" for chosen in later)
+    has_powers = not model.tree and any(configured.kind == "polynomial" for configured in later_steps)
     # On a sparse table least squares is solved by iteration, which loses a column in small units.
-    iterates = model.needs_full_rank and site.sparse
-    return Needs(
-        complete=asker(not model.missing, "needs_complete") or sparse,
-        numeric=asker(not model.category_levels, "needs_numeric") or sparse,
-        scaling=asker(model.needs_scaling or has_powers or iterates, "needs_scaling"),
-        non_negative=asker(model.needs_non_negative, "needs_non_negative"),
+    solves_iteratively = model.needs_full_rank and context.sparse
+    return Requirements(
+        complete=required_by(not model.missing, "needs_complete", otherwise=sparse_table),
+        numeric=required_by(not model.category_levels, "needs_numeric", otherwise=sparse_table),
+        scaling=required_by(model.needs_scaling or has_powers or solves_iteratively, "needs_scaling"),
+        non_negative=required_by(model.needs_non_negative, "needs_non_negative"),
     )
 
 
-def _table_stages(
-    table: Sequence[Chosen], site: PlanContext, numbers: Sequence[ColumnProfile]
+def _plan_table_stages(
+    table_steps: Sequence[ConfiguredStep], context: PlanContext, numeric_columns: Sequence[ColumnProfile]
 ) -> tuple[list[Stage], PlanContext]:
+    """The stages that act on the whole table, and the context with the width that they leave."""
     stages = []
-    for chosen in table:
-        if site.capabilities.needs_non_negative and chosen.lowest(0.0) < 0:
+    for configured in table_steps:
+        if context.capabilities.needs_non_negative and configured.lower_bound(0.0) < 0:
             raise ConfigError(
-                f"{chosen.label} gives negative values, and {site.model_name} cannot take them.",
-                key=chosen.key,
+                f"{configured.label} gives negative values, and {context.model_name} cannot take them.",
+                key=configured.key,
                 hint="Use select: chi2 to get fewer columns, or another model.",
             )
-        stage = chosen.stage(site, numbers)
+        stage = configured.plan_stage(context, numeric_columns)
         stages.append(stage)
-        if chosen.step.width:
-            site = replace(site, width=chosen.step.width(stage.arguments, site.width))
-    if site.sparse and not site.capabilities.sparse:
-        with under_key(table[-1].key):
-            check_size(table[-1].label, site.outline.rows, site.width, "Keep fewer columns.")
-        stages.append(Stage("densify", densify))
-    return stages, site
+        if configured.step.width:
+            context = replace(context, width=configured.step.width(stage.arguments, context.width))
+    if context.sparse and not context.capabilities.sparse:
+        last = table_steps[-1]
+        with under_key(last.key):
+            check_size(last.label, context.profile.rows, context.width, "Keep fewer columns.")
+        stages.append(DENSIFY)
+    return stages, context

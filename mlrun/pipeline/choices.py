@@ -12,6 +12,7 @@ from mlrun.pipeline.declaration import STEPS, PlanContext, Step
 from mlrun.pipeline.options import Options, checked_options
 from mlrun.pipeline.stages import Stage
 
+# The types of column for which each key under `preprocessing.columns` may be set.
 _COLUMN_TYPES = {
     "impute": ("numeric", "categorical", "date"),
     "missing_indicator": ("numeric", "categorical", "date"),
@@ -24,7 +25,7 @@ _COLUMN_TYPES = {
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ConfiguredStep:
     """A step with checked options, and the config key to blame when it cannot work."""
 
     kind: str
@@ -34,53 +35,59 @@ class Chosen:
 
     @property
     def name(self) -> str:
+        """The step's name in the catalogue."""
         return self.step.name
 
     @cached_property
     def label(self) -> str:
-        """Such as `select: anova (k=20)`."""
+        """The step as it is shown to the user, such as `select: anova (k=20)`."""
         changed = [
             f"{name}={value}" for name, value in self.options.items() if value != self.step.options[name].default
         ]
         title = self.kind if self.kind == self.name else f"{self.kind}: {self.name}"
         return f"{title} ({', '.join(changed)})" if changed else title
 
-    def instead(self, name: str, **options: Any) -> "Chosen":
-        """The step that the builder takes in place of this one."""
-        return choose(self.kind, Choice(name=name, options=options), self.key)
+    def replaced_by(self, name: str, **options: Any) -> "ConfiguredStep":
+        """Another step of the same kind, under the same config key. This is how `auto` is resolved."""
+        return configure_step(self.kind, Choice(name=name, options=options), self.key)
 
-    def stage(self, site: PlanContext, columns: Sequence[ColumnProfile] = ()) -> Stage:
+    def plan_stage(self, context: PlanContext, columns: Sequence[ColumnProfile] = ()) -> Stage:
+        """Check that the step can work here, and give it its final arguments."""
         assert self.step.fit is not None, f"{self.label} is the builder's to act on."
-        if site.task.name not in self.step.tasks:
+        if context.task.name not in self.step.tasks:
             raise ConfigError(
-                f"{self.label} is for {' and '.join(self.step.tasks)}, and this is {site.task.name}.",
+                f"{self.label} is for {' and '.join(self.step.tasks)}, and this is {context.task.name}.",
                 key=self.key,
                 hint="Leave it out, or set task if the guess is wrong.",
             )
         if self.step.plan is None:
             return Stage(self.step.name, self.step.fit, self.options, kind=self.kind)
         with under_key(self.key):
-            arguments = self.step.plan(self.options, replace(site, columns=tuple(columns)))
+            arguments = self.step.plan(self.options, replace(context, columns=tuple(columns)))
         return Stage(self.step.name, self.step.fit, arguments, kind=self.kind)
 
-    def lowest(self, before: float) -> float:
-        return before if self.step.lowest is None else self.step.lowest(before, self.options)
+    def lower_bound(self, before: float) -> float:
+        """A lower bound on a column after this step, given the bound before it."""
+        if self.step.lower_bound is None:
+            return before
+        return self.step.lower_bound(before, self.options)
 
 
-def choose(kind: str, choice: Choice, key: str) -> Chosen:
+def configure_step(kind: str, choice: Choice, key: str) -> ConfiguredStep:
+    """Look up the step that the config names under `key`, and check its options."""
     with under_key(key):
         step = STEPS[kind].get(choice.name)
-        return Chosen(kind, step, checked_options(step.name, step.options, choice.options), key)
+        return ConfiguredStep(kind, step, checked_options(step.name, step.options, choice.options), key)
 
 
-class Choices:
-    """The config's steps, for the table and for single columns."""
+class StepChoices:
+    """The config's steps: those for the whole table, and the overrides for single columns."""
 
-    def __init__(self, settings: Preprocessing, outline: DataProfile) -> None:
+    def __init__(self, settings: Preprocessing, profile: DataProfile) -> None:
         self._settings = settings
-        self.table = {kind: choose(kind, getattr(settings, kind), f"preprocessing.{kind}") for kind in STEPS}
-        self._own: dict[tuple[str, str], Chosen] = {}
-        types = {column.name: column.type for column in outline.columns}
+        self.table = {kind: configure_step(kind, getattr(settings, kind), f"preprocessing.{kind}") for kind in STEPS}
+        self._overrides: dict[tuple[str, str], ConfiguredStep] = {}
+        types = {column.name: column.type for column in profile.columns}
         for name, steps in settings.columns.items():
             key = f"preprocessing.columns.{name}"
             if name not in types:
@@ -88,25 +95,34 @@ class Choices:
             for kind, choice in steps:
                 if choice is None:
                     continue
-                if types[name] not in _COLUMN_TYPES[kind]:
-                    raise ConfigError(
-                        f"'{name}' is {types[name]}, and {kind} is for {' and '.join(_COLUMN_TYPES[kind])} columns.",
-                        key=f"{key}.{kind}",
-                        hint="Leave it out, or change the column's type under data.types.",
-                    )
+                _check_column_type(name, types[name], kind, f"{key}.{kind}")
                 if kind in STEPS:
-                    self._own[kind, name] = choose(kind, choice, f"{key}.{kind}")
+                    self._overrides[kind, name] = configure_step(kind, choice, f"{key}.{kind}")
 
-    def own(self, kind: str, column: ColumnProfile) -> Chosen | None:
-        return self._own.get((kind, column.name))
+    def override(self, kind: str, column: ColumnProfile) -> ConfiguredStep | None:
+        """The step of this kind that is set for the column itself, if any."""
+        return self._overrides.get((kind, column.name))
 
-    def of(self, kind: str, column: ColumnProfile) -> Chosen:
-        return self.own(kind, column) or self.table[kind]
+    def for_column(self, kind: str, column: ColumnProfile) -> ConfiguredStep:
+        """The column's own step of this kind, or else the table's."""
+        return self.override(kind, column) or self.table[kind]
 
-    def own_indicator(self, column: ColumnProfile) -> bool | str | None:
+    def indicator_override(self, column: ColumnProfile) -> bool | str | None:
+        """The `missing_indicator` that is set for the column itself, if any."""
         steps = self._settings.columns.get(column.name)
         return None if steps is None else steps.missing_indicator
 
     def indicator(self, column: ColumnProfile) -> bool | str:
-        own = self.own_indicator(column)
-        return self._settings.missing_indicator if own is None else own
+        """The column's own `missing_indicator`, or else the table's."""
+        override = self.indicator_override(column)
+        return self._settings.missing_indicator if override is None else override
+
+
+def _check_column_type(name: str, column_type: str, kind: str, key: str) -> None:
+    allowed = _COLUMN_TYPES[kind]
+    if column_type not in allowed:
+        raise ConfigError(
+            f"'{name}' is {column_type}, and {kind} is for {' and '.join(allowed)} columns.",
+            key=key,
+            hint="Leave it out, or change the column's type under data.types.",
+        )

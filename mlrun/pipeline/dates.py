@@ -8,48 +8,55 @@ import numpy as np
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 
+# Dates are seconds since 1970, and so are these lengths of time.
+HOUR = 3600
 DAY = 86_400.0
 YEAR = 365.2425 * DAY
+# Weekdays count from Monday, which is 0.
+_THURSDAY = 3
+_SATURDAY = 5
 
 
-def _floored(seconds: Array, unit: str) -> Array:
+def _truncate(seconds: Array, unit: str) -> Array:
     return np.floor(seconds).astype(np.int64).astype("datetime64[s]").astype(f"datetime64[{unit}]")
 
 
 def _days_into(seconds: Array, unit: str) -> Array:
-    return (_floored(seconds, "D") - _floored(seconds, unit)).astype(np.int64)
+    return (_truncate(seconds, "D") - _truncate(seconds, unit)).astype(np.int64)
 
 
 def _weekday(seconds: Array) -> Array:
-    """Monday is 0. 1970 began on a Thursday."""
-    return (np.floor(seconds / DAY).astype(np.int64) + 3) % 7
+    days = np.floor(seconds / DAY).astype(np.int64)
+    # 1970 began on a Thursday.
+    return (days + _THURSDAY) % 7
 
 
 def _hour(seconds: Array) -> Array:
-    return (seconds - np.floor(seconds / DAY) * DAY) / 3600
+    return (seconds - np.floor(seconds / DAY) * DAY) / HOUR
 
 
-def _waves(name: str, phase: Callable[[Array], Array]) -> dict[str, Callable[[Array], Array]]:
+def _sine_and_cosine(name: str, phase: Callable[[Array], Array]) -> dict[str, Callable[[Array], Array]]:
     return {
         f"{name}_sin": lambda seconds: np.sin(2 * np.pi * phase(seconds)),
         f"{name}_cos": lambda seconds: np.cos(2 * np.pi * phase(seconds)),
     }
 
 
+# How each feature is computed from a date. The names are stored with a model.
 _PARTS: dict[str, Callable[[Array], Array]] = {
     "elapsed_days": lambda seconds: seconds / DAY,
-    "month": lambda seconds: _floored(seconds, "M").astype(np.int64) % 12 + 1,
+    "month": lambda seconds: _truncate(seconds, "M").astype(np.int64) % 12 + 1,
     "day": lambda seconds: _days_into(seconds, "M") + 1,
     "weekday": _weekday,
     "hour": _hour,
-    "weekend": lambda seconds: _weekday(seconds) >= 5,
-    **_waves("season", lambda seconds: seconds / YEAR),
-    **_waves("weekday", lambda seconds: _weekday(seconds) / 7),
-    **_waves("hour", lambda seconds: _hour(seconds) / 24),
-    **_waves("half_day", lambda seconds: _hour(seconds) / 12),
+    "weekend": lambda seconds: _weekday(seconds) >= _SATURDAY,
+    **_sine_and_cosine("season", lambda seconds: seconds / YEAR),
+    **_sine_and_cosine("weekday", lambda seconds: _weekday(seconds) / 7),
+    **_sine_and_cosine("hour", lambda seconds: _hour(seconds) / 24),
+    **_sine_and_cosine("half_day", lambda seconds: _hour(seconds) / 12),
 }
 
-# For models that see distances and slopes, to which December must lie beside January.
+# The cyclic encoding of each part, for models that see distances and slopes: December must lie beside January.
 _CYCLES = {
     "season": ("season_sin", "season_cos"),
     "weekday": ("weekday_sin", "weekday_cos", "weekend"),
@@ -71,20 +78,20 @@ def varying_parts(seconds: Array) -> tuple[str, ...]:
 def calendar_parts(varying: tuple[str, ...], cyclic: bool) -> tuple[str, ...]:
     """The features to make of a date, elapsed time first."""
     if cyclic:
-        return ("elapsed_days", *(wave for part in varying for wave in _CYCLES.get(part, ())))
+        return ("elapsed_days", *(name for part in varying for name in _CYCLES.get(part, ())))
     return ("elapsed_days", *(part for part in varying if part in _PARTS))
 
 
 @stored("step.calendar")
 @dataclass(frozen=True)
 class Calendar:
-    """Expands one date column."""
+    """Expands one date column into the features named in `parts`."""
 
     parts: tuple[str, ...]
 
     def apply(self, rows: Rows) -> Array:
-        gaps = np.isnan(rows.values[:, 0])
-        seconds = np.where(gaps, 0.0, rows.values[:, 0])
+        is_missing = np.isnan(rows.values[:, 0])
+        seconds = np.where(is_missing, 0.0, rows.values[:, 0])
         values = np.stack([_PARTS[part](seconds) for part in self.parts], axis=1, dtype=np.float64)
-        values[gaps] = np.nan
+        values[is_missing] = np.nan
         return values

@@ -35,8 +35,8 @@ class Transform(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
-    """What fitting a step gives."""
+class StepResult:
+    """What a step's `fit` returns."""
 
     transform: Transform
     # The columns that it makes, when they are not the ones it was given.
@@ -47,35 +47,38 @@ class Learned:
 
 @dataclass(frozen=True)
 class PlanContext:
-    """Where a step is about to be used."""
+    """What a step's `plan` may know about the data and the model, before anything is fitted."""
 
-    outline: DataProfile
+    profile: DataProfile
     task: Task
     model_name: str
     capabilities: Capabilities
     # Whether the columns are assembled as a sparse matrix.
     sparse: bool = False
-    # The file's columns that the step acts on, and for a step on the whole table how wide that is at most.
+    # The file's columns that the step acts on.
     columns: tuple[ColumnProfile, ...] = ()
+    # For a step on the whole table: the most columns that it will be given.
     width: int = 0
 
 
 @dataclass(frozen=True)
 class Step:
+    """The declaration of a preprocessing step. Write one with the `step` decorator."""
+
     name: str
     summary: str
-    # `fit(rows, context, **options)` gives a `Learned`; for `balance`, the training sets.
+    # `fit(rows, context, **options)` gives a `StepResult`; for `balance`, the training sets.
     # None for names such as `auto` and `none`, which the builder acts on itself.
     fit: Callable[..., Any] | None = None
     options: Mapping[str, Option] = field(default_factory=dict)
     # Runs before any fit: refuses what cannot work, and turns the options into the arguments of `fit`.
     plan: Callable[[Options, PlanContext], Options] | None = None
     # A lower bound on a column after the step, from the bound before it. Left out, the bound stays.
-    lowest: Callable[[float, Options], float] | None = None
+    lower_bound: Callable[[float, Options], float] | None = None
     # The most columns that a step on the whole table leaves, from its arguments and how many it gets.
     width: Callable[[Options, int], int] | None = None
     tasks: tuple[TaskName, ...] = (*SUPERVISED, "clustering")
-    # It reads all numeric columns, even when it is set for only some.
+    # Whether it reads all numeric columns, even when it is set for only some.
     reads_all_columns: bool = False
     # What a step on the whole table asks of the steps before it.
     needs_complete: bool = False
@@ -83,10 +86,11 @@ class Step:
     needs_scaling: bool = False
     needs_non_negative: bool = False
     takes_sparse: bool = True
-    # A selection whose options are in the columns' own units, so it must not see the scaling that `auto` adds.
+    # For a selection: whether its options are in the columns' own units, so that it must not see automatic scaling.
     reads_units: bool = False
 
 
+# Every kind of step, with other spellings of its steps' names.
 _ALIASES = {
     "impute": {"most_frequent": "mode", "iterative": "regression"},
     "transform": {"yeo_johnson": "power"},
@@ -117,6 +121,6 @@ def step(kind: str, name: str, summary: str, **declared: Any) -> Callable[[F], F
     return declare
 
 
-def any_sign(lowest: float, options: Options) -> float:
-    """The `lowest` of a step that centres its columns."""
+def unbounded(before: float, options: Options) -> float:
+    """The `lower_bound` of a step that can give any negative value, such as one that centres its columns."""
     return float("-inf")

@@ -23,6 +23,8 @@ class Values:
 
 @dataclass(frozen=True)
 class Option:
+    """One option of a step, as the reference shows it."""
+
     default: Any
     summary: str
     values: Values
@@ -31,27 +33,34 @@ class Option:
 
 
 def is_number(value: Any) -> bool:
+    """Whether the value is a finite number, and not a boolean."""
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def whole(least: int, most: float = math.inf) -> Values:
+    """Whole numbers from `least` to `most`."""
     wording = f"a whole number from {least}" + (f" to {most}" if most < math.inf else "")
     return Values(wording, lambda value: is_number(value) and isinstance(value, int) and least <= value <= most)
 
 
 def between(low: float, high: float) -> Values:
+    """Numbers from `low` to `high`, both included."""
     return Values(f"a number from {low:g} to {high:g}", lambda value: is_number(value) and low <= value <= high)
 
 
 def at_least(low: float) -> Values:
+    """Numbers from `low` upwards."""
     return Values(f"a number from {low:g}", lambda value: is_number(value) and value >= low)
 
 
 def one_of(*names: str) -> Values:
+    """Exactly these words."""
     return Values(" or ".join(names), lambda value: value in names)
 
 
 def rising_pair(each: Values) -> Values:
+    """Two values as `[low, high]`, with `low` no larger than `high`."""
+
     def allows(value: Any) -> bool:
         is_pair = isinstance(value, list | tuple) and len(value) == 2
         return is_pair and all(map(each.allows, value)) and value[0] <= value[1]

@@ -13,17 +13,21 @@ from mlrun.core.findings import Finding
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import StepContext, Transform
-from mlrun.pipeline.selection import Keep, keep
-from mlrun.pipeline.stages import Branch, Chain, Positions, Stage, learn_assembly, learn_chain
+from mlrun.pipeline.stages import Branch, Chain, KeepColumns, Positions, Stage, fit_assembly, fit_chain, keep_columns
 
 
 class Invertible(Transform, Protocol):
-    def invert(self, values: Array) -> Array: ...
+    """A fitted step that can be undone, as a transform of the target must be."""
+
+    def invert(self, values: Array) -> Array:
+        """The values that `apply` would turn into these."""
 
 
 @stored("steps")
 @dataclass(frozen=True, eq=False)
 class FittedSteps:
+    """A fitted recipe: the transforms of the features, the features that they make, and the target's transform."""
+
     chain: Chain
     features: tuple[Feature, ...]
     target: Invertible | None = None
@@ -31,7 +35,7 @@ class FittedSteps:
     def transform(self, rows: Rows) -> Rows:
         """The same rows in the same order, as the model takes them."""
         values = self.chain.apply(replace(rows, features=()))
-        return replace(_on_scale(rows, self.target), values=values, features=self.features, text={})
+        return replace(_transform_target(rows, self.target), values=values, features=self.features, text={})
 
     def restore(self, output: Array) -> Array:
         """The model's output in the target's own units."""
@@ -40,6 +44,8 @@ class FittedSteps:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    """The fitted steps, and the training rows as the model is to be fitted on them."""
+
     steps: FittedSteps
     # One set of rows, or several whose models are averaged.
     training: list[Rows]
@@ -47,11 +53,13 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Recipe:
+    """The planned preprocessing for one model: the branches side by side, then the stages on the whole table."""
+
     branches: tuple[Branch, ...]
     table: tuple[Stage, ...] = ()
     target: Stage | None = None
     balance: Stage | None = None
-    # Training rows with a gap in one of these columns are left out.
+    # Training rows with a missing value in one of these columns are left out.
     required: Positions = ()
     # Whether the training rows are no longer the given ones, one for one.
     resamples: bool = False
@@ -62,41 +70,51 @@ class Recipe:
 
     @cached_property
     def key(self) -> str:
-        """Equal for recipes with equal steps, in any process."""
-        parts = [part and part.identity() for part in (*self.branches, *self.table, self.target, self.balance)]
-        written = json.dumps([parts, self.required, self.selects_unscaled], sort_keys=True)
+        """A hash that is equal for recipes with equal steps, in any process. It is part of the run format."""
+        parts = (*self.branches, *self.table, self.target, self.balance)
+        identities = [None if part is None else part.identity() for part in parts]
+        written = json.dumps([identities, self.required, self.selects_unscaled], sort_keys=True)
         return hashlib.sha256(written.encode()).hexdigest()[:16]
 
     @property
     def shifts_probabilities(self) -> bool:
+        """Whether the model is trained on other class shares than the data has."""
         return self.balance is not None
 
     def describe(self) -> list[str]:
+        """One line for each step, as shown to the user."""
         return list(self.description)
 
     def fit(self, rows: Rows, context: StepContext) -> Prepared:
-        rows = self._without_gaps(rows)
+        """Fit every step on these training rows."""
+        rows = self._drop_incomplete_rows(rows)
         target = self.fit_target(rows.y, context) if self.target else None
-        rows = _on_scale(rows, target)
-        stages = self._with_selection_made(rows, context) if self.selects_unscaled else self.table
-        assembly, rows = learn_assembly(self.branches, rows, context)
-        table, rows = learn_chain(stages, rows, context)
+        rows = _transform_target(rows, target)
+        table_stages = self._select_before_scaling(rows, context) if self.selects_unscaled else self.table
+        assembly, rows = fit_assembly(self.branches, rows, context)
+        table, rows = fit_chain(table_stages, rows, context)
         steps = FittedSteps(Chain((assembly, *table.transforms)), rows.features, target)
-        return Prepared(steps, self.balance.fit(rows, context, **self.balance.arguments) if self.balance else [rows])
+        if self.balance is None:
+            return Prepared(steps, [rows])
+        return Prepared(steps, self.balance.fit(rows, context, **self.balance.arguments))
 
     def fit_target(self, values: Array, context: StepContext) -> Invertible:
-        """The target's transform, learned from these values of it."""
+        """Fit the target's transform on these values of it."""
         assert self.target is not None
         return self.target.fit(target_column(values), context, **self.target.arguments).transform
 
-    def _with_selection_made(self, rows: Rows, context: StepContext) -> tuple[Stage, ...]:
-        at = [stage.kind for stage in self.table].index("select")
-        _, unscaled = learn_assembly([branch.unscaled() for branch in self.branches], rows, context)
-        selection = learn_chain(self.table[: at + 1], unscaled, context)[0].transforms[-1]
-        assert isinstance(selection, Keep)
-        return (*self.table[:at], Stage("keep", keep, {"positions": selection.positions}), *self.table[at + 1 :])
+    def _select_before_scaling(self, rows: Rows, context: StepContext) -> tuple[Stage, ...]:
+        """The table's stages, with the selection replaced by the columns that it keeps of the unscaled table."""
+        index = [stage.kind for stage in self.table].index("select")
+        _, unscaled = fit_assembly([branch.without_scaling() for branch in self.branches], rows, context)
+        chain, _ = fit_chain(self.table[: index + 1], unscaled, context)
+        selection = chain.transforms[-1]
+        assert isinstance(selection, KeepColumns)
+        stages = list(self.table)
+        stages[index] = Stage("keep", keep_columns, {"positions": selection.positions})
+        return tuple(stages)
 
-    def _without_gaps(self, rows: Rows) -> Rows:
+    def _drop_incomplete_rows(self, rows: Rows) -> Rows:
         if not self.required:
             return rows
         complete = ~np.isnan(rows.values[:, self.required]).any(axis=1)
@@ -104,7 +122,7 @@ class Recipe:
             raise DataError(
                 f"drop_rows leaves {complete.sum()} of {len(rows):,} training rows.",
                 key="preprocessing.impute",
-                hint="Fill the gaps with impute: median, or leave the emptiest columns out with data.drop.",
+                hint="Fill the missing values with impute: median, or leave the emptiest columns out with data.drop.",
             )
         return rows.take(np.flatnonzero(complete))
 
@@ -114,7 +132,7 @@ def target_column(values: Array) -> Rows:
     return Rows(values.astype(np.float64).reshape(-1, 1), (Feature("target"),))
 
 
-def _on_scale(rows: Rows, transform: Invertible | None) -> Rows:
+def _transform_target(rows: Rows, transform: Invertible | None) -> Rows:
     if transform is None or rows.target is None:
         return rows
     return replace(rows, target=transform.apply(target_column(rows.y))[:, 0])

@@ -10,7 +10,12 @@ from mlrun.core.errors import ConfigError
 # A fit holds the table about this many times: its blocks, the whole, the model's own copy, another fold's.
 _COPIES = 4
 # Each column also costs a name and a model's weight, however few the rows.
-MOST_COLUMNS = 1_000_000
+_MAX_COLUMNS = 1_000_000
+# Beyond this many columns, a message gives no exact count or size.
+_ABSURD_COLUMNS = 10**15
+_BYTES_PER_CELL = 8
+# Windows has neither `sysconf` nor resource limits to ask.
+_ASSUMED_MEMORY = 16 * 2**30
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
@@ -18,7 +23,7 @@ _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/mem
 def memory_limit() -> int:
     """Bytes that this process may use: the least of the machine's, the container's and its own limit."""
     if sys.platform == "win32":
-        return 16 * 2**30
+        return _ASSUMED_MEMORY
     import resource
 
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
@@ -29,12 +34,13 @@ def memory_limit() -> int:
 
 
 def check_size(what: str, rows: int, columns: int, hint: str) -> None:
-    """Raise unless a dense table of this shape can be worked on."""
-    size, room = 8 * rows * columns, memory_limit() // _COPIES
-    if columns > 10**15:
+    """Raise `ConfigError` unless a dense table of this shape fits in memory."""
+    if columns > _ABSURD_COLUMNS:
         raise ConfigError(f"{what} would make more than 10^15 columns.", hint=hint)
+    size = _BYTES_PER_CELL * rows * columns
+    room = memory_limit() // _COPIES
     made = f"{what} would make {rows:,} rows of {columns:,} columns, which take {size / 1e9:,.1f} GB"
     if size > room:
         raise ConfigError(f"{made}; the limit is {room / 1e9:,.1f} GB, a quarter of the memory here.", hint=hint)
-    if columns > MOST_COLUMNS:
-        raise ConfigError(f"{made}; the limit is {MOST_COLUMNS:,} columns.", hint=hint)
+    if columns > _MAX_COLUMNS:
+        raise ConfigError(f"{made}; the limit is {_MAX_COLUMNS:,} columns.", hint=hint)

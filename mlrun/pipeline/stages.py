@@ -1,4 +1,7 @@
-"""How steps are put together: one after another, on some of the columns, and side by side."""
+"""How steps are composed: one after another, on some of the columns, and side by side.
+
+`Stage` and `Branch` are the plan. Fitting them gives `Chain`, `OnColumns` and `Assembly`, which are stored.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,26 +11,25 @@ import numpy as np
 
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import Learned, StepContext, Transform
+from mlrun.pipeline.declaration import StepContext, StepResult, Transform
 from mlrun.pipeline.options import Options
 from mlrun.pipeline.stage_keys import stage_key
 
 Positions = tuple[int, ...]
 
 
-def pick(rows: Rows, positions: Positions, text: tuple[str, ...] = ()) -> Rows:
-    """Some of the columns, without a copy when they are all of them."""
-    everything = positions == tuple(range(rows.values.shape[1]))
-    return replace(
-        rows,
-        values=rows.values if everything else rows.values.take(np.array(positions, dtype=np.intp), axis=1),
-        # Features are followed while fitting only.
-        features=tuple(rows.features[position] for position in positions) if rows.features else (),
-        text={name: rows.text[name] for name in text},
-    )
+def take_columns(rows: Rows, positions: Positions, text: tuple[str, ...] = ()) -> Rows:
+    """The rows with only these columns. All of the columns are handed on without a copy."""
+    values = rows.values
+    if positions != tuple(range(values.shape[1])):
+        values = values.take(np.array(positions, dtype=np.intp), axis=1)
+    # The features are tracked only while fitting.
+    features = tuple(rows.features[position] for position in positions) if rows.features else ()
+    return replace(rows, values=values, features=features, text={name: rows.text[name] for name in text})
 
 
-def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
+def hstack(blocks: Sequence[Matrix]) -> Matrix:
+    """Join blocks of columns. The result is sparse if any block is."""
     if len(blocks) == 1:
         return blocks[0]
     if all(isinstance(block, np.ndarray) for block in blocks):
@@ -38,12 +40,46 @@ def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
 
 
 def dense(values: Matrix) -> Array:
+    """The values as a NumPy array, whether they are sparse or not."""
     return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+@stored("step.densify")
+@dataclass(frozen=True)
+class Densify:
+    """Makes a sparse table dense."""
+
+    def apply(self, rows: Rows) -> Array:
+        return dense(rows.values)
+
+
+def _densify(rows: Rows, context: StepContext) -> StepResult:
+    return StepResult(Densify())
+
+
+@stored("step.keep")
+@dataclass(frozen=True, eq=False)
+class KeepColumns:
+    """Keeps the columns at `positions`. Every selection step is fitted to one of these."""
+
+    positions: Array
+
+    def apply(self, rows: Rows) -> Matrix:
+        if isinstance(rows.values, np.ndarray):
+            return rows.values.take(self.positions, axis=1)
+        return rows.values[:, self.positions]
+
+
+def keep_columns(rows: Rows, context: StepContext, positions: Array) -> StepResult:
+    """The result of a step that keeps the columns at `positions`."""
+    return StepResult(KeepColumns(positions), tuple(rows.features[position] for position in positions))
 
 
 @stored("step.chain")
 @dataclass(frozen=True, eq=False)
 class Chain:
+    """Applies transforms one after another."""
+
     transforms: tuple[Transform, ...]
 
     def apply(self, rows: Rows) -> Matrix:
@@ -62,21 +98,24 @@ class OnColumns:
     writes: Positions
 
     def apply(self, rows: Rows) -> Array:
-        given = pick(rows, self.reads)
-        return self.merged(rows.values, given.values, self.transform.apply(given))
+        given = take_columns(rows, self.reads)
+        return self.write_back(rows.values, given.values, self.transform.apply(given))
 
-    def merged(self, values: Array, given: Array, made: Array) -> Array:
-        if made is given:
+    def write_back(self, values: Array, given: Array, transformed: Array) -> Array:
+        """`values` with the columns `writes` taken from `transformed`, which is the transform's output for `given`."""
+        if transformed is given:
             return values
+        if self.reads != self.writes:
+            transformed = transformed[:, np.isin(self.reads, self.writes)]
         merged = values.copy()
-        merged[:, self.writes] = made if self.reads == self.writes else made[:, np.isin(self.reads, self.writes)]
+        merged[:, self.writes] = transformed
         return merged
 
 
 @stored("step.assembly")
 @dataclass(frozen=True, eq=False)
 class Assembly:
-    """Each chain's output for its own columns, side by side."""
+    """Applies each chain to its own columns, and joins the outputs. The fitted form of a recipe's branches."""
 
     chains: tuple[Chain, ...]
     positions: tuple[Positions, ...]
@@ -84,7 +123,7 @@ class Assembly:
 
     def apply(self, rows: Rows) -> Matrix:
         branches = zip(self.chains, self.positions, self.text, strict=True)
-        return side_by_side([chain.apply(pick(rows, positions, text)) for chain, positions, text in branches])
+        return hstack([chain.apply(take_columns(rows, positions, text)) for chain, positions, text in branches])
 
 
 @dataclass(frozen=True)
@@ -102,21 +141,27 @@ class Stage:
     kind: str = ""
 
     def identity(self) -> list[Any]:
+        """What the stage adds to its recipe's key. The names of its arguments are therefore part of the run format."""
         return [*stage_key(self.kind, self.name), self.arguments, self.reads, self.writes]
 
-    def learn(self, rows: Rows, context: StepContext) -> tuple[Transform, Rows]:
-        """The fitted step, and the training rows after it."""
-        on_all = len(self.writes) in (0, len(rows.features))
-        given = rows if on_all else pick(rows, self.reads)
-        learned: Learned = self.fit(given, context, **self.arguments)
-        values = learned.transform.apply(given) if learned.training is None else learned.training
-        features = given.features if learned.features is None else learned.features
-        if on_all:
-            return learned.transform, replace(rows, values=values, features=features)
-        transform = OnColumns(learned.transform, self.reads, self.writes)
+    def fit_transform(self, rows: Rows, context: StepContext) -> tuple[Transform, Rows]:
+        """Fit the step. Return its transform, and the training rows after it."""
+        is_on_all_columns = not self.writes or len(self.writes) == len(rows.features)
+        given = rows if is_on_all_columns else take_columns(rows, self.reads)
+        result: StepResult = self.fit(given, context, **self.arguments)
+        values = result.transform.apply(given) if result.training is None else result.training
+        features = given.features if result.features is None else result.features
+        if is_on_all_columns:
+            return result.transform, replace(rows, values=values, features=features)
+
+        transform = OnColumns(result.transform, self.reads, self.writes)
+        values = transform.write_back(rows.values, given.values, values)
         changed = dict(zip(self.reads, features, strict=True))
         features = tuple(changed.get(position, feature) for position, feature in enumerate(rows.features))
-        return transform, replace(rows, values=transform.merged(rows.values, given.values, values), features=features)
+        return transform, replace(rows, values=values, features=features)
+
+
+DENSIFY = Stage("densify", _densify)
 
 
 @dataclass(frozen=True)
@@ -129,27 +174,36 @@ class Branch:
     text: tuple[str, ...] = ()
 
     def identity(self) -> list[Any]:
+        """What the branch adds to its recipe's key."""
         return [self.positions, self.text, [stage.identity() for stage in self.stages]]
 
-    def unscaled(self) -> "Branch":
+    def without_scaling(self) -> "Branch":
+        """The same branch with its `scale` stages left out."""
         return replace(self, stages=tuple(stage for stage in self.stages if stage.kind != "scale"))
 
 
-def learn_chain(stages: Sequence[Stage], rows: Rows, context: StepContext) -> tuple[Chain, Rows]:
+def fit_chain(stages: Sequence[Stage], rows: Rows, context: StepContext) -> tuple[Chain, Rows]:
+    """Fit each stage on the output of the one before. Return the chain, and the training rows after it."""
     transforms = []
     for stage in stages:
-        transform, rows = stage.learn(rows, context)
+        transform, rows = stage.fit_transform(rows, context)
         transforms.append(transform)
     return Chain(tuple(transforms)), rows
 
 
-def learn_assembly(branches: Sequence[Branch], rows: Rows, context: StepContext) -> tuple[Assembly, Rows]:
-    learned = [learn_chain(branch.stages, pick(rows, branch.positions, branch.text), context) for branch in branches]
+def fit_assembly(branches: Sequence[Branch], rows: Rows, context: StepContext) -> tuple[Assembly, Rows]:
+    """Fit each branch on its own columns. Return the assembly, and the training rows after it."""
+    chains = []
+    blocks = []
+    for branch in branches:
+        chain, block = fit_chain(branch.stages, take_columns(rows, branch.positions, branch.text), context)
+        chains.append(chain)
+        blocks.append(block)
     assembly = Assembly(
-        chains=tuple(chain for chain, _ in learned),
+        chains=tuple(chains),
         positions=tuple(branch.positions for branch in branches),
         text=tuple(branch.text for branch in branches),
     )
-    values = side_by_side([block.values for _, block in learned])
-    features = tuple(feature for _, block in learned for feature in block.features)
+    values = hstack([block.values for block in blocks])
+    features = tuple(feature for block in blocks for feature in block.features)
     return assembly, replace(rows, values=values, features=features, text={})

@@ -1,1 +1,1 @@
-"""The fitted thing: schema, steps, models, calibration, threshold and intervals."""
+"""The model that a run saves: its schema, steps, fitted models, calibration, threshold and prediction intervals."""

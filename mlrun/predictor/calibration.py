@@ -14,11 +14,13 @@ from mlrun.models.scores import sigmoid
 Method = Literal["sigmoid", "isotonic"]
 
 # Trees give probabilities of exactly 0 and 1, whose log-odds would be infinite.
-_EDGE = 1e-6
+_EPSILON = 1e-6
+# The sigmoid's slope stays positive: calibration must not turn the model's ranking around.
+_MIN_SLOPE = 1e-3
 
 
 def _log_odds(probability: Array) -> Array:
-    return np.log(probability + _EDGE) - np.log(1 - probability + _EDGE)
+    return np.log(probability + _EPSILON) - np.log(1 - probability + _EPSILON)
 
 
 @stored("sigmoid_curve")
@@ -36,6 +38,8 @@ class SigmoidCurve:
 @stored("isotonic_curve")
 @dataclass(frozen=True)
 class IsotonicCurve:
+    """An increasing, piecewise linear map from the model's probabilities to calibrated ones."""
+
     scores: Array
     probabilities: Array
 
@@ -43,16 +47,19 @@ class IsotonicCurve:
         return np.interp(probability, self.scores, self.probabilities)
 
 
-def _softened(hit: Array) -> Array:
-    """Platt's targets: a little short of 0 and 1, so that separable scores do not give certainty."""
-    hits = hit.sum()
-    return np.where(hit, (hits + 1) / (hits + 2), 1 / (len(hit) - hits + 2))
+def _platt_targets(is_positive: Array) -> Array:
+    """Targets a little short of 0 and 1, so that separable scores do not give certainty."""
+    n_positive = is_positive.sum()
+    n_negative = len(is_positive) - n_positive
+    return np.where(is_positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
 
 
-def _fit_sigmoid(probability: Array, hit: Array, weight: Array) -> SigmoidCurve:
+def _fit_sigmoid(probability: Array, is_positive: Array, weight: Array) -> SigmoidCurve:
     from scipy.optimize import minimize
 
-    odds, target, share = _log_odds(probability), _softened(hit), weight / weight.sum()
+    odds = _log_odds(probability)
+    target = _platt_targets(is_positive)
+    share = weight / weight.sum()
 
     def loss_and_gradient(line: Array) -> tuple[float, Array]:
         margin = line[0] * odds + line[1]
@@ -60,18 +67,17 @@ def _fit_sigmoid(probability: Array, hit: Array, weight: Array) -> SigmoidCurve:
         error = share * (np.exp(margin - softplus) - target)
         return share @ (softplus - target * margin), np.array([error @ odds, error.sum()])
 
-    # The slope stays positive: calibration must not turn the model's ranking around.
-    bounds = [(1e-3, None), (None, None)]
+    bounds = [(_MIN_SLOPE, None), (None, None)]
     slope, intercept = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-10).x
     return SigmoidCurve(float(slope), float(intercept))
 
 
-def _fit_isotonic(probability: Array, hit: Array, weight: Array) -> IsotonicCurve:
+def _fit_isotonic(probability: Array, is_positive: Array, weight: Array) -> IsotonicCurve:
     from sklearn.isotonic import IsotonicRegression
 
     # No finite sample shows that a class is impossible, and one such claim proved wrong would swamp the log loss.
-    floor = 1 / (len(hit) + 2)
-    fitted = IsotonicRegression(y_min=floor, y_max=1 - floor).fit(probability, hit, sample_weight=weight)
+    floor = 1 / (len(is_positive) + 2)
+    fitted = IsotonicRegression(y_min=floor, y_max=1 - floor).fit(probability, is_positive, sample_weight=weight)
     return IsotonicCurve(fitted.X_thresholds_, fitted.y_thresholds_)
 
 
@@ -86,11 +92,12 @@ class Calibration:
         if len(self.curves) == 1:
             positive = self.curves[0](output[:, 1])
             return np.column_stack([1 - positive, positive])
-        each = np.column_stack([curve(output[:, index]) for index, curve in enumerate(self.curves)])
-        return each / each.sum(axis=1, keepdims=True)
+        by_class = np.column_stack([curve(output[:, index]) for index, curve in enumerate(self.curves)])
+        return by_class / by_class.sum(axis=1, keepdims=True)
 
 
 def fit_calibration(method: Method, held_out: Predictions) -> Calibration:
+    """Fit the curves of `calibrate: sigmoid` or `isotonic` on held-out predictions."""
     fit = _fit_sigmoid if method == "sigmoid" else _fit_isotonic
     weight = row_weights(held_out)
     classes = [1] if held_out.task.kind == "binary" else range(len(held_out.task.classes))

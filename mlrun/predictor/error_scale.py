@@ -14,19 +14,20 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 
-_MOST_FEATURES = 100
-_MOST_STEPS = 20
+_MAX_FEATURES = 100
+_MAX_STEPS = 20
 # Half steps share an effect among the columns that show it, which averages out their noise.
 _LEARNING_RATE = 0.5
 _ROWS_PER_BIN = 80
-_MOST_BINS = 12
-_MOST_LEVELS = 250
+_MAX_BINS = 12
+# A category with up to this many levels gets a bin for each.
+_MAX_LEVELS = 250
 _POWERS = np.linspace(0, 1, 11)
 # As a share of the mean prediction: keeps the scale of a prediction of 0 above 0.
 _OFFSET = 0.05
 # Errors are held within these multiples of their scale, so that neither one outlier nor exact hits set a factor.
 _RATIO_LIMITS = (0.02, 6.0)
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 
 
 @stored("error_bins")
@@ -40,24 +41,25 @@ class Bins:
     edges: tuple[Array, ...]
 
     @classmethod
-    def of(cls, rows: Rows, output: Array) -> Self:
-        """Reads no target, so the same bins serve every cross-fit."""
-        count = int(np.clip(len(rows) // _ROWS_PER_BIN, 2, _MOST_BINS))
+    def fit(cls, rows: Rows, output: Array) -> Self:
+        """Choose the features and their bins. No target is read, so the same bins serve every cross-fit."""
+        n_bins = int(np.clip(len(rows) // _ROWS_PER_BIN, 2, _MAX_BINS))
         features = _candidate_features(rows, output)
-        edges = [_quantile_edges(output, count)]
+        edges = [_quantile_edges(output, n_bins)]
         for position in features:
-            levels = len(rows.features[position].levels)
-            is_by_level = 0 < levels <= _MOST_LEVELS
-            edges.append(
-                np.arange(levels, dtype=float) if is_by_level else _quantile_edges(rows.values[:, position], count)
-            )
+            n_levels = len(rows.features[position].levels)
+            if 0 < n_levels <= _MAX_LEVELS:
+                edges.append(np.arange(n_levels, dtype=float))
+            else:
+                edges.append(_quantile_edges(rows.values[:, position], n_bins))
         return cls(features, tuple(edges))
 
     def size(self, column: int) -> int:
+        """How many bins a column has, counting that for missing values and that above the last edge."""
         return len(self.edges[column]) + 2
 
     def codes(self, rows: Rows, output: Array) -> Array:
-        """Shape (1 + features, rows)."""
+        """Each row's bin for the prediction and for each feature, in an array of shape (1 + features, rows)."""
         columns = [output, *(rows.values[:, position] for position in self.features)]
         return np.array(
             [
@@ -67,24 +69,35 @@ class Bins:
         )
 
 
-def _quantile_edges(values: Array, count: int) -> Array:
-    known = np.sort(values[~np.isnan(values)])
-    return np.unique(known[np.arange(1, count) * len(known) // count - 1]) if len(known) else known
+def _quantile_edges(values: Array, n_bins: int) -> Array:
+    present = np.sort(values[~np.isnan(values)])
+    if not len(present):
+        return present
+    last_in_bin = np.arange(1, n_bins) * len(present) // n_bins - 1
+    return np.unique(present[last_in_bin])
 
 
 def _candidate_features(rows: Rows, output: Array) -> Array:
-    """Of very many, those that go most with the prediction. Dates are left out, as new rows lie beyond their bins."""
+    """The positions of the features to bin: of very many, those most correlated with the prediction.
+
+    Dates are left out, as new rows lie beyond their bins.
+    """
     usable = np.flatnonzero([feature.type != "date" for feature in rows.features])
-    if len(usable) <= _MOST_FEATURES:
+    if len(usable) <= _MAX_FEATURES:
         return usable
     centred = output - output.mean()
-    closeness = np.zeros(len(usable))
-    for at, position in enumerate(usable):
-        known = ~np.isnan(rows.values[:, position])
-        if known.any():
-            values = rows.values[known, position] - rows.values[known, position].mean()
-            closeness[at] = abs(values @ centred[known]) / (np.linalg.norm(values) or 1)
-    return np.sort(usable[np.argsort(-closeness, kind="stable")[:_MOST_FEATURES]])
+    strengths = np.zeros(len(usable))
+    for index, position in enumerate(usable):
+        is_present = ~np.isnan(rows.values[:, position])
+        if not is_present.any():
+            continue
+        values = rows.values[is_present, position]
+        values = values - values.mean()
+        norm = np.linalg.norm(values)
+        if norm > 0:
+            strengths[index] = abs(values @ centred[is_present]) / norm
+    strongest = np.argsort(-strengths, kind="stable")[:_MAX_FEATURES]
+    return np.sort(usable[strongest])
 
 
 @stored("error_scale")
@@ -105,75 +118,84 @@ class ErrorScale:
         return scale
 
 
-def fit_scales(p: Predictions, codes: Array, bins: Bins) -> tuple[ErrorScale, ErrorScale]:
-    """The scales below and above the prediction. They share what all errors show, and differ where a side does."""
-    errors = p.actual - p.output
-    if len(errors) < _FEWEST_ROWS or not errors.any():
+def fit_scales(held_out: Predictions, codes: Array, bins: Bins) -> tuple[ErrorScale, ErrorScale]:
+    """Fit the scales below and above the prediction: first on all errors, then each further on its own side's."""
+    errors = held_out.actual - held_out.output
+    if len(errors) < _MIN_ROWS or not errors.any():
         return ErrorScale(1.0), ErrorScale(1.0)
-    shared = _with_factors(_power_law(np.abs(errors), p.output), p, codes, bins)
-    below, above = (_with_factors(shared, p.take(side), codes[:, side], bins) for side in (errors < 0, errors > 0))
+    power_law = _fit_power_law(np.abs(errors), held_out.output)
+    shared = _add_error_factors(power_law, held_out, codes, bins)
+    below = _add_error_factors(shared, held_out.take(errors < 0), codes[:, errors < 0], bins)
+    above = _add_error_factors(shared, held_out.take(errors > 0), codes[:, errors > 0], bins)
     return below, above
 
 
-def _power_law(sizes: Array, output: Array) -> ErrorScale:
+def _fit_power_law(sizes: Array, output: Array) -> ErrorScale:
     """The power with the best likelihood for exponential errors. Unlike bins, it goes on beyond the rows seen."""
-    unit = float(np.abs(output).mean()) or 1.0
+    unit = float(np.abs(output).mean()) if output.any() else 1.0
     log_level = np.log(np.abs(output) / unit + _OFFSET)
     mean_sizes = np.array([np.mean(sizes * np.exp(-power * log_level)) for power in _POWERS])
     best = np.argmin(np.log(mean_sizes) + _POWERS * log_level.mean())
     return ErrorScale(float(mean_sizes[best]), unit, float(_POWERS[best]))
 
 
-def _with_factors(start: ErrorScale, p: Predictions, codes: Array, bins: Bins) -> ErrorScale:
-    # The more columns are tried, the more evidence one needs. It is lenient, as a chance factor only costs width.
+def _add_error_factors(start: ErrorScale, held_out: Predictions, codes: Array, bins: Bins) -> ErrorScale:
+    # The more columns are tried, the more evidence one needs. The bar is low, as a chance factor only costs width.
     log_odds = (1 + math.log(len(codes))) / 2
-    return boost_factors(start, np.abs(p.actual - p.output), p, codes, bins, log_odds)
+    return boost_factors(start, np.abs(held_out.actual - held_out.output), held_out, codes, bins, log_odds)
 
 
 def boost_factors(
-    start: ErrorScale, sizes: Array, p: Predictions, codes: Array, bins: Bins, log_odds: float
+    start: ErrorScale, sizes: Array, held_out: Predictions, codes: Array, bins: Bins, log_odds: float
 ) -> ErrorScale:
-    """The scale of `sizes`. The clearest column gets factors, for as long as its bins differ by more than chance.
+    """Add factors to `start`, so that it predicts `sizes`.
 
+    Each step adds factors for the column whose bins differ most, for as long as they differ by more than chance.
     A column without effect passes with a probability below `exp(-log_odds)`.
     """
-    output = p.output
-    if len(sizes) < _FEWEST_ROWS:
+    if len(sizes) < _MIN_ROWS:
         return start
-    ratios = sizes / start(output, codes)
+    ratios = sizes / start(held_out.output, codes)
     ratios = ratios / ratios.mean()
     columns: list[int] = []
     factors: list[Array] = []
     candidates = list(range(len(codes)))
-    while len(columns) < _MOST_STEPS:
-        held = ratios.clip(*_RATIO_LIMITS)
-        deviations = held / held.mean() - 1
-        variance = _chance_variance(deviations, p)
+    while len(columns) < _MAX_STEPS:
+        clipped = ratios.clip(*_RATIO_LIMITS)
+        deviations = clipped / clipped.mean() - 1
+        variance = _chance_variance(deviations, held_out)
         evidence = {column: _evidence(codes[column], deviations, variance, log_odds) for column in candidates}
         candidates = [column for column in candidates if evidence[column] > 0]
         if not candidates:
             break
-        best = max(candidates, key=evidence.__getitem__)
+        best = max(candidates, key=lambda column: evidence[column])
+        bin_factors = _shrunk_means(codes[best], deviations, variance, bins.size(best)) ** _LEARNING_RATE
         columns.append(best)
-        factors.append(_shrunk_means(codes[best], deviations, variance, bins.size(best)) ** _LEARNING_RATE)
-        ratios = ratios / factors[-1][codes[best]]
+        factors.append(bin_factors)
+        ratios = ratios / bin_factors[codes[best]]
         ratios = ratios / ratios.mean()
     scale = replace(start, columns=(*start.columns, *columns), factors=(*start.factors, *factors))
-    return replace(scale, size=scale.size * float(np.mean(sizes / scale(output, codes))))
+    mean_ratio = float(np.mean(sizes / scale(held_out.output, codes)))
+    return replace(scale, size=scale.size * mean_ratio)
 
 
-def _chance_variance(deviations: Array, p: Predictions) -> float:
-    """Of one row, raised where the rows of a group go together. Not under time, where the same groups return."""
+def _chance_variance(deviations: Array, held_out: Predictions) -> float:
+    """The variance of one row's deviation, raised where the rows of a group are correlated.
+
+    It is not raised under a time split, where the same groups return in new rows.
+    """
     variance = float(deviations.var())
-    if p.group is None or p.time is not None:
+    if held_out.group is None or held_out.time is not None:
         return variance
-    totals = np.bincount(np.unique(p.group, return_inverse=True)[1], deviations)
-    return max(variance, float(totals @ totals) / len(p))
+    _, groups = np.unique(held_out.group, return_inverse=True)
+    totals = np.bincount(groups, deviations)
+    return max(variance, float(totals @ totals) / len(held_out))
 
 
 def _between_bins(counts: Array, sums: Array) -> tuple[float, int]:
     """The sum of squares between the bins, and its degrees of freedom."""
-    return float(sums @ (sums / np.maximum(counts, 1))), int(np.count_nonzero(counts)) - 1
+    means = sums / np.maximum(counts, 1)
+    return float(sums @ means), int(np.count_nonzero(counts)) - 1
 
 
 def _evidence(codes: Array, deviations: Array, variance: float, log_odds: float) -> float:
@@ -185,7 +207,8 @@ def _evidence(codes: Array, deviations: Array, variance: float, log_odds: float)
 
 def _shrunk_means(codes: Array, deviations: Array, variance: float, size: int) -> Array:
     """Each bin's mean ratio, drawn towards 1 as a random effect is. A bin without rows gets 1."""
-    counts, sums = np.bincount(codes, minlength=size), np.bincount(codes, deviations, size)
+    counts = np.bincount(codes, minlength=size)
+    sums = np.bincount(codes, deviations, size)
     squares, freedom = _between_bins(counts, sums)
     variance_between = (squares - freedom * variance) / len(codes)
     return 1 + sums / (counts + variance / variance_between)

@@ -1,4 +1,4 @@
-"""The textbook figures of a linear model on the rows that it was fitted on."""
+"""The adjusted R² of a linear model, on the rows that it was fitted on."""
 
 import numpy as np
 
@@ -7,11 +7,14 @@ from mlrun.models.linear.coefficients import Coefficients
 from mlrun.predictor.learners import FittedPipeline, Learner
 
 # Beyond this many columns their rank takes too long to find, and each counts as a term.
-_MOST_COLUMNS_FOR_RANK = 500
+_MAX_COLUMNS_FOR_RANK = 500
 
 
 def adjusted_r2_of_fit(learner: Learner, rows: Rows) -> float | None:
-    """None for any other model, whose features do not count its freedom, and where the formula has no value."""
+    """The adjusted R² of a linear model on its training rows.
+
+    None where the formula has no value, and for any other model, whose features are not its degrees of freedom.
+    """
     if not isinstance(learner, FittedPipeline) or len(learner.models) > 1:
         return None
     [model] = learner.models
@@ -22,16 +25,17 @@ def adjusted_r2_of_fit(learner: Learner, rows: Rows) -> float | None:
     prepared = learner.steps.transform(rows)
     errors = rows.y - learner.steps.restore(model.predict(prepared))
     deviations = rows.y - np.average(rows.y, weights=rows.weight)
-    unexplained, total = (np.average(np.square(each), weights=rows.weight) for each in (errors, deviations))
-    freedom = len(rows) - 1 - _terms(prepared.values, np.flatnonzero(model.weights[0]))
+    unexplained = np.average(np.square(errors), weights=rows.weight)
+    total = np.average(np.square(deviations), weights=rows.weight)
+    freedom = len(rows) - 1 - _count_terms(prepared.values, np.flatnonzero(model.weights[0]))
     if freedom < 1 or not total:
         return None
     return float(1 - unexplained / total * (len(rows) - 1) / freedom)
 
 
-def _terms(values: Matrix, used: np.ndarray) -> int:
+def _count_terms(values: Matrix, used: np.ndarray) -> int:
     """The rank of the used columns beside an intercept, so that k one-hot columns count as k - 1."""
-    if not 0 < len(used) <= _MOST_COLUMNS_FOR_RANK:
+    if not 0 < len(used) <= _MAX_COLUMNS_FOR_RANK:
         return len(used)
     columns = values[:, used]
     if isinstance(columns, np.ndarray):

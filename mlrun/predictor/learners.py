@@ -1,8 +1,8 @@
-"""Fitted things that turn rows, as they were read, into the task's output."""
+"""Fitted pipelines and ensembles of them: whatever turns rows, as they were read, into the task's output."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,12 +10,16 @@ from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.models.declaration import Fitted
+from mlrun.models.scores import softmax
 from mlrun.pipeline.recipe import FittedSteps
 
 
 class Learner(ABC):
+    """A fitted pipeline, or an ensemble of other learners."""
+
     @abstractmethod
-    def output(self, rows: Rows, threads: int = 1) -> Array: ...
+    def output(self, rows: Rows, threads: int = 1) -> Array:
+        """The class probabilities, values or cluster numbers of these rows, before any calibration."""
 
     @property
     @abstractmethod
@@ -24,6 +28,7 @@ class Learner(ABC):
 
 
 def weighted_mean(outputs: Sequence[Array], weights: Sequence[float] | Array | None = None) -> Array:
+    """The weighted mean of several outputs of one shape. Without weights they count equally."""
     if len(outputs) == 1:
         return outputs[0]
     shares = np.ones(len(outputs)) if weights is None else np.asarray(weights, dtype=float)
@@ -43,7 +48,8 @@ class FittedPipeline(Learner):
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
         prepared = self.steps.transform(replace(rows, target=None))
-        return self.steps.restore(weighted_mean([model.predict(prepared, threads) for model in self.models]))
+        outputs = [model.predict(prepared, threads) for model in self.models]
+        return self.steps.restore(weighted_mean(outputs))
 
     @property
     def feature_count(self) -> int:
@@ -53,6 +59,8 @@ class FittedPipeline(Learner):
 @stored("average")
 @dataclass(frozen=True)
 class Average(Learner):
+    """The weighted mean of its members' outputs."""
+
     members: tuple[Learner, ...]
     weights: tuple[float, ...] | None = None
 
@@ -65,6 +73,7 @@ class Average(Learner):
 
 
 def as_vote(output: Array) -> Array:
+    """Probabilities with 1 for each row's likeliest class, and 0 for the others."""
     return np.eye(output.shape[1])[output.argmax(axis=1)]
 
 
@@ -96,6 +105,8 @@ def stacked_rows(rows: Rows, outputs: Sequence[Array], labels: Sequence[str], ta
 @stored("stack")
 @dataclass(frozen=True)
 class Stack(Learner):
+    """A final model that takes its members' outputs as its features."""
+
     members: tuple[Learner, ...]
     labels: tuple[str, ...]
     final: Learner
@@ -108,3 +119,55 @@ class Stack(Learner):
     @property
     def feature_count(self) -> int:
         return max(member.feature_count for member in self.members)
+
+
+@stored("blend.product")
+@dataclass(frozen=True)
+class Product:
+    """The weighted geometric mean of probabilities, to a power. A plain mean would be less sure than it could be."""
+
+    power: float
+    # Added to each class's probability, so that no member can rule a class out by itself.
+    floors: Array
+
+    def logarithms(self, output: Array) -> Array:
+        """The logarithms of one member's probabilities, after the floors are added."""
+        return np.log(output + self.floors)
+
+    def combined(self, outputs: Sequence[Array], weights: Sequence[float]) -> Array:
+        """One set of probabilities from the members'."""
+        logarithms = [self.logarithms(output) for output in outputs]
+        return softmax(self.power * weighted_mean(logarithms, weights))
+
+
+@stored("blend.bounded_mean")
+@dataclass(frozen=True)
+class BoundedMean:
+    """The weighted mean of values, each held within bounds: one wild feature can carry a linear model anywhere."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, targets: Array) -> "BoundedMean":
+        """Bounds that lie the targets' whole range beyond them on each side, which leaves room for a trend."""
+        low = float(targets.min())
+        high = float(targets.max())
+        span = high - low
+        return cls(low - span, high + span)
+
+    def combined(self, outputs: Sequence[Array], weights: Sequence[float]) -> Array:
+        """One set of values from the members'."""
+        return weighted_mean([output.clip(self.low, self.high) for output in outputs], weights)
+
+
+@stored("blend")
+@dataclass(frozen=True)
+class Blend(Average):
+    """The ensemble of `auto`, which combines its members' outputs by `rule` instead of a plain mean."""
+
+    rule: Product | BoundedMean = field(kw_only=True)
+
+    def output(self, rows: Rows, threads: int = 1) -> Array:
+        assert self.weights is not None
+        return self.rule.combined([member.output(rows, threads) for member in self.members], self.weights)

@@ -15,30 +15,38 @@ from mlrun.metrics.thresholds import best_threshold
 from mlrun.metrics.weights import weighed_rows
 from mlrun.pipeline.recipe import Invertible
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
-from mlrun.predictor.retransformation import MeanByFeatures, MeanCurve, fit_mean, without_drift
-from mlrun.predictor.temperature_scaling import TemperatureScaling, fit_temperature_scaling, with_biases_from
+from mlrun.predictor.retransformation import MeanByFeatures, MeanCurve, fit_mean, remove_drift
+from mlrun.predictor.temperature_scaling import TemperatureScaling, fit_temperature_scaling, refit_biases
 
 
 @stored("finish")
 @dataclass(frozen=True)
 class Postprocessor:
+    """The calibration and the threshold that turn a model's raw output into its final predictions."""
+
     calibration: Calibration | TemperatureScaling | MeanCurve | MeanByFeatures | None = None
     threshold: Threshold = 0.5
 
     def calibrated(self, output: Array, rows: Rows | None = None) -> Array:
-        """`rows` are those that were predicted. Only the mean of a transformed target needs them."""
+        """The output after calibration.
+
+        `rows` are those that were predicted. Only the mean of a transformed target needs them.
+        """
+        if self.calibration is None:
+            return output
         if isinstance(self.calibration, MeanByFeatures):
             assert rows is not None
             return self.calibration(output, rows)
-        return self.calibration(output) if self.calibration else output
+        return self.calibration(output)
 
     def applied_to(self, raw: Predictions, rows: Rows | None = None) -> Predictions:
+        """The predictions with their output calibrated and with this threshold."""
         return replace(raw, output=self.calibrated(raw.output, rows), threshold=self.threshold)
 
 
 @dataclass(frozen=True)
 class PostprocessorFitter:
-    """How the config asks for predictions to be finished. `for_output` gives the one for a particular model."""
+    """Fits the `Postprocessor` that the config asks for. `for_output` gives the fitter for a particular model."""
 
     calibrate: Method | Literal["auto", "none"] = "none"
     threshold: float | Measure | PrecisionFloor = 0.5
@@ -47,19 +55,21 @@ class PostprocessorFitter:
     # Whether the first metric is least for the mean of the target.
     rewards_mean: bool = False
     output_kind: OutputKind = "plain"
-    # For the kind `median`: learns the model's target transform from values of the target.
+    # For the kind `median`: fits the model's target transform on values of the target.
     fit_target: Callable[[Array], Invertible] | None = None
 
     def for_output(self, kind: OutputKind) -> Self:
+        """The fitter for a model whose raw output is of this kind."""
         return replace(self, output_kind=kind)
 
     @property
     def tunes_threshold(self) -> bool:
+        """Whether the threshold is chosen on held-out predictions, rather than given as a number."""
         return not isinstance(self.threshold, float)
 
     @property
     def is_biased(self) -> bool:
-        """Whether the model's own output is not what its columns and the first metric take it for."""
+        """Whether the raw output is not true probabilities, or is a median where the first metric rewards the mean."""
         return self.rewards_mean if self.output_kind == "median" else self.output_kind != "plain"
 
     @property
@@ -74,58 +84,76 @@ class PostprocessorFitter:
 
     @property
     def learns(self) -> bool:
+        """Whether anything is fitted on held-out predictions."""
         return self.calibrate not in ("auto", "none") or self.corrects or self.tunes_threshold
 
     def correction_changes(self, measure: Measure) -> bool:
-        """Whether the model's own output is a poor guide to its score once `calibrate: auto` has corrected it."""
-        is_kept = measure.reads == "ranking" or (measure.reads == "decision" and not self.threshold_is_written)
-        return self.corrects and not is_kept
+        """Whether `calibrate: auto` changes this score, so that the raw output is a poor guide to it."""
+        keeps_decisions = not self.threshold_is_written
+        is_unchanged = measure.reads == "ranking" or (measure.reads == "decision" and keeps_decisions)
+        return self.corrects and not is_unchanged
 
     @property
     def unlearned(self) -> Postprocessor:
-        """The finish for predictions that have no held-out ones to learn from."""
+        """The postprocessor to use without held-out predictions: no calibration, and a fixed threshold."""
         return Postprocessor(threshold=self.threshold) if isinstance(self.threshold, float) else Postprocessor()
 
     def fit(
         self, held_out: Predictions, in_sample: Predictions | None = None, rows: Rows | None = None
     ) -> Postprocessor:
-        """`in_sample` are the final model's predictions for its training rows, given only if it cannot overfit them."""
+        """Fit the calibration and the threshold on held-out predictions.
+
+        `in_sample` are the final model's predictions for its training rows, given only if it cannot overfit them.
+        `rows` hold the features of the held-out predictions, where `reads_features` asks for them.
+        """
         if self.corrects and len(weighed_rows(held_out)):
-            return self._corrected(held_out, in_sample, rows)
+            if self.output_kind == "median":
+                return self._fit_mean_correction(held_out, rows)
+            return self._fit_probability_correction(held_out, in_sample)
         if not self.learns or held_out.actual.min() == held_out.actual.max():
             return self.unlearned
-        finish = self.unlearned
+        postprocessor = self.unlearned
         if self.calibrate == "sigmoid" or self.calibrate == "isotonic":
-            finish = replace(finish, calibration=fit_calibration(self.calibrate, held_out))
+            postprocessor = replace(postprocessor, calibration=fit_calibration(self.calibrate, held_out))
         if not isinstance(self.threshold, float):
-            finish = replace(finish, threshold=best_threshold(finish.applied_to(held_out), self.threshold))
-        return finish
+            threshold = best_threshold(postprocessor.applied_to(held_out), self.threshold)
+            postprocessor = replace(postprocessor, threshold=threshold)
+        return postprocessor
 
     def cross_fit(
         self, raw: Predictions, pairs: Iterable[tuple[Array, Array]], rows: Rows | None = None
     ) -> Predictions:
-        """For each pair of positions, the second rows are finished by what was learned from the first."""
+        """Postprocess out of fold: for each pair of positions, fit on the first rows and apply to the second."""
+
+        def take_rows(positions: Array) -> Rows | None:
+            return None if rows is None else rows.take(positions)
+
         has_class_thresholds = self.corrects and raw.task.kind == "multiclass" and self.output_kind != "scores"
-        threshold = np.full(raw.output.shape if has_class_thresholds else len(raw), self.unlearned.threshold)
+        threshold_shape = raw.output.shape if has_class_thresholds else len(raw)
+        threshold = np.full(threshold_shape, self.unlearned.threshold)
         output = raw.output.copy()
-        for learn, apply in pairs:
-            finish = self.fit(raw.take(learn), rows=None if rows is None else rows.take(learn))
-            output[apply] = finish.calibrated(raw.output[apply], None if rows is None else rows.take(apply))
-            threshold[apply] = finish.threshold
+        for train, valid in pairs:
+            postprocessor = self.fit(raw.take(train), rows=take_rows(train))
+            output[valid] = postprocessor.calibrated(raw.output[valid], take_rows(valid))
+            threshold[valid] = postprocessor.threshold
         return replace(raw, output=output, threshold=threshold)
 
-    def _corrected(self, held_out: Predictions, in_sample: Predictions | None, rows: Rows | None) -> Postprocessor:
-        if self.output_kind == "median":
-            if held_out.time is not None and self.fit_target:
-                held_out = without_drift(held_out, self.fit_target(held_out.actual))
-            assert rows is not None
-            return Postprocessor(fit_mean(held_out, rows))
+    def _fit_mean_correction(self, held_out: Predictions, rows: Rows | None) -> Postprocessor:
+        assert rows is not None
+        if held_out.time is not None and self.fit_target:
+            held_out = remove_drift(held_out, self.fit_target(held_out.actual))
+        return Postprocessor(fit_mean(held_out, rows))
+
+    def _fit_probability_correction(self, held_out: Predictions, in_sample: Predictions | None) -> Postprocessor:
+        """True probabilities that keep the model's own decisions, unless the user wrote a threshold."""
         scaling = fit_temperature_scaling(held_out, may_be_margins=self.output_kind != "shifted")
         if in_sample is not None:
-            scaling = with_biases_from(scaling, in_sample)
+            scaling = refit_biases(scaling, in_sample)
         if held_out.task.kind == "multiclass" and self.output_kind == "scores":
             return Postprocessor(replace(scaling, keeps_likeliest=True))
-        if self.threshold_is_written and isinstance(self.threshold, float):
+        if not isinstance(self.threshold, float):
+            raw_threshold = best_threshold(held_out, self.threshold)
+            return Postprocessor(scaling, scaling.convert_threshold(raw_threshold))
+        if self.threshold_is_written:
             return Postprocessor(scaling, self.threshold)
-        own = self.threshold if isinstance(self.threshold, float) else best_threshold(held_out, self.threshold)
-        return Postprocessor(scaling, scaling.moved_threshold(own))
+        return Postprocessor(scaling, scaling.convert_threshold(self.threshold))

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PROBE_ROWS = 8
-# Sparse or wide preprocessing can multiply a row's size, so large inputs are predicted in pieces.
-_CELLS_AT_ONCE = 20_000_000
+# Sparse or wide preprocessing can multiply a row's size, so large inputs are predicted in batches.
+_CELLS_PER_BATCH = 20_000_000
+_MIN_BATCH_ROWS = 1000
 
 
 @stored("probe")
@@ -36,52 +37,68 @@ class Probe:
 
     @classmethod
     def of(cls, learner: Learner, rows: Rows) -> Self:
-        few = rows.take(np.unique(np.linspace(0, len(rows) - 1, _PROBE_ROWS).astype(np.intp)))
-        return cls(few.values, {name: list(column) for name, column in few.text.items()}, few.time, learner.output(few))
+        """Record the learner's output for a few evenly spaced rows."""
+        positions = np.linspace(0, len(rows) - 1, _PROBE_ROWS).astype(np.intp)
+        sample = rows.take(np.unique(positions))
+        text = {name: list(column) for name, column in sample.text.items()}
+        return cls(sample.values, text, sample.time, learner.output(sample))
 
     def agrees_with(self, learner: Learner, schema: Schema) -> bool:
+        """Whether the learner still gives the recorded output, as it may not under other library versions."""
         text = {name: np.array(column, dtype=object) for name, column in self.text.items()}
         output = learner.output(Rows(self.values, schema.features, text, time=self.time))
         return np.allclose(output, self.output, rtol=1e-5, atol=1e-6 * np.abs(self.output).max())
 
 
 def output_in_pieces(learner: Learner, rows: Rows, threads: int = 1) -> Array:
-    size = max(1000, _CELLS_AT_ONCE // max(learner.feature_count, 1))
-    pieces = [learner.output(rows.take(slice(start, start + size)), threads) for start in range(0, len(rows), size)]
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    """The learner's output, computed in batches that bound the memory."""
+    size = max(_MIN_BATCH_ROWS, _CELLS_PER_BATCH // max(learner.feature_count, 1))
+    outputs = [learner.output(rows.take(slice(start, start + size)), threads) for start in range(0, len(rows), size)]
+    return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
 
 
 def prediction_columns(task: Task, output: Array, threshold: Threshold) -> dict[str, Array]:
     """The columns of `predict`, with a class as its index."""
     probabilities = dict(zip(task.probability_columns, output.T, strict=False))
     predicted = decide(task, output, threshold)
-    return {"prediction": predicted if task.is_supervised else predicted.astype(np.int64), **probabilities}
+    if not task.is_supervised:
+        predicted = predicted.astype(np.int64)
+    return {"prediction": predicted, **probabilities}
 
 
 @stored("predictor")
 @dataclass(frozen=True)
 class Predictor:
+    """A run's final model, as `mlrun.load` returns it. Call `predict` with a DataFrame or a file."""
+
     schema: Schema
     task: Task
     learner: Learner
+    # The calibration and the threshold. The fields' names are part of the run format.
     finish: Postprocessor
+    # For prediction intervals; None where the run cannot give any.
     errors: RowErrors | ErrorSizes | None
+    # The training rows' distributions, with which new rows are compared to find drift.
     profile: Profile
     probe: Probe
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
+        """The calibrated probabilities, values or cluster numbers of these rows."""
         return self.finish.calibrated(output_in_pieces(self.learner, rows, threads), rows)
 
     def predictions(self, rows: Rows, threads: int = 1) -> Predictions:
-        """For labelled rows: the output beside the truth."""
+        """The output beside the actual target, ready to be scored."""
         actual = np.full(len(rows), -1) if rows.target is None else rows.target
-        output, threshold, width = self.output(rows, threads), self.finish.threshold, self.learner.feature_count
-        # Intervals resample blocks of time, which takes a time for every row.
+        output = self.output(rows, threads)
+        # Confidence intervals resample blocks of time, which takes a time for every row.
         time = None if rows.time is None or np.isnan(rows.time).any() else rows.time
+        threshold = self.finish.threshold
+        feature_count = self.learner.feature_count
         scales = self._error_scales(rows, output)
-        return Predictions(self.task, actual, output, rows.weight, rows.group, time, threshold, width, scales)
+        return Predictions(self.task, actual, output, rows.weight, rows.group, time, threshold, feature_count, scales)
 
     def columns(self, rows: Rows, interval: float | None = None, threads: int = 1) -> dict[str, Array]:
+        """The columns of `predict` as arrays, with `low` and `high` if an interval's level is given."""
         output = self.output(rows, threads)
         columns = prediction_columns(self.task, output, self.finish.threshold)
         if interval is None:
@@ -98,13 +115,15 @@ class Predictor:
         import pandas as pd
         from joblib import cpu_count
 
-        columns = self.columns(read_new_rows(data, self.schema, self.task, labelled=False).rows, interval, cpu_count())
+        rows = read_new_rows(data, self.schema, self.task, labelled=False).rows
+        columns = self.columns(rows, interval, cpu_count())
         if self.task.is_classification:
             columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]
         return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
 
 
 def _typed_labels(labels: tuple[str, ...]) -> Array:
+    """The labels as booleans or integers where they all are written as such, and otherwise as text."""
     if set(labels) == {"False", "True"}:
         return np.array([label == "True" for label in labels])
     if all(label.removeprefix("-").isdecimal() and str(int(label)) == label for label in labels):

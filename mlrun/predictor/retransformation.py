@@ -1,6 +1,6 @@
 """Turns the predictions of a model that was fitted on a transformed target into means.
 
-Undoing the transform gives about the median, which on a skewed target is far below the mean. The gap is measured on
+Undoing the transform gives about the median, which on a skewed target is far below the mean. The bias is measured on
 held-out predictions, since training residuals can be much too small, and along their range, since the spread varies.
 Where it also varies with the features, those get factors.
 """
@@ -22,10 +22,10 @@ METRICS_OF_THE_MEAN = frozenset({"mse", "rmse", "r2", "adjusted_r2", "poisson_de
 
 # The noise in a bin's mean adds about 1 / rows to the relative squared error.
 _ROWS_PER_BIN = 200
-_MOST_BINS = 10
+_MAX_BINS = 10
 _ROWS_PER_PERIOD = 50
-_MOST_PERIODS = 10
-_MOST_ROWS_FOR_FACTORS = 20_000
+_MAX_PERIODS = 10
+_MAX_ROWS_FOR_FACTORS = 20_000
 
 
 @stored("mean_curve")
@@ -62,70 +62,86 @@ class MeanByFeatures:
         codes = self.bins.codes(rows, np.zeros(len(rows)))
         logs: dict[str, Array] = {}
         for column, factors in zip(self.factors.columns, self.factors.factors, strict=True):
-            if column:
+            # Column 0 is the prediction, and the features follow it.
+            if column > 0:
                 name = rows.features[self.bins.features[column - 1]].name
                 logs[name] = logs.get(name, 0) + np.log(factors[codes[column]])
         return logs
 
 
 def fit_mean(held_out: Predictions, rows: Rows) -> MeanCurve | MeanByFeatures:
-    """`rows` hold the features of each prediction. The curve stands alone unless they clearly add to it."""
+    """Fit the map from predicted medians to means: a curve, with factors for features that clearly add to it.
+
+    `rows` hold the features of each held-out prediction.
+    """
     curve = fit_mean_curve(held_out)
     if held_out.actual.min() < 0:
         return curve
-    means = replace(held_out, output=curve(np.minimum(held_out.output, held_out.actual.max())))
-    usable = np.flatnonzero((means.output > 0) & (row_weights(means) > 0))
-    sample = np.sort(np.random.default_rng(0).permutation(usable)[:_MOST_ROWS_FOR_FACTORS])
-    if not means.actual[sample].any():
+    corrected = replace(held_out, output=curve(_capped_output(held_out)))
+    usable = np.flatnonzero((corrected.output > 0) & (row_weights(corrected) > 0))
+    positions = np.sort(np.random.default_rng(0).permutation(usable)[:_MAX_ROWS_FOR_FACTORS])
+    if not corrected.actual[positions].any():
         return curve
-    known, known_rows = means.take(sample), rows.take(sample)
-    bins = Bins.of(known_rows, known.output)
-    codes = bins.codes(known_rows, known.output)
+    sample = corrected.take(positions)
+    sample_rows = rows.take(positions)
+    bins = Bins.fit(sample_rows, sample.output)
+    codes = bins.codes(sample_rows, sample.output)
     # A chance factor adds to the error, so the evidence must hold for all the columns tried.
     log_odds = 1 + math.log(len(codes))
-    factors = boost_factors(ErrorScale(1.0), known.actual / known.output, known, codes, bins, log_odds)
-    # Column 0 is the prediction, which the curve has read.
-    if not any(factors.columns):
+    factors = boost_factors(ErrorScale(1.0), sample.actual / sample.output, sample, codes, bins, log_odds)
+    # Column 0 is the prediction, which the curve already allows for.
+    if all(column == 0 for column in factors.columns):
         return curve
-    reached = mean(known.output * factors(known.output, codes), known)
-    return MeanByFeatures(curve, bins, replace(factors, size=factors.size * mean(known.actual, known) / reached))
+    mean_predicted = mean(sample.output * factors(sample.output, codes), sample)
+    size = factors.size * mean(sample.actual, sample) / mean_predicted
+    return MeanByFeatures(curve, bins, replace(factors, size=size))
+
+
+def _capped_output(held_out: Predictions) -> Array:
+    """One wild feature can carry a prediction anywhere once the transform is undone, and it must not set the fit."""
+    return np.minimum(held_out.output, held_out.actual.max())
 
 
 def fit_mean_curve(held_out: Predictions) -> MeanCurve:
-    """Through each bin's mean prediction and mean target, and scaled so that the held-out totals agree.
+    """Fit a curve through each bin's mean prediction and mean target, scaled so that the held-out totals agree.
 
     With one bin and a positive target, every prediction is multiplied by the ratio of the totals.
     """
     held_out = weighed_rows(held_out)
     actual = held_out.actual.astype(np.float64)
-    # One wild feature can carry a prediction anywhere once the transform is undone, and it must not set the curve.
-    output = np.minimum(held_out.output, actual.max())
+    output = _capped_output(held_out)
     medians, means = _increasing_bin_means(output, actual, row_weights(held_out))
     # The curve starts at 0 unless values go below that, so a target that is never negative stays so.
     origin = min(float(actual.min()), 0.0)
     start = min(float(output.min()), origin)
     if medians[0] > start:
-        medians, means = np.append(start, medians), np.append(origin, means)
+        medians = np.append(start, medians)
+        means = np.append(origin, means)
+    slope_below = 1.0 if origin < 0 else 0.0
     slope_above = float((means[-1] - origin) / (medians[-1] - start)) if medians[-1] > start else 1.0
-    curve = MeanCurve(medians, means, slope_below=float(origin < 0), slope_above=slope_above)
-    reached = mean(curve(output), held_out) - origin
-    factor = (mean(actual, held_out) - origin) / reached if reached > 0 else 1.0
+    curve = MeanCurve(medians, means, slope_below, slope_above)
+
+    mean_predicted = mean(curve(output), held_out) - origin
+    mean_actual = mean(actual, held_out) - origin
+    factor = mean_actual / mean_predicted if mean_predicted > 0 else 1.0
     return replace(curve, means=origin + factor * (means - origin), slope_above=factor * slope_above)
 
 
-def without_drift(held_out: Predictions, transform: Invertible) -> Predictions:
-    """Forecasts, moved so that each period's errors average 0 on the transformed scale.
+def remove_drift(held_out: Predictions, transform: Invertible) -> Predictions:
+    """Move forecasts so that each period's errors average 0 on the transformed scale.
 
     A missed boom or slump says little about the next one, so only the skew of the errors is left to learn from.
     """
     assert held_out.time is not None
-    actual, output = (transform.apply(target_column(values))[:, 0] for values in (held_out.actual, held_out.output))
-    count = int(np.clip(len(held_out) // _ROWS_PER_PERIOD, 1, _MOST_PERIODS))
-    _, periods = np.unique(_equal_bins(np.asarray(held_out.time), count), return_inverse=True)
+    actual = transform.apply(target_column(held_out.actual))[:, 0]
+    output = transform.apply(target_column(held_out.output))[:, 0]
+    n_periods = int(np.clip(len(held_out) // _ROWS_PER_PERIOD, 1, _MAX_PERIODS))
+    _, periods = np.unique(_equal_bins(np.asarray(held_out.time), n_periods), return_inverse=True)
     weight = row_weights(held_out)
     totals = np.bincount(periods, weight)
     drift = np.bincount(periods, weight * (actual - output)) / np.where(totals > 0, totals, 1)
-    return replace(held_out, output=transform.invert((output + drift[periods])[:, None])[:, 0])
+    moved = output + drift[periods]
+    return replace(held_out, output=transform.invert(moved[:, None])[:, 0])
 
 
 def _equal_bins(values: Array, count: int) -> Array:
@@ -134,14 +150,23 @@ def _equal_bins(values: Array, count: int) -> Array:
 
 
 def _increasing_bin_means(output: Array, actual: Array, weight: Array) -> tuple[Array, Array]:
-    """Bins of equal counts. One whose mean target is no higher than that of the bin before it joins that bin."""
-    count = int(np.clip(effective_count(weight) // _ROWS_PER_BIN, 1, _MOST_BINS))
-    places = _equal_bins(output, count)
-    totals = np.column_stack([np.bincount(places, weight * values) for values in (1.0, output, actual)])
+    """The mean prediction and the mean target in bins of equal counts.
+
+    A bin whose mean target is no higher than that of the bin before it joins that bin (pool adjacent violators).
+    """
+
+    def mean_target(sums: Array) -> float:
+        total_weight, _, total_target = sums
+        return total_target / total_weight
+
+    n_bins = int(np.clip(effective_count(weight) // _ROWS_PER_BIN, 1, _MAX_BINS))
+    bins = _equal_bins(output, n_bins)
+    bin_sums = np.column_stack([np.bincount(bins, values) for values in (weight, weight * output, weight * actual)])
+    has_weight = bin_sums[:, 0] > 0
     pooled: list[Array] = []
-    for total in totals[totals[:, 0] > 0]:
-        while pooled and total[2] / total[0] <= pooled[-1][2] / pooled[-1][0]:
-            total = total + pooled.pop()
-        pooled.append(total)
+    for sums in bin_sums[has_weight]:
+        while pooled and mean_target(sums) <= mean_target(pooled[-1]):
+            sums = sums + pooled.pop()
+        pooled.append(sums)
     weights, outputs, actuals = np.transpose(pooled)
     return outputs / weights, actuals / weights

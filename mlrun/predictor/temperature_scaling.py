@@ -22,12 +22,16 @@ _SMALLEST_FLOOR = 1e-12
 # Enough to break a tie, also after the probabilities were written to a file.
 _LEAD = 1e-5
 # For scores of unit spread. Above 0, so that the order of the rows is kept.
-_LEAST_SLOPE = 1e-3
+_MIN_SLOPE = 1e-3
 # Scores that differ by less than this differ by rounding alone.
-_LEAST_SPREAD = 1e-9
+_MIN_SPREAD = 1e-9
 # One slope and a few biases need no more rows than this, and a search fits them for every candidate and fold.
-_MOST_ROWS, _LEAST_ROWS_PER_CLASS = 10_000, 100
-_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 50, 30, 1e-10
+_MAX_ROWS = 10_000
+_MIN_ROWS_PER_CLASS = 100
+# Newton's method: its steps, the halvings of one step, and the expected gain below which it stops.
+_MAX_STEPS = 50
+_MAX_HALVINGS = 30
+_TOLERANCE = 1e-10
 
 
 @stored("temperature_scaling")
@@ -45,10 +49,10 @@ class TemperatureScaling:
 
     def __call__(self, output: Array) -> Array:
         probabilities = softmax(self.slope * _scores(output, self.scale, self.floor) + self.biases)
-        return _with_likeliest(probabilities, output.argmax(axis=1)) if self.keeps_likeliest else probabilities
+        return _make_likeliest(probabilities, output.argmax(axis=1)) if self.keeps_likeliest else probabilities
 
-    def moved_threshold(self, threshold: float) -> Threshold:
-        """What decides on the probabilities as `threshold` does on the model's own output. See `decide`."""
+    def convert_threshold(self, threshold: float) -> Threshold:
+        """The threshold that decides on the probabilities as `threshold` does on the raw output. See `decide`."""
         classes = len(self.biases)
         if classes > 2:
             return self(np.full((1, classes), 1 / classes))
@@ -57,7 +61,7 @@ class TemperatureScaling:
         return float(self(np.array([[1 - threshold, threshold]]))[0, 1])
 
 
-def _with_likeliest(probabilities: Array, chosen: Array) -> Array:
+def _make_likeliest(probabilities: Array, chosen: Array) -> Array:
     """The nearest probabilities by which each row's chosen class is the likeliest: it is pooled with those above it."""
     rows = np.arange(len(chosen))
     own = probabilities[rows, chosen]
@@ -72,19 +76,21 @@ def _with_likeliest(probabilities: Array, chosen: Array) -> Array:
 
 
 def fit_temperature_scaling(held_out: Predictions, *, may_be_margins: bool) -> TemperatureScaling:
-    """By maximum likelihood. Where the output may be squashed margins, the scale that fits better is taken."""
+    """Fit by maximum likelihood. Where the output may be squashed margins, the scale that fits better is taken."""
     held_out = weighed_rows(held_out)
     floor = _floor(held_out.output)
     output, target, share = _sample(held_out)
     scales: list[Scale] = ["log", "margin"] if may_be_margins and held_out.task.kind == "binary" else ["log"]
     fits = []
+    losses = []
     for scale in scales:
         loss, slope, biases = _fit_line(_scores(output, scale, floor), target, share)
-        fits.append((loss, TemperatureScaling(scale, floor, slope, biases)))
-    return min(fits, key=lambda fit: fit[0])[1]
+        fits.append(TemperatureScaling(scale, floor, slope, biases))
+        losses.append(loss)
+    return fits[losses.index(min(losses))]
 
 
-def with_biases_from(scaling: TemperatureScaling, predictions: Predictions) -> TemperatureScaling:
+def refit_biases(scaling: TemperatureScaling, predictions: Predictions) -> TemperatureScaling:
     """The same slope, with the biases that make each class's mean probability its share of these rows."""
     output, target, share = _sample(weighed_rows(predictions))
     scores = _scores(output, scaling.scale, scaling.floor)
@@ -94,8 +100,8 @@ def with_biases_from(scaling: TemperatureScaling, predictions: Predictions) -> T
 
 def _sample(predictions: Predictions) -> tuple[Array, Array, Array]:
     """The output, the targets and the share of the weight of each row to learn from."""
-    positions, weight = _thinned(predictions)
-    target = _softened_targets(predictions)[predictions.actual[positions]]
+    positions, weight = _thin_rows(predictions)
+    target = _platt_targets(predictions)[predictions.actual[positions]]
     return predictions.output[positions], target, weight / weight.sum()
 
 
@@ -117,30 +123,33 @@ def _floor(output: Array) -> float:
     return max(float(output[output > 0].min()) / 2, _SMALLEST_FLOOR)
 
 
-def _softened_targets(held_out: Predictions) -> Array:
+def _platt_targets(held_out: Predictions) -> Array:
     """Platt's targets for a row of each class: a little short of certainty, so that the fit stays finite."""
-    classes, weight = len(held_out.task.classes), row_weights(held_out)
+    classes = len(held_out.task.classes)
+    weight = row_weights(held_out)
     counts = np.bincount(held_out.actual, weight, classes) / weight.sum() * effective_count(weight)
-    doubt = 1 / (counts[:, None] + 2)
-    return np.where(np.eye(classes, dtype=bool), 1 - doubt, doubt / (classes - 1))
+    smoothing = 1 / (counts[:, None] + 2)
+    return np.where(np.eye(classes, dtype=bool), 1 - smoothing, smoothing / (classes - 1))
 
 
-def _thinned(held_out: Predictions) -> tuple[Array, Array]:
+def _thin_rows(held_out: Predictions) -> tuple[Array, Array]:
     """The positions of rows that stand for all, evenly spaced along each class's output, and their weights."""
-    classes, weight = len(held_out.task.classes), row_weights(held_out)
-    most = max(_MOST_ROWS // classes, _LEAST_ROWS_PER_CLASS)
-    positions, weights = [], []
+    classes = len(held_out.task.classes)
+    weight = row_weights(held_out)
+    rows_per_class = max(_MAX_ROWS // classes, _MIN_ROWS_PER_CLASS)
+    positions = []
+    weights = []
     for label in range(classes):
         members = np.flatnonzero(held_out.actual == label)
-        if len(members) <= most:
+        if len(members) <= rows_per_class:
             positions.append(members)
             weights.append(weight[members])
             continue
         members = members[np.argsort(held_out.output[members, label], kind="stable")]
         cumulative = np.cumsum(weight[members])
-        step = cumulative[-1] / most
-        positions.append(members[np.searchsorted(cumulative, (np.arange(most) + 0.5) * step)])
-        weights.append(np.full(most, step))
+        step = cumulative[-1] / rows_per_class
+        positions.append(members[np.searchsorted(cumulative, (np.arange(rows_per_class) + 0.5) * step)])
+        weights.append(np.full(rows_per_class, step))
     return np.concatenate(positions), np.concatenate(weights)
 
 
@@ -149,11 +158,11 @@ def _fit_line(scores: Array, target: Array, share: Array, slope: float | None = 
     scores = scores - scores.mean(axis=1, keepdims=True)
     centre = (share[:, None] * scores).sum(axis=0)
     spread = float(np.sqrt((share * np.square(scores - centre).mean(axis=1)).sum()))
-    spread = spread if spread > _LEAST_SPREAD else 1.0
+    spread = spread if spread > _MIN_SPREAD else 1.0
     standard = (scores - centre) / spread
     loss, line = _newton(standard, target, share, None if slope is None else slope * spread)
-    if slope is None and line[0] < _LEAST_SLOPE:
-        loss, line = _newton(standard, target, share, _LEAST_SLOPE)
+    if slope is None and line[0] < _MIN_SLOPE:
+        loss, line = _newton(standard, target, share, _MIN_SLOPE)
     slope = float(line[0] / spread)
     return loss, slope, line[1:] - slope * centre
 
@@ -168,28 +177,33 @@ def _newton(scores: Array, target: Array, share: Array, fixed_slope: float | Non
         probabilities = softmax(line[0] * scores + line[1:])
         return -float(np.einsum("n,nk,nk->", share, target, np.log(probabilities + 1e-300))), probabilities
 
-    line = np.append(fixed_slope or 0.0, np.log(np.einsum("n,nk->k", share, target)))
+    class_shares = np.einsum("n,nk->k", share, target)
+    first_slope = 0.0 if fixed_slope is None else fixed_slope
+    line = np.append(first_slope, np.log(class_shares))
     free = slice(0 if fixed_slope is None else 1, None)
     loss, probabilities = loss_at(line)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         gradient, hessian = _derivatives(scores, target, share, probabilities)
         step = np.zeros_like(line)
         # The Hessian is singular, since adding one number to every bias changes nothing.
         step[free] = np.linalg.lstsq(hessian[free, free], gradient[free], rcond=1e-12)[0]
         if gradient @ step < _TOLERANCE:
             break
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(_MAX_HALVINGS):
             new_loss, new_probabilities = loss_at(line - step)
             if new_loss < loss:
                 break
             step /= 2
         else:
             break
-        line, loss, probabilities = line - step, new_loss, new_probabilities
+        line = line - step
+        loss = new_loss
+        probabilities = new_probabilities
     return loss, line
 
 
 def _derivatives(scores: Array, target: Array, share: Array, probabilities: Array) -> tuple[Array, Array]:
+    """The gradient and the Hessian of the log loss, by the slope and then the biases."""
     errors = share[:, None] * (probabilities - target)
     gradient = np.append((errors * scores).sum(), errors.sum(axis=0))
     weighted = share[:, None] * probabilities

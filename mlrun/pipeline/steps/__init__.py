@@ -1,1 +1,1 @@
-"""The catalogue of steps, a file per kind. A new step is one declaration here."""
+"""The catalogue of steps. Every module here is imported, so a new step is one `@step` declaration in any file."""

@@ -1,23 +1,24 @@
-"""Imputers that look at one column at a time, and those that leave out rows or columns instead."""
+"""Imputers that look at one column at a time, missing indicators, and leaving out rows or columns instead."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlrun.core.rows import Array, Rows
+from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, Step, StepContext, step
-from mlrun.pipeline.options import NUMBER, Option, between
+from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step
+from mlrun.pipeline.options import NUMBER, Option, Options, between
 from mlrun.pipeline.statistics import by_column
 
-STEPS["impute"].add(Step("auto", "The median with a flag for each gap, unless the model takes gaps itself."))
-STEPS["impute"].add(Step("none", "Leave the gaps; refused when there are some and the model cannot take them."))
-STEPS["impute"].add(Step("drop_rows", "Train without the rows that have gaps; every row is still predicted."))
+STEPS["impute"].add(Step("auto", "The median and a missing indicator, unless the model takes missing values itself."))
+STEPS["impute"].add(Step("none", "Leave missing values; refused when there are some and the model cannot take them."))
+STEPS["impute"].add(Step("drop_rows", "Train without the rows that have missing values; every row is still predicted."))
 STEPS["impute"].add(
     Step(
         "drop_columns",
-        "Leave out the columns that have gaps.",
+        "Leave out the columns that have missing values.",
         options={"threshold": Option(0.0, "Keep columns with up to this share missing.", between(0, 1))},
     )
 )
@@ -26,17 +27,20 @@ STEPS["impute"].add(
 @stored("step.fill")
 @dataclass(frozen=True, eq=False)
 class Fill:
+    """Replaces the missing values of each column with one number."""
+
     fills: Array
     # Columns that training had no value for. They stay constant, since no model could learn what a value means.
     empty: Array
 
     def apply(self, rows: Rows) -> Array:
-        gaps = np.isnan(rows.values)
-        gaps[:, self.empty] = True
-        return np.where(gaps, self.fills, rows.values) if gaps.any() else rows.values
+        is_missing = np.isnan(rows.values)
+        is_missing[:, self.empty] = True
+        return np.where(is_missing, self.fills, rows.values) if is_missing.any() else rows.values
 
 
-def fill_with(values: Array, statistic: Callable[[Array], Array]) -> Fill:
+def fit_fill(values: Array, statistic: Callable[[Array], Array]) -> Fill:
+    """Fill each column with this statistic of its present values. See `by_column`."""
     fills = by_column(values, statistic)
     return Fill(np.nan_to_num(fills), np.flatnonzero(np.isnan(fills)))
 
@@ -46,39 +50,111 @@ def _medians(columns: Array) -> Array:
     middle = columns.shape[1] // 2
     columns.partition(middle, axis=1)
     upper = columns[:, middle]
-    return upper if columns.shape[1] % 2 else (columns[:, :middle].max(axis=1) + upper) / 2
+    if columns.shape[1] % 2:
+        return upper
+    lower = columns[:, :middle].max(axis=1)
+    return (lower + upper) / 2
 
 
-def median_fill(values: Array) -> Fill:
-    return fill_with(values, _medians)
+def fit_median_fill(values: Array) -> Fill:
+    """Fill each column with its median."""
+    return fit_fill(values, _medians)
 
 
 @step("impute", "mean", "The column's mean.")
-def mean(rows: Rows, context: StepContext) -> Learned:
-    return Learned(fill_with(rows.values, lambda columns: columns.mean(axis=1)))
+def mean(rows: Rows, context: StepContext) -> StepResult:
+    """Fit each column's mean as its fill value."""
+    return StepResult(fit_fill(rows.values, lambda columns: columns.mean(axis=1)))
 
 
 @step("impute", "median", "The column's median.")
-def median(rows: Rows, context: StepContext) -> Learned:
-    return Learned(median_fill(rows.values))
+def median(rows: Rows, context: StepContext) -> StepResult:
+    """Fit each column's median as its fill value."""
+    return StepResult(fit_median_fill(rows.values))
 
 
-def _commonest(columns: Array) -> Array:
+def _modes(columns: Array) -> Array:
     tallies = (np.unique(column, return_counts=True) for column in columns)
     return np.array([values[counts.argmax()] for values, counts in tallies])
 
 
 @step("impute", "mode", "The column's commonest value. Set on a categorical column, its commonest level.")
-def mode(rows: Rows, context: StepContext) -> Learned:
-    return Learned(fill_with(rows.values, _commonest))
+def mode(rows: Rows, context: StepContext) -> StepResult:
+    """Fit each column's most frequent value as its fill value. Of several, the smallest wins."""
+    return StepResult(fit_fill(rows.values, _modes))
 
 
 @step(
     "impute",
     "constant",
     "A fixed number.",
-    options={"value": Option(0, "What to put in the gaps.", NUMBER, ("fill_value",))},
-    lowest=lambda lowest, options: min(lowest, options["value"]),
+    options={"value": Option(0, "What to fill missing values with.", NUMBER, ("fill_value",))},
+    lower_bound=lambda before, options: min(before, options["value"]),
 )
-def constant(rows: Rows, context: StepContext, value: float) -> Learned:
-    return Learned(Fill(np.full(len(rows.features), float(value)), np.empty(0, dtype=np.intp)))
+def constant(rows: Rows, context: StepContext, value: float) -> StepResult:
+    """Use `value` as every column's fill value."""
+    return StepResult(Fill(np.full(len(rows.features), float(value)), np.empty(0, dtype=np.intp)))
+
+
+@stored("step.carry_forward")
+@dataclass(frozen=True, eq=False)
+class CarryForward:
+    """Fills a missing value with the column's last value among the earlier training rows."""
+
+    # The distinct training times, ascending.
+    times: Array
+    # Row i holds each column's last value before times[i]; one more row holds the last of all.
+    known: Array
+    # For missing values that no known value precedes.
+    otherwise: Fill
+
+    def apply(self, rows: Rows) -> Array:
+        # Rows that come without a time are taken to be later than training.
+        moments = -1 if rows.time is None else np.searchsorted(self.times, rows.time)
+        carried = np.where(np.isnan(rows.values), self.known[moments], rows.values)
+        return self.otherwise.apply(replace(rows, values=carried))
+
+
+def _plan_interpolate(options: Options, context: PlanContext) -> Options:
+    if not context.profile.has_time:
+        raise ConfigError("interpolate needs the rows' order in time.", hint="Set split.time, or use impute: median.")
+    return options
+
+
+@step(
+    "impute",
+    "interpolate",
+    "The column's latest value among the earlier training rows, by split.time.",
+    plan=_plan_interpolate,
+)
+def interpolate(rows: Rows, context: StepContext) -> StepResult:
+    """Record each column's last known value before each training time."""
+    assert rows.time is not None
+    order = np.argsort(rows.time, kind="stable")
+    times, starts = np.unique(rows.time[order], return_index=True)
+    # An empty first row shifts the rest down by one, so that `history[start]` is the last row before a time.
+    history = np.vstack([np.full(len(rows.features), np.nan), rows.values[order]])
+    row_numbers = np.arange(len(history))[:, np.newaxis]
+    last_present = np.maximum.accumulate(np.where(np.isnan(history), 0, row_numbers), axis=0)
+    known = np.take_along_axis(history, last_present[[*starts, len(rows)]], axis=0)
+    return StepResult(CarryForward(times, known, fit_median_fill(rows.values)))
+
+
+@stored("step.gap_flags")
+@dataclass(frozen=True)
+class MissingIndicator:
+    """Gives 1 where a value is missing, and 0 elsewhere."""
+
+    def apply(self, rows: Rows) -> Array:
+        return np.isnan(rows.values).astype(np.float64)
+
+
+def flag_name(column: str) -> str:
+    """The name of a column's missing indicator."""
+    return f"missing({column})"
+
+
+def indicate_missing(rows: Rows, context: StepContext) -> StepResult:
+    """Make a missing indicator of each column. The builder adds this step, so it is not in the catalogue."""
+    features = tuple(Feature(flag_name(feature.name), derived_from=feature.sources) for feature in rows.features)
+    return StepResult(MissingIndicator(), features)

@@ -1,4 +1,4 @@
-"""Pulls extreme values in to bounds that are learned from the training rows."""
+"""Clips extreme values to bounds that are fitted on the training rows."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,22 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, PlanContext, Step, StepContext, step
+from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step
 from mlrun.pipeline.options import Option, Options, at_least, between, one_of, rising_pair
 from mlrun.pipeline.statistics import quantiles
 
 STEPS["outliers"].add(Step("none", "Leave extreme values as they are."))
 
+_QUARTILES = (0.25, 0.75)
+# Tukey's fences lie this many interquartile ranges beyond the quartiles.
+_DEFAULT_IQR_FACTOR = 1.5
+
 
 @stored("step.clip")
 @dataclass(frozen=True, eq=False)
 class Clip:
+    """Holds each column between its `low` and its `high`."""
+
     low: Array
     high: Array
 
@@ -24,13 +30,15 @@ class Clip:
         return np.clip(rows.values, self.low, self.high)
 
 
-def _plan_clip(options: Options, site: PlanContext) -> Options:
+def _plan_clip(options: Options, context: PlanContext) -> Options:
+    method = options["method"]
     factor = options["factor"]
-    if options["method"] == "iqr" or (options["method"] is None and factor is not None):
-        return {"shares": (0.25, 0.75), "factor": 1.5 if factor is None else factor}
+    if method == "iqr" or (method is None and factor is not None):
+        return {"shares": _QUARTILES, "factor": _DEFAULT_IQR_FACTOR if factor is None else factor}
     if factor is not None:
         raise ConfigError("factor is for method: iqr.", key="factor", hint="Use lower and upper for quantiles.")
-    return {"shares": tuple(options["quantiles"] or (options["lower"], options["upper"])), "factor": 0.0}
+    shares = options["quantiles"] or (options["lower"], options["upper"])
+    return {"shares": tuple(shares), "factor": 0.0}
 
 
 @step(
@@ -46,9 +54,10 @@ def _plan_clip(options: Options, site: PlanContext) -> Options:
     },
     plan=_plan_clip,
 )
-def clip(rows: Rows, context: StepContext, shares: tuple[float, float], factor: float) -> Learned:
+def clip(rows: Rows, context: StepContext, shares: tuple[float, float], factor: float) -> StepResult:
+    """Fit bounds that lie `factor` times the distance between two quantiles beyond those quantiles."""
     low, high = quantiles(rows.values, shares)
-    reach = factor * (high - low)
+    margin = factor * (high - low)
     # Equal bounds would erase a column that is mostly one value, such as a rare flag.
     differ = high > low
-    return Learned(Clip(np.where(differ, low - reach, -np.inf), np.where(differ, high + reach, np.inf)))
+    return StepResult(Clip(np.where(differ, low - margin, -np.inf), np.where(differ, high + margin, np.inf)))

@@ -12,20 +12,23 @@ import numpy as np
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, PlanContext, Step, StepContext, step
-from mlrun.pipeline.fixed_steps import flag_name
+from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step
 from mlrun.pipeline.options import FLAG, Option, Options, Values, whole
 from mlrun.pipeline.size import check_size
-from mlrun.pipeline.stages import dense, side_by_side
+from mlrun.pipeline.stages import dense, hstack
+from mlrun.pipeline.steps.impute import flag_name
 
 STEPS["polynomial"].add(Step("none", "Add no products."))
 
+# The positions of the columns that are multiplied. A position is repeated for a power.
 Term = tuple[int, ...]
 
 
 @stored("step.products")
 @dataclass(frozen=True, eq=False)
 class Products:
+    """Appends products of columns to the table."""
+
     # The columns that occur in any product.
     columns: Array
     # For each degree, an array of (products, degree) indices into `columns`.
@@ -36,10 +39,10 @@ class Products:
         blocks = [rows.values]
         for factors in self.factors:
             block = used.take(factors[:, 0], axis=1)
-            for further in factors.T[1:]:
-                block *= used.take(further, axis=1)
+            for next_factor in factors.T[1:]:
+                block *= used.take(next_factor, axis=1)
             blocks.append(block)
-        return side_by_side(blocks)
+        return hstack(blocks)
 
 
 def _is_pairs(value: Any) -> bool:
@@ -49,49 +52,61 @@ def _is_pairs(value: Any) -> bool:
     return isinstance(value, list | tuple) and bool(value) and all(map(is_pair, value))
 
 
-def _count_pairs(pairs: Sequence[Sequence[str]], site: PlanContext) -> int:
-    columns = {column.name: column for column in site.outline.of_type("numeric", "categorical")}
+def _count_pairs(pairs: Sequence[Sequence[str]], context: PlanContext) -> int:
+    """The most products that these pairs can make. A categorical column makes one for each level."""
+    columns = {column.name: column for column in context.profile.of_type("numeric", "categorical")}
 
-    def most_columns(name: str) -> int:
+    def encoded_width(name: str) -> int:
         if name not in columns:
             hint = suggest(name, columns)
             raise ConfigError(f"'{name}' is no numeric or categorical feature.", key="pairs", hint=hint)
-        return min(columns[name].levels or 1, site.width)
+        return min(max(columns[name].n_levels, 1), context.width)
 
-    return sum(most_columns(first) * most_columns(second) for first, second in pairs)
+    return sum(encoded_width(first) * encoded_width(second) for first, second in pairs)
 
 
-def _plan_polynomial(options: Options, site: PlanContext) -> Options:
-    count, degree = len(site.columns), options["degree"]
+def _plan_polynomial(options: Options, context: PlanContext) -> Options:
+    n_numeric = len(context.columns)
+    degree = options["degree"]
     if options["pairs"]:
-        added = _count_pairs(options["pairs"], site)
-    elif not count:
+        added = _count_pairs(options["pairs"], context)
+    elif not n_numeric:
         raise ConfigError("There is no numeric column to multiply.", hint="Name categorical columns under pairs.")
     elif options["interactions_only"]:
-        added = sum(math.comb(count, size) for size in range(2, degree + 1))
+        added = sum(math.comb(n_numeric, size) for size in range(2, degree + 1))
     else:
-        added = math.comb(count + degree, degree) - 1 - count
+        # All monomials up to the degree, less the constant and the columns themselves.
+        added = math.comb(n_numeric + degree, degree) - 1 - n_numeric
     check_size(
-        "These pairs" if options["pairs"] else f"Degree {degree} on {count:,} numeric columns",
-        site.outline.rows,
-        added + (0 if site.sparse else site.width),
+        "These pairs" if options["pairs"] else f"Degree {degree} on {n_numeric:,} numeric columns",
+        context.profile.rows,
+        added if context.sparse else added + context.width,
         "Lower the degree, name a few products with pairs: [[a, b]], or use a tree model, which finds them itself.",
     )
-    return {**options, "numbers": [column.position for column in site.columns], "added": added}
+    return {**options, "numbers": [column.position for column in context.columns], "added": added}
 
 
 def _paired_terms(features: Sequence[Feature], pairs: Sequence[Sequence[str]]) -> list[Term]:
-    def made_from(name: str) -> list[int]:
-        return [at for at, made in enumerate(features) if made.sources == (name,) and made.name != flag_name(name)]
+    def derived_from(name: str) -> list[int]:
+        return [
+            position
+            for position, feature in enumerate(features)
+            if feature.sources == (name,) and feature.name != flag_name(name)
+        ]
 
-    terms = (tuple(sorted(term)) for pair in pairs for term in product(*map(made_from, pair)))
+    terms: list[Term] = []
+    for first, second in pairs:
+        terms += [tuple(sorted(term)) for term in product(derived_from(first), derived_from(second))]
     return list(dict.fromkeys(terms))
 
 
 def _term_feature(features: Sequence[Feature], term: Term) -> Feature:
-    powers = (features[at].name + (f"^{power}" if power > 1 else "") for at, power in Counter(term).items())
-    sources = dict.fromkeys(source for at in term for source in features[at].sources)
-    return Feature("*".join(powers), derived_from=tuple(sources))
+    factors = []
+    for position, power in Counter(term).items():
+        name = features[position].name
+        factors.append(f"{name}^{power}" if power > 1 else name)
+    sources = dict.fromkeys(source for position in term for source in features[position].sources)
+    return Feature("*".join(factors), derived_from=tuple(sources))
 
 
 @step(
@@ -118,7 +133,11 @@ def polynomial(
     pairs: Sequence[Sequence[str]] | None,
     numbers: list[int],
     added: int,
-) -> Learned:
+) -> StepResult:
+    """List the products to add: those of `pairs`, or else all of the columns at the positions `numbers`.
+
+    `added` is the plan's count of them, which only the declared `width` reads.
+    """
     if pairs:
         by_degree = [_paired_terms(rows.features, pairs)]
     else:
@@ -126,6 +145,6 @@ def polynomial(
         by_degree = [list(combine(numbers, size)) for size in range(2, degree + 1)]
     every_term = list(chain.from_iterable(by_degree))
     columns = np.array(sorted(set(chain.from_iterable(every_term))), dtype=np.intp)
-    products = Products(columns, tuple(np.searchsorted(columns, terms) for terms in by_degree if terms))
-    made = (_term_feature(rows.features, term) for term in every_term)
-    return Learned(products, (*rows.features, *made))
+    factors = tuple(np.searchsorted(columns, terms) for terms in by_degree if terms)
+    new_features = (_term_feature(rows.features, term) for term in every_term)
+    return StepResult(Products(columns, factors), (*rows.features, *new_features))

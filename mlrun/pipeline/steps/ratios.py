@@ -11,27 +11,32 @@ from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Problem, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.models.rescale_option import RescalePolicy
-from mlrun.pipeline.declaration import SUPERVISED, Learned, PlanContext, StepContext, step
+from mlrun.pipeline.declaration import SUPERVISED, PlanContext, StepContext, StepResult, step
 from mlrun.pipeline.options import Option, Options, whole
-from mlrun.pipeline.stages import dense, side_by_side
-from mlrun.pipeline.statistics import mean_and_deviation, sampled
+from mlrun.pipeline.stages import dense, hstack
+from mlrun.pipeline.statistics import mean_and_std, sampled
 
-# Their order is part of the run format.
-_SIGNS = "/*-+"
-_MOST_PAIRED_COLUMNS = 10
-_FEWEST_VALUES = 6
-_MOST_JUDGED_ROWS = 4000
-_JUDGE = {"learning_rate": 0.25, "num_leaves": 12, "max_bin": 32, "reg_lambda": 3, "colsample_bytree": 0.5}
-_JUDGE_TREES = 24
+# The order of the operators is part of the run format.
+_OPERATORS = "/*-+"
+_MAX_PAIRED_COLUMNS = 10
+_MIN_DISTINCT_VALUES = 6
+# The candidates are ranked by their gain in a short LightGBM fit, on a sample of the rows.
+_RANKING_ROWS = 4000
+_RANKING_PARAMS = {"learning_rate": 0.25, "num_leaves": 12, "max_bin": 32, "reg_lambda": 3, "colsample_bytree": 0.5}
+_RANKING_TREES = 24
+_RANKING_LEAF_ROWS = 20
+# Tree libraries work in float32, where the new columns must stay finite.
 _LARGEST = float(np.finfo(np.float32).max) / 4
 
 
 @stored("step.ratios")
 @dataclass(frozen=True, eq=False)
 class Pairs:
+    """Appends columns that each combine the column `first[i]` with the column `second[i]`."""
+
     first: Array
     second: Array
-    # Indices into `_SIGNS`.
+    # Indices into `_OPERATORS`.
     operations: Array
     # In a sum, the second column is multiplied by this, which gives it the spread of the first.
     factors: Array
@@ -39,44 +44,48 @@ class Pairs:
     def apply(self, rows: Rows) -> Matrix:
         if not len(self.first):
             return rows.values
-        made = np.empty((len(self.first), len(rows)))
+        new_columns = np.empty((len(self.first), len(rows)))
+        # What overflows is clipped below.
         with np.errstate(over="ignore"):
-            for out, left, right, operation, factor in zip(
-                made, self.first, self.second, self.operations, self.factors, strict=True
-            ):
-                a, b = dense(rows.values[:, [left, right]]).T
-                out[:] = _combined(_SIGNS[operation], a, b, factor)
-        return side_by_side([rows.values, made.clip(-_LARGEST, _LARGEST, out=made).T])
+            for index, operation in enumerate(self.operations):
+                left, right = dense(rows.values[:, [self.first[index], self.second[index]]]).T
+                new_columns[index] = _combine(_OPERATORS[operation], left, right, self.factors[index])
+        new_columns.clip(-_LARGEST, _LARGEST, out=new_columns)
+        return hstack([rows.values, new_columns.T])
 
     def take(self, positions: Array) -> "Pairs":
+        """Only the pairs at these positions."""
         return Pairs(self.first[positions], self.second[positions], self.operations[positions], self.factors[positions])
 
     def features(self, given: tuple[Feature, ...]) -> tuple[Feature, ...]:
-        def feature(left: Feature, right: Feature, sign: str) -> Feature:
-            return Feature(f"{left.name}{sign}{right.name}", derived_from=(*left.sources, *right.sources))
+        """The given features, followed by the new ones."""
+        features = list(given)
+        for first, second, operation in zip(self.first, self.second, self.operations, strict=True):
+            name = f"{given[first].name}{_OPERATORS[operation]}{given[second].name}"
+            features.append(Feature(name, derived_from=(*given[first].sources, *given[second].sources)))
+        return tuple(features)
 
-        triples = zip(self.first, self.second, self.operations, strict=True)
-        return (*given, *(feature(given[left], given[right], _SIGNS[operation]) for left, right, operation in triples))
 
-
-def _combined(sign: str, a: Array, b: Array, factor: float) -> Array:
-    if sign == "/":
-        # Not every tree takes a gap, so a division by zero gives 0.
-        return np.divide(a, b, out=np.zeros_like(a), where=b != 0)
-    if sign == "*":
-        return a * b
-    return a - b if sign == "-" else a + factor * b
+def _combine(operator: str, left: Array, right: Array, factor: float) -> Array:
+    if operator == "/":
+        # Not every tree takes missing values, so a division by zero gives 0.
+        return np.divide(left, right, out=np.zeros_like(left), where=right != 0)
+    if operator == "*":
+        return left * right
+    if operator == "-":
+        return left - right
+    return left + factor * right
 
 
 def gains_from_ratios(problem: Problem) -> bool:
-    """Whether the step is worth a try unasked. Beside thousands of words, a few more columns change little."""
+    """Whether a search should try the step by default. Beside thousands of words, a few more columns change little."""
     return sum(feature.type == "numeric" for feature in problem.features) > 1 and not problem.text_columns
 
 
-def _plan_ratios(options: Options, site: PlanContext) -> Options:
-    if not site.capabilities.tree:
-        raise ConfigError(f"ratios is for tree models, not for {site.model_name}.", hint="Use polynomial: 2.")
-    return {**options, "numbers": [column.position for column in site.columns]}
+def _plan_ratios(options: Options, context: PlanContext) -> Options:
+    if not context.capabilities.tree:
+        raise ConfigError(f"ratios is for tree models, not for {context.model_name}.", hint="Use polynomial: 2.")
+    return {**options, "numbers": [column.position for column in context.columns]}
 
 
 @step(
@@ -89,36 +98,58 @@ def _plan_ratios(options: Options, site: PlanContext) -> Options:
     width=lambda arguments, width: width + arguments["k"],
     tasks=SUPERVISED,
 )
-def ratios(rows: Rows, context: StepContext, k: int, numbers: list[int]) -> Learned:
-    sample = sampled(rows, _MOST_JUDGED_ROWS, context.seed)
-    columns = np.array([at for at in numbers if len(np.unique(dense(sample.values[:, at]))) >= _FEWEST_VALUES], int)
-    if len(columns) > _MOST_PAIRED_COLUMNS:
-        columns = np.sort(columns[_best(_gains(sample, context)[columns], _MOST_PAIRED_COLUMNS)])
+def ratios(rows: Rows, context: StepContext, k: int, numbers: list[int]) -> StepResult:
+    """Choose the `k` most useful combinations of the numeric columns, which are at the positions `numbers`."""
+    sample = sampled(rows, _RANKING_ROWS, context.seed)
+    columns = _choose_columns(sample, numbers, context)
     pairs = _all_pairs(sample, columns)
     if len(pairs.first):
         widened = replace(sample, values=pairs.apply(sample), features=pairs.features(rows.features))
-        pairs = pairs.take(_best(_gains(widened, context)[len(rows.features) :], k))
-    return Learned(pairs, pairs.features(rows.features))
+        gains_of_pairs = _measure_gains(widened, context)[len(rows.features) :]
+        pairs = pairs.take(_top_gains(gains_of_pairs, k))
+    return StepResult(pairs, pairs.features(rows.features))
+
+
+def _choose_columns(rows: Rows, numeric: list[int], context: StepContext) -> Array:
+    """The columns to pair: those with enough distinct values, and of many the ones with the highest gain."""
+
+    def count_distinct(position: int) -> int:
+        return len(np.unique(dense(rows.values[:, position])))
+
+    columns = np.array([position for position in numeric if count_distinct(position) >= _MIN_DISTINCT_VALUES], int)
+    if len(columns) <= _MAX_PAIRED_COLUMNS:
+        return columns
+    gains = _measure_gains(rows, context)[columns]
+    return np.sort(columns[_top_gains(gains, _MAX_PAIRED_COLUMNS)])
 
 
 def _all_pairs(rows: Rows, columns: Array) -> Pairs:
-    triples = [(*pair, operation) for pair in combinations(range(len(columns)), 2) for operation in range(len(_SIGNS))]
+    pairs = combinations(range(len(columns)), 2)
+    triples = [(*pair, operation) for pair in pairs for operation in range(len(_OPERATORS))]
     first, second, operations = np.array(triples, dtype=np.intp).reshape(-1, 3).T
-    _, deviation = mean_and_deviation(dense(rows.values[:, columns]))
-    deviation[deviation == 0] = 1.0
-    return Pairs(columns[first], columns[second], operations, deviation[first] / deviation[second])
+    _, std = mean_and_std(dense(rows.values[:, columns]))
+    std[std == 0] = 1.0
+    return Pairs(columns[first], columns[second], operations, std[first] / std[second])
 
 
-def _gains(rows: Rows, context: StepContext) -> Array:
-    trees_a_round = len(context.task.classes) if context.task.kind == "multiclass" else 1
-    size = {"n_estimators": max(2, _JUDGE_TREES // trees_a_round), "min_child_samples": min(20, len(rows) // 10 + 1)}
+def _measure_gains(rows: Rows, context: StepContext) -> Array:
+    """Each column's importance in a short LightGBM fit."""
+    trees_per_round = len(context.task.classes) if context.task.kind == "multiclass" else 1
+    params = {
+        **_RANKING_PARAMS,
+        "n_estimators": max(2, _RANKING_TREES // trees_per_round),
+        "min_child_samples": min(_RANKING_LEAF_ROWS, len(rows) // 10 + 1),
+        "random_state": context.seed,
+    }
     fit_context = FitContext(context.task, context.splitter, context.seed, context.threads)
-    setting = Setting({**_JUDGE, **size, "random_state": context.seed})
+    setting = Setting(params)
     judge = MODELS.get("lightgbm")
     setting = RescalePolicy(rows, context.task).completed(judge, setting, written=(), by_default=True)
     gains = fit_model(judge, rows, setting, fit_context).importances()
     return np.zeros(len(rows.features)) if gains is None else gains
 
 
-def _best(gains: Array, most: int) -> Array:
-    return np.argsort(-gains, kind="stable")[: min(most, np.count_nonzero(gains))]
+def _top_gains(gains: Array, max_count: int) -> Array:
+    """The positions of the highest gains, best first. A column without any gain is left out."""
+    count = min(max_count, int(np.count_nonzero(gains)))
+    return np.argsort(-gains, kind="stable")[:count]

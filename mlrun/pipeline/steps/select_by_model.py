@@ -1,4 +1,4 @@
-"""Selection by what a model makes of the columns. Classes are modelled as 0/1 columns, by least squares."""
+"""Feature selection by a model's fit. Classes are modelled as 0/1 columns, by least squares."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,39 +8,44 @@ import numpy as np
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.models.scales import has_extreme_target, precise_scale
-from mlrun.pipeline.declaration import SUPERVISED, Learned, StepContext
+from mlrun.pipeline.declaration import SUPERVISED, StepContext, StepResult
 from mlrun.pipeline.options import SHARE, Option, at_least, one_of, whole
-from mlrun.pipeline.selection import Count, at_most_columns, count_of, highest, keep, selection_step
-from mlrun.pipeline.statistics import outcomes, sampled
-from mlrun.pipeline.steps.select import f_scores
+from mlrun.pipeline.stages import keep_columns
+from mlrun.pipeline.statistics import sampled, target_matrix
+from mlrun.pipeline.steps.select import Count, count_to_keep, f_scores, limit_columns, selection_step, top_positions
 
 # These steps fit many models, so they work on a sample of a larger table.
-_MOST_ROWS = 20_000
-_MOST_FORWARD_STEPS = 50
+_MAX_ROWS = 20_000
+_MAX_FORWARD_STEPS = 50
+# In forward selection each inner fold holds a copy of the sample, which is kept to this many cells.
+_MAX_FORWARD_CELLS = 10_000_000
+_DEFAULT_RFE_STEP = 0.05
+# With no more than this share of its sum of squares left, a column is a combination of the selected ones.
+_NEGLIGIBLE_SHARE = 1e-10
 _ESTIMATOR_SPELLINGS = ("model", "base", "method")
 
 
 def _inner_folds(rows: Rows, context: StepContext) -> list[Fold]:
-    """Rows that cannot be split are judged on themselves."""
+    """The inner folds. Rows that cannot be split are both trained and scored on."""
     return context.splitter.folds(rows) or [Fold(np.arange(len(rows)), np.arange(len(rows)))]
 
 
-def _split_list(rows: Rows, context: StepContext) -> list[tuple[Array, Array]]:
+def _sklearn_cv(rows: Rows, context: StepContext) -> list[tuple[Array, Array]]:
     return [(fold.train, fold.valid) for fold in _inner_folds(rows, context)]
 
 
-def _forest(context: StepContext, trees: int) -> Any:
+def _make_forest(context: StepContext, trees: int) -> Any:
     from sklearn.ensemble import RandomForestRegressor
 
     # On 0/1 columns, squared error is the Gini impurity.
     return RandomForestRegressor(trees, max_features="sqrt", min_samples_leaf=2, random_state=context.seed)
 
 
-def _response(rows: Rows, context: StepContext) -> Array:
-    """The outcomes as scikit-learn wants them: flat when there is one, and of a size that its trees can split."""
+def _sklearn_target(rows: Rows, context: StepContext) -> Array:
+    """The target as scikit-learn wants it: flat when it is one column, and of a size that its trees can split."""
     if not context.task.is_classification and has_extreme_target(rows):
         return precise_scale(rows).apply(rows.y)
-    columns = outcomes(rows, context.task)
+    columns = target_matrix(rows, context.task)
     return columns[:, 0] if columns.shape[1] == 1 else columns
 
 
@@ -55,28 +60,36 @@ def _response(rows: Rows, context: StepContext) -> Array:
     tasks=SUPERVISED,
     needs_scaling=True,
 )
-def rfe(rows: Rows, context: StepContext, k: Count, estimator: str, step: float | None) -> Learned:
+def rfe(rows: Rows, context: StepContext, k: Count, estimator: str, step: float | None) -> StepResult:
+    """Keep the columns that scikit-learn's RFE selects, or without `k` its RFECV."""
     from sklearn.feature_selection import RFE, RFECV
     from sklearn.linear_model import Ridge
 
     width = len(rows.features)
     if width == 1:
-        return keep(rows, context, np.arange(1))
-    sample = sampled(rows, _MOST_ROWS, context.seed)
-    judge = Ridge() if estimator == "linear" else _forest(context, 30)
+        return keep_columns(rows, context, np.arange(1))
+    if step is None:
+        step = _DEFAULT_RFE_STEP
+    sample = sampled(rows, _MAX_ROWS, context.seed)
+    ranker = Ridge() if estimator == "linear" else _make_forest(context, trees=30)
     if k is None:
-        search = RFECV(judge, step=step or 0.05, cv=_split_list(sample, context), scoring="neg_mean_squared_error")
+        selector = RFECV(ranker, step=step, cv=_sklearn_cv(sample, context), scoring="neg_mean_squared_error")
     else:
-        search = RFE(judge, step=step or 0.05, n_features_to_select=count_of(k, width))
-    return keep(rows, context, np.flatnonzero(search.fit(sample.values, _response(sample, context)).support_))
+        selector = RFE(ranker, step=step, n_features_to_select=count_to_keep(k, width))
+    selector.fit(sample.values, _sklearn_target(sample, context))
+    return keep_columns(rows, context, np.flatnonzero(selector.support_))
 
 
-def _lasso_sizes(rows: Rows, context: StepContext, alpha: float | None) -> Array:
+def _lasso_importances(rows: Rows, context: StepContext, alpha: float | None) -> Array:
+    """The size of each column's coefficient; with several classes, the largest."""
     from sklearn.linear_model import Lasso, LassoCV
 
-    lasso = LassoCV(alphas=20, eps=0.01, cv=_split_list(rows, context)) if alpha is None else Lasso(alpha)
-    fits = (lasso.fit(rows.values, outcome, sample_weight=rows.weight) for outcome in outcomes(rows, context.task).T)
-    return np.max([np.abs(fit.coef_) for fit in fits], axis=0)
+    lasso = LassoCV(alphas=20, eps=0.01, cv=_sklearn_cv(rows, context)) if alpha is None else Lasso(alpha)
+    sizes = []
+    for target in target_matrix(rows, context.task).T:
+        lasso.fit(rows.values, target, sample_weight=rows.weight)
+        sizes.append(np.abs(lasso.coef_))
+    return np.max(sizes, axis=0)
 
 
 @selection_step(
@@ -93,24 +106,34 @@ def _lasso_sizes(rows: Rows, context: StepContext, alpha: float | None) -> Array
 )
 def model(
     rows: Rows, context: StepContext, k: Count, estimator: str, alpha: float | None, threshold: float | None
-) -> Learned:
-    sample = sampled(rows, _MOST_ROWS, context.seed)
+) -> StepResult:
+    """Keep the columns that are most important in one fit: the best `k`, those above the threshold, or both."""
+    sample = sampled(rows, _MAX_ROWS, context.seed)
     if estimator == "lasso":
-        sizes, usual = _lasso_sizes(sample, context, alpha), 0.0
+        importances = _lasso_importances(sample, context, alpha)
+        default_threshold = 0.0
     else:
-        sizes = _forest(context, 100).fit(sample.values, _response(sample, context), sample.weight).feature_importances_
-        usual = sizes.mean()
-    count = count_of(k or "all", len(sizes))
-    if k is None or threshold is not None:
-        count = min(count, int((sizes > (usual if threshold is None else threshold)).sum()))
-    # The F statistic decides among the columns that the model has no use for.
-    order = np.lexsort((np.nan_to_num(f_scores(sample, context.task)), sizes))
-    return keep(rows, context, highest(order.argsort(), count))
+        forest = _make_forest(context, trees=100)
+        forest.fit(sample.values, _sklearn_target(sample, context), sample.weight)
+        importances = forest.feature_importances_
+        default_threshold = importances.mean()
+    if k is None and threshold is None:
+        threshold = default_threshold
+    count = count_to_keep(k or "all", len(importances))
+    if threshold is not None:
+        count = min(count, int((importances > threshold).sum()))
+    # The F statistic breaks ties, as among the columns that the model has no use for.
+    order = np.lexsort((np.nan_to_num(f_scores(sample, context.task)), importances))
+    ranks = order.argsort()
+    return keep_columns(rows, context, top_positions(ranks, count))
 
 
 @dataclass
 class _Residuals:
-    """One inner fold's columns, outcomes last, less what least squares on the chosen columns explains of them."""
+    """One inner fold's table, less what least squares on the selected columns explains of it.
+
+    The first `width` columns are the features, and the rest are the target's.
+    """
 
     train: Array
     valid: Array
@@ -120,21 +143,26 @@ class _Residuals:
         means = self.train.mean(axis=0)
         self.train -= means
         self.valid -= means
-        # With no more than this left of it, a column is a combination of the chosen ones.
-        self._negligible = 1e-10 * _squares(self.train[:, : self.width])
+        self._negligible = _NEGLIGIBLE_SHARE * _sums_of_squares(self.train[:, : self.width])
 
     def error(self) -> float:
-        return float(_squares(self.valid[:, self.width :]).sum()) / len(self.valid)
+        """The mean squared validation error with the columns selected so far."""
+        return float(_sums_of_squares(self.valid[:, self.width :]).sum()) / len(self.valid)
 
-    def errors_with_each(self) -> Array:
-        """The validation error if each column were chosen next."""
-        (columns, outcome), (held, held_outcome) = (np.hsplit(part, [self.width]) for part in (self.train, self.valid))
-        sizes = _squares(columns)
-        slopes = columns.T @ outcome / np.where(sizes > self._negligible, sizes, np.inf)[:, np.newaxis]
-        change = (slopes**2).sum(axis=1) * _squares(held) - 2 * (slopes * (held.T @ held_outcome)).sum(axis=1)
-        return self.error() + change / len(held)
+    def errors_if_selected(self) -> Array:
+        """For each column, the validation error if it were selected next."""
+        train_x, train_y = np.hsplit(self.train, [self.width])
+        valid_x, valid_y = np.hsplit(self.valid, [self.width])
+        squares = _sums_of_squares(train_x)
+        divisors = np.where(squares > self._negligible, squares, np.inf)
+        slopes = train_x.T @ train_y / divisors[:, np.newaxis]
+        # |y - bx|^2 = |y|^2 + b^2 |x|^2 - 2b x.y
+        square_terms = (slopes**2).sum(axis=1) * _sums_of_squares(valid_x)
+        cross_terms = 2 * (slopes * (valid_x.T @ valid_y)).sum(axis=1)
+        return self.error() + (square_terms - cross_terms) / len(valid_x)
 
-    def choose(self, position: int) -> None:
+    def select(self, position: int) -> None:
+        """Regress this column out of every column."""
         column = self.train[:, position]
         if column @ column > self._negligible[position]:
             slopes = column @ self.train / (column @ column)
@@ -142,34 +170,34 @@ class _Residuals:
             self.valid -= np.outer(self.valid[:, position], slopes)
 
 
-def _squares(columns: Array) -> Array:
+def _sums_of_squares(columns: Array) -> Array:
     return np.einsum("ij,ij->j", columns, columns)
 
 
 @selection_step(
     "forward",
     "Add one column at a time: the one that most improves a linear model on inner folds.",
-    f"until none improves it, up to {_MOST_FORWARD_STEPS}",
-    plan=at_most_columns(5000),
+    f"until none improves it, up to {_MAX_FORWARD_STEPS}",
+    plan=limit_columns(5000),
     tasks=SUPERVISED,
     takes_sparse=False,
 )
-def forward(rows: Rows, context: StepContext, k: Count) -> Learned:
+def forward(rows: Rows, context: StepContext, k: Count) -> StepResult:
+    """Select columns greedily by the validation error of least squares, without refitting for each."""
     width = len(rows.features)
-    count = count_of(k or _MOST_FORWARD_STEPS, width)
+    count = count_to_keep(k or _MAX_FORWARD_STEPS, width)
     if k is not None and count == width:
-        return keep(rows, context, np.arange(width))
-    # Each inner fold holds a copy of the sample.
-    sample = sampled(rows, min(_MOST_ROWS, 10_000_000 // width), context.seed)
-    table = np.hstack([sample.values, outcomes(sample, context.task)])
+        return keep_columns(rows, context, np.arange(width))
+    sample = sampled(rows, min(_MAX_ROWS, _MAX_FORWARD_CELLS // width), context.seed)
+    table = np.hstack([sample.values, target_matrix(sample, context.task)])
     folds = [_Residuals(table[fold.train], table[fold.valid], width) for fold in _inner_folds(sample, context)]
-    chosen: list[int] = []
-    while len(chosen) < count:
-        errors = np.sum([fold.errors_with_each() for fold in folds], axis=0)
-        errors[chosen] = np.inf
-        if k is None and chosen and errors.min() >= sum(fold.error() for fold in folds):
+    selected: list[int] = []
+    while len(selected) < count:
+        errors = np.sum([fold.errors_if_selected() for fold in folds], axis=0)
+        errors[selected] = np.inf
+        if k is None and selected and errors.min() >= sum(fold.error() for fold in folds):
             break
-        chosen.append(int(errors.argmin()))
+        selected.append(int(errors.argmin()))
         for fold in folds:
-            fold.choose(chosen[-1])
-    return keep(rows, context, np.sort(chosen))
+            fold.select(selected[-1])
+    return keep_columns(rows, context, np.sort(selected))

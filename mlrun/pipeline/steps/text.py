@@ -1,24 +1,21 @@
-"""Free text as counts of words or characters."""
+"""Free text as counts or TF-IDF weights of words or characters, by scikit-learn's vectorizers.
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+A model stores the vocabulary and the weights as plain data. The vectorizer is rebuilt from them.
+"""
+
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.pipeline.declaration import STEPS, Learned, Step, StepContext, step
+from mlrun.pipeline.declaration import STEPS, Step, StepContext, StepResult, step
 from mlrun.pipeline.options import FLAG, SHARE, Option, Values, between, one_of, rising_pair, whole
 
 STEPS["text"].add(Step("auto", "tfidf; counts for a model of counts such as multinomial Bayes."))
 
-_WORD = re.compile(r"\w\w+")
-_SPACES = re.compile(r"\s\s+")
 _LENGTH = whole(1, 8)
 _WORDS = Values("a list of words", lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value))
 _OPTIONS = {
@@ -37,8 +34,8 @@ _OPTIONS = {
 
 @stored("step.term_reader")
 @dataclass(frozen=True)
-class TermReader:
-    """Splits text as scikit-learn's vectorisers do."""
+class TermSettings:
+    """How a text is split into terms."""
 
     shortest: int
     longest: int
@@ -46,97 +43,113 @@ class TermReader:
     lowercase: bool
     stop_words: tuple[str, ...]
 
-    def read(self, texts: Iterable[str]) -> list[tuple[str, ...]]:
-        if self.lowercase:
-            texts = map(str.lower, texts)
-        if self.characters:
-            return [self._runs(_SPACES.sub(" ", text), "") for text in texts]
-        # The garbage collector stops tracking tuples of text, but would walk lists again and again.
-        documents = list(map(tuple, map(_WORD.findall, texts)))
-        if ignored := set(self.stop_words):
-            documents = [tuple(word for word in words if word not in ignored) for words in documents]
-        return documents if self.longest == 1 else [self._runs(words, " ") for words in documents]
-
-    def _runs(self, units: Sequence[str], glue: str) -> tuple[str, ...]:
-        lengths = range(self.shortest, self.longest + 1)
-        runs = (zip(*(units[start:] for start in range(length)), strict=False) for length in lengths)
-        return tuple(map(glue.join, chain.from_iterable(runs)))
+    def vectorizer_arguments(self) -> dict[str, Any]:
+        """These settings as keywords of scikit-learn's vectorizers."""
+        return {
+            "analyzer": "char" if self.characters else "word",
+            "ngram_range": (self.shortest, self.longest),
+            "lowercase": self.lowercase,
+            "stop_words": None if self.characters else list(self.stop_words),
+            "dtype": np.float64,
+        }
 
 
 @stored("step.terms")
 @dataclass(frozen=True, eq=False)
-class Terms:
-    reader: TermReader
+class TermVectorizer:
+    """Turns one text column into a sparse matrix with a column for each term of the vocabulary."""
+
+    reader: TermSettings
     vocabulary: tuple[str, ...]
     binary: bool
-    # For tf-idf only.
+    # For TF-IDF only.
     idf: Array | None = None
     sublinear: bool = False
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {term: place for place, term in enumerate(self.vocabulary)}
+    def _vectorizer(self) -> Any:
+        from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+        arguments = {**self.reader.vectorizer_arguments(), "vocabulary": self.vocabulary, "binary": self.binary}
+        if self.idf is None:
+            return CountVectorizer(**arguments)
+        vectorizer = TfidfVectorizer(**arguments, sublinear_tf=self.sublinear)
+        vectorizer.idf_ = self.idf
+        return vectorizer
 
     def apply(self, rows: Rows) -> Matrix:
-        (texts,) = rows.text.values()
-        return self.weigh(self.count(self.reader.read(texts)))
-
-    def count(self, documents: list[tuple[str, ...]]) -> Matrix:
         from scipy.sparse import csr_matrix
 
-        places = np.fromiter(map(self._places.get, chain.from_iterable(documents), repeat(-1)), dtype=np.int32)
-        row_numbers = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, documents)))
-        known = places >= 0
-        shape = (len(documents), len(self.vocabulary))
-        counts = csr_matrix((np.ones(known.sum()), (row_numbers[known], places[known])), shape=shape)
-        return counts.sign() if self.binary else counts
-
-    def weigh(self, counts: Matrix) -> Matrix:
-        """Turns the counts, in place, into tf-idf rows of length 1."""
-        if self.idf is not None:
-            counts.data = (1 + np.log(counts.data) if self.sublinear else counts.data) * self.idf[counts.indices]
-            row_numbers = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-            counts.data /= np.sqrt(np.bincount(row_numbers, counts.data**2))[row_numbers]
-        return counts
+        (texts,) = rows.text.values()
+        return csr_matrix(self._vectorizer.transform(texts))
 
 
-def _reader(ngram_range: Any, analyzer: str, lowercase: bool, stop_words: str | list[str] | None) -> TermReader:
+def _make_settings(
+    ngram_range: Any, analyzer: str, lowercase: bool, stop_words: str | list[str] | None
+) -> TermSettings:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
     shortest, longest = (1, ngram_range) if isinstance(ngram_range, int) else ngram_range
     if stop_words == "english":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
         stop_words = sorted(ENGLISH_STOP_WORDS)
-    return TermReader(shortest, longest, analyzer == "char", lowercase, tuple(stop_words or ()))
+    return TermSettings(shortest, longest, analyzer == "char", lowercase, tuple(stop_words or ()))
 
 
-def _vocabulary(
-    documents: list[tuple[str, ...]], max_features: int | None, min_df: float, max_df: float
-) -> tuple[str, ...]:
-    fewest = min_df * len(documents) if min_df < 1 else min_df
-    most = max_df * len(documents)
-    spread = Counter(chain.from_iterable(map(set, documents)))
-    terms = sorted(term for term, rows in spread.items() if fewest <= rows <= most)
-    if max_features is not None and len(terms) > max_features:
-        totals = Counter(chain.from_iterable(documents))
-        terms = sorted(sorted(terms, key=totals.__getitem__, reverse=True)[:max_features])
-    # Text without a single term gives one column of zeros: no text is ever read as the empty term.
-    return tuple(terms) or ("",)
+def _count_terms(texts: Array, settings: TermSettings) -> tuple[Array, Matrix]:
+    """Every term in the texts, sorted, and how often each text has it."""
+    from scipy.sparse import csr_matrix
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    vectorizer = CountVectorizer(**settings.vectorizer_arguments())
+    split_into_terms = vectorizer.build_analyzer()
+    # The vectorizer refuses texts without any term, which a fold may well have.
+    if not any(map(split_into_terms, texts)):
+        return np.array([], dtype=object), csr_matrix((len(texts), 0))
+    term_counts = csr_matrix(vectorizer.fit_transform(texts))
+    return vectorizer.get_feature_names_out(), term_counts
 
 
-def _count_terms(
-    rows: Rows, max_features: int | None, min_df: float, max_df: float, binary: bool, **reading: Any
-) -> tuple[Terms, tuple[Feature, ...], Matrix]:
+def _choose_terms(term_counts: Matrix, max_features: int | None, min_df: float, max_df: float) -> Array:
+    """The positions of the terms to keep, ascending.
+
+    The vectorizer's own limits would not do: it breaks ties by an unstable sort, and raises when no term is left.
+    """
+    n_rows = term_counts.shape[0]
+    min_rows = min_df * n_rows if min_df < 1 else min_df
+    rows_with_term = term_counts.getnnz(axis=0)
+    kept = np.flatnonzero((rows_with_term >= min_rows) & (rows_with_term <= max_df * n_rows))
+    totals = np.asarray(term_counts.sum(axis=0)).ravel()
+    most_frequent = np.argsort(-totals[kept], kind="stable")[:max_features]
+    return np.sort(kept[most_frequent])
+
+
+def _fit_counts(
+    rows: Rows, max_features: int | None, min_df: float, max_df: float, binary: bool, **splitting: Any
+) -> tuple[TermVectorizer, tuple[Feature, ...], Matrix]:
+    """The fitted counter, its features, and the training rows' counts."""
+    from scipy.sparse import csr_matrix
+
     ((name, texts),) = rows.text.items()
-    reader = _reader(**reading)
-    documents = reader.read(texts)
-    terms = Terms(reader, _vocabulary(documents, max_features, min_df, max_df), binary)
-    features = tuple(Feature(f"{name}:{term}", derived_from=(name,)) for term in terms.vocabulary)
-    return terms, features, terms.count(documents)
+    settings = _make_settings(**splitting)
+    terms, term_counts = _count_terms(texts, settings)
+    kept = _choose_terms(term_counts, max_features, min_df, max_df)
+    if len(kept):
+        vocabulary = tuple(terms[kept])
+        term_counts = term_counts[:, kept].sorted_indices()
+    else:
+        # The table needs a column. No text holds the empty term, so this one is all zeros.
+        vocabulary = ("",)
+        term_counts = csr_matrix((len(texts), 1))
+    if binary:
+        term_counts = term_counts.sign()
+    features = tuple(Feature(f"{name}:{term}", derived_from=(name,)) for term in vocabulary)
+    return TermVectorizer(settings, vocabulary, binary), features, term_counts
 
 
 @step("text", "counts", "How often each term occurs.", options=_OPTIONS)
-def counts(rows: Rows, context: StepContext, **options: Any) -> Learned:
-    return Learned(*_count_terms(rows, **options))
+def counts(rows: Rows, context: StepContext, **options: Any) -> StepResult:
+    """Fit the vocabulary of one text column."""
+    return StepResult(*_fit_counts(rows, **options))
 
 
 @step(
@@ -145,8 +158,12 @@ def counts(rows: Rows, context: StepContext, **options: Any) -> Learned:
     "Counts weighted towards rare terms, each row at length 1.",
     options={**_OPTIONS, "sublinear_tf": Option(False, "Use 1 + log(count) for the count.", FLAG)},
 )
-def tfidf(rows: Rows, context: StepContext, sublinear_tf: bool, **options: Any) -> Learned:
-    terms, features, counted = _count_terms(rows, **options)
-    spread = np.bincount(counted.indices, minlength=len(features))
-    terms = replace(terms, idf=np.log((1 + len(rows)) / (1 + spread)) + 1, sublinear=sublinear_tf)
-    return Learned(terms, features, terms.weigh(counted))
+def tfidf(rows: Rows, context: StepContext, sublinear_tf: bool, **options: Any) -> StepResult:
+    """Fit the vocabulary of one text column, and each term's inverse document frequency."""
+    from scipy.sparse import csr_matrix
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    counter, features, term_counts = _fit_counts(rows, **options)
+    transformer = TfidfTransformer(sublinear_tf=sublinear_tf)
+    weights = csr_matrix(transformer.fit_transform(term_counts))
+    return StepResult(replace(counter, idf=transformer.idf_, sublinear=sublinear_tf), features, weights)
