@@ -14,8 +14,7 @@ from mlrun.engine.cv.trials import SingleTrial
 from mlrun.engine.scoring import as_loss
 from mlrun.ensembles.declaration import EnsembleTrial
 from mlrun.metrics.measures import Measure
-from mlrun.predictor.blending import Blend, BoundedMean, Product
-from mlrun.predictor.learners import Average, Learner, weighted_mean
+from mlrun.predictor.learners import Average, Blend, BoundedMean, Learner, Product, weighted_mean
 
 _MOST_ROWS, _MOST_PROBABILITIES = 30_000, 120_000
 _GREEDY_STEPS = 25

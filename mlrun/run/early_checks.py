@@ -45,11 +45,11 @@ def _check_own_steps(entries: Sequence[ModelEntry], origin: str) -> None:
 def _check_steps(steps: Preprocessing, origin: str) -> None:
     if not steps.model_fields_set:
         return
-    from mlrun.pipeline.choices import choose
+    from mlrun.pipeline.choices import configure_step
     from mlrun.pipeline.declaration import STEPS
 
     by_place = {origin: steps} | {f"{origin}.columns.{name}": own for name, own in steps.columns.items()}
     for place, chosen in by_place.items():
         for kind, choice in chosen:
             if kind in STEPS and choice is not None:
-                choose(kind, choice, f"{place}.{kind}")
+                configure_step(kind, choice, f"{place}.{kind}")

@@ -12,9 +12,9 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.pipeline.builder import build_recipe
 from mlrun.pipeline.declaration import StepContext
-from mlrun.pipeline.fixed_steps import flag_name
 from mlrun.pipeline.recipe import Recipe
 from mlrun.pipeline.stages import dense
+from mlrun.pipeline.steps.impute import flag_name
 
 MOST_TERMS = 1000
 _MOST_CELLS = 50_000_000
