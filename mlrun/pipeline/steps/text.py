@@ -81,6 +81,9 @@ class TermVectorizer:
         from scipy.sparse import csr_matrix
 
         (texts,) = rows.text.values()
+        if not len(texts):
+            # The TF-IDF vectorizer refuses an empty batch.
+            return csr_matrix((0, len(self.vocabulary)))
         return csr_matrix(self._vectorizer.transform(texts))
 
 
