@@ -62,7 +62,7 @@ def target_for(task, signal):
 
 
 def mixed(task=BINARY, count=90, with_text=True, seed=0):
-    """Every type of column, with gaps, odd names, a constant, weights and times."""
+    """Every type of column, with missing values, odd names, a constant, weights and times."""
     rng = np.random.default_rng(seed)
     size = rng.lognormal(size=count)
     values = np.column_stack(
@@ -93,3 +93,10 @@ def mixed(task=BINARY, count=90, with_text=True, seed=0):
         weight=rng.uniform(1, 2, count),
         time=np.arange(count, dtype=float) // 2,
     )
+
+
+def signal_rows(task):
+    """The target follows x2 and x5."""
+    rng = np.random.default_rng(0)
+    values = rng.random((300, 8))
+    return numbers(values, target_for(task, values[:, 2] - values[:, 5] + rng.normal(size=300) / 10))

@@ -70,7 +70,7 @@ def test_a_column_that_is_empty_in_a_fold_keeps_its_place_and_stays_constant():
 
 
 @pytest.mark.parametrize("impute", ["auto", "none", "drop_rows", "drop_columns"])
-def test_a_gap_that_appears_later_is_filled(impute):
+def test_a_missing_value_that_appears_later_is_filled(impute):
     steps = tables.prepare(numbers([[1], [2], [9]]), impute=impute).steps
     assert steps.transform(numbers([[NAN]])).values.tolist() == [[2]]
 

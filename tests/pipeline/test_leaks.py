@@ -80,7 +80,7 @@ def test_target_encoding_equals_scikit_learn(task, target_type, values, smooth):
     assert_allclose(prepared.steps.transform(later).values, reference.transform(later.values))
 
 
-def test_nothing_is_learned_from_the_rows_that_only_gave_the_outline():
+def test_nothing_is_learned_from_the_rows_that_were_only_profiled():
     rows = tables.mixed(with_text=False)
     changed = rows.values.copy()
     changed[60:, [0, 2]] *= 1000

@@ -13,7 +13,12 @@ from mlrun.store.model_file import load_object, save_object
 from tests.pipeline import tables
 from tests.pipeline.tables import BINARY, BOOSTER, CLUSTERING, DENSE, LINEAR, MULTICLASS, REGRESSION
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+# The tables are tiny and hold constant columns on purpose, which scikit-learn warns about.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore:Features .* are constant",
+    "ignore:invalid value encountered in divide:RuntimeWarning",
+)
 
 DECLARED = [(kind, step) for kind, registry in STEPS.items() for step in registry]
 SETTINGS = {

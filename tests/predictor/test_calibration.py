@@ -1,3 +1,5 @@
+"""`calibrate: sigmoid` and `isotonic`."""
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,6 @@ from sklearn.isotonic import IsotonicRegression
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
 from mlrun.predictor.calibration import fit_calibration
-from mlrun.predictor.conformal import ErrorSizes
 from mlrun.predictor.postprocessing import Postprocessor, PostprocessorFitter
 
 BINARY = Task("classification", ("no", "yes"))
@@ -51,8 +52,3 @@ def test_nothing_is_learned_from_one_class():
     assert PostprocessorFitter("sigmoid", 0.3).fit(binary(np.ones(5, int), np.linspace(0, 1, 5))) == Postprocessor(
         threshold=0.3
     )
-
-
-@pytest.mark.parametrize(("count", "level", "rank"), [(9, 0.9, 9), (19, 0.9, 18), (100, 0.9, 91), (99, 0.5, 50)])
-def test_the_margin_is_the_conformal_order_statistic(count, level, rank):
-    assert ErrorSizes(np.arange(1, count + 1)).margin(level) == rank

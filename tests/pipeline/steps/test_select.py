@@ -1,4 +1,4 @@
-"""The steps on the whole table, against scikit-learn and statsmodels."""
+"""Feature selection, against scikit-learn and statsmodels."""
 
 from dataclasses import replace
 
@@ -6,57 +6,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import feature_selection as fs
-from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import mutual_info_score
-from sklearn.preprocessing import PolynomialFeatures
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from mlrun.pipeline.declaration import STEPS
 from tests.pipeline import tables
-from tests.pipeline.tables import BINARY, DENSE, LINEAR, MULTICLASS, REGRESSION, numbers, trained_on
-
-pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def signal_rows(task):
-    """The target follows x2 and x5."""
-    rng = np.random.default_rng(0)
-    values = rng.random((300, 8))
-    return numbers(values, tables.target_for(task, values[:, 2] - values[:, 5] + rng.normal(size=300) / 10))
+from tests.pipeline.tables import BINARY, DENSE, LINEAR, MULTICLASS, REGRESSION, numbers, signal_rows, trained_on
 
 
 def chosen_by(selector, rows):
     return [rows.names[at] for at in selector.fit(rows.values, rows.y).get_support(indices=True)]
-
-
-@pytest.mark.parametrize("degree", [1, 2, 3])
-@pytest.mark.parametrize("interactions", [False, True])
-def test_polynomial_equals_scikit_learn(degree, interactions):
-    rows = signal_rows(BINARY)
-    made = trained_on(
-        rows, tables.FOREST, polynomial={"name": "polynomial", "degree": degree, "interaction_only": interactions}
-    )
-    reference = PolynomialFeatures(degree, interaction_only=interactions, include_bias=False).fit(rows.values)
-    assert_allclose(made.values, reference.transform(rows.values))
-    assert made.names == [name.replace(" ", "*") for name in reference.get_feature_names_out()]
-
-
-def test_a_high_degree_stays_solvable_by_least_squares():
-    x = np.linspace(50, 230, 100)
-    rows = numbers(x[:, None], np.sin(x / 20))
-    made = trained_on(rows, task=REGRESSION, polynomial={"name": "polynomial", "degree": 8})
-    fitted = LinearRegression().fit(made.values, made.y).predict(made.values)
-    assert_allclose(fitted, np.polynomial.Polynomial.fit(x, rows.y, 8)(x), atol=1e-8)
-
-
-def test_named_pairs_cross_a_number_with_each_level():
-    made = trained_on(tables.mixed(with_text=False), polynomial={"name": "polynomial", "pairs": [["x<1", "city"]]})
-    products = [feature for feature in made.features if "*" in feature.name]
-    assert [feature.name for feature in products][:2] == ["x<1*city=Berlin", "x<1*city=NA"]
-    assert [feature.sources for feature in products] == [("x<1", "city")] * 4
-    column = dict(zip(made.names, made.values.T, strict=True))
-    assert_allclose(column["x<1*city=NA"], column["x<1"] * column["city=NA"])
 
 
 @pytest.mark.parametrize(
@@ -133,18 +93,3 @@ def test_terms_are_selected_while_sparse_for_a_dense_model():
     best = np.argsort([mutual_info_score(column, target) for column in present.T])[-3:]
     assert made.names == [f"note:w{at:02}" for at in sorted(best)]
     assert isinstance(made.values, np.ndarray)
-
-
-@pytest.mark.parametrize(
-    ("choice", "reference"),
-    [
-        ({"name": "pca", "n_components": 3}, PCA(3)),
-        ({"name": "pca", "n_components": 0.6, "whiten": True}, PCA(0.6, whiten=True)),
-        ({"name": "svd", "n_components": 3}, TruncatedSVD(3)),
-    ],
-)
-def test_reduction_equals_scikit_learn(choice, reference):
-    rows = signal_rows(BINARY)
-    made = trained_on(rows, scale="none", reduce=choice)
-    assert_allclose(np.abs(made.values), np.abs(reference.fit_transform(rows.values)), atol=1e-8)
-    assert made.features[0].sources == tuple(rows.names)
