@@ -14,19 +14,24 @@ from mlrun.core.task import Task
 # a column for each class holds their thresholds, again in one row for all or one per row.
 Threshold = float | Array
 
-# What a model's own output is. `plain`: probabilities, or values on the target's own scale. `scores`: decision scores
-# or votes. `shifted`: probabilities for other class shares than the data's. `shifted_scores`: scores for such shares.
-# `median`: values of a transformed target.
+# What a model's own output is:
+# - `plain`: probabilities, or values on the target's own scale;
+# - `scores`: decision scores or votes;
+# - `shifted`: probabilities for other class proportions than the data's, as after balancing;
+# - `shifted_scores`: decision scores for such proportions;
+# - `median`: back-transformed predictions of a transformed target, which estimate its median and not its mean.
 OutputKind = Literal["plain", "scores", "shifted", "shifted_scores", "median"]
 
 # Classes that were tied before calibration are still tied, up to rounding.
-_TIE = 1e-12
+_TIE_TOLERANCE = 1e-12
 
 
 def mixed_kind(kinds: Collection[OutputKind]) -> OutputKind:
-    """The kind of an output that has the biases of all these."""
+    """The kind of an output that combines outputs of these kinds, and so has all their biases."""
     biased = set(kinds) - {"plain"}
-    return "shifted_scores" if len(biased) > 1 else next(iter(biased), "plain")
+    if len(biased) > 1:
+        return "shifted_scores"
+    return biased.pop() if biased else "plain"
 
 
 def decide(task: Task, output: Array, threshold: Threshold = 0.5) -> Array:
@@ -39,15 +44,19 @@ def decide(task: Task, output: Array, threshold: Threshold = 0.5) -> Array:
         return (output[:, 1] > threshold).astype(np.intp)
     if np.ndim(threshold) == 2:
         multiples = output / threshold
-        return (multiples >= multiples.max(axis=1, keepdims=True) * (1 - _TIE)).argmax(axis=1)
+        is_largest = multiples >= multiples.max(axis=1, keepdims=True) * (1 - _TIE_TOLERANCE)
+        return is_largest.argmax(axis=1)
     return output.argmax(axis=1) if task.is_classification else output
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
+    """A model's output for some rows, with their true targets, weights, groups and times."""
+
     task: Task
     # Class indices or values. For clustering the known classes, with -1 where there is none.
     actual: Array
+    # For classification a probability for each class, shape (rows, classes). Otherwise each row's value or cluster.
     output: Array
     weight: Array | None = None
     # Intervals and tests resample whole groups, or blocks of time, when these are given.
@@ -74,9 +83,11 @@ class Predictions:
 
     @cached_property
     def predicted(self) -> Array:
+        """Each row's predicted class index, value or cluster, by the threshold."""
         return decide(self.task, self.output, self.threshold)
 
     def take(self, positions: Array | slice) -> Self:
+        """The predictions for the rows at `positions`."""
         per_row = ("actual", "output", "weight", "group", "time", "threshold", "error_scales", "points")
         arrays = {name: getattr(self, name) for name in per_row}
         taken = {name: array[positions] for name, array in arrays.items() if hasattr(array, "__len__")}

@@ -1,51 +1,136 @@
-"""ROC and precision-recall curves, thinned to what a plot can show."""
+"""Rows sorted by their score for a class, and the ROC and precision-recall curves that this gives."""
 
+from collections.abc import Iterator
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.ranking import Ranking, rankings
+from mlrun.metrics.declaration import Undefined
 from mlrun.metrics.weights import weighed_rows
 from mlrun.results.run import Curve
 
-MOST_POINTS = 400
+_MAX_PLOTTED_POINTS = 400
 
 
-def curves(p: Predictions, kind: Literal["roc", "pr"]) -> dict[str, Curve]:
-    """Under `kind`, or `kind:LABEL` for each of several classes; empty when the rows hold only one class.
+class Ranking:
+    """The rows sorted by their score for one class, as scikit-learn's ROC and precision-recall curves count them.
+
+    It has one entry for each distinct score, from the highest down, with the weight of the true and of the false
+    positives at or above it.
+    """
+
+    def __init__(self, predictions: Predictions, label: int) -> None:
+        self.label = label
+        scores = predictions.output[:, label]
+        self._order = np.argsort(-scores)
+        ordered = scores[self._order]
+        self._ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(ordered) - 1)
+        self.scores = ordered[self._ends]
+        is_positive = predictions.actual[self._order] == label
+        weights = 1.0 if predictions.weight is None else predictions.weight[self._order]
+        self.true_positives = np.cumsum(is_positive * weights)[self._ends]
+        self.false_positives = np.cumsum(~is_positive * weights)[self._ends]
+
+    @property
+    def recall(self) -> Array:
+        """The true positive rate at each entry."""
+        return self.true_positives / self.true_positives[-1]
+
+    @property
+    def false_positive_rate(self) -> Array:
+        """The share of the negatives at or above each entry."""
+        return self.false_positives / self.false_positives[-1]
+
+    @property
+    def precision(self) -> Array:
+        """The share of positives among the rows at or above each entry."""
+        return self.true_positives / (self.true_positives + self.false_positives)
+
+    def entry_of_each_row(self) -> Array:
+        """The entry that each row falls in."""
+        entries = np.empty(len(self._order), dtype=np.intp)
+        entries[self._order] = np.repeat(np.arange(len(self._ends)), increments(self._ends + 1))
+        return entries
+
+
+def increments(cumulative: Array) -> Array:
+    """Undo a cumulative sum. Several times faster than `np.diff` with `prepend` on a small fold."""
+    added = cumulative.copy()
+    added[1:] -= cumulative[:-1]
+    return added
+
+
+# Several metrics read one binary ranking, so it is kept for as long as its predictions are.
+_BINARY_RANKINGS: WeakKeyDictionary[Predictions, Ranking] = WeakKeyDictionary()
+
+
+def binary_ranking(predictions: Predictions) -> Ranking:
+    """The ranking of the positive one of two classes."""
+    if predictions not in _BINARY_RANKINGS:
+        _BINARY_RANKINGS[predictions] = Ranking(predictions, 1)
+    return _BINARY_RANKINGS[predictions]
+
+
+def rankings(predictions: Predictions) -> Iterator[Ranking]:
+    """The positive class against the other, or each class that occurs against the rest."""
+    present = np.flatnonzero(np.bincount(predictions.actual))
+    if len(present) < 2:
+        raise Undefined("the rows hold only one class")
+    if predictions.task.kind == "binary":
+        return iter([binary_ranking(predictions)])
+    return (Ranking(predictions, label) for label in present.tolist())
+
+
+def curves(predictions: Predictions, kind: Literal["roc", "pr"]) -> dict[str, Curve]:
+    """The curve under the key `kind`, or one under `kind:LABEL` for each of several classes. Empty for one class.
 
     A point counts the scores at or above its threshold as positive. The first, where none is, has no threshold.
     """
-    p = weighed_rows(p)
-    if not len(p) or p.actual.min() == p.actual.max():
+    predictions = weighed_rows(predictions)
+    if not len(predictions) or predictions.actual.min() == predictions.actual.max():
         return {}
+    if predictions.task.kind == "binary":
+        return {kind: _curve(binary_ranking(predictions), kind)}
     return {
-        kind if p.task.kind == "binary" else f"{kind}:{p.task.classes[ranking.label]}": _curve(ranking, kind)
-        for ranking in rankings(p)
+        f"{kind}:{predictions.task.classes[ranking.label]}": _curve(ranking, kind) for ranking in rankings(predictions)
     }
 
 
-def thinned(*series: Array) -> Array:
-    """Positions spread evenly along a path, so that its steep parts keep their shape. Both ends are kept."""
-    if len(series[0]) <= MOST_POINTS:
-        return np.arange(len(series[0]))
-    travelled = np.append(0, np.cumsum(np.abs(np.diff(series)).sum(axis=0)))
-    reached = np.searchsorted(travelled, np.linspace(0, travelled[-1], MOST_POINTS // 2, endpoint=False))
+def positions_to_plot(*series: Array) -> Array:
+    """Few enough positions for a plot, spread evenly along a curve so that its steep parts keep their shape.
+
+    Both ends are kept.
+    """
+    count = len(series[0])
+    if count <= _MAX_PLOTTED_POINTS:
+        return np.arange(count)
+    step_lengths = np.abs(np.diff(series)).sum(axis=0)
+    path_length = np.append(0, np.cumsum(step_lengths))
+    even_lengths = np.linspace(0, path_length[-1], _MAX_PLOTTED_POINTS // 2, endpoint=False)
+    reached = np.searchsorted(path_length, even_lengths)
     # The point before each keeps the corner at the foot of a long step, as ties make.
-    return np.unique(np.concatenate([reached, np.maximum(reached - 1, 0), [len(travelled) - 1]]))
+    before = np.maximum(reached - 1, 0)
+    return np.unique(np.concatenate([reached, before, [count - 1]]))
 
 
 def _curve(ranking: Ranking, kind: str) -> Curve:
     if kind == "roc":
-        x, y, start, chance = ranking.false_positive_rate, ranking.recall, 0.0, 0.5
+        x = ranking.false_positive_rate
+        y = ranking.recall
+        first_y = 0.0
+        chance = 0.5
     else:
-        x, y, start, chance = ranking.recall, ranking.precision, 1.0, ranking.precision[-1]
-    kept = thinned(x, y)
+        x = ranking.recall
+        y = ranking.precision
+        first_y = 1.0
+        chance = ranking.precision[-1]
+    kept = positions_to_plot(x, y)
     return Curve(
         x=[0.0, *x[kept].tolist()],
-        y=[start, *y[kept].tolist()],
+        y=[first_y, *y[kept].tolist()],
         thresholds=[None, *ranking.scores[kept].tolist()],
         chance=chance,
     )

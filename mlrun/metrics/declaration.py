@@ -1,14 +1,17 @@
-"""What a metric declares about itself. Intervals, tests and thresholds read this and know no metric by name."""
+"""How a metric is declared. Intervals, tests and thresholds read the declaration and know no metric by name."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from mlrun.core.predictions import Predictions
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Array
 from mlrun.core.task import TaskName
+from mlrun.metrics.weights import Influence, mean, mean_influence, row_weights
 
+# What a metric looks at: the order of the scores, the probabilities, the predicted class, a number, or cluster labels.
 Reads = Literal["ranking", "probability", "decision", "value", "clusters"]
 
 
@@ -16,21 +19,10 @@ class Undefined(Exception):
     """The metric has no value on these rows. The message says why, as a clause."""
 
 
-@dataclass(frozen=True, eq=False)
-class Influence:
-    """How much each row moves a score. The sum of squares estimates its variance over independent rows."""
-
-    rows: Array
-    # How many independent trials the score rests on: one more mistake would cost about its range over this.
-    trials: float
-    # How far noise alone is expected to lift the score.
-    bias: float = 0.0
-    # For a score such as R²: how much each row moves the explained variance, as a share of the target's variance.
-    explained: Array | None = None
-
-
 @dataclass(frozen=True)
 class Option:
+    """A numeric option of a metric. It takes only whole numbers if its default is one."""
+
     default: int | float
     # Exclusive bounds.
     above: float = 0.0
@@ -39,7 +31,10 @@ class Option:
 
 @dataclass(frozen=True)
 class Metric:
-    """Its functions take `Predictions` and the options by keyword, and may raise `Undefined`."""
+    """The declaration of a metric, for `METRICS.add`. For a mean of per-row losses, `declare_loss` is shorter.
+
+    Its functions take `Predictions` and the options by keyword, and may raise `Undefined`.
+    """
 
     name: str
     summary: str
@@ -52,8 +47,8 @@ class Metric:
     bounds: tuple[float, float] = (0.0, math.inf)
     # Without it, intervals come from a jackknife, which scores the rows some thirty times.
     influence: Callable[..., Influence] | None = None
-    # The same score from a `Tally` of decisions, or from a stack of them: every threshold in one call.
-    of_tally: Callable[..., Array] | None = None
+    # The same score from `ClassCounts`. Given a stack of them, it scores every threshold in one call.
+    from_counts: Callable[..., Array] | None = None
     # The score is the square root of a mean, and takes that mean's interval.
     is_root: bool = False
     # An area under one ROC curve, for which DeLong's interval and test hold.
@@ -91,3 +86,49 @@ _ALIASES = {
 }
 
 METRICS: Registry[Metric] = Registry("metric", "mlrun.metrics.catalogue", _ALIASES)
+
+
+def declare_loss(
+    name: str,
+    summary: str,
+    losses: Callable[..., Array],
+    reads: Literal["value", "probability"] = "value",
+    is_root: bool = False,
+    **more: Any,
+) -> None:
+    """Declare a metric that is the weighted mean of a loss for each row, or with `is_root` that mean's square root.
+
+    `losses` takes `Predictions` and any options by keyword. It returns an array of losses of 0 or more, where 0 is
+    perfect. The metric is for regression, or with `reads="probability"` for classification. `more` are further
+    fields of `Metric`, such as `options`. Its interval and its paired test follow from this alone.
+
+    Example:
+        declare_loss("mae", "Mean absolute error.", lambda rows: abs(rows.actual - rows.output))
+    """
+
+    def function(predictions: Predictions, **options: float) -> float:
+        average = mean(losses(predictions, **options), predictions)
+        return math.sqrt(average) if is_root else average
+
+    def influence(predictions: Predictions, **options: float) -> Influence:
+        of_mean = mean_influence(losses(predictions, **options), row_weights(predictions))
+        if not is_root:
+            return of_mean
+        # The delta method: the slope of the square root at the mean. A mean of 0 has no influence to scale.
+        root = function(predictions, **options)
+        slope = 0.5 / root if root else 0.0
+        return Influence(of_mean.rows * slope, of_mean.trials)
+
+    METRICS.add(
+        Metric(
+            name,
+            summary,
+            tasks=("regression" if reads == "value" else "classification",),
+            reads=reads,
+            higher_is_better=False,
+            function=function,
+            influence=influence,
+            is_root=is_root,
+            **more,
+        )
+    )

@@ -1,7 +1,8 @@
-"""Metrics as configured: looked up, checked against the task, and bound to their options."""
+"""Metrics as configured: found in the catalogue or in the user's code, checked against the task, and given options."""
 
+import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,18 +11,22 @@ import numpy as np
 from mlrun.config.settings import Choice, Costs
 from mlrun.core.errors import ConfigError, suggest, under_key
 from mlrun.core.predictions import Predictions
-from mlrun.core.task import Task
-from mlrun.core.user_code import is_user_name
+from mlrun.core.task import Task, TaskName
+from mlrun.core.user_code import import_user_object, is_user_name
 from mlrun.metrics.declaration import METRICS, Metric, Reads, Undefined
-from mlrun.metrics.user_metric import user_metric
 from mlrun.metrics.weights import weighed_rows
 
+# Names under `metrics` that ask for a table and not for a score.
 TABLES = ("confusion", "calibration")
+
+_DEFAULT_READS: dict[TaskName, Reads] = {"classification": "decision", "regression": "value", "clustering": "clusters"}
+# How many values or clusters the sample predictions have on which a user's function is tried.
+_SAMPLE_LEVELS = 4
 
 
 @dataclass(frozen=True)
 class Measure:
-    """Holds its metric by name, so that it can be pickled."""
+    """A metric as one run uses it: with its task and its options. It names its `Metric`, so that it can be pickled."""
 
     name: str
     higher_is_better: bool
@@ -32,33 +37,35 @@ class Measure:
 
     @property
     def metric(self) -> Metric:
+        """The declaration that this measure scores by."""
         if is_user_name(self.metric_name):
             return user_metric(self.metric_name, self.task, self.options)
         return METRICS.get(self.metric_name)
 
-    def score(self, p: Predictions) -> float:
-        """NaN where it is undefined."""
-        return self._attempt(p)[0]
+    def score(self, predictions: Predictions) -> float:
+        """The score of these predictions, or NaN where it is undefined."""
+        return self._score_or_reason(predictions)[0]
 
-    def why_undefined(self, p: Predictions) -> str:
-        """A clause such as "the rows hold only one class"; empty where the score is defined."""
-        return self._attempt(p)[1]
+    def why_undefined(self, predictions: Predictions) -> str:
+        """Why there is no score, as a clause such as "the rows hold only one class". Empty if there is one."""
+        return self._score_or_reason(predictions)[1]
 
-    def _attempt(self, p: Predictions) -> tuple[float, str]:
-        p = weighed_rows(p)
-        if not len(p):
+    def _score_or_reason(self, predictions: Predictions) -> tuple[float, str]:
+        predictions = weighed_rows(predictions)
+        if not len(predictions):
             return math.nan, "there are no rows to score"
-        if not np.isfinite(p.output).all():
+        if not np.isfinite(predictions.output).all():
             return math.nan, "some predictions are not finite numbers"
         metric = self.metric
         try:
-            value = metric.function(p, **self.options)
+            value = metric.function(predictions, **self.options)
         except Undefined as reason:
             return math.nan, str(reason)
         if not math.isfinite(value):
             return math.nan, "its value is not a finite number"
         # Rounding in weighted sums can pass a bound by a hair.
-        return float(min(max(value, metric.bounds[0]), metric.bounds[1])), ""
+        least, most = metric.bounds
+        return float(min(max(value, least), most)), ""
 
 
 def resolve_measures(choices: Sequence[Choice], task: Task, costs: Costs | None = None) -> list[Measure]:
@@ -67,9 +74,11 @@ def resolve_measures(choices: Sequence[Choice], task: Task, costs: Costs | None 
     A metric given again with other options is named after them: `pinball`, then `pinball_0.9`. A bare name after one
     with options means that same measure, as it does in a gate.
     """
+    if not choices:
+        choices = [Choice(name=name) for name in task.default_metrics]
     measures: list[Measure] = []
     with under_key("metrics"):
-        for choice in choices or [Choice(name=name) for name in task.default_metrics]:
+        for choice in choices:
             if choice.name in TABLES:
                 if not task.is_classification:
                     raise ConfigError(f"The table '{choice.name}' needs classes, and this is {task.name}.")
@@ -81,7 +90,8 @@ def resolve_measures(choices: Sequence[Choice], task: Task, costs: Costs | None 
             if not alike:
                 measures.append(measure)
             elif choice.options and all(other.options != measure.options for other in alike):
-                measures.append(replace(measure, name="_".join([measure.name, *map(str, choice.options.values())])))
+                name = "_".join([measure.name, *map(str, choice.options.values())])
+                measures.append(replace(measure, name=name))
     return measures
 
 
@@ -91,7 +101,9 @@ def _resolve(choice: Choice, task: Task, costs: Costs | None) -> Measure:
         options = {**choice.options, "higher_is_better": metric.higher_is_better}
     else:
         metric = _find(choice.name, task)
-        options = _checked_options(metric, choice.options) | (_checked_costs(costs, task) if metric.needs_costs else {})
+        options = _checked_options(metric, choice.options)
+        if metric.needs_costs:
+            options |= _checked_costs(costs, task)
     return Measure(metric.name, metric.higher_is_better, metric.reads, task, metric.name, options)
 
 
@@ -101,7 +113,8 @@ def _find(name: str, task: Task) -> Metric:
         metric = METRICS.get(name)
     except ConfigError as error:
         spellings = [alias for alias, meant in METRICS.aliases.items() if meant in suited]
-        error.hint = suggest(name, [*suited, *TABLES * task.is_classification, *spellings], most_listed=len(suited))
+        tables = TABLES if task.is_classification else ()
+        error.hint = suggest(name, [*suited, *tables, *spellings], most_listed=len(suited))
         raise
     if task.name not in metric.tasks:
         raise ConfigError(
@@ -134,3 +147,81 @@ def _checked_costs(costs: Costs | None, task: Task) -> dict[str, float]:
             hint="Add, for example, costs: {fp: 1, fn: 5}.",
         )
     return {"fp": costs.fp, "fn": costs.fn}
+
+
+def user_metric(name: str, task: Task, options: Mapping[str, Any]) -> Metric:
+    """Declare a user's own function as a metric. It is called as scikit-learn's are: `function(actual, predicted)`.
+
+    The options `higher_is_better` and `probabilities` are mlrun's. Every other one is a keyword of the function.
+    """
+    keywords = dict(options)
+    higher = keywords.pop("higher_is_better", None)
+    probabilities = keywords.pop("probabilities", False)
+    if not isinstance(higher, bool | None) or not isinstance(probabilities, bool):
+        raise ConfigError(f"The options higher_is_better and probabilities of '{name}' must be true or false.")
+    if probabilities and not task.is_classification:
+        raise ConfigError(f"'{name}' cannot be given probabilities: this is {task.name}.", hint="Remove the option.")
+    function = _wrap_user_function(name, probabilities, keywords)
+    if higher is None:
+        higher = _infer_higher_is_better(name, function, task)
+    reads: Reads = "probability" if probabilities else _DEFAULT_READS[task.name]
+    return Metric(name, "Your own function.", (task.name,), reads, higher, function, bounds=(-math.inf, math.inf))
+
+
+def _wrap_user_function(name: str, probabilities: bool, keywords: Mapping[str, Any]) -> Callable[..., float]:
+    user_function = import_user_object(name)
+    try:
+        signature = inspect.signature(user_function)
+        signature.bind("actual", "predicted", **keywords)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(
+            f"'{name}' cannot be called as a metric: {error}.",
+            hint="It must take the actual and the predicted values, and any options by keyword.",
+        ) from error
+    takes_weights = "sample_weight" in signature.parameters
+
+    def score(predictions: Predictions, **_: Any) -> float:
+        weights = {"sample_weight": predictions.weight} if takes_weights and predictions.weight is not None else {}
+        if not probabilities:
+            given = predictions.predicted
+        elif predictions.task.kind == "binary":
+            given = predictions.output[:, 1]
+        else:
+            given = predictions.output
+        truth: Any = predictions.actual if predictions.task.is_supervised else predictions.points
+        try:
+            # Copies, since other metrics read the same arrays.
+            return float(user_function(truth.copy(), given.copy(), **weights, **keywords))
+        except Exception as error:
+            raise Undefined(f"it raised {type(error).__name__}: {error}") from error
+
+    return score
+
+
+def _infer_higher_is_better(name: str, score: Callable[..., float], task: Task) -> bool:
+    """Finds the direction by scoring good and bad predictions, since a wrong guess would pick the worst model."""
+    hint = f"Write it as {{name: {name}, higher_is_better: true}} or false."
+    try:
+        good, bad = (score(predictions) for predictions in _good_and_bad(task))
+    except Undefined as reason:
+        raise ConfigError(f"Cannot tell which way '{name}' improves: on trial values {reason}.", hint=hint) from reason
+    if not (good > bad or good < bad):
+        raise ConfigError(f"Cannot tell which way '{name}' improves: it scores good and bad values alike.", hint=hint)
+    return good > bad
+
+
+def _good_and_bad(task: Task) -> list[Predictions]:
+    """Perfect predictions, and mostly wrong ones that are still right once for each class."""
+    levels = len(task.classes) if task.is_classification else _SAMPLE_LEVELS
+    positions = np.arange(10 * levels)
+    truth = positions % levels
+    mostly_wrong = np.where(positions < levels, truth, (truth + 1) % levels)
+    if task.is_classification:
+        # No probability is 0, so that a logarithm of it is finite.
+        probabilities = 0.9 * np.eye(levels) + 0.1 / levels
+        return [Predictions(task, truth, probabilities[guess]) for guess in (truth, mostly_wrong)]
+    if task.is_supervised:
+        # No value is 0, so that a relative error is finite.
+        return [Predictions(task, truth + 1.0, guess + 1.0) for guess in (truth, mostly_wrong)]
+    points = np.column_stack([truth, np.linspace(0, 0.1, len(truth))])
+    return [Predictions(task, truth, guess, points=points) for guess in (truth, np.sort(truth))]

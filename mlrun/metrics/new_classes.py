@@ -15,40 +15,41 @@ _OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "ece")
 _OF_TWO_CLASSES = ("specificity", "cost")
 
 
-def as_scored_by(measure: Measure, p: Predictions, new_class: Array | None) -> Predictions:
+def as_scored_by(measure: Measure, predictions: Predictions, new_class: Array | None) -> Predictions:
     """The predictions in the form in which `measure` counts the rows of new classes.
 
-    `new_class` has the label of each such row and "" for the others. In `p` those rows have the first class.
+    `new_class` has the label of each such row and "" for the others. In `predictions` those rows have the first class.
     """
     if new_class is None:
-        return p
-    if p.task.kind != "binary":
-        return with_new_classes(p, new_class)
+        return predictions
+    if predictions.task.kind != "binary":
+        return with_new_classes(predictions, new_class)
     if measure.reads == "ranking" or measure.metric_name in _OF_THE_POSITIVE_CLASS:
-        return p
+        return predictions
     if measure.reads == "probability" or measure.metric_name in _OF_TWO_CLASSES or is_user_name(measure.metric_name):
-        return _as_certain_mistakes(p, new_class != "")
-    return with_new_classes(p, new_class)
+        return _as_certain_mistakes(predictions, new_class != "")
+    return with_new_classes(predictions, new_class)
 
 
-def with_new_classes(p: Predictions, new_class: Array | None) -> Predictions:
-    """With the new classes after the known ones, at probability 0. Of two classes only the decisions are kept."""
+def with_new_classes(predictions: Predictions, new_class: Array | None) -> Predictions:
+    """Append the new classes to the known ones, at probability 0. Of two classes only the decisions are kept."""
     if new_class is None:
-        return p
+        return predictions
     is_new = new_class != ""
     labels, codes = np.unique(new_class[is_new], return_inverse=True)
     if not len(labels):
-        return p
-    actual = p.actual.copy()
-    actual[is_new] = len(p.task.classes) + codes
+        return predictions
+    actual = predictions.actual.copy()
+    actual[is_new] = len(predictions.task.classes) + codes
     # With a third class the likeliest one is predicted, which would ignore the threshold.
-    output = np.eye(2)[p.predicted] if p.task.kind == "binary" else p.output
-    task = replace(p.task, classes=(*p.task.classes, *labels))
-    return replace(p, task=task, actual=actual, output=np.pad(output, ((0, 0), (0, len(labels)))))
+    output = np.eye(2)[predictions.predicted] if predictions.task.kind == "binary" else predictions.output
+    task = replace(predictions.task, classes=(*predictions.task.classes, *labels))
+    padded = np.pad(output, ((0, 0), (0, len(labels))))
+    return replace(predictions, task=task, actual=actual, output=padded)
 
 
-def _as_certain_mistakes(p: Predictions, is_new: Array) -> Predictions:
+def _as_certain_mistakes(predictions: Predictions, is_new: Array) -> Predictions:
     """Two classes still: each marked row is of the class that was not predicted, and that class has probability 0."""
-    actual = np.where(is_new, 1 - p.predicted, p.actual)
-    output = np.where(is_new[:, None], np.eye(2)[p.predicted], p.output)
-    return replace(p, actual=actual, output=output)
+    actual = np.where(is_new, 1 - predictions.predicted, predictions.actual)
+    output = np.where(is_new[:, None], np.eye(2)[predictions.predicted], predictions.output)
+    return replace(predictions, actual=actual, output=output)

@@ -8,17 +8,23 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.bounds import tail_freedom
-from mlrun.metrics.dependence import Units, dependent_units, has_enough_units, merged_units, spread_of
-from mlrun.metrics.jackknife import jackknife_totals
+from mlrun.metrics.bounds import satterthwaite_df
+from mlrun.metrics.dependence import (
+    Blocks,
+    dependent_blocks,
+    has_enough_blocks,
+    jackknife_totals,
+    merge_blocks,
+    score_variance,
+)
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.weights import weighed_rows
 
 _RESAMPLES = 2_000
-# More units than this are merged at random first, which keeps their total and its variance.
-_MOST_RESAMPLED_UNITS = 500
+# More blocks than this are merged at random first, which keeps their total and its variance.
+_MAX_RESAMPLED_BLOCKS = 500
 # About 8 rows of the rarer class. With fewer, DeLong's z raises too many false alarms and is read as a t.
-_FEWEST_DELONG_TRIALS = 20
+_MIN_DELONG_TRIALS = 20
 # Scores that agree to this share are equal: a test would find even rounding errors significant.
 _ROUNDING = 1e-12
 _CORRECTED_T = "corrected resampled t-test"
@@ -26,7 +32,7 @@ _CORRECTED_T = "corrected resampled t-test"
 
 @dataclass(frozen=True)
 class Difference:
-    """With its 95% interval and two-sided p-value. None where the rows cannot tell."""
+    """A difference in score, with its 95% interval and two-sided p-value. Each is None where the rows cannot tell."""
 
     difference: float | None
     low: float | None
@@ -36,45 +42,79 @@ class Difference:
 
 
 def compare_rows(measure: Measure, first: Predictions, second: Predictions, seed: int = 0) -> Difference:
-    """Both hold the same rows in the same order. The weights, groups and times are those of `first`."""
-    # Only what the rows show can be tested, so a figure of the fit gives way to its held-out form.
-    first, second = (weighed_rows(replace(p, weight=first.weight, adjusted_r2=None)) for p in (first, second))
-    metric, rng = measure.metric, np.random.default_rng(seed % 2**64)
+    """Test the difference between two models' scores on the same rows, given in the same order.
+
+    The weights, groups and times are those of `first`. An AUC gets DeLong's test, and any other metric a bootstrap.
+    """
+    # Only what the rows show can be tested, so an adjusted R² of the fit gives way to the held-out R².
+    second = weighed_rows(replace(second, weight=first.weight, adjusted_r2=None))
+    first = weighed_rows(replace(first, adjusted_r2=None))
+    metric = measure.metric
     method = "DeLong" if metric.is_auc else "paired bootstrap"
     reference = measure.score(first)
     difference = measure.score(second) - reference
     if math.isnan(difference):
         return Difference(None, None, None, None, method)
-    if not first.task.is_supervised or not has_enough_units(first, dependent := dependent_units(first)):
-        return Difference(difference, None, None, None, method)
+    untested = Difference(difference, None, None, None, method)
+    if not first.task.is_supervised:
+        return untested
+    dependent = dependent_blocks(first)
+    if not has_enough_blocks(first, dependent):
+        return untested
+
+    rng = np.random.default_rng(seed % 2**64)
+    error = _error_of_difference(measure, first, second, dependent, rng)
+    if math.isnan(error.standard_error):
+        return untested
+    if max(error.standard_error, abs(difference)) <= _ROUNDING * abs(reference):
+        return _t_test(0.0, 0.0, error.df, method)
+    if error.standard_error <= _ROUNDING * abs(difference):
+        # Every row differs by the same amount, so the evidence is that of a sign test.
+        signs = min(error.trials, error.df + 1)
+        return _t_test(difference, abs(difference) / math.sqrt(signs), error.df, method)
+    t_test = _t_test(difference, error.standard_error, error.df, method)
+    return t_test if metric.is_auc else _bootstrap_test(t_test, error.standard_error, error.totals, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class _SamplingError:
+    standard_error: float
+    df: float
+    # How many independent trials the scores rest on.
+    trials: float
+    # The influence on the difference of each block that the bootstrap resamples.
+    totals: Array
+
+
+def _error_of_difference(
+    measure: Measure, first: Predictions, second: Predictions, dependent: list[Blocks], rng: np.random.Generator
+) -> _SamplingError:
+    metric = measure.metric
     if metric.influence is None:
-        totals = jackknife_totals(
-            lambda rows: measure.score(second.take(rows)) - measure.score(first.take(rows)), len(first), dependent, rng
-        )
-        error, freedom, trials = math.sqrt(totals @ totals), len(totals) - 1.0, float(len(totals))
-    else:
-        before, after = (metric.influence(p, **measure.options) for p in (first, second))
-        spread = spread_of(after.rows - before.rows, first, dependent)
-        error, freedom, trials = spread.standard_error, spread.degrees_of_freedom, min(before.trials, after.trials)
-        totals = _unit_totals(after.rows - before.rows, dependent, rng)
-        if not metric.is_auc or trials < _FEWEST_DELONG_TRIALS:
-            freedom = min(freedom, tail_freedom(after.rows - before.rows))
-    if math.isnan(error):
-        return Difference(difference, None, None, None, method)
-    if max(error, abs(difference)) <= _ROUNDING * abs(reference):
-        return _t_test(0.0, 0.0, freedom, method)
-    if error <= _ROUNDING * abs(difference):
-        # Every row tells the same story, so the evidence is that of a sign test.
-        return _t_test(difference, abs(difference) / math.sqrt(min(trials, freedom + 1)), freedom, method)
-    t_test = _t_test(difference, error, freedom, method)
-    return t_test if metric.is_auc else _bootstrap_test(t_test, error, totals, rng)
+
+        def difference_on(rows: Array) -> float:
+            return measure.score(second.take(rows)) - measure.score(first.take(rows))
+
+        totals = jackknife_totals(difference_on, len(first), dependent, rng)
+        return _SamplingError(math.sqrt(totals @ totals), len(totals) - 1, len(totals), totals)
+
+    on_first = metric.influence(first, **measure.options)
+    on_second = metric.influence(second, **measure.options)
+    influence = on_second.rows - on_first.rows
+    variance = score_variance(influence, first, dependent)
+    trials = min(on_first.trials, on_second.trials)
+    df = variance.degrees_of_freedom
+    if not metric.is_auc or trials < _MIN_DELONG_TRIALS:
+        df = min(df, satterthwaite_df(influence))
+    return _SamplingError(variance.standard_error, df, trials, _block_totals(influence, dependent, rng))
 
 
 def compare_folds(
     first: Sequence[float | None], second: Sequence[float | None], valid_to_train_ratio: float
 ) -> Difference:
     """Nadeau and Bengio's t-test, which allows for the folds' shared training rows. Undefined folds are left out."""
-    before, after = np.array(first, dtype=float), np.array(second, dtype=float)
+    before = np.array(first, dtype=float)
+    after = np.array(second, dtype=float)
     differences = np.where(np.isclose(after, before, rtol=_ROUNDING, atol=0), 0, after - before)
     differences = differences[~np.isnan(differences)]
     count = len(differences)
@@ -84,34 +124,40 @@ def compare_folds(
     return _t_test(float(differences.mean()), error, count - 1, _CORRECTED_T)
 
 
-def holm(ps: Sequence[float | None]) -> list[float | None]:
-    """Holm's adjustment, in the order given. None stays None and counts as no test."""
-    ranked = sorted((p, position) for position, p in enumerate(ps) if p is not None)
-    adjusted: list[float | None] = [None] * len(ps)
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Adjust p-values for multiple tests by Holm's method. None stays None and counts as no test."""
+    ranked = sorted((p, position) for position, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
     highest = 0.0
     for rank, (p, position) in enumerate(ranked):
-        adjusted[position] = highest = min(max(highest, p * (len(ranked) - rank)), 1.0)
+        tests_left = len(ranked) - rank
+        highest = max(highest, p * tests_left)
+        adjusted[position] = min(highest, 1.0)
     return adjusted
 
 
-def _t_test(difference: float, error: float, freedom: float, method: str) -> Difference:
-    """With infinite degrees of freedom, the z-test."""
+def _t_test(difference: float, error: float, df: float, method: str) -> Difference:
+    """A two-sided t-test; with infinite degrees of freedom, the z-test."""
     from scipy.special import stdtr, stdtrit
 
     if error == 0:
         return Difference(difference, difference, difference, float(difference == 0), method)
-    freedom = max(freedom, 1)
-    margin, p = float(stdtrit(freedom, 0.975) * error), float(2 * stdtr(freedom, -abs(difference) / error))
+    df = max(df, 1)
+    margin = float(stdtrit(df, 0.975) * error)
+    p = float(2 * stdtr(df, -abs(difference) / error))
     return Difference(difference, difference - margin, difference + margin, p, method)
 
 
-def _unit_totals(influence: Array, dependent: list[Units], rng: np.random.Generator) -> Array:
-    totals = max((units.totals(influence) for units in dependent), key=lambda each: each @ each, default=influence)
-    return np.bincount(merged_units(np.arange(len(totals)), _MOST_RESAMPLED_UNITS, rng), totals)
+def _block_totals(influence: Array, dependent: list[Blocks], rng: np.random.Generator) -> Array:
+    """The influence summed by group or by time, whichever gives the larger variance."""
+    candidates = [blocks.totals(influence) for blocks in dependent]
+    totals = max(candidates, key=lambda each: each @ each, default=influence)
+    merged = merge_blocks(np.arange(len(totals)), _MAX_RESAMPLED_BLOCKS, rng)
+    return np.bincount(merged, totals)
 
 
 def _bootstrap_test(t_test: Difference, error: float, totals: Array, rng: np.random.Generator) -> Difference:
-    """The symmetric bootstrap-t over the units' influence on the difference, never bolder than the t-test.
+    """The symmetric bootstrap-t over the blocks' influence on the difference, never more liberal than the t-test.
 
     For a mean, resampling the influence is resampling the rows; for other scores it is so to first order.
     """
@@ -123,6 +169,8 @@ def _bootstrap_test(t_test: Difference, error: float, totals: Array, rng: np.ran
     variances = np.maximum(drawn.var(axis=1), totals.var() / 4)
     statistics = np.abs(drawn.mean(axis=1)) / np.sqrt(variances / (len(totals) - 1))
     difference = t_test.difference
-    margin = max(t_test.high - difference, float(np.quantile(statistics, 0.95, method="higher")) * error)
-    p = max(t_test.p, float(np.mean(statistics >= abs(difference) / error)))
+    critical_value = float(np.quantile(statistics, 0.95, method="higher"))
+    bootstrap_p = float(np.mean(statistics >= abs(difference) / error))
+    margin = max(t_test.high - difference, critical_value * error)
+    p = max(t_test.p, bootstrap_p)
     return replace(t_test, low=difference - margin, high=difference + margin, p=p)

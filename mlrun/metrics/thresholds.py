@@ -1,4 +1,4 @@
-"""The threshold that best serves a goal, over every cut that the scores allow."""
+"""Choosing the decision threshold of a binary classifier, among all those that give different predictions."""
 
 from dataclasses import dataclass, replace
 
@@ -9,11 +9,9 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.curves import thinned
+from mlrun.metrics.curves import binary_ranking, positions_to_plot
 from mlrun.metrics.measures import Measure
-from mlrun.metrics.ranking import binary_ranking
-from mlrun.metrics.tables import confusion
-from mlrun.metrics.tally import Tally, ratio
+from mlrun.metrics.tables import ClassCounts, confusion, safe_divide
 from mlrun.metrics.weights import weighed_rows
 
 PRECISION_OUT_OF_REACH = FindingKind(
@@ -29,17 +27,18 @@ RARE_CLASS_MISSED = FindingKind(
     "Set threshold: f1, threshold: cost with costs, or a number. The probabilities and the ranking are not affected.",
 )
 
-_DEFAULT = 0.5
+_DEFAULT_THRESHOLD = 0.5
 # A class is rare below this share of the rows, and missed when less than this share of it is found.
-_RARE, _MISSED = 0.25, 0.2
+_RARE_SHARE = 0.25
+_LOW_RECALL = 0.2
 _ROUNDING = 1e-12
-# A user's own metric is called once per cut, so it is tried at no more than this many.
-_MOST_CALLS = 200
+# A user's own metric is called once per threshold, so it is tried at no more than this many.
+_MAX_CALLS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class ThresholdSweep:
-    """By ascending threshold, thinned for a plot."""
+    """Scores by ascending threshold, at few enough thresholds for a plot."""
 
     thresholds: Array
     precision: Array
@@ -49,6 +48,7 @@ class ThresholdSweep:
 
 
 def check_goal(goal: Measure | PrecisionFloor) -> None:
+    """Raise `ConfigError` if no threshold can change the metric that it is meant to optimise."""
     if isinstance(goal, Measure) and goal.reads != "decision":
         raise ConfigError(
             f"No threshold changes '{goal.name}'.",
@@ -57,87 +57,118 @@ def check_goal(goal: Measure | PrecisionFloor) -> None:
         )
 
 
-def best_threshold(p: Predictions, goal: Measure | PrecisionFloor) -> float:
-    """Midway between two scores; of equally good cuts, the nearest to 0.5. It is 0.5 for rows of one class."""
+def best_threshold(predictions: Predictions, goal: Measure | PrecisionFloor) -> float:
+    """The threshold that best serves `goal`. It is 0.5 for rows of one class.
+
+    It lies midway between two scores. Of equally good thresholds it is the nearest to 0.5.
+    """
     check_goal(goal)
-    if p.task.kind != "binary":
+    if predictions.task.kind != "binary":
         raise ConfigError("A threshold needs two classes.", hint="Remove it.", key="threshold")
-    p = weighed_rows(p)
-    if not len(p) or p.actual.min() == p.actual.max():
-        return _DEFAULT
-    thresholds, tallies = _every_cut(p)
-    merit = _floor_merit(tallies, goal) if isinstance(goal, PrecisionFloor) else _merit(p, thresholds, tallies, goal)
-    if np.isnan(merit).all():
-        return _DEFAULT
-    best = thresholds[merit >= np.nanmax(merit) - _ROUNDING * abs(np.nanmax(merit))]
-    return float(best[np.abs(best - _DEFAULT).argmin()])
+    predictions = weighed_rows(predictions)
+    if not len(predictions) or predictions.actual.min() == predictions.actual.max():
+        return _DEFAULT_THRESHOLD
+    thresholds, counts = _counts_by_threshold(predictions)
+    if isinstance(goal, PrecisionFloor):
+        objective = _objective_at_precision(counts, goal)
+    else:
+        objective = _objective(predictions, thresholds, counts, goal)
+    if np.isnan(objective).all():
+        return _DEFAULT_THRESHOLD
+    best = np.nanmax(objective)
+    tied = thresholds[objective >= best - _ROUNDING * abs(best)]
+    return float(tied[np.abs(tied - _DEFAULT_THRESHOLD).argmin()])
 
 
-def threshold_findings(p: Predictions, goal: Measure | PrecisionFloor) -> list[Finding]:
+def threshold_findings(predictions: Predictions, goal: Measure | PrecisionFloor) -> list[Finding]:
+    """Warn if no threshold reaches the precision that was asked for."""
     if not isinstance(goal, PrecisionFloor):
         return []
-    best = binary_ranking(weighed_rows(p)).precision.max()
+    best = binary_ranking(weighed_rows(predictions)).precision.max()
     if best >= goal.precision - _ROUNDING:
         return []
     return [PRECISION_OUT_OF_REACH(f"The best precision at any threshold is {best:.3f}, below {goal.precision:g}.")]
 
 
-def missed_class_findings(p: Predictions, goal: float | Measure | PrecisionFloor) -> list[Finding]:
-    """A threshold other than 0.5 was chosen on purpose, so it is questioned only where it finds nothing."""
-    if p.task.kind != "binary" or not isinstance(goal, float):
+def missed_class_findings(predictions: Predictions, goal: float | Measure | PrecisionFloor) -> list[Finding]:
+    """Warn if the model finds almost none of a rare class.
+
+    A threshold other than 0.5 was chosen on purpose, so it is questioned only where it finds nothing.
+    """
+    if predictions.task.kind != "binary" or not isinstance(goal, float):
         return []
-    counts = np.array(confusion(p).counts)
+    counts = np.array(confusion(predictions).counts)
     sizes = counts.sum(axis=1)
     rare = int(sizes.argmin())
-    if not 0 < sizes[rare] < _RARE * sizes.sum():
+    if not 0 < sizes[rare] < _RARE_SHARE * sizes.sum():
         return []
-    share, recall = sizes[rare] / sizes.sum(), counts[rare, rare] / sizes[rare]
-    if recall >= _MISSED or (recall > 0 and goal != _DEFAULT):
+    share = sizes[rare] / sizes.sum()
+    recall = counts[rare, rare] / sizes[rare]
+    if recall >= _LOW_RECALL or (recall > 0 and goal != _DEFAULT_THRESHOLD):
         return []
-    found = f"At threshold {p.threshold:.3g} the model finds {recall:.0%} of the held-out '{p.task.classes[rare]}' rows"
+    label = predictions.task.classes[rare]
+    found = f"At threshold {predictions.threshold:.3g} the model finds {recall:.0%} of the held-out '{label}' rows"
     return [RARE_CLASS_MISSED(f"{found}, which are {share:.1%} of all.")]
 
 
-def threshold_sweep(p: Predictions) -> ThresholdSweep:
-    thresholds, t = _every_cut(weighed_rows(p))
-    recalls, f1 = ratio(t.hits, t.actual), ratio(2 * t.hits, t.actual + t.predicted)
-    # Without the first cut, where nothing is predicted positive and precision has no value.
-    series = [each[:0:-1] for each in (thresholds, _precision(t), recalls[:, 1], recalls[:, 0], f1[:, 1])]
-    kept = thinned(*series)
+def threshold_sweep(predictions: Predictions) -> ThresholdSweep:
+    """Precision, recall, specificity and F1 along the thresholds."""
+    thresholds, counts = _counts_by_threshold(weighed_rows(predictions))
+    specificity, recall = safe_divide(counts.correct, counts.actual).T
+    f1 = safe_divide(2 * counts.correct, counts.actual + counts.predicted)[:, 1]
+    # Ascending, and without the highest threshold, where nothing is predicted positive and precision has no value.
+    series = [each[:0:-1] for each in (thresholds, _precision(counts), recall, specificity, f1)]
+    kept = positions_to_plot(*series)
     return ThresholdSweep(*(each[kept] for each in series))
 
 
-def _every_cut(p: Predictions) -> tuple[Array, Tally]:
-    """From the threshold above every score down to the one below them all."""
-    ranking = binary_ranking(p)
-    above, below = np.append(1.0, ranking.scores), np.append(ranking.scores, 0.0)
+def _counts_by_threshold(predictions: Predictions) -> tuple[Array, ClassCounts]:
+    """Every threshold, from the one above all scores down to the one below them all, and the counts at each."""
+    ranking = binary_ranking(predictions)
+    above = np.append(1.0, ranking.scores)
+    below = np.append(ranking.scores, 0.0)
     midpoints = (above + below) / 2
     # Between neighbouring floats the midpoint can round up, and nothing lies between 0 and a score of 0.
     thresholds = np.where(midpoints < above, midpoints, below)
-    thresholds[-1] = thresholds[-1] if above[-1] > 0 else -_ROUNDING
-    tp, fp = np.append(0, ranking.true_positives), np.append(0, ranking.false_positives)
-    tn, fn = fp[-1] - fp, tp[-1] - tp
-    actual = np.broadcast_to([fp[-1], tp[-1]], (len(tp), 2))
-    return thresholds, Tally(np.array([tn, tp]).T, actual, np.array([tn + fn, tp + fp]).T)
+    if above[-1] <= 0:
+        thresholds[-1] = -_ROUNDING
+    tp = np.append(0, ranking.true_positives)
+    fp = np.append(0, ranking.false_positives)
+    positives = tp[-1]
+    negatives = fp[-1]
+    tn = negatives - fp
+    fn = positives - tp
+    return thresholds, ClassCounts(
+        correct=np.array([tn, tp]).T,
+        actual=np.broadcast_to([negatives, positives], (len(tp), 2)),
+        predicted=np.array([tn + fn, tp + fp]).T,
+    )
 
 
-def _precision(t: Tally) -> Array:
-    return ratio(t.hits[:, 1], t.predicted[:, 1], otherwise=np.nan)
+def _precision(counts: ClassCounts) -> Array:
+    return safe_divide(counts.correct[:, 1], counts.predicted[:, 1], otherwise=np.nan)
 
 
-def _floor_merit(t: Tally, floor: PrecisionFloor) -> Array:
-    """Of the cuts precise enough (or else the most precise), those that find the most positives, by precision."""
-    precision = _precision(t)
-    allowed = precision >= min(floor.precision, np.nanmax(precision)) - _ROUNDING
-    return np.where(allowed & (t.hits[:, 1] == t.hits[allowed, 1].max()), precision, np.nan)
+def _objective_at_precision(counts: ClassCounts, floor: PrecisionFloor) -> Array:
+    """The precision of the thresholds that find the most positives among those precise enough. NaN for the others.
+
+    Where none is precise enough, the most precise ones stand in.
+    """
+    precision = _precision(counts)
+    is_allowed = precision >= min(floor.precision, np.nanmax(precision)) - _ROUNDING
+    found = counts.correct[:, 1]
+    finds_most = found == found[is_allowed].max()
+    return np.where(is_allowed & finds_most, precision, np.nan)
 
 
-def _merit(p: Predictions, thresholds: Array, tallies: Tally, goal: Measure) -> Array:
-    of_tally = goal.metric.of_tally
-    if of_tally is not None:
-        scores = of_tally(tallies, **goal.options)
+def _objective(predictions: Predictions, thresholds: Array, counts: ClassCounts, goal: Measure) -> Array:
+    """The goal's score at each threshold, negated if it is a loss. NaN where it is undefined or was not tried."""
+    from_counts = goal.metric.from_counts
+    if from_counts is not None:
+        scores = from_counts(counts, **goal.options)
     else:
         scores = np.full(len(thresholds), np.nan)
-        for cut in np.unique(np.linspace(0, len(thresholds) - 1, _MOST_CALLS).round().astype(int)):
-            scores[cut] = goal.score(replace(p, threshold=thresholds[cut]))
+        evenly_spaced = np.linspace(0, len(thresholds) - 1, _MAX_CALLS).round().astype(int)
+        for index in np.unique(evenly_spaced):
+            scores[index] = goal.score(replace(predictions, threshold=thresholds[index]))
     return scores if goal.higher_is_better else -scores

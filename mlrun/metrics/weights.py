@@ -1,39 +1,61 @@
 """Weighted means, and the influence of each row on one."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.declaration import Influence
 
 
-def weighed_rows(p: Predictions) -> Predictions:
-    """Without the rows of weight 0, which count for nothing."""
-    if p.weight is None or p.weight.all():
-        return p
-    return replace(p.take(p.weight > 0), adjusted_r2=p.adjusted_r2)
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """The empirical influence function of a score: how far each row moves it."""
+
+    # One value for each row. Their sum of squares estimates the score's variance over independent rows.
+    rows: Array
+    # How many independent (Bernoulli) trials the score rests on: one more mistake costs about its range over this.
+    trials: float
+    # How far noise alone is expected to lift the score.
+    bias: float = 0.0
+    # For a score such as R²: how much each row moves the explained variance, as a share of the target's variance.
+    explained: Array | None = None
 
 
-def row_weights(p: Predictions) -> Array:
-    return np.ones(len(p)) if p.weight is None else p.weight
+def weighed_rows(predictions: Predictions) -> Predictions:
+    """Drop the rows of weight 0, which count for nothing."""
+    if predictions.weight is None or predictions.weight.all():
+        return predictions
+    return replace(predictions.take(predictions.weight > 0), adjusted_r2=predictions.adjusted_r2)
 
 
-def mean(values: Array, p: Predictions) -> float:
-    return float(values.mean() if p.weight is None else (values * p.weight).sum() / p.weight.sum())
+def row_weights(predictions: Predictions) -> Array:
+    """Each row's weight; all 1 where the rows have none."""
+    return np.ones(len(predictions)) if predictions.weight is None else predictions.weight
+
+
+def mean(values: Array, predictions: Predictions) -> float:
+    """The mean of one value for each row, by the rows' weights."""
+    return float(
+        values.mean() if predictions.weight is None else (values * predictions.weight).sum() / predictions.weight.sum()
+    )
 
 
 def effective_count(weights: Array) -> float:
-    """Kish's count: this many equal weights would give a mean the same variance."""
+    """Kish's effective sample size: this many equal weights would give a mean the same variance."""
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
-def unshrink(deviations: Array, shares: Array) -> Array:
-    """Deviations from a mean are too small by the share that each has in it. For equal shares this is n / (n - 1)."""
+def bessel_correct(deviations: Array, shares: Array) -> Array:
+    """Scale deviations from a mean up, since each is too small by the share that its own row has in that mean.
+
+    For equal shares this is Bessel's correction, n / (n - 1), of their squares.
+    """
     return deviations / np.sqrt(np.maximum(1 - shares, 1e-12))
 
 
 def mean_influence(values: Array, weights: Array) -> Influence:
+    """The influence of each row on the weighted mean of `values`."""
     shares = weights / weights.sum()
-    return Influence(unshrink(shares * (values - (shares * values).sum()), shares), effective_count(weights))
+    deviations = values - (shares * values).sum()
+    return Influence(bessel_correct(shares * deviations, shares), effective_count(weights))

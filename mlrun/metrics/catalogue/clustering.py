@@ -9,107 +9,118 @@ import numpy as np
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.metrics.declaration import METRICS, Metric, Option, Undefined
-from mlrun.metrics.tally import ratio
+from mlrun.metrics.tables import safe_divide
 from mlrun.metrics.weights import row_weights
 
 _WORKING_MEGABYTES = 16
 
 
-def _any_cluster(p: Predictions) -> Predictions:
-    if not (p.output >= 0).any():
+def _require_a_cluster(predictions: Predictions) -> Predictions:
+    if not (predictions.output >= 0).any():
         raise Undefined("every row is noise")
-    return p
+    return predictions
 
 
-def _several_clusters(p: Predictions) -> Predictions:
-    labels = np.unique(_any_cluster(p).output)
+def _require_several_clusters(predictions: Predictions) -> Predictions:
+    labels = np.unique(_require_a_cluster(predictions).output)
     # One cluster and a few outliers would score well, and divide nothing.
     if np.count_nonzero(labels >= 0) == 1:
         raise Undefined("there is only one cluster")
-    if len(labels) == len(p):
+    if len(labels) == len(predictions):
         raise Undefined("every row is a cluster of its own")
-    return p
+    return predictions
 
 
-class _Scatter:
+class _Dispersion:
     """Each cluster's weight and centre, and its rows' summed distances from that centre.
 
     scikit-learn's own indices take neither weights nor sparse features.
     """
 
-    def __init__(self, p: Predictions) -> None:
-        points: Any = p.points
-        sizes = np.unique(p.output, return_counts=True)[1]
+    def __init__(self, predictions: Predictions) -> None:
+        points: Any = predictions.points
+        sizes = np.unique(predictions.output, return_counts=True)[1]
         # NumPy sorts small integers by radix, several times faster.
-        from_zero = p.output + 1
+        from_zero = predictions.output + 1
         order = np.argsort(from_zero.astype(np.min_scalar_type(int(from_zero.max()))), kind="stable")
-        self.weights, self.distances, self.squares = np.empty((3, len(sizes)))
+        self.weights = np.empty(len(sizes))
+        self.distances = np.empty(len(sizes))
+        self.squares = np.empty(len(sizes))
         self.centres = np.empty((len(sizes), points.shape[1]))
-        every_weight = row_weights(p)
+        every_weight = row_weights(predictions)
         for cluster, rows in enumerate(np.split(order, np.cumsum(sizes)[:-1])):
-            members, weights = points[rows], every_weight[rows]
+            members = points[rows]
+            weights = every_weight[rows]
             self.weights[cluster] = weights.sum()
             self.centres[cluster] = members.T @ weights / weights.sum()
             squares = _squared_distances(members, self.centres[cluster])
-            self.distances[cluster], self.squares[cluster] = weights @ np.sqrt(squares), weights @ squares
+            self.distances[cluster] = weights @ np.sqrt(squares)
+            self.squares[cluster] = weights @ squares
 
 
 def _squared_distances(points: Any, centre: Array) -> Array:
     if isinstance(points, np.ndarray):
         offsets = points - centre
         return np.einsum("ij,ij->i", offsets, offsets)
-    return np.maximum(points.power(2) @ np.ones(len(centre)) - 2 * (points @ centre) + centre @ centre, 0)
+    squared_norms = points.power(2) @ np.ones(len(centre))
+    return np.maximum(squared_norms - 2 * (points @ centre) + centre @ centre, 0)
 
 
-def _silhouette(p: Predictions, sample: int) -> float:
+def _silhouette(predictions: Predictions, sample: int) -> float:
     from sklearn import config_context
     from sklearn.metrics import silhouette_score
 
-    if len(p) > sample:
+    if len(predictions) > sample:
         # A fixed draw, so that candidates are compared on the same rows.
-        p = p.take(np.random.default_rng(0).choice(len(p), sample, replace=False))
-    p = _several_clusters(p)
+        predictions = predictions.take(np.random.default_rng(0).choice(len(predictions), sample, replace=False))
+    predictions = _require_several_clusters(predictions)
     with config_context(working_memory=_WORKING_MEGABYTES):
-        return float(silhouette_score(p.points, p.output))
+        return float(silhouette_score(predictions.points, predictions.output))
 
 
-def _calinski_harabasz(p: Predictions) -> float:
-    p = _several_clusters(p)
-    scatter = _Scatter(p)
-    if not scatter.squares.any():
+def _calinski_harabasz(predictions: Predictions) -> float:
+    predictions = _require_several_clusters(predictions)
+    dispersion = _Dispersion(predictions)
+    if not dispersion.squares.any():
         raise Undefined("the rows of each cluster are all the same")
-    middle = np.average(scatter.centres, axis=0, weights=scatter.weights)
-    between, count = scatter.weights @ _squared_distances(scatter.centres, middle), len(scatter.weights)
-    return float(between / (count - 1) / (scatter.squares.sum() / (len(p) - count)))
+    middle = np.average(dispersion.centres, axis=0, weights=dispersion.weights)
+    count = len(dispersion.weights)
+    between = dispersion.weights @ _squared_distances(dispersion.centres, middle) / (count - 1)
+    within = dispersion.squares.sum() / (len(predictions) - count)
+    return float(between / within)
 
 
-def _davies_bouldin(p: Predictions) -> float:
-    scatter = _Scatter(_several_clusters(p))
-    radii = scatter.distances / scatter.weights
+def _davies_bouldin(predictions: Predictions) -> float:
+    dispersion = _Dispersion(_require_several_clusters(predictions))
+    radii = dispersion.distances / dispersion.weights
     overlaps = [
-        ratio(radii + radius, np.sqrt(_squared_distances(scatter.centres, centre))).max()
-        for radius, centre in zip(radii, scatter.centres, strict=True)
+        safe_divide(radii + radius, np.sqrt(_squared_distances(dispersion.centres, centre))).max()
+        for radius, centre in zip(radii, dispersion.centres, strict=True)
     ]
     return float(np.mean(overlaps))
 
 
-def _model_figure(name: str, p: Predictions) -> float:
-    if name not in p.model_figures:
+def _model_figure(name: str, predictions: Predictions) -> float:
+    if name not in predictions.model_figures:
         raise Undefined("only a mixture model (gmm) has a likelihood")
-    return p.model_figures[name]
+    return predictions.model_figures[name]
 
 
-def _adjusted_rand(p: Predictions) -> float:
+def _adjusted_rand(predictions: Predictions) -> float:
     from sklearn.metrics import adjusted_rand_score
 
-    is_known = p.actual >= 0
+    is_known = predictions.actual >= 0
     if not is_known.any():
         raise Undefined("no row has a known class (data.label)")
-    return float(adjusted_rand_score(p.actual[is_known], p.output[is_known]))
+    return float(adjusted_rand_score(predictions.actual[is_known], predictions.output[is_known]))
 
 
 def _declare(name: str, summary: str, function: Callable[..., float], *, higher: bool, **more: Any) -> None:
-    METRICS.add(Metric(name, summary, ("clustering",), "clusters", higher, function, **more))
+    METRICS.add(
+        Metric(
+            name, summary, tasks=("clustering",), reads="clusters", higher_is_better=higher, function=function, **more
+        )
+    )
 
 
 _declare(
@@ -123,12 +134,23 @@ _declare(
 _declare(
     "inertia",
     "The sum of squared distances to the cluster means.",
-    lambda p: float(_Scatter(_any_cluster(p)).squares.sum()),
+    lambda predictions: float(_Dispersion(_require_a_cluster(predictions)).squares.sum()),
     higher=False,
 )
 _declare("calinski_harabasz", "Variance between the clusters over that within them.", _calinski_harabasz, higher=True)
 _declare("davies_bouldin", "The mean overlap of each cluster with its nearest.", _davies_bouldin, higher=False)
-for _name, _author in (("aic", "Akaike's"), ("bic", "The Bayesian")):
-    _summary = f"{_author} information criterion of a mixture model."
-    _declare(_name, _summary, partial(_model_figure, _name), higher=False, bounds=(-np.inf, np.inf))
+_declare(
+    "aic",
+    "Akaike's information criterion of a mixture model.",
+    partial(_model_figure, "aic"),
+    higher=False,
+    bounds=(-np.inf, np.inf),
+)
+_declare(
+    "bic",
+    "The Bayesian information criterion of a mixture model.",
+    partial(_model_figure, "bic"),
+    higher=False,
+    bounds=(-np.inf, np.inf),
+)
 _declare("adjusted_rand", "Agreement with data.label, where 0 is chance.", _adjusted_rand, higher=True, bounds=(-1, 1))

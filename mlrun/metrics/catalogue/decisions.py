@@ -1,4 +1,4 @@
-"""Metrics of the predicted class. Each is a function of a `Tally`, and is NaN where it is undefined."""
+"""Metrics of the predicted class. Each is a function of `ClassCounts`, and is NaN where it is undefined."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,29 +7,31 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.declaration import METRICS, Influence, Metric, Undefined
-from mlrun.metrics.tally import Tally, ratio, tally, tally_influence
+from mlrun.metrics.declaration import METRICS, Metric, Undefined
+from mlrun.metrics.tables import ClassCounts, class_counts, counts_influence, safe_divide
+from mlrun.metrics.weights import Influence
 
-# The top and bottom of a rate, for each class.
-Rate = Callable[[Tally], tuple[Array, Array]]
+# The numerator and denominator of a rate, for each class.
+Rate = Callable[[ClassCounts], tuple[Array, Array]]
 
 
 def _declare(
     name: str,
     summary: str,
-    of_tally: Callable[..., Array],
+    from_counts: Callable[..., Array],
     undefined_when: str = "",
     bounds: tuple[float, float] = (0, 1),
     is_cost: bool = False,
 ) -> None:
-    def function(p: Predictions, **costs: float) -> float:
-        value = float(of_tally(tally(p), **costs))
+    def function(predictions: Predictions, **costs: float) -> float:
+        value = float(from_counts(class_counts(predictions), **costs))
         if np.isnan(value):
             raise Undefined(undefined_when)
         return value
 
-    def influence(p: Predictions, **costs: float) -> Influence:
-        return tally_influence(p, partial(of_tally, **costs), max(costs.values()) if costs else bounds[1] - bounds[0])
+    def influence(predictions: Predictions, **costs: float) -> Influence:
+        span = max(costs.values()) if costs else bounds[1] - bounds[0]
+        return counts_influence(predictions, partial(from_counts, **costs), span)
 
     METRICS.add(
         Metric(
@@ -41,27 +43,30 @@ def _declare(
             function=function,
             bounds=bounds,
             influence=influence,
-            of_tally=of_tally,
+            from_counts=from_counts,
             needs_costs=is_cost,
         )
     )
 
 
-def _average(rate: Rate, t: Tally, weights: Array) -> Array:
-    return (ratio(*rate(t)) * weights).sum(axis=-1) / weights.sum(axis=-1)
+def _average(rate: Rate, counts: ClassCounts, weights: Array) -> Array:
+    return (safe_divide(*rate(counts)) * weights).sum(axis=-1) / weights.sum(axis=-1)
 
 
-def _macro(rate: Rate, t: Tally) -> Array:
+def _macro(rate: Rate, counts: ClassCounts) -> Array:
     """Over the classes that occur or are predicted. One without a rate counts as 0, as in scikit-learn."""
-    return _average(rate, t, (t.actual + t.predicted).real > 0)
+    return _average(rate, counts, (counts.actual + counts.predicted).real > 0)
 
 
-def _weighted(rate: Rate, t: Tally) -> Array:
-    return _average(rate, t, t.actual)
+def _weighted(rate: Rate, counts: ClassCounts) -> Array:
+    return _average(rate, counts, counts.actual)
 
 
-def _positive_or_macro(rate: Rate, t: Tally) -> Array:
-    return ratio(*rate(t), otherwise=np.nan)[..., 1] if t.hits.shape[-1] == 2 else _macro(rate, t)
+def _positive_or_macro(rate: Rate, counts: ClassCounts) -> Array:
+    is_binary = counts.correct.shape[-1] == 2
+    if is_binary:
+        return safe_divide(*rate(counts), otherwise=np.nan)[..., 1]
+    return _macro(rate, counts)
 
 
 def _declare_rate(name: str, meaning: str, rate: Rate, undefined_when: str) -> None:
@@ -70,39 +75,44 @@ def _declare_rate(name: str, meaning: str, rate: Rate, undefined_when: str) -> N
     _declare(f"{name}_weighted", f"The mean {name} of the classes, weighted by their size.", partial(_weighted, rate))
 
 
-def _recall(t: Tally) -> tuple[Array, Array]:
-    return t.hits, t.actual
+def _recall(counts: ClassCounts) -> tuple[Array, Array]:
+    return counts.correct, counts.actual
 
 
-def _specificity(t: Tally) -> tuple[Array, Array]:
-    others = t.total[..., None] - t.actual
-    return others - (t.predicted - t.hits), others
+def _specificity(counts: ClassCounts) -> tuple[Array, Array]:
+    negatives = counts.total[..., None] - counts.actual
+    false_positives = counts.predicted - counts.correct
+    return negatives - false_positives, negatives
 
 
-def _matthews(t: Tally) -> Array:
-    def variety(counts: Array) -> Array:
-        return counts.sum(axis=-1) ** 2 - np.square(counts).sum(axis=-1)
+def _matthews(counts: ClassCounts) -> Array:
+    def variance(by_class: Array) -> Array:
+        return by_class.sum(axis=-1) ** 2 - np.square(by_class).sum(axis=-1)
 
-    agreement = t.hits.sum(axis=-1) * t.total - (t.actual * t.predicted).sum(axis=-1)
+    covariance = counts.correct.sum(axis=-1) * counts.total - (counts.actual * counts.predicted).sum(axis=-1)
     # Predicting one class throughout scores 0, as guessing does.
-    correlation = agreement * np.sqrt(ratio(1.0, variety(t.actual) * variety(t.predicted)))
-    return np.where(variety(t.actual).real > 0, correlation, np.nan)
+    correlation = covariance * np.sqrt(safe_divide(1.0, variance(counts.actual) * variance(counts.predicted)))
+    return np.where(variance(counts.actual).real > 0, correlation, np.nan)
 
 
-def _cost(t: Tally, fp: float, fn: float) -> Array:
-    return (fp * (t.predicted - t.hits)[..., 1] + fn * (t.actual - t.hits)[..., 1]) / t.total
+def _cost(counts: ClassCounts, fp: float, fn: float) -> Array:
+    false_positives = (counts.predicted - counts.correct)[..., 1]
+    false_negatives = (counts.actual - counts.correct)[..., 1]
+    return (fp * false_positives + fn * false_negatives) / counts.total
 
 
-_declare("accuracy", "The share of rows predicted correctly.", lambda t: t.hits.sum(axis=-1) / t.total)
+_declare(
+    "accuracy", "The share of rows predicted correctly.", lambda counts: counts.correct.sum(axis=-1) / counts.total
+)
 _declare(
     "balanced_accuracy",
     "The mean recall of the classes that occur.",
-    lambda t: _average(_recall, t, t.actual.real > 0),
+    lambda counts: _average(_recall, counts, counts.actual.real > 0),
 )
 _declare_rate(
     "precision",
     "The share of predicted positives that are positive",
-    lambda t: (t.hits, t.predicted),
+    lambda counts: (counts.correct, counts.predicted),
     "no row is predicted positive",
 )
 _declare_rate("recall", "The share of positives that are found", _recall, "no row is positive")
@@ -110,8 +120,10 @@ _declare_rate("specificity", "The share of negatives that are predicted negative
 _declare_rate(
     "f1",
     "The harmonic mean of precision and recall",
-    lambda t: (2 * t.hits, t.actual + t.predicted),
+    lambda counts: (2 * counts.correct, counts.actual + counts.predicted),
     "no row is positive or predicted positive",
 )
-_declare("mcc", "Matthews' correlation of predicted and actual.", _matthews, "the rows hold only one class", (-1, 1))
+_declare(
+    "mcc", "Matthews' correlation of predicted and actual.", _matthews, "the rows hold only one class", bounds=(-1, 1)
+)
 _declare("cost", "The mean cost per row, by the config's costs.", _cost, bounds=(0, np.inf), is_cost=True)

@@ -6,9 +6,9 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.declaration import METRICS, Influence, Metric
-from mlrun.metrics.ranking import Ranking, rankings, steps
-from mlrun.metrics.weights import effective_count, mean_influence, row_weights, unshrink
+from mlrun.metrics.curves import Ranking, increments, rankings
+from mlrun.metrics.declaration import METRICS, Metric
+from mlrun.metrics.weights import Influence, bessel_correct, effective_count, mean_influence, row_weights
 
 # An AUC varies about as a proportion of this many trials per row of a rare class: 3 at 0.5, nearer 2 close to 1.
 _AUC_TRIALS_PER_ROW = 2.5
@@ -16,39 +16,48 @@ _AUC_TRIALS_PER_ROW = 2.5
 
 def _share_above(cumulative: Array) -> Array:
     """The share of one side that outranks each entry, with ties counting half."""
-    return cumulative - steps(cumulative) / 2
+    return cumulative - increments(cumulative) / 2
 
 
 def _auc(ranking: Ranking) -> float:
-    pairs = steps(ranking.false_positives) * _share_above(ranking.true_positives)
+    pairs = increments(ranking.false_positives) * _share_above(ranking.true_positives)
     return float(pairs.sum() / (ranking.true_positives[-1] * ranking.false_positives[-1]))
 
 
 def _auc_influence(ranking: Ranking, is_positive: Array, weights: Array) -> Influence:
     """DeLong's placement values."""
-    entries, rows = ranking.by_row(), np.empty(len(weights))
-    positives = mean_influence(
-        1 - _share_above(ranking.false_positive_rate)[entries[is_positive]], weights[is_positive]
-    )
-    negatives = mean_influence(_share_above(ranking.recall)[entries[~is_positive]], weights[~is_positive])
-    rows[is_positive], rows[~is_positive] = positives.rows, negatives.rows
+    entries = ranking.entry_of_each_row()
+    negatives_below = 1 - _share_above(ranking.false_positive_rate)[entries[is_positive]]
+    positives_above = _share_above(ranking.recall)[entries[~is_positive]]
+    positives = mean_influence(negatives_below, weights[is_positive])
+    negatives = mean_influence(positives_above, weights[~is_positive])
+    rows = np.empty(len(weights))
+    rows[is_positive] = positives.rows
+    rows[~is_positive] = negatives.rows
     return Influence(rows, _AUC_TRIALS_PER_ROW / (1 / positives.trials + 1 / negatives.trials))
 
 
 def _average_precision(ranking: Ranking) -> float:
-    return float((steps(ranking.true_positives) * ranking.precision).sum() / ranking.true_positives[-1])
+    return float((increments(ranking.true_positives) * ranking.precision).sum() / ranking.true_positives[-1])
+
+
+def _sum_at_or_below(values: Array) -> Array:
+    return np.cumsum(values[::-1])[::-1]
 
 
 def _average_precision_influence(ranking: Ranking, is_positive: Array, weights: Array) -> Influence:
     """A row moves the precision of every positive at or below it, and a positive adds a precision of its own."""
-    entries, precision = ranking.by_row(), ranking.precision
-    pull = steps(ranking.recall) / (ranking.true_positives + ranking.false_positives)
-    as_negative = -np.cumsum((pull * precision)[::-1])[::-1]
-    own = (precision - _average_precision(ranking)) / ranking.true_positives[-1]
-    as_positive = as_negative + np.cumsum(pull[::-1])[::-1] + own
+    entries = ranking.entry_of_each_row()
+    precision = ranking.precision
+    # How much each entry's precision counts, over the weight of the rows that it is a share of.
+    sensitivity = increments(ranking.recall) / (ranking.true_positives + ranking.false_positives)
+    as_negative = -_sum_at_or_below(sensitivity * precision)
+    own_precision = (precision - _average_precision(ranking)) / ranking.true_positives[-1]
+    as_positive = as_negative + _sum_at_or_below(sensitivity) + own_precision
     rows = weights * np.where(is_positive, as_positive[entries], as_negative[entries])
+    # The cap keeps the correction finite for a lone positive.
     shares = is_positive * np.minimum(weights / ranking.true_positives[-1], 0.5)
-    return Influence(unshrink(rows, shares), effective_count(weights[is_positive]))
+    return Influence(bessel_correct(rows, shares), effective_count(weights[is_positive]))
 
 
 def _declare(
@@ -57,16 +66,17 @@ def _declare(
     area: Callable[[Ranking], float],
     influence_on_area: Callable[[Ranking, Array, Array], Influence],
 ) -> None:
-    def function(p: Predictions) -> float:
-        areas = [area(ranking) for ranking in rankings(p)]
+    def function(predictions: Predictions) -> float:
+        areas = [area(ranking) for ranking in rankings(predictions)]
         return min(sum(areas) / len(areas), 1.0)
 
-    def influence(p: Predictions) -> Influence:
-        rows, trials = np.zeros(len(p)), []
-        for ranking in rankings(p):
-            one = influence_on_area(ranking, p.actual == ranking.label, row_weights(p))
-            rows += one.rows
-            trials.append(one.trials)
+    def influence(predictions: Predictions) -> Influence:
+        rows = np.zeros(len(predictions))
+        trials = []
+        for ranking in rankings(predictions):
+            of_class = influence_on_area(ranking, predictions.actual == ranking.label, row_weights(predictions))
+            rows += of_class.rows
+            trials.append(of_class.trials)
         return Influence(rows / len(trials), min(trials) * len(trials))
 
     METRICS.add(

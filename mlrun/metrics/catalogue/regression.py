@@ -7,73 +7,83 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.declaration import METRICS, Influence, Metric, Option, Undefined
-from mlrun.metrics.losses import declare_loss
-from mlrun.metrics.weights import mean, mean_influence, row_weights
+from mlrun.metrics.declaration import METRICS, Metric, Option, Undefined, declare_loss
+from mlrun.metrics.weights import Influence, mean, mean_influence, row_weights
 
 
-def _squared_errors(p: Predictions) -> Array:
-    return np.square(p.actual - p.output)
+def _squared_errors(predictions: Predictions) -> Array:
+    return np.square(predictions.actual - predictions.output)
 
 
-def _relative_errors(p: Predictions) -> Array:
-    if not p.actual.all():
+def _relative_errors(predictions: Predictions) -> Array:
+    if not predictions.actual.all():
         raise Undefined("a target is 0")
-    return np.abs((p.actual - p.output) / p.actual)
+    return np.abs((predictions.actual - predictions.output) / predictions.actual)
 
 
-def _squared_log_errors(p: Predictions) -> Array:
-    for name, values in (("target", p.actual), ("prediction", p.output)):
+def _squared_log_errors(predictions: Predictions) -> Array:
+    for name, values in (("target", predictions.actual), ("prediction", predictions.output)):
         if values.min() <= -1:
             raise Undefined(f"a {name} is -1 or less")
-    return np.square(np.log1p(p.actual) - np.log1p(p.output))
+    return np.square(np.log1p(predictions.actual) - np.log1p(predictions.output))
 
 
-def _pinball_losses(p: Predictions, quantile: float) -> Array:
-    errors = p.actual - p.output
+def _pinball_losses(predictions: Predictions, quantile: float) -> Array:
+    errors = predictions.actual - predictions.output
     return np.maximum(quantile * errors, (quantile - 1) * errors)
 
 
-def _poisson_deviances(p: Predictions) -> Array:
-    if p.actual.min() < 0:
+def _poisson_deviances(predictions: Predictions) -> Array:
+    if predictions.actual.min() < 0:
         raise Undefined("a target is negative")
-    if p.output.min() <= 0:
+    if predictions.output.min() <= 0:
         raise Undefined("a prediction is 0 or negative")
-    return 2 * (p.actual * np.log(np.where(p.actual > 0, p.actual / p.output, 1)) - p.actual + p.output)
+    log_ratio = np.log(np.where(predictions.actual > 0, predictions.actual / predictions.output, 1))
+    return 2 * (predictions.actual * log_ratio - predictions.actual + predictions.output)
 
 
-def _squared_deviations(p: Predictions) -> Array:
-    if p.actual.min() == p.actual.max():
+def _squared_deviations(predictions: Predictions) -> Array:
+    if predictions.actual.min() == predictions.actual.max():
         raise Undefined("the target does not vary")
-    return np.square(p.actual - mean(p.actual, p))
+    return np.square(predictions.actual - mean(predictions.actual, predictions))
 
 
-def _r2(p: Predictions) -> float:
-    return 1 - mean(_squared_errors(p), p) / mean(_squared_deviations(p), p)
+def _r2(predictions: Predictions) -> float:
+    return 1 - mean(_squared_errors(predictions), predictions) / mean(_squared_deviations(predictions), predictions)
 
 
-def _adjusted_r2(p: Predictions) -> float:
+def _adjusted_r2(predictions: Predictions) -> float:
     """The penalty is for fitting the scored rows. A held-out R² has none to pay."""
-    return _r2(p) if p.adjusted_r2 is None else p.adjusted_r2
+    return _r2(predictions) if predictions.adjusted_r2 is None else predictions.adjusted_r2
 
 
-def _r2_influence(p: Predictions) -> Influence:
-    errors, deviations = _squared_errors(p), _squared_deviations(p)
-    variance = mean(deviations, p)
-    linearised = (mean(errors, p) / variance * deviations - errors) / variance
-    explained = mean_influence((deviations - errors) / variance, row_weights(p)).rows
-    return replace(mean_influence(linearised, row_weights(p)), explained=explained)
+def _r2_influence(predictions: Predictions) -> Influence:
+    errors = _squared_errors(predictions)
+    deviations = _squared_deviations(predictions)
+    variance = mean(deviations, predictions)
+    linearised = (mean(errors, predictions) / variance * deviations - errors) / variance
+    explained = mean_influence((deviations - errors) / variance, row_weights(predictions)).rows
+    return replace(mean_influence(linearised, row_weights(predictions)), explained=explained)
 
 
 def _declare_r2(name: str, summary: str, function: Callable[[Predictions], float]) -> None:
     METRICS.add(
-        Metric(name, summary, ("regression",), "value", True, function, bounds=(-np.inf, 1), influence=_r2_influence)
+        Metric(
+            name,
+            summary,
+            tasks=("regression",),
+            reads="value",
+            higher_is_better=True,
+            function=function,
+            bounds=(-np.inf, 1),
+            influence=_r2_influence,
+        )
     )
 
 
 declare_loss("mse", "Mean squared error.", _squared_errors)
 declare_loss("rmse", "Root mean squared error, in the target's units.", _squared_errors, is_root=True)
-declare_loss("mae", "Mean absolute error.", lambda p: np.abs(p.actual - p.output))
+declare_loss("mae", "Mean absolute error.", lambda predictions: np.abs(predictions.actual - predictions.output))
 declare_loss("mape", "Mean absolute error as a share of the target; 0.1 is 10%.", _relative_errors)
 declare_loss("rmsle", "Root mean squared error of log(1 + value).", _squared_log_errors, is_root=True)
 _declare_r2("r2", "The share of the target's variance that is explained.", _r2)
