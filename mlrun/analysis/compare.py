@@ -49,34 +49,19 @@ UNTESTED_DIFFERENCE = FindingKind(
     "Score more rows or groups, or compare by another metric.",
 )
 
-_LEVEL = 0.05
+_SIGNIFICANCE_LEVEL = 0.05
 _NO_TEST = "none"
 
 
 def compare_runs(runs: Sequence[StoredRun], measures: Sequence[Measure]) -> Comparison:
+    """Score every run, and test each later one against the first. Within a metric, p-values get Holm's adjustment."""
     first, *others = runs
     for run in others:
         _require_same_problem(first, run)
     pairings = [pair_runs(first, run, [measure.name for measure in measures]) for run in others]
-    sides = [_own_scores(run, first, measures) for run in runs]
-    comparisons = []
-    for measure in measures:
-        differences = [
-            _difference(measure, pairing, first, sides[0], side)
-            for pairing, side in zip(pairings, sides[1:], strict=True)
-        ]
-        adjusted = holm([difference.p for difference in differences])
-        comparisons += [
-            RunDifference(
-                **{**vars(difference), "p": p},
-                run=str(run),
-                metric=measure.name,
-                paired_on=pairing.basis,
-                pairs=pairing.count,
-                verdict=_verdict(difference, p, measure),
-            )
-            for run, pairing, difference, p in zip(others, pairings, differences, adjusted, strict=True)
-        ]
+    scores = [_own_scores(run, first, measures) for run in runs]
+    comparisons = [each for measure in measures for each in _compare_by(measure, first, pairings, scores)]
+
     findings = [each for run, pairing in zip(others, pairings, strict=True) for each in _caveats(first, run, pairing)]
     findings += [_why_untested(each, first) for each in comparisons if each.p is None and each.paired_on != "nothing"]
     by_first_metric = comparisons[: len(others)]
@@ -84,11 +69,38 @@ def compare_runs(runs: Sequence[StoredRun], measures: Sequence[Measure]) -> Comp
         task=first.task.name,
         metric=measures[0].name,
         positive=first.task.positive,
-        runs=sides,
+        runs=scores,
         comparisons=comparisons,
         verdicts=[_in_words(each, first, pairing) for each, pairing in zip(by_first_metric, pairings, strict=True)],
         findings=distinct(findings),
     )
+
+
+def _compare_by(
+    measure: Measure, first: StoredRun, pairings: Sequence[Pairing], scores: Sequence[ComparedRun]
+) -> list[RunDifference]:
+    """`scores` has an entry for every run, and `pairings` for every run after the first."""
+    of_first, *of_others = scores
+    differences = [
+        _difference(measure, pairing, first, of_first, of_other)
+        for pairing, of_other in zip(pairings, of_others, strict=True)
+    ]
+    adjusted = holm([difference.p for difference in differences])
+    return [
+        RunDifference(
+            run=of_other.run,
+            metric=measure.name,
+            difference=difference.difference,
+            low=difference.low,
+            high=difference.high,
+            p=p,
+            method=difference.method,
+            paired_on=pairing.basis,
+            pairs=pairing.count,
+            verdict=_verdict(difference, p, measure),
+        )
+        for of_other, pairing, difference, p in zip(of_others, pairings, differences, adjusted, strict=True)
+    ]
 
 
 def _require_same_problem(first: StoredRun, run: StoredRun) -> None:
@@ -97,22 +109,25 @@ def _require_same_problem(first: StoredRun, run: StoredRun) -> None:
         "targets": [each.result.data.target if each.task.is_supervised else None for each in (first, run)],
         "classes": [sorted(each.task.classes) for each in (first, run)],
     }
-    for aspect, (mine, theirs) in aspects.items():
-        if mine != theirs:
+    for aspect, (in_first, in_other) in aspects.items():
+        if in_first != in_other:
             raise UsageError(
-                f"{first} and {run} have different {aspect}: {mine!r:.100} and {theirs!r:.100}.",
+                f"{first} and {run} have different {aspect}: {in_first!r:.100} and {in_other!r:.100}.",
                 hint="Compare runs that predict the same thing.",
             )
 
 
 def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -> ComparedRun:
+    """The run's scores on its own held-out rows, with the classes in the order of `first`."""
     task = first.task
-    test, out_of_fold = (as_task(part.predictions, task) for part in (run.held_out.test, run.held_out.out_of_fold))
+    test = as_task(run.held_out.test.predictions, task)
+    out_of_fold = as_task(run.held_out.out_of_fold.predictions, task)
     if not task.is_supervised:
         scored = f"all {run.result.data.rows:,} rows"
         scores = [Estimate(value=run.result.headline.get(measure.name)) for measure in measures]
     elif len(test):
-        scored, others = f"{len(test):,} test rows", as_task(run.held_out.out_of_fold_once, task)
+        scored = f"{len(test):,} test rows"
+        others = as_task(run.held_out.out_of_fold_once, task)
         if (new_class := run.held_out.test_new_class) is not None:
             # Such rows are negatives, whichever class is the positive one here.
             test = replace(test, actual=np.where(new_class == "", test.actual, 0))
@@ -123,7 +138,8 @@ def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -
     else:
         parts = [out_of_fold.take(part) for part in scoring_parts(run)]
         scored = f"{len(parts)} folds" if len(parts) > 1 else f"{len(out_of_fold):,} validation rows"
-        scored += " (optimistic)" if run.result.optimistic else ""
+        if run.result.optimistic:
+            scored += " (optimistic)"
         by_fold = [np.array([measure.score(part) for part in parts]) for measure in measures]
         scores = [Estimate(value=np.nanmean(each) if np.isfinite(each).any() else None) for each in by_fold]
     metrics = {measure.name: score for measure, score in zip(measures, scores, strict=True)}
@@ -132,22 +148,25 @@ def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -
 
 def _difference(measure: Measure, pairing: Pairing, first: StoredRun, *sides: ComparedRun) -> Difference:
     if pairing.nested:
-        mine, theirs = (np.array(side[measure.name].folds, dtype=float).tolist() for side in pairing.nested)
-        return compare_folds(mine, theirs, valid_to_train_ratio(first, pairing))
+        in_first, in_other = (np.array(side[measure.name].folds, dtype=float).tolist() for side in pairing.nested)
+        return compare_folds(in_first, in_other, valid_to_train_ratio(first, pairing))
     if pairing.basis == "folds":
-        mine, theirs = ([measure.score(part) for part in side] for side in zip(*pairing.parts, strict=True))
-        return compare_folds(mine, theirs, valid_to_train_ratio(first, pairing))
-    pooling_biases = pairing.basis == "validation rows" and first.config.cv.strategy == "loo"
-    if pairing.parts and not (pooling_biases and measure.reads == "ranking"):
+        in_first, in_other = ([measure.score(part) for part in side] for side in zip(*pairing.parts, strict=True))
+        return compare_folds(in_first, in_other, valid_to_train_ratio(first, pairing))
+    is_leave_one_out = pairing.basis == "validation rows" and first.config.cv.strategy == "loo"
+    # Pooled leave-one-out predictions bias a metric of the ranking.
+    is_biased = is_leave_one_out and measure.reads == "ranking"
+    if pairing.parts and not is_biased:
         return compare_rows(measure, *pairing.parts[0], first.config.seed)
     before, after = (side.metrics[measure.name].value for side in sides)
-    return Difference(None if before is None or after is None else after - before, None, None, None, _NO_TEST)
+    difference = None if before is None or after is None else after - before
+    return Difference(difference, None, None, None, _NO_TEST)
 
 
 def _verdict(difference: Difference, p: float | None, measure: Measure) -> Verdict:
     if p is None or difference.difference is None:
         return "untested"
-    if p >= _LEVEL:
+    if p >= _SIGNIFICANCE_LEVEL:
         return "same" if difference.low == difference.high == 0 else "unclear"
     return "better" if (difference.difference > 0) == measure.higher_is_better else "worse"
 
@@ -185,14 +204,14 @@ def _caveats(first: StoredRun, run: StoredRun, pairing: Pairing) -> Iterator[Fin
     elif pairing.basis == "nothing":
         yield NOTHING_SHARED(f"{first} and {run} share neither test rows nor folds.")
     elif pairing.basis == "test rows":
-        mine, theirs = (len(each.held_out.test.row_numbers) for each in (first, run))
-        if pairing.count < max(mine, theirs):
+        in_first, in_other = (len(each.held_out.test.row_numbers) for each in (first, run))
+        if pairing.count < max(in_first, in_other):
             yield PARTLY_SHARED(
-                f"{first} and {run} share {pairing.count:,} of their {mine:,} and {theirs:,} test rows."
+                f"{first} and {run} share {pairing.count:,} of their {in_first:,} and {in_other:,} test rows."
             )
     elif not pairing.nested:
-        chosen = (each for each in (first, run) if each.result.optimistic)
-        for each in chosen:
-            yield OPTIMISTIC_FOLDS(f"These {pairing.basis} also chose {each.result.what_folds_chose} of {each}.")
+        for each in (first, run):
+            if each.result.optimistic:
+                yield OPTIMISTIC_FOLDS(f"These {pairing.basis} also chose {each.result.what_folds_chose} of {each}.")
     if pairing.parts and run.config.data.weight != first.config.data.weight:
         yield SCORED_AS_THE_FIRST(f"The difference of {run} uses the row weights of {first}.")

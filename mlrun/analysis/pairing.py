@@ -14,9 +14,14 @@ from mlrun.results.run import FoldScores
 from mlrun.store.held_out import ScoredRows
 from mlrun.store.stored_run import StoredRun
 
+_BELOW_ANY_PROBABILITY = -1.0
+_ABOVE_ANY_PROBABILITY = 2.0
+
 
 @dataclass(frozen=True)
 class Pairing:
+    """What two runs were both scored on, and so what their paired test can use."""
+
     basis: Basis
     # Both runs' predictions for the same rows in the same order: one pair, or one for each fold.
     parts: list[tuple[Predictions, Predictions]] = field(default_factory=list)
@@ -25,26 +30,36 @@ class Pairing:
 
     @property
     def count(self) -> int:
+        """The number of pairs: of folds where folds are paired, and otherwise of rows."""
         if self.nested:
             return len(next(iter(self.nested[0].values())).folds)
         return len(self.parts) if self.basis == "folds" else sum(len(first) for first, _ in self.parts)
 
 
-def as_task(p: Predictions, task: Task) -> Predictions:
+def as_task(predictions: Predictions, task: Task) -> Predictions:
     """The same predictions with the classes in the order of `task`, and so with its positive class."""
-    if p.task.classes == task.classes:
-        return p
-    order = np.array([p.task.classes.index(label) for label in task.classes])
-    # Thresholds that keep every decision as it was, even for a probability exactly at the old threshold.
-    threshold = np.where(p.predicted == order[1], -1.0, 2.0) if task.kind == "binary" else p.threshold
-    if np.ndim(threshold) == 2:
+    if predictions.task.classes == task.classes:
+        return predictions
+    order = np.array([predictions.task.classes.index(label) for label in task.classes])
+    threshold = predictions.threshold
+    if task.kind == "binary":
+        # These thresholds keep every decision as it was, even for a probability exactly at the old threshold.
+        threshold = np.where(predictions.predicted == order[1], _BELOW_ANY_PROBABILITY, _ABOVE_ANY_PROBABILITY)
+    elif np.ndim(threshold) == 2:
         threshold = np.take(threshold, order, axis=1)
-    return replace(p, task=task, actual=np.argsort(order)[p.actual], output=p.output[:, order], threshold=threshold)
+    return replace(
+        predictions,
+        task=task,
+        actual=np.argsort(order)[predictions.actual],
+        output=predictions.output[:, order],
+        threshold=threshold,
+    )
 
 
 def scoring_parts(run: StoredRun) -> list[Array]:
     """The positions of the out-of-fold predictions that are scored together: each fold's, or all where pooled."""
-    repeats, folds = run.held_out.repeats, run.held_out.folds
+    repeats = run.held_out.repeats
+    folds = run.held_out.folds
     if not len(folds):
         return []
     if run.config.cv.strategy in ("loo", "oob"):
@@ -57,25 +72,32 @@ def scoring_parts(run: StoredRun) -> list[Array]:
 def nested_scores(run: StoredRun, first: StoredRun, metrics: Sequence[str]) -> dict[str, FoldScores] | None:
     """The run's nested scores, if it has all of `metrics` and they mean what they do in `first`."""
     own, wanted = ((each.task.positive, each.config.costs, each.config.data.weight) for each in (run, first))
-    return run.result.nested if own == wanted and {*metrics} <= {*(run.result.nested or ())} else None
+    nested = run.result.nested
+    if nested is None or own != wanted:
+        return None
+    return nested if all(metric in nested for metric in metrics) else None
 
 
 def pair_runs(first: StoredRun, second: StoredRun, metrics: Sequence[str]) -> Pairing:
+    """Pair two runs on the best that they share: test rows, then outer folds, then folds."""
     if not first.task.is_supervised:
         return Pairing("nothing")
     same_file = first.result.data.hash == second.result.data.hash
     tested = _shared_rows(_test_rows(first), _test_rows(second), same_file)
     if len(tested[0]):
         return Pairing("test rows", [tested])
-    mine, theirs = scoring_parts(first), scoring_parts(second)
-    if not mine or len(mine) != len(theirs):
+    first_folds = scoring_parts(first)
+    second_folds = scoring_parts(second)
+    if not first_folds or len(first_folds) != len(second_folds):
         return Pairing("nothing")
     parts = []
-    for own, other in zip(mine, theirs, strict=True):
-        fold = _taken(first.held_out.out_of_fold, own), _taken(second.held_out.out_of_fold, other)
-        parts.append(_shared_rows(*fold, same_file))
-        if not len(parts[-1][0]) == len(own) == len(other):
+    for first_fold, second_fold in zip(first_folds, second_folds, strict=True):
+        first_rows = _take(first.held_out.out_of_fold, first_fold)
+        second_rows = _take(second.held_out.out_of_fold, second_fold)
+        pair = _shared_rows(first_rows, second_rows, same_file)
+        if not len(pair[0]) == len(first_fold) == len(second_fold):
             return Pairing("nothing")
+        parts.append(pair)
     nested = [scores for run in (first, second) if (scores := nested_scores(run, first, metrics))]
     # Equal inner folds show that the rows and their groups are the same, so equal rules give equal outer folds.
     rules = [(run.config.seed, run.config.split, run.config.cv) for run in (first, second)]
@@ -85,8 +107,10 @@ def pair_runs(first: StoredRun, second: StoredRun, metrics: Sequence[str]) -> Pa
 
 
 def valid_to_train_ratio(run: StoredRun, pairing: Pairing) -> float:
-    """Of the mean fold. A sliding window trains on fewer rows than the fold leaves."""
-    parts, time, window = scoring_parts(run), run.held_out.out_of_fold.predictions.time, run.config.cv.window
+    """The mean fold's validation rows over its training rows. A sliding window limits the training rows."""
+    parts = scoring_parts(run)
+    time = run.held_out.out_of_fold.predictions.time
+    window = run.config.cv.window
     rows = len(run.held_out.development_rows)
     valid = rows / pairing.count if pairing.nested else float(np.mean([len(part) for part in parts]))
     train = rows - valid
@@ -100,24 +124,28 @@ def valid_to_train_ratio(run: StoredRun, pairing: Pairing) -> float:
 
 def _test_rows(run: StoredRun) -> ScoredRows:
     """Without those of a class that training lacked: every model gets them wrong, so they tell none apart."""
-    test, new_class = run.held_out.test, run.held_out.test_new_class
-    return test if new_class is None else _taken(test, np.flatnonzero(new_class == ""))
+    test = run.held_out.test
+    new_class = run.held_out.test_new_class
+    return test if new_class is None else _take(test, np.flatnonzero(new_class == ""))
 
 
-def _taken(scored: ScoredRows, positions: Array) -> ScoredRows:
+def _take(scored: ScoredRows, positions: Array) -> ScoredRows:
     return ScoredRows(scored.predictions.take(positions), scored.row_numbers[positions], scored.hashes[positions])
 
 
 def _shared_rows(first: ScoredRows, second: ScoredRows, same_file: bool) -> tuple[Predictions, Predictions]:
-    mine, theirs = first.predictions, as_task(second.predictions, first.predictions.task)
+    """Both runs' predictions for the rows that both scored, in the order and with the weights of `first`."""
+    of_first = first.predictions
+    of_second = as_task(second.predictions, of_first.task)
     own, other = _matches(first.row_numbers, second.row_numbers)
     # One file can hold several tables, as a workbook does, and then equal numbers are not equal rows.
-    if not same_file or not np.array_equal(mine.actual[own], theirs.actual[other]):
+    if not same_file or not np.array_equal(of_first.actual[own], of_second.actual[other]):
         own, other = _matches(_numbered_copies(first.hashes), _numbered_copies(second.hashes))
-    mine, theirs = mine.take(own), theirs.take(other)
+    of_first = of_first.take(own)
+    of_second = of_second.take(other)
     # Rows that either run knows to depend on each other are no independent evidence for the test.
-    known = {name: getattr(theirs, name) for name in ("group", "time") if getattr(mine, name) is None}
-    return replace(mine, **known), replace(theirs, weight=mine.weight)
+    known = {name: getattr(of_second, name) for name in ("group", "time") if getattr(of_first, name) is None}
+    return replace(of_first, **known), replace(of_second, weight=of_first.weight)
 
 
 def _matches(first: Array, second: Array) -> tuple[Array, Array]:

@@ -46,7 +46,7 @@ class Blocks:
 
 
 def _leave_one_out(influence: Array, shares: Array) -> Array:
-    """The jackknife's correction, which matters where a few units carry much of the weight."""
+    """The jackknife's correction, which matters where a few blocks carry much of the weight."""
     return influence / np.maximum(1 - shares, _TINY)
 
 

@@ -261,7 +261,7 @@ def test_a_term_that_tells_the_only_two_groups_apart_has_no_error():
     values, features = np.column_stack([group, rng.normal(size=60)]), (Feature("a"), Feature("b"))
     rows = Rows(values, features, target=rng.normal(size=60), group=group)
     design = build_design(rows, Preprocessing(), StepContext(task, RowSplitter(task), 0, 1))
-    assert np.isnan(estimate(design, "least squares").uncertainties[0].variances[1:]).tolist() == [True, False]
+    assert np.isnan(estimate(design, "least squares").covariances[0].variances[1:]).tolist() == [True, False]
 
 
 @pytest.mark.parametrize("split", [{"time": "day"}, {}])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlrun.analysis.diagnose import checks
-from mlrun.analysis.diagnose.checks import Verdicts
+from mlrun.analysis.diagnose.checks import CheckKind
 from mlrun.analysis.diagnose.design import Design
 from mlrun.analysis.diagnose.estimation import Estimation
 from mlrun.analysis.diagnose.weighted_fit import FULL_LEVERAGE, left_out_residuals
@@ -15,8 +15,8 @@ _HIGH_VIF = 10
 _HIGH_LEVERAGE = 0.5
 _HIGH_COOK = 0.5
 _HIGH_DISPERSION = 1.5
-_MOST_ROWS = 5
-_DISPERSION = Verdicts(
+_MAX_ROWS = 5
+_DISPERSION = CheckKind(
     "dispersion",
     "The counts vary about as much as a Poisson model expects (1).",
     "The counts vary more than a Poisson model expects, so classical standard errors are too small.",
@@ -25,62 +25,71 @@ _DISPERSION = Verdicts(
 
 
 def fit_checks(design: Design, fit: Estimation, family: Family) -> tuple[list[Check], list[InfluentialRow]]:
+    """The checks that suit this kind of model, and the rows with the largest Cook's distances."""
     numbers = design.numbers
-    found, residuals, fitted, leverage = [_collinearity(design)], fit.residuals, fit.fitted, fit.leverage
+    found = [_collinearity(design)]
+    residuals = fit.residuals
+    fitted = fit.fitted
+    leverage = fit.leverage
     if residuals is None or fitted is None or leverage is None or fit.separated.all():
         return found, []
     if not checks.has_residuals(residuals, fitted):
         return found, []
     dispersion = residuals @ residuals / (len(residuals) - len(design.terms))
     if family == "least squares":
-        in_order = np.lexsort([numbers, numbers if design.rows.time is None else design.rows.time])
-        found += checks.spread_by_terms(residuals, fitted, design.matrix, design.rows.weight)
-        found += checks.spread_by_prediction(residuals, fitted)
+        time = numbers if design.rows.time is None else design.rows.time
+        in_order = np.lexsort([numbers, time])
+        found += checks.variance_by_terms(residuals, fitted, design.matrix, design.rows.weight)
+        found += checks.variance_by_prediction(residuals, fitted)
         found += checks.normality(residuals) + checks.autocorrelation(residuals[in_order])
     elif family == "Poisson":
-        found.append(_DISPERSION.given(bool(dispersion < _HIGH_DISPERSION), dispersion))
+        found.append(_DISPERSION.result(bool(dispersion < _HIGH_DISPERSION), dispersion))
     cook = left_out_residuals(residuals, leverage) ** 2 * leverage / (len(design.terms) * dispersion)
     rows = [
         InfluentialRow(
-            row=int(numbers[at]),
-            cooks_distance=cook[at],
-            leverage=leverage[at],
-            residual=design.rows.y[at] - fitted[at],
+            row=int(numbers[index]),
+            cooks_distance=cook[index],
+            leverage=leverage[index],
+            residual=design.rows.y[index] - fitted[index],
         )
-        for at in np.argsort(-cook, kind="stable")[:_MOST_ROWS]
+        for index in np.argsort(-cook, kind="stable")[:_MAX_ROWS]
     ]
     return [*found, _leverage(leverage, numbers, len(design.terms)), _influence(cook, numbers)], rows
 
 
 def _collinearity(design: Design) -> Check:
-    high = [design.terms[at] for at in np.argsort(-design.vif) if design.vif[at] > _HIGH_VIF]
-    return Verdicts(
+    high = [design.terms[index] for index in np.argsort(-design.vif) if design.vif[index] > _HIGH_VIF]
+    return CheckKind(
         "vif",
         "No term is close to a combination of the others.",
         f"The other terms nearly determine {first_few(high)}, so their separate effects are uncertain.",
         "Predictions are not harmed. To read the coefficients, drop or combine such columns, or use select: vif.",
-    ).given(not high, np.nanmax(design.vif))
+    ).result(not high, np.nanmax(design.vif))
 
 
 def _leverage(leverage: Array, numbers: Array, terms: int) -> Check:
-    high = leverage > min(max(_HIGH_LEVERAGE, 2 * terms / len(leverage)), FULL_LEVERAGE)
-    return Verdicts(
+    mean_leverage = terms / len(leverage)
+    limit = max(_HIGH_LEVERAGE, 2 * mean_leverage)
+    high = leverage > min(limit, FULL_LEVERAGE)
+    rows = _list_rows(leverage, high, numbers)
+    return CheckKind(
         "leverage",
         "No row is so unusual that it decides its own fitted value.",
-        f"Some rows are so unusual that they mostly decide their own fitted value: {_rows(leverage, high, numbers)}.",
+        f"Some rows are so unusual that they mostly decide their own fitted value: {rows}.",
         "Check them for mistakes, and pool rare levels. A term that rests on one row has no trustworthy error.",
-    ).given(not high.any(), leverage.max())
+    ).result(not high.any(), leverage.max())
 
 
 def _influence(cook: Array, numbers: Array) -> Check:
     high = cook > _HIGH_COOK
-    return Verdicts(
+    return CheckKind(
         "cooks_distance",
         "Leaving out any one row would move the fit little.",
-        f"Leaving out one of these rows would move the fit a lot: {_rows(cook, high, numbers)}.",
+        f"Leaving out one of these rows would move the fit a lot: {_list_rows(cook, high, numbers)}.",
         "Check them for mistakes, and see whether your conclusions hold without them.",
-    ).given(not high.any(), cook.max())
+    ).result(not high.any(), cook.max())
 
 
-def _rows(sizes: Array, marked: Array, numbers: Array) -> str:
-    return first_few([str(number) for number in numbers[marked][np.argsort(-sizes[marked], kind="stable")]])
+def _list_rows(sizes: Array, marked: Array, numbers: Array) -> str:
+    largest_first = np.argsort(-sizes[marked], kind="stable")
+    return first_few(str(number) for number in numbers[marked][largest_first])

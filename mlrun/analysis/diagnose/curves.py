@@ -21,42 +21,50 @@ CURVE_POINT_FAILED = FindingKind(
     "Small samples often lack the rows that a model or step needs; the other points stand.",
 )
 
-_SHARES = (0.1, 0.25, 0.5, 1.0)
-_MOST_FOLDS = 3
-_FEWEST_ROWS = 10
-_MOST_TRAINING_ROWS = 50_000
-_MOST_SCORED_ROWS = 10_000
+_TRAINING_SHARES = (0.1, 0.25, 0.5, 1.0)
+_MAX_FOLDS = 3
+_MIN_ROWS = 10
+_MAX_TRAINING_ROWS = 50_000
+_MAX_SCORED_ROWS = 10_000
 # A change in the score of less than this share of it counts as none.
-_SLIGHT = 0.005
+_NEGLIGIBLE_CHANGE = 0.005
+# A training loss below the validation loss by this share of it is a sign of overfitting.
 _WIDE_GAP = 0.1
 
 
-class Curves:
+class TrainingCurves:
+    """Refits a run's winner to draw its learning and validation curves. Failed points end up in `findings`."""
+
     def __init__(self, refits: Refits) -> None:
         self._refits = refits
-        self._truth = refits.rows.without_features()
+        self._targets = refits.rows.without_features()
         # Under time the last folds are the most like the final fit.
         self._folds = [
-            Fold(self._at_most(fold.train, _MOST_TRAINING_ROWS), self._at_most(fold.valid, _MOST_SCORED_ROWS))
-            for fold in refits.folds[-_MOST_FOLDS:]
+            Fold(self._subsample(fold.train, _MAX_TRAINING_ROWS), self._subsample(fold.valid, _MAX_SCORED_ROWS))
+            for fold in refits.folds[-_MAX_FOLDS:]
         ]
         self.findings: list[Finding] = []
         # Each fold's validation loss at every point so far.
         self._fold_losses: list[Array] = []
 
     def learning(self) -> TrainingCurve | None:
-        self._refits.progress.stage("Drawing the learning curve", len(_SHARES))
+        """The scores along the number of training rows, or None with fewer than two points."""
+        self._refits.progress.stage("Drawing the learning curve", len(_TRAINING_SHARES))
+        if not self._folds:
+            return None
         trainings = {}
-        for share in _SHARES if self._folds else ():
-            parts = [self._at_most(fold.train, share * len(fold.train)) for fold in self._folds]
-            if min(map(len, parts)) >= _FEWEST_ROWS:
-                trainings[round(np.mean([len(part) for part in parts]))] = parts
+        for share in _TRAINING_SHARES:
+            parts = [self._subsample(fold.train, share * len(fold.train)) for fold in self._folds]
+            if min(map(len, parts)) >= _MIN_ROWS:
+                mean_size = round(np.mean([len(part) for part in parts]))
+                trainings[mean_size] = parts
         points = []
         for size in sorted(trainings):
             points += self._point(size, trainings[size], self._refits.winner)
-        return self._curve("rows", points, self._learning_verdict(points)) if len(points) > 1 else None
+        return self._curve("rows", points, self._describe_learning_curve(points)) if len(points) > 1 else None
 
     def validation(self, parameter: str, values: Sequence[Any]) -> TrainingCurve | None:
+        """The scores along the values of one parameter, or None if no value could be fitted."""
         trials = [self._refits.winner_at({parameter: value}) for value in values]
         self._refits.progress.stage(f"Going along {parameter}", len(values))
         trainings = [fold.train for fold in self._folds]
@@ -66,16 +74,17 @@ class Curves:
         if not points:
             return None
         best = min(points, key=lambda point: self._loss(point.validation)).value
-        at = f"{best:.4g}" if isinstance(best, float) else best
-        meaning = f"Validation is best at {at}, with all else as in the winner."
+        shown = f"{best:.4g}" if isinstance(best, float) else best
+        meaning = f"Validation is best at {shown}, with all else as in the winner."
         meaning += " Where only training improves, the model overfits."
         return self._curve(parameter, points, meaning)
 
-    def _at_most(self, positions: Array, count: float) -> Array:
-        """By the split's own rules: whole groups, every class in proportion, and under time the latest rows."""
+    def _subsample(self, positions: Array, count: float) -> Array:
+        """Subsample by the split's own rules: whole groups, classes in proportion, and under time the latest rows."""
         if len(positions) <= count:
             return positions
-        return positions[self._refits.splitter.holdout(self._truth.take(positions), count / len(positions)).valid]
+        split = self._refits.splitter.holdout(self._targets.take(positions), count / len(positions))
+        return positions[split.valid]
 
     def _point(self, value: Any, trainings: Sequence[Array], trial: Trial) -> list[CurvePoint]:
         """One point, or none where the model cannot be fitted."""
@@ -85,13 +94,15 @@ class Curves:
         except RunError as error:
             self.findings.append(CURVE_POINT_FAILED(f"No point at {value}. {error.problem}"))
             return []
-        train, valid = [], []
+        train = []
+        valid = []
         for model, training, fold in zip(models, trainings, self._folds, strict=True):
-            train.append(refits.score(model, refits.rows.take(training[:: len(training) // _MOST_SCORED_ROWS + 1])))
+            stride = len(training) // _MAX_SCORED_ROWS + 1
+            train.append(refits.score(model, refits.rows.take(training[::stride])))
             valid.append(refits.score(model, refits.rows.take(fold.valid)))
         self._fold_losses.append(np.array([self._loss(score) for score in valid]))
-        mean, spread = mean_and_spread(valid)
-        return [CurvePoint(value=value, train=mean_and_spread(train)[0], validation=mean, validation_std=spread)]
+        mean, std = mean_and_spread(valid)
+        return [CurvePoint(value=value, train=mean_and_spread(train)[0], validation=mean, validation_std=std)]
 
     def _curve(self, along: str, points: list[CurvePoint], meaning: str) -> TrainingCurve:
         metric = self._refits.scorer.primary.name
@@ -100,16 +111,19 @@ class Curves:
     def _loss(self, score: float | None) -> float:
         return np.inf if score is None else as_loss(self._refits.scorer.primary, score)
 
-    def _learning_verdict(self, points: list[CurvePoint]) -> str:
-        before, last, train = map(self._loss, (points[-2].validation, points[-1].validation, points[-1].train))
+    def _describe_learning_curve(self, points: list[CurvePoint]) -> str:
+        before = self._loss(points[-2].validation)
+        last = self._loss(points[-1].validation)
+        train = self._loss(points[-1].train)
         if not np.isfinite([before, last, train]).all():
             return "The metric is undefined on some of these rows."
         # Folds differ in how hard they are, so the noise in the gain is read fold by fold.
         gains = self._fold_losses[-2] - self._fold_losses[-1]
-        noise = (mean_and_spread(gains[np.isfinite(gains)].tolist())[1] or 0) / len(gains) ** 0.5
-        if before - last > max(_SLIGHT * abs(last), noise):
+        _, std = mean_and_spread(gains)
+        noise = 0 if std is None else std / len(gains) ** 0.5
+        if before - last > max(_NEGLIGIBLE_CHANGE * abs(last), noise):
             growth = "Validation was still improving at the end, so more rows would probably help."
-        elif before - last > _SLIGHT * abs(last):
+        elif before - last > _NEGLIGIBLE_CHANGE * abs(last):
             growth = "Validation improved at the end, but unevenly over the folds, so more rows may or may not help."
         else:
             growth = "Validation has levelled off, so more of the same rows would add little."

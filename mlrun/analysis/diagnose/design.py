@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -16,19 +17,21 @@ from mlrun.pipeline.fixed_steps import flag_name
 from mlrun.pipeline.recipe import Recipe
 from mlrun.pipeline.stages import dense
 
-MOST_TERMS = 1000
-_MOST_CELLS = 50_000_000
+MAX_TERMS = 1000
+_MAX_CELLS = 50_000_000
 # A standardised term is aliased when less than this much of it is its own.
-_OWN_PART = 1e-7
+_ALIASING_TOLERANCE = 1e-7
 _NONE = Choice(name="none")
 
 
 class NoTable(Exception):
-    """Says in words why these rows give no table."""
+    """These rows give no inference table. The message says why, as a sentence."""
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """The design matrix of an inference table, with the names of its terms and an account of how it was made."""
+
     # The intercept, then each term centred and scaled. Fitting on these keeps every digit on ill-conditioned data.
     matrix: Array
     # Takes coefficients of `matrix` to coefficients in the data's own units.
@@ -53,7 +56,7 @@ class Design:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class NumberedRows:
     """Rows for a table, with their places in the file."""
 
     rows: Rows
@@ -67,20 +70,23 @@ def build_design(
     settings: Preprocessing,
     context: StepContext,
     selected: tuple[Feature, ...] | None = None,
-    sample: Sample | None = None,
+    sample: NumberedRows | None = None,
 ) -> Design:
     """The design of `sample`, by default all the `training` rows, from which the run's model learned.
 
     `selected` are the features that the model was left with, if it selects.
     """
-    sample = sample or Sample(training, np.arange(len(training)))
+    if sample is None:
+        sample = NumberedRows(training, np.arange(len(training)))
     recipe = _recipe(training, settings, context)
-    needed = _columns_in_terms(training, recipe, selected) if sample.complete_only else []
+    must_be_present = _columns_in_terms(training, recipe, selected) if sample.complete_only else []
     is_missing = np.isnan(sample.rows.values)
-    is_usable = ~is_missing[:, [*recipe.required, *needed]].any(axis=1)
+    is_usable = ~is_missing[:, [*recipe.required, *must_be_present]].any(axis=1)
     if sample.rows.weight is not None:
         is_usable &= sample.rows.weight > 0
     rows = sample.rows.take(np.flatnonzero(is_usable))
+
+    # Refuse what is surely too large before the steps are fitted.
     numeric_terms = sum(feature.type != "categorical" for feature in rows.features)
     _check_size(len(rows), numeric_terms if selected is None and not recipe.table else 1)
     if settings.reduce.name == "none":
@@ -89,38 +95,46 @@ def build_design(
         # The components, and any selection before them, stay those of the training rows.
         prepared = recipe.fit(training, context).steps.transform(rows)
     kept, references = _chosen_terms(rows, prepared.features, selected)
-    unused_flags = {flag_name(rows.features[at].name) for at in needed}
-    kept = [at for at in kept if prepared.features[at].name not in unused_flags]
-    gaps_in_needed = {
-        rows.features[at].name: int(is_missing[:, at].sum()) for at in needed if at not in recipe.required
-    }
+    unused_flags = {flag_name(rows.features[index].name) for index in must_be_present}
+    kept = [index for index in kept if prepared.features[index].name not in unused_flags]
     _check_size(len(rows), len(kept))
-    values, names = dense(prepared.values[:, kept]), [prepared.features[at].name for at in kept]
-    centre = np.average(values, axis=0, weights=rows.weight)
-    spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
-    matrix = np.column_stack([np.ones(len(rows)), (values - centre) / spread])
+
+    matrix, to_units = _standardise(dense(prepared.values[:, kept]), rows.weight)
     weighted = matrix if rows.weight is None else matrix * np.sqrt(rows.weight)[:, None]
     triangle = np.asarray(np.linalg.qr(weighted, mode="r"))
-    own = _independent(triangle)
-    if own.sum() < 2:
+    is_independent = _independent(triangle)
+    if is_independent.sum() < 2:
         raise NoTable("No term varies between the rows.")
-    to_units = np.diag(np.r_[1, 1 / spread])
-    to_units[0, 1:] = -centre / spread
-    sources = {source for at in kept for source in prepared.features[at].sources}
-    gaps = zip(rows.features, np.isnan(rows.values).sum(axis=0).tolist(), strict=True)
+
+    names = ["intercept", *(prepared.features[index].name for index in kept)]
+    sources = {source for index in kept for source in prepared.features[index].sources}
+    imputed_columns = sources - references.keys()
+    left_out_for = [index for index in must_be_present if index not in recipe.required]
+    missing_in_rows = zip(rows.names, np.isnan(rows.values).sum(axis=0).tolist(), strict=True)
+    missing_in_sample = {rows.features[index].name: int(is_missing[:, index].sum()) for index in left_out_for}
     return Design(
-        matrix=matrix[:, own],
-        to_units=to_units[np.ix_(own, own)],
-        terms=["intercept", *(name for name, is_own in zip(names, own[1:], strict=True) if is_own)],
-        vif=_inflation(triangle[:, own]),
+        matrix=matrix[:, is_independent],
+        to_units=to_units[np.ix_(is_independent, is_independent)],
+        terms=list(compress(names, is_independent)),
+        vif=_inflation(triangle[:, is_independent]),
         rows=prepared.without_features(),
         numbers=sample.numbers[is_usable],
         steps=recipe.describe(),
-        imputed={each.name: count for each, count in gaps if count and each.name in sources - references.keys()},
-        incomplete={name: count for name, count in gaps_in_needed.items() if count},
+        imputed={name: count for name, count in missing_in_rows if count and name in imputed_columns},
+        incomplete={name: count for name, count in missing_in_sample.items() if count},
         reference_levels=references,
-        aliased=[name for name, is_own in zip(names, own[1:], strict=True) if not is_own],
+        aliased=list(compress(names, ~is_independent)),
     )
+
+
+def _standardise(values: Array, weight: Array | None) -> tuple[Array, Array]:
+    """The fields `matrix` and `to_units` of a `Design`. A constant column becomes 0."""
+    centre = np.average(values, axis=0, weights=weight)
+    scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    matrix = np.column_stack([np.ones(len(values)), (values - centre) / scale])
+    to_units = np.diag(np.r_[1, 1 / scale])
+    to_units[0, 1:] = -centre / scale
+    return matrix, to_units
 
 
 def _columns_in_terms(rows: Rows, recipe: Recipe, selected: tuple[Feature, ...] | None) -> list[int]:
@@ -133,20 +147,21 @@ def _columns_in_terms(rows: Rows, recipe: Recipe, selected: tuple[Feature, ...] 
     # A component names no column as its source, and is made of them all.
     if not sources <= {*rows.names, *rows.text}:
         return read
-    return [at for at in read if rows.features[at].name in sources]
+    return [index for index in read if rows.features[index].name in sources]
 
 
 def _recipe(rows: Rows, settings: Preprocessing, context: StepContext) -> Recipe:
+    """The run's steps, without those that would make the coefficients hard to read or their tests invalid."""
     plain = settings.model_copy(update={"balance": _NONE, "encode": _encoder(settings.encode)})
-    columns = {name: _changed(steps, encode=_encoder(steps.encode)) for name, steps in settings.columns.items()}
+    columns = {name: _replace_steps(steps, encode=_encoder(steps.encode)) for name, steps in settings.columns.items()}
     # Components are defined by the scaling and selection before them, so then those stay.
     if settings.reduce.name == "none":
         plain = plain.model_copy(update={"scale": _NONE, "select": _NONE})
-        columns = {name: _changed(steps, scale=None) for name, steps in columns.items()}
+        columns = {name: _replace_steps(steps, scale=None) for name, steps in columns.items()}
     if settings.encode.name == "auto":
         for name in (feature.name for feature in rows.features if feature.ordered):
             own = columns.get(name, ColumnSteps())
-            columns[name] = _changed(own, encode=own.encode or Choice(name="ordinal"))
+            columns[name] = own if own.encode else _replace_steps(own, encode=Choice(name="ordinal"))
     try:
         return build_recipe(
             plain.model_copy(update={"columns": columns}), Capabilities(), rows, context.task, "a table"
@@ -155,7 +170,7 @@ def _recipe(rows: Rows, settings: Preprocessing, context: StepContext) -> Recipe
         raise NoTable(error.problem) from error
 
 
-def _changed(steps: ColumnSteps, **changes: Choice | None) -> ColumnSteps:
+def _replace_steps(steps: ColumnSteps, **changes: Choice | None) -> ColumnSteps:
     return steps.model_copy(update=changes)
 
 
@@ -170,23 +185,28 @@ def _encoder(written: Choice | None) -> Choice | None:
 def _chosen_terms(
     rows: Rows, features: tuple[Feature, ...], selected: tuple[Feature, ...] | None
 ) -> tuple[list[int], dict[str, list[str]]]:
+    """The positions of the features that become terms, and each categorical column's reference levels."""
     kept = set(range(len(features)))
     if selected is not None:
         names = {feature.name for feature in selected}
         whole = {feature.sources for feature in selected if not _is_level(feature)}
         kept = {
-            at for at, each in enumerate(features) if each.name in names or (_is_level(each) and each.sources in whole)
+            index
+            for index, each in enumerate(features)
+            if each.name in names or (_is_level(each) and each.sources in whole)
         }
     levels: dict[str, list[int]] = {feature.name: [] for feature in rows.features if feature.type == "categorical"}
-    for at, feature in enumerate(features):
+    for index, feature in enumerate(features):
         if _is_level(feature) and feature.sources[0] in levels:
-            levels[feature.sources[0]].append(at)
+            levels[feature.sources[0]].append(index)
     references = {}
     for column, places in levels.items():
         if kept.intersection(places):
-            left_out = [at for at in places if at not in kept] or places[:1]
+            left_out = [index for index in places if index not in kept]
+            if not left_out:
+                left_out = places[:1]
             kept.difference_update(left_out)
-            references[column] = [features[at].name.removeprefix(f"{column}=") for at in left_out]
+            references[column] = [features[index].name.removeprefix(f"{column}=") for index in left_out]
     return sorted(kept), references
 
 
@@ -199,19 +219,22 @@ def _check_size(rows: int, terms: int) -> None:
         raise NoTable(
             f"There are {terms + 1:,} terms and only {rows:,} rows, which any coefficients could fit exactly."
         )
-    if terms > MOST_TERMS or rows * terms > _MOST_CELLS:
-        limits = f"{MOST_TERMS:,} terms and {_MOST_CELLS:,} cells"
+    if terms > MAX_TERMS or rows * terms > _MAX_CELLS:
+        limits = f"{MAX_TERMS:,} terms and {_MAX_CELLS:,} cells"
         raise NoTable(f"{terms:,} terms on {rows:,} rows are past the limit of {limits}.")
 
 
 def _independent(triangle: Array) -> Array:
     """Marks each column that those before it do not determine, so that of two copies the first stays."""
-    own, basis = np.zeros(len(triangle), dtype=bool), np.zeros_like(triangle)
-    for at, column in enumerate(triangle.T):
+    own = np.zeros(len(triangle), dtype=bool)
+    basis = np.zeros_like(triangle)
+    for index, column in enumerate(triangle.T):
+        # Gram-Schmidt, twice over so that rounding errors do not add up.
         rest = column - basis.T @ (basis @ column)
         rest -= basis.T @ (basis @ rest)
-        if (length := np.linalg.norm(rest)) > _OWN_PART * np.linalg.norm(column):
-            own[at], basis[at] = True, rest / length
+        if (length := np.linalg.norm(rest)) > _ALIASING_TOLERANCE * np.linalg.norm(column):
+            own[index] = True
+            basis[index] = rest / length
     return own
 
 

@@ -7,23 +7,26 @@ from typing import Any
 import numpy as np
 
 from mlrun.analysis.diagnose import standard_errors
-from mlrun.analysis.diagnose.choice import CLASSICAL, ChosenErrors, asked_errors, default_errors
-from mlrun.analysis.diagnose.design import MOST_TERMS, Design, NoTable
-from mlrun.analysis.diagnose.standard_errors import Uncertainty
+from mlrun.analysis.diagnose.design import MAX_TERMS, Design, NoTable
+from mlrun.analysis.diagnose.standard_errors import CLASSICAL, ChosenErrors, Covariance, asked_errors, default_errors
 from mlrun.analysis.diagnose.weighted_fit import WeightedFit, weighted_fit
 from mlrun.core.rows import Array
 from mlrun.results.diagnosis import Errors, Family, FitStatistics
 
 # Over a term's whole range, a standard error of this many log-odds only comes from a likelihood without a maximum.
-_RUNAWAY_ERROR = 300
+_DIVERGENT_ERROR = 300
+# Keeps the information matrix invertible under separation.
+_RIDGE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
+    """An unpenalised fit of a design. A multinomial model has an equation for each class but the first."""
+
     # Of the design's standardised matrix: shape (equations, terms).
     coefficients: Array
     # For each equation.
-    uncertainties: list[Uncertainty]
+    covariances: list[Covariance]
     statistics: FitStatistics
     # Marks the coefficients that grow without bound.
     separated: Array
@@ -34,34 +37,36 @@ class Estimation:
     errors: ChosenErrors = CLASSICAL
 
     def without_tests(self) -> "Estimation":
-        """With the estimates alone."""
-        unknown = [replace(each, covariance=each.covariance * np.nan) for each in self.uncertainties]
+        """The same fit with its estimates alone: no standard errors and no p-values."""
+        unknown = [replace(each, matrix=each.matrix * np.nan) for each in self.covariances]
         statistics = self.statistics.model_copy(update={"f": None, "f_p": None, "likelihood_ratio_p": None})
-        return replace(self, uncertainties=unknown, statistics=statistics)
+        return replace(self, covariances=unknown, statistics=statistics)
 
 
 def estimate(design: Design, family: Family, errors: Errors | None = None) -> Estimation:
-    """Without `errors`, chooses those under which the p-values hold. Raises `NoTable`."""
+    """Fit the design. Without `errors`, choose those under which the p-values hold. Raises `NoTable`."""
     if not np.ptp(design.rows.y):
         raise NoTable("The target is the same in every row.")
     if family == "least squares":
         classical, fits = _least_squares(design)
+    elif family == "multinomial logistic":
+        classical, fits = _multinomial(design)
     else:
-        classical, fits = _multinomial(design) if family == "multinomial logistic" else _generalised(design, family)
+        classical, fits = _generalised(design, family)
     chosen = asked_errors(errors) if errors else default_errors(design, family, fits)
     if chosen.kind == "classical":
         return classical
 
-    uncertainties = [_robust_uncertainty(fit, design, family, chosen) for fit in fits]
+    covariances = [_robust_covariance(fit, design, family, chosen) for fit in fits]
     # The likelihood ratio follows its chi-squared distribution only where classical errors hold.
     tests: dict[str, float | None] = {"f": None, "f_p": None, "likelihood_ratio_p": None}
     if len(fits) == 1 and not classical.separated.any():
-        tests |= _wald_test(design.to_units @ classical.coefficients[0], uncertainties[0], chosen.corrected)
+        tests |= _wald_test(design.to_units @ classical.coefficients[0], covariances[0], chosen.corrected)
     statistics = classical.statistics.model_copy(update=tests)
-    return replace(classical, uncertainties=uncertainties, statistics=statistics, errors=chosen)
+    return replace(classical, covariances=covariances, statistics=statistics, errors=chosen)
 
 
-def _robust_uncertainty(fit: WeightedFit, design: Design, family: Family, errors: ChosenErrors) -> Uncertainty:
+def _robust_covariance(fit: WeightedFit, design: Design, family: Family, errors: ChosenErrors) -> Covariance:
     clusters = design.clusters if design.clusters is not None and design.clusters.any() else None
     if errors.kind == "hac":
         time = design.numbers if design.rows.time is None else design.rows.time
@@ -73,34 +78,41 @@ def _robust_uncertainty(fit: WeightedFit, design: Design, family: Family, errors
             raise NoTable("Clustered errors need at least two groups.")
         if errors.corrected:
             return standard_errors.corrected_clustered(fit, clusters)
-        covariance, freedom = standard_errors.clustered_covariance(fit, clusters), clusters.max()
+        matrix = standard_errors.clustered_covariance(fit, clusters)
+        df = clusters.max()
     elif errors.corrected:
         return standard_errors.corrected_hc3(fit)
     elif family == "multinomial logistic":
-        covariance, freedom = standard_errors.clustered_covariance(fit, np.arange(len(design.rows))), math.inf
+        matrix = standard_errors.clustered_covariance(fit, np.arange(len(design.rows)))
+        df = math.inf
     else:
-        covariance, freedom = standard_errors.hc3_covariance(fit), fit.residual_df
-    return Uncertainty(covariance, np.full(len(covariance), freedom if family == "least squares" else math.inf))
+        matrix = standard_errors.hc3_covariance(fit)
+        df = fit.residual_df
+    if family != "least squares":
+        # By the textbook, these models get z-tests.
+        df = math.inf
+    return Covariance(matrix, np.full(len(matrix), df))
 
 
-def _wald_test(coefficients: Array, uncertainty: Uncertainty, corrected: bool) -> dict[str, float | None]:
+def _wald_test(coefficients: Array, covariance: Covariance, corrected: bool) -> dict[str, float | None]:
     """That all slopes are zero. Empty where there are too few clusters for so many slopes."""
     from scipy.stats import chi2, f
 
-    se = np.sqrt(uncertainty.variances[1:])
-    slopes, freedom = len(se), float(uncertainty.degrees_of_freedom[1:].mean())
-    if not (se > 0).all() or (corrected and freedom <= slopes - 1):
+    se = np.sqrt(covariance.variances[1:])
+    slopes = len(se)
+    df = float(covariance.degrees_of_freedom[1:].mean())
+    if not (se > 0).all() or (corrected and df <= slopes - 1):
         return {}
-    correlation = uncertainty.covariance[1:, 1:] / np.outer(se, se)
+    correlation = covariance.matrix[1:, 1:] / np.outer(se, se)
     if np.linalg.matrix_rank(correlation) < slopes:
         return {}
     ratios = coefficients[1:] / se
     statistic = float(ratios @ np.linalg.solve(correlation, ratios)) / slopes
     if corrected:
         # Hotelling's T-squared: inverting a noisy covariance costs a degree of freedom for each further slope.
-        statistic *= (freedom - slopes + 1) / freedom
-        freedom -= slopes - 1
-    p = chi2.sf(statistic * slopes, slopes) if math.isinf(freedom) else f.sf(statistic, slopes, freedom)
+        statistic *= (df - slopes + 1) / df
+        df -= slopes - 1
+    p = chi2.sf(statistic * slopes, slopes) if math.isinf(df) else f.sf(statistic, slopes, df)
     return {"f": statistic, "f_p": float(p)}
 
 
@@ -108,8 +120,8 @@ def _weights(design: Design) -> Array:
     return np.ones(len(design.rows)) if design.rows.weight is None else design.rows.weight
 
 
-def _classical(design: Design, covariance: Array, freedom: float = math.inf) -> Uncertainty:
-    return Uncertainty(design.to_units @ covariance @ design.to_units.T, np.full(len(covariance), freedom))
+def _classical_covariance(design: Design, covariance: Array, df: float = math.inf) -> Covariance:
+    return Covariance(design.to_units @ covariance @ design.to_units.T, np.full(len(covariance), df))
 
 
 def _least_squares(design: Design) -> tuple[Estimation, list[WeightedFit]]:
@@ -130,7 +142,7 @@ def _least_squares(design: Design) -> tuple[Estimation, list[WeightedFit]]:
     )
     estimation = Estimation(
         coefficients=fit.params[None],
-        uncertainties=[_classical(design, fit.cov_params(), fit.df_resid)],
+        covariances=[_classical_covariance(design, fit.cov_params(), fit.df_resid)],
         statistics=statistics,
         separated=np.zeros((1, len(fit.params)), dtype=bool),
         fitted=fit.fittedvalues,
@@ -144,21 +156,23 @@ def _generalised(design: Design, family: Family) -> tuple[Estimation, list[Weigh
     from statsmodels.genmod.families import Binomial, Poisson
     from statsmodels.genmod.generalized_linear_model import GLM
 
-    weights, target = _weights(design), design.rows.y.astype(float)
+    weights = _weights(design)
+    target = design.rows.y.astype(float)
     distribution = Binomial() if family == "logistic" else Poisson()
     fit = GLM(target, design.matrix, distribution, var_weights=weights).fit(tol=1e-10)
     matrix = design.matrix * np.sqrt(weights * distribution.variance(fit.mu))[:, None]
     weighted = weighted_fit(matrix, fit.resid_pearson, design.to_units)
     inverse = np.linalg.pinv(matrix)
     covariance = inverse @ inverse.T
-    null = distribution.loglike(target, np.full(len(target), np.average(target, weights=weights)), weights)
+    null_fit = np.full(len(target), np.average(target, weights=weights))
+    null_log_likelihood = distribution.loglike(target, null_fit, weights)
     # A model that gets every row right only gains by growing all its coefficients.
     is_exact = family == "logistic" and np.abs(target - fit.mu).max() < 0.5
     estimation = Estimation(
         coefficients=fit.params[None],
-        uncertainties=[_classical(design, covariance)],
-        statistics=_likelihood_statistics(fit, null, len(fit.params) - 1),
-        separated=_runaway(covariance[None] * weights.mean(), design) | is_exact,
+        covariances=[_classical_covariance(design, covariance)],
+        statistics=_likelihood_statistics(fit, null_log_likelihood, len(fit.params) - 1),
+        separated=_separated_terms(covariance[None] * weights.mean(), design) | is_exact,
         fitted=fit.mu,
         residuals=fit.resid_pearson,
         leverage=weighted.leverage,
@@ -169,24 +183,28 @@ def _generalised(design: Design, family: Family) -> tuple[Estimation, list[Weigh
 def _multinomial(design: Design) -> tuple[Estimation, list[WeightedFit]]:
     from scipy.special import xlogy
 
-    counts, width = np.unique(design.rows.y, return_counts=True)[1], len(design.terms)
+    counts = np.unique(design.rows.y, return_counts=True)[1]
+    width = len(design.terms)
     size = (len(counts) - 1) * width
     if design.rows.weight is not None:
         raise NoTable("statsmodels' multinomial model takes no row weights.")
-    if size >= len(design.rows) or size > MOST_TERMS:
-        limit = f"the {len(design.rows):,} rows" if size >= len(design.rows) else f"the limit of {MOST_TERMS:,}"
+    if size >= len(design.rows) or size > MAX_TERMS:
+        limit = f"the {len(design.rows):,} rows" if size >= len(design.rows) else f"the limit of {MAX_TERMS:,}"
         raise NoTable(f"{len(counts)} classes need {size:,} coefficients, which is too many for {limit}.")
     model = _multinomial_model(design)
     fit = model.fit(method="minimize", min_method="trust-exact", gtol=1e-12, maxiter=200, disp=False, skip_hessian=True)
-    inverse = np.linalg.inv(1e-12 * np.eye(size) - model.hessian(fit.params))
+    inverse = np.linalg.inv(_RIDGE * np.eye(size) - model.hessian(fit.params))
     equations = [slice(start, start + width) for start in range(0, size, width)]
-    covariances = np.array([inverse[equation, equation] for equation in equations])
-    probabilities, influence = fit.predict(), model.score_obs(fit.params) @ inverse
+    blocks = np.array([inverse[equation, equation] for equation in equations])
+    probabilities = fit.predict()
+    influence = model.score_obs(fit.params) @ inverse
+    null_log_likelihood = xlogy(counts, counts / counts.sum()).sum()
+    is_exact = np.array_equal(probabilities.argmax(axis=1), model.endog)
     estimation = Estimation(
         coefficients=fit.params.T,
-        uncertainties=[_classical(design, covariance) for covariance in covariances],
-        statistics=_likelihood_statistics(fit, xlogy(counts, counts / counts.sum()).sum(), size - len(counts) + 1),
-        separated=_runaway(covariances, design) | np.array_equal(probabilities.argmax(axis=1), model.endog),
+        covariances=[_classical_covariance(design, block) for block in blocks],
+        statistics=_likelihood_statistics(fit, null_log_likelihood, size - len(counts) + 1),
+        separated=_separated_terms(blocks, design) | is_exact,
     )
     fits = []
     for label, equation in enumerate(equations, start=1):
@@ -221,21 +239,24 @@ def _multinomial_model(design: Design) -> Any:
     return WithoutOverflow(design.rows.y, design.matrix)
 
 
-def _runaway(covariances: Array, design: Design) -> Array:
+def _separated_terms(covariances: Array, design: Design) -> Array:
+    """Marks the coefficients that grow without bound, as under perfect separation."""
     variances = np.diagonal(covariances, axis1=1, axis2=2) / np.nan_to_num(design.vif, nan=1)
-    marked = ~(np.sqrt(variances) * np.ptp(design.matrix, axis=0) < _RUNAWAY_ERROR)
-    # The intercept runs away with them when the separated rows are those of a reference level.
+    marked = ~(np.sqrt(variances) * np.ptp(design.matrix, axis=0) < _DIVERGENT_ERROR)
+    # The intercept diverges with them when the separated rows are those of a reference level.
     of_intercept = design.to_units[0] @ covariances @ design.to_units[0]
-    marked[:, 0] = marked.any(axis=1) & ~(of_intercept < _RUNAWAY_ERROR**2)
+    marked[:, 0] = marked.any(axis=1) & ~(of_intercept < _DIVERGENT_ERROR**2)
     return marked
 
 
-def _likelihood_statistics(fit: Any, null: float, slopes: int) -> FitStatistics:
+def _likelihood_statistics(fit: Any, null_log_likelihood: float, slopes: int) -> FitStatistics:
     from scipy.stats import chi2
 
-    rows, size, ratio = int(fit.nobs), fit.params.size, 2 * (fit.llf - null)
+    rows = int(fit.nobs)
+    size = fit.params.size
+    ratio = 2 * (fit.llf - null_log_likelihood)
     return FitStatistics(
-        pseudo_r2=1 - fit.llf / null,
+        pseudo_r2=1 - fit.llf / null_log_likelihood,
         likelihood_ratio=ratio,
         likelihood_ratio_p=chi2.sf(ratio, slopes),
         aic=2 * size - 2 * fit.llf,

@@ -1,21 +1,21 @@
 """The inference table of a linear, logistic or Poisson model, with a full account of how it was made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mlrun.analysis.diagnose.assumptions import fit_checks
-from mlrun.analysis.diagnose.design import Design, NoTable, Sample, build_design
+from mlrun.analysis.diagnose.design import Design, NoTable, NumberedRows, build_design
 from mlrun.analysis.diagnose.estimation import Estimation, estimate
-from mlrun.analysis.diagnose.table import coefficient_table, table_findings
 from mlrun.config.settings import Config, ModelEntry, Preprocessing
-from mlrun.core.findings import FindingKind
-from mlrun.core.rows import Feature
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.rows import Array, Feature
 from mlrun.core.task import Task
 from mlrun.core.wording import first_few
 from mlrun.pipeline.declaration import STEPS, StepContext
-from mlrun.results.diagnosis import Basis, Errors, Family
+from mlrun.results.diagnosis import Basis, Coefficient, Errors, Family
 
 SELECTED_TERMS = FindingKind(
     "selected-terms",
@@ -30,7 +30,7 @@ FEW_CLUSTERS = FindingKind(
     "Leave out --errors: the default corrects them for few groups.",
 )
 
-_FEWEST_CLUSTERS = 20
+_MIN_CLUSTERS = 20
 # Steps that decide which terms there are, so that a search over them selects terms.
 _SHAPING_STEPS = {"polynomial", "reduce", "select"}
 _UNPENALISED = (
@@ -42,8 +42,22 @@ _REFIT_NOTES = {
     **dict.fromkeys(("huber", "quantile"), "The table comes from an unpenalised least-squares refit, not this loss."),
 }
 
+SEPARATION = FindingKind(
+    "perfect-separation",
+    "warning",
+    "Some terms predict the outcome of some rows perfectly, so their unpenalised coefficients grow without bound.",
+    "Check them for a leak, pool rare levels, or drop them. `explain --method coefficients` has the penalised values.",
+)
+ALIASED_TERMS = FindingKind(
+    "aliased-terms",
+    "info",
+    "Some terms are constant or exact combinations of earlier ones, so the table leaves them out.",
+    "The terms that stay carry their effect too. Use data.drop to choose which go.",
+)
+
 
 def family_of(model: str, task: Task) -> Family | None:
+    """The kind of inference table that a model gets, or None if it has no coefficients."""
     if model not in _REFIT_NOTES:
         return None
     if task.is_classification:
@@ -63,9 +77,11 @@ class _Table:
 
 @dataclass(frozen=True)
 class Inference:
+    """Makes the inference table of a run's winner, on rows under which its p-values hold."""
+
     # The rows that the saved model learned from, and the test rows if it learned nothing from those.
-    training: Sample
-    unseen: Sample | None
+    training: NumberedRows
+    unseen: NumberedRows | None
     # With the winner as its only model.
     config: Config
     context: StepContext
@@ -97,29 +113,36 @@ class Inference:
         return "The search" if any(_SHAPING_STEPS.intersection(path) for path in paths) else None
 
     def fields(self, errors: Errors | None = None, *, all_rows: bool = False) -> dict[str, Any]:
-        """Those of a `Diagnosis`. `all_rows` keeps every training row, filled in or not. Raises `NoTable`."""
+        """The fields of a `Diagnosis` that hold the table. Raises `NoTable`.
+
+        `all_rows` keeps every training row, even those that have imputed values or that selected the terms.
+        """
         table = self._table(self.training, errors) if all_rows else self._valid_table(errors)
-        design, fit, task = table.design, table.fit, self.context.task
+        design = table.design
+        fit = table.fit
+        task = self.context.task
         if self.family == "least squares":
             fit.statistics.mallows_cp = self._mallows_cp(table) if self._selects else len(design.terms)
-        classes = [task.classes[at] for at in np.unique(design.rows.y)] if task.classes else []
+        classes = [task.classes[index] for index in np.unique(design.rows.y)] if task.classes else []
         labels = classes[1:] if task.kind == "multiclass" else [None]
         tests, influential = fit_checks(design, fit, self.family)
-        findings = table_findings(design, fit, labels)
+        findings = _table_findings(design, fit, labels)
         if all_rows and self._selector:
             findings.append(SELECTED_TERMS(f"{self._selector} chose the terms on these rows."))
-        if errors == "clustered" and (groups := len(np.unique(np.asarray(design.clusters)))) < _FEWEST_CLUSTERS:
-            findings.append(FEW_CLUSTERS(f"The standard errors rest on only {groups} groups."))
+        if errors == "clustered" and design.clusters is not None:
+            groups = design.clusters.max() + 1
+            if groups < _MIN_CLUSTERS:
+                findings.append(FEW_CLUSTERS(f"The standard errors rest on only {groups} groups."))
         return {
             "basis": self._basis(table, classes[0] if classes else None),
-            "coefficients": coefficient_table(design, fit, labels, odds=task.is_classification),
+            "coefficients": _coefficient_table(design, fit, labels, odds=task.is_classification),
             "fit": fit.statistics,
             "tests": tests,
             "influential_rows": influential,
             "findings": findings,
         }
 
-    def _table(self, sample: Sample, errors: Errors | None) -> _Table:
+    def _table(self, sample: NumberedRows, errors: Errors | None) -> _Table:
         selected = self.features if self._selects else None
         design = build_design(self.training.rows, self._steps, self.context, selected, sample)
         return _Table(design, estimate(design, self.family, errors))
@@ -139,8 +162,8 @@ class Inference:
             emptiest = np.isnan(sample.rows.values).sum(axis=0).argmax()
             return self._estimates_only(f"Too few rows are complete ({sample.rows.names[emptiest]} is missing most)")
         reasons = [f"{self._selector} chose the terms on the other rows"] if self._selector else []
-        if gaps := table.design.incomplete:
-            columns = first_few(sorted(gaps, key=lambda name: -gaps[name]), 3)
+        if missing := table.design.incomplete:
+            columns = first_few(sorted(missing, key=lambda name: -missing[name]), 3)
             reasons.append(f"Filling in {columns} would bias the other terms")
         choice = f"{'. '.join(reasons)}; --all-rows uses every training row." if reasons else ""
         return replace(table, choice_of_rows=choice, is_on_unseen_rows=sample is self.unseen)
@@ -154,43 +177,48 @@ class Inference:
         """Against the model with every term on the same rows, where there are rows enough for that one."""
         given = self._sample_of(table)
         used = np.flatnonzero(np.isin(given.numbers, table.design.numbers))
-        sample = Sample(given.rows.take(used), given.numbers[used])
+        sample = NumberedRows(given.rows.take(used), given.numbers[used])
         try:
             design = build_design(self.training.rows, self._steps, self.context, sample=sample)
             full = estimate(design, self.family, "classical")
         except NoTable:
             return None
         squares = np.square(np.asarray(table.fit.residuals)).sum()
-        variance = np.square(full.statistics.residual_sd or np.nan)
+        if not full.statistics.residual_sd:
+            return None
+        variance = full.statistics.residual_sd**2
         return float(squares / variance - len(table.design.rows) + 2 * len(table.design.terms))
 
-    def _sample_of(self, table: _Table) -> Sample:
+    def _sample_of(self, table: _Table) -> NumberedRows:
         return self.unseen if self.unseen and table.is_on_unseen_rows else self.training
 
     def _basis(self, table: _Table, reference_class: str | None) -> Basis:
-        design, errors, steps = table.design, table.fit.errors, self._steps
+        design = table.design
+        errors = table.fit.errors
+        steps = self._steps
         is_multinomial = self.family == "multinomial logistic"
-        is_filled_in = bool(design.imputed) and table.has_p_values
+        is_imputed = bool(design.imputed) and table.has_p_values
         ignores_time = design.rows.time is not None and table.has_p_values and not errors.corrected
         notes = {
             _REFIT_NOTES[self._entry.name]: True,
             f"The target is on its {steps.target_transform.name} scale.": steps.target_transform.name != "none",
             "The classes are not balanced here, as they were for the saved model.": steps.balance.name != "none",
             "The table has an intercept, unlike the saved model.": self._entry.params.get("fit_intercept") is False,
-            "Filled-in values count as observed, so p-values can be far too small.": is_filled_in,
+            "Filled-in values count as observed, so p-values can be far too small.": is_imputed,
             "Standard errors take no account of time order.": ignores_time,
             "A multinomial model's robust errors are HC1, not HC3.": errors.kind == "hc3" and is_multinomial,
         }
-        assumed = {
-            "errors": errors.reason and f"{errors.reason}; --errors classical ignores that.",
-            "rows": table.choice_of_rows,
-        }
+        assumed = {}
+        if errors.reason:
+            assumed["errors"] = f"{errors.reason}; --errors classical ignores that."
+        if table.choice_of_rows:
+            assumed["rows"] = table.choice_of_rows
         return Basis(
             method=self.family if design.rows.weight is None else f"weighted {self.family}",
             errors=errors.kind,
             small_sample_correction=errors.corrected,
             has_p_values=table.has_p_values,
-            assumed={name: choice for name, choice in assumed.items() if choice},
+            assumed=assumed,
             rows=len(design.rows),
             which_rows=self._which_rows(table),
             steps=design.steps,
@@ -204,8 +232,52 @@ class Inference:
     def _which_rows(self, table: _Table) -> str:
         if table.is_on_unseen_rows:
             which = "the test rows"
+        elif self.unseen:
+            which = "the development rows, without the test set"
         else:
-            which = "the development rows, without the test set" if self.unseen else "all usable rows"
+            which = "all usable rows"
         left_out = len(self._sample_of(table).rows) - len(table.design.rows)
         cause = "missing values" if table.design.rows.weight is None else "missing values or no weight"
         return f"{which}, less {left_out:,} with {cause}" if left_out else which
+
+
+def _coefficient_table(design: Design, fit: Estimation, labels: Sequence[str | None], odds: bool) -> list[Coefficient]:
+    """A row for each term of each equation, in the data's own units. `labels` names the equations."""
+    from scipy.stats import t
+
+    table = []
+    equations = zip(labels, fit.coefficients, fit.covariances, fit.separated, strict=True)
+    for label, standardised, covariance, separated in equations:
+        estimates = np.where(separated, np.nan, design.to_units @ standardised)
+        se = np.where(separated, np.nan, np.sqrt(covariance.variances))
+        df = np.where(np.isnan(se), np.nan, covariance.degrees_of_freedom)
+        quantile = t.ppf(0.975, df)
+        low = estimates - quantile * se
+        high = estimates + quantile * se
+        columns = {"estimate": estimates, "se": se, "statistic": estimates / se, "low": low, "high": high}
+        columns |= {"p": 2 * t.sf(np.abs(estimates / se), df), "df": df, "vif": design.vif}
+        if odds:
+            columns |= {"odds_ratio": np.exp(estimates), "odds_low": np.exp(low), "odds_high": np.exp(high)}
+        table += [
+            Coefficient(term=term, label=label, **_defined(columns, index)) for index, term in enumerate(design.terms)
+        ]
+    return table
+
+
+def _defined(columns: dict[str, Array], index: int) -> dict[str, float]:
+    return {name: float(column[index]) for name, column in columns.items() if np.isfinite(column[index])}
+
+
+def _table_findings(design: Design, fit: Estimation, labels: Sequence[str | None]) -> list[Finding]:
+    """Report the terms that have no estimate: aliased ones, and those under perfect separation."""
+    findings = [ALIASED_TERMS(f"Aliased, and left out: {first_few(design.aliased)}.")] if design.aliased else []
+    is_separated = fit.separated[:, 1:].sum(axis=0) > 0
+    if is_separated.any():
+        by_size = np.argsort(-np.abs(fit.coefficients[:, 1:]).max(axis=0))
+        terms = first_few([design.terms[index + 1] for index in by_size if is_separated[index]])
+        classes = [label for label, marks in zip(labels, fit.separated, strict=True) if label and marks.any()]
+        where = f" Classes affected: {first_few(classes)}." if classes else ""
+        findings.append(
+            SEPARATION(f"Perfect separation leaves no finite estimate for, strongest first: {terms}.{where}")
+        )
+    return findings

@@ -13,6 +13,8 @@ FULL_LEVERAGE = 1 - 1e-8
 
 @dataclass(frozen=True, eq=False)
 class WeightedFit:
+    """What the standard errors of one equation are computed from."""
+
     # Orthonormal columns that span the weighted design.
     basis: Array
     # Weighted (Pearson) residuals.
@@ -32,7 +34,7 @@ class WeightedFit:
 
 
 def weighted_fit(matrix: Array, residuals: Array, to_units: Array) -> WeightedFit:
-    """From the weighted design and residuals. `to_units` takes the design's coefficients to the data's units."""
+    """Decompose a fit, given its weighted design and residuals. `to_units` takes coefficients to the data's units."""
     basis, triangle = np.linalg.qr(matrix)
     sensitivity = basis @ (to_units @ np.linalg.pinv(triangle)).T
     return WeightedFit(

@@ -8,16 +8,20 @@ from mlrun.results.explanation import Importance
 
 
 def column_names(rows: Rows) -> list[str]:
+    """The names of the numeric, date and categorical columns, followed by those of the text columns."""
     return [*rows.names, *rows.text]
 
 
-def cells_of(rows: Rows, column: int) -> Array:
-    """`column` is a position in `column_names`."""
+def column_values(rows: Rows, column: int) -> Array:
+    """A view of one column's values. `column` is a position in `column_names`."""
     width = len(rows.features)
-    return rows.values[:, column] if column < width else list(rows.text.values())[column - width]
+    if column < width:
+        return rows.values[:, column]
+    return list(rows.text.values())[column - width]
 
 
-def with_cells(rows: Rows, column: int, cells: Array) -> Rows:
+def replace_column(rows: Rows, column: int, cells: Array) -> Rows:
+    """A copy of the rows with other values in one column."""
     if column >= len(rows.features):
         return replace(rows, text={**rows.text, column_names(rows)[column]: cells})
     values = rows.values.copy()
@@ -25,7 +29,7 @@ def with_cells(rows: Rows, column: int, cells: Array) -> Rows:
     return replace(rows, values=values)
 
 
-def by_column(features: Iterable[Feature], amounts: Iterable[Array]) -> dict[str, Array]:
+def sum_by_column(features: Iterable[Feature], amounts: Iterable[Array]) -> dict[str, Array]:
     """Sums what belongs to one column. A feature made of several, such as a product, keeps its own name."""
     totals: dict[str, Array] = {}
     for feature, amount in zip(features, amounts, strict=True):
@@ -34,7 +38,7 @@ def by_column(features: Iterable[Feature], amounts: Iterable[Array]) -> dict[str
     return totals
 
 
-def ranked(figures: Mapping[str, tuple[float | None, float | None]]) -> list[Importance]:
-    """From an importance and its spread by name."""
+def rank_importances(figures: Mapping[str, tuple[float | None, float | None]]) -> list[Importance]:
+    """Sort importances, given as (mean, standard deviation) by name. The largest is first, and undefined ones last."""
     listed = [Importance(feature=name, importance=mean, std=std) for name, (mean, std) in figures.items()]
     return sorted(listed, key=lambda each: (each.importance is None, -(each.importance or 0)))

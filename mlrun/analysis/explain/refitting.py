@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import cells_of, column_names, ranked, with_cells
+from mlrun.analysis.explain.columns import column_names, column_values, rank_importances, replace_column
 from mlrun.analysis.explain.structure import pipelines
 from mlrun.analysis.refits import Refits, mean_and_spread
 from mlrun.core.errors import UsageError
@@ -14,13 +14,14 @@ from mlrun.engine.scoring import as_loss
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.results.explanation import Importance
 
-_MOST_DROPPED = 100
+_MAX_DROPPED = 100
 
 
 def drop_column_importances(refits: Refits, columns: Sequence[int]) -> list[Importance]:
-    if len(columns) > _MOST_DROPPED:
+    """For each column, how much the folds' loss rises when the model is fitted without it."""
+    if len(columns) > _MAX_DROPPED:
         raise UsageError(
-            f"drop-column fits every fold again for {len(columns):,} columns, past the limit of {_MOST_DROPPED}.",
+            f"drop-column fits every fold again for {len(columns):,} columns, past the limit of {_MAX_DROPPED}.",
             hint="Name some with --feature, or use --method permutation.",
         )
 
@@ -30,18 +31,25 @@ def drop_column_importances(refits: Refits, columns: Sequence[int]) -> list[Impo
         return np.array([as_loss(refits.scorer.primary, score) for score in scores])
 
     refits.progress.stage("Fitting without each column", len(columns) + 1)
-    names, full = column_names(refits.rows), losses(refits.rows)
-    return ranked({names[at]: mean_and_spread(losses(_blanked(refits.rows, at)) - full) for at in columns})
+    names = column_names(refits.rows)
+    with_every_column = losses(refits.rows)
+    return rank_importances(
+        {
+            names[index]: mean_and_spread(losses(_make_constant(refits.rows, index)) - with_every_column)
+            for index in columns
+        }
+    )
 
 
-def _blanked(rows: Rows, column: int) -> Rows:
+def _make_constant(rows: Rows, column: int) -> Rows:
     """A constant column says as little as an absent one, and steps or constraints that name it still find it."""
-    cells = cells_of(rows, column)
+    cells = column_values(rows, column)
     is_present = cells != "" if cells.dtype == object else ~np.isnan(cells)
-    return with_cells(rows, column, np.full(len(rows), cells[is_present.argmax()], dtype=cells.dtype))
+    first_present = cells[is_present.argmax()]
+    return replace_column(rows, column, np.full(len(rows), first_present, dtype=cells.dtype))
 
 
-def selection_shares(refits: Refits) -> list[Importance]:
+def selection_frequencies(refits: Refits) -> list[Importance]:
     """The share of folds in which each feature reached the model, and was given a weight if that is linear."""
     refits.progress.stage("Fitting each fold")
     counts: Counter[str] = Counter()
@@ -52,10 +60,13 @@ def selection_shares(refits: Refits) -> list[Importance]:
         counts.update(list(dict.fromkeys(feature.name for feature in used)))
         seen |= {source for feature in used for source in feature.sources}
     counts.update({name: 0 for name in column_names(refits.rows) if name not in seen})
-    return ranked({name: (count / len(refits.folds), None) for name, count in counts.items()})
+    return rank_importances({name: (count / len(refits.folds), None) for name, count in counts.items()})
 
 
 def _used_features(pipeline: FittedPipeline) -> list[Feature]:
     linear = pipeline.models[0].coefficients()
     features = pipeline.steps.features
-    return list(features) if linear is None else [features[at] for at in np.flatnonzero(linear[0].any(axis=0))]
+    if linear is None:
+        return list(features)
+    weights, _ = linear
+    return [features[index] for index in np.flatnonzero(weights.any(axis=0))]

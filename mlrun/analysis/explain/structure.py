@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import by_column, ranked, with_cells
+from mlrun.analysis.explain.columns import rank_importances, replace_column, sum_by_column
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
@@ -24,7 +24,9 @@ def pipelines(learner: Learner, share: float = 1.0) -> list[tuple[FittedPipeline
     if isinstance(learner, Vote):
         return pipelines(learner.member, share)
     assert isinstance(learner, Average | Stack)
-    weights = (isinstance(learner, Average) and learner.weights) or (1.0,) * len(learner.members)
+    weights = (1.0,) * len(learner.members)
+    if isinstance(learner, Average) and learner.weights:
+        weights = learner.weights
     members = zip(learner.members, weights, strict=True)
     return [each for member, weight in members for each in pipelines(member, share * weight / sum(weights))]
 
@@ -41,14 +43,19 @@ def impurity_importances(learner: Learner, name: str) -> tuple[list[Importance],
     totals: dict[str, float] = defaultdict(float)
     covered = 0.0
     for pipeline, share in pipelines(learner):
+        model_share = share / len(pipeline.models)
         for model in pipeline.models:
-            if (gains := model.importances()) is not None:
-                covered += share / len(pipeline.models)
-                for column, gain in by_column(pipeline.steps.features, gains / (gains.sum() or 1)).items():
-                    totals[column] += float(gain) * share / len(pipeline.models)
+            gains = model.importances()
+            if gains is None:
+                continue
+            covered += model_share
+            if gains.sum():
+                gains = gains / gains.sum()
+            for column, gain in sum_by_column(pipeline.steps.features, gains).items():
+                totals[column] += float(gain) * model_share
     if not covered:
         raise UsageError(f"impurity reads the gains of a model's trees, and {name} records none.", hint=_ANY_MODEL)
-    return ranked({column: (total / covered, None) for column, total in totals.items()}), covered
+    return rank_importances({column: (total / covered, None) for column, total in totals.items()}), covered
 
 
 def coefficients(learner: Learner, rows: Rows, task: Task, name: str) -> tuple[list[Weight], list[Importance]]:
@@ -57,10 +64,12 @@ def coefficients(learner: Learner, rows: Rows, task: Task, name: str) -> tuple[l
     linear = pipeline.models[0].coefficients() if pipeline else None
     if pipeline is None or linear is None:
         raise UsageError(f"coefficients needs a single linear model, and this run's is {name}.", hint=_ANY_MODEL)
-    (weights, intercepts), prepared = linear, pipeline.steps.transform(rows)
+    weights, intercepts = linear
+    prepared = pipeline.steps.transform(rows)
     if task.kind == "binary" and len(weights) == 2:
-        weights, intercepts = weights[1:] - weights[:1], intercepts[1:] - intercepts[:1]
-    effects = np.abs(weights).mean(axis=0) * _deviations(prepared)
+        weights = weights[1:] - weights[:1]
+        intercepts = intercepts[1:] - intercepts[:1]
+    effects = np.abs(weights).mean(axis=0) * _standard_deviations(prepared)
     slopes, offsets = _scaling(rows, prepared)
     table = np.column_stack([intercepts + weights @ offsets, weights * slopes])
     labels = task.classes if len(table) > 1 else (None,)
@@ -69,37 +78,48 @@ def coefficients(learner: Learner, rows: Rows, task: Task, name: str) -> tuple[l
         for label, values in zip(labels, table, strict=True)
         for term, value in zip(["intercept", *prepared.names], values, strict=True)
     ]
-    return listed, ranked({term: (effect, None) for term, effect in zip(prepared.names, effects, strict=True)})
+    return listed, rank_importances(
+        {term: (effect, None) for term, effect in zip(prepared.names, effects, strict=True)}
+    )
 
 
-def _deviations(rows: Rows) -> Array:
+def _standard_deviations(rows: Rows) -> Array:
     if isinstance(rows.values, np.ndarray):
         return rows.values.std(axis=0)
-    means, squares = (np.asarray(each.mean(axis=0)).ravel() for each in (rows.values, rows.values.power(2)))
-    return np.sqrt(np.maximum(squares - means**2, 0))
+    from sklearn.utils.sparsefuncs import mean_variance_axis
+
+    _, variances = mean_variance_axis(rows.values, axis=0)
+    return np.sqrt(variances)
 
 
 def _scaling(rows: Rows, prepared: Rows) -> tuple[Array, Array]:
     """For each feature that is a straight-line function of its column, that line; for others, the identity."""
-    slopes, offsets = np.ones(len(prepared.features)), np.zeros(len(prepared.features))
-    numbers = {feature.name: at for at, feature in enumerate(rows.features) if feature.type == "numeric"}
+    slopes = np.ones(len(prepared.features))
+    offsets = np.zeros(len(prepared.features))
+    numbers = {feature.name: index for index, feature in enumerate(rows.features) if feature.type == "numeric"}
     for place, name in enumerate(prepared.names):
         if name not in numbers:
             continue
-        raw, made = rows.values[:, numbers[name]], dense(prepared.values[:, place]).ravel()
-        raw, made = raw[~np.isnan(raw)], made[~np.isnan(raw)]
+        column = rows.values[:, numbers[name]]
+        is_present = ~np.isnan(column)
+        raw = column[is_present]
+        transformed = dense(prepared.values[:, place]).ravel()[is_present]
         if len(raw) and np.ptp(raw):
-            slope = (made[raw.argmax()] - made[raw.argmin()]) / np.ptp(raw)
-            offset = made[0] - slope * raw[0]
-            if np.allclose(slope * raw + offset, made):
-                slopes[place], offsets[place] = slope, offset
+            slope = (transformed[raw.argmax()] - transformed[raw.argmin()]) / np.ptp(raw)
+            offset = transformed[0] - slope * raw[0]
+            if np.allclose(slope * raw + offset, transformed):
+                slopes[place] = slope
+                offsets[place] = offset
     return slopes, offsets
 
 
 def rules(predictor: Predictor, name: str) -> str:
-    pipeline, task = only_pipeline(predictor.learner), predictor.task
-    text = pipeline and pipeline.models[0].rules([feature.name for feature in pipeline.steps.features], task)
-    if not pipeline or not text:
+    """A single decision tree as text. `name` is the model's, for the error if it is something else."""
+    pipeline = only_pipeline(predictor.learner)
+    text = None
+    if pipeline is not None:
+        text = pipeline.models[0].rules([feature.name for feature in pipeline.steps.features], predictor.task)
+    if pipeline is None or not text:
         hint = "Fit `model: decision_tree` with a small max_depth, or use --method partial-dependence."
         raise UsageError(f"rules needs a single decision tree, and this run's model is {name}.", hint=hint)
     return "\n".join([text, *_code_legends(pipeline, predictor, text)])
@@ -107,11 +127,14 @@ def rules(predictor: Predictor, name: str) -> str:
 
 def _code_legends(pipeline: FittedPipeline, predictor: Predictor, rules: str) -> Iterator[str]:
     """What the numbers stand for, where a rule compares the codes of a category."""
-    names, features, probe = [each.name for each in pipeline.steps.features], predictor.schema.features, predictor.probe
+    names = [each.name for each in pipeline.steps.features]
+    features = predictor.schema.features
+    probe = predictor.probe
     rows = Rows(probe.values, features, {name: np.array(cells, dtype=object) for name, cells in probe.text.items()})
-    for at, feature in enumerate(features):
+    for index, feature in enumerate(features):
         if feature.levels and feature.name in names and f"{feature.name} <" in rules:
-            slots = np.arange(len(feature.levels))
-            made = pipeline.steps.transform(with_cells(rows.take(np.zeros_like(slots)), at, slots))
-            codes = sorted(zip(dense(made.values)[:, names.index(feature.name)], feature.levels, strict=True))
+            levels = np.arange(len(feature.levels))
+            row_for_each_level = replace_column(rows.take(np.zeros_like(levels)), index, levels)
+            transformed = pipeline.steps.transform(row_for_each_level)
+            codes = sorted(zip(dense(transformed.values)[:, names.index(feature.name)], feature.levels, strict=True))
             yield f"\n{feature.name} is coded: {', '.join(f'{code:.4g} {level}' for code, level in codes)}"

@@ -5,18 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlrun.analysis.report.sampling import MOST_SERIES, coloured_points, sample, sample_remark
+from mlrun.analysis.report.sampling import MAX_SERIES, coloured_points, sample, sample_note
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.pipeline.recipe import FittedSteps
 from mlrun.results.charts import Axis, Chart, Histogram, Line, Mark, Panel, Points, Rule
 from mlrun.results.run import RunResult
 
 _LEAVES = 30
-# Sparse features are reduced to this many directions before anything that needs them dense.
-_SPARSE_DIRECTIONS = 50
+# Sparse features are reduced to this many components before anything that needs them dense.
+_SVD_COMPONENTS = 50
+# SciPy's names for the distances that scikit-learn calls otherwise.
+_SCIPY_DISTANCES = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
 
 
 def count_charts(result: RunResult) -> Iterator[Chart]:
+    """The inertia and the run's first metric by the number of clusters, where several were tried."""
     chosen = [Rule("x", row.k, "chosen") for row in result.cluster_counts if row.candidate == result.best.id]
     plots = {
         "inertia": ("elbow", "Elbow", "After the elbow, one more cluster gains little."),
@@ -31,42 +34,53 @@ def count_charts(result: RunResult) -> Iterator[Chart]:
 
 
 def shape_charts(result: RunResult, rows: Rows, labels: Array, steps: FittedSteps) -> Iterator[Chart]:
-    """In the space that the model saw: after preprocessing."""
+    """A view in two dimensions, the silhouettes and a dendrogram, all of the features after preprocessing."""
     kept = sample(len(rows))
-    prepared, labels = steps.transform(replace(rows.take(kept), target=None)), labels[kept].astype(np.intp)
+    prepared = steps.transform(replace(rows.take(kept), target=None))
+    labels = labels[kept].astype(np.intp)
     if len(kept) < 3:
         return
-    remark, points = sample_remark(len(kept), len(rows)), _dense(prepared.values)
-    charts = [_view(points, labels, prepared.names), _silhouettes(prepared.values, labels), _dendrogram(points, result)]
-    yield from (replace(chart, caption=chart.caption + remark) for chart in charts if chart)
+    note = sample_note(len(kept), len(rows))
+    points = _dense(prepared.values)
+    charts = [
+        _scatter_plot(points, labels, prepared.names),
+        _silhouettes(prepared.values, labels),
+        _dendrogram(points, result),
+    ]
+    yield from (replace(chart, caption=chart.caption + note) for chart in charts if chart)
 
 
 def _dense(points: Matrix) -> Array:
     if isinstance(points, np.ndarray):
         return points
-    if points.shape[1] <= _SPARSE_DIRECTIONS:
+    if points.shape[1] <= _SVD_COMPONENTS:
         return points.toarray()
     from sklearn.decomposition import TruncatedSVD
 
-    return TruncatedSVD(_SPARSE_DIRECTIONS, random_state=0).fit_transform(points)
+    return TruncatedSVD(_SVD_COMPONENTS, random_state=0).fit_transform(points)
 
 
-def _view(points: Array, labels: Array, names: list[str]) -> Chart:
+def _scatter_plot(points: Array, labels: Array, names: list[str]) -> Chart:
     from sklearn.decomposition import PCA
 
     if points.shape[1] == 1:
-        x, y, axes, caption = points[:, 0], labels, [Axis(names[0]), Axis("cluster", "whole")], "The only feature."
+        x = points[:, 0]
+        y = labels
+        axes = [Axis(names[0]), Axis("cluster", "whole")]
+        caption = "The only feature."
     elif points.shape[1] == 2:
-        (x, y), axes, caption = points.T, [Axis(name) for name in names], "Both features, after preprocessing."
+        x, y = points.T
+        axes = [Axis(name) for name in names]
+        caption = "Both features, after preprocessing."
     else:
         components = PCA(2, random_state=0)
         x, y = components.fit_transform(points).T
         shares = enumerate(components.explained_variance_ratio_, start=1)
         axes = [Axis(f"component {number} ({share:.0%} of the variance)") for number, share in shares]
         caption = "The two directions of most variance. Clusters that overlap here may be apart in others."
-    clusters = {label: f"cluster {label}" for label in np.unique(labels).tolist() if 0 <= label < MOST_SERIES}
+    clusters = {label: f"cluster {label}" for label in np.unique(labels).tolist() if 0 <= label < MAX_SERIES}
     marks = coloured_points(x, y, labels, clusters)
-    if labels.min() < 0 and labels.max() < MOST_SERIES:
+    if labels.min() < 0 and labels.max() < MAX_SERIES:
         marks[0] = replace(marks[0], label="noise")
     return Chart("clusters", "Clusters in two dimensions", caption, [Panel(marks, axes[0], axes[1])])
 
@@ -77,14 +91,19 @@ def _silhouettes(points: Matrix, labels: Array) -> Chart | None:
     distinct = np.unique(labels)
     if np.count_nonzero(distinct >= 0) < 2 or len(distinct) == len(labels):
         return None
-    widths, start = silhouette_samples(points, labels), 0
+    widths = silhouette_samples(points, labels)
+    # The space between two clusters is a hundredth of the axis.
+    space = len(labels) // 100
+    start = 0
     marks: list[Mark] = [Rule("y", widths.mean(), "mean")]
     for label in distinct.tolist():
-        own, is_named = np.sort(widths[labels == label])[::-1], 0 <= label < MOST_SERIES
-        name = f"cluster {label}" if is_named else "noise" if label < 0 else ""
+        own = np.sort(widths[labels == label])[::-1]
         edges = start + np.arange(len(own) + 1)
-        marks.append(Histogram(own, edges, name, label if is_named else None))
-        start += len(own) + len(labels) // 100
+        if 0 <= label < MAX_SERIES:
+            marks.append(Histogram(own, edges, f"cluster {label}", label))
+        else:
+            marks.append(Histogram(own, edges, "noise" if label < 0 else "", None))
+        start += len(own) + space
     panel = Panel(marks, Axis("rows, by cluster", "hidden"), Axis("silhouette"))
     caption = "Near 1 a row is well inside its cluster; below 0 it is nearer to another."
     return Chart("silhouette", "Silhouette of each row", caption, [panel])
@@ -96,8 +115,9 @@ def _dendrogram(points: Array, result: RunResult) -> Chart:
     is_own = result.best.model == "agglomerative"
     method = result.best.params.get("linkage", "ward") if is_own else "ward"
     distance = result.best.params.get("metric", "euclidean") if is_own else "euclidean"
-    distance = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}.get(distance, distance)
+    distance = _SCIPY_DISTANCES.get(distance, distance)
     tree = dendrogram(linkage(points, method, distance), _LEAVES, "lastp", no_plot=True)
+    # A NaN after each merge's four corners breaks the line, so that one line draws them all.
     x, y = (np.pad(tree[part], [(0, 0), (0, 1)], constant_values=np.nan).ravel() for part in ("icoord", "dcoord"))
     caption = f"The last merges by {method} linkage. Long vertical lines part distinct groups."
     if not is_own:

@@ -1,33 +1,43 @@
-"""The samples that keep a report small and quick whatever the size of the data."""
+"""What the charts share: samples that keep a report small and quick at any size of data, bins and colours."""
 
 import numpy as np
 
 from mlrun.core.rows import Array
 from mlrun.results.charts import Histogram, Points
 
-MOST_POINTS = 2_000
+MAX_POINTS = 2_000
 # As many as can be told apart by colour.
-MOST_SERIES = 10
-_MOST_BINS = 30
+MAX_SERIES = 10
+_MIN_BINS = 8
+_MAX_BINS = 30
+# Up to here a float can hold the halves at which the bins of whole numbers end.
+_LARGEST_WHOLE_NUMBER = 2**50
+_ROUNDING = 1e-12
 
 
-def sample(count: int, most: int = MOST_POINTS) -> Array:
-    """Ascending positions, the same each time."""
-    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+def sample(count: int, most: int = MAX_POINTS) -> Array:
+    """Up to `most` of `count` positions, ascending, and the same each time."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
-def sample_remark(shown: int, count: int) -> str:
+def sample_note(shown: int, count: int) -> str:
+    """The sentence that ends the caption of a chart of sampled rows; empty if all are shown."""
     return "" if shown == count else f" Drawn from a sample of {shown:,} of the {count:,} rows."
 
 
 def histogram(values: Array) -> Histogram:
-    low, high = values.min(), values.max()
-    bins = min(_MOST_BINS, int(np.sqrt(len(values))) + 8)
-    if np.array_equal(values, values.round()) and max(-low, high) < 2**50:
+    """A histogram of finite values, in a number of bins that suits how many there are."""
+    low = values.min()
+    high = values.max()
+    bins = min(_MAX_BINS, int(np.sqrt(len(values))) + _MIN_BINS)
+    if np.array_equal(values, values.round()) and max(-low, high) < _LARGEST_WHOLE_NUMBER:
         # A whole width, or some bins would cover more whole numbers than others and stand out for no reason.
         width = np.ceil((high - low + 1) / bins)
         edges = np.arange(low - 0.5, high + width, width)
-    elif high - low <= 1e-12 * abs(high):
+    elif high - low <= _ROUNDING * abs(high):
+        # All the values are the same, and get one narrow bin.
         edges = low + np.array([-0.01, 0.01]) * abs(low)
     else:
         edges = np.linspace(low, high, bins + 1)

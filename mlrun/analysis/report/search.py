@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.analysis.report.sampling import MOST_SERIES
+from mlrun.analysis.report.sampling import MAX_SERIES
 from mlrun.results.charts import Axis, Chart, Line, Mark, Panel, Points
 from mlrun.results.run import CandidateResult, RunResult
 
-_MOST_PARAMETERS = 12
+_MAX_PARAMETERS = 12
 # A parameter whose values span this factor is drawn by its logarithm.
 _LOG_SPAN = 100
 
 
 def search_charts(result: RunResult) -> Iterator[Chart]:
+    """The search's history, and the scores along each searched parameter. Nothing for a run without a search."""
     scored = [
         (candidate, mean)
         for candidate in result.candidates
@@ -28,20 +29,24 @@ def search_charts(result: RunResult) -> Iterator[Chart]:
     score = Axis(result.metric if result.task == "clustering" else f"cv {result.metric}")
     yield _history(result, scored, score)
     own = [(candidate, mean) for candidate, mean in scored if candidate.label == result.best.label]
-    names = list(dict.fromkeys(name for candidate, _ in own for name in candidate.searched))[:_MOST_PARAMETERS]
+    names = list(dict.fromkeys(name for candidate, _ in own for name in candidate.searched))[:_MAX_PARAMETERS]
     # A lone number of clusters has its own chart.
-    if len(names) > bool(result.cluster_counts):
+    has_own_chart = len(names) == 1 and result.cluster_counts
+    if names and not has_own_chart:
         caption = f"Each point is a candidate of {result.best.label}. Other parameters vary between them too."
         yield Chart("parameters", "Score by parameter", caption, [_parameter(name, own, score) for name in names])
 
 
 def _history(result: RunResult, scored: list[tuple[CandidateResult, float]], score: Axis) -> Chart:
     numbers = np.array([candidate.id + 1 for candidate, _ in scored])
-    means, labels = np.array([mean for _, mean in scored]), np.array([candidate.label for candidate, _ in scored])
-    best = (np.maximum if result.higher_is_better else np.minimum).accumulate(means)
+    means = np.array([mean for _, mean in scored])
+    labels = np.array([candidate.label for candidate, _ in scored])
+    better = np.maximum if result.higher_is_better else np.minimum
+    best = better.accumulate(means)
+    # Each point is doubled, so that the line goes in steps.
     marks: list[Mark] = [Line(np.repeat(numbers, 2)[1:], np.repeat(best, 2)[:-1], "best so far", None)]
     for colour, label in enumerate(dict.fromkeys(labels.tolist())):
-        is_named = colour < MOST_SERIES
+        is_named = colour < MAX_SERIES
         chosen = labels == label
         marks.append(Points(numbers[chosen], means[chosen], label if is_named else "", colour if is_named else None))
     unscored = Counter(candidate.status for candidate in result.candidates if candidate.status != "complete")
@@ -56,9 +61,12 @@ def _parameter(name: str, scored: list[tuple[CandidateResult, float]], score: Ax
     values: list[Any] = [value for value, _ in tried]
     if not all(type(value) in (int, float) for value in values):
         levels = sorted(set(map(str, values)))
-        x, axis = [levels.index(str(value)) for value in values], Axis(name, levels=levels)
+        x = [levels.index(str(value)) for value in values]
+        axis = Axis(name, levels=levels)
     elif 0 < min(values) <= max(values) / _LOG_SPAN:
-        x, axis = np.log10(values).tolist(), Axis(f"log10 of {name}")
+        x = np.log10(values).tolist()
+        axis = Axis(f"log10 of {name}")
     else:
-        x, axis = values, Axis(name, "whole" if all(isinstance(value, int) for value in values) else "number")
+        x = values
+        axis = Axis(name, "whole" if all(isinstance(value, int) for value in values) else "number")
     return Panel([Points(x, [mean for _, mean in tried])], axis, score)

@@ -1,4 +1,4 @@
-"""The numbers that stand for levels and dates in `Rows`, as people read them."""
+"""Decodes the numbers that stand for levels and dates in `Rows`, so that people can read them."""
 
 import numpy as np
 
@@ -6,7 +6,8 @@ from mlrun.core.rows import Feature
 from mlrun.pipeline.levels import POOLED_LEVEL
 
 
-def readable(value: float, feature: Feature) -> float | str | None:
+def decode_value(value: float, feature: Feature) -> float | str | None:
+    """A number, a level's name, a date as text, or None for a missing value."""
     if np.isnan(value):
         return None
     if feature.type == "categorical":
@@ -17,8 +18,11 @@ def readable(value: float, feature: Feature) -> float | str | None:
 
 
 def level_name(code: int, feature: Feature) -> str:
+    """The name of the level with this code. A code past the known levels stands for the pooled ones."""
     return feature.levels[code] if code < len(feature.levels) else POOLED_LEVEL
 
 
 def iso_date(seconds: float, *, with_time: bool = False) -> str:
-    return str(np.datetime_as_string(np.datetime64(int(np.floor(seconds)), "s"), "s" if with_time else "D"))
+    """Format seconds since 1970 as an ISO 8601 date, in UTC."""
+    moment = np.datetime64(int(np.floor(seconds)), "s")
+    return str(np.datetime_as_string(moment, unit="s" if with_time else "D"))

@@ -2,29 +2,32 @@
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import column_names, with_cells
-from mlrun.analysis.readable import readable
+from mlrun.analysis.decoding import decode_value
+from mlrun.analysis.explain.columns import column_names, replace_column
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Dependence
 
-_MOST_LEVELS = 20
+_MAX_LEVELS = 20
 _POINTS = 10
 
 
 def partial_dependence(predictor: Predictor, rows: Rows, column: int, threads: int) -> Dependence:
+    """The mean output along a grid of the column's values: for two classes, that of the positive one."""
     if column >= len(rows.features):
         problem = f"'{column_names(rows)[column]}' is free text, which has no range of values to go through."
         raise UsageError(problem, hint="Use --method shap or permutation for it.")
-    feature, task = rows.features[column], predictor.task
+    feature = rows.features[column]
+    task = predictor.task
     grid = _grid(rows.values[:, column], feature)
-    outputs = (predictor.output(with_cells(rows, column, value), threads) for value in grid)
+    outputs = (predictor.output(replace_column(rows, column, value), threads) for value in grid)
     means = np.array([np.average(output, axis=0, weights=rows.weight) for output in outputs]).reshape(len(grid), -1)
-    curves = list(zip(task.probability_columns or ["prediction"], means.T.tolist(), strict=True))
+    names = task.probability_columns if task.is_classification else ["prediction"]
+    curves = list(zip(names, means.T.tolist(), strict=True))
     return Dependence(
         feature=feature.name,
-        values=[readable(value, feature) for value in grid],
+        values=[decode_value(value, feature) for value in grid],
         means=dict(curves[1:] if task.kind == "binary" else curves),
     )
 
@@ -33,5 +36,6 @@ def _grid(cells: Array, feature: Feature) -> Array:
     """Only values that occur, so that the model is never asked about 2.4 children."""
     values, counts = np.unique(cells, return_counts=True)
     if feature.type == "categorical" or len(values) <= _POINTS:
-        return values[np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]
+        commonest = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
+        return values[np.sort(commonest)]
     return np.unique(np.nanquantile(cells, np.linspace(0.05, 0.95, _POINTS), method="nearest"))

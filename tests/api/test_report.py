@@ -7,12 +7,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import mlrun
-from mlrun.analysis.describe.relations import correlation_matrix
-from mlrun.analysis.report.sampling import histogram
 from mlrun.cli.app import run
 from mlrun.core.errors import DataError, UsageError
 
@@ -116,18 +112,3 @@ def test_without_trust_only_the_model_is_left_out(table):
     assert {"residuals", "distributions"} <= set(report.charts)
     assert "importances" not in report.charts
     assert "--trust" in Page(report.output).text
-
-
-def test_correlations_are_those_of_pandas():
-    rng = np.random.default_rng(0)
-    values = rng.normal(size=(200, 4)) @ rng.normal(size=(4, 4)) + 1e6
-    values[rng.random(values.shape) < 0.2] = np.nan
-    np.testing.assert_allclose(correlation_matrix(values), pd.DataFrame(values).corr(), atol=1e-8)
-
-
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(st.lists(st.floats(-1e30, 1e30, allow_subnormal=False) | st.integers(-99, 99).map(float), min_size=1))
-def test_a_histogram_counts_every_value_in_few_bins(values):
-    heights = histogram(np.array(values)).heights
-    assert sum(heights) == len(values)
-    assert len(heights) <= 31

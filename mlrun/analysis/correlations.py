@@ -7,42 +7,48 @@ import numpy as np
 from mlrun.core.rows import Array
 from mlrun.results.description import Correlation, Inflation
 
-_MOST_PAIRS = 500
-_FEWEST_SHARED_ROWS = 3
+_MAX_PAIRS = 500
+_MIN_SHARED_ROWS = 3
 # Past this, a factor measures rounding and not the data.
-_EXACT = 1e10
+_MAX_VIF = 1e10
+_MIN_EIGENVALUE = 1e-15
 
 
 @np.errstate(all="ignore")
 def correlation_matrix(values: Array) -> Array:
-    """Between columns, each pair on the rows that have both. NaN where there is none."""
+    """Pearson's r between the columns, each pair on the rows that have both. NaN where it is undefined."""
     return np.clip(_correlations(values, values)[0], -1, 1)
 
 
 def strongest_pairs(values: Array, names: Sequence[str]) -> list[Correlation]:
+    """The most strongly correlated pairs of columns, strongest first."""
     r, shared = _correlations(values, values)
     r[np.tri(len(names), dtype=bool)] = np.nan
     return _strongest(r, shared, names, names)
 
 
 def strongest_with(target: Array, name: str, values: Array, names: Sequence[str]) -> list[Correlation]:
+    """The columns most strongly correlated with `target`, strongest first."""
     return _strongest(*_correlations(target[:, np.newaxis], values), [name], names)
 
 
 def inflation_factors(complete: Array, names: Sequence[str]) -> list[Inflation]:
-    """`complete` has no gaps, and more rows than columns."""
+    """Each column's variance inflation factor, largest first.
+
+    `complete` has no missing values, and more rows than columns.
+    """
     scaled = _standardised(complete)
-    sizes, directions = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+    eigenvalues, eigenvectors = np.linalg.eigh(scaled.T @ scaled / len(scaled))
     # The diagonal of the inverse, in a form that leaves the other columns' factors right when some are aliased.
-    factors = directions**2 @ (1 / np.maximum(sizes, 1e-15))
+    factors = eigenvectors**2 @ (1 / np.maximum(eigenvalues, _MIN_EIGENVALUE))
     return [
-        Inflation(name=names[at], vif=factors[at] if factors[at] < _EXACT else None)
-        for at in np.argsort(-factors, kind="stable")
+        Inflation(name=names[index], vif=factors[index] if factors[index] < _MAX_VIF else None)
+        for index in np.argsort(-factors, kind="stable")
     ]
 
 
 def _standardised(values: Array) -> Array:
-    """With 0 for a gap, and throughout a constant column."""
+    """Z-scores, with 0 for a missing value and throughout a constant column."""
     known = np.isfinite(values)
     counts = known.sum(axis=0)
     centred = np.where(known, values - values.sum(axis=0, where=known) / counts, 0)
@@ -51,25 +57,33 @@ def _standardised(values: Array) -> Array:
 
 def _correlations(left: Array, right: Array) -> tuple[Array, Array]:
     """Pearson's r of each left column with each right one over the rows that both have, and how many those are."""
-    x, y = _standardised(left), _standardised(right)
-    has_x, has_y = np.isfinite(left), np.isfinite(right)
+    x = _standardised(left)
+    y = _standardised(right)
+    has_x = np.isfinite(left)
+    has_y = np.isfinite(right)
     if has_x.all() and has_y.all():
         r = x.T @ y / len(x)
-        r[~x.any(axis=0)] = r[:, ~y.any(axis=0)] = np.nan
+        # A constant column has no correlation.
+        r[~x.any(axis=0)] = np.nan
+        r[:, ~y.any(axis=0)] = np.nan
         return r, np.broadcast_to(len(x), r.shape)
     shared = has_x.T.astype(float) @ has_y
-    mean_x, mean_y = x.T @ has_y / shared, has_x.T @ y / shared
-    variance_x, variance_y = (x**2).T @ has_y / shared - mean_x**2, has_x.T @ y**2 / shared - mean_y**2
+    mean_x = x.T @ has_y / shared
+    mean_y = has_x.T @ y / shared
+    variance_x = (x**2).T @ has_y / shared - mean_x**2
+    variance_y = has_x.T @ y**2 / shared - mean_y**2
     r = (x.T @ y / shared - mean_x * mean_y) / np.sqrt(variance_x * variance_y)
-    r[np.minimum(variance_x, variance_y) < 1 / _EXACT] = np.nan
+    r[np.minimum(variance_x, variance_y) < 1 / _MAX_VIF] = np.nan
     return r, shared
 
 
 def _strongest(r: Array, shared: Array, firsts: Sequence[str], seconds: Sequence[str]) -> list[Correlation]:
-    defined = np.flatnonzero(np.isfinite(r) & (shared >= _FEWEST_SHARED_ROWS))
+    defined = np.flatnonzero(np.isfinite(r) & (shared >= _MIN_SHARED_ROWS))
     strength = np.abs(r.ravel()[defined])
-    top = np.sort(np.argpartition(-strength, min(_MOST_PAIRS, len(defined)) - 1)[:_MOST_PAIRS])
-    places = np.unravel_index(defined[top[np.argsort(-strength[top], kind="stable")]], r.shape)
+    count = min(_MAX_PAIRS, len(defined))
+    top = np.sort(np.argpartition(-strength, count - 1)[:count])
+    strongest_first = top[np.argsort(-strength[top], kind="stable")]
+    places = np.unravel_index(defined[strongest_first], r.shape)
     return [
         Correlation(first=firsts[i], second=seconds[j], r=min(max(r[i, j], -1), 1), rows=int(shared[i, j]))
         for i, j in zip(*places, strict=True)

@@ -1,1 +1,0 @@
-"""What `describe` says about a table."""

@@ -1,0 +1,125 @@
+"""Gathers the charts of a report into its sections."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlrun.analysis.explain.methods import ExplainRequest, explain_run
+from mlrun.analysis.reopened_run import HeldOutPredictions, ReopenedRun
+from mlrun.analysis.report.clusters import count_charts, shape_charts
+from mlrun.analysis.report.columns import column_charts
+from mlrun.analysis.report.model import has_surface, importance_charts, surface_chart
+from mlrun.analysis.report.predictions import class_charts, residual_charts, threshold_chart
+from mlrun.analysis.report.search import search_charts
+from mlrun.core.errors import UsageError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.progress import Progress
+from mlrun.data.dataset.loading import Dataset, load_dataset
+from mlrun.predictor.learners import FittedPipeline
+from mlrun.results.charts import Chart
+from mlrun.results.report import Section
+from mlrun.store.run_data import own_data
+from mlrun.store.stored_run import StoredRun
+from mlrun.store.trust import trusted_predictor
+
+SECTION_LEFT_OUT = FindingKind(
+    "section-left-out",
+    "warning",
+    "A part of the report needs the run's data, its model or its own code, and could not have it.",
+    "The rest of the report is whole.",
+)
+
+_SHUFFLES = 5
+# Past this each column is shuffled once, since the work grows with the square of their number.
+_MANY_COLUMNS = 500
+
+
+@dataclass
+class ReportContents:
+    """Makes the sections of one report. One that cannot be made says why in `findings`, and the others still come."""
+
+    run: StoredRun
+    # None for a clustering, and for a run with neither a test set nor folds.
+    held_out: HeldOutPredictions | None
+    reopen: Callable[[], ReopenedRun]
+    data: Any
+    trust: bool
+    progress: Progress
+    findings: list[Finding] = field(default_factory=list)
+    # The columns by importance, once that is known.
+    ranking: list[str] = field(default_factory=list)
+
+    def sections(self) -> list[Section]:
+        """The sections that have something to show, in the order of the page."""
+        result = self.run.result
+        sections = [
+            self._predictions()
+            if self.run.task.is_supervised
+            else self._section_or_note("Clusters", self._cluster_charts),
+            Section("Search", [*count_charts(result), *search_charts(result)]),
+            self._section_or_note("What the model relies on", self._model_charts),
+            self._section_or_note("Data", self._column_charts),
+        ]
+        return [section for section in sections if section.charts or section.note]
+
+    def _section_or_note(self, title: str, charts: Callable[[], Iterable[Chart]]) -> Section:
+        try:
+            return Section(title, list(charts()))
+        except UsageError as error:
+            self.findings.append(SECTION_LEFT_OUT(f"'{title}' is left out. {error}"))
+            return Section(title, note=f"Left out. {error}")
+
+    @cached_property
+    def _dataset(self) -> Dataset:
+        self.progress.stage("Reading the data")
+        return load_dataset(*own_data(self.run, self.data))
+
+    def _predictions(self) -> Section:
+        if self.held_out is None:
+            return Section("Predictions", note="The run has neither a test set nor folds, so no rows were held out.")
+        predictions = self.held_out.predictions
+        which_rows = self.held_out.description
+        if not np.isfinite(predictions.output).all():
+            return Section("Predictions", note="Some predictions are not finite numbers, so they cannot be drawn.")
+        draw = class_charts if predictions.task.is_classification else residual_charts
+        charts = list(draw(predictions))
+
+        result = self.run.result
+        if result.threshold is not None:
+            out_of_fold = self.run.held_out.out_of_fold.predictions
+            if len(out_of_fold):
+                # Whoever picks a threshold from this plot should not spend the test rows on it.
+                charts.append(threshold_chart(out_of_fold, result.threshold, "the out-of-fold rows"))
+            else:
+                charts.append(threshold_chart(predictions, result.threshold, which_rows))
+        if self.run.config.refit == "all" and result.test is not None:
+            why_fair = "predicted before the model learned from them"
+        else:
+            why_fair = "which the model did not learn from"
+        return Section("Predictions", charts, f"On {which_rows} ({len(predictions):,}), {why_fair}.")
+
+    def _cluster_charts(self) -> Iterator[Chart]:
+        dataset = self._dataset
+        clustered = self.run.held_out.out_of_fold
+        labels = clustered.predictions.output[np.argsort(clustered.row_numbers)]
+        learner = trusted_predictor(self.run, self.trust).learner
+        if isinstance(learner, FittedPipeline):
+            yield from shape_charts(self.run.result, dataset.rows, labels, learner.steps)
+
+    def _model_charts(self) -> Iterator[Chart]:
+        repeats = _SHUFFLES if len(self.run.result.data.features) <= _MANY_COLUMNS else 1
+        request = ExplainRequest(
+            run=self.run, reopen=self.reopen, features=[], repeats=repeats, trust=self.trust, progress=self.progress
+        )
+        explanation = explain_run(request, "permutation")
+        self.findings += explanation.findings
+        self.ranking = [each.feature for each in explanation.importances if each.importance is not None]
+        yield from importance_charts(explanation)
+        if self.run.task.is_supervised and has_surface(self._dataset.rows):
+            yield surface_chart(self._dataset.rows, request.reopened.predictor)
+
+    def _column_charts(self) -> Iterator[Chart]:
+        return column_charts(self._dataset.rows, self.run.task, self.run.result.data.target, self.ranking)
