@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.signal import lfilter
 
-from mlrun.analysis.diagnose.design import Sample
+from mlrun.analysis.diagnose.design import NumberedRows
 from mlrun.analysis.diagnose.inference import Inference, family_of
 from mlrun.config.settings import Config
 from mlrun.core.rows import Array, Feature, Rows
@@ -189,10 +189,10 @@ def null_p_value(case: Case, rng: Random) -> tuple[float | None, str]:
     task, model = TASKS[case.model], "logistic" if case.model == "multinomial" else case.model
     config = Config.model_validate({"data": {"target": "y"}, "model": model, "preprocessing": case.preprocessing})
     rows = with_outcome(case.draw(rng), case.model, rng)
-    training, unseen, features = Sample(rows, np.arange(len(rows))), None, rows.features
+    training, unseen, features = NumberedRows(rows, np.arange(len(rows))), None, rows.features
     if "select" in case.preprocessing:
         parts = np.split(np.arange(len(rows)), [len(rows) * 4 // 5])
-        training, unseen = (Sample(rows.take(part), part) for part in parts)
+        training, unseen = (NumberedRows(rows.take(part), part) for part in parts)
         correlations = np.corrcoef(training.rows.y, training.rows.values.T)[0, 1:]
         features = (rows.features[np.abs(correlations).argmax()],)
     family = family_of(model, task)

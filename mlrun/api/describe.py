@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mlrun.analysis.describe.table import describe_table, roles_of
+from mlrun.analysis.describe import describe_table, roles_of
 from mlrun.config.settings import Config
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import ConfigError, DataError

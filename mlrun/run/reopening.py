@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlrun.analysis.refits import Refits
+from mlrun.analysis.reopened_run import ReopenedRun
 from mlrun.config.loading import load_config
 from mlrun.config.model_entries import with_members
 from mlrun.config.settings import Compute, ModelEntry
@@ -16,7 +17,7 @@ from mlrun.run.setup import Setup, set_up
 from mlrun.store import layout
 from mlrun.store.run_data import own_data
 from mlrun.store.stored_run import StoredRun
-from mlrun.store.trust import require_trust
+from mlrun.store.trust import require_trust, trusted_predictor
 
 
 def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int | None = None) -> Setup:
@@ -46,6 +47,21 @@ def _has_same_split(setup: Setup, run: StoredRun) -> bool:
 def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
     splits = setup.splits
     return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
+
+
+def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, jobs: int | None, progress: Progress) -> ReopenedRun:
+    """Read the run's data again, split it as the run did, and load its model."""
+    setup = reopen(run, data, trust=trust, jobs=jobs)
+    predictor = trusted_predictor(run, trust)
+    return ReopenedRun(
+        config=setup.config,
+        dataset=setup.dataset,
+        development_rows=setup.development_rows,
+        test_rows=setup.test_rows,
+        training_rows=setup.training_rows,
+        predictor=predictor,
+        refits=refits_of(setup, predictor, progress),
+    )
 
 
 def _code_names(entries: list[ModelEntry]) -> Iterator[str]:
