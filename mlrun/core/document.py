@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+# The version of the JSON documents. Adding a field does not change it.
 FORMAT = 1
 
 
@@ -15,9 +16,11 @@ class Record(BaseModel):
     model_config = ConfigDict(defer_build=True, ser_json_inf_nan="null")
 
     def to_json(self) -> str:
+        """Return the record as indented JSON."""
         return self.model_dump_json(indent=2)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the record as the plain data that its JSON holds."""
         return json.loads(self.model_dump_json())
 
 

@@ -2,19 +2,19 @@
 
 
 class Progress:
-    """Ignores everything. The terminal's progress bar overrides these."""
+    """Receives reports of progress and ignores them. The terminal's progress bar overrides these methods."""
 
     def note(self, message: str) -> None:
-        """A one-line message, such as which default config or run was taken."""
+        """Show a one-line message, such as which default config or run was taken."""
 
     def stage(self, title: str, total: int | None = None) -> None:
-        """A new stage of `total` steps begins; None when that is not known."""
+        """Begin a stage of `total` steps. `total` is None when it is not known."""
 
     def advance(self, steps: int = 1) -> None:
-        """Steps of the current stage are done."""
+        """Record that steps of the current stage are done."""
 
     def best(self, description: str) -> None:
-        """The best score so far has changed."""
+        """Show a new best score."""
 
 
 SILENT = Progress()

@@ -8,10 +8,16 @@ from typing import Generic, Protocol, TypeVar
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.wording import canonical
 
+# Enough for any whole catalogue.
+_NAMES_IN_HINT = 50
+
 
 class Named(Protocol):
+    """Anything that a registry can hold."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name by which a config asks for it."""
 
 
 T = TypeVar("T", bound=Named)
@@ -35,6 +41,7 @@ class Registry(Generic[T]):
         self._loaded = False
 
     def add(self, entry: T) -> T:
+        """Register a declaration under its name, and return it."""
         self._entries[entry.name] = entry
         return entry
 
@@ -46,9 +53,11 @@ class Registry(Generic[T]):
     def get(self, name: str) -> T:
         """Look a name up as people type it: in any case, with hyphens or spaces for underscores."""
         spelled = canonical(name)
-        entry = self._all().get(self.aliases.get(spelled, spelled))
+        registered_name = self.aliases.get(spelled, spelled)
+        entry = self._all().get(registered_name)
         if entry is None:
-            raise ConfigError(f"There is no {self.noun} '{name}'.", hint=suggest(name, self._all(), most_listed=50))
+            hint = suggest(name, self._all(), most_listed=_NAMES_IN_HINT)
+            raise ConfigError(f"There is no {self.noun} '{name}'.", hint=hint)
         return entry
 
     def __iter__(self) -> Iterator[T]:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 T = TypeVar("T", bound=type)
 
+# Filled as the modules that declare them are imported.
 STORED_KINDS: dict[str, type] = {}
 
 

@@ -1,39 +1,47 @@
-"""Wording that every layer shares."""
+"""Spells names, counts and lists the same way in every layer's messages."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-_LONGEST_QUOTE = 60
+MAX_QUOTED_LENGTH = 60
 
 
 def canonical(word: str) -> str:
-    """A keyword or catalogue name in its usual spelling: `Random Forest` as `random_forest`."""
+    """Return a keyword or catalogue name in its usual spelling: `Random Forest` as `random_forest`."""
     return unicodedata.normalize("NFKC", word).strip().casefold().replace("-", "_").replace(" ", "_")
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, in the plural where needed: `1 row`, `2,000 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(text: object) -> str:
-    """A user's name or value, cut short if it is long."""
-    return f"'{str(text)[:_LONGEST_QUOTE]}'"
+    """Put a user's name or value in quotes, cut short if it is long."""
+    return f"'{str(text)[:MAX_QUOTED_LENGTH]}'"
 
 
 def first_few(items: Iterable[str], most: int = 8) -> str:
-    """`a, b and 3 more`."""
+    """Join the first `most` items and count the rest: `a, b and 3 more`."""
     every = list(items)
-    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if len(every) > most else "")
+    joined = ", ".join(every[:most])
+    left_out = len(every) - most
+    return f"{joined} and {left_out:,} more" if left_out > 0 else joined
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """`'a', 'b' and 3 more`."""
+    """Quote and join the first `most` names and count the rest: `'a', 'b' and 3 more`."""
     return first_few(map(quoted, names), most)
 
 
 def listed_ends(names: Sequence[object], most: int = 8) -> str:
-    """`'a', 'b', ... (22 more), 'y', 'z'`: for columns, of which the last is as likely to be wanted as the first."""
+    """Quote and join the first and the last names: `'a', 'b', ... (22 more), 'y', 'z'`.
+
+    This is for columns, of which the last is as likely to be wanted as the first.
+    """
     if len(names) <= most:
         return listed(names, most)
     half = most // 2
-    return f"{listed(names[:half], half)}, ... ({len(names) - 2 * half:,} more), {listed(names[-half:], half)}"
+    first = listed(names[:half], half)
+    last = listed(names[-half:], half)
+    return f"{first}, ... ({len(names) - 2 * half:,} more), {last}"
