@@ -6,18 +6,21 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, field_validator
 
 from mlrun.config import spelling
-from mlrun.config.parts import Section
-from mlrun.config.spelling import AnyCase, Invalid, NoNulls, Number, Text, Texts, Whole, typed_as
+from mlrun.config.parts import ConfigSection
+from mlrun.config.spelling import AnyCase, Integer, Invalid, NoNulls, Number, Text, Texts, json_types
 from mlrun.core.wording import canonical
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
+
+_DELIMITERS_BY_NAME = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 
 
 def _read_column_type(written: Any) -> Any:
     if not isinstance(written, list):
         return spelling.read_word(written, get_args(ColumnType))
     levels = [spelling.read_text(level) for level in written]
-    if not levels or not all(isinstance(level, str) for level in levels) or len(set(levels)) < len(levels):
+    are_labels = all(isinstance(level, str) for level in levels)
+    if not levels or not are_labels or len(set(levels)) < len(levels):
         raise Invalid("It should list each level once, from the lowest to the highest.")
     return levels
 
@@ -28,9 +31,8 @@ def _read_column_sentinels(name: str, written: Any) -> str | list[float]:
     try:
         return [spelling.read_number(code) for code in spelling.as_list(written)]
     except Invalid:
-        raise Invalid(
-            "It should be keep, or the numbers that mean missing.", "Words go in data.missing.", name
-        ) from None
+        problem = "It should be keep, or the numbers that mean missing."
+        raise Invalid(problem, hint="Words go in data.missing.", key=name) from None
 
 
 def _read_sentinels(written: Any) -> Any:
@@ -39,18 +41,19 @@ def _read_sentinels(written: Any) -> Any:
     if not isinstance(written, dict):
         hint = "To read a number as missing in every column, list it in data.missing."
         raise Invalid("It should be auto, keep, or a mapping of columns to their numbers or to keep.", hint)
-    by_column = {spelling.read_text(name): codes for name, codes in spelling.without_nulls(written).items()}
+    by_column = {spelling.read_text(name): codes for name, codes in spelling.drop_nulls(written).items()}
     return {name: _read_column_sentinels(name, codes) for name, codes in by_column.items()}
 
 
 Sentinels = Annotated[
     Literal["auto", "keep"] | dict[str, Literal["keep"] | list[Number]],
     BeforeValidator(_read_sentinels),
-    typed_as("string", "object"),
+    json_types("string", "object"),
 ]
+_LineNumbers = Annotated[list[Integer], BeforeValidator(spelling.as_names), json_types("array", "integer", "string")]
 
 
-class Data(Section):
+class Data(ConfigSection):
     """The table: where it is, what its columns are for, and how to read it."""
 
     path: Path | None = None
@@ -85,20 +88,19 @@ class Data(Section):
     """The character between fields, where the file leaves doubt. `tab` and `space` may be spelled out."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves doubt."""
-    header: Annotated[bool | int, typed_as("boolean", "integer", "string")] | None = None
+    header: Annotated[bool | int, json_types("boolean", "integer", "string")] | None = None
     """false: the file has no header. A number: the header's line, counted from 1."""
     sheet: str | int | None = None
     """A workbook's sheet, by name or number."""
     date_format: str | dict[str, str] | None = None
     """A format such as %d/%m/%Y, for all date columns or by column."""
-    skip_lines: Annotated[list[Whole], BeforeValidator(spelling.as_names), typed_as("array", "integer", "string")] = []
+    skip_lines: _LineNumbers = []
     """Lines of the file, counted from 1, that are not data. Negative numbers count from the end."""
 
     @field_validator("delimiter", mode="before")
     @classmethod
     def _delimiter_by_name(cls, written: Any) -> Any:
-        names = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
-        return names.get(str(written).lower(), written)
+        return _DELIMITERS_BY_NAME.get(str(written).lower(), written)
 
     @field_validator("header", mode="before")
     @classmethod

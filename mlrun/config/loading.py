@@ -9,26 +9,30 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.config import yaml_text
-from mlrun.config.editing import apply_override, merged
+from mlrun.config.editing import apply_override, merge
+from mlrun.config.parts import validate
 from mlrun.config.settings import Config
-from mlrun.config.spelling import shown
-from mlrun.config.tree import Block, Budget, locate
-from mlrun.config.validation import validate
-from mlrun.config.writing import PATH_KEYS, to_mapping
+from mlrun.config.spelling import describe_value
+from mlrun.config.tree import MappingTree, locate, tree_from_python
+from mlrun.config.writing import PATH_KEYS
 from mlrun.core.encoding import likely_encoding
 from mlrun.core.errors import ConfigError, suggest
 
 MAX_BYTES = 1_000_000
 MAX_EXTENDS = 20
 
+_URL = re.compile(r"\w\w+://")
+# What the likes of `\t`, `\n` and `\L` become between double quotes.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
+
 
 @dataclass(frozen=True)
 class LoadedConfig:
-    """`config` has absolute paths. `path` is None for a config that came from a mapping."""
+    """A validated config with absolute paths, and where it came from. `path` is None if that was a mapping."""
 
     config: Config
     path: Path | None = None
-    tree: Block = field(default_factory=Block, repr=False)
+    tree: MappingTree = field(default_factory=MappingTree, repr=False)
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -36,62 +40,61 @@ class LoadedConfig:
         try:
             yield
         except ConfigError as error:
-            _locate(error, self.tree, self.path)
+            _add_location(error, self.tree, self.path)
             raise
 
 
 def load_config(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> LoadedConfig:
+    """Read and validate a config file or mapping. Each override is a `key=value`, as for `--set`."""
     if isinstance(source, Mapping):
-        path, tree = None, _with_inherited(Budget().copy(source), Path(), [])
+        path = None
+        tree = _apply_extends(tree_from_python(source), Path(), [])
     else:
-        path = _absolute(os.fspath(source), Path())
-        tree = _read(path, [])
+        path = _absolute_path(os.fspath(source), Path())
+        tree = _read_tree(path, [])
     for override in overrides:
         apply_override(tree, override)
     if path and tree.get("name") is None:
         tree["name"] = path.stem
     try:
-        _anchor_paths(tree, Path())
+        # Only the paths from overrides are still relative.
+        _make_paths_absolute(tree, Path())
         return LoadedConfig(validate(Config, tree), path, tree)
     except ConfigError as error:
-        _locate(error, tree, path)
+        _add_location(error, tree, path)
         raise
 
 
-def with_overrides(config: Config, overrides: Sequence[str]) -> Config:
-    return load_config(to_mapping(config, None), overrides).config if overrides else config
+def _add_location(error: ConfigError, tree: MappingTree, path: Path | None) -> None:
+    if not error.key or error.where:
+        return
+    error.where, error.key = locate(tree, error.key)
+    if path and not error.where:
+        error.where = _display_path(path)
 
 
-def _locate(error: ConfigError, tree: Block, path: Path | None) -> None:
-    if error.key and not error.where:
-        place, error.key = locate(tree, error.key)
-        error.where = place or (_short(path) if path else "")
-
-
-def _read(path: Path, children: list[Path], asked_at: str = "") -> Block:
-    """The tree of a file. `children` are the files that led here through `extends`."""
-    name = _short(path)
-    if path in children or len(children) > MAX_EXTENDS:
-        chain = " -> ".join(file.name for file in [*children, path])
-        raise ConfigError(
-            f"It goes round in a circle or past {MAX_EXTENDS} files: {chain}.", where=asked_at, key="extends"
-        )
-    tree = yaml_text.parse(_text_of(path, asked_at), name)
-    if not isinstance(tree, Block):
+def _read_tree(path: Path, extended_by: list[Path], named_at: str = "") -> MappingTree:
+    """`extended_by` are the files that led here through `extends`, and `named_at` is the line that did."""
+    if path in extended_by or len(extended_by) > MAX_EXTENDS:
+        chain = " -> ".join(file.name for file in [*extended_by, path])
+        problem = f"It goes round in a circle or past {MAX_EXTENDS} files: {chain}."
+        raise ConfigError(problem, where=named_at, key="extends")
+    name = _display_path(path)
+    tree = yaml_text.parse(_read_text(path, named_at), name)
+    if not isinstance(tree, MappingTree):
         problem = "The config is empty." if tree is None else "This is not a config of `key: value` lines."
         raise ConfigError(problem, hint="`mlrun init DATA --target COLUMN` writes one.", where=name)
-    return _with_inherited(tree, path.parent, [*children, path])
+    return _apply_extends(tree, path.parent, [*extended_by, path])
 
 
-def _text_of(path: Path, asked_at: str) -> str:
-    name = _short(path)
+def _read_text(path: Path, named_at: str) -> str:
+    name = _display_path(path)
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
-        beside = [file.name for file in path.parent.glob("*.y*ml")] if isinstance(error, FileNotFoundError) else []
-        hint = suggest(path.name, beside) if beside else ""
-        raise ConfigError(f"Cannot read the config {name}: {error.strerror}.", hint=hint, where=asked_at) from error
+        hint = _suggest_neighbour(path) if isinstance(error, FileNotFoundError) else ""
+        raise ConfigError(f"Cannot read the config {name}: {error.strerror}.", hint=hint, where=named_at) from error
     if len(raw) > MAX_BYTES:
         hint = "If it is the data, `mlrun init DATA --target COLUMN` writes a config for it."
         raise ConfigError(f"A config may have at most {MAX_BYTES:,} bytes.", hint=hint, where=name)
@@ -101,29 +104,47 @@ def _text_of(path: Path, asked_at: str) -> str:
     return raw.decode(encoding).removeprefix("\ufeff")
 
 
-def _with_inherited(tree: Block, folder: Path, children: list[Path]) -> Block:
-    _anchor_paths(tree, folder)
-    parent, place = tree.pop("extends", None), tree.places.get("extends", "")
-    if parent is None:
+def _suggest_neighbour(missing: Path) -> str:
+    neighbours = [file.name for file in missing.parent.glob("*.y*ml")]
+    return suggest(missing.name, neighbours) if neighbours else ""
+
+
+def _apply_extends(tree: MappingTree, folder: Path, extended_by: list[Path]) -> MappingTree:
+    # Before merging, so that each path stays relative to the file that wrote it.
+    _make_paths_absolute(tree, folder)
+    base = tree.pop("extends", None)
+    if base is None:
         return tree
-    if not isinstance(parent, str):
-        raise ConfigError(f"It should be one config's path, not {shown(parent)}.", where=place, key="extends")
-    return merged(_read(_absolute(parent, folder, place), children, place), tree)
+    location = tree.locations.get("extends", "")
+    if not isinstance(base, str):
+        raise ConfigError(f"It should be one config's path, not {describe_value(base)}.", where=location, key="extends")
+    base_tree = _read_tree(_absolute_path(base, folder, location), extended_by, location)
+    return merge(base_tree, tree)
 
 
-def _anchor_paths(tree: Block, folder: Path) -> None:
+def _make_paths_absolute(tree: MappingTree, folder: Path) -> None:
     data = tree.get("data")
+    if not isinstance(data, MappingTree):
+        return
     for key in PATH_KEYS:
-        if isinstance(data, Block) and isinstance(written := data.get(key), str):
-            data[key] = str(_absolute(written, folder, data.places.get(key, "")))
+        if isinstance(data.get(key), str):
+            data[key] = str(_absolute_path(data[key], folder, data.locations.get(key, "")))
 
 
-def _absolute(written: str, folder: Path, place: str = "") -> Path:
-    if not written.strip() or "\0" in written or re.match(r"\w\w+://", written):
-        raise ConfigError(f"{shown(written)} is not the path of a local file.", where=place)
-    # The os.path forms neither follow links nor fail on an unknown `~name`.
-    return Path(os.path.abspath(folder / os.path.expanduser(written.replace("\\", "/"))))  # noqa: PTH100, PTH111
+def _absolute_path(written: str, folder: Path, location: str = "") -> Path:
+    if not written.strip() or "\0" in written or _URL.match(written):
+        raise ConfigError(f"{describe_value(written)} is not the path of a local file.", where=location)
+    # The os.path forms neither follow links nor fail on an unknown `~name` or an unreadable folder.
+    expanded = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111
+    path = Path(os.path.abspath(folder / expanded))  # noqa: PTH100
+    if _CONTROL_CHARACTER.search(written) and not os.path.lexists(path):
+        raise ConfigError(
+            f"The path {written!r} holds a control character.",
+            hint="Between double quotes a backslash begins an escape. Use single quotes or forward slashes.",
+            where=location,
+        )
+    return path
 
 
-def _short(path: Path) -> str:
+def _display_path(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

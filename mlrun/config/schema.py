@@ -11,69 +11,103 @@ from mlrun.config.settings import Config
 Schema = dict[str, Any]
 
 _LABEL = {"type": ["string", "number", "boolean"]}
-_NOTES = {"description", "default"}
+# The keywords of JSON Schema that describe a value and do not restrict it.
+_ANNOTATIONS = {"description", "default"}
 _NULL = {"type": "null"}
 _OFF = {"enum": [False, "off", "no", "false"]}
 
 
-class _WithSpellings(GenerateJsonSchema):
+class _AnyCaseGenerator(GenerateJsonSchema):
     def literal_schema(self, schema: Any) -> Schema:
-        return _words(schema["expected"])
+        return _any_case(schema["expected"])
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def json_schema(names: Mapping[str, Sequence[str]]) -> Schema:
-    """`names` lists the catalogue by kind: `model`, `metric`, and each step's key."""
-    schema = Config.model_json_schema(schema_generator=_WithSpellings)
+    """Return the schema of a config. `names` lists the catalogue by kind: `model`, `metric`, and each step's key."""
+    schema = Config.model_json_schema(schema_generator=_AnyCaseGenerator)
     sections = schema["$defs"]
+    top_keys = schema["properties"]
+    # Each use of a choice is replaced by one with the names that it takes.
     del sections["Choice"]
-    top, model, data = schema["properties"], sections["ModelEntry"]["properties"], sections["Data"]["properties"]
 
-    sections["Model"] = {"anyOf": [_name(names.get("model", ())), _reference("ModelEntry")]}
-    _reshape(model["name"], _name(names.get("model", ())))
-    _reshape(model["final"], _reference("Model"))
-    _reshape(model["space"], _by_name(_reference("Range"), {"not": {"type": "object"}}, _space_mapping()))
-    for entries in (top["model"], model["members"]):
-        _reshape(entries, *_one_or_more(_reference("Model")))
-    for steps in (sections["Preprocessing"]["properties"], sections["ColumnSteps"]["properties"]):
-        for kind in steps.keys() - {"columns", "missing_indicator"}:
-            _reshape(steps[kind], _choice(names.get(kind, ())), _OFF, *[{"type": "integer"}] * (kind == "polynomial"))
-    _reshape(sections["Preprocessing"]["properties"]["columns"], _by_name(_reference("ColumnSteps")))
-    _reshape(top["metrics"], *_one_or_more(_choice(names.get("metric", ()))))
-    _reshape(top["gates"], _by_name(_reference("Gate")))
-    column_types = _words(get_args(ColumnType))
-    _reshape(data["types"], _by_name(column_types, {"type": "array", "items": _LABEL}))
-
-    top["extends"] = {"type": "string", "description": "Another config to start from: mappings merge, lists replace."}
+    _widen_models(schema, names.get("model", ()))
+    _widen_steps(sections, names)
+    _allow(top_keys["metrics"], *_one_or_more(_choice(names.get("metric", ()))))
+    _allow(top_keys["gates"], _mapping_of(_reference("Gate")))
+    column_type = _any_case(get_args(ColumnType))
+    ordered_levels = {"type": "array", "items": _LABEL}
+    _allow(sections["Data"]["properties"]["types"], _mapping_of(column_type, ordered_levels))
+    top_keys["extends"] = {
+        "type": "string",
+        "description": "Another config to start from: mappings merge, lists replace.",
+    }
     for section in (schema, *sections.values()):
-        # Any key may be left to the config that this one extends, and null is the default.
-        section.pop("required", None)
-        for key in section.get("properties", {}).values():
-            _reshape(key, *key.get("anyOf", [{name: key[name] for name in key if name not in _NOTES}]))
-            key["anyOf"] += [] if _NULL in key["anyOf"] else [_NULL]
+        _make_optional(section)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "mlrun config"}
 
 
-def _reshape(key: Schema, *shapes: Schema) -> None:
+def _widen_models(schema: Schema, model_names: Sequence[str]) -> None:
+    sections = schema["$defs"]
+    sections["Model"] = {"anyOf": [_name(model_names), _reference("ModelEntry")]}
+    keys = sections["ModelEntry"]["properties"]
+    _allow(keys["name"], _name(model_names))
+    _allow(keys["final"], _reference("Model"))
+    values = {"not": {"type": "object"}}
+    _allow(keys["space"], _mapping_of(_reference("Range"), values, _step_or_nested_space()))
+    for entries in (schema["properties"]["model"], keys["members"]):
+        _allow(entries, *_one_or_more(_reference("Model")))
+
+
+def _widen_steps(sections: Schema, names: Mapping[str, Sequence[str]]) -> None:
+    for section in ("Preprocessing", "ColumnSteps"):
+        steps = sections[section]["properties"]
+        for kind in steps.keys() - {"columns", "missing_indicator"}:
+            shapes = [_choice(names.get(kind, ())), _OFF]
+            if kind == "polynomial":
+                shapes.append({"type": "integer"})
+            _allow(steps[kind], *shapes)
+    _allow(sections["Preprocessing"]["properties"]["columns"], _mapping_of(_reference("ColumnSteps")))
+
+
+def _make_optional(section: Schema) -> None:
+    """Any key may be left to the config that this one extends, and null stands for the default."""
+    section.pop("required", None)
+    for key in section.get("properties", {}).values():
+        only_shape = {keyword: value for keyword, value in key.items() if keyword not in _ANNOTATIONS}
+        shapes = key.get("anyOf", [only_shape])
+        if _NULL not in shapes:
+            shapes = [*shapes, _NULL]
+        _allow(key, *shapes)
+
+
+def _allow(key: Schema, *shapes: Schema) -> None:
     """Let a key take any of `shapes`. Its description stays, and its default unless that is a whole section."""
-    notes = {name: key[name] for name in key if name in _NOTES and not isinstance(key[name], dict)}
+    kept = {name: value for name, value in key.items() if name in _ANNOTATIONS and not isinstance(value, dict)}
     key.clear()
-    key.update(notes, anyOf=list(shapes))
+    key.update(kept, anyOf=list(shapes))
 
 
 def _reference(section: str) -> Schema:
     return {"$ref": f"#/$defs/{section}"}
 
 
-def _words(words: Sequence[str]) -> Schema:
+def _any_case(words: Sequence[str]) -> Schema:
     """An editor offers the words themselves, and lets other cases and hyphens pass."""
     if not any(word[0].isalpha() for word in words):
         return {"enum": list(words)}
-    spelled = ("".join("[-_ ]" if c == "_" else f"[{c}{c.upper()}]" for c in word) for word in words)
-    off = [_OFF] if "none" in words else []
-    return {"anyOf": [{"enum": list(words)}, {"type": "string", "pattern": f"^({'|'.join(spelled)})$"}, *off]}
+    pattern = "|".join(map(_any_case_pattern, words))
+    shapes: list[Schema] = [{"enum": list(words)}, {"type": "string", "pattern": f"^({pattern})$"}]
+    if "none" in words:
+        shapes.append(_OFF)
+    return {"anyOf": shapes}
+
+
+def _any_case_pattern(word: str) -> str:
+    # JSON Schema's patterns have no flag for ignoring case.
+    return "".join("[-_ ]" if letter == "_" else f"[{letter}{letter.upper()}]" for letter in word)
 
 
 def _name(names: Sequence[str]) -> Schema:
@@ -85,8 +119,8 @@ def _choice(names: Sequence[str]) -> Schema:
     return {"anyOf": [_name(names), {"type": "object", "properties": {"name": _name(names)}}]}
 
 
-def _space_mapping() -> Schema:
-    """A single step with its options, or dimensions nested under `preprocessing`."""
+def _step_or_nested_space() -> Schema:
+    """A mapping that is no range: a single step with its options, or dimensions nested under `preprocessing`."""
     return {"type": "object", "not": {"anyOf": [{"required": ["low"]}, {"required": ["high"]}]}}
 
 
@@ -94,5 +128,5 @@ def _one_or_more(entry: Schema) -> list[Schema]:
     return [entry, {"type": "array", "items": entry}]
 
 
-def _by_name(*shapes: Schema) -> Schema:
+def _mapping_of(*shapes: Schema) -> Schema:
     return {"type": "object", "additionalProperties": {"anyOf": [*shapes, _NULL]}}

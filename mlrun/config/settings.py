@@ -1,26 +1,26 @@
 """The config as typed, frozen settings. Names in the catalogue are checked by the layer that declares them."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mlrun.config import spelling
 from mlrun.config.data_settings import Data
-from mlrun.config.parts import Choice, Range, Section, flatten_space, read_dimension, read_name
+from mlrun.config.parts import Choice, ConfigSection, Duration, Range, read_name
 from mlrun.config.spelling import (
     AnyCase,
-    Free,
+    FreeMapping,
+    Integer,
     Invalid,
     NoNulls,
     Real,
     Seconds,
     SwitchOrAuto,
     Text,
-    Whole,
-    typed_as,
+    json_types,
 )
-from mlrun.config.split_settings import CrossValidation, Split
 from mlrun.config.step_settings import Preprocessing
 from mlrun.core.task import TaskName
 
@@ -28,23 +28,121 @@ Dimension = Range | list[Any]
 Space = dict[str, Dimension]
 
 
-class ModelEntry(Section):
+def _rows_or_duration(minimum: int) -> BeforeValidator:
+    def read(written: Any) -> int | Duration:
+        if isinstance(written, Duration):
+            return written
+        if not spelling.has_unit(written):
+            return spelling.read_count(written, minimum)
+        seconds = spelling.read_seconds(written)
+        # No time is the same as no rows.
+        return Duration(seconds=seconds) if seconds else spelling.read_count(0, minimum)
+
+    return BeforeValidator(read)
+
+
+def _read_dimension(written: Any) -> Dimension:
+    # A mapping with a name is a step with its options, and so a single value.
+    if isinstance(written, Range) or (isinstance(written, dict) and "name" not in written):
+        return Range.model_validate(written)
+    if written == []:
+        raise Invalid("It lists no values.")
+    return spelling.to_builtins(list(spelling.as_list(written)))
+
+
+def _flatten_space(written: Any, prefix: str = "") -> Any:
+    """Take `preprocessing: {scale: [...]}` for `preprocessing.scale: [...]`."""
+    if not isinstance(written, dict):
+        return written
+    flat = {}
+    for key, value in written.items():
+        may_nest = bool(prefix) or key in ("preprocessing", "options")
+        holds_dimensions = isinstance(value, dict) and value.keys().isdisjoint({"name", "low", "high"})
+        if may_nest and holds_dimensions:
+            flat.update(_flatten_space(value, f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+_WrittenDimension = Annotated[Dimension, BeforeValidator(_read_dimension)]
+
+
+class TestColumn(ConfigSection):
+    """A column that says which rows are the test set."""
+
+    name: Text
+    """The column."""
+    test: Text
+    """Its value in the test rows."""
+
+
+class Split(ConfigSection):
+    """How the test set is chosen. Cross-validation and every inner split follow the same rules."""
+
+    strategy: Annotated[Literal["random", "stratified", "structured"], AnyCase] | None = None
+    """By default structured with a group or time, given or found in the data; else stratified, or random for values."""
+    test_size: spelling.Number = 0.2
+    """A share below 1, or a number of rows. 0: no test set."""
+    group: Text | None = None
+    """A column whose groups are never on both sides of a split."""
+    time: Text | None = None
+    """A column by which training rows are always earlier than the rows that score them. Or two: `year,month`."""
+    gap: Annotated[int | Duration, _rows_or_duration(0), json_types("integer", "string")] = 0
+    """Rows, or a duration such as 7d, left out between the two sides of a split in time."""
+    column: TestColumn | None = None
+    """Take the test rows from the data."""
+    copies: Annotated[Literal["rows", "features"], AnyCase] = "rows"
+    """What copies have in common: the whole row but for identifiers, or only the features in use."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is left to the data to say how rows are split."""
+        return self.strategy is None and self.group is None and self.time is None
+
+    @field_validator("test_size")
+    @classmethod
+    def _share_or_rows(cls, size: float) -> float:
+        if 0 <= size < 1:
+            return size
+        if size > 1 and size == int(size):
+            return int(size)
+        raise Invalid(f"It cannot be {size}.", "Give a share below 1, such as 0.2 or 20%, or a number of rows.")
+
+
+class CrossValidation(ConfigSection):
+    """How candidates are scored on the development rows."""
+
+    strategy: Annotated[Literal["holdout", "kfold", "shuffle", "loo", "oob", "none"], AnyCase] = "kfold"
+    """loo is leave-one-out, oob is out-of-bag."""
+    folds: Annotated[Integer, Field(ge=2, le=100_000)] = 5
+    """The number of folds, or of shuffled splits."""
+    repeats: Annotated[Integer, Field(ge=1, le=1000)] = 1
+    """How often the folds are drawn anew."""
+    size: Annotated[Real, Field(gt=0, lt=1)] | None = None
+    """holdout and shuffle: the share of the rows that each split scores; 0.2 by default."""
+    window: Annotated[int | Duration, _rows_or_duration(1), json_types("integer", "string")] | None = None
+    """Under time: train on a sliding window of so many rows, or of a duration, instead of a growing one."""
+    fold_column: Text | None = None
+    """A column that gives each row's fold."""
+    nested: Annotated[Integer, Field(ge=2, le=1000)] | None = None
+    """Outer folds, for an unbiased estimate of the whole search."""
+
+
+class ModelEntry(ConfigSection):
     """A model with its parameters and search space."""
 
     name: Annotated[str, BeforeValidator(read_name), Field(min_length=1)]
     """A name from `mlrun list models`, or package.module.Class for a scikit-learn estimator."""
     label: Text | None = None
     """Tells two entries of one model apart."""
-    params: Free = {}
+    params: FreeMapping = {}
     """Parameters under the library's own names."""
-    options: Free = {}
+    options: FreeMapping = {}
     """mlrun's own settings for this model."""
     defaults: Annotated[Literal["mlrun", "library"], AnyCase] = "mlrun"
     """Whose defaults fill in what params leaves out."""
-    space: (
-        Annotated[dict[str, Annotated[Dimension, BeforeValidator(read_dimension)]], BeforeValidator(flatten_space)]
-        | None
-    ) = None
+    space: Annotated[dict[str, _WrittenDimension], BeforeValidator(_flatten_space)] | None = None
     """What `tune` searches: a list or a range for each name. By default the built-in space, less what params pins."""
     preprocessing: Preprocessing = Preprocessing()
     """Steps for this model, in place of the experiment's."""
@@ -54,22 +152,31 @@ class ModelEntry(Section):
     """The model that stacking fits on its members' predictions."""
 
     @classmethod
-    def in_full(cls, written: Any) -> Any:
+    def expand_shorthand(cls, written: Any) -> Any:
         return {"name": written} if isinstance(written, str) else written
 
     @classmethod
-    def hint_for(cls, unknown: str) -> str:
-        return f"{super().hint_for(unknown)} A model's own parameters go under 'params:'."
+    def hint_for_unknown_key(cls, unknown: str) -> str:
+        return f"{super().hint_for_unknown_key(unknown)} A model's own parameters go under 'params:'."
 
 
-class Search(Section):
+def with_members(entries: Iterable[ModelEntry]) -> Iterator[ModelEntry]:
+    """Yield the entries, and at any depth the members and final models of those that are ensembles."""
+    for entry in entries:
+        yield entry
+        yield from with_members(entry.members)
+        if entry.final:
+            yield from with_members([entry.final])
+
+
+class Search(ConfigSection):
     """How `tune` looks for the best candidate."""
 
     strategy: Annotated[Literal["grid", "random", "bayesian", "evolutionary", "coarse_to_fine"], AnyCase] = "bayesian"
     """How candidates are proposed."""
     surrogate: Annotated[Literal["gp", "tpe"], AnyCase] = "gp"
     """The model of the scores in a Bayesian search: a Gaussian process or Parzen estimators."""
-    trials: Annotated[Whole, Field(ge=1)] | None = None
+    trials: Annotated[Integer, Field(ge=1)] | None = None
     """Candidates to try in all. By default 50, or no cap for a grid or under a time limit."""
     time_limit: Annotated[Seconds, Field(gt=0)] | None = None
     """Seconds, or a duration such as 90s or 10m, for the whole command."""
@@ -81,7 +188,7 @@ class Search(Section):
     """one_se chooses the simplest candidate within one standard error of the best."""
 
 
-class Costs(Section):
+class Costs(ConfigSection):
     """What mistakes cost, for the metric `cost`."""
 
     fp: Annotated[Real, Field(ge=0)]
@@ -90,14 +197,14 @@ class Costs(Section):
     """The cost of a false negative."""
 
 
-class PrecisionFloor(Section):
+class PrecisionFloor(ConfigSection):
     """The threshold with the best recall at a given precision."""
 
     precision: Annotated[Real, Field(gt=0, le=1)]
     """The least precision."""
 
 
-class Gate(Section):
+class Gate(ConfigSection):
     """Bounds on the headline score. Outside them the command exits with status 1."""
 
     min: Real | None = None
@@ -116,10 +223,10 @@ class Gate(Section):
         return self
 
 
-class Compute(Section):
+class Compute(ConfigSection):
     """Cores, a GPU or a cluster."""
 
-    jobs: Annotated[int | Literal["auto"], typed_as("integer", "string")] = "auto"
+    jobs: Annotated[int | Literal["auto"], json_types("integer", "string")] = "auto"
     """How many cores to use. auto, or -1, is all that the machine or container allows."""
     device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"
     """cuda trains boosters on a GPU."""
@@ -132,12 +239,12 @@ class Compute(Section):
         return "auto" if str(written).lower() in ("auto", "-1") else spelling.read_count(written, 1)
 
 
-class Config(Section):
+class Config(ConfigSection):
     """An mlrun experiment."""
 
     name: Text = "experiment"
     """Names the run's folder. By default the config file's stem."""
-    seed: Annotated[Whole, Field(ge=0, lt=2**31)] = 0
+    seed: Annotated[Integer, Field(ge=0, lt=2**31)] = 0
     """Decides every split, sample and search."""
     task: Annotated[TaskName, AnyCase] | None = None
     """By default inferred from the target."""
@@ -184,6 +291,7 @@ class Config(Section):
             return PrecisionFloor.model_validate(written)
         if isinstance(written, str) and written[:1].isalpha():
             return read_name(written)
-        if not 0 <= (probability := spelling.read_number(written)) <= 1:
+        probability = spelling.read_number(written)
+        if not 0 <= probability <= 1:
             raise Invalid(f"It should be a probability from 0 to 1, not {probability}.")
         return float(probability)

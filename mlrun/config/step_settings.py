@@ -5,11 +5,11 @@ from typing import Annotated, Any, Self
 from pydantic import field_validator
 
 from mlrun.config import spelling
-from mlrun.config.parts import AUTO, NONE, Choice, Section
+from mlrun.config.parts import AUTO, NONE, Choice, ConfigSection
 from mlrun.config.spelling import NoNulls, SwitchOrAuto
 
 
-class ColumnSteps(Section):
+class ColumnSteps(ConfigSection):
     """Steps for one column, in place of the table-wide ones."""
 
     impute: Choice | None = None
@@ -28,7 +28,7 @@ class ColumnSteps(Section):
     """How its free text becomes numbers."""
 
 
-class Preprocessing(Section):
+class Preprocessing(ConfigSection):
     """Steps, each fitted inside the fold. auto is what the model needs and no more."""
 
     impute: Choice = AUTO
@@ -63,11 +63,13 @@ class Preprocessing(Section):
     def _as_polynomial_choice(cls, written: Any) -> Any:
         if isinstance(written, dict):
             return {"name": "polynomial", **written}
-        if type(written) is not bool and (isinstance(written, int | float) or str(written).isdigit()):
+        is_degree = isinstance(written, int | float) or str(written).isdigit()
+        if is_degree and not isinstance(written, bool):
             return {"name": "polynomial", "degree": spelling.read_count(written, 1)}
         return written
 
     def overridden_by(self, other: "Preprocessing") -> Self:
-        """These steps, with those that `other` sets itself in their place."""
+        """Return these steps, with those that `other` sets itself in their place."""
         changes = {key: getattr(other, key) for key in other.model_fields_set}
-        return self.model_copy(update={**changes, "columns": {**self.columns, **other.columns}})
+        changes["columns"] = {**self.columns, **other.columns}
+        return self.model_copy(update=changes)

@@ -11,93 +11,115 @@ MAX_VALUES = 100_000
 
 
 class WrittenNumber:
-    """A number with its spelling, for the places where `007` or `1.10` turns out to be a label."""
+    """A number that keeps its text, for the keys where `007` or `1.10` turns out to be a label."""
 
-    written: str
+    text: str
+    # The number as a built-in int or float.
     real: Any
 
-    def spelled(self, written: str) -> Self:
-        self.written = written
+    def with_text(self, text: str) -> Self:
+        """Record how the number was written, and return it."""
+        self.text = text
         return self
 
 
 class WrittenInt(int, WrittenNumber):
-    pass
+    """An int that keeps its text."""
 
 
 class WrittenFloat(float, WrittenNumber):
-    pass
+    """A float that keeps its text."""
 
 
-class Block(dict[str, Any]):
-    """A mapping whose `places` say, by key, in which file and line or flag an entry stands."""
+class MappingTree(dict[str, Any]):
+    """A mapping whose `locations` give, for each key, the file and line or the flag that wrote it."""
 
     def __init__(self, entries: Any = ()) -> None:
         super().__init__(entries)
-        self.places: dict[str, str] = dict(getattr(entries, "places", {}))
+        self.locations: dict[str, str] = dict(getattr(entries, "locations", {}))
 
-    def put(self, key: str, value: Any, place: str) -> None:
+    def put(self, key: str, value: Any, location: str) -> None:
+        """Set a key, and record where it was written."""
         self[key] = value
-        self.places[key] = place
+        self.locations[key] = location
 
 
-class Items(list[Any]):
-    """A list whose `places` are keyed by the index as text."""
+class ListTree(list[Any]):
+    """A list whose `locations` are keyed by the index as text."""
 
     def __init__(self, entries: Iterable[Any] = ()) -> None:
         super().__init__(entries)
-        self.places: dict[str, str] = dict(getattr(entries, "places", {}))
+        self.locations: dict[str, str] = dict(getattr(entries, "locations", {}))
 
 
-class Budget:
-    """Counts values as a config is read, so that a huge or endless one is refused before it is expanded."""
+class SizeLimit:
+    """Counts values as a tree is built, so that a huge or endless config is refused before it fills the memory."""
 
     def __init__(self) -> None:
-        self.spent = 0
+        self._values = 0
 
-    def spend(self, depth: int, place: str = "") -> None:
-        self.spent += 1
+    def count(self, depth: int, location: str = "") -> None:
+        """Count one value, and raise if it is too deep or one too many."""
         if depth > MAX_DEPTH:
-            raise ConfigError(f"The config is nested more than {MAX_DEPTH} levels deep.", where=place)
-        if self.spent > MAX_VALUES:
-            raise ConfigError(f"The config holds more than {MAX_VALUES:,} values, aliases expanded.", where=place)
-
-    def copy(self, value: Any, depth: int = 0, place: str = "") -> Any:
-        """A tree of its own for an alias, or for the dicts, tuples, paths and arrays that Python callers pass."""
-        self.spend(depth, place)
-        if hasattr(value, "tolist"):
-            value = value.tolist()
-        copied: Block | Items
-        if isinstance(value, Mapping):
-            copied = Block((str(key), self.copy(item, depth + 1, place)) for key, item in value.items())
-        elif isinstance(value, list | tuple | range):
-            copied = Items(self.copy(item, depth + 1, place) for item in value)
-        elif value is None or isinstance(value, str | int | float | os.PathLike):
-            return os.fspath(value) if isinstance(value, os.PathLike) else value
-        else:
-            raise ConfigError(
-                f"A config cannot hold a {type(value).__name__}.",
-                hint="Name a class or function as package.module.Name, and pass a DataFrame as data=.",
-            )
-        copied.places.update(getattr(value, "places", {}))
-        return copied
+            problem = f"The config is nested more than {MAX_DEPTH} levels deep, aliases expanded."
+            raise ConfigError(problem, where=location)
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise ConfigError(f"The config holds more than {MAX_VALUES:,} values, aliases expanded.", where=location)
 
 
-def locate(tree: Block, key: str) -> tuple[str, str]:
-    """The place of a dotted key, or of its nearest written parent, and the key as this config spells it."""
+def tree_from_python(value: Any) -> Any:
+    """Copy the dicts, tuples, paths and arrays that a Python caller passes into a tree."""
+    return _copy(value, 0, SizeLimit())
+
+
+def _copy(value: Any, depth: int, limit: SizeLimit) -> Any:
+    limit.count(depth)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return MappingTree((str(key), _copy(item, depth + 1, limit)) for key, item in value.items())
+    if isinstance(value, list | tuple | range):
+        return ListTree(_copy(item, depth + 1, limit) for item in value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ConfigError(
+        f"A config cannot hold a {type(value).__name__}.",
+        hint="Name a class or function as package.module.Name, and pass a DataFrame as data=.",
+    )
+
+
+def locate(tree: MappingTree, key: str) -> tuple[str, str]:
+    """Return the location of a dotted key, or of its nearest written parent, and the key as this config spells it."""
     node: Any = tree
-    place, walked, rest = "", [], key
+    location = ""
+    walked = []
+    rest = key
     while rest:
-        entries = {str(index): item for index, item in enumerate(node)} if isinstance(node, list) else node
-        names = entries if isinstance(entries, dict) else ()
-        # Column names and a space's keys hold dots themselves.
-        name = max((name for name in names if f"{rest}.".startswith(f"{name}.")), key=len, default=None)
+        children = _children(node)
+        # The longest name wins, because column names and a space's keys hold dots themselves.
+        name = max((name for name in children if _starts_with(rest, name)), key=len, default=None)
         if name is not None:
-            place = node.places.get(name) or place
-            node, rest = entries[name], rest[len(name) + 1 :]
+            location = node.locations.get(name) or location
+            node = children[name]
             walked.append(name)
-        elif f"{rest}.".startswith("0.") and not isinstance(node, list):
-            rest = rest[2:]
+            rest = rest[len(name) + 1 :]
+        elif _starts_with(rest, "0") and not isinstance(node, list):
+            # The only entry of a list may be written without the list.
+            rest = rest[len("0.") :]
         else:
+            walked.append(rest)
             break
-    return place, ".".join([*walked, rest] if rest else walked)
+    return location, ".".join(walked)
+
+
+def _children(node: Any) -> dict[str, Any]:
+    if isinstance(node, list):
+        return {str(index): item for index, item in enumerate(node)}
+    return node if isinstance(node, dict) else {}
+
+
+def _starts_with(dotted_key: str, name: str) -> bool:
+    return dotted_key == name or dotted_key.startswith(f"{name}.")

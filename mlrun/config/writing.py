@@ -5,18 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.config import yaml_text
-from mlrun.config.parts import Duration
-from mlrun.config.settings import Choice, Config, ModelEntry, Section
+from mlrun.config.parts import Choice, ConfigSection, Duration
+from mlrun.config.settings import Config, ModelEntry
 
 PATH_KEYS = ("path", "test_path")
 
 
 def to_mapping(config: Config, relative_to: Path | None) -> dict[str, Any]:
-    """Plain data without the defaults. Paths are relative to the folder `relative_to`, or absolute without one."""
+    """Return a config as plain data without its defaults.
+
+    Paths are relative to the folder `relative_to`, or absolute without one.
+    """
     # The name is always written, because its default is the stem of whichever file holds it.
     mapping = {"name": config.name, **written(config)}
     for key in PATH_KEYS:
         path = getattr(config.data, key)
+        # On Windows, no relative path leads to another drive.
         if path and relative_to and path.drive == relative_to.absolute().drive:
             mapping["data"][key] = Path(os.path.relpath(path, relative_to)).as_posix()
     if len(config.model) == 1:
@@ -25,15 +29,16 @@ def to_mapping(config: Config, relative_to: Path | None) -> dict[str, Any]:
 
 
 def dump_config(config: Config, relative_to: Path | None) -> str:
+    """Return a config as YAML, with the keys and paths of `to_mapping`."""
     return yaml_text.dump(to_mapping(config, relative_to))
 
 
 def written(value: Any, *, keep_set: bool = False) -> Any:
-    """Any part of the settings as plain data. `keep_set` keeps what was set to its default on purpose."""
+    """Return any part of the settings as plain data. `keep_set` keeps what was set to its default on purpose."""
     if isinstance(value, Choice | Duration):
-        return written(value.written())
-    if isinstance(value, Section):
-        return _written_section(value, keep_set)
+        return written(value.to_shorthand())
+    if isinstance(value, ConfigSection):
+        return _write_section(value, keep_set)
     if isinstance(value, dict):
         return {key: written(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -43,14 +48,18 @@ def written(value: Any, *, keep_set: bool = False) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _written_section(section: Section, keep_set: bool) -> Any:
+def _write_section(section: ConfigSection, keep_set: bool) -> Any:
+    is_model = isinstance(section, ModelEntry)
     mapping = {}
     for key, field in type(section).model_fields.items():
         value = getattr(section, key)
-        if isinstance(section, ModelEntry) and key == "preprocessing":
+        was_set = key in section.model_fields_set and value != {}
+        if is_model and key == "preprocessing":
             # `scale: auto` here is not a default: it undoes the experiment's own `scale`.
             if steps := written(value, keep_set=True):
                 mapping[key] = steps
-        elif value != field.default or (keep_set and key in section.model_fields_set and value != {}):
+        elif value != field.default or (keep_set and was_set):
             mapping[key] = written(value)
-    return mapping["name"] if isinstance(section, ModelEntry) and len(mapping) == 1 else mapping
+    if is_model and len(mapping) == 1:
+        return mapping["name"]
+    return mapping

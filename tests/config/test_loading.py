@@ -11,11 +11,6 @@ from mlrun.core.errors import ConfigError
 PLAIN = "data:\n  path: data/año.csv\n  target: Größe\nmodel:\n  - name: ridge\n    params:\n      alpha: 2\n"
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def write(text, name="config.yaml"):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,12 +39,10 @@ def refusal(text):
         PLAIN.replace("  ", "\t"),
         PLAIN.replace("  target", "\ttarget"),
         PLAIN.replace(": ", ":\t"),
-        PLAIN.replace("  ", "\xa0\xa0"),
+        PLAIN.replace("  ", "    ").replace("- ", "-   ").replace("    target", "\ttarget"),
         PLAIN.replace("data/año.csv", "data\\año.csv"),
-        PLAIN.replace("data/año.csv", '"data\\año.csv"'),
+        PLAIN.replace("data/año.csv", "'data\\año.csv'"),
         PLAIN.replace("data/año.csv", '".\\\\data\\\\a\\xF1o.csv"'),
-        PLAIN.replace(": ", ":\xa0"),
-        f"```yaml\n{PLAIN}```",
         f"---\n{PLAIN}---\n",
     ],
 )
@@ -97,6 +90,8 @@ def test_utf8_is_never_taken_for_another_encoding(word):
         ("threshold: {precision: 90%}", "threshold", PrecisionFloor(precision=0.9)),
         ("compute: {jobs: -1}", "compute.jobs", "auto"),
         ("seed: 010", "seed", 10),
+        ("data: {target: !!str null}", "data.target", "null"),
+        ("data: {target: a\xa0b}", "data.target", "a\xa0b"),
     ],
 )
 def test_values_as_people_type_them(text, key, expected):
@@ -156,12 +151,34 @@ model:
         ("data: [1,\nseed: 2", "not valid YAML"),
         ("seed: !!python/name:os.getcwd", "tag"),
         ("seed: 1\n---\nseed: 2", "second document"),
+        ("? [a]\n: 1", "line 1: A key should be a name"),
+        ("cv: {<<: 1}", "line 1: Only mappings can be merged"),
+        ("seed: 1\ncv: *absent", "line 2: This is not valid YAML: found undefined alias 'absent'"),
         ("", "empty"),
         ("age,income\n31,5000\n", "mlrun init"),
     ],
 )
 def test_errors_say_where_and_what(text, message):
     assert message in refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        (f"```yaml\n{PLAIN}```", 1, "code fence"),
+        (PLAIN.replace("  target", "\xa0\xa0target"), 3, "no-break space"),
+        (PLAIN.replace("alpha: ", "alpha:\xa0"), 7, "no-break space"),
+        (PLAIN.replace("- name", "-\xa0name"), 5, "no-break space"),
+        (PLAIN.replace("ridge", "ri\x07dge"), 5, "control character U+0007"),
+        (PLAIN.replace("data/año.csv", '"data\\train.csv"'), 2, "backslash"),
+        (PLAIN.replace("data/año.csv", '"data\\iris.csv"'), 2, "backslash"),
+        (PLAIN.replace("data/año.csv", '"C:\\Users\\a.csv"'), 2, "backslash"),
+    ],
+)
+def test_what_yaml_cannot_read_is_refused_with_its_line_and_cause(text, line, cause):
+    message = refusal(text)
+    assert message.startswith(f"config.yaml, line {line}: ")
+    assert cause in message
 
 
 def test_limits():

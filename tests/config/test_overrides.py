@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from mlrun.config.loading import load_config, with_overrides
+from mlrun.config.editing import with_step_values
+from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Preprocessing
-from mlrun.config.steps import with_step_values
+from mlrun.config.writing import to_mapping
 from mlrun.core.errors import ConfigError
 
 
@@ -44,6 +45,7 @@ def svm(**keys):
         ({}, "preprocessing.columns.a.b.scale=robust", {"preprocessing": {"columns": {"a.b": {"scale": "robust"}}}}),
         ({}, "data.types.Sepal.Length=text", {"data": {"types": {"Sepal.Length": "text"}}}),
         ({}, "data.target=a: b #1", {"data": {"target": "a: b #1"}}),
+        ({}, "data.missing=''", {"data": {"missing": [""]}}),
         ({}, "data.delimiter=|", {"data": {"delimiter": "|"}}),
         ({}, "gates.my.score.min=0.5", {"gates": {"my.score": {"min": 0.5}}}),
         ({"gates": {"roc": {"min": 1}}}, "gates.roc=null", {}),
@@ -53,7 +55,7 @@ def svm(**keys):
 def test_set_gives_what_writing_it_would(before, override, after):
     expected = load_config(after).config
     assert load_config(before, [override]).config == expected
-    assert with_overrides(load_config(before).config, [override]) == expected
+    assert load_config(to_mapping(load_config(before).config, None), [override]).config == expected
 
 
 def test_a_path_that_is_set_is_relative_to_the_working_folder(tmp_path):
