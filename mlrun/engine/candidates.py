@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from mlrun.config.editing import with_step_values
 from mlrun.config.settings import Config, ModelEntry, Preprocessing
-from mlrun.config.steps import with_step_values
 from mlrun.core.errors import ConfigError, under_key
 from mlrun.core.predictions import OutputKind
 from mlrun.core.rows import Rows

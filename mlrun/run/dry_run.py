@@ -3,7 +3,7 @@
 from typing import Any
 
 from mlrun.config.loading import LoadedConfig
-from mlrun.config.model_entries import with_members
+from mlrun.config.settings import with_members
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import distinct
 from mlrun.core.progress import Progress

@@ -7,8 +7,7 @@ import numpy as np
 
 from mlrun.analysis.refits import Refits
 from mlrun.config.loading import load_config
-from mlrun.config.model_entries import with_members
-from mlrun.config.settings import Compute, ModelEntry
+from mlrun.config.settings import Compute, ModelEntry, with_members
 from mlrun.core.errors import StoredRunError
 from mlrun.core.progress import Progress
 from mlrun.predictor.predictor import Predictor
