@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from mlrun.core.errors import StoredRunError, suggest
 from mlrun.core.progress import SILENT, Progress
@@ -14,49 +15,74 @@ RunReference = str | os.PathLike[str] | RunResult | None
 
 
 def runs_in(folder: Path = layout.RUNS) -> list[StoredRun]:
-    return [StoredRun(each) for each in sorted(folder.iterdir()) if _is_run(each)] if folder.is_dir() else []
+    """Return the runs directly inside a folder, finished or not, by their folders' names."""
+    if not folder.is_dir():
+        return []
+    return [StoredRun(child) for child in sorted(folder.iterdir()) if _is_run(child)]
 
 
 def _is_run(folder: Path) -> bool:
     return (folder / layout.MANIFEST).exists() or (folder / layout.RESULT).exists()
 
 
-def last_activity(run: StoredRun) -> tuple[float, str]:
-    """When it finished or else started, and its name. A damaged run keeps its place, by its folder's time."""
+class Activity(NamedTuple):
+    """When a run finished or else started, in seconds since 1970, and its name."""
+
+    time: float
+    name: str
+
+
+def last_activity(run: StoredRun) -> Activity:
+    """Return what runs are ordered by. A damaged run keeps its place, by its folder's time and name."""
     try:
-        return run.manifest.finished_at or run.manifest.started_at, run.manifest.name
+        manifest = run.manifest
     except StoredRunError:
-        return run.folder.stat().st_mtime, run.folder.name
+        return Activity(run.folder.stat().st_mtime, run.folder.name)
+    return Activity(manifest.finished_at or manifest.started_at, manifest.name)
 
 
 def find_run(
     reference: RunReference, progress: Progress = SILENT, *, finished: bool = True, other_than: StoredRun | None = None
 ) -> StoredRun:
-    """`other_than` is passed over when a name is looked up, so that a run is not taken for its own baseline."""
-    written = reference.run if isinstance(reference, RunResult) else None if reference is None else os.fspath(reference)
-    folders = [Path(written), layout.RUNS / written] if written else []
-    run = next((StoredRun(folder) for folder in folders if _is_run(folder)), None)
+    """Return the run in a folder, or else the latest of that name, or without a reference the latest of all.
+
+    With `finished`, an unfinished run is refused. `other_than` is passed over when a name is looked up, so that a run
+    is not taken for its own baseline.
+    """
+    if isinstance(reference, RunResult):
+        reference = reference.run
+    name = None if reference is None else os.fspath(reference)
+    run = _find_by_folder(name) if name else None
     if run is None:
-        if any((folder / layout.LOCK).exists() for folder in folders):
-            problem = f"The run {written} was stopped before it had begun."
-            raise StoredRunError(problem, hint="No work was lost: give the command that started it again.")
-        run = _latest(written, finished, other_than)
-        progress.note(f"Run: {run} (the latest{f' named {written}' if written else ''})")
-    # Either read raises for a run that is damaged or newer, and the second for one that is unfinished.
-    _ = run.manifest, finished and run.result
+        run = _find_latest(name, finished, other_than)
+        which = f"the latest named {name}" if name else "the latest"
+        progress.note(f"Run: {run} ({which})")
+    run.check(finished=finished)
     return run
 
 
-def _latest(name: str | None, finished: bool, other_than: StoredRun | None) -> StoredRun:
-    runs = [(*last_activity(run), run) for run in runs_in() if run.is_finished or not finished]
-    matching = [each for each in runs if name in (None, each[1])]
+def _find_by_folder(name: str) -> StoredRun | None:
+    folders = [Path(name), layout.RUNS / name]
+    for folder in folders:
+        if _is_run(folder):
+            return StoredRun(folder)
+    if any((folder / layout.LOCK).exists() for folder in folders):
+        problem = f"The run {name} was stopped before it had begun."
+        raise StoredRunError(problem, hint="No work was lost: give the command that started it again.")
+    return None
+
+
+def _find_latest(name: str | None, finished: bool, other_than: StoredRun | None) -> StoredRun:
+    activity = {run: last_activity(run) for run in runs_in() if run.is_finished or not finished}
+    matching = [run for run in activity if name is None or activity[run].name == name]
     if other_than and len(matching) > 1:
-        matching = [each for each in matching if not each[2].folder.samefile(other_than.folder)]
+        matching = [run for run in matching if not run.folder.samefile(other_than.folder)]
     if matching:
-        return max(matching, key=lambda each: each[0])[2]
+        return max(matching, key=lambda run: activity[run].time)
     if name is None:
         hint = "A run saved elsewhere with --out must be named: give its folder. `mlrun fit CONFIG` makes a new one."
         raise StoredRunError("There is no finished run under ./runs.", hint=hint)
-    known = {word for _, run_name, run in runs for word in (run_name, str(run))}
+    known = {str(run) for run in activity} | {activity[run].name for run in activity}
     hint = suggest(name, sorted(known)) if known else "Give a run's folder; there is none under ./runs."
-    raise StoredRunError(f"There is no {'finished ' if finished else ''}run '{name}'.", hint=hint)
+    wanted = "finished run" if finished else "run"
+    raise StoredRunError(f"There is no {wanted} '{name}'.", hint=hint)

@@ -29,18 +29,22 @@ _PREDICTION_FIELDS = (
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
+    """Predictions, with what identifies the rows that they are for."""
+
     predictions: Predictions
     # Counted from 0 within the row's own file.
     row_numbers: Array
-    # Of each row's features and target.
+    # The hash of each row's features and target.
     hashes: Array
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
+    """A run's predictions for rows that their model had not seen, and a record of the rows that it had."""
+
     test: ScoredRows
     out_of_fold: ScoredRows
-    # For each out-of-fold prediction.
+    # The repeat and the fold of each out-of-fold prediction.
     repeats: Array
     folds: Array
     # The rows that the test predictions' model learned from, by number and by hash.
@@ -65,26 +69,37 @@ class HeldOut:
     @cached_property
     def out_of_fold_once(self) -> Predictions:
         """The out-of-fold predictions with each row once, which show what a few scored rows may lack."""
-        _, once = np.unique(self.out_of_fold.row_numbers, return_index=True)
-        return self.out_of_fold.predictions.take(once)
+        _, first_positions = np.unique(self.out_of_fold.row_numbers, return_index=True)
+        return self.out_of_fold.predictions.take(first_positions)
 
     def save(self, file: IO[bytes]) -> None:
+        """Write the arrays as an .npz file, which `load_held_out` reads."""
         arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        for part, scored in (("test", self.test), ("out_of_fold", self.out_of_fold)):
-            own = {name: getattr(scored.predictions, name) for name in _PREDICTION_FIELDS}
-            own |= {"row_numbers": scored.row_numbers, "hashes": scored.hashes}
-            arrays |= {f"{part}.{name}": value for name, value in own.items() if value is not None}
+        arrays |= _scored_arrays("test", self.test)
+        arrays |= _scored_arrays("out_of_fold", self.out_of_fold)
         if self.error_quantiles is not None:
             arrays |= _quantile_arrays(self.error_quantiles)
         np.savez(file, **arrays)
+
+
+def _scored_arrays(prefix: str, scored: ScoredRows) -> dict[str, Any]:
+    values = {name: getattr(scored.predictions, name) for name in _PREDICTION_FIELDS}
+    values |= {"row_numbers": scored.row_numbers, "hashes": scored.hashes}
+    return {f"{prefix}.{name}": value for name, value in values.items() if value is not None}
+
+
+def _pop_scored(arrays: dict[str, Any], prefix: str, task: Task) -> ScoredRows:
+    present = [name for name in _PREDICTION_FIELDS if f"{prefix}.{name}" in arrays]
+    predictions = Predictions(task, **{name: arrays.pop(f"{prefix}.{name}") for name in present})
+    return ScoredRows(predictions, arrays.pop(f"{prefix}.row_numbers"), arrays.pop(f"{prefix}.hashes"))
 
 
 def _quantile_arrays(quantiles: ErrorQuantiles) -> dict[str, Any]:
     arrays: dict[str, Any] = {"quantiles.edges": quantiles.edges}
     if quantiles.floor is not None:
         arrays["quantiles.floor"] = quantiles.floor
-    for place, scores in enumerate(quantiles.ranges):
-        arrays |= {f"quantiles.{place}.{name}": value for name, value in vars(scores).items()}
+    for index, scores in enumerate(quantiles.ranges):
+        arrays |= {f"quantiles.{index}.{name}": value for name, value in vars(scores).items()}
     return arrays
 
 
@@ -93,23 +108,22 @@ def _pop_quantiles(arrays: dict[str, Any]) -> ErrorQuantiles | None:
     if edges is None:
         return None
     ranges = tuple(
-        RangeScores(*(arrays.pop(f"quantiles.{place}.{field.name}") for field in fields(RangeScores)))
-        for place in range(len(edges) + 1)
+        RangeScores(*(arrays.pop(f"quantiles.{index}.{field.name}") for field in fields(RangeScores)))
+        for index in range(len(edges) + 1)
     )
     return ErrorQuantiles(edges, ranges, arrays.pop("quantiles.floor", None))
 
 
 def load_held_out(path: Path, task: Task) -> HeldOut:
+    """Read what `HeldOut.save` wrote."""
     try:
         with np.load(path, allow_pickle=False) as file:
+            # Single numbers were saved as arrays without dimensions.
             arrays = {name: array if array.ndim else array.item() for name, array in file.items()}
-
-        def scored(part: str) -> ScoredRows:
-            own = {name: arrays.pop(f"{part}.{name}") for name in _PREDICTION_FIELDS if f"{part}.{name}" in arrays}
-            return ScoredRows(Predictions(task, **own), arrays.pop(f"{part}.row_numbers"), arrays.pop(f"{part}.hashes"))
-
+        test = _pop_scored(arrays, "test", task)
+        out_of_fold = _pop_scored(arrays, "out_of_fold", task)
         quantiles = _pop_quantiles(arrays)
-        return HeldOut(scored("test"), scored("out_of_fold"), error_quantiles=quantiles, **arrays)
+        return HeldOut(test, out_of_fold, error_quantiles=quantiles, **arrays)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         hint = "Restore the file, or fit the run again."
         raise StoredRunError(f"The run's predictions are damaged: {error}", where=str(path), hint=hint) from error

@@ -1,14 +1,17 @@
-"""The names in a run folder."""
+"""The names of the files in a run folder."""
 
 from pathlib import Path
 
 RUNS = Path("runs")
 
+# Locked by the command that is writing to the folder.
 LOCK = "run.lock"
 # Written after the config: a folder is a run, and can be resumed, once it has this file.
 MANIFEST = "run.json"
 CONFIG = "config.yaml"
+# The fits that an unfinished run has done so far.
 JOURNAL = "journal.sqlite"
+# The scores of a finished search, with which it can be extended.
 SEARCH = "search.sqlite"
 MODEL = "model.zip"
 # Under a time split with `refit: all`: the model that made the test predictions.
@@ -18,3 +21,6 @@ PREDICTIONS = "predictions.csv"
 BEST = "best.yaml"
 # Written last: a run is finished exactly when it has this file.
 RESULT = "result.json"
+
+# Every file but the lock.
+CONTENT_FILES = (MANIFEST, CONFIG, JOURNAL, SEARCH, MODEL, TESTED_MODEL, HELD_OUT, PREDICTIONS, BEST, RESULT)

@@ -19,21 +19,21 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         "schema": {"time_within": None},
     },
 }
-# Format 2 deals a test set anew if it leaves fewer groups than this to train on.
+# Format 2 draws the test set again if it leaves fewer groups than this to train on.
 _FEWEST_TRAINING_GROUPS = 5
 
 S = TypeVar("S", bound=BaseModel)
 
 
 def migrated_state(kind: str, state: dict[str, Any], written_format: int) -> dict[str, Any]:
-    """The fields of a stored object as its class declares them today."""
+    """Return the fields of a stored object as its class declares them today."""
     for each_format in range(written_format, RUN_FORMAT):
         state = {**_ADDED_FIELDS[each_format].get(kind, {}), **state}
     return state
 
 
 def migrated_config(config: "Config", result: "RunResult | None", written_format: int) -> "Config":
-    """The config with the defaults of its time spelled out, so that it gives the run's own rows, split and scores.
+    """Return the config with the defaults of its time spelled out, so that it gives the run's rows, split and scores.
 
     `result` is None for an unfinished run.
     """
@@ -46,7 +46,8 @@ def migrated_config(config: "Config", result: "RunResult | None", written_format
         config = _with_defaults(config, task=result.task)
         data = data.model_copy(update={"features": result.data.features, "drop": []})
         if split.is_open and result.task != "clustering":
-            split = split.model_copy(update={"strategy": "random" if result.task == "regression" else "stratified"})
+            strategy = "random" if result.task == "regression" else "stratified"
+            split = split.model_copy(update={"strategy": strategy})
     return config.model_copy(update={"data": data, "split": split})
 
 

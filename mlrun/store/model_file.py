@@ -3,7 +3,8 @@
 `model.json` has the `format`, a table of `objects` and the `root` value. An object is a stored dataclass,
 `{kind, state}`, or names the member that holds an array or bytes. Values point at earlier objects by number, so a
 shared one is written once.
-Whatever is not plain data, such as a scikit-learn estimator, goes through skops into one more member.
+Whatever is not plain data, such as a scikit-learn estimator, goes through skops into one more member, and is read
+back against a fixed allow-list.
 """
 
 import dataclasses
@@ -15,71 +16,93 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from mlrun.core.errors import StoredRunError
+from mlrun.core.errors import RunError, StoredRunError
 from mlrun.core.registry import import_modules
 from mlrun.core.stored import STORED_KINDS
-from mlrun.store.estimators import dump_estimators, load_estimators
 from mlrun.store.migrations import RUN_FORMAT, migrated_state
 
-_MANIFEST = "model.json"
+_INDEX = "model.json"
 _ESTIMATORS = "estimators.skops"
 # Searched in this order for the class of a kind that nothing has imported yet.
 _PACKAGES = ("mlrun.predictor", "mlrun.pipeline", "mlrun.models", "mlrun.data")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _SPARSE_TYPES = ("csr_matrix", "csr_array", "csc_matrix", "csc_array")
 # What zipfile, json, numpy, skops and the stored classes raise on content that they did not write.
-_DAMAGE = (BadZipFile, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OSError)
+_DAMAGE_ERRORS = (BadZipFile, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OSError)
+# skops trusts scikit-learn's public estimators and NumPy's arrays by itself. These are the parts that they hold.
+_ALLOWED_TYPES = (
+    "builtins.dict",
+    "builtins.slice",
+    "collections.OrderedDict",
+    "numpy.dtype",
+    "scipy.sparse._csr.csr_array",
+    "scipy.sparse._csr.csr_matrix",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.ChebyshevDistance64",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.metrics._dist_metrics.ManhattanDistance64",
+    "sklearn.metrics._dist_metrics.MinkowskiDistance64",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+)
 
 
 def save_object(obj: Any, path: Path) -> None:
+    """Write a stored dataclass, and everything that it holds, to a model file."""
     # Uncompressed: deflating a large forest takes longer than growing it.
     with ZipFile(path, "w") as archive:
         writer = _Writer(archive)
-        root = writer.value(obj)
+        root = writer.encode(obj)
         if writer.estimators:
-            writer.write(_ESTIMATORS, dump_estimators(writer.estimators))
-        manifest = {"format": RUN_FORMAT, "objects": writer.objects, "root": root}
-        writer.write(_MANIFEST, json.dumps(manifest, allow_nan=False).encode())
+            writer.write(_ESTIMATORS, _dump_estimators(writer.estimators))
+        index = {"format": RUN_FORMAT, "objects": writer.objects, "root": root}
+        writer.write(_INDEX, json.dumps(index, allow_nan=False).encode())
 
 
 def load_object(path: Path, trust: bool = False) -> Any:
-    """`trust` allows types outside the allow-list, whose code then runs."""
+    """Read what `save_object` wrote. `trust` allows types outside the allow-list, whose code then runs."""
     try:
         with ZipFile(path) as archive:
-            manifest = json.loads(archive.read(_MANIFEST))
+            index = json.loads(archive.read(_INDEX))
             has_estimators = _ESTIMATORS in archive.namelist()
-            estimators = load_estimators(archive.read(_ESTIMATORS), trust) if has_estimators else []
-            # Format 1 did not name itself.
-            reader = _Reader(archive, estimators, manifest.get("format", 1))
-            for entry in manifest["objects"]:
-                reader.objects.append(reader.object(entry))
-            return reader.value(manifest["root"])
+            estimators = _load_estimators(archive.read(_ESTIMATORS), trust) if has_estimators else []
+            # Files of format 1 do not state their format.
+            reader = _Reader(archive, estimators, index.get("format", 1))
+            for entry in index["objects"]:
+                reader.objects.append(reader.decode_object(entry))
+            return reader.decode(index["root"])
     except StoredRunError as error:
         error.where = str(path)
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise StoredRunError(f"Cannot read the model file: {error.strerror}.", where=str(path)) from error
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         raise StoredRunError(
             f"The model file is damaged ({error}).", hint="Copy the run again, or fit it again.", where=str(path)
         ) from error
 
 
 def kinds_in(path: Path) -> set[str]:
-    """The stored kinds in a model file that is known to load, with "estimator" for what goes through skops."""
+    """Return the stored kinds in a model file that is known to load, with "estimator" for what goes through skops."""
     with ZipFile(path) as archive:
-        objects = json.loads(archive.read(_MANIFEST))["objects"]
+        objects = json.loads(archive.read(_INDEX))["objects"]
     return {entry.get("kind", "estimator") for entry in objects if entry.keys() & {"kind", "estimator"}}
 
 
 class _Writer:
+    """Encodes values as JSON data, and writes arrays and bytes to members of their own."""
+
     def __init__(self, archive: ZipFile) -> None:
         self.objects: list[dict[str, Any]] = []
         self.estimators: list[Any] = []
         self._archive = archive
         self._kinds = {cls: kind for kind, cls in STORED_KINDS.items()}
-        # Each object is kept beside its number, so that no other can come to have its id.
-        self._numbers: dict[int, tuple[int, Any]] = {}
+        self._number_by_id: dict[int, int] = {}
+        # An object that was freed could pass its id on to another.
+        self._kept_alive: list[Any] = []
 
     def write(self, name: str, content: bytes | np.ndarray) -> str:
         with self._archive.open(name, "w", force_zip64=True) as member:
@@ -89,86 +112,90 @@ class _Writer:
                 member.write(content)
         return name
 
-    def value(self, value: Any) -> Any:
+    def encode(self, value: Any) -> Any:
         if isinstance(value, np.bool_ | np.integer | np.floating):
-            return {"number": self.value(value.item()), "dtype": value.dtype.name}
+            return {"number": self.encode(value.item()), "dtype": value.dtype.name}
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": repr(value)}
         if value is None or isinstance(value, int | float | str):
             return value
         if isinstance(value, list):
-            return [self.value(item) for item in value]
+            return [self.encode(item) for item in value]
         if isinstance(value, tuple):
-            return {"tuple": [self.value(item) for item in value]}
+            return {"tuple": [self.encode(item) for item in value]}
         if isinstance(value, dict):
-            return {"dict": [[self.value(key), self.value(item)] for key, item in value.items()]}
-        if id(value) not in self._numbers:
-            self.objects.append(self._object(value))
-            self._numbers[id(value)] = (len(self.objects) - 1, value)
-        return {"object": self._numbers[id(value)][0]}
+            return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if id(value) not in self._number_by_id:
+            self.objects.append(self._encode_object(value))
+            self._number_by_id[id(value)] = len(self.objects) - 1
+            self._kept_alive.append(value)
+        return {"object": self._number_by_id[id(value)]}
 
-    def _object(self, obj: Any) -> dict[str, Any]:
+    def _encode_object(self, obj: Any) -> dict[str, Any]:
         if type(obj) in self._kinds:
             names = [field.name for field in dataclasses.fields(obj) if field.init]
-            return {"kind": self._kinds[type(obj)], "state": {name: self.value(getattr(obj, name)) for name in names}}
+            state = {name: self.encode(getattr(obj, name)) for name in names}
+            return {"kind": self._kinds[type(obj)], "state": state}
         if isinstance(obj, bytes | bytearray):
             return {"bytes": self.write(f"{len(self.objects)}.bin", bytes(obj))}
         if isinstance(obj, np.ndarray) and obj.dtype == object:
-            return {"items": self.value(obj.ravel().tolist()), "shape": obj.shape}
+            return {"items": self.encode(obj.ravel().tolist()), "shape": obj.shape}
         if isinstance(obj, np.ndarray):
             return {"array": self.write(f"{len(self.objects)}.npy", obj)}
         if type(obj).__name__ in _SPARSE_TYPES:
-            parts = [self.value(getattr(obj, part)) for part in _SPARSE_PARTS]
+            parts = [self.encode(getattr(obj, part)) for part in _SPARSE_PARTS]
             return {"sparse": type(obj).__name__, "parts": parts, "shape": [int(size) for size in obj.shape]}
         self.estimators.append(obj)
         return {"estimator": len(self.estimators) - 1}
 
 
 class _Reader:
+    """Decodes what `_Writer` encoded. `objects` must be filled in order, since each may refer to earlier ones."""
+
     def __init__(self, archive: ZipFile, estimators: list[Any], written_format: int) -> None:
         self.objects: list[Any] = []
         self._archive = archive
         self._estimators = estimators
         self._format = written_format
 
-    def value(self, written: Any) -> Any:
+    def decode(self, written: Any) -> Any:
         match written:
             case list():
-                return [self.value(item) for item in written]
+                return [self.decode(item) for item in written]
             case {"object": number}:
                 return self.objects[number]
             case {"tuple": items}:
-                return tuple(self.value(item) for item in items)
+                return tuple(self.decode(item) for item in items)
             case {"dict": pairs}:
-                return {self.value(key): self.value(item) for key, item in pairs}
+                return {self.decode(key): self.decode(item) for key, item in pairs}
             case {"float": text}:
                 return float(text)
             case {"number": number, "dtype": dtype}:
-                return np.dtype(dtype).type(self.value(number))
+                return np.dtype(dtype).type(self.decode(number))
             case dict():
                 raise ValueError("a value of unknown form")
         return written
 
-    def object(self, entry: Any) -> Any:
+    def decode_object(self, entry: Any) -> Any:
         match entry:
             case {"kind": kind, "state": state}:
-                fields = {name: self.value(value) for name, value in state.items()}
+                fields = {name: self.decode(value) for name, value in state.items()}
                 return _stored_class(kind)(**migrated_state(kind, fields, self._format))
             case {"bytes": name}:
                 return self._archive.read(name)
             case {"array": name}:
-                return self._array(name)
+                return self._read_array(name)
             case {"items": items, "shape": shape}:
-                return np.fromiter(self.value(items), dtype=object).reshape(shape)
+                return np.fromiter(self.decode(items), dtype=object).reshape(shape)
             case {"sparse": name, "parts": parts, "shape": shape} if name in _SPARSE_TYPES:
                 from scipy import sparse
 
-                return getattr(sparse, name)(tuple(self.value(parts)), shape=tuple(shape))
+                return getattr(sparse, name)(tuple(self.decode(parts)), shape=tuple(shape))
             case {"estimator": number}:
                 return self._estimators[number]
         raise ValueError("an object of unknown form")
 
-    def _array(self, name: str) -> np.ndarray:
+    def _read_array(self, name: str) -> np.ndarray:
         with self._archive.open(name) as member:
             array = np.lib.format.read_array(member, allow_pickle=False)
             # The checksum is only compared at the member's end.
@@ -187,3 +214,38 @@ def _stored_class(kind: str) -> type:
             hint="It was probably saved by a newer version of mlrun.",
         )
     return STORED_KINDS[kind]
+
+
+def _dump_estimators(estimators: list[Any]) -> bytes:
+    import skops.io
+    from skops.io.exceptions import UnsupportedTypeException
+
+    try:
+        return skops.io.dumps(estimators)
+    except (UnsupportedTypeException, TypeError, RecursionError) as error:
+        raise RunError(
+            f"The model cannot be saved without pickle: {error}",
+            hint="Let a fitted estimator hold only arrays, plain data, other estimators and named functions.",
+        ) from error
+
+
+def _load_estimators(content: bytes, trust: bool) -> list[Any]:
+    import skops.io
+    from skops.io.exceptions import UntrustedTypesFoundException
+
+    try:
+        return skops.io.loads(content, trusted=list(_ALLOWED_TYPES))
+    except UntrustedTypesFoundException:
+        outside = [name for name in skops.io.get_untrusted_types(data=content) if name not in _ALLOWED_TYPES]
+    if not trust:
+        raise StoredRunError(
+            f"The model holds types outside the allow-list: {', '.join(outside)}.",
+            hint="Loading them runs their code. Pass --trust if you know where this run came from.",
+        )
+    try:
+        return skops.io.loads(content, trusted=[*_ALLOWED_TYPES, *outside])
+    except ImportError as error:
+        raise StoredRunError(
+            f"The model needs code that cannot be imported: {error}.",
+            hint="Install its package, or put its module in the working folder.",
+        ) from error

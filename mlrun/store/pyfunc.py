@@ -1,4 +1,8 @@
-"""The loader module of an exported model. MLflow imports it from the copy of mlrun in the model's folder."""
+"""The loader module of an exported model. MLflow imports it from the copy of mlrun in the model's folder.
+
+Every exported folder names this module, so it cannot move: a process that has imported mlrun already looks for it in
+the installed version.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,16 +19,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ServedModel:
+    """A predictor behind the interface that MLflow calls."""
+
     predictor: Predictor
 
     def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+        """Predict the rows of a request. `params` may hold the level of an "interval"."""
         import pandas as pd
         from mlflow.exceptions import MlflowException
 
         # Always a frame: the predictor would take a request's text for the path of a file.
         frame = pd.DataFrame(model_input)
+        # The signature's default of 0 stands for no interval.
+        interval = params["interval"] if params and params.get("interval") else None
         try:
-            return self.predictor.predict(frame, interval=(params or {}).get("interval") or None)
+            return self.predictor.predict(frame, interval=interval)
         except UsageError as error:
             # MLflow's server passes on the message of no other kind of error.
             raise MlflowException.invalid_parameter_value(str(error)) from error

@@ -10,26 +10,43 @@ from mlrun.store.stored_run import StoredRun
 
 
 def with_found_data(run: StoredRun) -> Config:
-    """The run's config, with each data file where it is now: as seen from the run, or else from the working folder."""
-    data, found = run.config.data, {}
+    """Return the run's config with each data file where it is now."""
+    found = {}
     for key, recorded in zip(("path", "test_path"), run.manifest.data_files, strict=False):
-        places = [path.absolute() for path in (getattr(data, key), Path(recorded), Path(Path(recorded).name)) if path]
-        found[key] = next((path for path in places if path.is_file()), places[0])
-    return run.config.model_copy(update={"data": data.model_copy(update=found)})
+        found[key] = _find_file(getattr(run.config.data, key), Path(recorded))
+    return _with_paths(run.config, **found)
 
 
 def own_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
-    """The config and DataFrame (or None) that give exactly the run's rows. `data` says where they are now."""
+    """Return the config and DataFrame (or None) that give exactly the run's rows. `data` says where they are now."""
     from mlrun.data.hashing import hash_sources
 
-    config, frame = with_found_data(run), frame_of(data)
+    config = with_found_data(run)
     if path := path_of(data):
-        config = config.model_copy(update={"data": config.data.model_copy(update={"path": path.absolute()})})
-    sources = [config.data.path if frame is None else frame, *filter(None, [config.data.test_path])]
+        config = _with_paths(config, path=path.absolute())
+    frame = frame_of(data)
+    sources = [config.data.path if frame is None else frame]
+    if config.data.test_path:
+        sources.append(config.data.test_path)
     hint = "Give the data that it was trained on with --data."
-    if any(source is None or (isinstance(source, Path) and not source.is_file()) for source in sources):
-        raise DataError(f"The data of {run} ({run.result.data.path or 'a DataFrame'}) cannot be found.", hint=hint)
+    if any(_is_missing(source) for source in sources):
+        original = run.result.data.path or "a DataFrame"
+        raise DataError(f"The data of {run} ({original}) cannot be found.", hint=hint)
     if hash_sources(sources) != run.result.data.hash:
         given = config.data.path if frame is None else "The DataFrame"
         raise DataError(f"{given} is not the data that {run} was trained on.", hint=hint)
     return config, frame
+
+
+def _find_file(seen_from_run: Path | None, recorded: Path) -> Path:
+    """Look from the run's folder, then from the working folder, then for the bare name in the working folder."""
+    places = [path.absolute() for path in (seen_from_run, recorded, Path(recorded.name)) if path]
+    return next((path for path in places if path.is_file()), places[0])
+
+
+def _with_paths(config: Config, **paths: Path) -> Config:
+    return config.model_copy(update={"data": config.data.model_copy(update=paths)})
+
+
+def _is_missing(source: Any) -> bool:
+    return source is None or (isinstance(source, Path) and not source.is_file())

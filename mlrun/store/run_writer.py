@@ -13,31 +13,32 @@ from typing import IO, Self
 from mlrun.core.errors import RunError, StoredRunError, UsageError
 from mlrun.results.run import RunResult
 from mlrun.store import layout
-from mlrun.store.lock import FolderLock
-from mlrun.store.manifest import Manifest, library_versions
 from mlrun.store.migrations import RUN_FORMAT
+from mlrun.store.stored_run import Manifest, library_versions
 
-_OWN_FILES = {value for name, value in vars(layout).items() if name.isupper() and isinstance(value, str)}
 _PARTIAL = "partial-"
+_MAX_FOLDER_NAME_LENGTH = 80
 
 
 class RunWriter:
+    """Writes one run's folder, which it keeps locked against other commands until it is closed."""
+
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
         self._made_folders = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
-        self._lock = FolderLock(folder)
+        self._lock_file: IO[bytes] | None = None
 
     @classmethod
     def create(cls, out: Path | None, manifest: Manifest) -> Self:
         """Take `out` if it holds nothing, or else a new folder under ./runs. Two commands never get the same one."""
-        stem = f"{folder_name(manifest.name)}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(manifest.started_at))}"
-        numbered = (layout.RUNS / (f"{stem}-{number}" if number > 1 else stem) for number in itertools.count(1))
-        for folder in [out] if out else numbered:
+        folders = [out] if out else _default_folders(manifest)
+        for folder in folders:
             writer = cls(folder, manifest)
-            with _needing_folder(folder, "Choose a folder with --out."):
+            with _explaining_os_errors(folder, "Choose a folder with --out."):
                 folder.mkdir(parents=True, exist_ok=True)
-                if _is_vacant(folder) and writer._lock.acquire() and _is_vacant(folder):
+                # Another command may have filled the folder between the first look and the lock.
+                if _is_vacant(folder) and writer._try_lock() and _is_vacant(folder):
                     return writer
             writer.close()
         raise UsageError(f"{out} is not empty, and a run never overwrites anything.", hint="Choose another --out.")
@@ -46,8 +47,8 @@ class RunWriter:
     def reopen(cls, folder: Path, manifest: Manifest) -> Self:
         """Take an unfinished run's folder, unless the command that has it is still alive."""
         writer = cls(folder, manifest)
-        with _needing_folder(folder, "Copy the run to a folder that you can write to, and resume the copy."):
-            if writer._lock.acquire() and not (folder / layout.RESULT).exists():
+        with _explaining_os_errors(folder, "Copy the run to a folder that you can write to, and resume the copy."):
+            if writer._try_lock() and not (folder / layout.RESULT).exists():
                 return writer
         writer.close()
         raise StoredRunError(f"Another command is still working on {folder}.", hint="Wait for it, or stop it first.")
@@ -60,7 +61,7 @@ class RunWriter:
 
     @contextmanager
     def path(self, name: str) -> Iterator[Path]:
-        """The same, for a writer that wants a path."""
+        """Write one file as `file` does, for code that needs a path to write to."""
         partial = self.folder / f"{_PARTIAL}{name}"
         try:
             yield partial
@@ -74,6 +75,7 @@ class RunWriter:
             partial.unlink(missing_ok=True)
 
     def write_text(self, name: str, text: str) -> None:
+        """Write one text file in UTF-8, as `file` does."""
         with self.file(name) as stream:
             stream.write(text.encode())
 
@@ -85,6 +87,7 @@ class RunWriter:
         self.write_text(layout.MANIFEST, self.manifest.to_json())
 
     def finish(self, result: RunResult) -> None:
+        """Write the result, which marks the run as finished, and remove what only an unfinished run needs."""
         manifest = self.manifest.model_copy(update={"finished_at": time.time(), "versions": library_versions()})
         self.write_text(layout.MANIFEST, manifest.to_json())
         self.write_text(layout.RESULT, result.to_json())
@@ -93,37 +96,60 @@ class RunWriter:
         self._remove(layout.LOCK)
 
     def close(self) -> None:
-        """Let another command take the run up."""
-        self._lock.release()
+        """Release the lock, so that another command can resume the run."""
+        if self._lock_file:
+            self._lock_file.close()
 
     def discard(self) -> None:
         """Remove a run that has nothing worth resuming, and any folder that was made only for it."""
         # The manifest goes first, so that what a kill leaves is not taken for a run.
-        for name in sorted(_OWN_FILES - {layout.LOCK}, key=lambda name: name != layout.MANIFEST):
+        self._remove(layout.MANIFEST)
+        for name in layout.CONTENT_FILES:
             self._remove(f"{name}*")
         self.close()
         self._remove(layout.LOCK)
         # The shared ./runs stays, since another command may be about to make its folder there.
         for folder in self._made_folders:
             if folder != layout.RUNS:
+                # A folder that someone else has written to meanwhile stays too.
                 with suppress(OSError):
                     folder.rmdir()
+
+    def _try_lock(self) -> bool:
+        """Take the system's lock on the lock file, which ends when the file is closed or this process dies."""
+        # Not `FileLock`, which adds an audit hook to the caller's process for good.
+        from filelock import lock_descriptor
+
+        self._lock_file = (self.folder / layout.LOCK).open("ab")
+        return lock_descriptor(self._lock_file.fileno(), blocking=False)
 
     def _remove(self, pattern: str) -> None:
         for path in self.folder.glob(pattern):
             path.unlink(missing_ok=True)
 
 
+def _default_folders(manifest: Manifest) -> Iterator[Path]:
+    """runs/NAME-TIMESTAMP, then the same with -2, -3 and so on."""
+    timestamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(manifest.started_at))
+    stem = f"{folder_name(manifest.name)}-{timestamp}"
+    yield layout.RUNS / stem
+    for number in itertools.count(2):
+        yield layout.RUNS / f"{stem}-{number}"
+
+
 def _is_vacant(folder: Path) -> bool:
     """Empty, or holding only what a command left that was killed before it had written its manifest."""
     names = {path.name.removeprefix(_PARTIAL) for path in folder.iterdir()}
-    began = (folder / layout.MANIFEST).exists()
-    before_start = {layout.LOCK, layout.CONFIG, layout.JOURNAL, layout.MANIFEST}
-    return not names or (layout.LOCK in names and names <= before_start and not began)
+    if not names:
+        return True
+    if (folder / layout.MANIFEST).exists():
+        return False
+    written_first = {layout.LOCK, layout.CONFIG, layout.JOURNAL, layout.MANIFEST}
+    return layout.LOCK in names and names <= written_first
 
 
 @contextmanager
-def _needing_folder(folder: Path, hint: str) -> Iterator[None]:
+def _explaining_os_errors(folder: Path, hint: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -131,6 +157,8 @@ def _needing_folder(folder: Path, hint: str) -> Iterator[None]:
 
 
 def folder_name(name: str) -> str:
+    """Return a run's name in the characters that are safe in a folder's name in this locale."""
     encoding = sys.getfilesystemencoding()
     writable = name.encode(encoding, "replace").decode(encoding)
-    return re.sub(r"[^\w.-]+", "_", writable).strip(".-")[:80] or "run"
+    safe = re.sub(r"[^\w.-]+", "_", writable).strip(".-")
+    return safe[:_MAX_FOLDER_NAME_LENGTH] if safe else "run"

@@ -1,16 +1,16 @@
-"""Opens a run folder. Each part is read only when it is asked for."""
+"""Reads a run folder: its manifest, result, config, held-out predictions and model."""
 
 import json
-from functools import cached_property
+import platform
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from mlrun.core.document import Document
 from mlrun.core.errors import ConfigError, StoredRunError
 from mlrun.core.task import Task
 from mlrun.results.run import RunResult
 from mlrun.store import layout
-from mlrun.store.manifest import Manifest, library_versions
 from mlrun.store.migrations import RUN_FORMAT, migrated_config, scores_still_hold
 
 if TYPE_CHECKING:
@@ -20,8 +20,37 @@ if TYPE_CHECKING:
 
 D = TypeVar("D", bound=Document)
 
+# The libraries whose fitted objects, or whose numbers, end up in a run.
+_LIBRARIES = ("mlrun-experiments", "numpy", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost")
+
+
+class Manifest(Document):
+    """`run.json`: what a run is and where it came from. An unfinished run has one too."""
+
+    format: int = RUN_FORMAT
+    name: str
+    command: Literal["fit", "tune"]
+    # Seconds since 1970.
+    started_at: float
+    finished_at: float | None = None
+    # Relative to the folder that the command ran in, which is how they are found after the run has been moved.
+    config_file: str | None = None
+    data_files: list[str] = []
+    versions: dict[str, str] = {}
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Return the installed versions of Python and of the libraries that a run depends on."""
+    from importlib.metadata import distributions
+
+    installed = {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
+    return {"python": platform.python_version(), **installed}
+
 
 class StoredRun:
+    """A run folder. Each file is read only when it is asked for."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -30,55 +59,71 @@ class StoredRun:
 
     @property
     def is_finished(self) -> bool:
+        """Whether the run has its result, which is written last."""
         return (self.folder / layout.RESULT).exists()
+
+    def check(self, *, finished: bool) -> None:
+        """Raise if the run is damaged or of a newer format, or is unfinished although `finished` is asked for."""
+        # Reading a document validates it.
+        _ = self.manifest
+        if finished:
+            _ = self.result
 
     @cached_property
     def manifest(self) -> Manifest:
-        return self._document(layout.MANIFEST, Manifest)
+        """What the run is and where it came from."""
+        return self._read_document(layout.MANIFEST, Manifest)
 
     @cached_property
     def result(self) -> RunResult:
+        """What `fit` or `tune` returned. It raises for an unfinished run."""
         if not self.is_finished:
-            resumes = self.manifest.command == "tune"
-            hint = f"Continue it with `mlrun tune --resume {self}`." if resumes else "Wait for it, or fit it again."
+            can_resume = self.manifest.command == "tune"
+            hint = f"Continue it with `mlrun tune --resume {self}`." if can_resume else "Wait for it, or fit it again."
             raise StoredRunError(f"The run {self} is unfinished.", hint=hint)
+        result = self._read_document(layout.RESULT, RunResult)
         # The folder may have been moved since.
-        return self._document(layout.RESULT, RunResult).model_copy(update={"run": str(self)})
+        return result.model_copy(update={"run": str(self)})
 
     @cached_property
     def task(self) -> Task:
+        """The run's task, with its classes."""
         return Task(self.result.task, tuple(self.result.data.classes))
 
     @cached_property
     def config(self) -> "Config":
+        """The run's config, with the defaults of the release that stored it."""
         from mlrun.config.loading import load_config
 
         try:
             return self.migrated(load_config(self.folder / layout.CONFIG).config)
         except ConfigError as error:
-            raise self._damaged(layout.CONFIG, error) from error
+            raise self._damage_error(layout.CONFIG, error) from error
 
     def migrated(self, config: "Config") -> "Config":
-        """What `config` meant to the release that stored this run."""
-        return migrated_config(config, self.result if self.is_finished else None, self.manifest.format)
+        """Return what `config` meant to the release that stored this run."""
+        result = self.result if self.is_finished else None
+        return migrated_config(config, result, self.manifest.format)
 
     @property
     def has_usable_scores(self) -> bool:
         """Whether a search that is taken up again may reuse the fits that this run recorded."""
-        return scores_still_hold(self.held_out if self.is_finished else None, self.manifest.format)
+        held_out = self.held_out if self.is_finished else None
+        return scores_still_hold(held_out, self.manifest.format)
 
     @cached_property
     def held_out(self) -> "HeldOut":
+        """The winner's test and out-of-fold predictions."""
         from mlrun.store.held_out import load_held_out
 
         return load_held_out(self.folder / layout.HELD_OUT, self.task)
 
     def search_scores(self) -> bytes:
-        """The journal with which a finished search is extended."""
+        """Return the content of the journal with which a finished search is extended."""
         try:
             return (self.folder / layout.SEARCH).read_bytes()
         except OSError as error:
-            raise self._damaged(layout.SEARCH, error.strerror) from error
+            raise self._damage_error(layout.SEARCH, error.strerror) from error
 
     @property
     def has_tested_model(self) -> bool:
@@ -86,30 +131,39 @@ class StoredRun:
         return (self.folder / layout.TESTED_MODEL).exists()
 
     def predictor(self, trust: bool = False, *, as_tested: bool = False) -> "Predictor":
-        """The model, once it has shown that it still gives the answers that it gave when it was saved."""
+        """Load the model, and check that it still gives the predictions that were saved with it.
+
+        `as_tested` loads the model that made the test predictions instead: see `has_tested_model`.
+        """
         from mlrun.predictor.predictor import Predictor
         from mlrun.store.model_file import load_object
 
         name = layout.TESTED_MODEL if as_tested else layout.MODEL
         predictor = load_object(self.folder / name, trust)
         if not isinstance(predictor, Predictor):
-            raise self._damaged(name, "it holds no model")
-        try:
-            problem = None if predictor.probe.agrees_with(predictor.learner, predictor.schema) else "other predictions"
-        except Exception as error:
-            problem = f"an error ({type(error).__name__}: {error})"
-        if problem:
-            now = library_versions()
-            changed = [f"{name} {was}" for name, was in self.manifest.versions.items() if now.get(name) != was]
-            raise StoredRunError(
-                f"The model of {self} gives {problem} on rows whose predictions were saved with it.",
-                hint=f"Install the versions that it was made with ({', '.join(changed)}), or fit it again."
-                if changed
-                else "The file is damaged: restore it, or fit the run again.",
-            )
+            raise self._damage_error(name, "it holds no model")
+        self._check_predictions(predictor)
         return predictor
 
-    def _document(self, name: str, kind: type[D]) -> D:
+    def _check_predictions(self, predictor: "Predictor") -> None:
+        try:
+            agrees = predictor.probe.agrees_with(predictor.learner, predictor.schema)
+        except Exception as error:
+            raise self._changed_model_error(f"an error ({type(error).__name__}: {error})") from error
+        if not agrees:
+            raise self._changed_model_error("other predictions")
+
+    def _changed_model_error(self, what_it_gives: str) -> StoredRunError:
+        installed = library_versions()
+        changed = [f"{name} {used}" for name, used in self.manifest.versions.items() if installed.get(name) != used]
+        if changed:
+            hint = f"Install the versions that it was made with ({', '.join(changed)}), or fit it again."
+        else:
+            hint = "The file is damaged: restore it, or fit the run again."
+        problem = f"The model of {self} gives {what_it_gives} on rows whose predictions were saved with it."
+        return StoredRunError(problem, hint=hint)
+
+    def _read_document(self, name: str, kind: type[D]) -> D:
         try:
             content = json.loads((self.folder / name).read_bytes())
             written_format = content["format"]
@@ -120,8 +174,9 @@ class StoredRun:
                 )
             return kind.model_validate(content)
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise self._damaged(name, error) from error
+            raise self._damage_error(name, error) from error
 
-    def _damaged(self, name: str, cause: object) -> StoredRunError:
+    def _damage_error(self, name: str, cause: object) -> StoredRunError:
         reason = str(cause).partition("\n")[0]
-        return StoredRunError(f"The run {self} is damaged: {name}: {reason}", hint="Restore it, or fit the run again.")
+        problem = f"The run {self} is damaged: {name}: {reason}"
+        return StoredRunError(problem, hint="Restore it, or fit the run again.")

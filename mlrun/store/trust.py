@@ -12,25 +12,28 @@ if TYPE_CHECKING:
     from mlrun.predictor.predictor import Predictor
 
 
-def _allow_own_modules(run: StoredRun) -> None:
+def _allow_user_modules(run: StoredRun) -> None:
     allow_imports_from(Path.cwd())
     if run.manifest.config_file:
         allow_imports_from(Path(run.manifest.config_file).absolute().parent)
 
 
 def require_trust(run: StoredRun, names: Iterable[str], trust: bool) -> None:
-    """`names` come from the run's stored config."""
+    """Refuse `names` from the run's config that refer to a user's code, or with `trust` let them be imported."""
     if trust:
-        _allow_own_modules(run)
-    elif own := [name for name in names if is_user_name(name)]:
+        _allow_user_modules(run)
+        return
+    user_names = [name for name in names if is_user_name(name)]
+    if user_names:
         hint = "Add --trust if you know where the run came from."
-        raise StoredRunError(f"The run {run} would import and run '{own[0]}'.", hint=hint)
+        raise StoredRunError(f"The run {run} would import and run '{user_names[0]}'.", hint=hint)
 
 
 def trusted_predictor(run: StoredRun, trust: bool, *, as_tested: bool = False) -> "Predictor":
+    """Load the run's model. With `trust` it may hold a user's own classes."""
     from mlrun.core.library_warnings import quiet_libraries
 
     if trust:
-        _allow_own_modules(run)
+        _allow_user_modules(run)
     with quiet_libraries():
         return run.predictor(trust, as_tested=as_tested)
