@@ -1,24 +1,73 @@
-"""Finds a user's own class or function by its dotted name."""
+"""Imports a user's own class or function by its dotted name, also from a module that is not installed."""
 
 import pkgutil
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mlrun.core.errors import ConfigError
 
 
+class _AddedFolders:
+    """The folders that mlrun has put on `sys.path`.
+
+    They stay until the last verb under way has ended, since verbs may call each other or run in several threads.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._folders: list[str] = []
+        self._verbs_under_way = 0
+
+    def add(self, folder: str) -> None:
+        with self._lock:
+            if folder not in sys.path:
+                sys.path.append(folder)
+                self._folders.append(folder)
+
+    def begin_verb(self) -> None:
+        with self._lock:
+            self._verbs_under_way += 1
+
+    def end_verb(self) -> None:
+        with self._lock:
+            self._verbs_under_way -= 1
+            if self._verbs_under_way == 0 and self._folders:
+                sys.path[:] = [folder for folder in sys.path if folder not in self._folders]
+                self._folders.clear()
+
+
+_added_folders = _AddedFolders()
+
+
 def is_user_name(name: str) -> bool:
+    """Whether a name in a config refers to the user's own code, as `package.module.Name` does."""
     return "." in name
 
 
 def allow_imports_from(folder: Path) -> None:
-    """Let dotted names refer to modules in `folder`. It goes last, so that it can shadow no library."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    """Let dotted names refer to modules in `folder`, here and in worker processes, until the verb ends.
+
+    The folder goes last on `sys.path`, so that it can shadow no library.
+    """
+    _added_folders.add(str(folder))
+
+
+@contextmanager
+def restoring_import_path() -> Iterator[None]:
+    """Undo `allow_imports_from` afterwards. It decorates every verb that can import the user's code."""
+    _added_folders.begin_verb()
+    try:
+        yield
+    finally:
+        _added_folders.end_verb()
 
 
 def import_user_object(name: str) -> Any:
+    """Return the class or function called `package.module.Name`, or raise a `ConfigError` that says why not."""
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:

@@ -7,14 +7,13 @@ from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 from mlrun.config.loading import load_config
-from mlrun.config.model_entries import with_members
-from mlrun.config.settings import ModelEntry
+from mlrun.config.settings import ModelEntry, with_members
 from mlrun.core.user_code import is_user_name
 from mlrun.store import layout
 from mlrun.store.model_file import kinds_in
 from mlrun.store.stored_run import StoredRun
 
-_ALWAYS = (
+_ALWAYS_REQUIRED = (
     "charset-normalizer",
     "joblib",
     "mlflow-skinny",
@@ -31,20 +30,37 @@ _MODULE_BY_KIND = {"lightgbm": "lightgbm", "xgboost": "xgboost", "catboost": "ca
 
 @dataclass(frozen=True)
 class Dependencies:
+    """What an exported model needs: pip requirements, and code to copy into its folder."""
+
     # Pinned to the installed versions, with which the model has just given its saved predictions.
     requirements: list[str]
     # mlrun is on no package index, and a user's module need not be, so these travel as source.
     code: list[Path]
 
 
-def dependencies_of(run: StoredRun) -> Dependencies:
-    names = set(_model_names(load_config(run.folder / layout.BEST).config.model))
-    modules = {name.partition(".")[0] for name in names if is_user_name(name)} - {"mlrun"}
-    modules |= {_MODULE_BY_KIND[kind] for kind in kinds_in(run.folder / layout.MODEL) & _MODULE_BY_KIND.keys()}
+def find_dependencies(run: StoredRun) -> Dependencies:
+    """Return the packages to install and the source to copy for a run's model. Its modules must be importable."""
+    modules = _user_modules(run) | _library_modules(run)
+    # The look-up reads the metadata of everything that is installed, which is slow.
     providers = packages_distributions() if modules else {}
-    installed = {*_ALWAYS, *(name for module in modules for name in providers.get(module, ()))}
-    carried = ["mlrun", *sorted(modules - providers.keys())]
-    return Dependencies([pin for name in sorted(installed) for pin in _pins(name)], [*map(_source_of, carried)])
+    required = set(_ALWAYS_REQUIRED)
+    for module in modules:
+        required.update(providers.get(module, ()))
+    not_installed = sorted(modules - providers.keys())
+    return Dependencies(
+        requirements=[pin for name in sorted(required) for pin in _pins(name)],
+        code=[_source_path(module) for module in ("mlrun", *not_installed)],
+    )
+
+
+def _user_modules(run: StoredRun) -> set[str]:
+    winner = load_config(run.folder / layout.BEST).config.model
+    return {name.partition(".")[0] for name in _model_names(winner) if is_user_name(name)} - {"mlrun"}
+
+
+def _library_modules(run: StoredRun) -> set[str]:
+    kinds = kinds_in(run.folder / layout.MODEL)
+    return {module for kind, module in _MODULE_BY_KIND.items() if kind in kinds}
 
 
 def _model_names(entries: Sequence[ModelEntry]) -> Iterator[str]:
@@ -62,6 +78,9 @@ def _pins(name: str) -> list[str]:
     return [f"{name}=={release}"]
 
 
-def _source_of(name: str) -> Path:
+def _source_path(name: str) -> Path:
     module = importlib.import_module(name)
-    return Path(next(iter(module.__path__)) if hasattr(module, "__path__") else str(module.__file__))
+    if hasattr(module, "__path__"):
+        package_folder = next(iter(module.__path__))
+        return Path(package_folder)
+    return Path(str(module.__file__))

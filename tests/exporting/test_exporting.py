@@ -1,3 +1,6 @@
+import importlib
+import logging
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +11,7 @@ import pytest
 import mlrun
 from mlrun.cli.app import run
 from mlrun.core.errors import StoredRunError, UsageError
-from mlrun.exporting.dependencies import dependencies_of
+from mlrun.exporting.dependencies import find_dependencies
 from mlrun.store.finding import find_run
 from mlrun.store.pyfunc import ServedModel
 
@@ -70,9 +73,23 @@ def test_own_code_needs_trust_and_is_carried():
     assert_serves_as_predict(ROOT / "datasets" / "diabetes.csv", interval=0.9, trust=True)
 
 
+def test_the_callers_mlflow_settings_are_left_alone(monkeypatch):
+    fit("penguins")
+    monkeypatch.setenv("MLFLOW_UV_AUTO_DETECT", "true")
+    importlib.import_module("mlflow.pyfunc")
+    logs = [logging.getLogger(name) for name in ("mlflow", "mlflow.utils.environment")]
+
+    def settings():
+        return dict(os.environ), list(sys.path), [(log.level, log.disabled, list(log.filters)) for log in logs]
+
+    before = settings()
+    mlrun.export(output="model")
+    assert settings() == before
+
+
 def test_only_the_boosters_in_the_model_are_required():
     fit("diabetes", "cv.repeats=1", "model={name: voting, members: [ridge, lightgbm]}")
-    names = {pin.partition("==")[0] for pin in dependencies_of(find_run(None)).requirements}
+    names = {pin.partition("==")[0] for pin in find_dependencies(find_run(None)).requirements}
     assert names & {"lightgbm", "catboost", "xgboost"} == {"lightgbm"}
 
 
