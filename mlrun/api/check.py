@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.results.plan import RunPlan
 from mlrun.run.configs import ConfigSource, open_config
 from mlrun.run.early_checks import check_spelling
 
 
+@restoring_import_path()
 def check(
     config: ConfigSource = None, *, data: Any = None, overrides: Sequence[str] = (), progress: Progress = SILENT
 ) -> RunPlan:

@@ -5,7 +5,7 @@ from pathlib import Path
 from mlrun.analysis.compare import compare_runs
 from mlrun.core.errors import UsageError
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.user_code import allow_imports_from
+from mlrun.core.user_code import allow_imports_from, restoring_import_path
 from mlrun.evaluation.metric_choice import AskedMetrics, metric_choices
 from mlrun.metrics.measures import resolve_measures
 from mlrun.results.comparison import Comparison
@@ -13,6 +13,7 @@ from mlrun.store.finding import RunReference, find_run
 from mlrun.store.trust import require_trust
 
 
+@restoring_import_path()
 def compare(
     *runs: RunReference | list[RunReference],
     metrics: AskedMetrics = None,

@@ -8,12 +8,14 @@ from mlrun.config.settings import Config
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.data.io.opening import opened
 from mlrun.data.table import Table, read_table
 from mlrun.results.description import Description
 from mlrun.run.configs import open_config, relative
 
 
+@restoring_import_path()
 def describe(
     source: Any = None, *, target: str | None = None, overrides: Sequence[str] = (), progress: Progress = SILENT
 ) -> Description:

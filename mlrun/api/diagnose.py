@@ -15,6 +15,7 @@ from mlrun.core.errors import ConfigError, UsageError, suggest
 from mlrun.core.findings import FindingKind
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.pipeline.declaration import StepContext
 from mlrun.predictor.predictor import Predictor
@@ -41,6 +42,7 @@ TABLE_REFUSED = FindingKind(
 _MOST_VALUES = 6
 
 
+@restoring_import_path()
 def diagnose(
     run: RunReference = None,
     *,

@@ -14,7 +14,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.predictions import Predictions
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.user_code import allow_imports_from
+from mlrun.core.user_code import allow_imports_from, restoring_import_path
 from mlrun.evaluation.baseline_rows import rows_new_to_both
 from mlrun.evaluation.estimates import estimates, values
 from mlrun.evaluation.gates import Gates
@@ -35,6 +35,7 @@ from mlrun.store.trust import require_trust
 _MAY_BE_SET = ("gates", "costs", "metrics")
 
 
+@restoring_import_path()
 def evaluate(
     run: RunReference = None,
     *,

@@ -16,6 +16,7 @@ from mlrun.core.findings import FindingKind
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
+from mlrun.core.user_code import restoring_import_path
 from mlrun.data.names import Names
 from mlrun.results.explanation import Explanation
 from mlrun.run.setup import Setup
@@ -33,6 +34,7 @@ _DEFAULT_CURVES = 3
 _MOST_REPEATS = 100
 
 
+@restoring_import_path()
 def explain(
     run: RunReference = None,
     *,

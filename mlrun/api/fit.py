@@ -13,18 +13,19 @@ from mlrun.config.writing import dump_config
 from mlrun.core.data_argument import frame_of, path_of
 from mlrun.core.errors import Interrupted, NoResultError, RunError, UsageError
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.results.run import RunResult
 from mlrun.run.configs import ConfigSource, open_config, relative
 from mlrun.run.early_checks import check_spelling
 from mlrun.store import layout
 from mlrun.store.finding import RunReference, find_run
-from mlrun.store.manifest import Manifest
 from mlrun.store.run_writer import RunWriter
-from mlrun.store.stored_run import StoredRun
+from mlrun.store.stored_run import Manifest, StoredRun
 
 Folder = str | os.PathLike[str] | None
 
 
+@restoring_import_path()
 def fit(
     config: ConfigSource = None,
     *,
@@ -45,6 +46,7 @@ def fit(
     return _run(loaded, data, _new_run("fit", loaded, data, out), progress, started)
 
 
+@restoring_import_path()
 def tune(
     config: ConfigSource = None,
     *,

@@ -9,6 +9,7 @@ from mlrun.config.settings import Config
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.core.wording import listed_ends
 from mlrun.data.io.opening import opened
 from mlrun.results.plan import StarterConfig
@@ -19,6 +20,7 @@ from mlrun.run.setup import Setup, set_up
 from mlrun.run.starter_config import starter_text
 
 
+@restoring_import_path()
 def init(
     data: str | os.PathLike[str],
     target: str | None = None,

@@ -14,6 +14,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.data.drift import DriftWatch
 from mlrun.data.io.writing import TableWriter, labelled
 from mlrun.data.new_rows import NewRows, stream_new_rows
@@ -26,11 +27,13 @@ from mlrun.store.trust import trusted_predictor
 _BATCHES_UNDER_WAY = 2
 
 
+@restoring_import_path()
 def load(run: RunReference = None, *, trust: bool = False) -> Predictor:
     """A run's model. `trust` allows one that holds a user's own class, whose code then runs."""
     return trusted_predictor(find_run(run), trust)
 
 
+@restoring_import_path()
 def predict(
     run: RunReference = None,
     *,

@@ -21,6 +21,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.data.dataset.loading import Dataset, load_dataset
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.predictor.learners import FittedPipeline
@@ -48,6 +49,7 @@ _MANY_COLUMNS = 500
 PathLike = str | os.PathLike[str]
 
 
+@restoring_import_path()
 def report(
     run: RunReference = None,
     *,
