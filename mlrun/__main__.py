@@ -1,4 +1,4 @@
-"""`python -m mlrun`."""
+"""Lets `python -m mlrun` do what the `mlrun` command does."""
 
 from mlrun.cli.main import main
 

@@ -1,22 +1,62 @@
-"""Builds the typer application from the modules in `commands/`, and runs it."""
+"""Runs one command line: builds the typer application from the modules in `commands/`, and calls the command.
+
+What every command shares is here too: the common flags and the exit status.
+"""
 
 import importlib
+import inspect
 import pkgutil
 import sys
 import time
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from io import TextIOWrapper
+from typing import Annotated, Any, TextIO
 
 import typer
 
 from mlrun.cli import commands
-from mlrun.cli.command import COMMANDS
-from mlrun.cli.failures import report_failure
+from mlrun.cli.output import Output, print_output, report_failure, reserved_streams
 from mlrun.core.errors import UsageError
+from mlrun.render.progress import Notes, progress_on
 
 # In the help, commands stand in the order in which an experiment needs them. Any other comes last.
 _ORDER = "init describe check fit tune evaluate predict compare explain diagnose report export runs list schema"
 _FIRST_STEPS = ("mlrun init churn.csv --target Churn", "mlrun fit", "mlrun tune", "mlrun evaluate --metrics roc,pr")
+_SHARED_FLAGS = {
+    "as_json": typer.Option("--json", help="Print one JSON document instead of tables."),
+    "strict": typer.Option("--strict", help="Exit with status 1 on any warning or unchecked gate."),
+    "quiet": typer.Option("--quiet", "-q", help="Print no progress or notes."),
+    "debug": typer.Option("--debug", help="Show tracebacks, and what the libraries print."),
+}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """What a command may use while it works."""
+
+    progress: Notes
+    # The real stdout. `sys.stdout` leads nowhere meanwhile.
+    stdout: TextIOWrapper
+    as_json: bool
+    # When the process began, on the clock of `time.time`.
+    started: float
+
+
+@dataclass(frozen=True)
+class Command:
+    """A declared command: the function that typer calls, and the texts of its help."""
+
+    callback: Callable[..., int]
+    summary: str
+    examples: tuple[str, ...]
+
+
+# By name. Importing a module of `commands/` adds its command.
+COMMANDS: dict[str, Command] = {}
+
+CommandFunction = Callable[..., Output]
 
 
 def run(arguments: Sequence[str], started: float | None = None) -> int:
@@ -26,9 +66,7 @@ def run(arguments: Sequence[str], started: float | None = None) -> int:
         app = build(arguments[0])
         status = app(arguments, prog_name="mlrun", standalone_mode=False, obj=started or time.time())
     except typer.TyperException as error:
-        named = f"mlrun {arguments[0]}" if arguments[0] in COMMANDS else "mlrun"
-        message = error.format_message()
-        failure = UsageError(message if message.endswith((".", "?")) else f"{message}.", hint=f"See `{named} --help`.")
+        failure = _usage_error(error.format_message(), arguments[0])
         return report_failure(failure, sys.stdout, sys.stderr, as_json="--json" in arguments)
     except OSError as error:
         return report_failure(error, sys.stdout, sys.stderr, as_json=False)
@@ -36,24 +74,101 @@ def run(arguments: Sequence[str], started: float | None = None) -> int:
 
 
 def build(wanted: str) -> typer.Typer:
-    """Only the wanted command is loaded; all are when there is none of that name."""
+    """Return the application with only the `wanted` command, or with all when there is none of that name."""
     # Plain help: the rich kind would take a third of the start-up.
     app = typer.Typer(
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback(epilog=_examples("First steps", _FIRST_STEPS))(_mlrun)
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    order = [*_ORDER.split(), *names]
-    for name in [wanted] if wanted in names else sorted(names, key=order.index):
+    app.callback(epilog=_format_examples("First steps", _FIRST_STEPS))(_top_level)
+    available = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    order = [*_ORDER.split(), *available]
+    names = [wanted] if wanted in available else sorted(available, key=order.index)
+    for name in names:
         importlib.import_module(f"{commands.__name__}.{name}")
-        command = COMMANDS[name]
-        app.command(name, short_help=command.summary, epilog=_examples("Examples", command.examples))(command.callback)
+        declared = COMMANDS[name]
+        examples = _format_examples("Examples", declared.examples)
+        app.command(name, short_help=declared.summary, epilog=examples)(declared.callback)
     return app
 
 
-def _examples(title: str, lines: Sequence[str]) -> str:
+def command(*examples: str, strict: bool = True) -> Callable[[CommandFunction], CommandFunction]:
+    """Declare the command of this module: a function of an `Invocation` and its own flags, with the help as docstring.
+
+    It imports its view inside its body, so that no other command pays for it. `mlrun` does the same for the verbs.
+    `strict=False` leaves out `--strict`, for a command that has no findings.
+    """
+
+    def declare(function: CommandFunction) -> CommandFunction:
+        def callback(context: typer.Context, **flags: Any) -> int:
+            shared = {name: flags.pop(name, False) for name in _SHARED_FLAGS}
+            return _invoke(function, flags, context.obj, **shared)
+
+        # Typer reads a command's flags from its signature, and its help from its docstring.
+        parameters = _callback_parameters(function, strict)
+        help_text = inspect.getdoc(function) or ""
+        callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        callback.__doc__ = help_text
+        name = function.__module__.rpartition(".")[2]
+        COMMANDS[name] = Command(callback, summary=help_text.partition("\n")[0], examples=examples)
+        return function
+
+    return declare
+
+
+def _callback_parameters(function: CommandFunction, strict: bool) -> list[inspect.Parameter]:
+    """Typer's context in place of the invocation, then the command's own flags, then the shared ones."""
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    _invocation, *own = inspect.signature(function).parameters.values()
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, option])
+        for name, option in _SHARED_FLAGS.items()
+        if strict or name != "strict"
+    ]
+    return [context, *own, *shared]
+
+
+def _invoke(
+    function: CommandFunction,
+    flags: dict[str, Any],
+    started: float,
+    *,
+    as_json: bool,
+    strict: bool,
+    quiet: bool,
+    debug: bool,
+) -> int:
+    with reserved_streams(show_library_output=debug) as (out, err):
+        try:
+            with closing(progress_on(None if quiet else err)) as progress:
+                output = function(Invocation(progress, out, as_json, started), **flags)
+            print_output(output, out, err, as_json=as_json, quiet=quiet)
+            return _exit_status(output.result, strict, err)
+        except BaseException as error:
+            return report_failure(error, out, err, as_json=as_json, debug=debug)
+
+
+def _exit_status(result: Any, strict: bool, err: TextIO) -> int:
+    findings = getattr(result, "findings", ())
+    gates = getattr(result, "gates", ())
+    warnings = sorted({finding.code for finding in findings if finding.level == "warning"})
+    unchecked = [f"the gate on {gate.metric}, which was not checked" for gate in gates if not gate.checked]
+    if strict and (warnings or unchecked):
+        print(f"Failed under --strict, because of: {', '.join(warnings + unchecked)}.", file=err)
+        return 1
+    return 1 if any(gate.checked and not gate.passed for gate in gates) else 0
+
+
+def _usage_error(message: str, first_argument: str) -> UsageError:
+    if not message.endswith((".", "?")):
+        message += "."
+    help_line = f"mlrun {first_argument} --help" if first_argument in COMMANDS else "mlrun --help"
+    return UsageError(message, hint=f"See `{help_line}`.")
+
+
+def _format_examples(title: str, lines: Sequence[str]) -> str:
     # A paragraph that begins with a backspace is not rewrapped.
     return "\n  ".join([f"\b\n{title}:", *lines])
 
@@ -66,7 +181,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _mlrun(
+def _top_level(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,

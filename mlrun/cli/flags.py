@@ -18,9 +18,10 @@ def _cores(written: str) -> int:
 
 def _share(written: str) -> float:
     try:
-        return float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
+        number = float(written.removesuffix("%"))
     except ValueError:
         raise BadParameter("It should be a share, such as 0.9 or 90%.") from None
+    return number / 100 if written.endswith("%") else number
 
 
 ConfigArgument = Annotated[
@@ -49,10 +50,13 @@ MovedData = Annotated[Path | None, Option("--data", metavar="FILE", help="The ru
 
 
 def comma_separated(written: list[str] | None) -> list[str]:
-    """The items of a flag that can be repeated, and can hold several each time."""
+    """Return the items of a flag that can be repeated, and can hold several each time."""
     return [item.strip() for listed in written or () for item in listed.split(",") if item.strip()]
 
 
 def config_words(config: Path | None, overrides: list[str] | None) -> list[str]:
-    """The arguments that would give another command the same config."""
-    return [*([str(config)] if config else []), *(word for change in overrides or () for word in ("--set", change))]
+    """Return the arguments that would give another command the same config."""
+    arguments = [str(config)] if config else []
+    for override in overrides or ():
+        arguments += ["--set", override]
+    return arguments

@@ -11,32 +11,40 @@ from typing import NoReturn
 
 from mlrun.core.errors import Interrupted
 
+# Imports create a few hundred thousand objects that all live on; at the default of 700 they are rescanned often.
+_GC_THRESHOLD = 20_000
+# OpenMP threads spin while they wait for each other, which on a shared CI runner can cost more than the fit.
+_OPENMP_SPIN_COUNT = "20000"
+# Shells report a process that a signal ended as this plus the signal's number.
+_SIGNAL_STATUS_BASE = 128
+
 
 def main() -> NoReturn:
+    """Run the command line in `sys.argv`, and end the process with its exit status."""
     started = time.time()
-    # Imports create a few hundred thousand objects that all live on; at the default of 700 they are rescanned often.
-    gc.set_threshold(20_000)
-    # OpenMP threads spin while they wait for each other, which on a shared CI runner can cost more than the fit.
-    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+    gc.set_threshold(_GC_THRESHOLD)
+    os.environ.setdefault("GOMP_SPINCOUNT", _OPENMP_SPIN_COUNT)
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
+        # Imported only now, so that Ctrl-C during the import ends without a traceback.
         from mlrun.cli.app import run
 
         status = run(sys.argv[1:], started)
     except Interrupted as interruption:
         status = interruption.exit_status
-    _leave(status)
+    _exit_at_once(status)
 
 
 def _interrupt(number: int, _frame: FrameType | None) -> NoReturn:
-    raise Interrupted(exit_status=128 + number)
+    raise Interrupted(exit_status=_SIGNAL_STATUS_BASE + number)
 
 
-def _leave(status: int) -> NoReturn:
-    """End at once: abandoned fits may still run in threads, and tearing down the libraries takes time."""
+def _exit_at_once(status: int) -> NoReturn:
+    """Skip Python's shutdown: abandoned fits may still run in threads, and tearing down the libraries takes time."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # A user's own estimator or metric may have started processes.
     if multiprocessing := sys.modules.get("multiprocessing"):
         for worker in multiprocessing.active_children():
             worker.terminate()

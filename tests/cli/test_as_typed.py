@@ -29,10 +29,8 @@ class Watched(GaussianNB):
 
 
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("watched_model.py").write_text(WATCHED)
+def _user_model(tmp_path):
+    (tmp_path / "watched_model.py").write_text(WATCHED)
     yield
     sys.modules.pop("watched_model", None)
 

@@ -8,8 +8,7 @@ import pytest
 import typer
 
 from mlrun.cli import commands
-from mlrun.cli.app import build, run
-from mlrun.cli.command import COMMANDS
+from mlrun.cli.app import COMMANDS, build, run
 
 NAMES = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 

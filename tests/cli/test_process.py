@@ -12,20 +12,21 @@ import pytest
 LAUNCH = "from mlrun.cli import commands, main; commands.__path__.append('.'); main.main()"
 COMMAND = """
 import os, sys, threading, time, warnings
-from mlrun.cli.command import Outcome, command
+from mlrun.cli.app import command
+from mlrun.cli.output import Output
 from mlrun.core.errors import *
 from mlrun.core.findings import Finding
 from mlrun.results.run import *
 
 @command("mlrun probe")
-def probe(session):
+def probe(invocation):
     "A command for tests."
     parts = {{}}
     {body}
     result = Evaluation(run="r", task="regression", scored="rows", rows=1, metrics={{}}, **parts)
-    return Outcome(result, lambda console, result: console.print("shown ± é"))
+    return Output(result, lambda console, result: console.print("shown ± é"))
 """
-CHATTER = "print('a'); print('b', file=sys.stderr); os.write(1, b'c'); os.write(2, b'd'); warnings.warn('e')"
+LIBRARY_OUTPUT = "print('a'); print('b', file=sys.stderr); os.write(1, b'c'); os.write(2, b'd'); warnings.warn('e')"
 FAILED_GATE = "parts['gates'] = [GateResult(metric='r2', passed=False, value=None)]"
 WARNING = "parts['findings'] = [Finding(code='odd', level='warning', message='Odd.')]"
 
@@ -53,8 +54,8 @@ def finish(process):
     return process.returncode, out, err
 
 
-def test_chatter_reaches_neither_stream_and_notes_go_to_stderr(start):
-    body = f"{CHATTER}; session.progress.note('Using a.yaml')"
+def test_library_output_reaches_neither_stream_and_notes_go_to_stderr(start):
+    body = f"{LIBRARY_OUTPUT}; invocation.progress.note('Using a.yaml')"
     assert finish(start(body, FORCE_COLOR="1")) == (0, "shown ± é\n", "Using a.yaml\n")
     status, out, err = finish(start(body, "--json", "--quiet"))
     assert (status, json.loads(out)["format"], err) == (0, 1, "")
@@ -90,7 +91,7 @@ def test_failures(start, body, status, code, words):
     assert "Traceback" not in err
 
 
-def test_debug_shows_the_traceback_and_the_chatter_on_stderr(start):
+def test_debug_shows_the_traceback_and_the_library_output_on_stderr(start):
     status, out, err = finish(start("os.write(1, b'native'); 1 / 0", "--debug"))
     assert (status, out) == (3, "")
     assert "native" in err
@@ -100,7 +101,7 @@ def test_debug_shows_the_traceback_and_the_chatter_on_stderr(start):
 @posix_only
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_ends_it_while_a_thread_still_works(start, sent, status):
-    body = "threading.Thread(target=time.sleep, args=[600]).start(); session.progress.note('ready'); time.sleep(600)"
+    body = "threading.Thread(target=time.sleep, args=[600]).start(); invocation.progress.note('ready'); time.sleep(600)"
     process = start(body, "--json")
     assert process.stderr.readline() == "ready\n"
     process.send_signal(sent)

@@ -1,20 +1,20 @@
-"""`mlrun check`."""
+"""The flags and help of `mlrun check`."""
 
 from functools import partial
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import ConfigArgument, Overrides, config_words
+from mlrun.cli.output import Output
 
 
 @command("mlrun check churn.yaml", "mlrun check --strict --set split.time=signed_up")
-def check(session: Session, config: ConfigArgument = None, overrides: Overrides = None) -> Outcome:
+def check(invocation: Invocation, config: ConfigArgument = None, overrides: Overrides = None) -> Output:
     """Validate a config and its data, and show the plan.
 
     It shows the splits, each model's steps, the number of fits and the findings. Nothing is trained or written.
     """
-    from mlrun.api import check as checking
-
-    outlook = checking.check(config, overrides=overrides or (), progress=session.progress)
+    plan = mlrun.check(config, overrides=overrides or (), progress=invocation.progress)
     from mlrun.render.plan import show_outlook
 
-    return Outcome(outlook, partial(show_outlook, config_words=config_words(config, overrides)))
+    return Output(plan, partial(show_outlook, config_words=config_words(config, overrides)))

@@ -1,4 +1,4 @@
-"""`mlrun describe`."""
+"""The flags and help of `mlrun describe`."""
 
 from functools import partial
 from pathlib import Path
@@ -6,13 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import Overrides
+from mlrun.cli.output import Output
 
 
 @command("mlrun describe churn.csv --target Churn", "mlrun describe raw.txt --set data.header=false")
 def describe(
-    session: Session,
+    invocation: Invocation,
     source: Annotated[
         Path | None, Argument(metavar="DATA|CONFIG", help="A data file, or a .yaml config. By default as for fit.")
     ] = None,
@@ -21,15 +23,13 @@ def describe(
     ] = None,
     overrides: Overrides = None,
     everything: Annotated[bool, Option("--all", help="Do not cut long lists short.")] = False,
-) -> Outcome:
+) -> Output:
     """Show a table's columns, correlations and classes.
 
     It covers every row of the file, those that will be test rows too. An outlier lies more than 1.5 interquartile
     ranges outside the quartiles. Correlations and variance inflation are among the numeric features.
     """
-    from mlrun.api import describe as describing
-
-    description = describing.describe(source, target=target, overrides=overrides or (), progress=session.progress)
+    description = mlrun.describe(source, target=target, overrides=overrides or (), progress=invocation.progress)
     from mlrun.render.description import show_description
 
-    return Outcome(description, partial(show_description, everything=everything))
+    return Output(description, partial(show_description, everything=everything))

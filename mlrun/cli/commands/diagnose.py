@@ -1,22 +1,24 @@
-"""`mlrun diagnose`."""
+"""The flags and help of `mlrun diagnose`."""
 
 from typing import Annotated
 
 from typer import Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import Jobs, MovedData, RunArgument, Trust, comma_separated
+from mlrun.cli.output import Output
 
-_ERRORS = "Standard errors: classical, hc3, clustered or hac. By default those under which p-values hold."
-_ALL_ROWS = "Fit the table on every training row, also those that were filled in or selected its terms."
+_ERRORS_HELP = "Standard errors: classical, hc3, clustered or hac. By default those under which p-values hold."
+_ALL_ROWS_HELP = "Fit the table on every training row, also those that were filled in or selected its terms."
 
 
 @command("mlrun diagnose", "mlrun diagnose prices --errors hc3", "mlrun diagnose --parameter max_depth --values 2,4,8")
 def diagnose(
-    session: Session,
+    invocation: Invocation,
     run: RunArgument = None,
-    errors: Annotated[str | None, Option("--errors", metavar="KIND", help=_ERRORS)] = None,
-    all_rows: Annotated[bool, Option("--all-rows", help=_ALL_ROWS)] = False,
+    errors: Annotated[str | None, Option("--errors", metavar="KIND", help=_ERRORS_HELP)] = None,
+    all_rows: Annotated[bool, Option("--all-rows", help=_ALL_ROWS_HELP)] = False,
     parameter: Annotated[
         str | None, Option("--parameter", metavar="NAME", help="Compare training and validation scores along this.")
     ] = None,
@@ -28,25 +30,24 @@ def diagnose(
     data: MovedData = None,
     jobs: Jobs = None,
     trust: Trust = False,
-) -> Outcome:
+) -> Output:
     """Check a model's errors, and test a linear one's coefficients.
 
     Any model gets residual checks and a learning curve.
     """
-    from mlrun.api import diagnose as diagnosing
     from mlrun.config import yaml_text
     from mlrun.render.diagnosis import show_diagnosis
 
-    diagnosis = diagnosing.diagnose(
+    diagnosis = mlrun.diagnose(
         run,
         errors=errors,
         all_rows=all_rows,
         parameter=parameter,
-        values=[yaml_text.scalar(each) for each in comma_separated(values)],
+        values=[yaml_text.parse_scalar(value) for value in comma_separated(values)],
         curves=not no_curves,
         data=data,
         jobs=jobs,
         trust=trust,
-        progress=session.progress,
+        progress=invocation.progress,
     )
-    return Outcome(diagnosis, show_diagnosis)
+    return Output(diagnosis, show_diagnosis)

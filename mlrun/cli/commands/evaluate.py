@@ -1,12 +1,14 @@
-"""`mlrun evaluate`."""
+"""The flags and help of `mlrun evaluate`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import Interval, Jobs, Metrics, RunArgument, Trust, comma_separated
+from mlrun.cli.output import Output
 from mlrun.core.errors import UsageError
 
 
@@ -16,7 +18,7 @@ from mlrun.core.errors import UsageError
     "mlrun evaluate --baseline runs/production --markdown",
 )
 def evaluate(
-    session: Session,
+    invocation: Invocation,
     run: RunArgument = None,
     metrics: Metrics = None,
     data: Annotated[
@@ -35,16 +37,15 @@ def evaluate(
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request or CI summary.")] = False,
     jobs: Jobs = None,
     trust: Trust = False,
-) -> Outcome:
+) -> Output:
     """Score a saved run with any metrics, and apply its gates.
 
     Nothing is retrained. The exit status is 1 when a gate fails.
     """
-    if markdown and session.as_json:
+    if markdown and invocation.as_json:
         raise UsageError("--markdown and --json both want stdout.", hint="Give one of them.")
-    from mlrun.api import evaluate as evaluating
 
-    evaluation = evaluating.evaluate(
+    evaluation = mlrun.evaluate(
         run,
         metrics=comma_separated(metrics) or None,
         data=data,
@@ -54,9 +55,9 @@ def evaluate(
         overrides=overrides or (),
         jobs=jobs,
         trust=trust,
-        progress=session.progress,
+        progress=invocation.progress,
     )
     from mlrun.render.evaluation import show_evaluation
     from mlrun.render.markdown import evaluation_markdown
 
-    return Outcome(evaluation, evaluation_markdown(evaluation) if markdown else show_evaluation)
+    return Output(evaluation, evaluation_markdown(evaluation) if markdown else show_evaluation)

@@ -1,13 +1,17 @@
-"""`mlrun explain`."""
+"""The flags and help of `mlrun explain`."""
 
 from typing import Annotated
 
 from typer import Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import Jobs, MovedData, RunArgument, Trust
+from mlrun.cli.output import Output
 
-_METHODS = "permutation, impurity, drop-column, coefficients, shap, partial-dependence, rules, selection or clusters."
+_METHOD_HELP = (
+    "permutation, impurity, drop-column, coefficients, shap, partial-dependence, rules, selection or clusters."
+)
 
 
 @command(
@@ -16,9 +20,9 @@ _METHODS = "permutation, impurity, drop-column, coefficients, shap, partial-depe
     "mlrun explain churn --feature tenure,Contract",
 )
 def explain(
-    session: Session,
+    invocation: Invocation,
     run: RunArgument = None,
-    method: Annotated[str | None, Option("--method", metavar="NAME", help=_METHODS)] = None,
+    method: Annotated[str | None, Option("--method", metavar="NAME", help=_METHOD_HELP)] = None,
     feature: Annotated[
         list[str] | None, Option("--feature", metavar="COLUMNS", help="Show partial dependence on these columns.")
     ] = None,
@@ -32,15 +36,14 @@ def explain(
     data: MovedData = None,
     jobs: Jobs = None,
     trust: Trust = False,
-) -> Outcome:
+) -> Output:
     """Show what a saved model relies on.
 
     By default permutation importances on held-out rows, or cluster profiles for a clustering.
     """
-    from mlrun.api import explain as explaining
     from mlrun.render.explanation import show_explanation
 
-    explanation = explaining.explain(
+    explanation = mlrun.explain(
         run,
         method=method,
         features=feature or (),
@@ -50,6 +53,6 @@ def explain(
         data=data,
         jobs=jobs,
         trust=trust,
-        progress=session.progress,
+        progress=invocation.progress,
     )
-    return Outcome(explanation, show_explanation)
+    return Output(explanation, show_explanation)

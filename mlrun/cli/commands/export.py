@@ -1,30 +1,30 @@
-"""`mlrun export`."""
+"""The flags and help of `mlrun export`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import RunArgument, Trust
+from mlrun.cli.output import Output
 
 
 @command("mlrun export --output model", "mlrun export runs/production --output model", strict=False)
 def export(
-    session: Session,
+    invocation: Invocation,
     run: RunArgument = None,
     output: Annotated[
         Path | None, Option("--output", "--out", "-o", metavar="DIR", help="A new folder. By default RUN/mlflow.")
     ] = None,
     trust: Trust = False,
-) -> Outcome:
+) -> Output:
     """Write a run's model as an MLflow folder, for serving.
 
     Preprocessing, calibration and the threshold are included. It loads where mlrun is not installed.
     """
-    from mlrun.api import export as exporting
-
-    exported = exporting.export(run, output=output, trust=trust, progress=session.progress)
+    exported = mlrun.export(run, output=output, trust=trust, progress=invocation.progress)
     from mlrun.render.exported import show_exported
 
-    return Outcome(exported, show_exported)
+    return Output(exported, show_exported)

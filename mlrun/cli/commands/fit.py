@@ -1,24 +1,28 @@
-"""`mlrun fit`."""
+"""The flags and help of `mlrun fit`."""
 
 from functools import partial
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import ConfigArgument, Jobs, Out, Overrides, config_words
+from mlrun.cli.output import Output
 
 
 @command("mlrun fit churn.yaml", "mlrun fit churn.yaml --set model=logistic --set model.params.C=0.1")
 def fit(
-    session: Session, config: ConfigArgument = None, overrides: Overrides = None, out: Out = None, jobs: Jobs = None
-) -> Outcome:
+    invocation: Invocation,
+    config: ConfigArgument = None,
+    overrides: Overrides = None,
+    out: Out = None,
+    jobs: Jobs = None,
+) -> Output:
     """Cross-validate the models, and test and save the best.
 
     Each model runs as configured. The best is refitted on all development rows and scored once on the test set.
     """
-    from mlrun.api import fit as fitting
-
-    result = fitting.fit(
-        config, overrides=overrides or (), out=out, jobs=jobs, progress=session.progress, started=session.started
+    result = mlrun.fit(
+        config, overrides=overrides or (), out=out, jobs=jobs, progress=invocation.progress, started=invocation.started
     )
     from mlrun.render.run import show_run
 
-    return Outcome(result, partial(show_run, config_words=config_words(config, overrides)))
+    return Output(result, partial(show_run, config_words=config_words(config, overrides)))

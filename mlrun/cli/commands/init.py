@@ -1,12 +1,16 @@
-"""`mlrun init`."""
+"""The flags and help of `mlrun init`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import Overrides
+from mlrun.cli.output import Output
+
+_DEFAULT_OUTPUT = Path("config.yaml")
 
 
 @command(
@@ -15,28 +19,26 @@ from mlrun.cli.flags import Overrides
     "mlrun init customers.xlsx --task clustering",
 )
 def init(
-    session: Session,
+    invocation: Invocation,
     data: Annotated[Path, Argument(metavar="DATA", help="The file that holds the table.")],
     target: Annotated[str | None, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")] = None,
     task: Annotated[
         str | None,
         Option("--task", metavar="TASK", help="classification, regression or clustering. By default the target's."),
     ] = None,
-    output: Annotated[Path, Option("--output", "--out", "-o", metavar="FILE", help="The config file to write.")] = Path(
-        "config.yaml"
-    ),
+    output: Annotated[
+        Path, Option("--output", "--out", "-o", metavar="FILE", help="The config file to write.")
+    ] = _DEFAULT_OUTPUT,
     overrides: Overrides = None,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
-) -> Outcome:
+) -> Output:
     """Write a short, commented config for a data file.
 
     It is checked against the data first. What --set gives is kept in it.
     """
-    from mlrun.api import init as starting
-
-    starter = starting.init(
-        data, target, task=task, output=output, overrides=overrides or (), force=force, progress=session.progress
+    starter = mlrun.init(
+        data, target, task=task, output=output, overrides=overrides or (), force=force, progress=invocation.progress
     )
     from mlrun.render.plan import show_starter
 
-    return Outcome(starter, show_starter)
+    return Output(starter, show_starter)

@@ -1,17 +1,18 @@
-"""`mlrun list`."""
+"""The flags and help of `mlrun list`."""
 
 from typing import Annotated
 
 from typer import Argument
 
-from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.app import Invocation, command
+from mlrun.cli.output import Output
 
 _KINDS = ("models", "metrics", "steps", "findings")
 
 
 @command("mlrun list models", "mlrun list scale", strict=False)
 def list_catalogue(
-    session: Session,
+    invocation: Invocation,
     kind: Annotated[
         str,
         Argument(
@@ -20,9 +21,9 @@ def list_catalogue(
             autocompletion=lambda: list(_KINDS),
         ),
     ],
-) -> Outcome:
+) -> Output:
     """List the models, metrics, steps or findings on offer."""
     from mlrun.api.catalogue import catalogue
     from mlrun.render.listings import show_catalogue
 
-    return Outcome(catalogue(kind), show_catalogue)
+    return Output(catalogue(kind), show_catalogue)

@@ -1,4 +1,4 @@
-"""`mlrun predict`."""
+"""The flags and help of `mlrun predict`."""
 
 import json
 from contextlib import redirect_stdout
@@ -8,13 +8,17 @@ from typing import Annotated
 
 from typer import Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import Interval, Jobs, RunArgument, Trust
+from mlrun.cli.output import Output
+
+_NAMES_OF_STDOUT = (Path("-"), Path("/dev/stdout"))
 
 
 @command("mlrun predict --data new.csv --keep id --output scores.csv", "mlrun predict --data new.csv --interval 0.9")
 def predict(
-    session: Session,
+    invocation: Invocation,
     run: RunArgument = None,
     *,
     data: Annotated[Path, Option("--data", metavar="FILE", help="The rows to predict. Columns are matched by name.")],
@@ -30,26 +34,27 @@ def predict(
     interval: Interval = None,
     jobs: Jobs = None,
     trust: Trust = False,
-) -> Outcome:
+) -> Output:
     """Predict new rows with a saved run.
 
     There is one output row for each input row, in order. With --json and no --output, the rows are in the document.
     """
-    from mlrun.api import predict as predicting
     from mlrun.render.predictions import PredictedRows, show_predictions
 
-    verb = partial(predicting.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)
-    if output not in (None, Path("-"), Path("/dev/stdout")):
-        return Outcome(verb(output=output, progress=session.progress), show_predictions)
-    if not session.as_json:
+    verb = partial(mlrun.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)
+    if output is not None and output not in _NAMES_OF_STDOUT:
+        return Output(verb(output=output, progress=invocation.progress), show_predictions)
+    if not invocation.as_json:
         # The CSV is data, so it is the same in every locale.
-        session.out.reconfigure(encoding="utf-8", newline="")
-        with redirect_stdout(session.out):
-            return Outcome(verb(progress=session.progress.notes_only()), show_predictions, aside=True)
+        invocation.stdout.reconfigure(encoding="utf-8", newline="")
+        with redirect_stdout(invocation.stdout):
+            summary = verb(progress=invocation.progress.notes_only())
+        return Output(summary, show_predictions, to_stderr=True)
     from tempfile import TemporaryDirectory
 
+    # The verb writes JSON rows only to a file.
     with TemporaryDirectory() as folder:
         file = Path(folder, "predictions.jsonl")
-        summary = verb(output=file, progress=session.progress)
+        summary = verb(output=file, progress=invocation.progress)
         rows = [json.loads(line) for line in file.read_bytes().splitlines()]
-    return Outcome(PredictedRows.model_validate({**dict(summary), "output": None, "predictions": rows}))
+    return Output(PredictedRows.model_validate({**dict(summary), "output": None, "predictions": rows}))

@@ -1,17 +1,19 @@
-"""`mlrun report`."""
+"""The flags and help of `mlrun report`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import MovedData, RunArgument, Trust
+from mlrun.cli.output import Output
 
 
 @command("mlrun report", "mlrun report churn --output churn.html --plots figures")
 def report(
-    session: Session,
+    invocation: Invocation,
     run: RunArgument = None,
     output: Annotated[
         Path | None,
@@ -20,13 +22,12 @@ def report(
     plots: Annotated[Path | None, Option("--plots", metavar="DIR", help="Also save each plot there as a PNG.")] = None,
     data: MovedData = None,
     trust: Trust = False,
-) -> Outcome:
+) -> Output:
     """Write one self-contained HTML file with a run's verdict and plots.
 
     Without the run's data, the parts that need it say so and the rest is still written.
     """
-    from mlrun.api import report as reporting
     from mlrun.render.report import show_report
 
-    written = reporting.report(run, output=output, plots=plots, data=data, trust=trust, progress=session.progress)
-    return Outcome(written, show_report)
+    written = mlrun.report(run, output=output, plots=plots, data=data, trust=trust, progress=invocation.progress)
+    return Output(written, show_report)

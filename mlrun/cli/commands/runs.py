@@ -1,4 +1,4 @@
-"""`mlrun runs`."""
+"""The flags and help of `mlrun runs`."""
 
 from functools import partial
 from pathlib import Path
@@ -6,16 +6,17 @@ from typing import Annotated
 
 from typer import Argument
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
+from mlrun.cli.output import Output
 
 
 @command("mlrun runs", "mlrun runs artifacts/runs --json", strict=False)
 def runs(
-    session: Session,
+    invocation: Invocation,
     folder: Annotated[Path, Argument(metavar="FOLDER", help="The folder that holds the runs.")] = Path("runs"),
-) -> Outcome:
+) -> Output:
     """List past runs with their scores."""
-    from mlrun.api import runs as listing
     from mlrun.render.listings import show_runs
 
-    return Outcome(listing.runs(folder), partial(show_runs, folder=folder))
+    return Output(mlrun.runs(folder), partial(show_runs, folder=folder))

@@ -1,14 +1,15 @@
-"""`mlrun schema`."""
+"""The flags and help of `mlrun schema`."""
 
-from mlrun.cli.command import Outcome, Session, command
+from mlrun.cli.app import Invocation, command
+from mlrun.cli.output import Output
 
 
 @command("mlrun schema > mlrun.schema.json", strict=False)
-def schema(session: Session) -> Outcome:
+def schema(invocation: Invocation) -> Output:
     """Print the config's JSON Schema, for completion in an editor.
 
     Save it, then start a config with the line `# yaml-language-server: $schema=mlrun.schema.json`.
     """
-    from mlrun.api import catalogue as listing
+    from mlrun.api import catalogue
 
-    return Outcome(listing.schema())
+    return Output(catalogue.schema())

@@ -1,16 +1,18 @@
-"""`mlrun tune`."""
+"""The flags and help of `mlrun tune`."""
 
 from typing import Annotated
 
 from typer import Option
 
-from mlrun.cli.command import Outcome, Session, command
+import mlrun
+from mlrun.cli.app import Invocation, command
 from mlrun.cli.flags import ConfigArgument, Jobs, Out, Overrides
+from mlrun.cli.output import Output
 
 
 @command("mlrun tune churn.yaml --set search.time_limit=2m", "mlrun tune --resume churn --set search.trials=200")
 def tune(
-    session: Session,
+    invocation: Invocation,
     config: ConfigArgument = None,
     overrides: Overrides = None,
     out: Out = None,
@@ -18,22 +20,20 @@ def tune(
     resume: Annotated[
         str | None, Option("--resume", metavar="RUN", help="Continue an interrupted search, or extend a finished one.")
     ] = None,
-) -> Outcome:
+) -> Output:
     """Search for the best model and parameters, then test and save it.
 
     The run's best.yaml holds the winner, and `mlrun fit` runs it to the same scores.
     """
-    from mlrun.api import fit as fitting
-
-    result = fitting.tune(
+    result = mlrun.tune(
         config,
         overrides=overrides or (),
         out=out,
         jobs=jobs,
         resume=resume,
-        progress=session.progress,
-        started=session.started,
+        progress=invocation.progress,
+        started=invocation.started,
     )
     from mlrun.render.run import show_run
 
-    return Outcome(result, show_run)
+    return Output(result, show_run)
