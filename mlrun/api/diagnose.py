@@ -6,12 +6,14 @@ from typing import Any
 from mlrun.analysis.diagnose.diagnosis import check_options, diagnose_run
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.results.diagnosis import Diagnosis
 from mlrun.run.reopening import reopen_for_analysis
 from mlrun.store.finding import RunReference, find_run
 
 
+@restoring_import_path()
 def diagnose(
     run: RunReference = None,
     *,

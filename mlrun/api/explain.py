@@ -7,12 +7,14 @@ from typing import Any
 from mlrun.analysis.explain.methods import ExplainRequest, explain_run
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.data.names import Names
 from mlrun.results.explanation import Explanation
 from mlrun.run.reopening import reopen_for_analysis
 from mlrun.store.finding import RunReference, find_run
 
 
+@restoring_import_path()
 def explain(
     run: RunReference = None,
     *,

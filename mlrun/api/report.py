@@ -9,6 +9,7 @@ from mlrun.analysis.report.sections import ReportContents
 from mlrun.core.errors import UsageError
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.user_code import restoring_import_path
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.render.html.figures import images
 from mlrun.render.html.page import report_page
@@ -22,6 +23,7 @@ _FILE_NAME = "report.html"
 PathLike = str | os.PathLike[str]
 
 
+@restoring_import_path()
 def report(
     run: RunReference = None,
     *,
