@@ -1,4 +1,4 @@
-"""The console, headings and tables that every terminal view is made of.
+"""The console, headings and tables that every terminal view is result of.
 
 A plain `str` is always safe to print or to put in a cell: it is never read as markup, and its control characters are
 escaped. For colour use `styled`.
@@ -13,24 +13,26 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from mlrun.render.terminal import is_lively, width_of
-from mlrun.render.text import safe
+from mlrun.render.text import safe, supports_animation, terminal_width
 
 # Prose is hard to read in lines longer than this.
 _MOST_COLUMNS = 120
 
 
 class SafeConsole(Console):
+    """A console that suits `stream`, and prints strings as they are: no markup, emoji or control characters."""
+
     def __init__(self, stream: TextIO) -> None:
-        width = min(width_of(stream), _MOST_COLUMNS)
-        super().__init__(file=stream, width=width, height=25, force_terminal=is_lively(stream), force_jupyter=False)
+        width = min(terminal_width(stream), _MOST_COLUMNS)
+        is_terminal = supports_animation(stream)
+        super().__init__(file=stream, width=width, height=25, force_terminal=is_terminal, force_jupyter=False)
 
     def render_str(self, text: str, **options: Any) -> Text:
         return super().render_str(safe(text), **{**options, "markup": False, "emoji": False, "highlight": False})
 
 
-def drawn(view: Callable[[Console, Any], None], result: Any, stream: TextIO) -> str:
-    """What `view` prints for `result`, made to suit `stream`."""
+def render_text(view: Callable[[Console, Any], None], result: Any, stream: TextIO) -> str:
+    """What `view` prints for `result`, with the width and colours that suit `stream`."""
     console = SafeConsole(stream)
     with console.capture() as capture:
         view(console, result)
@@ -38,30 +40,33 @@ def drawn(view: Callable[[Console, Any], None], result: Any, stream: TextIO) -> 
 
 
 def styled(text: object, style: str) -> Text:
+    """Safe text in a rich style, such as `bold` or `dim`."""
     return Text(safe(text), style)
 
 
-def heading(console: Console, title: str, remark: str = "") -> None:
+def heading(console: Console, title: str, subtitle: str = "") -> None:
+    """Print a blank line and a bold title, with a dim subtitle beside it."""
     console.print()
-    console.print(Text.assemble(styled(title, "bold"), styled(f"  {remark}" if remark else "", "dim")))
+    console.print(Text.assemble(styled(title, "bold"), styled(f"  {subtitle}" if subtitle else "", "dim")))
 
 
 def indented(console: Console, content: RenderableType, depth: int = 1) -> None:
+    """Print text or a table, indented by two spaces for each level of `depth`."""
     console.print(Padding(content, (0, 0, 0, 2 * depth), expand=False))
 
 
 def table(*headers: str, numeric: Iterable[int] = ()) -> Table:
-    """A table in the house style. The columns at the positions `numeric` are aligned right and never wrapped."""
-    made = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    """An empty table without borders. The columns at the positions `numeric` are aligned right and never wrapped."""
+    result = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
     right = set(numeric)
     for position, header in enumerate(headers):
         is_number = position in right
-        made.add_column(header, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
-    return made
+        result.add_column(header, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
+    return result
 
 
-def pairs(console: Console, entries: Mapping[str, str]) -> None:
-    """Short names down the left, and wrapped text beside each."""
+def show_pairs(console: Console, entries: Mapping[str, str]) -> None:
+    """Print short names down the left, and wrapped text beside each."""
     listed = table("", "")
     for name, text in entries.items():
         listed.add_row(styled(name, "dim"), text)
@@ -69,12 +74,13 @@ def pairs(console: Console, entries: Mapping[str, str]) -> None:
 
 
 def show_rest(console: Console, count: int) -> None:
+    """Print that `count` more items were left out, if any were."""
     if count > 0:
         indented(console, styled(f"{count:,} more in --json", "dim"))
 
 
-def next_steps(console: Console, commands: Iterable[Iterable[str]]) -> None:
-    """Commands, each as its words. They are quoted and never wrapped, so that they can be copied."""
+def show_next_steps(console: Console, commands: Iterable[Iterable[str]]) -> None:
+    """Print commands, each given as its words. They are quoted and never wrapped, so that they can be copied."""
     heading(console, "Next")
     for words in commands:
         console.print(styled(f"  {shlex.join(words)}", "cyan"), soft_wrap=True)

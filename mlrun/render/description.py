@@ -1,8 +1,9 @@
 """The terminal view of `describe`."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TypeVar, cast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
 
 from rich.console import Console, RenderableType
 from rich.table import Table
@@ -10,74 +11,108 @@ from rich.text import Text
 
 from mlrun.core.wording import counted
 from mlrun.render.console import heading, indented, styled, table
+from mlrun.render.findings import show_findings
 from mlrun.render.numbers import UNDEFINED, brief
 from mlrun.render.text import shortened
-from mlrun.render.verdicts import show_findings
-from mlrun.results.description import ClassShare, ColumnDescription, Correlation, Description, Inflation
+from mlrun.results.description import ClassShare, ColumnDescription, Description, Inflation
 
-T = TypeVar("T")
 Cells = Sequence[RenderableType]
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _MOST_COLUMNS = 50
 _MOST_CLASSES = 30
 _MOST_RELATIONS = 6
+_MOST_LEVELS = 3
 _SHARE_WIDTH = 30
 _HIGH_VIF = 10
 
 
 def show_description(console: Console, description: Description, everything: bool = False) -> None:
+    """Print the columns by type, the classes and the correlations. Long lists are cut short unless `everything`."""
     size = f"{counted(description.rows, 'row')}, {counted(len(description.columns), 'column')}"
-    gaps = counted(sum(column.missing for column in description.columns), "missing cell")
-    console.print(Text.assemble(styled(description.path or "data", "bold"), f": {size}, {gaps}"), soft_wrap=True)
+    missing = counted(sum(column.missing for column in description.columns), "missing cell")
+    console.print(Text.assemble(styled(description.path or "data", "bold"), f": {size}, {missing}"), soft_wrap=True)
+    for listing in [*_column_listings(description), *_target_listings(description), _correlations(description)]:
+        _show_listing(console, listing, everything)
+    if description.vif:
+        _show_listing(console, _inflation_factors(description), everything)
+    elif "vif" in description.basis:
+        heading(console, "Variance inflation", description.basis["vif"])
+    show_findings(console, description.findings)
 
-    def section(
-        title: str, remark: str, listed: Table, items: Sequence[T], cells: Callable[[T], Cells], most: int
-    ) -> None:
-        if not items:
-            return
-        heading(console, title, remark)
-        for item in items[: None if everything else most]:
-            listed.add_row(*cells(item))
-        indented(console, listed)
-        if listed.row_count < len(items):
-            indented(console, styled("--all shows more.", "dim"))
 
+@dataclass(frozen=True)
+class _Listing:
+    """A titled table, of which only the first `most_rows` are shown by default."""
+
+    title: str
+    subtitle: str
+    empty_table: Table
+    rows: list[Cells]
+    most_rows: int
+
+
+def _show_listing(console: Console, listing: _Listing, everything: bool) -> None:
+    if not listing.rows:
+        return
+    heading(console, listing.title, listing.subtitle)
+    shown = listing.rows if everything else listing.rows[: listing.most_rows]
+    listed = listing.empty_table
+    for cells in shown:
+        listed.add_row(*cells)
+    indented(console, listed)
+    if len(shown) < len(listing.rows):
+        indented(console, styled("--all shows more.", "dim"))
+
+
+def _column_listings(description: Description) -> Iterator[_Listing]:
     numbers = table("", "missing", "mean", "std", "min", "max", "outliers", "histogram", numeric=range(1, 8))
     numbers.collapse_padding = True
-    for title, kind, listed, cells in (
+    for title, column_type, empty_table, cells in (
         ("Numbers", "numeric", numbers, _number_cells),
         ("Categories", "categorical", table("", "missing", "distinct", "commonest", numeric=[1, 2]), _level_cells),
         ("Text", "text", table("", "missing", "distinct", "commonest", numeric=[1, 2]), _level_cells),
         ("Dates", "date", table("", "missing", "first", "last", "histogram", numeric=range(1, 5)), _date_cells),
     ):
-        columns = [column for column in description.columns if column.type == kind]
-        section(title, counted(len(columns), "column"), listed, columns, cells, _MOST_COLUMNS)
+        rows = [cells(column) for column in description.columns if column.type == column_type]
+        yield _Listing(title, counted(len(rows), "column"), empty_table, rows, _MOST_COLUMNS)
 
-    basis, target = description.basis, f"'{description.target}'"
-    section(
-        "Classes",
-        f"of {target}",
-        table("", "", "", "", numeric=[1, 2]),
-        description.classes,
-        _class_cells,
-        _MOST_CLASSES,
+
+def _target_listings(description: Description) -> Iterator[_Listing]:
+    yield _Listing(
+        title="Classes",
+        subtitle=f"of '{description.target}'",
+        empty_table=table("", "", "", "", numeric=[1, 2]),
+        rows=[_class_cells(share) for share in description.classes],
+        most_rows=_MOST_CLASSES,
     )
-    section(
-        f"Correlations with {target}",
-        basis.get("target_correlations", ""),
-        table("", "", numeric=[0]),
-        description.target_correlations,
-        lambda pair: (f"{pair.r:+.2f}", pair.second),
-        _MOST_RELATIONS,
+    yield _Listing(
+        title=f"Correlations with '{description.target}'",
+        subtitle=description.basis.get("target_correlations", ""),
+        empty_table=table("", "", numeric=[0]),
+        rows=[(f"{pair.r:+.2f}", pair.second) for pair in description.target_correlations],
+        most_rows=_MOST_RELATIONS,
     )
-    pairs, remark = table("", "", "", numeric=[0]), f"Pearson's r; {basis.get('correlations')}"
-    section("Correlations", remark, pairs, description.correlations, _pair_cells, _MOST_RELATIONS)
-    if "vif" in basis and not description.vif:
-        heading(console, "Variance inflation", basis["vif"])
-    factors, remark = table("", "", numeric=[0]), f"{basis.get('vif')}; above {_HIGH_VIF} is high"
-    section("Variance inflation", remark, factors, description.vif, _inflation_cells, _MOST_RELATIONS)
-    show_findings(console, description.findings)
+
+
+def _correlations(description: Description) -> _Listing:
+    return _Listing(
+        title="Correlations",
+        subtitle=f"Pearson's r; {description.basis.get('correlations')}",
+        empty_table=table("", "", "", numeric=[0]),
+        rows=[(f"{pair.r:+.2f}", pair.first, pair.second) for pair in description.correlations],
+        most_rows=_MOST_RELATIONS,
+    )
+
+
+def _inflation_factors(description: Description) -> _Listing:
+    return _Listing(
+        title="Variance inflation",
+        subtitle=f"{description.basis.get('vif')}; above {_HIGH_VIF} is high",
+        empty_table=table("", "", numeric=[0]),
+        rows=[_inflation_cells(factor) for factor in description.vif],
+        most_rows=_MOST_RELATIONS,
+    )
 
 
 def _name(column: ColumnDescription) -> Text:
@@ -96,16 +131,12 @@ def _date_cells(column: ColumnDescription) -> Cells:
 
 
 def _level_cells(column: ColumnDescription) -> Cells:
-    levels = (f"{shortened(level.value)} ({level.rows:,})" for level in (column.commonest or [])[:3])
+    levels = (f"{shortened(level.value)} ({level.rows:,})" for level in (column.commonest or [])[:_MOST_LEVELS])
     return (_name(column), f"{column.missing:,}", f"{column.distinct:,}", ", ".join(levels))
 
 
 def _class_cells(each: ClassShare) -> Cells:
     return (each.label, f"{each.rows:,}", f"{each.share:.1%}", styled("█" * round(each.share * _SHARE_WIDTH), "cyan"))
-
-
-def _pair_cells(pair: Correlation) -> Cells:
-    return (f"{pair.r:+.2f}", pair.first, pair.second)
 
 
 def _inflation_cells(each: Inflation) -> Cells:
@@ -116,5 +147,6 @@ def _inflation_cells(each: Inflation) -> Cells:
 
 def _histogram(column: ColumnDescription) -> Text:
     counts = column.histogram.counts if column.histogram else []
-    # Rounded up, so that a bin is blank only when it is empty.
-    return Text("".join(_BARS[math.ceil(count / max(counts) * (len(_BARS) - 1))] for count in counts), "cyan")
+    # Heights are rounded up, so that a bin is blank only when it is empty.
+    heights = [math.ceil(count / max(counts) * (len(_BARS) - 1)) for count in counts]
+    return Text("".join(_BARS[height] for height in heights), "cyan")

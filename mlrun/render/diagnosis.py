@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from mlrun.core.wording import first_few
-from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
-from mlrun.render.numbers import UNDEFINED, brief, number, setting
-from mlrun.render.verdicts import show_findings
+from mlrun.render.console import heading, indented, show_pairs, show_rest, styled, table
+from mlrun.render.findings import show_findings
+from mlrun.render.numbers import UNDEFINED, brief, number, p_value, setting
 from mlrun.results.diagnosis import Basis, Check, Coefficient, Diagnosis, FitStatistics, InfluentialRow, TrainingCurve
 
 _MOST_TERMS = 40
@@ -33,6 +33,7 @@ _FIT_NAMES = {
 
 
 def show_diagnosis(console: Console, result: Diagnosis) -> None:
+    """Print the coefficient table, the checks, and the learning and validation curves."""
     heading(console, f"{result.model}: diagnosis", result.run)
     if result.basis and result.fit:
         _show_basis(console, result.basis)
@@ -44,13 +45,21 @@ def show_diagnosis(console: Console, result: Diagnosis) -> None:
         _show_rows(console, result.influential_rows)
     held_out = [check for check in result.tests if check.on == "held_out"]
     _show_checks(console, "Checks of held-out errors", result.held_out or "", held_out)
-    for curve in filter(None, (result.learning_curve, result.validation_curve)):
-        _show_curve(console, curve, "Learning curve" if curve is result.learning_curve else "Validation curve")
+    if result.learning_curve:
+        _show_curve(console, result.learning_curve, "Learning curve")
+    if result.validation_curve:
+        _show_curve(console, result.validation_curve, "Validation curve")
     show_findings(console, result.findings)
 
 
 def _p(value: float | None) -> str:
-    return "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+    return "" if value is None else p_value(value, decimals=3)
+
+
+def _vif(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.1f}" if value < 100 else brief(round(value))
 
 
 def _odds(ratio: float | None) -> str:
@@ -72,7 +81,7 @@ def _show_basis(console: Console, basis: Basis) -> None:
         "aliased": first_few(basis.aliased, _MOST_NAMES) or "no terms",
         "note": " ".join(basis.notes),
     }
-    pairs(console, {name: text for name, text in entries.items() if text})
+    show_pairs(console, {name: text for name, text in entries.items() if text})
 
 
 def _with_reason(choice: str, reason: str | None) -> str:
@@ -80,21 +89,21 @@ def _with_reason(choice: str, reason: str | None) -> str:
 
 
 def _show_coefficients(console: Console, terms: list[Coefficient], label: str | None, basis: Basis) -> None:
-    shown, reference = terms, basis.reference_class
-    if len(terms) > _MOST_TERMS:
-        clearest = sorted(terms[1:], key=lambda each: -abs(each.statistic or 0))
-        shown = [terms[0], *clearest[: _MOST_TERMS - 1]]
-    remarks = [] if reference is None else [f"log-odds {f'of {label} ' if label else ''}against {reference}"]
-    if basis.has_p_values:
-        remarks.append("95% intervals" if reference is None else "95% intervals of odds ratios")
-        remarks += ["clearest first"] if shown is not terms else []
-    heading(console, "Coefficients", "; ".join(remarks))
-    rows = [_coefficient_cells(each, basis) for each in shown]
+    shown = terms
+    is_cut_short = len(terms) > _MOST_TERMS
+    if is_cut_short:
+        intercept, *others = terms
+        most_significant = sorted(others, key=lambda each: -abs(each.statistic or 0))
+        shown = [intercept, *most_significant[: _MOST_TERMS - 1]]
+    heading(console, "Coefficients", _coefficients_subtitle(label, basis, is_cut_short))
+    # Only a statistic that follows the t distribution has degrees of freedom.
+    statistic_name = "t" if any(each.df is not None for each in terms) else "z"
+    rows = [_coefficient_cells(each, basis, statistic_name) for each in shown]
     headers = [header for header in rows[0] if basis.has_p_values or header in ("term", "estimate", "odds", "VIF")]
     width = sum(max(cell_len(header), *(cell_len(row[header]) for row in rows)) + 1 for header in headers)
     if width + 1 > console.width:
         # The statistic is only the estimate over its error, so it gives way before a term's name is broken.
-        headers = [header for header in headers if header not in ("t", "z")]
+        headers = [header for header in headers if header != statistic_name]
     listed = table(*headers, numeric=range(1, len(headers)))
     listed.collapse_padding = width + len(headers) > console.width
     for row in rows:
@@ -103,17 +112,28 @@ def _show_coefficients(console: Console, terms: list[Coefficient], label: str | 
     show_rest(console, len(terms) - len(shown))
 
 
-def _coefficient_cells(each: Coefficient, basis: Basis) -> dict[str, str]:
-    """By header."""
+def _coefficients_subtitle(label: str | None, basis: Basis, is_cut_short: bool) -> str:
+    reference = basis.reference_class
+    parts = []
+    if reference is not None:
+        of_class = f"of {label} " if label else ""
+        parts.append(f"log-odds {of_class}against {reference}")
+    if basis.has_p_values:
+        parts.append("95% intervals" if reference is None else "95% intervals of odds ratios")
+        if is_cut_short:
+            parts.append("clearest first")
+    return "; ".join(parts)
+
+
+def _coefficient_cells(each: Coefficient, basis: Basis, statistic_name: str) -> dict[str, str]:
+    """One term's cells, by the header of their column."""
     cells = {"term": each.term, "estimate": brief(each.estimate), "se": brief(each.se)}
     if basis.reference_class is None:
-        is_normal = "Poisson" in basis.method and not basis.small_sample_correction
-        cells["z" if is_normal else "t"] = UNDEFINED if each.statistic is None else f"{each.statistic:.2f}"
+        cells[statistic_name] = UNDEFINED if each.statistic is None else f"{each.statistic:.2f}"
         sizes = {"low": brief(each.low), "high": brief(each.high)}
     else:
         sizes = {"odds": _odds(each.odds_ratio), "low": _odds(each.odds_low), "high": _odds(each.odds_high)}
-    vif = "" if each.vif is None else f"{each.vif:.1f}" if each.vif < 100 else brief(round(each.vif))
-    return {**cells, "p": _p(each.p), **sizes, "VIF": vif}
+    return {**cells, "p": _p(each.p), **sizes, "VIF": _vif(each.vif)}
 
 
 def _show_fit(console: Console, fit: FitStatistics) -> None:
@@ -122,14 +142,16 @@ def _show_fit(console: Console, fit: FitStatistics) -> None:
     for name, value, p in (("F", fit.f, fit.f_p), ("likelihood ratio", fit.likelihood_ratio, fit.likelihood_ratio_p)):
         if value is not None and p is not None and 0 <= p <= 1:
             entries[name] = f"{number(value)} (p {_p(p)}, against an intercept alone)"
-    pairs(console, entries)
+    show_pairs(console, entries)
 
 
-def _show_checks(console: Console, title: str, remark: str, checks: Sequence[Check]) -> None:
+def _show_checks(console: Console, title: str, subtitle: str, checks: Sequence[Check]) -> None:
     if not checks:
         return
-    heading(console, title, remark)
-    listed, last_advice = table("", ""), {check.advice: check.name for check in checks}
+    heading(console, title, subtitle)
+    listed = table("", "")
+    # Advice that several checks share is shown once, under the last of them.
+    last_advice = {check.advice: check.name for check in checks}
     for check in checks:
         figures = f" {brief(check.statistic)}" + (f", p {_p(check.p)}" if check.p is not None else "")
         lines = [Text.assemble(styled(check.name, "bold"), f"{figures}. ", styled(check.meaning, ""))]

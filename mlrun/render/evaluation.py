@@ -1,29 +1,38 @@
-"""The terminal view of `evaluate`."""
+"""The result of `evaluate` in the terminal, and as Markdown for pull requests and CI summaries."""
+
+import re
+from collections.abc import Sequence
 
 from rich.console import Console
 
+from mlrun.core.findings import Finding
 from mlrun.core.wording import counted
-from mlrun.render.classes import show_confusion, show_reliability
+from mlrun.render.classification import reliability_rows, show_confusion, show_curves, show_reliability
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.curves import show_curves
-from mlrun.render.numbers import UNDEFINED, interval, number
-from mlrun.render.verdicts import show_findings, show_gates
+from mlrun.render.findings import gate_bounds, gate_status, show_findings, show_gates
+from mlrun.render.numbers import UNDEFINED, amount, interval, number
+from mlrun.render.text import safe
 from mlrun.results.run import Evaluation
+
+# Markup, an underscore that could open emphasis, and what would make a link, mention or emoji of plain text.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
+_MOST_CLASSES = 12
 
 
 def show_evaluation(console: Console, evaluation: Evaluation) -> None:
+    """Print what was scored, any curves and tables, the scores, the gates and the findings."""
     console.print(styled(evaluation.run, "bold"), soft_wrap=True)
-    for sentence in circumstances(evaluation):
+    for sentence in _what_was_scored(evaluation):
         console.print(sentence)
     show_curves(console, evaluation.curves)
     if evaluation.confusion:
         show_confusion(console, evaluation.confusion, evaluation.threshold)
     if evaluation.calibration:
         show_reliability(console, evaluation.calibration)
-    # After the plots, so that the numbers are what stays on the screen.
+    # The scores come after the plots, so that they are what stays on the screen.
     if evaluation.metrics:
         heading(console, "Scores")
-        headers, *rows = score_rows(evaluation)
+        headers, *rows = _score_rows(evaluation)
         scores = table(*headers, numeric=range(1, len(headers)))
         for metric, value, *rest in rows:
             scores.add_row(metric, styled(value, "bold"), *rest)
@@ -32,13 +41,13 @@ def show_evaluation(console: Console, evaluation: Evaluation) -> None:
     show_findings(console, evaluation.findings)
 
 
-def circumstances(evaluation: Evaluation) -> list[str]:
+def _what_was_scored(evaluation: Evaluation) -> list[str]:
     """Sentences on what was scored."""
     sentences = [f"Scored on {evaluation.scored} ({counted(evaluation.rows, 'row')})."]
     sentences += _training_overlap(evaluation)
     if evaluation.positive is not None:
-        cut = "" if evaluation.threshold is None else f", above a probability of {evaluation.threshold:.4g}"
-        sentences.append(f"The positive class is '{evaluation.positive}'{cut}.")
+        threshold = "" if evaluation.threshold is None else f", above a probability of {evaluation.threshold:.4g}"
+        sentences.append(f"The positive class is '{evaluation.positive}'{threshold}.")
     if evaluation.baseline:
         sentences.append(f"The baseline is {evaluation.baseline.run}, on the same rows.")
     if quality := evaluation.intervals:
@@ -52,7 +61,8 @@ def circumstances(evaluation: Evaluation) -> list[str]:
 def _training_overlap(evaluation: Evaluation) -> list[str]:
     if evaluation.training_rows is None:
         return []
-    trained, grouped = evaluation.training_rows, evaluation.training_group_rows
+    trained = evaluation.training_rows
+    grouped = evaluation.training_group_rows
     of_groups = f", and on the groups of {grouped:,} more" if grouped else ""
     sentences = [f"The model was trained on {trained:,} of the file's rows{of_groups}."]
     if evaluation.task == "clustering" or evaluation.baseline or not (trained or grouped):
@@ -64,7 +74,7 @@ def _training_overlap(evaluation: Evaluation) -> list[str]:
     return sentences
 
 
-def score_rows(evaluation: Evaluation) -> list[list[str]]:
+def _score_rows(evaluation: Evaluation) -> list[list[str]]:
     """The table of scores, headers first."""
     scores = evaluation.metrics
     columns = {"metric": list(scores), "score": [number(score.value) for score in scores.values()]}
@@ -74,10 +84,45 @@ def score_rows(evaluation: Evaluation) -> list[list[str]]:
         before = {name: score.value for name, score in evaluation.baseline.metrics.items()}
         columns["baseline"] = [number(before.get(name)) for name in scores]
         columns["change"] = [_change(score.value, before.get(name)) for name, score in scores.items()]
-    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+    rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
+    return [list(columns), *rows]
 
 
 def _change(now: float | None, before: float | None) -> str:
     if now is None or before is None:
         return UNDEFINED
     return ("+" if now > before else "") + number(now - before, like=now)
+
+
+def _escape_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", safe(text))
+
+
+def _markdown_table(rows: Sequence[Sequence[str]], alignment: str = "") -> str:
+    """The first row is the header. `alignment` has an l or r for each column; by default only the first is l."""
+    sides = alignment or "l".ljust(len(rows[0]), "r")
+    header, *body = ([_escape_markdown(cell) for cell in row] for row in rows)
+    rule = ["--:" if side == "r" else ":--" for side in sides]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *body))
+
+
+def evaluation_markdown(evaluation: Evaluation) -> str:
+    """The same as `show_evaluation` prints, as Markdown and without the curves."""
+    blocks = [f"### {_escape_markdown(evaluation.run)}", _escape_markdown(" ".join(_what_was_scored(evaluation)))]
+    if evaluation.metrics:
+        blocks.append(_markdown_table(_score_rows(evaluation)))
+    if evaluation.gates:
+        gates = [[gate.metric, gate_status(gate), number(gate.value), gate_bounds(gate)] for gate in evaluation.gates]
+        blocks.append(_markdown_table([["gate", "result", "score", "needs"], *gates], "llrl"))
+    if (confusion := evaluation.confusion) and len(confusion.labels) <= _MOST_CLASSES:
+        counts = [[label, *map(amount, row)] for label, row in zip(confusion.labels, confusion.counts, strict=True)]
+        blocks.append(_markdown_table([["actual / predicted", *confusion.labels], *counts]))
+    if evaluation.calibration:
+        blocks.append(_markdown_table(reliability_rows(evaluation.calibration)))
+    if evaluation.findings:
+        blocks.append("\n".join(map(_markdown_finding, evaluation.findings)))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _markdown_finding(finding: Finding) -> str:
+    return f"- **{finding.level}** ({finding.code}): {_escape_markdown(finding.message)}"

@@ -6,20 +6,25 @@ from rich.console import Console
 from rich.text import Text
 
 from mlrun.render.clusters import show_clusters
-from mlrun.render.console import heading, indented, pairs, show_rest, styled, table
+from mlrun.render.console import heading, indented, show_pairs, show_rest, styled, table
+from mlrun.render.findings import show_findings
 from mlrun.render.numbers import number
 from mlrun.render.text import shortened
-from mlrun.render.verdicts import show_findings
 from mlrun.results.explanation import Dependence, Explanation, Importance, RowExplanation, once_a_set
 
 _MOST_LINES = 25
 _MOST_RULES = 200
 _BAR_WIDTH = 20
+# The width of a class's column, and that of the other columns of each table that has one for every class.
+_CLASS_WIDTH = 12
+_WIDTH_BESIDE_COEFFICIENTS = 36
+_WIDTH_BESIDE_DEPENDENCE = 24
 
 
 def show_explanation(console: Console, result: Explanation) -> None:
+    """Print what the method gave: importances, coefficients, one row's SHAP values, rules or clusters."""
     heading(console, f"{result.model}: {result.method}", result.run)
-    pairs(console, {"shows": result.meaning, "from": result.source})
+    show_pairs(console, {"shows": result.meaning, "from": result.source})
     if result.row:
         _show_row(console, result.row)
     elif result.coefficients:
@@ -62,20 +67,22 @@ def _show_importances(console: Console, importances: Sequence[Importance]) -> No
 def _show_coefficients(console: Console, result: Explanation) -> None:
     values = {(weight.term, weight.label): weight.coefficient for weight in result.coefficients}
     labels = list(dict.fromkeys(weight.label for weight in result.coefficients))
-    shown = labels[: (console.width - 36) // 12]
+    shown = labels[: (console.width - _WIDTH_BESIDE_COEFFICIENTS) // _CLASS_WIDTH]
     heading(console, "Coefficients", "largest effect first")
     listed = table("term", *(label or "coefficient" for label in shown), "importance", numeric=range(1, len(shown) + 2))
     for each in [Importance(feature="intercept", importance=None), *result.importances[:_MOST_LINES]]:
-        listed.add_row(each.feature, *(number(values[each.feature, label]) for label in shown), number(each.importance))
+        coefficients = [number(values[each.feature, label]) for label in shown]
+        listed.add_row(each.feature, *coefficients, number(each.importance))
     indented(console, listed)
     show_rest(console, len(values) - listed.row_count * len(shown))
 
 
 def _show_row(console: Console, row: RowExplanation) -> None:
     predicted = row.prediction if isinstance(row.prediction, str) else number(row.prediction)
-    chance = f"probability of {row.label}: {number(row.probability)}" if row.label is not None else ""
-    heading(console, f"Predicted {predicted}", chance)
-    shown, rest = row.contributions[:_MOST_LINES], row.contributions[_MOST_LINES:]
+    subtitle = f"probability of {row.label}: {number(row.probability)}" if row.label is not None else ""
+    heading(console, f"Predicted {predicted}", subtitle)
+    shown = row.contributions[:_MOST_LINES]
+    rest = row.contributions[_MOST_LINES:]
     largest = abs(shown[0].shap)
     listed = table("feature", "value", "shap", "", numeric=[2])
     listed.add_row("average", "", number(row.base, largest), style="dim")
@@ -92,12 +99,13 @@ def _show_row(console: Console, row: RowExplanation) -> None:
 
 def _show_dependence(console: Console, dependence: Dependence) -> None:
     heading(console, dependence.feature)
-    names = list(dependence.means)[: (console.width - 24) // 12]
-    is_single, first = len(dependence.means) == 1, dependence.means[names[0]]
+    names = list(dependence.means)[: (console.width - _WIDTH_BESIDE_DEPENDENCE) // _CLASS_WIDTH]
+    is_single = len(dependence.means) == 1
+    first = dependence.means[names[0]]
     headers = names if is_single else [_cell(name.removeprefix("probability_")) for name in names]
     listed = table("value", *headers, "", numeric=range(1, len(names) + 1))
-    for at, value in enumerate(dependence.values):
-        bar = _bar(first[at] - min(first), max(first) - min(first)) if is_single else ""
-        listed.add_row(_cell(value), *(number(dependence.means[name][at]) for name in names), bar)
+    for index, value in enumerate(dependence.values):
+        bar = _bar(first[index] - min(first), max(first) - min(first)) if is_single else ""
+        listed.add_row(_cell(value), *(number(dependence.means[name][index]) for name in names), bar)
     indented(console, listed)
     show_rest(console, len(dependence.means) - len(names))

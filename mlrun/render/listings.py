@@ -7,17 +7,19 @@ from rich.text import Text
 
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import number
-from mlrun.results.catalogue import Catalogue, Entry
-from mlrun.results.run import RunList
+from mlrun.results.listings import Catalogue, CatalogueEntry, RunList
+
+_WIDTH_OF_OTHER_COLUMNS = 35
 
 
 def show_runs(console: Console, listing: RunList, folder: Path) -> None:
+    """Print a line for each run in `folder`."""
     if not listing.runs:
         console.print(f"There are no runs under {folder}/. `mlrun fit CONFIG` makes one.")
         return
     listed = table("run", "command", "model", "metric", "score", numeric=[4])
     # The name has to stay in one piece to be copied.
-    listed.columns[0].no_wrap = max(len(run.run) for run in listing.runs) < console.width - 35
+    listed.columns[0].no_wrap = max(len(run.run) for run in listing.runs) < console.width - _WIDTH_OF_OTHER_COLUMNS
     for run in listing.runs:
         if run.status == "finished":
             listed.add_row(Path(run.run).as_posix(), run.command, run.model, run.metric, number(run.score))
@@ -27,6 +29,7 @@ def show_runs(console: Console, listing: RunList, folder: Path) -> None:
 
 
 def show_catalogue(console: Console, catalogue: Catalogue) -> None:
+    """Print the available names under their groups, each with its summary."""
     for group in dict.fromkeys(entry.group for entry in catalogue.entries):
         heading(console, group)
         listed = table("", "")
@@ -34,12 +37,12 @@ def show_catalogue(console: Console, catalogue: Catalogue) -> None:
         listed.columns[0].no_wrap = True
         for entry in catalogue.entries:
             if entry.group == group:
-                listed.add_row(styled(entry.name, "cyan"), _described(entry))
+                listed.add_row(styled(entry.name, "cyan"), _describe_entry(entry))
         indented(console, listed)
 
 
-def _described(entry: Entry) -> Text:
+def _describe_entry(entry: CatalogueEntry) -> Text:
     direction = {True: "Higher is better.", False: "Lower is better.", None: ""}[entry.higher_is_better]
     options = f"Options: {', '.join(entry.options)}." if entry.options else ""
-    remarks = " ".join(filter(None, (direction, options, entry.advice)))
-    return Text.assemble(styled(entry.summary, ""), " ", styled(remarks, "dim"))
+    details = " ".join(filter(None, (direction, options, entry.advice)))
+    return Text.assemble(styled(entry.summary, ""), " ", styled(details, "dim"))

@@ -1,22 +1,18 @@
 """Progress on stderr: a bar on a terminal, plain lines in a log, or nothing."""
 
-import math
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
 from mlrun.core.progress import Progress
-from mlrun.render.terminal import is_lively
-from mlrun.render.text import safe
+from mlrun.render.text import safe, supports_animation
 
 if TYPE_CHECKING:
     import rich.progress
 
-_SECONDS_BETWEEN_LINES = 10
 
-
-class Notes(Progress):
-    """Prints only the notes, and without a stream not even those."""
+class NotePrinter(Progress):
+    """Prints notes and no progress. Without a stream it prints nothing."""
 
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream
@@ -27,40 +23,51 @@ class Notes(Progress):
             with suppress(BrokenPipeError):
                 print(safe(message), file=self._stream, flush=True)
 
-    def notes_only(self) -> "Notes":
-        """For a command that writes to the terminal while it works."""
-        return Notes(self._stream)
+    def notes_only(self) -> "NotePrinter":
+        """A printer of only the notes, for a command that writes to the terminal while it works."""
+        return NotePrinter(self._stream)
 
     def close(self) -> None:
-        """The work is over."""
+        """Clear anything that is still drawn, once the work is over."""
 
 
-class Lines(Notes):
-    """A line now and then, so that a log shows a long run to be alive. A short run prints none."""
+class LogProgress(NotePrinter):
+    """Prints a line now and then, so that a log shows a long run to be alive. A short run prints none."""
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, seconds_between_lines: float = 10) -> None:
         super().__init__(stream)
-        self._title, self._best = "", ""
-        self._done, self._total = 0, math.inf
+        self._seconds_between_lines = seconds_between_lines
+        self._title = ""
+        self._best = ""
+        self._done = 0
+        self._total: int | None = None
         self._last_line = time.monotonic()
 
     def stage(self, title: str, total: int | None = None) -> None:
-        self._title, self._done, self._total = title, 0, total or math.inf
+        self._title = title
+        self._done = 0
+        self._total = total
         self.advance(0)
 
     def advance(self, steps: int = 1) -> None:
         self._done += steps
-        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+        if time.monotonic() - self._last_line >= self._seconds_between_lines:
             self._last_line = time.monotonic()
-            count = f": {self._done:,}" + ("" if self._total == math.inf else f" of {self._total:,}")
-            self.note(f"{self._title}{count if self._done else ''}{self._best}")
+            self.note(f"{self._title}{self._steps_done()}{self._best}")
 
     def best(self, description: str) -> None:
         self._best = f"; best so far: {description}"
 
+    def _steps_done(self) -> str:
+        if not self._done:
+            return ""
+        if not self._total:
+            return f": {self._done:,}"
+        return f": {self._done:,} of {self._total:,}"
 
-class Bar(Notes):
-    """One line that is redrawn in place and leaves no trace."""
+
+class ProgressBar(NotePrinter):
+    """A progress bar that is redrawn in place and removed at the end."""
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
@@ -75,7 +82,8 @@ class Bar(Notes):
             super().note(message)
 
     def stage(self, title: str, total: int | None = None) -> None:
-        self._bar = self._bar or _started_bar(self._terminal)
+        if self._bar is None:
+            self._bar = _start_bar(self._terminal)
         for earlier in self._bar.task_ids:
             self._bar.remove_task(earlier)
         self._bar.add_task(safe(title), total=total, best=self._best)
@@ -94,7 +102,7 @@ class Bar(Notes):
             self._bar.stop()
 
 
-def _started_bar(stream: TextIO) -> "rich.progress.Progress":
+def _start_bar(stream: TextIO) -> "rich.progress.Progress":
     from rich import progress
 
     from mlrun.render.console import SafeConsole
@@ -115,7 +123,8 @@ def _started_bar(stream: TextIO) -> "rich.progress.Progress":
     return bar
 
 
-def progress_on(stream: TextIO | None) -> Notes:
+def progress_on(stream: TextIO | None) -> NotePrinter:
+    """The kind of progress display that suits `stream`. None shows nothing."""
     if stream is None:
-        return Notes(None)
-    return Bar(stream) if is_lively(stream) else Lines(stream)
+        return NotePrinter(None)
+    return ProgressBar(stream) if supports_animation(stream) else LogProgress(stream)

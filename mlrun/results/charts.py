@@ -7,13 +7,13 @@ from typing import Literal
 from mlrun.core.rows import Array
 
 Numbers = Sequence[float] | Array
-# A place in the palette, or None for grey.
+# An index into the palette, or None for grey.
 Colour = int | None
 
 
 @dataclass(frozen=True)
 class Line:
-    """NaN breaks it."""
+    """A line through points. A NaN leaves a break in it."""
 
     x: Numbers
     y: Numbers
@@ -24,6 +24,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Points:
+    """A scatter plot."""
+
     x: Numbers
     y: Numbers
     label: str = ""
@@ -32,7 +34,7 @@ class Points:
 
 @dataclass(frozen=True)
 class Rule:
-    """A guide across the whole panel, at a value on one axis."""
+    """A reference line across the whole panel, at a value on one axis."""
 
     axis: Literal["x", "y"]
     at: float
@@ -41,6 +43,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Histogram:
+    """Filled bins. There is one more edge than there are heights."""
+
     heights: Numbers
     edges: Numbers
     label: str = ""
@@ -49,7 +53,7 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Bars:
-    """Horizontal, from the top down."""
+    """Horizontal bars from the top down, with error bars if there are `spreads`."""
 
     names: Sequence[str]
     lengths: Numbers
@@ -69,7 +73,10 @@ class Matrix:
 
 @dataclass(frozen=True)
 class Surface:
-    """`values[row, column]` at `y[row]` and `x[column]`: amounts named `label`, or without one, palette places."""
+    """A shaded plane, with `values[row, column]` at `y[row]` and `x[column]`.
+
+    With a `label` the values are amounts, shown on a colour bar. Without one they are indexes into the palette.
+    """
 
     x: Array
     y: Array
@@ -82,6 +89,8 @@ Mark = Line | Points | Rule | Histogram | Bars | Matrix | Surface
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis's label, and how its ticks are written."""
+
     label: str = ""
     # date: seconds since 1970. share: from 0 to 1.
     kind: Literal["number", "whole", "date", "share", "hidden"] = "number"
@@ -91,6 +100,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Panel:
+    """One set of axes, and the marks that are drawn on it."""
+
     marks: Sequence[Mark]
     x: Axis = Axis()
     y: Axis = Axis()
@@ -99,9 +110,21 @@ class Panel:
 
 @dataclass(frozen=True)
 class Chart:
+    """One image of the report, made of one or more panels."""
+
     # Names its image file, so it never holds a user's text.
     name: str
     title: str
     # How to read it.
     caption: str
     panels: Sequence[Panel]
+
+
+@dataclass(frozen=True)
+class ChartSection:
+    """The charts under one heading of the report."""
+
+    title: str
+    charts: Sequence[Chart] = ()
+    # Which rows it shows, or why it shows nothing.
+    note: str = ""

@@ -1,4 +1,4 @@
-"""The typed result of `compare`."""
+"""The result of `compare`."""
 
 from typing import Literal
 
@@ -7,7 +7,8 @@ from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
 from mlrun.results.run import Estimate, PairedDifference
 
-Basis = Literal["test rows", "validation rows", "folds", "outer folds", "nothing"]
+# What two runs share, and so what their scores are paired on.
+PairingUnit = Literal["test rows", "validation rows", "folds", "outer folds", "nothing"]
 Verdict = Literal["better", "worse", "unclear", "same", "untested"]
 
 
@@ -22,7 +23,9 @@ class ComparedRun(Record):
 
 
 class RunDifference(PairedDifference):
-    paired_on: Basis
+    """A paired difference, with what it was paired on and its verdict."""
+
+    paired_on: PairingUnit
     # How many rows or folds were paired.
     pairs: int
     # Of the run against the first, at the 5% level after Holm's adjustment.
@@ -30,6 +33,8 @@ class RunDifference(PairedDifference):
 
 
 class Comparison(Document):
+    """What `compare` returns."""
+
     task: TaskName
     # The first metric, which the verdicts are about.
     metric: str

@@ -5,19 +5,21 @@ from mlrun.core.findings import Finding
 
 
 class LevelCount(Record):
+    """How many rows have one value of a categorical or text column."""
+
     value: str
     rows: int
 
 
-class Histogram(Record):
-    """Bins of equal width. Each holds its lower edge, and the last its upper one too."""
+class BinCounts(Record):
+    """A histogram with bins of equal width. Each holds its lower edge, and the last its upper one too."""
 
     edges: list[float]
     counts: list[int]
 
 
 class ColumnDescription(Record):
-    """What does not apply to the column's type is null."""
+    """One column's statistics. Those that do not apply to its type are null."""
 
     name: str
     type: str
@@ -37,7 +39,7 @@ class ColumnDescription(Record):
     infinite: int | None = None
     # More than 1.5 interquartile ranges outside the quartiles. Null where that range is 0.
     outliers: int | None = None
-    histogram: Histogram | None = None
+    histogram: BinCounts | None = None
     commonest: list[LevelCount] | None = None
 
 
@@ -58,12 +60,16 @@ class Inflation(Record):
 
 
 class ClassShare(Record):
+    """How many rows one class of the target has."""
+
     label: str
     rows: int
     share: float
 
 
 class Description(Document):
+    """What `describe` returns."""
+
     path: str | None
     rows: int
     columns: list[ColumnDescription]

@@ -1,4 +1,4 @@
-"""The typed result of `diagnose`."""
+"""The result of `diagnose`."""
 
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ Family = Literal["least squares", "logistic", "multinomial logistic", "Poisson"]
 
 
 class Coefficient(Record):
-    """With its 95% interval. None where the rows cannot determine it."""
+    """One term's estimate, with its 95% interval. The figures are None where the rows cannot determine them."""
 
     term: str
     # Multinomial: the class whose odds against the reference class it is about.
@@ -31,8 +31,9 @@ class Coefficient(Record):
 
 
 class FitStatistics(Record):
-    """`r2` to `mallows_cp` belong to least squares; `pseudo_r2` (McFadden's) and the likelihood ratio to the rest.
+    """How well the model of the coefficient table fits.
 
+    `r2` to `mallows_cp` belong to least squares. `pseudo_r2` (McFadden's) and the likelihood ratio belong to the rest.
     The likelihood ratio has a p-value only under classical errors. Under the others, `f` is Wald's test.
     """
 
@@ -89,6 +90,8 @@ class Check(Record):
 
 
 class InfluentialRow(Record):
+    """A row that moves the coefficients much. Rows are counted from 0."""
+
     row: int
     cooks_distance: float | None
     leverage: float
@@ -105,6 +108,8 @@ class CurvePoint(Record):
 
 
 class TrainingCurve(Record):
+    """A learning or validation curve. `along` is `rows`, or the name of the parameter that varies."""
+
     along: str
     metric: str
     folds: int
@@ -113,6 +118,8 @@ class TrainingCurve(Record):
 
 
 class Diagnosis(Document):
+    """What `diagnose` returns."""
+
     run: str
     task: TaskName
     model: str

@@ -1,4 +1,4 @@
-"""The typed result of `explain`. Each method fills its own fields and leaves the others empty."""
+"""The result of `explain`. Each method fills its own fields and leaves the others empty."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,12 @@ from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
 from mlrun.core.wording import first_few
-from mlrun.results.run import Cluster
+from mlrun.results.run import ClusterProfile
 
 
 class Importance(Record):
+    """How much the model relies on one feature."""
+
     feature: str
     importance: float | None
     # Over shuffles and folds, for the methods that have them.
@@ -19,12 +21,12 @@ class Importance(Record):
 
     @property
     def label(self) -> str:
-        """Names every column that the importance belongs to."""
+        """The name to show, with the columns that share this importance."""
         return first_few([self.feature, *self.shuffled_with], 3)
 
 
 def once_a_set(importances: Sequence[Importance]) -> list[Importance]:
-    """Of columns that were shuffled together, only the first."""
+    """The importances with only the first column of each set that was shuffled together."""
     firsts: dict[frozenset[str], Importance] = {}
     for each in importances:
         firsts.setdefault(frozenset([each.feature, *each.shuffled_with]), each)
@@ -40,6 +42,8 @@ class Weight(Record):
 
 
 class Contribution(Record):
+    """One feature's SHAP value for one row."""
+
     feature: str
     # The row's value of that column: None where it is missing, and empty for a feature made of several.
     value: float | str | None
@@ -47,7 +51,7 @@ class Contribution(Record):
 
 
 class RowExplanation(Record):
-    """`base` and the contributions add up to `output`, which is on `scale`."""
+    """One row's prediction in parts: `base` and the contributions add up to `output`, which is on `scale`."""
 
     row: int
     prediction: float | str
@@ -61,7 +65,10 @@ class RowExplanation(Record):
 
 
 class Dependence(Record):
-    """The mean output when every row is given each of `values`, by the name of the output's column in `predict`."""
+    """Partial dependence: the mean output when every row is given each of `values`.
+
+    `means` is keyed by the name of the output's column in `predict`.
+    """
 
     feature: str
     values: list[float | str | None]
@@ -69,6 +76,8 @@ class Dependence(Record):
 
 
 class Explanation(Document):
+    """What `explain` returns."""
+
     run: str
     task: TaskName
     model: str
@@ -83,5 +92,5 @@ class Explanation(Document):
     row: RowExplanation | None = None
     dependence: list[Dependence] = []
     rules: str | None = None
-    clusters: list[Cluster] = []
+    clusters: list[ClusterProfile] = []
     findings: list[Finding] = []

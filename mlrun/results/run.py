@@ -1,4 +1,4 @@
-"""The typed results of fitting, tuning and evaluating. Tables, JSON and HTML are all rendered from these."""
+"""The results of `fit`, `tune` and `evaluate`, and the plans that `check` and `init` return."""
 
 from typing import Any, Literal
 
@@ -7,7 +7,9 @@ from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
 
 Status = Literal["complete", "pruned", "failed", "timeout"]
+# What folds can be used to choose, which makes their score optimistic.
 Chosen = Literal["winner", "rounds"]
+HeadlineSource = Literal["test", "nested", "cv", "none"]
 
 
 class Estimate(Record):
@@ -35,6 +37,8 @@ class Member(Record):
 
 
 class CandidateResult(Record):
+    """One model with its parameters and steps, and how it scored in cross-validation."""
+
     id: int
     model: str
     label: str
@@ -51,6 +55,8 @@ class CandidateResult(Record):
 
 
 class GateResult(Record):
+    """A gate's bounds, the score that it read, and whether it passed."""
+
     metric: str
     passed: bool
     # False when the gate lacked something to read, such as a baseline. It has then not passed.
@@ -63,6 +69,8 @@ class GateResult(Record):
 
 
 class DataSummary(Record):
+    """The data of a run: where it came from, its size, its target and its features."""
+
     path: str | None = None
     hash: str = ""
     target: str | None = None
@@ -83,13 +91,15 @@ class SplitSummary(Record):
 
 
 class Confusion(Record):
-    """`counts[actual][predicted]`, weighted where the rows have weights."""
+    """A confusion table: `counts[actual][predicted]`, weighted where the rows have weights."""
 
     labels: list[str]
     counts: list[list[float]]
 
 
 class CalibrationBin(Record):
+    """The rows whose probability lies between `low` and `high`: its mean, and the share that were positive."""
+
     low: float
     high: float
     rows: int
@@ -119,7 +129,7 @@ class Trait(Record):
     stands_out: bool
 
 
-class Cluster(Record):
+class ClusterProfile(Record):
     """A cluster's size and profile: the mean of each numeric column, the commonest level of each categorical one."""
 
     cluster: int
@@ -160,21 +170,23 @@ class RunResult(Document):
     test: dict[str, Estimate] | None
     nested: dict[str, FoldScores] | None = None
     # Where `headline` comes from, and the scores there of a model that ignores the features.
-    headline_source: Literal["test", "nested", "cv", "none"]
+    headline_source: HeadlineSource
     headline: dict[str, float | None] = {}
     baseline: dict[str, float | None] = {}
     threshold: float | None = None
     confusion: Confusion | None = None
-    clusters: list[Cluster] = []
+    clusters: list[ClusterProfile] = []
     cluster_counts: list[ClusterCount] = []
     gates: list[GateResult] = []
     findings: list[Finding] = []
 
     @property
     def what_folds_chose(self) -> str:
-        """In words, for an `optimistic` result."""
+        """What makes an `optimistic` result optimistic, in words."""
         words = {"winner": "the winner", "rounds": "the number of boosting rounds"}
-        return " and ".join(words[each] for each in self.chosen_on_folds) or words["winner"]
+        # An older run does not store `chosen_on_folds`.
+        choices = self.chosen_on_folds or ["winner"]
+        return " and ".join(words[choice] for choice in choices)
 
 
 class IntervalQuality(Record):
@@ -193,6 +205,8 @@ class BaselineScores(Record):
 
 
 class Evaluation(Document):
+    """What `evaluate` returns."""
+
     run: str
     task: TaskName
     # Which rows were scored, in words.
@@ -229,27 +243,48 @@ class PairedDifference(Record):
     method: str
 
 
-class PredictionSummary(Document):
-    run: str
-    rows: int
-    # None when the predictions went to stdout.
-    output: str | None
-    findings: list[Finding] = []
+class PlannedModel(Record):
+    """A model that a run would fit, and its preprocessing steps in words."""
+
+    model: str
+    # The ensemble that it is a member of.
+    part_of: str | None = None
+    steps: list[str]
 
 
-class RunSummary(Record):
-    run: str
+class Workload(Record):
+    """How much work a command would do.
+
+    The counts are null where a time limit decides them, or where the command would be refused.
+    """
+
+    candidates: int | None = None
+    # One for each single model and fold, and the final fit. Shared fits and racing make it fewer.
+    fits: int | None = None
+    refusal: str | None = None
+
+
+class RunPlan(Document):
+    """What `check` returns: what `fit` and `tune` would do."""
+
     name: str
-    status: Literal["finished", "unfinished", "damaged"]
-    command: str | None = None
-    finished_at: str | None = None
-    task: str | None = None
-    model: str | None = None
-    metric: str | None = None
-    score: float | None = None
+    config: str | None
+    task: str
+    metrics: list[str]
+    data: DataSummary
+    split: SplitSummary
+    assumed: dict[str, str]
+    folds: int
+    models: list[PlannedModel]
+    fit: Workload
+    tune: Workload
+    findings: list[Finding]
 
 
-class RunList(Document):
-    """Newest first."""
+class StarterConfig(Document):
+    """What `init` returns: the path and text of the config that it wrote."""
 
-    runs: list[RunSummary]
+    config: str
+    text: str
+    task: str
+    findings: list[Finding]

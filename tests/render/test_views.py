@@ -1,14 +1,14 @@
 import io
 import os
+from functools import partial
 
 import pytest
 from markdown_it import MarkdownIt
 
 from mlrun.core.findings import Finding
 from mlrun.render import progress
-from mlrun.render.console import drawn
-from mlrun.render.evaluation import show_evaluation
-from mlrun.render.markdown import evaluation_markdown
+from mlrun.render.console import render_text
+from mlrun.render.evaluation import evaluation_markdown, show_evaluation
 from mlrun.render.numbers import interval, number, settings
 from mlrun.render.run import show_run
 from mlrun.results.run import CandidateResult, Confusion, Evaluation, RunResult
@@ -54,7 +54,7 @@ def evaluation(**fields):
 
 
 def text_of(view, result):
-    text = drawn(view, result, io.StringIO())
+    text = render_text(view, result, io.StringIO())
     assert "\x1b" not in text
     assert max(map(len, text.splitlines())) <= 80
     return "\n".join(" ".join(line.split()) for line in text.splitlines())
@@ -146,8 +146,8 @@ class Terminal(io.StringIO):
         return -1
 
 
-def watch(stream):
-    watcher = progress.progress_on(stream)
+def watch(stream, display=progress.progress_on):
+    watcher = display(stream)
     watcher.note("Using a.yaml")
     watcher.best(AWKWARD)
     watcher.stage("Searching", 50)
@@ -166,9 +166,9 @@ def test_progress_is_animated_only_on_a_terminal_that_wants_it(monkeypatch):
     assert watch(Terminal()) == watch(io.StringIO()) == "Using a.yaml\n"
 
 
-def test_a_long_run_leaves_lines_in_a_log(monkeypatch):
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    assert f"Searching: 3 of 50; best so far: {SHOWN}\n" in watch(io.StringIO())
+def test_a_long_run_leaves_lines_in_a_log():
+    log = watch(io.StringIO(), partial(progress.LogProgress, seconds_between_lines=0))
+    assert f"Searching: 3 of 50; best so far: {SHOWN}\n" in log
 
 
 def test_what_rounds_to_zero_has_no_sign():

@@ -1,4 +1,4 @@
-"""Gates and findings in the terminal."""
+"""The findings and gates that close most terminal views."""
 
 from collections.abc import Sequence
 
@@ -11,18 +11,20 @@ from mlrun.render.numbers import number
 from mlrun.results.run import GateResult
 
 
-def gate_verdict(gate: GateResult) -> str:
+def gate_status(gate: GateResult) -> str:
     """How the gate came out, in a word or two."""
     if not gate.checked:
         return "not checked"
     return "passed" if gate.passed else "FAILED"
 
 
-def gate_terms(gate: GateResult) -> str:
+def gate_bounds(gate: GateResult) -> str:
     """What the gate asks for, in words."""
-    terms = [
-        f"{words} {bound:g}" for words, bound in (("at least", gate.min), ("at most", gate.max)) if bound is not None
-    ]
+    terms = []
+    if gate.min is not None:
+        terms.append(f"at least {gate.min:g}")
+    if gate.max is not None:
+        terms.append(f"at most {gate.max:g}")
     if gate.max_drop is not None and gate.baseline is not None:
         terms.append(f"no more than {gate.max_drop:g} worse than the baseline's {number(gate.baseline)}")
     elif gate.max_drop is not None:
@@ -31,19 +33,25 @@ def gate_terms(gate: GateResult) -> str:
 
 
 def show_gates(console: Console, gates: Sequence[GateResult]) -> None:
+    """Print each gate's status, its score and its bounds."""
     if not gates:
         return
     heading(console, "Gates")
     listed = table("", "", "", "", numeric=[2])
     for gate in gates:
-        style = "green" if gate.passed else "bold red" if gate.checked else "yellow"
         value = "undefined" if gate.value is None else number(gate.value)
-        listed.add_row(styled(gate_verdict(gate), style), gate.metric, value, gate_terms(gate))
+        listed.add_row(styled(gate_status(gate), _gate_style(gate)), gate.metric, value, gate_bounds(gate))
     indented(console, listed)
 
 
+def _gate_style(gate: GateResult) -> str:
+    if not gate.checked:
+        return "yellow"
+    return "green" if gate.passed else "bold red"
+
+
 def show_findings(console: Console, findings: Sequence[Finding]) -> None:
-    """Warnings first, each with what to do. Advice on mere information is left to `mlrun list findings`."""
+    """Print the findings, warnings first and with their advice. Other advice is left to `mlrun list findings`."""
     if not findings:
         return
     heading(console, "Findings")

@@ -9,37 +9,33 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mlrun.core.wording import counted
 from mlrun.render import numbers, text
 from mlrun.render.clusters import profile_table
-from mlrun.render.html.figures import is_wide
-from mlrun.render.leaderboard import with_spread
-from mlrun.render.ranking import leaders
-from mlrun.render.verdicts import gate_terms, gate_verdict
-from mlrun.results.report import Section
+from mlrun.render.figures import is_wide
+from mlrun.render.findings import gate_bounds, gate_status
+from mlrun.render.leaderboard import leaders, mean_and_std
+from mlrun.results.charts import ChartSection
 from mlrun.results.run import RunResult
 
 _MOST_CANDIDATES = 10
 
 
-def report_page(result: RunResult, sections: Sequence[Section], drawings: Mapping[str, bytes]) -> str:
-    """`drawings` holds each chart's SVG by its name."""
+def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: Mapping[str, bytes]) -> str:
+    """The HTML of a run's report. `drawings` holds each chart's SVG by its name."""
     environment = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader("mlrun.render"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=_visible,
+        finalize=_escape_control_characters,
     )
     environment.filters |= {
-        function.__name__: function
-        for function in (
-            numbers.number,
-            counted,
-            numbers.duration,
-            numbers.settings,
-            with_spread,
-            gate_terms,
-            gate_verdict,
-        )
+        "number": numbers.number,
+        "counted": counted,
+        "duration": numbers.duration,
+        "settings": numbers.settings,
+        "mean_and_std": mean_and_std,
+        "gate_bounds": gate_bounds,
+        "gate_status": gate_status,
     }
     return environment.get_template("report.html").render(
         result=result,
@@ -52,5 +48,5 @@ def report_page(result: RunResult, sections: Sequence[Section], drawings: Mappin
     )
 
 
-def _visible(value: Any) -> Any:
+def _escape_control_characters(value: Any) -> Any:
     return text.safe(value) if type(value) is str else value

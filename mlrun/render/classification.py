@@ -1,0 +1,133 @@
+"""A classifier's confusion table, reliability table, and ROC and precision-recall curves, in the terminal."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from mlrun.render.console import heading, indented, styled, table
+from mlrun.render.numbers import amount, number
+from mlrun.render.text import safe
+from mlrun.results.run import CalibrationBin, Confusion, Curve
+
+_MOST_MISTAKES = 10
+_AXES = {
+    "roc": ("ROC curve", "recall against false positive rate"),
+    "pr": ("Precision-recall curve", "precision against recall"),
+}
+_CLASS_MARKERS = "ox+#%@"
+_TICKS = [0, 0.25, 0.5, 0.75, 1]
+# A terminal cell holds two points across, so more than this adds time and no detail.
+_MOST_POINTS = 400
+# The marker of a single curve: plotext's half-cell blocks.
+_FINE_MARKER = "hd"
+_PLOT_WIDTH = 70
+_PLOT_HEIGHT = 16
+_CHANCE_DOTS = 25
+
+
+def show_confusion(console: Console, confusion: Confusion, threshold: float | None) -> None:
+    """Print the confusion table, or its commonest mistakes where it is too wide for the console."""
+    labels = confusion.labels
+    counts = confusion.counts
+    count_width = len(amount(max(map(max, counts))))
+    label_widths = [cell_len(safe(label)) for label in labels]
+    first_column_width = max(*label_widths, len("actual"))
+    table_width = first_column_width + sum(max(width, count_width) + 2 for width in label_widths)
+    if table_width > console.width - 2:
+        _show_commonest_mistakes(console, confusion)
+        return
+    at_threshold = f", at threshold {threshold:.4g}" if threshold is not None and len(labels) == 2 else ""
+    heading(console, "Confusion", f"predicted class across{at_threshold}")
+    grid = table("actual", *labels, numeric=range(1, len(labels) + 1))
+    for row, label in enumerate(labels):
+        cells = (styled(amount(count), "bold" if column == row else "") for column, count in enumerate(counts[row]))
+        grid.add_row(label, *cells)
+    indented(console, grid)
+
+
+def _show_commonest_mistakes(console: Console, confusion: Confusion) -> None:
+    mistakes = [
+        (count, actual, predicted, sum(row))
+        for actual, row in zip(confusion.labels, confusion.counts, strict=True)
+        for predicted, count in zip(confusion.labels, row, strict=True)
+        if count and actual != predicted
+    ]
+    heading(console, "Commonest mistakes" if mistakes else "No mistakes", "the whole confusion table is in --json")
+    listed = table("actual", "predicted", "rows", "of", numeric=[2, 3])
+    for count, actual, predicted, total in sorted(mistakes, key=lambda mistake: -mistake[0])[:_MOST_MISTAKES]:
+        listed.add_row(actual, predicted, amount(count), amount(total))
+    if mistakes:
+        indented(console, listed)
+
+
+def show_reliability(console: Console, bins: Sequence[CalibrationBin]) -> None:
+    """Print the predicted and observed share of positives in each bin of probability."""
+    heading(console, "Reliability", "well calibrated where observed is near predicted")
+    headers, *rows = reliability_rows(bins)
+    listed = table(*headers, numeric=[1, 2, 3])
+    for row in rows:
+        listed.add_row(*row)
+    indented(console, listed)
+
+
+def reliability_rows(bins: Sequence[CalibrationBin]) -> list[list[str]]:
+    """The reliability table, headers first."""
+    return [["probability", "rows", "predicted", "observed"]] + [
+        [f"{part.low:.2f} to {part.high:.2f}", f"{part.rows:,}", number(part.predicted), number(part.observed)]
+        for part in bins
+    ]
+
+
+def show_curves(console: Console, curves: Mapping[str, Curve]) -> None:
+    """Plot each kind of curve with characters. The one-against-the-rest curves, keyed `roc:LABEL`, share a plot."""
+    for kind in _AXES:
+        by_label = {}
+        for name, curve in curves.items():
+            curve_kind, _, label = name.partition(":")
+            if curve_kind == kind:
+                by_label[label] = curve
+        if by_label:
+            _show_plot(console, kind, by_label)
+
+
+def _show_plot(console: Console, kind: str, curves: Mapping[str, Curve]) -> None:
+    title, subtitle = _AXES[kind]
+    is_single = len(curves) == 1
+    if kind == "roc" or is_single:
+        subtitle += "; dots mark guessing"
+    heading(console, title, subtitle)
+    # Classes beyond the last marker are left out.
+    markers = dict(zip(curves, [_FINE_MARKER] if is_single else _CLASS_MARKERS, strict=False))
+    indented(console, _plot(kind, curves, markers, min(console.width - 2, _PLOT_WIDTH)))
+    if is_single:
+        return
+    legend = [f"{marker} {label}" for label, marker in markers.items()]
+    if left_out := len(curves) - len(markers):
+        legend.append(f"({left_out} more classes in --json)")
+    indented(console, styled("   ".join(legend), "dim"))
+
+
+def _plot(kind: str, curves: Mapping[str, Curve], markers: Mapping[str, str], width: int) -> Text:
+    import plotext
+
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.plot_size(width, _PLOT_HEIGHT)
+    chance = next(iter(curves.values())).chance
+    dots = [step / (_CHANCE_DOTS - 1) for step in range(_CHANCE_DOTS)]
+    if kind == "roc":
+        figure.draw(figure.signal(dots, dots, marker="."))
+    elif len(curves) == 1 and chance is not None:
+        figure.draw(figure.signal(dots, [chance] * len(dots), marker="."))
+    for label, marker in markers.items():
+        curve = curves[label]
+        stride = len(curve.x) // _MOST_POINTS + 1
+        x = curve.x[::stride] + curve.x[-1:]
+        y = curve.y[::stride] + curve.y[-1:]
+        figure.draw(figure.signal(x, y, marker=marker).lines().density("full"))
+    for axis in "xy":
+        figure.ruler(axis).lim(0, 1).ticks(_TICKS)
+    return Text(figure.build().string(colorless=True).rstrip(), no_wrap=True)
