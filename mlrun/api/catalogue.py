@@ -1,4 +1,4 @@
-"""What is on offer, read from the declarations: the catalogue and the config's schema."""
+"""`list` and `schema`: the available models, metrics, steps and findings, read from their declarations."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,12 +13,22 @@ from mlrun.metrics.declaration import METRICS
 from mlrun.metrics.measures import TABLES
 from mlrun.models.declaration import MODELS
 from mlrun.pipeline.declaration import STEPS, SUPERVISED
-from mlrun.results.catalogue import Catalogue, Entry
+from mlrun.results.listings import Catalogue, CatalogueEntry
 
 
 def catalogue(kind: str) -> Catalogue:
-    """`kind` is models, metrics, steps, findings, or the key of one kind of step such as impute."""
-    kinds: dict[str, Callable[[], list[Entry]]] = {
+    """List the available names of one kind.
+
+    Args:
+        kind: `models`, `metrics`, `steps`, `findings`, or the config key of one kind of step, such as `impute`.
+
+    Returns:
+        Each name with its summary, its tasks and its options.
+
+    Example:
+        print([entry.name for entry in catalogue("metrics").entries])
+    """
+    kinds: dict[str, Callable[[], list[CatalogueEntry]]] = {
         "models": _models,
         "metrics": _metrics,
         "steps": partial(_steps, *STEPS),
@@ -34,32 +44,33 @@ def catalogue(kind: str) -> Catalogue:
 
 def schema() -> dict[str, Any]:
     """The config's JSON Schema, with the catalogue's names for an editor to offer."""
-    return json_schema(
-        {kind: [entry.name for entry in catalogue(kind).entries] for kind in ("model", "metric", *STEPS)}
-    )
+    names = {kind: [entry.name for entry in catalogue(kind).entries] for kind in ("model", "metric", *STEPS)}
+    return json_schema(names)
 
 
-def _models() -> list[Entry]:
+def _models() -> list[CatalogueEntry]:
     simplest_first = sorted(MODELS, key=lambda model: (model.complexity_rank, model.name))
+    # Models for several tasks come first, and clustering last.
+    by_task = sorted(simplest_first, key=lambda model: (-len(model.tasks), "clustering" in model.tasks))
     entries = [
-        Entry(
+        CatalogueEntry(
             name=model.name,
             group=" and ".join(model.tasks),
             summary=model.summary,
             tasks=list(model.tasks),
             options=model.options,
         )
-        for model in sorted(simplest_first, key=lambda model: (-len(model.tasks), "clustering" in model.tasks))
+        for model in by_task
     ]
     return entries + [
-        Entry(name=ensemble.name, group="combined", summary=ensemble.summary, tasks=list(SUPERVISED))
+        CatalogueEntry(name=ensemble.name, group="combined", summary=ensemble.summary, tasks=list(SUPERVISED))
         for ensemble in ENSEMBLES
     ]
 
 
-def _metrics() -> list[Entry]:
+def _metrics() -> list[CatalogueEntry]:
     entries = [
-        Entry(
+        CatalogueEntry(
             name=metric.name,
             group=" and ".join(metric.tasks),
             summary=metric.summary,
@@ -70,14 +81,14 @@ def _metrics() -> list[Entry]:
         for metric in METRICS
     ]
     return entries + [
-        Entry(name=name, group="classification", summary=f"The {name} table.", tasks=["classification"])
+        CatalogueEntry(name=name, group="classification", summary=f"The {name} table.", tasks=["classification"])
         for name in TABLES
     ]
 
 
-def _steps(*kinds: str) -> list[Entry]:
+def _steps(*kinds: str) -> list[CatalogueEntry]:
     return [
-        Entry(
+        CatalogueEntry(
             name=step.name,
             group=kind,
             summary=step.summary,
@@ -89,8 +100,10 @@ def _steps(*kinds: str) -> list[Entry]:
     ]
 
 
-def _findings() -> list[Entry]:
-    # Each kind is declared beside the code that raises it.
+def _findings() -> list[CatalogueEntry]:
+    # Each kind is declared beside the code that reports it.
     import_modules("mlrun")
     kinds = sorted(FINDING_KINDS.values(), key=lambda kind: (kind.level != "warning", kind.code))
-    return [Entry(name=kind.code, group=kind.level, summary=kind.meaning, advice=kind.advice) for kind in kinds]
+    return [
+        CatalogueEntry(name=kind.code, group=kind.level, summary=kind.meaning, advice=kind.advice) for kind in kinds
+    ]

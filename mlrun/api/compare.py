@@ -6,7 +6,7 @@ from mlrun.analysis.compare import compare_runs
 from mlrun.core.errors import UsageError
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import allow_imports_from
-from mlrun.evaluation.metric_choice import AskedMetrics, metric_choices
+from mlrun.evaluation.estimates import AskedMetrics, metric_choices
 from mlrun.metrics.measures import resolve_measures
 from mlrun.results.comparison import Comparison
 from mlrun.store.finding import RunReference, find_run
@@ -19,8 +19,24 @@ def compare(
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> Comparison:
-    """Each difference is the run minus the first, by the first run's metrics unless others are given."""
-    references = [each for given in runs for each in (given if isinstance(given, list) else [given])]
+    """Test whether each run differs from the first, on the rows or folds that the two share.
+
+    Args:
+        runs: Two or more runs, or a list of them. Each is a folder, a name, or the result of `fit` or `tune`.
+        metrics: The metrics to compare by. By default the first run's.
+        trust: Allow a run that refers to a user's own class or function, whose code then runs.
+        progress: Receives notes and progress. By default nothing is shown.
+
+    Returns:
+        Each run's scores, and its differences from the first run (the run minus the first) with their p-values.
+
+    Example:
+        comparison = mlrun.compare(first, second, metrics=["roc"])
+        print(comparison.verdicts)
+    """
+    references: list[RunReference] = []
+    for given in runs:
+        references += given if isinstance(given, list) else [given]
     if len(references) < 2:
         raise UsageError("There must be at least two runs to compare.", hint="`mlrun runs` lists them.")
     stored = [find_run(reference, progress) for reference in references]

@@ -1,4 +1,4 @@
-"""`describe`."""
+"""`describe`: summarise a table before any model is fitted."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,31 +11,59 @@ from mlrun.core.progress import SILENT, Progress
 from mlrun.data.io.opening import opened
 from mlrun.data.table import Table, read_table
 from mlrun.results.description import Description
-from mlrun.run.configs import open_config, relative
+from mlrun.run.configs import ConfigSource, open_config, relative
 
 
 def describe(
     source: Any = None, *, target: str | None = None, overrides: Sequence[str] = (), progress: Progress = SILENT
 ) -> Description:
-    """Every row and column of a data file, a DataFrame, or the data that a config (YAML or a mapping) names."""
-    frame = None
-    if file := path_of(source):
-        source = file if file.suffix.lower() in (".yaml", ".yml") else {"data": {"path": str(file)}}
-    elif source is not None and not isinstance(source, Mapping):
-        source, frame = {}, source
-    loaded = open_config(source, overrides, progress)
-    config, path = loaded.config, loaded.config.data.path if frame is None else None
+    """Summarise every column of a table, and report what could mislead a model.
+
+    Args:
+        source: A data file, a DataFrame, or a config (a YAML file or a mapping) that names the data. By default
+            ./config.yaml, or else the latest run's config.
+        target: The column to predict, in place of the config's `data.target`.
+        overrides: Changes to the config, as for `--set`, such as `["data.sheet=2024"]`.
+        progress: Receives notes and progress. By default nothing is shown.
+
+    Returns:
+        Each column's type and statistics, the class shares, the strongest correlations, and the findings.
+
+    Example:
+        description = mlrun.describe("churn.csv", target="churned")
+        print({column.name: column.missing for column in description.columns})
+    """
+    config_source, frame = _config_and_frame(source)
+    loaded = open_config(config_source, overrides, progress)
+    config = loaded.config
+    path = config.data.path if frame is None else None
     if target is not None:
         config = config.model_copy(update={"data": config.data.model_copy(update={"target": target})})
     with loaded.locating():
         if frame is None and path is None:
             raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
         progress.stage("Describing the data")
-        return describe_table(_table(path or frame, config), config, relative(path) if path else None)
+        table = _read_all_columns(path or frame, config)
+        return describe_table(table, config, relative(path) if path else None)
 
 
-def _table(source: Any, config: Config) -> Table:
-    """`fit` never types the columns that it leaves out, so where a stray cell stops that, they are read as levels."""
+def _config_and_frame(source: Any) -> tuple[ConfigSource, Any]:
+    """The config that `source` is or stands for, and the DataFrame if it is one."""
+    if source is None or isinstance(source, Mapping):
+        return source, None
+    file = path_of(source)
+    if file is None:
+        return {}, source
+    if file.suffix.lower() in (".yaml", ".yml"):
+        return file, None
+    return {"data": {"path": str(file)}}, None
+
+
+def _read_all_columns(source: Any, config: Config) -> Table:
+    """Read the table. If a stray cell stops that, read the columns that `fit` leaves out as categorical.
+
+    `fit` never infers the types of those columns, and `describe` should accept every file that `fit` accepts.
+    """
     try:
         return read_table(source, config.data)
     except DataError:

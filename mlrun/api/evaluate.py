@@ -1,7 +1,6 @@
 """`evaluate`: any metrics of a stored run, with no retraining."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,16 +10,15 @@ from mlrun.config.settings import Choice, Config
 from mlrun.config.writing import to_mapping
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
-from mlrun.core.findings import Finding, distinct
-from mlrun.core.predictions import Predictions
+from mlrun.core.findings import distinct
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.task import Task
 from mlrun.core.user_code import allow_imports_from
 from mlrun.evaluation.baseline_rows import rows_new_to_both
-from mlrun.evaluation.estimates import estimates, values
+from mlrun.evaluation.estimates import AskedMetrics, metric_choices, point_estimates, threshold_metric
 from mlrun.evaluation.gates import Gates
 from mlrun.evaluation.interval_coverage import interval_coverage
-from mlrun.evaluation.metric_choice import AskedMetrics, metric_choices, threshold_metric
-from mlrun.evaluation.scored_rows import Scored, rows_of_file, stored_rows, with_training_warning, without_training_rows
+from mlrun.evaluation.scored_rows import EvaluationRows, rows_of_file, select_rows, stored_rows
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.new_classes import with_new_classes
@@ -48,57 +46,72 @@ def evaluate(
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> Evaluation:
-    """Score the run's stored test predictions, or the labelled rows of `data`, and apply the run's gates.
+    """Score a run on its stored test predictions or on new labelled rows, and apply its gates.
 
-    Training rows and rows of training groups in `data` are left out. `all_rows` scores them too, but no gate reads
-    them. With `baseline`, both runs are scored on the rows that neither was trained on.
+    Args:
+        run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
+        metrics: The metrics to compute. By default the run's own.
+        data: A file or a DataFrame with the target. Its training rows, and rows of training groups, are left out.
+        all_rows: Score those rows of `data` too. No gate reads them.
+        baseline: Another run. Both are scored on the rows that neither was trained on.
+        interval: For regression, the level of the prediction intervals whose coverage is measured. By default 0.9.
+        overrides: Changes to `gates`, `costs` or `metrics`, as for `--set`.
+        jobs: How many cores to use. By default all.
+        trust: Allow a run that refers to a user's own class or function, whose code then runs.
+        progress: Receives notes and progress. By default nothing is shown.
+
+    Returns:
+        Each score with its 95% interval, the gates' results, any curves and tables, and the findings.
+
+    Example:
+        evaluation = mlrun.evaluate("churn", metrics=["f1", "brier"], data="last_month.csv")
+        print(evaluation.metrics["f1"].value)
     """
     if all_rows and (data is None or baseline is not None):
         raise UsageError("--all-rows needs --data, and cannot go with --baseline.", hint="Leave out --all-rows.")
-    stored, source = find_run(run, progress), path_of(data) or data
-    config, choices = _settings(stored, metrics, overrides, trust)
+    stored = find_run(run, progress)
+    source = path_of(data) or data
+    config, choices = _config_and_metrics(stored, metrics, overrides, trust)
     gates = Gates.resolve(config, [*choices, *config.metrics], stored.task)
     asked = resolve_measures(choices, stored.task, config.costs)
-    measures = asked + [measure for measure in gates.measures if measure.name not in {each.name for each in asked}]
+    asked_names = {measure.name for measure in asked}
+    measures = asked + [measure for measure in gates.measures if measure.name not in asked_names]
     if not stored.task.is_supervised and source is None and baseline is None:
-        return _stored_clustering(stored, measures, gates, trust, jobs)
-    other = None
+        return _evaluate_stored_clustering(stored, measures, gates, trust, jobs)
+
+    baseline_scores = None
     if baseline is not None:
-        earlier = find_run(baseline, progress, other_than=stored)
-        scored, theirs = rows_new_to_both(stored, earlier, source, trust, jobs)
-        their_folds = as_task(earlier.held_out.out_of_fold_once, stored.task)
-        other = BaselineScores(run=str(earlier), metrics=_estimates(measures, theirs, config.seed, their_folds)[0])
+        baseline_run = find_run(baseline, progress, other_than=stored)
+        rows, baseline_rows = rows_new_to_both(stored, baseline_run, source, trust, jobs)
+        baseline_scores = _score_baseline(baseline_run, baseline_rows, stored.task, measures, config.seed)
     elif source is not None:
-        scored = rows_of_file(stored, source, trust, jobs)
-        if all_rows:
-            scored = with_training_warning(stored, scored)
-        elif stored.has_tested_model and not len(scored.unseen_rows):
-            # The training file itself: its latest rows are a fair test only of the model before it learned them.
-            scored = without_training_rows(stored, rows_of_file(stored, source, trust, jobs, as_tested=True))
-            scored = replace(scored, description=f"{scored.description} before its refit")
-        else:
-            scored = without_training_rows(stored, scored)
+        rows = select_rows(stored, source, trust, jobs, all_rows=all_rows)
     else:
-        scored = stored_rows(stored)
-    evaluation = _evaluation(stored, scored, measures, config.seed)
-    # Without test rows the gates read what `fit` read: the nested score, or else the mean over folds.
-    is_as_fitted = source is None and (config.costs, config.metrics) == (stored.config.costs, stored.config.metrics)
-    headline = stored.result.headline if is_as_fitted and stored.result.test is None else {}
-    evaluation.gates = gates.apply({**values(evaluation.metrics), **headline}, values(other.metrics) if other else None)
+        rows = stored_rows(stored)
+    evaluation = _score_rows(stored, rows, measures, config.seed)
+    evaluation.baseline = baseline_scores
+
     if all_rows and stored.task.is_supervised:
-        evaluation.gates = _gates_on_new_rows(gates, scored, config.seed)
-    evaluation.baseline = other
-    _add_tables(evaluation, scored, choices, asked, everything=metrics is None)
-    # Out-of-fold rows set the intervals themselves, so their coverage says nothing.
-    if interval is not None or not scored.is_out_of_fold:
-        evaluation.intervals, shortfall = interval_coverage(stored.held_out, scored.predictions, interval)
+        evaluation.gates = _gates_on_new_rows(gates, rows, config.seed)
+    else:
+        scores = point_estimates(evaluation.metrics)
+        if source is None and _gates_read_headline(stored, config):
+            scores |= stored.result.headline
+        evaluation.gates = gates.apply(scores, point_estimates(baseline_scores.metrics) if baseline_scores else None)
+
+    if stored.task.is_classification:
+        _add_tables(evaluation, rows, choices, asked, always_confusion=metrics is None)
+    # Out-of-fold rows set the prediction intervals themselves, so their coverage is shown only on request.
+    if interval is not None or not rows.is_out_of_fold:
+        evaluation.intervals, shortfall = interval_coverage(stored.held_out, rows.predictions, interval)
         evaluation.findings = distinct(evaluation.findings + shortfall)
     return evaluation
 
 
-def _settings(
+def _config_and_metrics(
     run: StoredRun, metrics: AskedMetrics, overrides: Sequence[str], trust: bool
 ) -> tuple[Config, list[Choice]]:
+    """The run's config with the overrides, and the metrics to compute."""
     for override in overrides:
         if not override.strip().startswith(_MAY_BE_SET):
             raise UsageError(
@@ -107,80 +120,94 @@ def _settings(
             )
     stored_names = list(run.config.gates)
     if metrics is None:
-        stored_names += [choice.name for choice in _usual_choices(run, run.config)]
+        stored_names += [choice.name for choice in _default_metrics(run, run.config)]
     require_trust(run, stored_names, trust)
     allow_imports_from(Path.cwd())
-    config = load_config(to_mapping(run.config, None), overrides).config if overrides else run.config
-    return config, _usual_choices(run, config) if metrics is None else metric_choices(run, config.metrics, metrics)
+    config = run.config
+    if overrides:
+        config = load_config(to_mapping(run.config, None), overrides).config
+    if metrics is None:
+        return config, _default_metrics(run, config)
+    return config, metric_choices(run, config.metrics, metrics)
 
 
-def _usual_choices(run: StoredRun, config: Config) -> list[Choice]:
+def _default_metrics(run: StoredRun, config: Config) -> list[Choice]:
     return metric_choices(run, config.metrics, None) + threshold_metric(config)
 
 
-def _estimates(
-    measures: list[Measure], scored: Scored, seed: int, out_of_fold: Predictions | None = None
-) -> tuple[dict[str, Estimate], list[Finding]]:
-    return estimates(measures, scored.predictions, seed, scored.description, out_of_fold, scored.new_class)
+def _gates_read_headline(run: StoredRun, config: Config) -> bool:
+    """Without test rows the gates read what they read in `fit`: the nested score, or else the mean over folds.
+
+    Those scores hold only while the metrics and costs are the run's own.
+    """
+    has_same_metrics = config.metrics == run.config.metrics and config.costs == run.config.costs
+    return run.result.test is None and has_same_metrics
 
 
-def _gates_on_new_rows(gates: Gates, scored: Scored, seed: int) -> list[GateResult]:
-    if not len(scored.unseen_rows):
+def _gates_on_new_rows(gates: Gates, rows: EvaluationRows, seed: int) -> list[GateResult]:
+    if not len(rows.unseen_rows):
         return gates.unchecked()
-    found, _ = _estimates(gates.measures, scored.only(scored.unseen_rows), seed)
-    return gates.apply(values(found))
+    scores, _ = rows.only(rows.unseen_rows).score(gates.measures, seed)
+    return gates.apply(point_estimates(scores))
 
 
-def _evaluation(run: StoredRun, scored: Scored, measures: list[Measure], seed: int) -> Evaluation:
-    out_of_fold = None if scored.is_out_of_fold else run.held_out.out_of_fold_once
-    found, undefined = _estimates(measures, scored, seed, out_of_fold)
+def _score_baseline(
+    baseline: StoredRun, rows: EvaluationRows, task: Task, measures: list[Measure], seed: int
+) -> BaselineScores:
+    out_of_fold = as_task(baseline.held_out.out_of_fold_once, task)
+    scores, _ = rows.score(measures, seed, out_of_fold)
+    return BaselineScores(run=str(baseline), metrics=scores)
+
+
+def _score_rows(run: StoredRun, rows: EvaluationRows, measures: list[Measure], seed: int) -> Evaluation:
+    out_of_fold = None if rows.is_out_of_fold else run.held_out.out_of_fold_once
+    scores, score_findings = rows.score(measures, seed, out_of_fold)
     return Evaluation(
         run=str(run),
         task=run.task.name,
-        scored=scored.description,
-        rows=len(scored.predictions),
-        training_rows=scored.training_rows,
-        training_group_rows=scored.training_group_rows,
-        all_rows=scored.trained_on is not None and bool(scored.trained_on.any()),
+        scored=rows.description,
+        rows=len(rows.predictions),
+        training_rows=rows.training_rows,
+        training_group_rows=rows.training_group_rows,
+        all_rows=rows.has_training_rows,
         positive=run.task.positive,
         threshold=run.result.threshold,
-        metrics=found,
-        findings=distinct(scored.findings + undefined),
+        metrics=scores,
+        findings=distinct(rows.findings + score_findings),
     )
 
 
-def _stored_clustering(
+def _evaluate_stored_clustering(
     run: StoredRun, measures: list[Measure], gates: Gates, trust: bool, jobs: int | None
 ) -> Evaluation:
     """A clustering's scores need its features, so those that the run did not store are computed from its data."""
-    known = {
-        each.name: Estimate(value=run.result.headline[each.name])
-        for each in measures
-        if each.name in run.result.headline
-    }
-    evaluation = Evaluation(run=str(run), task="clustering", scored="all rows", rows=run.result.data.rows, metrics={})
-    if missing := [measure for measure in measures if measure.name not in known]:
-        scored = rows_of_file(run, own_data(run)[0].data.path, trust, jobs)
-        evaluation = _evaluation(run, scored, missing, run.config.seed)
-    evaluation.metrics = {each.name: {**evaluation.metrics, **known}[each.name] for each in measures}
-    evaluation.gates = gates.apply(values(evaluation.metrics))
+    stored_scores = {name: Estimate(value=value) for name, value in run.result.headline.items()}
+    if missing := [measure for measure in measures if measure.name not in stored_scores]:
+        config, _ = own_data(run)
+        rows = rows_of_file(run, config.data.path, trust, jobs)
+        evaluation = _score_rows(run, rows, missing, run.config.seed)
+    else:
+        row_count = run.result.data.rows
+        evaluation = Evaluation(run=str(run), task="clustering", scored="all rows", rows=row_count, metrics={})
+    scores = evaluation.metrics | stored_scores
+    evaluation.metrics = {measure.name: scores[measure.name] for measure in measures}
+    evaluation.gates = gates.apply(point_estimates(evaluation.metrics))
     return evaluation
 
 
 def _add_tables(
-    evaluation: Evaluation, scored: Scored, choices: list[Choice], measures: list[Measure], everything: bool
+    evaluation: Evaluation, rows: EvaluationRows, choices: list[Choice], measures: list[Measure], always_confusion: bool
 ) -> None:
-    if not scored.predictions.task.is_classification:
-        return
-    every_class = with_new_classes(scored.predictions, scored.new_class)
+    """Add a classifier's curves, confusion table and calibration table, where the metrics ask for them."""
+    every_class = with_new_classes(rows.predictions, rows.new_class)
     # A binary run's curves are of its positive class against everything else.
-    predictions = scored.predictions if scored.predictions.task.kind == "binary" else every_class
+    predictions = rows.predictions if rows.predictions.task.kind == "binary" else every_class
     asked = {choice.name for choice in choices}
     kinds: tuple[Literal["roc", "pr"], ...] = ("roc", "pr")
     for kind in kinds:
         if any(measure.metric_name == kind for measure in measures):
             evaluation.curves |= curves(predictions, kind)
-    if everything or "confusion" in asked:
+    if always_confusion or "confusion" in asked:
         evaluation.confusion = confusion(every_class)
     if "calibration" in asked:
         evaluation.calibration = calibration_bins(predictions)

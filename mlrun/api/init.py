@@ -1,4 +1,4 @@
-"""`init`."""
+"""`init`: write a first config for a data file."""
 
 import os
 from collections.abc import Sequence
@@ -11,12 +11,13 @@ from mlrun.core.findings import Finding, distinct
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.wording import listed_ends
 from mlrun.data.io.opening import opened
-from mlrun.results.plan import StarterConfig
-from mlrun.run.configs import DEFAULT_CONFIG, open_config
+from mlrun.results.run import StarterConfig
+from mlrun.run.configs import DEFAULT_CONFIG, check_spelling, open_config
 from mlrun.run.dry_run import dry_run
-from mlrun.run.early_checks import check_spelling
 from mlrun.run.setup import Setup, set_up
 from mlrun.run.starter_config import starter_text
+
+_MOST_COLUMNS_LISTED = 20
 
 
 def init(
@@ -29,8 +30,26 @@ def init(
     force: bool = False,
     progress: Progress = SILENT,
 ) -> StarterConfig:
-    """Write a short, commented config for a data file, checked against the data. `force` replaces an existing one."""
-    source, path = Path(data), Path(output)
+    """Write a short, commented config for a data file, and check it against the data.
+
+    Args:
+        data: The data file.
+        target: The column to predict. Clustering needs none.
+        task: `classification`, `regression` or `clustering`. By default it is inferred from the target.
+        output: The config file to write.
+        overrides: More settings for the config, as for `--set`, such as `["split.group=customer"]`.
+        force: Replace `output` if it exists.
+        progress: Receives notes and progress. By default nothing is shown.
+
+    Returns:
+        The config's path and text, and the findings about the data.
+
+    Example:
+        starter = mlrun.init("churn.csv", target="churned")
+        result = mlrun.fit(starter.config)
+    """
+    source = Path(data)
+    path = Path(output)
     if path.exists() and source.exists() and path.samefile(source):
         raise UsageError(f"The config would replace the data, {source}.", hint="Choose another --output.")
     if path.exists() and not force:
@@ -38,32 +57,33 @@ def init(
     name = source.name.partition(".")[0].strip() or None
     settings = {"name": name, "task": task, "data": {"path": str(source), "target": target}}
     loaded = open_config(settings, overrides, progress)
-    _require_goal(loaded.config)
-    setup, findings = _checked(loaded, bool(overrides), progress)
+    _require_target(loaded.config)
+    setup, findings = _check_against_data(loaded, bool(overrides), progress)
     folder = path.absolute().parent
-    is_elsewhere = source.is_absolute() and not source.is_relative_to(folder)
-    text = starter_text(setup, loaded.config, None if is_elsewhere else folder)
+    keeps_absolute_path = source.is_absolute() and not source.is_relative_to(folder)
+    text = starter_text(setup, loaded.config, None if keeps_absolute_path else folder)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w" if force else "x", encoding="utf-8") as file:
         file.write(text)
     return StarterConfig(config=str(path), text=text, task=setup.task.name, findings=findings)
 
 
-def _checked(loaded: LoadedConfig, has_overrides: bool, progress: Progress) -> tuple[Setup, list[Finding]]:
+def _check_against_data(loaded: LoadedConfig, has_overrides: bool, progress: Progress) -> tuple[Setup, list[Finding]]:
+    """Read and split the data as `fit` would."""
     if has_overrides or loaded.config.task == "clustering":
         check_spelling(loaded)
-        setup, outlook = dry_run(loaded, None, progress)
-        return setup, outlook.findings
-    # With its own steps `auto` suits any table, so planning it would only import every model's library.
+        setup, plan = dry_run(loaded, None, progress)
+        return setup, plan.findings
+    # The default model, `auto`, suits any table. A dry run of it would only import every model's library.
     progress.stage("Reading the data")
     with loaded.locating():
         setup = set_up(loaded.config)
     return setup, distinct(setup.findings)
 
 
-def _require_goal(config: Config) -> None:
+def _require_target(config: Config) -> None:
     if config.data.target is None and config.task != "clustering":
         with opened(config.data.path, config.data) as source:
-            columns = listed_ends(source.names, 20)
+            columns = listed_ends(source.names, _MOST_COLUMNS_LISTED)
         hint = f"Give --target one of {columns}, or look for clusters with --task clustering."
         raise UsageError("No column to predict is named.", hint=hint)

@@ -1,4 +1,4 @@
-"""`predict` and `load`."""
+"""`predict` and `load`: use a run's saved model on new rows."""
 
 import os
 from collections import deque
@@ -19,15 +19,28 @@ from mlrun.data.io.writing import TableWriter, labelled
 from mlrun.data.new_rows import NewRows, stream_new_rows
 from mlrun.engine.exec.cores import usable_cores
 from mlrun.predictor.predictor import Predictor
-from mlrun.results.run import PredictionSummary
+from mlrun.results.outputs import PredictionSummary
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.trust import trusted_predictor
 
-_BATCHES_UNDER_WAY = 2
+# How many batches may wait to be predicted or written. It bounds the memory.
+_MOST_PENDING_BATCHES = 2
 
 
 def load(run: RunReference = None, *, trust: bool = False) -> Predictor:
-    """A run's model. `trust` allows one that holds a user's own class, whose code then runs."""
+    """Load a run's model, with its preprocessing, calibration and threshold.
+
+    Args:
+        run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
+        trust: Allow a run that refers to a user's own class or function, whose code then runs.
+
+    Returns:
+        The model. Its `predict` takes a DataFrame, and returns one with a row for each input row.
+
+    Example:
+        model = mlrun.load("churn")
+        predictions = model.predict(new_customers)
+    """
     return trusted_predictor(find_run(run), trust)
 
 
@@ -42,26 +55,57 @@ def predict(
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> PredictionSummary:
-    """Write one row for each row of `data`, in order and in bounded memory: to a file, or as CSV to stdout."""
-    stored, path = find_run(run, progress), None if output is None else Path(output)
+    """Write one row of predictions for each row of `data`, in order and in bounded memory.
+
+    To get the predictions as a DataFrame, use `load`.
+
+    Args:
+        run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
+        data: A file or a DataFrame. Its columns are matched by name.
+        output: A .csv, .parquet or .jsonl file. By default CSV is written to stdout.
+        keep: Columns of `data` to copy to the output, such as an id.
+        interval: For regression, the level of the prediction intervals to add, such as 0.9.
+        jobs: How many cores to use. By default all.
+        trust: Allow a run that refers to a user's own class or function, whose code then runs.
+        progress: Receives notes and progress. By default nothing is shown.
+
+    Returns:
+        How many rows were written, and the findings about them, such as drift from the training data.
+
+    Example:
+        summary = mlrun.predict("churn", data="new.csv", output="scores.csv", keep=["customer_id"])
+    """
+    stored = find_run(run, progress)
+    path = None if output is None else Path(output)
     source = path_of(data)
     if path and source and path.is_file() and source.is_file() and path.samefile(source):
         raise UsageError(f"The output would replace the data, {source}.", hint="Choose another --output.")
-    predictor, threads = trusted_predictor(stored, trust), usable_cores(jobs or "auto")
-    watch, count = DriftWatch(predictor.profile), 0
+    predictor = trusted_predictor(stored, trust)
+    threads = usable_cores(jobs or "auto")
+    drift = DriftWatch(predictor.profile)
+    row_count = 0
     findings: list[Finding] = []
     output_columns = partial(_output_columns, predictor, interval, threads)
     progress.stage("Predicting")
-    # A pipe may block for good, and only the main thread can be interrupted.
-    overlaps = threads > 1 and path is not None and (path.is_file() or not path.exists())
-    with TableWriter(path) as table, quiet_libraries(), _predicting(output_columns, table, overlaps) as send:
+    # A write to a pipe may block for ever, and only the main thread can be interrupted.
+    writes_regular_file = path is not None and (path.is_file() or not path.exists())
+    in_background = threads > 1 and writes_regular_file
+    with (
+        TableWriter(path) as table,
+        quiet_libraries(),
+        _batch_writer(output_columns, table, in_background) as write_batch,
+    ):
         for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
-            send(batch)
-            watch.add(batch.rows)
+            write_batch(batch)
+            drift.add(batch.rows)
             findings += batch.findings
-            count += len(batch.rows)
-    findings = distinct(findings + watch.findings())
-    return PredictionSummary(run=str(stored), rows=count, output=None if path is None else str(path), findings=findings)
+            row_count += len(batch.rows)
+    return PredictionSummary(
+        run=str(stored),
+        rows=row_count,
+        output=None if path is None else str(path),
+        findings=distinct(findings + drift.findings()),
+    )
 
 
 def _output_columns(predictor: Predictor, interval: float | None, threads: int, batch: NewRows) -> dict[str, Any]:
@@ -74,22 +118,25 @@ def _output_columns(predictor: Predictor, interval: float | None, threads: int, 
 
 
 @contextmanager
-def _predicting(
-    output_columns: Callable[[NewRows], dict[str, Any]], table: TableWriter, overlaps: bool
+def _batch_writer(
+    output_columns: Callable[[NewRows], dict[str, Any]], table: TableWriter, in_background: bool
 ) -> Iterator[Callable[[NewRows], None]]:
-    """With `overlaps`, one batch is predicted while the one before is written and the one after is read."""
-    if not overlaps:
+    """Give a function that predicts and writes one batch.
+
+    With `in_background`, a batch is predicted while the one before is written and the one after is read.
+    """
+    if not in_background:
         yield lambda batch: table.write(output_columns(batch))
         return
-    under_way: deque[Future[None]] = deque()
+    pending: deque[Future[None]] = deque()
 
-    def send(batch: NewRows) -> None:
+    def submit(batch: NewRows) -> None:
         predicted = predicting.submit(output_columns, batch)
-        under_way.append(writing.submit(lambda: table.write(predicted.result())))
-        if len(under_way) > _BATCHES_UNDER_WAY:
-            under_way.popleft().result()
+        pending.append(writing.submit(lambda: table.write(predicted.result())))
+        if len(pending) > _MOST_PENDING_BATCHES:
+            pending.popleft().result()
 
     with ThreadPoolExecutor(1) as predicting, ThreadPoolExecutor(1) as writing:
-        yield send
-        for written in under_way:
+        yield submit
+        for written in pending:
             written.result()

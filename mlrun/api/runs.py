@@ -1,18 +1,30 @@
-"""Lists past runs."""
+"""`runs`: list the stored runs."""
 
 from datetime import datetime
 from pathlib import Path
 
 from mlrun.core.errors import StoredRunError
-from mlrun.results.run import RunList, RunSummary
+from mlrun.results.listings import RunList, RunSummary
 from mlrun.store import layout
 from mlrun.store.finding import last_activity, runs_in
 from mlrun.store.stored_run import StoredRun
 
 
 def runs(folder: str | Path = layout.RUNS) -> RunList:
-    """Every run in a folder, newest first, unfinished and damaged ones included."""
-    return RunList(runs=[_summary(run) for run in sorted(runs_in(Path(folder)), key=last_activity, reverse=True)])
+    """List every run in a folder, including unfinished and damaged ones.
+
+    Args:
+        folder: The folder that holds the runs. By default ./runs.
+
+    Returns:
+        Each run's status, winner and first score, newest first.
+
+    Example:
+        for run in mlrun.runs().runs:
+            print(run.name, run.status, run.score)
+    """
+    newest_first = sorted(runs_in(Path(folder)), key=last_activity, reverse=True)
+    return RunList(runs=[_summary(run) for run in newest_first])
 
 
 def _summary(run: StoredRun) -> RunSummary:

@@ -1,4 +1,4 @@
-"""A verb's `data` is a file or a DataFrame."""
+"""Tells apart the two things that a verb's `data` argument can be: a file or a DataFrame."""
 
 import os
 from pathlib import Path
@@ -6,9 +6,10 @@ from typing import Any
 
 
 def path_of(data: Any) -> Path | None:
+    """The file that `data` names, or None if it is a DataFrame."""
     return Path(data) if isinstance(data, str | os.PathLike) else None
 
 
 def frame_of(data: Any) -> Any:
-    """The DataFrame, or None for a file."""
+    """The DataFrame that `data` is, or None if it names a file."""
     return None if path_of(data) else data

@@ -4,9 +4,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+# How alike a known name must be to a misspelt one to be suggested, from 0 to 1.
+_MIN_SIMILARITY = 0.6
+
 
 class MlrunError(Exception):
-    """A failure with a stable `code` for scripts and an exit status for shells."""
+    """The base of every error that is shown without a traceback.
+
+    `code` is stable for scripts, and `exit_status` is for shells. Code that handles an error reads its class and its
+    fields, never its text.
+
+    Attributes:
+        problem: What failed, as one or more sentences.
+        hint: What the user can do about it.
+        where: The place in the user's input, such as a file and line.
+        key: The dotted config key at fault. The config layer turns it into `where`.
+    """
 
     code = "error"
     exit_status = 3
@@ -16,7 +29,6 @@ class MlrunError(Exception):
         self.problem = problem
         self.hint = hint
         self.where = where
-        # The dotted config key at fault. The config layer turns it into a file and line.
         self.key = key
 
     def __str__(self) -> str:
@@ -32,10 +44,14 @@ class UsageError(MlrunError):
 
 
 class ConfigError(UsageError):
+    """A setting is unknown, invalid, or does not suit the data."""
+
     code = "config"
 
 
 class DataError(UsageError):
+    """The data cannot be read, or cannot be used for this command."""
+
     code = "data"
 
 
@@ -56,11 +72,13 @@ class NoResultError(RunError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM. The message says what was found so far and how to go on."""
+    """The work was stopped by Ctrl-C or SIGTERM. The message says what was found so far and how to continue."""
 
     code = "interrupted"
+    # What a shell reports for a command that Ctrl-C ended.
+    exit_status = 130
 
-    def __init__(self, message: str = "Interrupted.", exit_status: int = 130) -> None:
+    def __init__(self, message: str = "Interrupted.", exit_status: int = exit_status) -> None:
         super().__init__(message)
         self.exit_status = exit_status
 
@@ -68,8 +86,10 @@ class Interrupted(KeyboardInterrupt):
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A hint that offers the nearest known name. Empty when none is near."""
     names = {option.casefold(): option for option in known}
-    nearest = get_close_matches(name.casefold(), names, n=1, cutoff=0.6)
-    return f"Did you mean '{names[nearest[0]]}'?" if nearest else ""
+    nearest = get_close_matches(name.casefold(), names, n=1, cutoff=_MIN_SIMILARITY)
+    if not nearest:
+        return ""
+    return f"Did you mean '{names[nearest[0]]}'?"
 
 
 def suggest(name: str, known: Iterable[str], *, most_listed: int = 15) -> str:
@@ -77,8 +97,10 @@ def suggest(name: str, known: Iterable[str], *, most_listed: int = 15) -> str:
     names = list(dict.fromkeys(known))
     if not names:
         return "It takes none."
-    choices = ", ".join(names[:most_listed]) + (", ..." if len(names) > most_listed else ".")
-    return did_you_mean(name, names) or f"Choose from: {choices}"
+    if nearest := did_you_mean(name, names):
+        return nearest
+    ending = ", ..." if len(names) > most_listed else "."
+    return f"Choose from: {', '.join(names[:most_listed])}{ending}"
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Findings: things worth telling the user. Few of them stop the work."""
+"""Findings: the warnings and information that come with a result. Only a few of them stop training."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,13 +12,15 @@ Level = Literal["info", "warning"]
 
 
 class Finding(Record):
+    """A warning or a piece of information. Code reads its fields; `message` and `advice` are only for people."""
+
     code: str
     level: Level
     message: str
     advice: str = ""
     # The columns that it is about, where a command or a script can act on them.
     columns: list[str] = []
-    # Whether `fit` and `tune` refuse to train until the config settles it. Other commands only report it.
+    # Whether `fit` and `tune` refuse to train until the config resolves it. Other commands only report it.
     stops: bool = False
 
 
@@ -27,7 +29,11 @@ FINDING_KINDS: dict[str, "FindingKind"] = {}
 
 @dataclass(frozen=True)
 class FindingKind:
-    """Declared beside the code that raises it. The findings reference is generated from these declarations."""
+    """A kind of finding. Calling it with a message makes a `Finding`.
+
+    Each kind is declared beside the code that reports it. `mlrun list findings` and the reference page are generated
+    from these declarations.
+    """
 
     code: str
     level: Level
@@ -38,10 +44,14 @@ class FindingKind:
         FINDING_KINDS[self.code] = self
 
     def __call__(self, message: str, *, columns: Sequence[str] = (), advice: str = "", stops: bool = False) -> Finding:
-        """`advice` replaces the kind's own where it can be more exact."""
-        advice = advice or self.advice
+        """Make a finding of this kind. `advice` replaces the kind's own where it can be more exact."""
         return Finding(
-            code=self.code, level=self.level, message=message, advice=advice, columns=list(columns), stops=stops
+            code=self.code,
+            level=self.level,
+            message=message,
+            advice=advice or self.advice,
+            columns=list(columns),
+            stops=stops,
         )
 
 
@@ -52,12 +62,12 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def announce(findings: Iterable[Finding], progress: Progress) -> None:
-    """Before the first fit: raise the findings that stop the work, or else pass the warnings on at once."""
+    """Show the warnings before the first fit. Raise a `DataError` instead if any of them stops training."""
     warnings = [finding for finding in distinct(findings) if finding.level == "warning"]
-    if stops := [finding for finding in warnings if finding.stops]:
-        *earlier, last = stops
-        said = [f"{finding.message} {finding.advice}" for finding in earlier]
-        raise DataError("\n".join([*said, last.message]), hint=last.advice)
+    if blocking := [finding for finding in warnings if finding.stops]:
+        *earlier, last = blocking
+        earlier_lines = [f"{finding.message} {finding.advice}" for finding in earlier]
+        raise DataError("\n".join([*earlier_lines, last.message]), hint=last.advice)
     if warnings:
         progress.note("Warnings about the data, before training. They are listed again with the results.")
     for finding in warnings:

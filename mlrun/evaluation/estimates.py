@@ -1,7 +1,10 @@
-"""Scores with their intervals, and the reason for each that is undefined."""
+"""Chooses the metrics to compute for a run, and estimates each with its confidence interval."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from mlrun.config.loading import load_config
+from mlrun.config.settings import Choice, Config
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
@@ -9,6 +12,7 @@ from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.new_classes import as_scored_by
 from mlrun.results.run import Estimate
+from mlrun.store.stored_run import StoredRun
 
 UNDEFINED_METRIC = FindingKind(
     "undefined-metric",
@@ -29,6 +33,9 @@ ADJUSTED_R2_OF_FIT = FindingKind(
     "Read r2 for the score on held-out rows.",
 )
 
+# A verb's `metrics` argument, in any form that the config's `metrics` key takes.
+AskedMetrics = str | Sequence[str | Mapping[str, Any]] | None
+
 
 def estimates(
     measures: Sequence[Measure],
@@ -38,27 +45,49 @@ def estimates(
     out_of_fold: Predictions | None = None,
     new_class: Array | None = None,
 ) -> tuple[dict[str, Estimate], list[Finding]]:
-    """`rows` names what was scored, as in "the test rows".
+    """Each metric's score with its 95% interval, and findings about the scores that are undefined or unbounded.
 
-    `out_of_fold` is as for `estimate`, and `new_class` as for `as_scored_by`.
+    `rows` names what was scored, as in "the test rows". `out_of_fold` is as for `estimate`, and `new_class` as for
+    `as_scored_by`.
     """
-    scored = {measure.name: as_scored_by(measure, predictions, new_class) for measure in measures}
-    found = {measure.name: estimate(measure, scored[measure.name], seed, out_of_fold) for measure in measures}
-    findings = [
-        UNDEFINED_METRIC(f"{measure.name} is undefined on {rows}: {measure.why_undefined(scored[measure.name])}.")
-        for measure in measures
-        if found[measure.name].value is None
+    scores: dict[str, Estimate] = {}
+    undefined: list[Finding] = []
+    for measure in measures:
+        scored = as_scored_by(measure, predictions, new_class)
+        scores[measure.name] = estimate(measure, scored, seed, out_of_fold)
+        if scores[measure.name].value is None:
+            reason = measure.why_undefined(scored)
+            undefined.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {rows}: {reason}."))
+    long_tail = "a few rows make up most of the error, and larger ones are likely among more rows"
+    unbounded = [
+        NO_UPPER_BOUND(f"{name} has no upper bound: {long_tail}.")
+        for name, score in scores.items()
+        if score.low is not None and score.high is None
     ]
-    reason = "a few rows make up most of the error, and larger ones are likely among more rows"
-    findings += [
-        NO_UPPER_BOUND(f"{name} has no upper bound: {reason}.")
-        for name, each in found.items()
-        if each.low is not None and each.high is None
-    ]
-    if predictions.adjusted_r2 is not None and "adjusted_r2" in found:
+    findings = undefined + unbounded
+    if predictions.adjusted_r2 is not None and "adjusted_r2" in scores:
         findings.append(ADJUSTED_R2_OF_FIT(f"adjusted_r2 is that of the fit to the development rows, not of {rows}."))
-    return found, findings
+    return scores, findings
 
 
-def values(found: dict[str, Estimate]) -> dict[str, float | None]:
-    return {name: each.value for name, each in found.items()}
+def point_estimates(scores: dict[str, Estimate]) -> dict[str, float | None]:
+    """The scores without their intervals."""
+    return {name: score.value for name, score in scores.items()}
+
+
+def metric_choices(run: StoredRun, configured: list[Choice], asked: AskedMetrics) -> list[Choice]:
+    """The metrics that were asked for, or by default the run's own.
+
+    A bare name means the metric with the options that the run's config gave it.
+    """
+    if asked is None:
+        return configured or [Choice(name=name) for name in run.result.headline]
+    # Reversed, so that the first of several choices with one name wins.
+    configured_by_name = {choice.name: choice for choice in reversed(configured)}
+    choices = load_config({"metrics": asked}).config.metrics
+    return [choice if choice.options else configured_by_name.get(choice.name, choice) for choice in choices]
+
+
+def threshold_metric(config: Config) -> list[Choice]:
+    """The metric that the threshold was tuned for, if any. It is shown whether or not `metrics` lists it."""
+    return [Choice(name=config.threshold)] if isinstance(config.threshold, str) else []

@@ -1,5 +1,6 @@
 """Decides which rows `evaluate` scores, and gets the model's predictions for them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,10 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.wording import counted, listed
+from mlrun.evaluation.estimates import estimates
 from mlrun.evaluation.trained_rows import overlap_with_training
+from mlrun.metrics.measures import Measure
+from mlrun.results.run import Estimate
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import trusted_predictor
 
@@ -30,8 +34,11 @@ NO_TEST_SET = FindingKind(
 
 
 @dataclass(frozen=True)
-class Scored:
+class EvaluationRows:
+    """Labelled rows with a model's predictions for them, and which of them the model learned from."""
+
     predictions: Predictions
+    # Names the rows in messages, as in "the test rows".
     description: str
     row_numbers: Array
     # Which of the rows the model learned from, themselves or through their group. None for held-out predictions.
@@ -50,10 +57,16 @@ class Scored:
         return self.row_numbers if self.trained_on is None else self.row_numbers[~self.trained_on]
 
     @property
-    def of_known_classes(self) -> "Scored":
+    def has_training_rows(self) -> bool:
+        """Whether the model learned from any of the rows."""
+        return self.trained_on is not None and bool(self.trained_on.any())
+
+    @property
+    def of_known_classes(self) -> "EvaluationRows":
+        """The rows whose class occurred in training."""
         return self if self.new_class is None else self.only(self.row_numbers[self.new_class == ""])
 
-    def only(self, rows: Array) -> "Scored":
+    def only(self, rows: Array) -> "EvaluationRows":
         """The rows with these numbers, in the file's order."""
         _, positions, _ = np.intersect1d(self.row_numbers, rows, return_indices=True)
         return replace(
@@ -64,21 +77,47 @@ class Scored:
             new_class=None if self.new_class is None else self.new_class[positions],
         )
 
+    def score(
+        self, measures: Sequence[Measure], seed: int, out_of_fold: Predictions | None = None
+    ) -> tuple[dict[str, Estimate], list[Finding]]:
+        """Each measure's score on these rows with its interval, and the findings about the scores."""
+        return estimates(measures, self.predictions, seed, self.description, out_of_fold, self.new_class)
 
-def stored_rows(run: StoredRun) -> Scored:
+
+def stored_rows(run: StoredRun) -> EvaluationRows:
     """The run's own held-out predictions, each made by a model that had not learned from its row."""
-    test, out_of_fold = run.held_out.test, run.held_out.out_of_fold
+    test = run.held_out.test
+    out_of_fold = run.held_out.out_of_fold
     if len(test.row_numbers):
-        return Scored(test.predictions, "the test rows", test.row_numbers, new_class=run.held_out.test_new_class)
+        return EvaluationRows(
+            test.predictions, "the test rows", test.row_numbers, new_class=run.held_out.test_new_class
+        )
     if not len(out_of_fold.row_numbers):
         raise UsageError(f"{run} has neither a test set nor folds.", hint="Give labelled rows with --data.")
     # Repeats score a row several times, and an interval must not count it as several rows.
     _, once = np.unique(out_of_fold.row_numbers, return_index=True)
-    scored = Scored(out_of_fold.predictions.take(once), "the out-of-fold rows", out_of_fold.row_numbers[once])
     chosen = run.result.what_folds_chose
     caveat = f" They also chose {chosen}, so these scores are optimistic." if run.result.optimistic else ""
     finding = NO_TEST_SET(f"There is no test set, so out-of-fold predictions were scored.{caveat}")
-    return replace(scored, findings=[finding], is_out_of_fold=True)
+    return EvaluationRows(
+        out_of_fold.predictions.take(once),
+        "the out-of-fold rows",
+        out_of_fold.row_numbers[once],
+        findings=[finding],
+        is_out_of_fold=True,
+    )
+
+
+def select_rows(run: StoredRun, source: Any, trust: bool, jobs: int | None, *, all_rows: bool) -> EvaluationRows:
+    """The rows of a file or DataFrame that are new to the model, or with `all_rows` all of them."""
+    rows = rows_of_file(run, source, trust, jobs)
+    if all_rows:
+        return _warn_of_training_rows(run, rows)
+    if run.has_tested_model and not len(rows.unseen_rows):
+        # This is the training file itself. Its latest rows are a fair test only of the model before its refit.
+        before_refit = _drop_training_rows(run, rows_of_file(run, source, trust, jobs, as_tested=True))
+        return replace(before_refit, description=f"{before_refit.description} before its refit")
+    return _drop_training_rows(run, rows)
 
 
 def rows_of_file(
@@ -89,11 +128,12 @@ def rows_of_file(
     laid_out_as: StoredRun | None = None,
     *,
     as_tested: bool = False,
-) -> Scored:
+) -> EvaluationRows:
     """The saved model's predictions for every labelled row, or with `as_tested` those of the model before its refit.
 
     `laid_out_as` is another run whose sheet, header and skipped lines apply, so that both number the rows alike.
     """
+    # Only this path loads a model, so stored predictions are scored without waiting for these imports.
     from mlrun.data.drift import DriftWatch
     from mlrun.data.new_rows import read_new_rows
     from mlrun.engine.exec.cores import usable_cores
@@ -105,52 +145,53 @@ def rows_of_file(
     if laid_out_as:
         schema = replace(schema, habits=trusted_predictor(laid_out_as, trust).schema.habits)
     new = read_new_rows(source, schema, predictor.task, labelled=True)
-    predictions, learner = predictor.predictions(new.rows, usable_cores(jobs or "auto")), predictor.learner
+    predictions = predictor.predictions(new.rows, usable_cores(jobs or "auto"))
+    learner = predictor.learner
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)
         predictions = replace(predictions, points=points.values, model_figures=learner.models[0].figures(points))
     overlap = overlap_with_training(run, new, with_test_rows=run.config.refit == "all" and not as_tested)
-    watch = DriftWatch(predictor.profile)
-    watch.add(new.rows)
+    drift = DriftWatch(predictor.profile)
+    drift.add(new.rows)
     name = source.name if isinstance(source, Path) else "the DataFrame"
-    return Scored(
+    return EvaluationRows(
         predictions,
         f"the rows of {name}",
         new.row_numbers,
         trained_on=overlap.is_training_row | overlap.in_training_group,
-        findings=new.findings + overlap.findings + watch.findings(),
+        findings=new.findings + overlap.findings + drift.findings(),
         new_class=new.new_class,
         training_rows=int(overlap.is_training_row.sum()),
         training_group_rows=int(overlap.in_training_group.sum()) if run.config.split.group else None,
     )
 
 
-def without_training_rows(run: StoredRun, scored: Scored) -> Scored:
-    """Only the rows that are a fair test. A clustering has no target to memorise, so it keeps them all."""
-    unseen = scored.unseen_rows
-    if not run.task.is_supervised or len(unseen) == len(scored.row_numbers):
-        return scored
-    if not len(unseen):
+def _drop_training_rows(run: StoredRun, rows: EvaluationRows) -> EvaluationRows:
+    """Keep only the rows that are a fair test. A clustering has no target to memorise, so it keeps them all."""
+    if not run.task.is_supervised or not rows.has_training_rows:
+        return rows
+    if not len(rows.unseen_rows):
+        seen = _describe_training_rows(run, rows)
         raise DataError(
-            f"No new row is left to score among {scored.description}: there are only {_seen_in_words(run, scored)}.",
+            f"No new row is left to score among {rows.description}: there are only {seen}.",
             hint="Give new rows, or leave out --data for the run's own scores. --all-rows scores these anyway.",
         )
-    return replace(scored.only(unseen), description=f"{scored.description} that are new to the model")
+    return replace(rows.only(rows.unseen_rows), description=f"{rows.description} that are new to the model")
 
 
-def with_training_warning(run: StoredRun, scored: Scored) -> Scored:
-    """All the rows, as `--all-rows` asks, with a warning if they flatter the model."""
-    if not run.task.is_supervised or len(scored.unseen_rows) == len(scored.row_numbers):
-        return scored
-    message = f"The {len(scored.row_numbers):,} scored rows include {_seen_in_words(run, scored)}."
-    return replace(scored, findings=[*scored.findings, TRAINING_ROWS_SCORED(message)])
+def _warn_of_training_rows(run: StoredRun, rows: EvaluationRows) -> EvaluationRows:
+    """Keep all the rows, as `--all-rows` asks, and add a warning if they flatter the model."""
+    if not run.task.is_supervised or not rows.has_training_rows:
+        return rows
+    message = f"The {len(rows.row_numbers):,} scored rows include {_describe_training_rows(run, rows)}."
+    return replace(rows, findings=[*rows.findings, TRAINING_ROWS_SCORED(message)])
 
 
-def _seen_in_words(run: StoredRun, scored: Scored) -> str:
+def _describe_training_rows(run: StoredRun, rows: EvaluationRows) -> str:
     parts = []
-    if scored.training_rows:
-        parts.append(counted(scored.training_rows, "training row"))
-    if scored.training_group_rows:
+    if rows.training_rows:
+        parts.append(counted(rows.training_rows, "training row"))
+    if rows.training_group_rows:
         column = listed([run.config.split.group or ""])
-        parts.append(f"{counted(scored.training_group_rows, 'row')} whose {column} was in training")
+        parts.append(f"{counted(rows.training_group_rows, 'row')} whose {column} was in training")
     return " and ".join(parts)

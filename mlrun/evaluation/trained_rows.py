@@ -33,23 +33,29 @@ class Overlap:
 
 
 def overlap_with_training(run: StoredRun, new: "NewRows", *, with_test_rows: bool) -> Overlap:
-    """`with_test_rows` says that the model was fitted again on the run's test rows too."""
+    """Find the rows of `new` that the run's model learned from.
+
+    `with_test_rows` says that the model was fitted again on the run's test rows too.
+    """
     from mlrun.data.hashing import hash_rows
 
     is_later = _is_later(run.held_out, new, with_test_rows)
-    candidates = ~is_later if new.new_class is None else ~is_later & (new.new_class == "")
+    may_be_known = ~is_later
+    if new.new_class is not None:
+        may_be_known &= new.new_class == ""
     is_training_row = np.zeros(len(new.rows), bool)
     hashes = hash_rows(new.rows, run.task.classes)
-    is_training_row[candidates] = _by_content(run, hashes[candidates], with_test_rows)
+    is_training_row[may_be_known] = _match_by_content(run, hashes[may_be_known], with_test_rows)
 
-    in_group, findings = _by_group(run, new, is_training_row, with_test_rows)
-    # A split in time asks about the future, in which known groups go on.
+    in_group, findings = _match_by_group(run, new, is_training_row, with_test_rows)
+    # A split in time asks about the future, in which known groups recur.
     return Overlap(is_training_row, in_group & ~is_training_row & ~is_later, findings)
 
 
 def _is_later(held_out: HeldOut, new: "NewRows", with_test_rows: bool) -> Array:
     """Which rows come after every training row in time."""
-    time, test_time = new.rows.time, held_out.test.predictions.time
+    time = new.rows.time
+    test_time = held_out.test.predictions.time
     fold_time = held_out.out_of_fold.predictions.time
     if time is None or test_time is None or fold_time is None:
         return np.zeros(len(new.rows), bool)
@@ -58,12 +64,13 @@ def _is_later(held_out: HeldOut, new: "NewRows", with_test_rows: bool) -> Array:
     return time > fold_time.max() if len(fold_time) else np.zeros(len(time), bool)
 
 
-def _by_content(run: StoredRun, hashes: Array, with_test_rows: bool) -> Array:
+def _match_by_content(run: StoredRun, hashes: Array, with_test_rows: bool) -> Array:
+    """Which of the rows with these hashes are training rows."""
     held_out = run.held_out
     original = np.concatenate([held_out.development_hashes, held_out.test.hashes])
     is_test = np.arange(len(original)) >= len(held_out.development_hashes)
     is_trained = ~is_test | with_test_rows
-    if not _repeats_are_separate(held_out):
+    if not _splits_equal_rows(held_out):
         return np.isin(hashes, original[is_trained])
     row_numbers = np.concatenate([held_out.development_rows, held_out.test.row_numbers])
     is_in_test_file = is_test & bool(run.config.data.test_path)
@@ -74,35 +81,40 @@ def _by_content(run: StoredRun, hashes: Array, with_test_rows: bool) -> Array:
     return find_training_rows(hashes, original[order], is_trained[order])
 
 
-def _repeats_are_separate(held_out: HeldOut) -> bool:
+def _splits_equal_rows(held_out: HeldOut) -> bool:
     """Whether the run let equal rows fall on both sides of a split, as separate observations and not as copies."""
     development = held_out.development_hashes
     if np.isin(held_out.test.hashes, development).any():
         return True
     is_first_repeat = held_out.repeats == held_out.repeats[:1]
-    hashes, folds = held_out.out_of_fold.hashes[is_first_repeat], held_out.folds[is_first_repeat]
+    hashes = held_out.out_of_fold.hashes[is_first_repeat]
+    folds = held_out.folds[is_first_repeat]
     if not len(hashes):
         # Without folds, only the groups tell whether equal rows were tied together.
         return held_out.test.predictions.group is None and len(np.unique(development)) < len(development)
     order = np.argsort(hashes)
-    is_repeat = hashes[order][1:] == hashes[order][:-1]
-    return bool((is_repeat & (np.diff(folds[order]) != 0)).any())
+    equals_previous = hashes[order][1:] == hashes[order][:-1]
+    is_in_other_fold = np.diff(folds[order]) != 0
+    return bool((equals_previous & is_in_other_fold).any())
 
 
-def _by_group(
+def _match_by_group(
     run: StoredRun, new: "NewRows", is_training_row: Array, with_test_rows: bool
 ) -> tuple[Array, list[Finding]]:
-    column, held_out = run.config.split.group, run.held_out
-    nothing = np.zeros(len(new.rows), bool)
+    """Which rows belong to a training group, with a warning if that cannot be told for all of them."""
+    column = run.config.split.group
+    held_out = run.held_out
+    no_rows = np.zeros(len(new.rows), bool)
     if column is None or not run.task.is_supervised:
-        return nothing, []
+        return no_rows, []
     # Under a time split, known groups matter only within the training period, which the rows' content covers.
     warns = run.config.split.time is None
     if new.group_hashes is None:
-        return nothing, [GROUPS_NOT_CHECKED(f"There is no column '{column}' to tell the groups of {run} by.")] * warns
+        finding = GROUPS_NOT_CHECKED(f"There is no column '{column}' to tell the groups of {run} by.")
+        return no_rows, [finding] if warns else []
     if held_out.development_groups is None or held_out.test_groups is None:
         finding = GROUPS_NOT_CHECKED(f"{run} did not store its groups, so only the file's training rows show them.")
-        return np.isin(new.group_hashes, new.group_hashes[is_training_row]), [finding] * warns
+        return np.isin(new.group_hashes, new.group_hashes[is_training_row]), [finding] if warns else []
     in_group = np.isin(new.group_hashes, held_out.development_groups)
     if with_test_rows:
         in_group |= np.isin(new.group_hashes, held_out.test_groups)

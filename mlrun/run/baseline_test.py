@@ -20,8 +20,8 @@ NO_BETTER_THAN_BASELINE = FindingKind(
     "Check the target and the features, or collect more rows. Do not rely on this model.",
 )
 
-# One-sided. It is lenient, because this only decides whether to warn.
-_CHANCE_LEVEL = 0.1
+# The level of the one-sided tests. It is lenient, because this only decides whether to warn.
+_SIGNIFICANCE_LEVEL = 0.1
 _FEWEST_FOLDS_TO_TEST = 3
 # A booster's checkpoints are so alike that choosing among them counts as this many independent tries.
 _TRIES_IN_CHOOSING_ROUNDS = 4
@@ -38,13 +38,15 @@ def baseline_findings(
     test: dict[str, Estimate] | None,
     test_baseline: dict[str, float | None],
 ) -> list[Finding]:
+    """A warning, unless the test rows, nested CV or CV show the winner to beat the baseline by the first metric."""
     measure = engine.scorer.primary
     name = measure.name
-    score, plain = test[name].value if test else None, test_baseline.get(name)
-    is_behind = score is not None and plain is not None and as_loss(measure, score - plain) > 0
+    score = test[name].value if test else None
+    baseline_score = test_baseline.get(name)
+    is_behind = score is not None and baseline_score is not None and as_loss(measure, score - baseline_score) > 0
 
-    def verdicts() -> Iterator[bool | None]:
-        """The cheapest first. None where a kind of score is missing."""
+    def outcomes() -> Iterator[bool | None]:
+        """Whether each kind of score shows a lead, cheapest first. None where the run lacks that kind."""
         yield _test_is_better(engine, (test or {}).get(name), test_baseline.get(name))
         yield _nested_is_better(engine, (nested or {}).get(name), cv_baseline.get(name))
         if is_behind and trained.chosen_on_folds:
@@ -54,7 +56,7 @@ def baseline_findings(
             yield _cv_is_better(engine, trained, cv_baseline.get(name))
 
     was_tested = False
-    for is_better in verdicts():
+    for is_better in outcomes():
         if is_better:
             return []
         was_tested |= is_better is not None
@@ -66,8 +68,12 @@ def baseline_findings(
 
 def _test_is_better(engine: Engine, score: Estimate | None, baseline: float | None) -> bool | None:
     measure = engine.scorer.primary
-    worst = None if score is None else score.low if measure.higher_is_better else score.high
-    return None if worst is None or baseline is None else as_loss(measure, worst - baseline) < 0
+    if score is None or baseline is None:
+        return None
+    worse_end = score.low if measure.higher_is_better else score.high
+    if worse_end is None:
+        return None
+    return as_loss(measure, worse_end - baseline) < 0
 
 
 def _nested_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:
@@ -75,10 +81,11 @@ def _nested_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldS
         return None
     count = len(scores.folds)
     # The baseline was scored on other folds, so each outer fold is held against its mean.
-    chance = _chance_by_folds([baseline.mean] * count, scores.folds, 1 / max(count - 1, 1))
-    if chance is None:
+    valid_to_train_ratio = 1 / max(count - 1, 1)
+    p_value = _p_value_from_folds([baseline.mean] * count, scores.folds, valid_to_train_ratio)
+    if p_value is None:
         return None
-    return as_loss(engine.scorer.primary, scores.mean - baseline.mean) < 0 and chance < _CHANCE_LEVEL
+    return as_loss(engine.scorer.primary, scores.mean - baseline.mean) < 0 and p_value < _SIGNIFICANCE_LEVEL
 
 
 def _cv_is_better(engine: Engine, trained: Trained, baseline: FoldScores | None) -> bool | None:
@@ -92,28 +99,32 @@ def _cv_is_better(engine: Engine, trained: Trained, baseline: FoldScores | None)
     tries = len(engine.trials) if trained.was_chosen else 1
     if trained.winner.chose_rounds_on_folds:
         tries *= _TRIES_IN_CHOOSING_ROUNDS
-    chance = _chance_by_folds(baseline.folds, scores.folds, engine.folding.valid_to_train_ratio)
-    if tries > 1 or chance is None:
+    p_value = _p_value_from_folds(baseline.folds, scores.folds, engine.folding.valid_to_train_ratio)
+    if tries > 1 or p_value is None:
         # A few folds can agree by luck, and cannot reach a small level even for a real lead. Their rows tell more.
-        by_rows = _chance_by_rows(engine, trained, lead)
-        chance = chance if by_rows is None else by_rows
-    # With too few rows for either test, a lead counts only if it chose nothing.
-    return tries == 1 if chance is None else chance < _CHANCE_LEVEL / tries
+        by_rows = _p_value_from_rows(engine, trained, lead)
+        p_value = p_value if by_rows is None else by_rows
+    if p_value is None:
+        # With too few rows for either test, a lead counts only if it chose nothing.
+        return tries == 1
+    return p_value < _SIGNIFICANCE_LEVEL / tries
 
 
-def _chance_by_folds(
+def _p_value_from_folds(
     baseline: Sequence[float | None], scores: Sequence[float | None], valid_to_train_ratio: float
 ) -> float | None:
     """The one-sided p-value of the difference, from its spread over the folds. None where they are too few."""
-    pairs = [(plain, own) for plain, own in zip(baseline, scores, strict=True) if plain is not None and own is not None]
+    pairs = [(base, own) for base, own in zip(baseline, scores, strict=True) if base is not None and own is not None]
     if len(pairs) < _FEWEST_FOLDS_TO_TEST:
         return None
-    plain_scores, own_scores = zip(*pairs, strict=True)
-    chance = compare_folds(plain_scores, own_scores, valid_to_train_ratio).p
-    return None if chance is None or math.isnan(chance) else chance / 2
+    baseline_scores, own_scores = zip(*pairs, strict=True)
+    two_sided = compare_folds(baseline_scores, own_scores, valid_to_train_ratio).p
+    if two_sided is None or math.isnan(two_sided):
+        return None
+    return two_sided / 2
 
 
-def _chance_by_rows(engine: Engine, trained: Trained, lead: float) -> float | None:
+def _p_value_from_rows(engine: Engine, trained: Trained, lead: float) -> float | None:
     """The one-sided p-value of the mean lead, with a fold's variance estimated from the rows within the folds."""
     assert trained.held_out is not None
     folding, measure = engine.folding, engine.scorer.primary
@@ -132,5 +143,5 @@ def _chance_by_rows(engine: Engine, trained: Trained, lead: float) -> float | No
     else:
         # Under loo and oob each row also trains the others' models, which about doubles the variance.
         variance_factor = 2.0 if folding.pooled else 1.0
-    error = math.sqrt(np.mean(np.square(errors)) * variance_factor)
-    return NormalDist().cdf(-lead / error) if error else 0.0
+    standard_error = math.sqrt(np.mean(np.square(errors)) * variance_factor)
+    return NormalDist().cdf(-lead / standard_error) if standard_error else 0.0

@@ -1,4 +1,4 @@
-"""Finds and loads the config that a command works on."""
+"""Finds and loads the config that a command works on, and checks its names before any data is read."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.config.loading import LoadedConfig, load_config
-from mlrun.core.errors import ConfigError, StoredRunError
+from mlrun.config.settings import Choice, ModelEntry, Preprocessing
+from mlrun.core.data_argument import path_of
+from mlrun.core.errors import ConfigError, StoredRunError, suggest
 from mlrun.core.progress import Progress
-from mlrun.core.user_code import allow_imports_from
+from mlrun.core.user_code import allow_imports_from, is_user_name
 from mlrun.store import layout
 from mlrun.store.finding import find_run
 
@@ -19,15 +21,35 @@ DEFAULT_CONFIG = Path("config.yaml")
 
 
 def open_config(source: ConfigSource, overrides: Sequence[str], progress: Progress) -> LoadedConfig:
+    """Load a config with its overrides. Without a `source`, take ./config.yaml, or else the latest run's config."""
     if source is None:
         source = _default_config(progress)
-    # Unlike Path.is_file, this never raises, so an unreadable path gets the loader's message.
-    if not isinstance(source, Mapping) and os.path.isfile(best := Path(source, layout.BEST)):  # noqa: PTH113
-        raise ConfigError(f"{best.parent} is a run, not a config.", hint=f"To fit its winner again, give {best}.")
-    loaded = load_config(source if isinstance(source, Mapping) else Path(source), overrides)
+    if not isinstance(source, Mapping):
+        source = Path(source)
+        _refuse_run_folder(source)
+    loaded = load_config(source, overrides)
     allow_imports_from(loaded.path.parent if loaded.path else Path.cwd())
     allow_imports_from(Path.cwd())
     return loaded
+
+
+def arguments_as_overrides(data: Any, jobs: int | None) -> list[str]:
+    """The `data` and `jobs` arguments of `fit` and `tune`, as `--set` would give them."""
+    overrides = []
+    if jobs is not None:
+        overrides.append(f"compute.jobs={jobs}")
+    if path := path_of(data):
+        # The path is quoted, so that no file name is read as YAML.
+        escaped = str(path).replace("'", "''")
+        overrides.append(f"data.path='{escaped}'")
+    return overrides
+
+
+def _refuse_run_folder(path: Path) -> None:
+    best = path / layout.BEST
+    # Unlike Path.is_file, os.path.isfile never raises, so an unreadable path gets the loader's message.
+    if os.path.isfile(best):  # noqa: PTH113
+        raise ConfigError(f"{path} is a run, not a config.", hint=f"To fit its winner again, give {best}.")
 
 
 def _default_config(progress: Progress) -> Path:
@@ -48,5 +70,58 @@ def _default_config(progress: Progress) -> Path:
 
 
 def relative(path: Path) -> str:
-    """From the working folder, as a run records paths."""
-    return Path(os.path.relpath(path) if path.drive == Path.cwd().drive else path).as_posix()
+    """The path from the working folder, as a run records it."""
+    if path.drive != Path.cwd().drive:
+        return path.as_posix()
+    return Path(os.path.relpath(path)).as_posix()
+
+
+def check_spelling(loaded: LoadedConfig) -> None:
+    """Raise a `ConfigError` for an unknown metric, step or model, so that it is reported before a large file is read.
+
+    Importing a catalogue is most of the wait, so each is imported only if the config uses it.
+    """
+    config = loaded.config
+    with loaded.locating():
+        if config.metrics:
+            _check_metrics(config.metrics)
+        _check_steps(config.preprocessing, "preprocessing")
+        _check_steps_of_models(config.model, "model")
+        from mlrun.ensembles.planner import check_names
+
+        check_names(config.model)
+
+
+def _check_metrics(choices: Sequence[Choice]) -> None:
+    from mlrun.metrics.declaration import METRICS
+    from mlrun.metrics.measures import TABLES
+
+    for name in (choice.name for choice in choices):
+        if name in TABLES or is_user_name(name):
+            continue
+        try:
+            METRICS.get(name)
+        except ConfigError as error:
+            known = [*(metric.name for metric in METRICS), *TABLES, *METRICS.aliases]
+            error.key = "metrics"
+            error.hint = suggest(name, known, most_listed=len(known))
+            raise
+
+
+def _check_steps_of_models(entries: Sequence[ModelEntry], origin: str) -> None:
+    for index, entry in enumerate(entries):
+        _check_steps(entry.preprocessing, f"{origin}.{index}.preprocessing")
+        _check_steps_of_models(entry.members, f"{origin}.{index}.members")
+
+
+def _check_steps(steps: Preprocessing, origin: str) -> None:
+    if not steps.model_fields_set:
+        return
+    from mlrun.pipeline.choices import choose
+    from mlrun.pipeline.declaration import STEPS
+
+    column_steps = {f"{origin}.columns.{name}": own for name, own in steps.columns.items()}
+    for key, chosen in ({origin: steps} | column_steps).items():
+        for kind, choice in chosen:
+            if kind in STEPS and choice is not None:
+                choose(kind, choice, f"{key}.{kind}")

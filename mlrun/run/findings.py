@@ -28,6 +28,12 @@ TIME_LIMIT_REACHED = FindingKind(
     "The time limit cut work short, so another run may end with another model.",
     "For a repeatable result, set search.trials and remove search.time_limit.",
 )
+REFIT_SKIPPED = FindingKind(
+    "refit-skipped",
+    "warning",
+    "There was no time to fit the model again with the test rows, so the saved model is the one that was tested.",
+    "Raise search.time_limit or search.trial_timeout, or fit the run's best.yaml.",
+)
 NOT_CONVERGED = FindingKind(
     "not-converged",
     "info",
@@ -37,6 +43,7 @@ NOT_CONVERGED = FindingKind(
 
 
 def training_findings(training: Training, trained: Trained) -> list[Finding]:
+    """Findings about failed and stopped candidates, and about the winner's scores, steps and threshold."""
     engine, winner = training.engine, trained.winner
     found = [*trained.findings, *_undefined_scores(engine, trained)]
     cut = [trial for trial in engine.trials if trial.error == TIME_LIMIT_ERROR]
@@ -68,13 +75,15 @@ def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
         span = engine.folding.spans[scores.folds.index(None)] if scores.folds else slice(None)
         reason = measure.why_undefined(engine.finished(trained.held_out, trained.winner).take(span))
         where = f"{scores.folds.count(None)} of {len(scores.folds)} folds" if scores.folds else "the held-out rows"
-        rest = "" if scores.mean is None else " Its mean is over the other folds."
-        found.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {where}: {reason}.{rest}"))
+        about_mean = "" if scores.mean is None else " Its mean is over the other folds."
+        found.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {where}: {reason}.{about_mean}"))
     return found
 
 
 def gate_findings(result: RunResult) -> list[Finding]:
+    """A warning if a gate passed on a CV score that is optimistic."""
     passed = [gate.metric for gate in result.gates if gate.passed]
-    if not (passed and result.optimistic and result.headline_source == "cv"):
+    gates_read_optimistic_score = result.optimistic and result.headline_source == "cv"
+    if not passed or not gates_read_optimistic_score:
         return []
     return [OPTIMISTIC_GATE(f"{', '.join(passed)} passed on folds that also chose {result.what_folds_chose}.")]

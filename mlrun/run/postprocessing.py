@@ -19,7 +19,7 @@ from mlrun.predictor.predictor import output_in_pieces
 SCORES_NOT_PROBABILITIES = FindingKind(
     "scores-not-probabilities",
     "info",
-    "Under calibrate: none the model gives decision scores between 0 and 1. They rank rows, but they are not chances.",
+    "Under calibrate: none the model gives decision scores between 0 and 1. They rank rows but are not probabilities.",
     "Remove calibrate: none before reading them as probabilities.",
 )
 SHIFTED_PROBABILITIES = FindingKind(
@@ -29,14 +29,17 @@ SHIFTED_PROBABILITIES = FindingKind(
     "Ranking is not harmed. Where the probabilities matter, remove calibrate: none.",
 )
 
-# Without cross-validation, calibration gets folds of its own: a single holdout where that holds rows enough.
+# Without cross-validation, calibration gets folds of its own: a single holdout where that holds enough rows.
 _ROWS_FOR_ONE_HOLDOUT = 50_000
 # The usual rule of thumb for a linear model that does not overfit: rows of the rarest class for each parameter.
 _EVENTS_PER_PARAMETER = 10
 
 
 def fit_postprocessor(engine: Engine, winner: Trial, learner: Learner, held_out: Predictions | None) -> Postprocessor:
-    """`held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`."""
+    """Fit what is applied to the winner's output: its calibration or back-transformation, and its threshold.
+
+    `held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`.
+    """
     finisher = engine.workspace.finisher_for(winner)
     positions = engine.folding.positions
     if held_out is None and finisher.corrects:
@@ -60,14 +63,16 @@ def _trusted_in_sample(engine: Engine, learner: Learner) -> Predictions | None:
     if not is_linear or not task.is_classification or rows.text:
         return None
     # Selection and target encoding learn from more columns and levels than reach the model.
-    parameters = max(learner.feature_count, sum(max(len(feature.levels), 1) for feature in rows.features))
-    if np.bincount(rows.y, minlength=len(task.classes)).min() < _EVENTS_PER_PARAMETER * parameters:
+    one_hot_width = sum(max(len(feature.levels), 1) for feature in rows.features)
+    parameters = max(learner.feature_count, one_hot_width)
+    rows_of_rarest_class = np.bincount(rows.y, minlength=len(task.classes)).min()
+    if rows_of_rarest_class < _EVENTS_PER_PARAMETER * parameters:
         return None
     return engine.scorer.predictions(rows, output_in_pieces(learner, rows))
 
 
 def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> tuple[Predictions, Array]:
-    """With the position of each one's row."""
+    """Out-of-fold predictions from folds made only for calibration, and the position of each one's row."""
     workspace, whole = engine.workspace, engine.folding.whole
     rows, splitter = engine.folding.rows.without_features(), workspace.splitter
     folds = [splitter.holdout(rows)] if len(rows) >= _ROWS_FOR_ONE_HOLDOUT else splitter.folds(rows)
@@ -81,9 +86,9 @@ def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> tuple[Pr
     return inner.held_out(inner.out_of_fold(trial)), folding.positions
 
 
-def calibration_assumed(finisher: PostprocessorFitter, kind: OutputKind) -> dict[str, str]:
+def calibration_assumed(fitter: PostprocessorFitter, kind: OutputKind) -> dict[str, str]:
     """The line that says what `calibrate: auto` chose, if anything."""
-    if not finisher.for_output(kind).corrects:
+    if not fitter.for_output(kind).corrects:
         return {}
     if kind == "median":
         return {"calibrate": "predictions are means, as the first metric rewards; calibrate: none gives medians"}
@@ -91,9 +96,9 @@ def calibration_assumed(finisher: PostprocessorFitter, kind: OutputKind) -> dict
     return {"calibrate": f"probabilities are calibrated, as {cause}; calibrate: none leaves them"}
 
 
-def uncalibrated_findings(finisher: PostprocessorFitter, models: Iterable[tuple[str, OutputKind]]) -> list[Finding]:
-    """For each model, given by its label and the kind of its output, that `calibrate: none` leaves biased."""
-    if finisher.calibrate != "none":
+def uncalibrated_findings(fitter: PostprocessorFitter, models: Iterable[tuple[str, OutputKind]]) -> list[Finding]:
+    """A finding for each model that `calibrate: none` leaves biased. `models` are labels with output kinds."""
+    if fitter.calibrate != "none":
         return []
     found = []
     for label, kind in models:

@@ -20,11 +20,11 @@ from mlrun.store.trust import require_trust
 
 
 def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int | None = None) -> Setup:
-    """The run's setup, on this machine's CPU and with the winner as its only model."""
+    """Rebuild the run's setup, with the winner as its only model and with this machine's cores."""
     config, frame = own_data(run, data)
     winner = load_config(run.folder / layout.BEST).config.model
-    metrics = [*(choice.name for choice in config.metrics), *config.gates, *_texts(config.threshold)]
-    require_trust(run, [*metrics, *_code_names(winner)], trust)
+    metric_names = [*(choice.name for choice in config.metrics), *config.gates, *_importable_names(config.threshold)]
+    require_trust(run, [*metric_names, *_code_names(winner)], trust)
     # A run that learned from its test rows says so in its config, so nothing is left to choose.
     changes = {"model": winner, "compute": Compute(jobs=jobs or "auto"), "refit": config.refit or "development"}
     config = config.model_copy(update=changes)
@@ -44,6 +44,7 @@ def _has_same_split(setup: Setup, run: StoredRun) -> bool:
 
 
 def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
+    """What the analyses need to fit the winner again on the run's folds."""
     splits = setup.splits
     return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
 
@@ -52,12 +53,13 @@ def _code_names(entries: list[ModelEntry]) -> Iterator[str]:
     """Every name in the entries that could be a class or a function: a model, a base learner or a loss."""
     for entry in with_members(entries):
         yield entry.name
-        yield from _texts([entry.params, entry.options])
+        yield from _importable_names([entry.params, entry.options])
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _importable_names(value: Any) -> Iterator[str]:
+    """Every string in a nested value that has the form of a Python name."""
     if isinstance(value, str) and all(part.isidentifier() for part in value.replace(":", ".").split(".")):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from _importable_names(item)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,14 +26,17 @@ from mlrun.store.held_out import HeldOut, ScoredRows
 from mlrun.store.model_file import save_object
 from mlrun.store.run_writer import RunWriter
 
-# As text, predictions take many times the memory of their numbers.
+# Predictions are written in batches, because as text they take many times the memory of their numbers.
 _ROWS_AT_ONCE = 100_000
 
 
 def save_training(
     writer: RunWriter, setup: Setup, training: Training, trained: Trained, tested: Predictions | None, final: Learner
 ) -> HeldOut:
-    """`final` is the model to save: the one that was tested, or that one fitted again on all rows."""
+    """Write the model and its held-out predictions, and return those predictions.
+
+    `final` is the model to save: the one that was tested, or that one fitted again on all rows.
+    """
     finished = trained.held_out and training.engine.finished(trained.held_out, trained.winner)
     errors = None
     if setup.task.kind == "regression" and finished:
@@ -57,7 +61,7 @@ def save_training(
 
 
 def best_config(config: Config, winner: Trial, folder: Path) -> str:
-    """The config that `fit` runs to the winner's scores."""
+    """The text of best.yaml: a config with only the winner, for which `fit` gives the winner's scores."""
     changes = {"model": [winner.entry], "search": Search(), "cv": config.cv.model_copy(update={"nested": None})}
     return dump_config(config.model_copy(update=changes), folder)
 
@@ -72,10 +76,8 @@ def _held_out(
 ) -> HeldOut:
     dataset, folding = setup.dataset, training.engine.folding
     hashes = hash_rows(dataset.rows, setup.task.classes)
-    nothing = setup.scorer.predictions(
-        dataset.rows.take(slice(0)), np.empty((0, len(setup.task.classes)) if setup.task.is_classification else 0)
-    )
-    out_of_fold = nothing if finished is None else finished
+    no_predictions = _no_predictions(setup)
+    out_of_fold = no_predictions if finished is None else finished
     if tested is not None and setup.task.kind == "regression":
         tested = replace(tested, adjusted_r2=adjusted_r2_of_fit(trained.learner, setup.development_rows))
     # `evaluate` scores the test rows, or without any the out-of-fold rows, and needs their intervals without the model.
@@ -86,8 +88,9 @@ def _held_out(
         out_of_fold = replace(out_of_fold, error_scales=scales)
     repeats, folds = folding.repeats_and_numbers
     groups = dataset.group_hashes
+    test = no_predictions if tested is None else tested
     return HeldOut(
-        test=ScoredRows(nothing if tested is None else tested, dataset.row_numbers[setup.test], hashes[setup.test]),
+        test=ScoredRows(test, dataset.row_numbers[setup.test], hashes[setup.test]),
         out_of_fold=ScoredRows(out_of_fold, dataset.row_numbers[folding.positions], hashes[folding.positions]),
         repeats=repeats,
         folds=folds,
@@ -101,8 +104,14 @@ def _held_out(
     )
 
 
+def _no_predictions(setup: Setup) -> Predictions:
+    """Predictions for no rows, which stand in for a test set or folds that the run lacks."""
+    shape = (0, len(setup.task.classes)) if setup.task.is_classification else 0
+    return setup.scorer.predictions(setup.dataset.rows.take(slice(0)), np.empty(shape))
+
+
 def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
-    classes = setup.task.classes or setup.dataset.schema.labels
+    """Write predictions.csv: the out-of-fold predictions by repeat and row, and then the test predictions by row."""
     no_fold = np.ma.masked_all(len(held_out.test.row_numbers), dtype=int)
     parts: list[tuple[str, ScoredRows, Array, Array]] = [
         ("development", held_out.out_of_fold, held_out.repeats, held_out.folds),
@@ -111,15 +120,30 @@ def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
     with TableWriter(path) as table:
         for part, scored, repeats, folds in parts:
             in_order = np.lexsort((scored.row_numbers, np.ma.filled(repeats, 0)))
-            for order in np.array_split(in_order, len(in_order) // _ROWS_AT_ONCE + 1):
-                predictions = scored.predictions.take(order)
-                columns = prediction_columns(setup.task, predictions.output, predictions.threshold)
-                if setup.task.is_classification:
-                    columns["prediction"] = labelled(columns["prediction"], classes)
-                is_value = setup.task.kind == "regression"
-                place = {"row": scored.row_numbers[order], "part": labelled(np.zeros(len(order), int), [part])}
-                actual = predictions.actual if is_value else labelled(predictions.actual, classes)
+            for batch in np.array_split(in_order, len(in_order) // _ROWS_AT_ONCE + 1):
+                key_columns = {
+                    "row": scored.row_numbers[batch],
+                    "part": labelled(np.zeros(len(batch), int), [part]),
+                    "repeat": repeats[batch],
+                    "fold": folds[batch],
+                }
+                new_class = None
                 if held_out.test_new_class is not None:
-                    new_class = held_out.test_new_class[order] if part == "test" else ""
-                    actual = from_strings(np.where(new_class == "", np.take(classes, predictions.actual), new_class))
-                table.write({**place, "repeat": repeats[order], "fold": folds[order], "actual": actual, **columns})
+                    new_class = held_out.test_new_class[batch] if part == "test" else np.full(len(batch), "")
+                table.write(key_columns | _value_columns(setup, scored.predictions.take(batch), new_class))
+
+
+def _value_columns(setup: Setup, predictions: Predictions, new_class: Array | None) -> dict[str, Any]:
+    """The actual and predicted values. `new_class` has the label of each row whose class training lacked, or ""."""
+    classes = setup.task.classes or setup.dataset.schema.labels
+    columns = prediction_columns(setup.task, predictions.output, predictions.threshold)
+    if setup.task.is_classification:
+        columns["prediction"] = labelled(columns["prediction"], classes)
+    if new_class is not None:
+        known_class = np.take(classes, predictions.actual)
+        actual = from_strings(np.where(new_class == "", known_class, new_class))
+    elif setup.task.kind == "regression":
+        actual = predictions.actual
+    else:
+        actual = labelled(predictions.actual, classes)
+    return {"actual": actual, **columns}

@@ -14,21 +14,24 @@ from mlrun.data.dataset.dependence.choice import plain_strategy
 from mlrun.data.dataset.loading import Dataset, load_dataset
 from mlrun.engine.exec.tasks import Part
 from mlrun.engine.scoring import Scorer
+from mlrun.evaluation.estimates import threshold_metric
 from mlrun.evaluation.gates import Gates
-from mlrun.evaluation.metric_choice import threshold_metric
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.thresholds import check_goal
 from mlrun.models.declaration import MODELS
 from mlrun.predictor.postprocessing import PostprocessorFitter
 from mlrun.predictor.retransformation import METRICS_OF_THE_MEAN
 from mlrun.results.run import SplitSummary
-from mlrun.run.refit import with_refit_chosen
 from mlrun.splits.plan import SplitPlan, plan_splits
+
+_DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
 class Setup:
-    # With the split as it was resolved, so that a run of it chooses nothing again.
+    """What a run has before its first fit: the resolved config, the data, the splits, the metrics and the gates."""
+
+    # The config with its split and refit resolved, so that running it again infers nothing.
     config: Config
     # Its rows are the development rows followed by the test rows, so that each is a view and not a copy.
     dataset: Dataset
@@ -38,22 +41,27 @@ class Setup:
 
     @property
     def task(self) -> Task:
+        """What is predicted, and the classes if there are any."""
         return self.dataset.task
 
     @property
     def development(self) -> Part:
+        """The rows that are not test rows. Cross-validation and the search use only these."""
         return Part("development", slice(0, len(self.splits.development)))
 
     @property
     def test(self) -> slice:
+        """The positions of the test rows in the dataset."""
         return slice(len(self.splits.development), len(self.dataset.rows))
 
     @property
     def development_rows(self) -> Rows:
+        """The features and targets of the development rows."""
         return self.dataset.rows.take(self.development.train)
 
     @property
     def test_rows(self) -> Rows:
+        """The features and targets of the test rows."""
         return self.dataset.rows.take(self.test)
 
     @property
@@ -63,20 +71,23 @@ class Setup:
 
     @property
     def all_rows(self) -> Part:
-        """What `refit: all` learns from. A binary model has no place for a third class."""
+        """The rows that `refit: all` learns from: all but those of a class that training lacked."""
         new_class = self.dataset.new_class
         return Part("all", slice(None) if new_class is None else np.flatnonzero(new_class == ""))
 
     @property
     def refits_on_test_rows(self) -> bool:
+        """Whether the winner is fitted again with the test rows, once they have been scored."""
         return self.config.refit == "all" and len(self.splits.test) > 0
 
     @property
     def entries(self) -> list[ModelEntry]:
+        """The config's models, or the task's default model."""
         return self.config.model or [ModelEntry(name=self.task.default_model)]
 
     @property
     def split_summary(self) -> SplitSummary:
+        """How the rows were split, for the result."""
         split = self.config.split
         if not self.task.is_supervised:
             return SplitSummary()
@@ -85,6 +96,7 @@ class Setup:
 
     @property
     def findings(self) -> list[Finding]:
+        """The findings about the data and the splits."""
         return [*self.dataset.findings, *self.splits.findings]
 
 
@@ -96,59 +108,101 @@ def set_up(config: Config, frame: Any = None, test_row_numbers: Array | None = N
     config = config.model_copy(update={"split": dataset.split})
     choices = _metric_choices(config, dataset)
     measures = resolve_measures(choices, dataset.task, config.costs)
-    finisher = _finisher(config, dataset.task, measures[0])
+    postprocessor_fitter = _postprocessor_fitter(config, dataset.task, measures[0])
     gates = Gates.resolve(config, choices, dataset.task)
     measures += [measure for measure in gates.measures if measure not in measures]
-    # A threshold that is still to be learned cannot guide a fit, so the probabilities do.
-    guide = measures[0]
-    if guide.reads == "decision" and finisher.learns:
-        [guide] = resolve_measures([Choice(name="log_loss")], dataset.task)
+    stopping_metric = _stopping_metric(measures[0], postprocessor_fitter, dataset.task)
+    scorer = Scorer(dataset.task, tuple(measures), stopping_metric, postprocessor_fitter)
+
     splits = plan_splits(dataset.rows, dataset.task, config, dataset.given_test, dataset.given_folds)
-    if dataset.split_reason:
-        undo = f"to undo: split.strategy: {plain_strategy(dataset.task)}"
-        line = f"{splits.assumed['split']}; {dataset.split_reason} ({undo})"
-        splits = replace(splits, assumed=splits.assumed | {"split": line})
+    splits = _add_split_reason(splits, dataset)
     order = np.concatenate([splits.development, splits.test])
     dataset = replace(dataset.take(order), given_test=None)
-    config = with_refit_chosen(config, splits)
-    return Setup(config, dataset, splits, Scorer(dataset.task, tuple(measures), guide, finisher), gates)
+    return Setup(_resolve_refit(config, splits), dataset, splits, scorer, gates)
 
 
 def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:
+    """The config's metrics or else the task's defaults, and those that the run needs besides."""
     task = dataset.task
+    # A list of only tables, such as `confusion`, has no score to choose the winner by.
     choices = config.metrics if resolve_measures(config.metrics, task, config.costs) else []
-    added = [] if choices else list(task.default_metrics)
-    if not choices and config.costs and task.kind == "binary":
-        added.append("cost")
+    added: list[str] = []
+    if not choices:
+        added += task.default_metrics
+        if config.costs and task.kind == "binary":
+            added.append("cost")
     if not task.is_supervised:
-        names = {entry.name.casefold() for entry in config.model}
-        added += ["inertia", *(metric for model in MODELS if model.name in names for metric in model.own_metrics)]
-        added += ["adjusted_rand"] if config.data.label else []
+        added += _clustering_metrics(config)
     return [*choices, *(Choice(name=name) for name in added), *threshold_metric(config)]
 
 
-def _finisher(config: Config, task: Task, primary: Measure) -> PostprocessorFitter:
+def _clustering_metrics(config: Config) -> list[str]:
+    model_names = {entry.name.casefold() for entry in config.model}
+    metrics = ["inertia"]
+    for model in MODELS:
+        if model.name in model_names:
+            metrics += model.own_metrics
+    if config.data.label:
+        metrics.append("adjusted_rand")
+    return metrics
+
+
+def _postprocessor_fitter(config: Config, task: Task, primary: Measure) -> PostprocessorFitter:
+    """Check `calibrate` and `threshold` against the task, and make what will fit them."""
     if config.calibrate not in ("auto", "none") and not task.is_classification:
-        raise ConfigError(
-            f"Only classes can be calibrated, and this is {task.name}.", key="calibrate", hint="Remove it."
-        )
-    if config.threshold not in (None, 0.5) and task.kind != "binary":
-        raise ConfigError(
-            f"A threshold needs two classes, and this is {task.kind}.", key="threshold", hint="Remove it."
-        )
-    goal: float | Measure | PrecisionFloor
-    if isinstance(config.threshold, str):
-        try:
-            [goal] = resolve_measures([Choice(name=config.threshold)], task, config.costs)
-        except ConfigError as error:
-            error.key = "threshold"
-            raise
-        check_goal(goal)
-    else:
-        goal = 0.5 if config.threshold is None else config.threshold
-    is_written = isinstance(config.threshold, float) and task.kind == "binary"
-    finisher = PostprocessorFitter(config.calibrate, goal, is_written, primary.metric.name in METRICS_OF_THE_MEAN)
-    if finisher.learns and config.cv.strategy == "none":
+        problem = f"Only classes can be calibrated, and this is {task.name}."
+        raise ConfigError(problem, key="calibrate", hint="Remove it.")
+    if config.threshold not in (None, _DEFAULT_THRESHOLD) and task.kind != "binary":
+        problem = f"A threshold needs two classes, and this is {task.kind}."
+        raise ConfigError(problem, key="threshold", hint="Remove it.")
+    goal = _threshold_goal(config, task)
+    has_given_threshold = isinstance(config.threshold, float) and task.kind == "binary"
+    rewards_mean = primary.metric.name in METRICS_OF_THE_MEAN
+    fitter = PostprocessorFitter(config.calibrate, goal, has_given_threshold, rewards_mean)
+    if fitter.learns and config.cv.strategy == "none":
         problem = "Calibration and a tuned threshold are learned from held-out predictions, and none makes none."
         raise ConfigError(problem, key="cv.strategy", hint="Use kfold or holdout.")
-    return finisher
+    return fitter
+
+
+def _threshold_goal(config: Config, task: Task) -> float | Measure | PrecisionFloor:
+    """A fixed threshold, or what the threshold is tuned for."""
+    if config.threshold is None:
+        return _DEFAULT_THRESHOLD
+    if not isinstance(config.threshold, str):
+        return config.threshold
+    try:
+        [measure] = resolve_measures([Choice(name=config.threshold)], task, config.costs)
+    except ConfigError as error:
+        error.key = "threshold"
+        raise
+    check_goal(measure)
+    return measure
+
+
+def _stopping_metric(primary: Measure, fitter: PostprocessorFitter, task: Task) -> Measure:
+    """The metric that a fit watches. Decisions that depend on a threshold yet to be learned give way to log loss."""
+    if primary.reads == "decision" and fitter.learns:
+        [log_loss] = resolve_measures([Choice(name="log_loss")], task)
+        return log_loss
+    return primary
+
+
+def _add_split_reason(splits: SplitPlan, dataset: Dataset) -> SplitPlan:
+    """If the data decided the split, add why to the line about it, and how to undo that."""
+    if not dataset.split_reason:
+        return splits
+    undo = f"to undo: split.strategy: {plain_strategy(dataset.task)}"
+    line = f"{splits.assumed['split']}; {dataset.split_reason} ({undo})"
+    return replace(splits, assumed=splits.assumed | {"split": line})
+
+
+def _resolve_refit(config: Config, splits: SplitPlan) -> Config:
+    """Default to `refit: all` under a time split, whose test rows are those that a model for the future needs most.
+
+    Test rows that the user gave are left alone: they may be predicted or scored again with the saved model.
+    """
+    has_given_test_rows = config.data.test_path or config.split.column
+    if config.refit is None and config.split.time and len(splits.test) and not has_given_test_rows:
+        return config.model_copy(update={"refit": "all"})
+    return config

@@ -14,13 +14,15 @@ from mlrun.data.dataset.checks.sentinels import SENTINEL
 from mlrun.data.dataset.dependence.choice import plain_strategy
 from mlrun.run.setup import Setup
 
+# The sections that are written key by key, so that each key can have a comment.
 _SECTIONS = ("data", "split", "search")
 _FEW_TEST_ROWS = 30
+_COMMENT_COLUMN = 26
 
 
 @dataclass(frozen=True)
 class _Line:
-    """A dotted key of at most two parts. A suggestion is written as a comment."""
+    """One setting, under a dotted key of at most two parts. A suggestion is commented out."""
 
     key: str
     value: Any
@@ -28,19 +30,24 @@ class _Line:
     is_suggestion: bool = False
 
     def __str__(self) -> str:
-        text = yaml_text.dump({self.key.rpartition(".")[2]: self.value}).rstrip("\n")
-        text = indent(text, "# ") if self.is_suggestion else text
-        text = indent(text, "  ") if "." in self.key else text
-        return f"{text:<26}  # {self.comment}" if self.comment else text
+        section, _, name = self.key.rpartition(".")
+        text = yaml_text.dump({name: self.value}).rstrip("\n")
+        if self.is_suggestion:
+            text = indent(text, "# ")
+        if section:
+            text = indent(text, "  ")
+        if self.comment:
+            text = f"{text:<{_COMMENT_COLUMN}}  # {self.comment}"
+        return text
 
 
 def starter_text(setup: Setup, given: Config, folder: Path | None) -> str:
-    """`given` is the config before its split was resolved.
+    """The YAML that `init` writes. `given` is the config before its split was resolved.
 
     Paths are relative to `folder`, where the config will be, or absolute without one.
     """
-    lines = {line.key: line for line in _given(given, folder)}
-    for line in _inferred(setup):
+    lines = {line.key: line for line in _given_lines(given, folder)}
+    for line in _inferred_lines(setup):
         # The target is always written as the file spells it.
         if line.key not in lines or line.key == "data.target":
             lines[line.key] = line
@@ -54,7 +61,7 @@ def starter_text(setup: Setup, given: Config, folder: Path | None) -> str:
     return "\n".join(text) + "\n"
 
 
-def _given(config: Config, folder: Path | None) -> Iterator[_Line]:
+def _given_lines(config: Config, folder: Path | None) -> Iterator[_Line]:
     for name, value in to_mapping(config, folder).items():
         if name in _SECTIONS:
             yield from (_Line(f"{name}.{key}", item) for key, item in value.items())
@@ -62,35 +69,45 @@ def _given(config: Config, folder: Path | None) -> Iterator[_Line]:
             yield _Line(name, value)
 
 
-def _inferred(setup: Setup) -> Iterator[_Line]:
-    task, config = setup.task, setup.config
+def _inferred_lines(setup: Setup) -> Iterator[_Line]:
+    task = setup.task
     yield _Line("task", task.name, "inferred from the target")
-    if task.is_supervised:
-        yield _Line("data.target", setup.dataset.schema.target)
-    if task.positive is not None:
-        yield _Line("data.positive", task.positive, "the class to detect")
-    if doubted := {name: "keep" for each in setup.findings if each.code == SENTINEL.code for name in each.columns}:
-        yield _Line("data.sentinels", doubted, "or the numbers that mean missing there", is_suggestion=True)
-    yield _Line("data.drop", [], "columns that the model should not see")
+    yield from _data_lines(setup)
     if not task.is_supervised:
         yield _Line("model", task.default_model, "`mlrun tune` tries each number of clusters")
         return
-    if not (config.data.test_path or config.split.column):
-        remark = "scored once, after every choice is made"
-        if 0 < len(setup.splits.test) < _FEW_TEST_ROWS:
-            remark = f"only {counted(len(setup.splits.test), 'row')}: consider 0, with cv.nested"
-        yield _Line("split.test_size", config.split.test_size, remark)
-        if setup.dataset.split_reason:
-            yield _chosen_split(setup)
-        dates = [feature.name for feature in setup.dataset.schema.features if feature.type == "date"]
-        if dates and not config.split.time:
-            yield _Line("split.time", dates[0], "if the model will predict later rows", is_suggestion=True)
+    has_given_test_rows = setup.config.data.test_path or setup.config.split.column
+    if not has_given_test_rows:
+        yield from _split_lines(setup)
     linear = "logistic" if task.is_classification else "ridge"
     yield _Line("model", task.default_model, f"or names, such as [{linear}, lightgbm]")
     yield _Line("metrics", [measure.name for measure in setup.scorer.measures], "the first chooses the winner")
 
 
-def _chosen_split(setup: Setup) -> _Line:
+def _data_lines(setup: Setup) -> Iterator[_Line]:
+    if setup.task.is_supervised:
+        yield _Line("data.target", setup.dataset.schema.target)
+    if setup.task.positive is not None:
+        yield _Line("data.positive", setup.task.positive, "the class to detect")
+    sentinel_findings = [finding for finding in setup.findings if finding.code == SENTINEL.code]
+    if sentinels := {column: "keep" for finding in sentinel_findings for column in finding.columns}:
+        yield _Line("data.sentinels", sentinels, "or the numbers that mean missing there", is_suggestion=True)
+    yield _Line("data.drop", [], "columns that the model should not see")
+
+
+def _split_lines(setup: Setup) -> Iterator[_Line]:
     split = setup.config.split
-    remark = f"{setup.dataset.split_reason}; to undo, replace with strategy: {plain_strategy(setup.task)}"
-    return _Line("split.group", split.group, remark) if split.group else _Line("split.time", split.time, remark)
+    test_rows = len(setup.splits.test)
+    comment = "scored once, after every choice is made"
+    if 0 < test_rows < _FEW_TEST_ROWS:
+        comment = f"only {counted(test_rows, 'row')}: consider 0, with cv.nested"
+    yield _Line("split.test_size", split.test_size, comment)
+    if setup.dataset.split_reason:
+        comment = f"{setup.dataset.split_reason}; to undo, replace with strategy: {plain_strategy(setup.task)}"
+        if split.group:
+            yield _Line("split.group", split.group, comment)
+        else:
+            yield _Line("split.time", split.time, comment)
+    dates = [feature.name for feature in setup.dataset.schema.features if feature.type == "date"]
+    if dates and not split.time:
+        yield _Line("split.time", dates[0], "if the model will predict later rows", is_suggestion=True)

@@ -4,25 +4,25 @@ from pathlib import Path
 from typing import Literal
 
 from mlrun.analysis.clusters import cluster_counts, cluster_profiles
+from mlrun.config.settings import Search
 from mlrun.config.writing import written
 from mlrun.core.findings import distinct
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.cv.baseline import baseline_output
 from mlrun.engine.cv.trials import SingleTrial, Trial
-from mlrun.evaluation.estimates import UNDEFINED_METRIC, estimates, values
+from mlrun.evaluation.estimates import UNDEFINED_METRIC, estimates, point_estimates
 from mlrun.evaluation.interval_coverage import interval_coverage
 from mlrun.metrics.new_classes import as_scored_by, with_new_classes
 from mlrun.metrics.tables import confusion
 from mlrun.metrics.thresholds import missed_class_findings
 from mlrun.models.declaration import RESCALE
 from mlrun.models.rescale_option import QUANTITIES
-from mlrun.results.run import CandidateResult, DataSummary, FoldScores, RunResult
+from mlrun.results.run import CandidateResult, Confusion, DataSummary, FoldScores, HeadlineSource, RunResult
 from mlrun.run.baseline_test import baseline_findings
 from mlrun.run.configs import relative
 from mlrun.run.findings import gate_findings, training_findings
 from mlrun.run.postprocessing import calibration_assumed
-from mlrun.run.refit import describe_refit
 from mlrun.run.setup import Setup
 from mlrun.run.training import Trained, Training
 from mlrun.search.entry_plan import singles
@@ -39,20 +39,26 @@ def summarise(
     folder: Path,
     command: Literal["fit", "tune"],
 ) -> RunResult:
+    """Score the test predictions, apply the gates, and gather the candidates and findings into the run's result."""
     engine, winner, scorer, task = training.engine, trained.winner, setup.scorer, setup.task
     findings = [*setup.findings, *training_findings(training, trained)]
     cv_baseline = engine.baseline() if task.is_supervised and len(engine.folding) else {}
-    test, test_baseline = None, {}
-    source: Literal["test", "nested", "cv", "none"] = "nested" if nested else "cv" if winner.cv else "none"
-    headline, baseline = _means(nested or winner.cv), _means(cv_baseline)
+    test = None
+    test_baseline: dict[str, float | None] = {}
+    headline = _means(nested or winner.cv)
+    baseline = _means(cv_baseline)
     tested = held_out.test.predictions if len(held_out.test.row_numbers) else None
     new_class = held_out.test_new_class
     if tested is not None:
-        seed, folds = setup.config.seed, held_out.out_of_fold_once
-        test, undefined = estimates(scorer.measures, tested, seed, "the test rows", folds, new_class)
+        test, score_findings = estimates(
+            scorer.measures, tested, setup.config.seed, "the test rows", held_out.out_of_fold_once, new_class
+        )
         test_baseline = _test_baseline(setup, training, new_class)
-        source, headline, baseline = "test", values(test), test_baseline
-        findings += undefined + interval_coverage(held_out, tested)[1]
+        headline = point_estimates(test)
+        baseline = test_baseline
+        _, coverage_findings = interval_coverage(held_out, tested)
+        findings += score_findings + coverage_findings
+    source = _headline_source(has_test=tested is not None, has_nested=bool(nested), has_cv=bool(winner.cv))
     if source == "none" and setup.gates.each:
         findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
     if winner.entry.name != "baseline":
@@ -72,8 +78,8 @@ def summarise(
         data=data_summary(setup),
         split=setup.split_summary,
         assumed=assumptions(setup, winner, command == "tune"),
-        candidates=[candidate_result(setup, trial) for trial in engine.trials],
-        best=candidate_result(setup, winner),
+        candidates=[_candidate_result(setup, trial) for trial in engine.trials],
+        best=_candidate_result(setup, winner),
         optimistic=bool(chosen_on_folds),
         chosen_on_folds=chosen_on_folds,
         test=test,
@@ -82,9 +88,7 @@ def summarise(
         headline=headline,
         baseline=baseline,
         threshold=float(trained.finish.threshold) if task.kind == "binary" else None,
-        confusion=confusion(with_new_classes(tested, new_class))
-        if tested is not None and task.is_classification
-        else None,
+        confusion=_test_confusion(tested, new_class),
         gates=setup.gates.apply(headline),
         findings=distinct(findings),
     )
@@ -99,12 +103,30 @@ def summarise(
     return result
 
 
+def _headline_source(*, has_test: bool, has_nested: bool, has_cv: bool) -> HeadlineSource:
+    """The least biased kind of score that the run has."""
+    if has_test:
+        return "test"
+    if has_nested:
+        return "nested"
+    return "cv" if has_cv else "none"
+
+
+def _test_confusion(tested: Predictions | None, new_class: Array | None) -> Confusion | None:
+    if tested is None or not tested.task.is_classification:
+        return None
+    return confusion(with_new_classes(tested, new_class))
+
+
 def _means(scores: dict[str, FoldScores]) -> dict[str, float | None]:
     return {name: each.mean for name, each in scores.items()}
 
 
 def _test_baseline(setup: Setup, training: Training, new_class: Array | None) -> dict[str, float | None]:
-    """The baseline gets a tuned threshold too: calling everyone positive can be a hard cost to beat."""
+    """The test scores of a model that ignores the features.
+
+    It gets a tuned threshold too, because calling every row positive can be a hard cost to beat.
+    """
     scorer, context = setup.scorer, training.engine.workspace.context()
 
     def predictions(rows: Rows) -> Predictions:
@@ -117,7 +139,9 @@ def _test_baseline(setup: Setup, training: Training, new_class: Array | None) ->
 
 
 def data_summary(setup: Setup) -> DataSummary:
-    dataset, path = setup.dataset, setup.config.data.path
+    """The size, target and features of the data, for a result."""
+    dataset = setup.dataset
+    path = setup.config.data.path
     return DataSummary(
         path=relative(path) if path else None,
         hash=dataset.hash,
@@ -137,7 +161,8 @@ def _rescaled_quantities(winner: Trial) -> str:
 
 
 def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, str]:
-    assumed = {**setup.dataset.assumed, **setup.splits.assumed, **describe_refit(setup.config, setup.splits)}
+    """What was inferred or left at its default, as a line for each topic. A dry run has no `winner`."""
+    assumed = {**setup.dataset.assumed, **setup.splits.assumed, **_refit_assumed(setup)}
     if isinstance(winner, SingleTrial):
         assumed["steps"] = "; ".join(winner.candidate.recipe.describe()) or "none needed"
     if winner and (rescaled := _rescaled_quantities(winner)):
@@ -145,15 +170,26 @@ def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, st
     if winner:
         assumed |= calibration_assumed(setup.scorer.finisher, winner.output_kind)
     if tunes:
-        search = setup.config.search
-        limit = f", within {search.time_limit:g} s" if search.time_limit else ""
-        assumed["search"] = (
-            search.strategy + (f" ({search.surrogate})" if search.strategy == "bayesian" else "") + limit
-        )
+        assumed["search"] = _describe_search(setup.config.search)
     return assumed
 
 
-def candidate_result(setup: Setup, trial: Trial) -> CandidateResult:
+def _refit_assumed(setup: Setup) -> dict[str, str]:
+    """The line on what the saved model learns from, under a time split."""
+    if not setup.config.split.time or not len(setup.splits.test):
+        return {}
+    if setup.config.refit == "all":
+        return {"refit": "the saved model learns from the latest rows too, once scored (refit: development undoes it)"}
+    return {"refit": "the saved model does not learn from the test rows, which are the latest (refit: all adds them)"}
+
+
+def _describe_search(search: Search) -> str:
+    surrogate = f" ({search.surrogate})" if search.strategy == "bayesian" else ""
+    limit = f", within {search.time_limit:g} s" if search.time_limit else ""
+    return f"{search.strategy}{surrogate}{limit}"
+
+
+def _candidate_result(setup: Setup, trial: Trial) -> CandidateResult:
     entry = trial.entry
     return CandidateResult(
         id=trial.id,

@@ -1,0 +1,59 @@
+"""`tune`: search for the best model and parameters, and test and save the winner."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from mlrun.core.progress import SILENT, Progress
+from mlrun.results.run import RunResult
+from mlrun.run.configs import ConfigSource, arguments_as_overrides, open_config
+from mlrun.run.folder import OutputFolder, create_run, managing_folder, resume_run, resumed_config
+from mlrun.store.finding import RunReference, find_run
+
+
+def tune(
+    config: ConfigSource = None,
+    *,
+    data: Any = None,
+    overrides: Sequence[str] = (),
+    out: OutputFolder = None,
+    jobs: int | None = None,
+    resume: RunReference = None,
+    progress: Progress = SILENT,
+    started: float | None = None,
+) -> RunResult:
+    """Search each model's parameters, refit the best candidate, score it once on the test set, and save a run.
+
+    Args:
+        config: A YAML file or a mapping. By default ./config.yaml, or else the latest run's config.
+        data: A DataFrame or a file, in place of the config's `data.path`.
+        overrides: Changes to the config, as for `--set`, such as `["cv.folds=10"]`.
+        out: The run's folder, which must be empty or absent. By default a new one under ./runs.
+        jobs: How many cores to use, in place of the config's `compute.jobs`.
+        resume: An earlier search, whose config is then the default. An unfinished one continues in its own folder,
+            and a finished one is extended in a new folder.
+        progress: Receives notes and progress. By default nothing is shown.
+        started: The `time.time()` from which `search.time_limit` counts. By default now.
+
+    Returns:
+        The scores, the candidates and the findings. Every verb that takes a run accepts this result.
+
+    Example:
+        result = mlrun.tune("churn.yaml", overrides=["search.trials=50"])
+        print(result.best.params)
+        longer = mlrun.tune(resume=result, overrides=["search.trials=200"])
+    """
+    started = started or time.time()
+    overrides = [*overrides, *arguments_as_overrides(data, jobs)]
+    if resume is None:
+        loaded = open_config(config, overrides, progress)
+        run = create_run("tune", loaded, data, out)
+    else:
+        earlier = find_run(resume, progress, finished=False)
+        loaded = resumed_config(earlier, config, overrides, progress)
+        run = resume_run(earlier, loaded, data, out, progress)
+    with managing_folder(run):
+        # The engine is imported only now, so that a mistake in the config is reported without waiting for it.
+        from mlrun.run.experiment import run_experiment
+
+        return run_experiment(run.config, run.frame, run.writer, progress, started, run.is_resumed)
