@@ -33,12 +33,14 @@ def table(kind="binary", rows=120, seed=0, gaps=True):
 
 
 def noise(rows=400, columns=5, seed=0, positives=0.5):
+    """Features that say nothing about the binary target `y`."""
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(rows, columns)).round(5)).add_prefix("x")
     return frame.assign(y=(rng.random(rows) < positives).astype(int))
 
 
 def blobs(rows=90):
+    """Three well-separated clusters, with each row's true cluster in `kind`."""
     rng = np.random.default_rng(0)
     label = np.arange(rows) % 3
     points = np.array([[0, 0], [10, 0], [0, 10]])[label] + rng.normal(size=(rows, 2)) / 2
@@ -46,21 +48,25 @@ def blobs(rows=90):
 
 
 def saved(frame):
+    """Write the frame as a CSV file in a new folder, and return its path."""
     path = Path(tempfile.mkdtemp(dir=".")).resolve() / "data.csv"
     frame.to_csv(path, index=False)
     return path
 
 
 def config_for(frame, data=None, **settings):
+    """A config with three folds for the frame, saved as a file. `data` adds keys to its data section."""
     target = {"target": "y"} if "y" in frame else {}
     return {"data": {"path": str(saved(frame)), **target, **(data or {})}, "cv": {"folds": 3}, **settings}
 
 
 def fit(frame, jobs=1, **settings):
+    """Run `mlrun.fit` on the frame, with the settings as its config."""
     return mlrun.fit(config_for(frame, **settings), jobs=jobs)
 
 
 def tune(frame, trials=2, jobs=1, **settings):
+    """Run a short random search on the frame, with the settings as its config."""
     settings.setdefault("search", {"strategy": "random", "trials": trials})
     return mlrun.tune(config_for(frame, **settings), jobs=jobs)
 
@@ -73,15 +79,19 @@ def quick(name):
 
 
 def stored_predictions(result, part):
+    """The `development` or `test` rows of a run's predictions.csv."""
     frame = pd.read_csv(Path(result.run) / "predictions.csv")
     return frame[frame.part == part]
 
 
 def codes(result):
+    """The codes of a result's findings."""
     return {finding.code for finding in result.findings}
 
 
 def strict_json(text):
+    """Parse JSON, and fail on NaN or Infinity."""
+
     def refuse(constant):
         raise AssertionError(f"{constant} is not JSON")
 

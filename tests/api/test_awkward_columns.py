@@ -82,7 +82,7 @@ def test_a_blank_and_each_word_that_resembles_one_are_levels_of_their_own(name):
     assert predicted == pytest.approx(list(means.values()), abs=2)
 
 
-def test_a_new_gap_among_whole_numbers_gets_the_training_median():
+def test_a_new_missing_value_among_whole_numbers_gets_the_training_median():
     frame = noise(101, 1).assign(visits=np.arange(101) ** 2 % 59)
     frame["y"] = frame.x0 + frame.visits
     result = fit(frame, model="linear")

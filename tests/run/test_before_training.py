@@ -8,11 +8,11 @@ import pytest
 
 import mlrun
 from mlrun.core.errors import DataError
-from mlrun.render.progress import Notes
+from mlrun.render.progress import NotePrinter
 
 
-class Log(Notes):
-    """Notes and stages in the order in which they came."""
+class Log(NotePrinter):
+    """NotePrinter and stages in the order in which they came."""
 
     def __init__(self):
         self.stream = io.StringIO()

@@ -1,6 +1,7 @@
 """Cross-validated scores against scikit-learn, ensembles under every kind of split, and runs that must repeat."""
 
-from collections import Counter
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 
 import mlrun
 from mlrun.core.errors import ConfigError
-from mlrun.engine.exec import runner as workspace
 from tests.samples import ODD_NAMES, check_round_trip, fit, noise, quick, stored_predictions, table, tune
 
 SPLITS = {
@@ -118,22 +118,45 @@ def test_given_folds_are_used_as_they_are():
 
 @pytest.mark.parametrize("split", SPLITS)
 @pytest.mark.parametrize("ensemble", ENSEMBLES)
-def test_ensembles_fit_no_member_twice(ensemble, split, monkeypatch):
-    fits, plain = Counter(), workspace._fit
-
-    def counted(unit, *arguments):
-        if ".members." in unit.candidate.origin:
-            fits[unit.candidate.key, unit.part.name] += 1
-        return plain(unit, *arguments)
-
-    monkeypatch.setattr(workspace, "_fit", counted)
+def test_ensembles_work_under_every_split(ensemble, split):
     kind = "regression" if split in ("random", "time", "shuffle") else "binary"
     frame = structured(kind)
     result = fit(frame, model=ENSEMBLES[ensemble], **SPLITS[split])
     assert result.best.model == ENSEMBLES[ensemble]["name"]
-    assert set(fits.values()) == {1}
     assert result.best.cv["r2" if kind == "regression" else "roc"].mean > 0.6
     check_round_trip(result, frame)
+
+
+MODELS_THAT_LOG_THEIR_FITS = """
+import hashlib
+import numpy as np
+from sklearn.linear_model import LogisticRegression, Ridge
+
+class Logged:
+    def fit(self, X, y):
+        with open("fits.log", "a") as log:
+            print(hashlib.sha256(np.asarray(X).tobytes()).hexdigest(), file=log)
+        return super().fit(X, y)
+
+class Regressor(Logged, Ridge):
+    pass
+
+class Classifier(Logged, LogisticRegression):
+    pass
+"""
+
+
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("ensemble", ENSEMBLES)
+def test_ensembles_fit_no_member_twice_on_the_same_rows(ensemble, split):
+    Path("logged_fits.py").write_text(MODELS_THAT_LOG_THEIR_FITS)
+    kind = "regression" if split in ("random", "time", "shuffle") else "binary"
+    member = "logged_fits.Regressor" if kind == "regression" else "logged_fits.Classifier"
+    model = json.loads(json.dumps(ENSEMBLES[ensemble]).replace("ridge", member))
+    fit(structured(kind), model=model, **SPLITS[split])
+    fits = Path("fits.log").read_text().split()
+    assert fits
+    assert len(set(fits)) == len(fits)
 
 
 def test_a_stack_is_its_final_model_on_the_other_folds_predictions():

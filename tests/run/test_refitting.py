@@ -8,7 +8,6 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import mlrun
-from mlrun.engine.cv.final_fit import FinalFits
 from tests.samples import codes, config_for, fit, saved, stored_predictions
 
 BY_TIME = {"split": {"time": "t"}, "model": "linear"}
@@ -26,7 +25,7 @@ def series(rows):
 def assert_learned_from(result, frame):
     future, inputs = series(600)[500:], result.data.features
     expected = LinearRegression().fit(frame[inputs], frame.y).predict(future[inputs])
-    np.testing.assert_allclose(mlrun.load(result.run).predict(future).prediction, expected, rtol=1e-6)
+    np.testing.assert_allclose(mlrun.load(result.run, trust=True).predict(future).prediction, expected, rtol=1e-6)
 
 
 def test_the_saved_model_learns_from_the_latest_rows_unless_told_otherwise():
@@ -49,13 +48,25 @@ def test_a_given_test_file_is_not_learned_from():
     assert_learned_from(result, frame[:160])
 
 
-def test_without_time_for_the_refit_the_tested_model_is_saved(monkeypatch):
-    monkeypatch.setattr(FinalFits, "refitted_in_time", lambda *_: None)
+MODEL_THAT_HANGS_ON_ALL_ROWS = """
+import time
+from sklearn.linear_model import LinearRegression
+
+class Hangs(LinearRegression):
+    def fit(self, X, y):
+        if len(y) > 160:
+            time.sleep(600)
+        return super().fit(X, y)
+"""
+
+
+def test_without_time_for_the_refit_the_tested_model_is_saved():
+    Path("hangs_on_all_rows.py").write_text(MODEL_THAT_HANGS_ON_ALL_ROWS)
     frame = series(200)
-    result = fit(frame, **BY_TIME)
+    result = fit(frame, split={"time": "t"}, model="hangs_on_all_rows.Hangs", search={"trial_timeout": 6})
     assert_learned_from(result, frame[:160])
     assert "refit-skipped" in codes(result)
-    assert mlrun.evaluate(result.run, data=frame).rows == 40
+    assert mlrun.evaluate(result.run, data=frame, trust=True).rows == 40
     assert "refit: all" in Path(result.run, "best.yaml").read_text()
 
 

@@ -1,3 +1,5 @@
+"""`compare` pairs runs on the rows or folds that they share."""
+
 import json
 
 import numpy as np

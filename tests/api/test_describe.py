@@ -17,10 +17,10 @@ ROOT = Path(__file__).parents[2]
 
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.integers(0, 10**6), st.integers(20, 80), st.sampled_from([0, 0.2]))
-def test_statistics_and_correlations_equal_pandas(seed, rows, gaps):
+def test_statistics_and_correlations_equal_pandas(seed, rows, missing_share):
     random = np.random.default_rng(seed)
     values = random.standard_t(2, (rows, 3)).round(1) @ np.triu(np.ones((3, 3))) + [0, 1e6, -5]
-    frame = pd.DataFrame(values, columns=list("abc")).mask(random.random((rows, 3)) < gaps)
+    frame = pd.DataFrame(values, columns=list("abc")).mask(random.random((rows, 3)) < missing_share)
     described = mlrun.describe(frame)
     for column in described.columns:
         known = frame[column.name].dropna()

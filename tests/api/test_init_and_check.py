@@ -1,3 +1,5 @@
+"""`init` writes a config that runs, and `check` plans a run without training."""
+
 import json
 from pathlib import Path
 
@@ -9,7 +11,6 @@ import mlrun
 from mlrun.cli.app import run
 from mlrun.config.loading import load_config
 from mlrun.core.errors import ConfigError, UsageError
-from mlrun.engine.cv.cross_validator import Engine
 
 ROOT = Path(__file__).parents[2]
 PENGUINS = ROOT / "datasets" / "penguins.csv"
@@ -76,11 +77,30 @@ def test_suggestions_work_once_uncommented():
         ("penguins", ["search.time_limit=5s", "model=svm"], "tune", None, None),
     ],
 )
-def test_check_counts_the_work_and_does_none(example, overrides, verb, candidates, fits, monkeypatch):
-    monkeypatch.setattr(Engine, "evaluate", lambda *_, **__: pytest.fail("A candidate was trained."))
+def test_check_counts_the_work_and_writes_nothing(example, overrides, verb, candidates, fits):
     workload = getattr(mlrun.check(ROOT / "configs" / f"{example}.yaml", overrides=overrides), verb)
     assert (workload.candidates, workload.fits) == (candidates, fits)
     assert not list(Path().iterdir())
+
+
+MODEL_THAT_LEAVES_A_TRACE = """
+from pathlib import Path
+from sklearn.linear_model import LogisticRegression
+
+class Traced(LogisticRegression):
+    def fit(self, X, y):
+        Path("was_fitted").touch()
+        return super().fit(X, y)
+"""
+
+
+def test_check_fits_no_model():
+    Path("traced_model.py").write_text(MODEL_THAT_LEAVES_A_TRACE)
+    config = {"data": {"path": write_table(), "target": "y"}, "model": ["traced_model.Traced", "lda"]}
+    assert mlrun.check(config).fit.candidates == 2
+    assert not Path("was_fitted").exists()
+    mlrun.fit(config, jobs=1)
+    assert Path("was_fitted").exists()
 
 
 def test_check_finds_a_mistake_in_the_space_with_its_line(capfd):
