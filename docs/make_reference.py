@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mlrun.api.catalogue import catalogue
-from mlrun.results.catalogue import Entry
+from mlrun.results.listings import CatalogueEntry
 
 FOLDER = Path(__file__).parent / "reference"
 
@@ -21,7 +21,7 @@ def _cell(text: str) -> str:
     return text.replace("|", "\\|").replace("<", "&lt;")
 
 
-def _last_column(entry: Entry) -> str:
+def _last_column(entry: CatalogueEntry) -> str:
     options = "<br>".join(f"`{name}`: {_cell(line)}" for name, line in entry.options.items())
     return _cell(entry.advice) if entry.advice else options
 

@@ -8,11 +8,11 @@ from mlrun.analysis.cluster_traits import cluster_traits
 from mlrun.analysis.readable import iso_date, level_name
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.cv.trials import SingleTrial
-from mlrun.results.run import Cluster, ClusterCount
+from mlrun.results.run import ClusterCount, ClusterProfile
 from mlrun.search.selection import elbow
 
 
-def cluster_profiles(rows: Rows, labels: Array) -> list[Cluster]:
+def cluster_profiles(rows: Rows, labels: Array) -> list[ClusterProfile]:
     """In the data's own units. Noise, -1, comes last."""
     distinct, numbers = np.unique(labels, return_inverse=True)
     traits = dict(zip(distinct.tolist(), cluster_traits(rows, numbers), strict=True))
@@ -23,7 +23,7 @@ def cluster_profiles(rows: Rows, labels: Array) -> list[Cluster]:
             feature.name: _typical(column, feature) for feature, column in zip(rows.features, columns, strict=True)
         }
         size = int((labels == label).sum())
-        profiles.append(Cluster(cluster=int(label), rows=size, profile=profile, traits=traits[label]))
+        profiles.append(ClusterProfile(cluster=int(label), rows=size, profile=profile, traits=traits[label]))
     return profiles
 
 

@@ -9,7 +9,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
 from mlrun.data.overlap import earlier_copies
-from mlrun.results.comparison import Basis
+from mlrun.results.comparison import PairingUnit
 from mlrun.results.run import FoldScores
 from mlrun.store.held_out import ScoredRows
 from mlrun.store.stored_run import StoredRun
@@ -17,7 +17,7 @@ from mlrun.store.stored_run import StoredRun
 
 @dataclass(frozen=True)
 class Pairing:
-    basis: Basis
+    basis: PairingUnit
     # Both runs' predictions for the same rows in the same order: one pair, or one for each fold.
     parts: list[tuple[Predictions, Predictions]] = field(default_factory=list)
     # Nested runs store no predictions for their outer folds, only each one's scores: both runs', by metric.

@@ -14,7 +14,7 @@ from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
 from mlrun.exporting.dependencies import Dependencies, dependencies_of
 from mlrun.predictor.predictor import Predictor
-from mlrun.results.export import ExportedModel
+from mlrun.results.outputs import ExportedModel
 from mlrun.store import layout
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.stored_run import StoredRun

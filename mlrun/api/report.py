@@ -24,10 +24,10 @@ from mlrun.core.progress import SILENT, Progress
 from mlrun.data.dataset.loading import Dataset, load_dataset
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.predictor.learners import FittedPipeline
-from mlrun.render.html.figures import images
-from mlrun.render.html.page import report_page
-from mlrun.results.charts import Chart
-from mlrun.results.report import Report, Section
+from mlrun.render.figures import images
+from mlrun.render.html_report import report_page
+from mlrun.results.charts import Chart, ChartSection
+from mlrun.results.outputs import Report
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.run_data import own_data
 from mlrun.store.stored_run import StoredRun
@@ -106,36 +106,38 @@ class _Contents:
     # The columns by importance, once that is known.
     ranking: list[str] = field(default_factory=list)
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[ChartSection]:
         result = self.run.result
         sections = [
             self._predictions() if self.run.task.is_supervised else self._attempt("Clusters", self._clusters),
-            Section("Search", [*count_charts(result), *search_charts(result)]),
+            ChartSection("Search", [*count_charts(result), *search_charts(result)]),
             self._attempt("What the model relies on", self._model),
             self._attempt("Data", self._columns),
         ]
         return [section for section in sections if section.charts or section.note]
 
-    def _attempt(self, title: str, charts: Callable[[], Iterable[Chart]]) -> Section:
+    def _attempt(self, title: str, charts: Callable[[], Iterable[Chart]]) -> ChartSection:
         try:
-            return Section(title, list(charts()))
+            return ChartSection(title, list(charts()))
         except UsageError as error:
             self.findings.append(SECTION_LEFT_OUT(f"'{title}' is left out. {error}"))
-            return Section(title, note=f"Left out. {error}")
+            return ChartSection(title, note=f"Left out. {error}")
 
     @cached_property
     def _dataset(self) -> Dataset:
         self.progress.stage("Reading the data")
         return load_dataset(*own_data(self.run, self.data))
 
-    def _predictions(self) -> Section:
+    def _predictions(self) -> ChartSection:
         result, out_of_fold = self.run.result, self.run.held_out.out_of_fold.predictions
         if result.headline_source == "none":
-            return Section("Predictions", note="The run has neither a test set nor folds, so no rows were held out.")
+            return ChartSection(
+                "Predictions", note="The run has neither a test set nor folds, so no rows were held out."
+            )
         scored = stored_rows(self.run).of_known_classes
         p = scored.predictions
         if not np.isfinite(p.output).all():
-            return Section("Predictions", note="Some predictions are not finite numbers, so they cannot be drawn.")
+            return ChartSection("Predictions", note="Some predictions are not finite numbers, so they cannot be drawn.")
         charts = list(class_charts(p) if p.task.is_classification else residual_charts(p))
         if result.threshold is not None:
             # Whoever picks a threshold from this plot should not spend the test rows on it.
@@ -145,7 +147,7 @@ class _Contents:
         fairness = (
             "predicted before the model learned from them" if was_refitted else "which the model did not learn from"
         )
-        return Section("Predictions", charts, f"On {scored.description} ({len(p):,}), {fairness}.")
+        return ChartSection("Predictions", charts, f"On {scored.description} ({len(p):,}), {fairness}.")
 
     def _clusters(self) -> Iterator[Chart]:
         dataset, clustered = self._dataset, self.run.held_out.out_of_fold

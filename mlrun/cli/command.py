@@ -12,7 +12,7 @@ import typer
 
 from mlrun.cli.failures import report_failure
 from mlrun.cli.streams import own_streams
-from mlrun.render.progress import Notes, progress_on
+from mlrun.render.progress import NotePrinter, progress_on
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -31,7 +31,7 @@ _SHARED_FLAGS = {
 class Session:
     """What a command may use while it works. `out` is the real stdout: `sys.stdout` leads nowhere meanwhile."""
 
-    progress: Notes
+    progress: NotePrinter
     out: TextIOWrapper
     as_json: bool
     # On the clock of `time.time`.
@@ -113,9 +113,9 @@ def _print(outcome: Outcome, stream: TextIO, as_json: bool) -> None:
     elif isinstance(view, str):
         text = view
     else:
-        from mlrun.render.console import drawn
+        from mlrun.render.console import render_text
 
-        text = drawn(view, result, stream)
+        text = render_text(view, result, stream)
     stream.write(text)
     stream.flush()
 

@@ -9,7 +9,7 @@ from mlrun.core.findings import distinct
 from mlrun.core.progress import Progress
 from mlrun.engine.session import open_session
 from mlrun.ensembles.planner import find_ensemble
-from mlrun.results.plan import PlannedModel, RunPlan, Workload
+from mlrun.results.run import PlannedModel, RunPlan, Workload
 from mlrun.run.configs import relative
 from mlrun.run.nested_cv import outer_folds
 from mlrun.run.postprocessing import uncalibrated_findings

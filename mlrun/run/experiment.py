@@ -14,8 +14,8 @@ from mlrun.engine.exec.journal import Journal
 from mlrun.engine.session import Session, open_session
 from mlrun.predictor.predictor import output_in_pieces
 from mlrun.results.run import RunResult
+from mlrun.run.findings import REFIT_SKIPPED
 from mlrun.run.nested_cv import nested_scores, outer_folds
-from mlrun.run.refit import REFIT_SKIPPED
 from mlrun.run.saving import best_config, save_training
 from mlrun.run.setup import Setup, set_up
 from mlrun.run.summary import summarise

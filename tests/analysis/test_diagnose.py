@@ -21,7 +21,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.rows import Feature, Rows
 from mlrun.core.task import Task
 from mlrun.pipeline.declaration import StepContext
-from mlrun.render.console import drawn
+from mlrun.render.console import render_text
 from mlrun.render.diagnosis import show_diagnosis
 from mlrun.splits.splitter import RowSplitter
 
@@ -47,7 +47,7 @@ def diagnosed(tmp_path):
         config["data"] = {"target": "y", **config.get("data", {})}
         run = getattr(mlrun, verb)(config, data=frame, out=tmp_path / "run", jobs=1).run
         diagnosis = mlrun.diagnose(run, data=frame, jobs=1, **{"curves": False, **options})
-        drawn(show_diagnosis, diagnosis, io.StringIO())
+        render_text(show_diagnosis, diagnosis, io.StringIO())
         return diagnosis
 
     return diagnose

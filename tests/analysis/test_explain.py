@@ -12,7 +12,7 @@ import mlrun
 from mlrun.analysis.explain.collinear import collinear_sets
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Feature, Rows
-from mlrun.render.console import drawn
+from mlrun.render.console import render_text
 from mlrun.render.explanation import show_explanation
 
 ROWS = 400
@@ -37,7 +37,7 @@ def explainer(tmp_path):
 
         def explain(**options):
             explanation = mlrun.explain(run, data=frame, jobs=1, **options)
-            assert max(map(len, drawn(show_explanation, explanation, io.StringIO()).split("\n"))) <= 120
+            assert max(map(len, render_text(show_explanation, explanation, io.StringIO()).split("\n"))) <= 120
             return explanation
 
         explain.run = run

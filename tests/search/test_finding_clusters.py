@@ -7,8 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import mlrun
 from mlrun.render.clusters import profile_table
-from mlrun.render.html.page import report_page
-from mlrun.results.run import Cluster
+from mlrun.render.html_report import report_page
+from mlrun.results.run import ClusterProfile
 from tests.samples import fit, stored_predictions, tune
 
 
@@ -57,7 +57,7 @@ def test_a_profile_holds_only_what_stands_out():
     assert len(result.clusters) == 4
     assert {trait.column for trait in result.clusters[0].traits} == {"a", "b"}
     assert "sex" in result.clusters[0].profile
-    assert profile_table(result.clusters, 10).remarks == ["No cluster stands out in sex."]
+    assert profile_table(result.clusters, 10).notes == ["No cluster stands out in sex."]
 
 
 def test_shares_stand_beside_the_overall_share_in_the_report():
@@ -70,5 +70,8 @@ def test_shares_stand_beside_the_overall_share_in_the_report():
 
 
 def test_a_profile_stored_without_traits_is_still_shown():
-    stored = [Cluster(cluster=0, rows=3, profile={"sex": "M"}), Cluster(cluster=-1, rows=1, profile={"sex": "F"})]
+    stored = [
+        ClusterProfile(cluster=0, rows=3, profile={"sex": "M"}),
+        ClusterProfile(cluster=-1, rows=1, profile={"sex": "F"}),
+    ]
     assert dict(profile_table(stored, 10).rows)["sex"] == ["M", "F"]

@@ -9,7 +9,7 @@ from mlrun.core.rows import Array
 from mlrun.data.dataset.features import is_constant
 from mlrun.data.dataset.identifiers import is_identifier
 from mlrun.data.types.column import Column
-from mlrun.results.description import ColumnDescription, Histogram, LevelCount
+from mlrun.results.description import BinCounts, ColumnDescription, LevelCount
 
 _BINS = 10
 _COMMONEST = 10
@@ -60,10 +60,10 @@ def _statistics(ordered: Array) -> dict[str, Any]:
     }
 
 
-def _histogram(ordered: Array) -> Histogram:
+def _histogram(ordered: Array) -> BinCounts:
     edges = np.linspace(ordered[0], ordered[-1], 1 + (_BINS if ordered[0] < ordered[-1] else 1))
     counts = np.diff([0, *ordered.searchsorted(edges[1:-1]), len(ordered)])
-    return Histogram(edges=edges.tolist(), counts=counts.tolist())
+    return BinCounts(edges=edges.tolist(), counts=counts.tolist())
 
 
 def _date_range(ordered: Array) -> dict[str, str]:

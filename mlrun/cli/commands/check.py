@@ -15,6 +15,6 @@ def check(session: Session, config: ConfigArgument = None, overrides: Overrides 
     from mlrun.api import check as checking
 
     outlook = checking.check(config, overrides=overrides or (), progress=session.progress)
-    from mlrun.render.plan import show_outlook
+    from mlrun.render.run import show_plan
 
-    return Outcome(outlook, partial(show_outlook, config_words=config_words(config, overrides)))
+    return Outcome(outlook, partial(show_plan, config_words=config_words(config, overrides)))

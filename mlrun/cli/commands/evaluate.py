@@ -56,7 +56,6 @@ def evaluate(
         trust=trust,
         progress=session.progress,
     )
-    from mlrun.render.evaluation import show_evaluation
-    from mlrun.render.markdown import evaluation_markdown
+    from mlrun.render.evaluation import evaluation_markdown, show_evaluation
 
     return Outcome(evaluation, evaluation_markdown(evaluation) if markdown else show_evaluation)

@@ -25,6 +25,6 @@ def export(
     from mlrun.api import export as exporting
 
     exported = exporting.export(run, output=output, trust=trust, progress=session.progress)
-    from mlrun.render.exported import show_exported
+    from mlrun.render.outputs import show_exported
 
     return Outcome(exported, show_exported)

@@ -37,6 +37,6 @@ def init(
     starter = starting.init(
         data, target, task=task, output=output, overrides=overrides or (), force=force, progress=session.progress
     )
-    from mlrun.render.plan import show_starter
+    from mlrun.render.run import show_starter
 
     return Outcome(starter, show_starter)

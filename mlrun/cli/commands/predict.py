@@ -36,7 +36,8 @@ def predict(
     There is one output row for each input row, in order. With --json and no --output, the rows are in the document.
     """
     from mlrun.api import predict as predicting
-    from mlrun.render.predictions import PredictedRows, show_predictions
+    from mlrun.render.outputs import show_predictions
+    from mlrun.results.outputs import PredictedRows
 
     verb = partial(predicting.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)
     if output not in (None, Path("-"), Path("/dev/stdout")):

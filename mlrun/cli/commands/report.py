@@ -26,7 +26,7 @@ def report(
     Without the run's data, the parts that need it say so and the rest is still written.
     """
     from mlrun.api import report as reporting
-    from mlrun.render.report import show_report
+    from mlrun.render.outputs import show_report
 
     written = reporting.report(run, output=output, plots=plots, data=data, trust=trust, progress=session.progress)
     return Outcome(written, show_report)

@@ -23,9 +23,9 @@ def tune(
 
     The run's best.yaml holds the winner, and `mlrun fit` runs it to the same scores.
     """
-    from mlrun.api import fit as fitting
+    from mlrun.api import tune as tuning
 
-    result = fitting.tune(
+    result = tuning.tune(
         config,
         overrides=overrides or (),
         out=out,
