@@ -9,7 +9,7 @@ import numpy as np
 from mlrun.analysis.decoding import iso_date, level_name
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.cv.trials import SingleTrial
-from mlrun.results.run import Cluster, ClusterCount, Trait
+from mlrun.results.run import ClusterCount, ClusterProfile, Trait
 from mlrun.search.selection import elbow
 
 # The least difference from the other rows, in standard deviations of the column.
@@ -20,7 +20,7 @@ _MIN_EXCESS_ROWS = 5
 _MAX_CONTRASTS = 50
 
 
-def cluster_profiles(rows: Rows, labels: Array) -> list[Cluster]:
+def cluster_profiles(rows: Rows, labels: Array) -> list[ClusterProfile]:
     """Each cluster's size, typical values and distinguishing features, in the data's own units. Noise is last."""
     distinct, numbers = np.unique(labels, return_inverse=True)
     distinguishing = dict(zip(distinct.tolist(), _distinguishing_features(rows, numbers), strict=True))
@@ -31,7 +31,7 @@ def cluster_profiles(rows: Rows, labels: Array) -> list[Cluster]:
             feature.name: _typical(column, feature) for feature, column in zip(rows.features, columns, strict=True)
         }
         size = int((labels == label).sum())
-        profiles.append(Cluster(cluster=int(label), rows=size, profile=profile, traits=distinguishing[label]))
+        profiles.append(ClusterProfile(cluster=int(label), rows=size, profile=profile, traits=distinguishing[label]))
     return profiles
 
 

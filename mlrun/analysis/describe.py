@@ -24,7 +24,7 @@ from mlrun.data.dataset.roles import Roles, assign_roles
 from mlrun.data.dataset.target import encode_target, infer_task
 from mlrun.data.table import Table
 from mlrun.data.types.column import Column
-from mlrun.results.description import ClassShare, ColumnDescription, Description, Histogram, LevelCount
+from mlrun.results.description import BinCounts, ClassShare, ColumnDescription, Description, LevelCount
 
 # Correlations cost rows times columns squared, so both are bounded. The result says when that has applied.
 _MAX_CELLS = 2_000_000
@@ -183,11 +183,11 @@ def _statistics(ordered: Array) -> dict[str, Any]:
     }
 
 
-def _histogram(ordered: Array) -> Histogram:
+def _histogram(ordered: Array) -> BinCounts:
     bins = _BINS if ordered[0] < ordered[-1] else 1
     edges = np.linspace(ordered[0], ordered[-1], bins + 1)
     counts = np.diff([0, *ordered.searchsorted(edges[1:-1]), len(ordered)])
-    return Histogram(edges=edges.tolist(), counts=counts.tolist())
+    return BinCounts(edges=edges.tolist(), counts=counts.tolist())
 
 
 def _date_range(ordered: Array) -> dict[str, str]:

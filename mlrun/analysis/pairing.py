@@ -9,7 +9,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
 from mlrun.data.overlap import earlier_copies
-from mlrun.results.comparison import Basis
+from mlrun.results.comparison import PairingUnit
 from mlrun.results.run import FoldScores
 from mlrun.store.held_out import ScoredRows
 from mlrun.store.stored_run import StoredRun
@@ -22,7 +22,7 @@ _ABOVE_ANY_PROBABILITY = 2.0
 class Pairing:
     """What two runs were both scored on, and so what their paired test can use."""
 
-    basis: Basis
+    basis: PairingUnit
     # Both runs' predictions for the same rows in the same order: one pair, or one for each fold.
     parts: list[tuple[Predictions, Predictions]] = field(default_factory=list)
     # Nested runs store no predictions for their outer folds, only each one's scores: both runs', by metric.

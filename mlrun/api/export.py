@@ -7,7 +7,7 @@ from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
 from mlrun.exporting.dependencies import find_dependencies
 from mlrun.exporting.mlflow import check_can_export, write_mlflow_model
-from mlrun.results.export import ExportedModel
+from mlrun.results.outputs import ExportedModel
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.trust import trusted_predictor
 

@@ -11,9 +11,9 @@ from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
 from mlrun.evaluation.scored_rows import stored_rows
-from mlrun.render.html.figures import images
-from mlrun.render.html.page import report_page
-from mlrun.results.report import Report
+from mlrun.render.figures import images
+from mlrun.render.html_report import report_page
+from mlrun.results.outputs import Report
 from mlrun.run.reopening import reopen_for_analysis
 from mlrun.store.finding import RunReference, find_run
 from mlrun.store.run_data import own_data

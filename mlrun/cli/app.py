@@ -19,7 +19,7 @@ import typer
 from mlrun.cli import commands
 from mlrun.cli.output import Output, print_output, report_failure, reserved_streams
 from mlrun.core.errors import UsageError
-from mlrun.render.progress import Notes, progress_on
+from mlrun.render.progress import NotePrinter, progress_on
 
 # In the help, commands stand in the order in which an experiment needs them. Any other comes last.
 _ORDER = "init describe check fit tune evaluate predict compare explain diagnose report export runs list schema"
@@ -36,7 +36,7 @@ _SHARED_FLAGS = {
 class Invocation:
     """What a command may use while it works."""
 
-    progress: Notes
+    progress: NotePrinter
     # The real stdout. `sys.stdout` leads nowhere meanwhile.
     stdout: TextIOWrapper
     as_json: bool

@@ -56,9 +56,9 @@ def _render(output: Output, stream: TextIO, as_json: bool) -> str:
         return json.dumps(document, indent=2) + "\n"
     if isinstance(output.view, str):
         return output.view
-    from mlrun.render.console import drawn
+    from mlrun.render.console import render_text
 
-    return drawn(output.view, output.result, stream)
+    return render_text(output.view, output.result, stream)
 
 
 def report_failure(error: BaseException, out: TextIO, err: TextIO, *, as_json: bool, debug: bool = False) -> int:

@@ -15,6 +15,6 @@ def check(invocation: Invocation, config: ConfigArgument = None, overrides: Over
     It shows the splits, each model's steps, the number of fits and the findings. Nothing is trained or written.
     """
     plan = mlrun.check(config, overrides=overrides or (), progress=invocation.progress)
-    from mlrun.render.plan import show_outlook
+    from mlrun.render.run import show_plan
 
-    return Output(plan, partial(show_outlook, config_words=config_words(config, overrides)))
+    return Output(plan, partial(show_plan, config_words=config_words(config, overrides)))

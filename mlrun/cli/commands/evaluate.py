@@ -57,7 +57,6 @@ def evaluate(
         trust=trust,
         progress=invocation.progress,
     )
-    from mlrun.render.evaluation import show_evaluation
-    from mlrun.render.markdown import evaluation_markdown
+    from mlrun.render.evaluation import evaluation_markdown, show_evaluation
 
     return Output(evaluation, evaluation_markdown(evaluation) if markdown else show_evaluation)

@@ -25,6 +25,6 @@ def export(
     Preprocessing, calibration and the threshold are included. It loads where mlrun is not installed.
     """
     exported = mlrun.export(run, output=output, trust=trust, progress=invocation.progress)
-    from mlrun.render.exported import show_exported
+    from mlrun.render.outputs import show_exported
 
     return Output(exported, show_exported)

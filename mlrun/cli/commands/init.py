@@ -39,6 +39,6 @@ def init(
     starter = mlrun.init(
         data, target, task=task, output=output, overrides=overrides or (), force=force, progress=invocation.progress
     )
-    from mlrun.render.plan import show_starter
+    from mlrun.render.run import show_starter
 
     return Output(starter, show_starter)

@@ -39,7 +39,8 @@ def predict(
 
     There is one output row for each input row, in order. With --json and no --output, the rows are in the document.
     """
-    from mlrun.render.predictions import PredictedRows, show_predictions
+    from mlrun.render.outputs import show_predictions
+    from mlrun.results.outputs import PredictedRows
 
     verb = partial(mlrun.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)
     if output is not None and output not in _NAMES_OF_STDOUT:

@@ -27,7 +27,7 @@ def report(
 
     Without the run's data, the parts that need it say so and the rest is still written.
     """
-    from mlrun.render.report import show_report
+    from mlrun.render.outputs import show_report
 
     written = mlrun.report(run, output=output, plots=plots, data=data, trust=trust, progress=invocation.progress)
     return Output(written, show_report)
