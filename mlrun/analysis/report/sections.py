@@ -19,8 +19,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.progress import Progress
 from mlrun.data.dataset.loading import Dataset, load_dataset
 from mlrun.predictor.learners import FittedPipeline
-from mlrun.results.charts import Chart
-from mlrun.results.report import Section
+from mlrun.results.charts import Chart, ChartSection
 from mlrun.store.run_data import own_data
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import trusted_predictor
@@ -52,38 +51,40 @@ class ReportContents:
     # The columns by importance, once that is known.
     ranking: list[str] = field(default_factory=list)
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[ChartSection]:
         """The sections that have something to show, in the order of the page."""
         result = self.run.result
         sections = [
             self._predictions()
             if self.run.task.is_supervised
             else self._section_or_note("Clusters", self._cluster_charts),
-            Section("Search", [*count_charts(result), *search_charts(result)]),
+            ChartSection("Search", [*count_charts(result), *search_charts(result)]),
             self._section_or_note("What the model relies on", self._model_charts),
             self._section_or_note("Data", self._column_charts),
         ]
         return [section for section in sections if section.charts or section.note]
 
-    def _section_or_note(self, title: str, charts: Callable[[], Iterable[Chart]]) -> Section:
+    def _section_or_note(self, title: str, charts: Callable[[], Iterable[Chart]]) -> ChartSection:
         try:
-            return Section(title, list(charts()))
+            return ChartSection(title, list(charts()))
         except UsageError as error:
             self.findings.append(SECTION_LEFT_OUT(f"'{title}' is left out. {error}"))
-            return Section(title, note=f"Left out. {error}")
+            return ChartSection(title, note=f"Left out. {error}")
 
     @cached_property
     def _dataset(self) -> Dataset:
         self.progress.stage("Reading the data")
         return load_dataset(*own_data(self.run, self.data))
 
-    def _predictions(self) -> Section:
+    def _predictions(self) -> ChartSection:
         if self.held_out is None:
-            return Section("Predictions", note="The run has neither a test set nor folds, so no rows were held out.")
+            return ChartSection(
+                "Predictions", note="The run has neither a test set nor folds, so no rows were held out."
+            )
         predictions = self.held_out.predictions
         which_rows = self.held_out.description
         if not np.isfinite(predictions.output).all():
-            return Section("Predictions", note="Some predictions are not finite numbers, so they cannot be drawn.")
+            return ChartSection("Predictions", note="Some predictions are not finite numbers, so they cannot be drawn.")
         draw = class_charts if predictions.task.is_classification else residual_charts
         charts = list(draw(predictions))
 
@@ -99,7 +100,7 @@ class ReportContents:
             why_fair = "predicted before the model learned from them"
         else:
             why_fair = "which the model did not learn from"
-        return Section("Predictions", charts, f"On {which_rows} ({len(predictions):,}), {why_fair}.")
+        return ChartSection("Predictions", charts, f"On {which_rows} ({len(predictions):,}), {why_fair}.")
 
     def _cluster_charts(self) -> Iterator[Chart]:
         dataset = self._dataset
