@@ -1,20 +1,28 @@
-"""The encoding of a config or a table that does not state its own."""
-
-import math
+"""Detects the encoding of a config or a data file."""
 
 WESTERN = "cp1252"
-# Western text full of accents stays below this on the library's scale of disorder, and Greek or Russian does not.
-_GARBLED = 1.0
+# On charset_normalizer's scale of disorder, Western text full of accents stays below this and Greek or Russian read
+# as Windows-1252 does not. The default, 0.2, rejects a column of prices in euros.
+_MAX_CHAOS = 1.0
 
 
 def likely_encoding(raw: bytes, legacy: str = WESTERN) -> str | None:
     """UTF-8, UTF-16 or `legacy`, which is what to expect of text that is not Unicode. None if it is none of them."""
-    if raw.isascii():
+    # Valid UTF-8 needs no guess, and the library would take a column of euro signs in it for Windows-1252.
+    # UTF-16 without a byte-order mark can be valid UTF-8 too, but it is only read where `legacy` names it.
+    may_be_unmarked_utf16 = b"\0" in raw and b"\0" in "a".encode(legacy)
+    if _is_utf8(raw) and not may_be_unmarked_utf16:
         return "utf_8"
 
     from charset_normalizer import from_bytes
 
-    # The library's own `best` takes UTF-8 with many euro or minus signs for Windows-1252.
-    found = from_bytes(raw, cp_isolation=["utf_8", "utf_16", legacy], threshold=math.inf)
-    best = min(found, key=lambda match: match.encoding != "utf_8", default=None)
-    return None if best is None or (best.encoding == WESTERN and best.chaos > _GARBLED) else best.encoding
+    best = from_bytes(raw, cp_isolation=["utf_8", "utf_16", legacy], threshold=_MAX_CHAOS).best()
+    return best.encoding if best else None
+
+
+def _is_utf8(raw: bytes) -> bool:
+    try:
+        raw.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

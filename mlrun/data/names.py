@@ -1,37 +1,43 @@
-"""Column names: tidied, made unique, and found as people type them."""
+"""Tidies column names, makes them unique, and finds them as people type them."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from mlrun.core.errors import ConfigError, suggest
 
 
 def tidy_name(written: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", written).replace("\ufeff", "").replace("\u200b", "").split())
+    """The name with its accents composed, invisible characters removed and whitespace collapsed."""
+    visible = unicodedata.normalize("NFC", written).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(visible.split())
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in case, spacing, single quotes or how their accents are encoded."""
+    """A key that is equal for names that differ only in case, spacing, single quotes or the encoding of accents."""
     key = tidy_name(name).casefold().replace("’", "'")
-    return key[1:-1] if len(key) > 2 and key[0] == key[-1] == "'" else key
+    is_quoted = len(key) > 2 and key[0] == key[-1] == "'"
+    return key[1:-1] if is_quoted else key
 
 
 def _loose_key(name: str) -> str:
+    """A `name_key` without accents and separators."""
     letters = unicodedata.normalize("NFKD", name_key(name))
     return "".join(letter for letter in letters if letter not in " _-" and not unicodedata.combining(letter))
 
 
 def unique_names(written: Sequence[str]) -> list[str]:
-    """Tidy names. A second `a` becomes `a.1`, and a nameless third column `column_3`."""
+    """Tidy the names and make them unique: a second `a` becomes `a.1`, and an unnamed third column `column_3`."""
     names = [tidy_name(name) or f"column_{position + 1}" for position, name in enumerate(written)]
-    taken, copies = set(names), dict.fromkeys(names, -1)
+    taken = set(names)
+    # The last suffix that each name was given. Its first use has none.
+    suffixes = dict.fromkeys(names, -1)
     for position, name in enumerate(names):
-        copies[name] += 1
-        if copies[name]:
-            while f"{name}.{copies[name]}" in taken:
-                copies[name] += 1
-            names[position] = f"{name}.{copies[name]}"
+        suffixes[name] += 1
+        if suffixes[name]:
+            while f"{name}.{suffixes[name]}" in taken:
+                suffixes[name] += 1
+            names[position] = f"{name}.{suffixes[name]}"
             taken.add(names[position])
     return names
 
@@ -43,31 +49,35 @@ class Names:
         self._names = dict.fromkeys(names)
 
     @cached_property
-    def _by_key(self) -> dict[tuple[int, str], list[str]]:
-        found: dict[tuple[int, str], list[str]] = {}
-        for name in self._names:
-            for key in enumerate((name_key(name), _loose_key(name))):
-                found.setdefault(key, []).append(name)
-        return found
+    def _indexes(self) -> dict[Callable[[str], str], dict[str, list[str]]]:
+        """For each kind of key, strictest first, the names that have each key."""
+        indexes: dict[Callable[[str], str], dict[str, list[str]]] = {name_key: {}, _loose_key: {}}
+        for make_key, index in indexes.items():
+            for name in self._names:
+                index.setdefault(make_key(name), []).append(name)
+        return indexes
 
     def get(self, typed: str) -> str | None:
+        """The column that a user means by `typed`, or None if no column fits or several do."""
         if tidy_name(typed) in self._names:
             return tidy_name(typed)
-        for key in enumerate((name_key(typed), _loose_key(typed))):
-            if len(found := self._by_key.get(key, [])) == 1:
-                return found[0]
+        for make_key, index in self._indexes.items():
+            candidates = index.get(make_key(typed), [])
+            if len(candidates) == 1:
+                return candidates[0]
         return None
 
     def split(self, written: Iterable[str]) -> list[str]:
-        """Each item is a name, or else a list such as `id,region`. Names that are found come as the data has them."""
+        """Expand items that are each a name or a list such as `id,region`. Known names get the data's spelling."""
         names: list[str] = []
         for item in written:
             parts = [part.strip() for part in item.split(",") if part.strip()]
-            names += [item] if self.get(item) or not parts else parts
+            is_one_name = self.get(item) is not None or not parts
+            names += [item] if is_one_name else parts
         return list(dict.fromkeys(self.get(name) or name for name in names))
 
     def find(self, typed: str, key: str) -> str:
-        """The column that the config's `key` names."""
+        """Like `get`, but raises an error that blames the config's `key` if there is no such column."""
         name = self.get(typed)
         if name is None:
             raise ConfigError(f"The data has no column '{typed}'.", hint=suggest(typed, self._names), key=key)

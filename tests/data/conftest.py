@@ -2,7 +2,7 @@ import pytest
 
 from mlrun.config.settings import Config, Data
 from mlrun.data.dataset.loading import load_dataset
-from mlrun.data.io import blocks, source
+from mlrun.data.io import delimited, source
 from mlrun.data.table import read_table
 
 
@@ -40,6 +40,6 @@ def load(saved):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Makes a file of a few thousand rows come in many batches, as a large one does."""
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 2000)
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)
     monkeypatch.setattr(source, "BATCH_CELLS", 1)

@@ -1,72 +1,221 @@
-"""CSV and its relatives. Arrow reads the regular rows, and the csv module takes over where they stop."""
+"""Reads CSV and other delimited text. Arrow parses the regular rows, and the csv module takes over where they stop."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections import deque
+from collections.abc import Iterator, Mapping, Set
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from mlrun.config.settings import Data
-from mlrun.data.io import quoting
-from mlrun.data.io.blocks import Blocks
-from mlrun.data.io.dialect import DELIMITER_NAMES, NONE, SPACES, checked_delimiter, find_delimiter, split_lines
-from mlrun.data.io.grid import Grid
-from mlrun.data.io.head import HEAD_ROWS, Line
-from mlrun.data.io.source import FILE_DIALECT, Batch, FileDialect
-from mlrun.data.io.text_file import TextFile
+from mlrun.data.io.dialect import (
+    DELIMITER_NAMES,
+    NO_DELIMITER,
+    WHITESPACE,
+    check_delimiter,
+    detect_delimiter,
+    double_quote_rewriter,
+    single_quote_rewriter,
+    split_lines,
+)
+from mlrun.data.io.header import SAMPLE_LINES
+from mlrun.data.io.non_data import find_empty_rows
+from mlrun.data.io.source import FILE_DIALECT, Batch, FileDialect, Line, reading_threads
+from mlrun.data.io.text_file import TextFile, open_bytes
+from mlrun.data.io.text_table import TextTable
+from mlrun.data.types.cells import string_bytes
 
+BLOCK_BYTES = 1 << 21
+BLOCK_BYTES_PER_COLUMN = 1 << 12
+# A file of more blocks than this starts with a block that is as many times shorter.
+_LARGE_FILE_BLOCKS = 8
+_CPU_CACHE_BYTES = 1 << 17
+_SAMPLE_CHARACTERS = 200_000
+_MIN_SAMPLE_LINES = 10
+# Excel's way to name the delimiter, on a first line of its own.
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
-_HEAD_CHARACTERS = 200_000
 
 
-class Delimited(Grid):
-    def __init__(self, file: TextFile, settings: Data, habits: FileDialect) -> None:
+class DelimitedSource(TextTable):
+    """A delimited text file, whose delimiter and quoting are detected from its first lines."""
+
+    def __init__(self, file: TextFile, settings: Data, dialect: FileDialect) -> None:
         self._file = file
         with file.open() as text:
-            head = text.readlines(_HEAD_CHARACTERS)[:HEAD_ROWS]
-            head += islice(text, max(0, 10 - len(head)))
-        self._requote = quoting.for_double_quotes(head)
-        head = [*map(self._requote, head)] if self._requote else head
-        sep_line = _SEP_LINE.fullmatch(head[0]) if head else None
-        self._has_sep_line = sep_line is not None
-        if settings.delimiter or sep_line:
-            self.delimiter = checked_delimiter(settings.delimiter or (sep_line[1] if sep_line else ""))
+            sample = text.readlines(_SAMPLE_CHARACTERS)[:SAMPLE_LINES]
+            sample += islice(text, max(0, _MIN_SAMPLE_LINES - len(sample)))
+        self._rewrite_quotes = double_quote_rewriter(sample)
+        if self._rewrite_quotes:
+            sample = [self._rewrite_quotes(line) for line in sample]
+
+        sep_line = _SEP_LINE.fullmatch(sample[0]) if sample else None
+        self._sep_lines = 1 if sep_line else 0
+        if settings.delimiter:
+            self.delimiter = check_delimiter(settings.delimiter)
+        elif sep_line:
+            self.delimiter = check_delimiter(sep_line[1])
         else:
-            self.delimiter = find_delimiter(head, habits.delimiter)
-        self._requote = self._requote or quoting.for_single_quotes(head, self.delimiter)
+            self.delimiter = detect_delimiter(sample, dialect.delimiter)
+        if self._rewrite_quotes is None:
+            self._rewrite_quotes = single_quote_rewriter(sample, self.delimiter)
         # Arrow would take the quotes of `a, "b"` as part of the value.
-        self._needs_csv_module = self._requote is not None or any(f'{self.delimiter} "' in line for line in head)
-        super().__init__(file.path.name, settings, habits)
+        self._has_space_before_quotes = any(f'{self.delimiter} "' in line for line in sample)
 
-        self.expected_rows = file.path.stat().st_size * len(head) // sum(map(len, head))
-
-        said = [] if file.is_utf8 else [file.encoding.replace("_", "-")]
-        if self.delimiter not in (",", NONE):
-            said.append(f"{DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))}-separated")
-        if self._requote:
-            said.append("unusually quoted")
-        if said:
-            self.note(FILE_DIALECT(f"{self.label}: read as {', '.join(said)} text."))
+        super().__init__(file.path.name, settings, dialect)
+        self.expected_rows = file.path.stat().st_size * len(sample) // sum(map(len, sample))
+        self._report_dialect()
 
     def lines(self) -> Iterator[Line]:
         with self._file.open() as text:
-            lines = map(self._requote, text) if self._requote else text
-            yield from islice(split_lines(lines, self.delimiter, self._file.path.name), self._has_sep_line, None)
+            lines = map(self._rewrite_quotes, text) if self._rewrite_quotes else text
+            yield from islice(split_lines(lines, self.delimiter, self._file.path.name), self._sep_lines, None)
 
     def raw_batches(self) -> Iterator[Batch]:
-        done = 0
-        if self._suits_arrow():
-            lines_before = self.layout.first_data_line - 1
-            blocks = Blocks(self._file, self.delimiter, len(self.head[0].cells), len(self.names), lines_before)
-            for batch in blocks.batches(self.parsed_types, self.number_gaps):
+        rows_done = 0
+        if self._arrow_can_parse():
+            parser = _BlockParser(
+                self._file,
+                self.delimiter,
+                field_count=len(self.first_rows[0].cells),
+                column_count=len(self.names),
+                lines_before=self.layout.first_data_line - 1,
+            )
+            for batch in parser.batches(self.parsed_types, self.parsed_na_values):
                 if batch is None:
                     break
                 if len(batch[0]):
-                    done += len(batch[0])
+                    rows_done += len(batch[0])
                     yield batch
             else:
-                return
-        yield from self.batches_of(line.cells for line in islice(self.body(), done, None))
+                return  # Arrow has parsed the whole file.
+        yield from self.rows_to_batches(line.cells for line in islice(self.body(), rows_done, None))
 
-    def _suits_arrow(self) -> bool:
-        is_simple = self.delimiter != SPACES and self.delimiter.isascii() and not self._needs_csv_module
-        is_wide_enough = bool(self.head) and len(self.head[0].cells) >= len(self.names)
-        return is_simple and is_wide_enough and not self.skips_data_lines()
+    def _arrow_can_parse(self) -> bool:
+        has_plain_delimiter = self.delimiter != WHITESPACE and self.delimiter.isascii()
+        has_plain_quotes = self._rewrite_quotes is None and not self._has_space_before_quotes
+        is_wide_enough = bool(self.first_rows) and len(self.first_rows[0].cells) >= len(self.names)
+        return has_plain_delimiter and has_plain_quotes and is_wide_enough and not self.skips_data_lines()
+
+    def _report_dialect(self) -> None:
+        traits = []
+        if not self._file.is_utf8:
+            traits.append(self._file.encoding.replace("_", "-"))
+        if self.delimiter not in (",", NO_DELIMITER):
+            traits.append(f"{DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))}-separated")
+        if self._rewrite_quotes:
+            traits.append("unusually quoted")
+        if traits:
+            self.report(FILE_DIALECT(f"{self.label}: read as {', '.join(traits)} text."))
+
+
+@dataclass(frozen=True)
+class _BlockParser:
+    """The fast path: cuts a file into blocks of whole lines, which Arrow parses on a few threads."""
+
+    file: TextFile
+    delimiter: str
+    # Each line has `field_count` cells. Those past the first `column_count` are padding.
+    field_count: int
+    column_count: int
+    lines_before: int
+
+    def batches(self, parsed_types: Mapping[int, pa.DataType], na_values: Set[str]) -> Iterator[Batch | None]:
+        """Yield a batch for each block, or None for an irregular one. The arguments may change between batches."""
+        blocks = self._blocks()
+        # The first batch shows which columns the later ones can give as numbers or timestamps.
+        if first := next(blocks, None):
+            yield self._parse(first, dict(parsed_types), list(na_values))
+        second = next(blocks, None)
+        if second is None:
+            return
+        threads = reading_threads()
+        pending: deque[Future[Batch | None]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for block in chain([second], blocks):
+                pending.append(pool.submit(self._parse, block, dict(parsed_types), list(na_values)))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Yield the lines of data as blocks of UTF-8."""
+        size = max(BLOCK_BYTES, self.column_count * BLOCK_BYTES_PER_COLUMN)
+        with self.file.open() as text:
+            preamble = "".join(islice(text, self.lines_before))
+            # Bytes that are already UTF-8 need no decoding, but then only \n is known as the end of a line.
+            if not (self.file.is_utf8 and preamble.endswith("\n")):
+                while characters := text.read(size):
+                    yield (characters + text.readline()).encode()
+                return
+        with open_bytes(self.file.path) as stream:
+            for _ in range(preamble.count("\n")):
+                stream.readline()
+            # The first block is parsed alone and as text, which is slow, so a large file starts with a short one.
+            is_large = self.file.path.stat().st_size > _LARGE_FILE_BLOCKS * size
+            next_size = size // _LARGE_FILE_BLOCKS if is_large else size
+            while block := stream.read(next_size):
+                yield block + stream.readline()
+                next_size = size
+
+    def _parse(self, block: bytes, parsed_types: Mapping[int, pa.DataType], na_values: list[str]) -> Batch | None:
+        if pa.int64() in parsed_types.values() and _has_leading_zero(block, self.delimiter):
+            # Arrow would read the code 007 as the number 7.
+            parsed_types = {position: dtype for position, dtype in parsed_types.items() if dtype != pa.int64()}
+        columns = self._read_csv(block, parsed_types, na_values) if parsed_types else None
+        # Only as text can a row of NA be told from an empty row.
+        if columns is None or (na_values and find_empty_rows(columns).any()):
+            columns = self._read_csv(block, {}, [])
+        if columns is None:
+            return None
+        has_text_in_padding = any(len(string_bytes(column)) for column in columns[self.column_count :])
+        # A line break in a value may be right, or two stray quotes may have merged rows. Arrow cannot tell.
+        has_line_breaks = b'"' in block and any(map(_has_line_breaks, columns))
+        return None if has_text_in_padding or has_line_breaks else columns[: self.column_count]
+
+    def _read_csv(self, block: bytes, parsed_types: Mapping[int, pa.DataType], na_values: list[str]) -> Batch | None:
+        """The block's columns, or None if a row is ragged or a cell is not of its column's type."""
+        types = {str(position): parsed_types.get(position, pa.string()) for position in range(self.field_count)}
+        reading = pyarrow.csv.ReadOptions(column_names=list(types), block_size=len(block) + 1, use_threads=False)
+        parsing = pyarrow.csv.ParseOptions(delimiter=self.delimiter)
+        converting = pyarrow.csv.ConvertOptions(
+            column_types=types,
+            null_values=["", *na_values],
+            strings_can_be_null=not na_values,
+            check_utf8=not block.isascii(),
+        )
+        try:
+            table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
+        except pa.ArrowInvalid:
+            return None
+        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+
+def _has_leading_zero(block: bytes, delimiter: str) -> bool:
+    """Whether any cell may begin with a zero and another digit."""
+    if block[:1] == b"0" and block[1:2].isdigit():
+        return True
+    contents = np.frombuffer(block, np.uint8)
+    for start in range(0, len(contents), _CPU_CACHE_BYTES):
+        part = contents[start : start + _CPU_CACHE_BYTES + 2]
+        # Look for three bytes in a row: a separator, a zero and a digit.
+        # Line ends, tabs, spaces and quotes all sort before the comma.
+        found = part[:-2] <= ord(",")
+        if delimiter > ",":
+            found |= part[:-2] == ord(delimiter)
+        found &= part[1:-1] == ord("0")
+        # Unsigned bytes below "0" wrap around, so one comparison finds the digits.
+        if found.any() and (found & (part[2:] - ord("0") < 10)).any():
+            return True
+    return False
+
+
+def _has_line_breaks(cells: pa.Array) -> bool:
+    if cells.type != pa.string():
+        return False
+    contents = string_bytes(cells).tobytes()
+    return b"\n" in contents or b"\r" in contents

@@ -1,10 +1,10 @@
-"""Chooses the reader for a file, and turns the ways a file can be unreadable into messages."""
+"""Chooses the reader for a file, and turns the ways in which a file can be unreadable into messages."""
 
 import csv
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -14,29 +14,43 @@ import pyarrow as pa
 
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, did_you_mean
-from mlrun.data.io.arff import Arff
-from mlrun.data.io.delimited import Delimited
-from mlrun.data.io.records import Records
+from mlrun.data.io.arff import ArffSource
+from mlrun.data.io.columnar import DataFrameSource, ParquetSource
+from mlrun.data.io.delimited import DelimitedSource
+from mlrun.data.io.json_records import JsonSource
 from mlrun.data.io.source import FileDialect, Source
 from mlrun.data.io.text_file import TextFile, format_suffix, open_bytes
-from mlrun.data.io.typed import Frame, Parquet
 
-_NO_HABITS = FileDialect()
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UNREAD_SUFFIXES = (".parquet", ".feather", ".pkl", ".npy", ".sav", ".dta", ".rds", ".pdf", ".html", ".xml", ".tar")
+# Binary formats are known by their first bytes: many a ".xls" export is really text, and the reverse.
+_BINARY_READERS: dict[bytes, Callable[[Path], Source]] = {b"PAR1": ParquetSource}
+_EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SIGNATURE_BYTES = max(map(len, [*_BINARY_READERS, *_EXCEL_SIGNATURES]))
+# Text formats are known by their extension. Any other text is taken to be delimited.
+_TEXT_READERS: dict[str, Callable[[TextFile], Source]] = {
+    ".arff": ArffSource,
+    ".json": JsonSource,
+    ".jsonl": JsonSource,
+    ".ndjson": JsonSource,
+}
+# Extensions of files that must not be read as delimited text when no reader above takes them.
+_NOT_TEXT = (".parquet", ".feather", ".pkl", ".npy", ".sav", ".dta", ".rds", ".pdf", ".html", ".xml", ".tar")
+_UNKNOWN_DIALECT = FileDialect()
 
 
 @contextmanager
-def opened(data: Any, settings: Data, habits: FileDialect = _NO_HABITS, key: str = "") -> Iterator[Source]:
-    """`data` is a path or a DataFrame, and `key` the config key that names it."""
+def opened(data: Any, settings: Data, dialect: FileDialect = _UNKNOWN_DIALECT, key: str = "") -> Iterator[Source]:
+    """Open a path or a DataFrame. Within the block, a damaged file raises a `DataError`.
+
+    `dialect` is the training file's, and `key` is the config key that names `data`.
+    """
     if not isinstance(data, str | PathLike):
-        yield Frame(data)
+        yield DataFrameSource(data)
         return
     path = Path(data)
     if not path.is_file():
-        raise _not_a_file(path, key)
+        raise _not_a_file_error(path, key)
     try:
-        yield _open_file(path, settings, habits)
+        yield _open_file(path, settings, dialect)
     except UnicodeError as error:
         hint = "Set data.encoding to the file's encoding, or save it again as UTF-8."
         raise DataError(f"The text cannot be decoded ({error}).", hint=hint, where=path.name) from error
@@ -45,29 +59,30 @@ def opened(data: Any, settings: Data, habits: FileDialect = _NO_HABITS, key: str
         raise DataError(f"The file cannot be read ({error}).", hint=hint, where=path.name) from error
 
 
-def _not_a_file(path: Path, key: str) -> DataError:
+def _not_a_file_error(path: Path, key: str) -> DataError:
     if path.exists():
         return DataError(f"{path} is not a regular file.", hint="Name the file that holds the table.", key=key)
-    beside = [other.name for other in path.parent.glob("*") if other.is_file()]
-    hint = did_you_mean(path.name, beside) or "A path in a config is relative to the config file."
+    siblings = [other.name for other in path.parent.glob("*") if other.is_file()]
+    hint = did_you_mean(path.name, siblings) or "A path in a config is relative to the config file."
     return DataError(f"There is no file {path}.", hint=hint, key=key)
 
 
-def _open_file(path: Path, settings: Data, habits: FileDialect) -> Source:
-    # Binary formats are known by their first bytes: many a ".xls" export is really text, and the reverse.
+def _open_file(path: Path, settings: Data, dialect: FileDialect) -> Source:
     with open_bytes(path) as stream:
-        signature = stream.read(4)
-    if signature == b"PAR1":
-        return Parquet(path)
-    if signature in _WORKBOOK_SIGNATURES:
-        from mlrun.data.io.workbook import Workbook
+        start = stream.read(_SIGNATURE_BYTES)
+    for signature, reader in _BINARY_READERS.items():
+        if start.startswith(signature):
+            return reader(path)
+    if start.startswith(_EXCEL_SIGNATURES):
+        from mlrun.data.io.excel import ExcelSource
 
-        return Workbook(path, settings, habits)
+        return ExcelSource(path, settings, dialect)
+
     suffix = format_suffix(path)
-    if suffix in _UNREAD_SUFFIXES:
+    if suffix in _NOT_TEXT:
         hint = "Save it as CSV, Excel, Parquet, JSON Lines or ARFF."
         raise DataError(f"This {suffix} file cannot be read.", hint=hint, where=path.name)
-    file = TextFile.at(path, settings.encoding, habits.encoding)
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return Records(file)
-    return Arff(file) if suffix == ".arff" else Delimited(file, settings, habits)
+    file = TextFile.from_path(path, settings.encoding, dialect.encoding)
+    if suffix in _TEXT_READERS:
+        return _TEXT_READERS[suffix](file)
+    return DelimitedSource(file, settings, dialect)

@@ -1,22 +1,23 @@
-"""What every format's reader provides."""
+"""The interface that the reader of every format implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from mlrun.config.data_settings import ColumnType
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.stored import stored
 from mlrun.core.wording import listed
-from mlrun.data.arrays import from_strings
 from mlrun.data.names import tidy_name, unique_names
 
-MOST_COLUMNS = 100_000
+MAX_COLUMNS = 100_000
 BATCH_CELLS = 500_000
+_MIN_BATCH_ROWS = 500
 _MOST_THREADS = 4
 
 FILE_DIALECT = FindingKind(
@@ -43,6 +44,28 @@ def reading_threads() -> int:
     return min(cpu_count(), _MOST_THREADS)
 
 
+class Line(NamedTuple):
+    """A row of cells, and the line of the file on which it starts."""
+
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        """The cells that are not blank, stripped."""
+        return [text for cell in self.cells if (text := cell.strip())]
+
+    @property
+    def text(self) -> str:
+        """The filled cells, joined by spaces."""
+        return " ".join(self.filled)
+
+    @property
+    def width(self) -> int:
+        """The number of cells up to the last that is not blank."""
+        return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1].strip()), 0)
+
+
 @stored("file-habits")
 @dataclass(frozen=True)
 class FileDialect:
@@ -53,64 +76,73 @@ class FileDialect:
     encoding: str | None = None
     delimiter: str = ""
     sheet: str | int | None = None
-    # What the lines of `data.skip_lines` held, since a later file has them in other places if at all.
+    # The text of the lines in `data.skip_lines`, since a later file has them in other places if at all.
     skipped: tuple[str, ...] = ()
 
 
 class Source(ABC):
-    """Named columns that can be read in batches, as often as needed."""
+    """Named columns that can be read in batches, as often as needed.
 
-    # A semicolon hints that numbers are written the continental way, and a comma that they are not.
+    A reader passes the column names to `__init__`, implements `batches`, and fills `declared_types` if its format
+    records types.
+    """
+
+    # A semicolon hints at decimal commas, and a comma at decimal points.
     delimiter = ""
     has_header = True
-    # A rough count that saves growing arrays; 0 if there is no telling.
+    # An estimate that saves growing arrays; 0 if unknown.
     expected_rows = 0
     skipped_text: tuple[str, ...] = ()
-    # Whether a row of empty cells above the last row of data is a row too, as it must be for predictions to line up.
+    # Whether a row of empty cells above the last row of data is kept, as it must be for predictions to line up.
     keeps_empty_rows = False
 
-    def __init__(self, label: str, written_names: Sequence[str]) -> None:
-        if not written_names:
+    def __init__(self, label: str, raw_names: Sequence[str]) -> None:
+        if not raw_names:
             raise DataError("There are no columns.", hint="It needs named columns and rows of data.", where=label)
-        if len(written_names) > MOST_COLUMNS:
-            problem = f"There are {len(written_names):,} columns, and the limit is {MOST_COLUMNS:,}."
+        if len(raw_names) > MAX_COLUMNS:
+            problem = f"There are {len(raw_names):,} columns, and the limit is {MAX_COLUMNS:,}."
             raise DataError(problem, hint="Each row must be one case, and each column one feature.", where=label)
         self.label = label
-        self.names = unique_names(written_names)
-        # Types that the format itself records, in the form of `data.types`.
-        self.declared: dict[str, Literal["numeric", "categorical"] | list[str]] = {}
-        # Columns that a text reader may give as numbers or times from now on, which is quicker than converting them.
+        self.names = unique_names(raw_names)
+        # Types that the format itself records, spelled as in `data.types`. They replace detection.
+        self.declared_types: dict[str, ColumnType | list[str]] = {}
+        # By position, the columns that a text reader may give as numbers or timestamps from now on, which is quicker.
         self.parsed_types: dict[int, pa.DataType] = {}
         # The spellings of a missing value in those columns.
-        self.number_gaps: set[str] = set()
-        # Columns that someone needs as they were written, whatever they hold.
+        self.parsed_na_values: set[str] = set()
+        # The positions of columns that must stay text, whatever they hold.
         self.kept_as_text: set[int] = set()
-        self.nameless = [name for name, old in zip(self.names, written_names, strict=True) if not tidy_name(old)]
         self.findings: list[Finding] = []
-        renamed = [name for name, old in zip(self.names, written_names, strict=True) if name != tidy_name(old)]
-        if renamed:
-            self.note(RENAMED_COLUMNS(f"{label}: nameless or repeated columns are called {listed(renamed)}."))
+
+        originals = dict(zip(self.names, map(tidy_name, raw_names), strict=True))
+        self.unnamed = [name for name, original in originals.items() if not original]
+        if renamed := [name for name, original in originals.items() if name != original]:
+            self.report(RENAMED_COLUMNS(f"{label}: nameless or repeated columns are called {listed(renamed)}."))
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
-        """The data rows, in order."""
+        """Yield the rows of data, in order."""
 
     def locate(self, row: int) -> str:
-        """Where a data row, counted from 0, stands in the file."""
+        """Where a row of data, counted from 0, stands in the file."""
         return f"{self.label}, row {row + 1}"
-
-    def batches_of(self, rows: Iterable[Sequence[str]]) -> Iterator[Batch]:
-        remaining = iter(rows)
-        while block := list(islice(remaining, self.batch_rows)):
-            yield [from_strings(column) for column in zip(*block, strict=True)]
-
-    def has_no_rows(self) -> DataError:
-        return DataError("There are no rows of data.", hint="It holds at most a header.", where=self.label)
-
-    def note(self, finding: Finding) -> None:
-        if finding not in self.findings:
-            self.findings.append(finding)
 
     @property
     def batch_rows(self) -> int:
-        return max(BATCH_CELLS // max(len(self.names), 1), 500)
+        """The number of rows in a batch, which is smaller in a wide table."""
+        return max(BATCH_CELLS // len(self.names), _MIN_BATCH_ROWS)
+
+    def rows_to_batches(self, rows: Iterable[Sequence[str]]) -> Iterator[Batch]:
+        """Turn rows of text into batches of columns."""
+        remaining = iter(rows)
+        while block := list(islice(remaining, self.batch_rows)):
+            yield [pa.array(column, pa.string()) for column in zip(*block, strict=True)]
+
+    def has_no_rows(self) -> DataError:
+        """The error to raise for a source without rows of data."""
+        return DataError("There are no rows of data.", hint="It holds at most a header.", where=self.label)
+
+    def report(self, finding: Finding) -> None:
+        """Record a finding, once however often the source is read."""
+        if finding not in self.findings:
+            self.findings.append(finding)

@@ -1,4 +1,4 @@
-"""A file's bytes, unpacked, and its text."""
+"""Decompresses files and decodes their text, as streams."""
 
 import bz2
 import codecs
@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import pyarrow as pa
 
@@ -17,15 +17,19 @@ from mlrun.core.encoding import WESTERN, likely_encoding
 from mlrun.core.errors import ConfigError, DataError
 
 _SAMPLE_BYTES = 1 << 18
+_ZIP_ENCRYPTED_FLAG = 1
 
 
 def _only_member(path: Path) -> str:
+    """The name of the one file in a zip archive, hidden files aside."""
     with zipfile.ZipFile(path) as archive:
         files = [item for item in archive.infolist() if not item.is_dir()]
     files = [item for item in files if not PurePosixPath(item.filename).name.startswith(".")]
-    if len(files) != 1 or files[0].flag_bits & 1:
-        problem = "The archive is encrypted." if len(files) == 1 else f"The archive holds {len(files)} files."
-        raise DataError(problem, hint="Unpack it and name the file with the data.", where=path.name)
+    hint = "Unpack it and name the file with the data."
+    if len(files) != 1:
+        raise DataError(f"The archive holds {len(files)} files.", hint=hint, where=path.name)
+    if files[0].flag_bits & _ZIP_ENCRYPTED_FLAG:
+        raise DataError("The archive is encrypted.", hint=hint, where=path.name)
     return files[0].filename
 
 
@@ -34,7 +38,7 @@ def _open_zip(path: Path) -> IO[bytes]:
         return archive.open(_only_member(path))
 
 
-_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -43,61 +47,66 @@ _UNPACKERS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-def is_packed(path: Path) -> bool:
-    return path.suffix.lower() in _UNPACKERS
-
-
 def format_suffix(path: Path) -> str:
     """The extension that names the format: `.csv` for `a.CSV.gz`."""
-    if path.suffix.lower() == ".zip":
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
         return PurePosixPath(_only_member(path)).suffix.lower()
-    return Path(path.stem if is_packed(path) else path).suffix.lower()
+    return Path(path.stem).suffix.lower() if suffix in _DECOMPRESSORS else suffix
 
 
 def open_bytes(path: Path) -> IO[bytes]:
-    return _UNPACKERS[path.suffix.lower()](path) if is_packed(path) else path.open("rb")
+    """Open a file for reading, decompressed if its extension says so."""
+    decompress = _DECOMPRESSORS.get(path.suffix.lower())
+    return decompress(path) if decompress else path.open("rb")
 
 
-def _telling_bytes(path: Path) -> bytes:
-    """The first block with bytes outside ASCII, which alone say anything about the encoding and may come late."""
+def _encoding_sample(path: Path) -> bytes:
+    """The first block that is not plain ASCII. Only such a block shows the encoding, and it may come late."""
     with open_bytes(path) as stream:
-        blocks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
-        block = next((block for block in blocks if not block.isascii()), b"")
-        # Reading on to the end of the line completes a UTF-8 character, but would halve one of UTF-16.
-        return block if b"\0" in block else block + stream.readline(_SAMPLE_BYTES)
-
-
-def _is_unmarked_utf16(path: Path) -> bool:
-    """Without a byte-order mark, such text passes for ASCII with many zero bytes."""
-    with open_bytes(path) as stream:
-        start = stream.read(_SAMPLE_BYTES)
-    return b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        while block := stream.read(_SAMPLE_BYTES):
+            if b"\0" in block:
+                return block  # UTF-16, whose characters a block of even length leaves whole.
+            if not block.isascii():
+                # The rest of the line completes a UTF-8 character that the block cut.
+                return block + stream.readline(_SAMPLE_BYTES)
+    return b""
 
 
 @dataclass(frozen=True)
 class TextFile:
+    """A path and the encoding of its text."""
+
     path: Path
     encoding: str
 
     @classmethod
-    def at(cls, path: Path, encoding: str | None, legacy: str | None = None) -> "TextFile":
-        """`legacy` is the encoding to expect of a file that is not Unicode."""
-        try:
-            "a".encode(encoding or "utf_8")
-        except LookupError as error:
-            hint = "Examples are utf-8, cp1252 and shift_jis."
-            raise ConfigError(f"There is no encoding '{encoding}'.", hint=hint, key="data.encoding") from error
-        if legacy and b"\0" in "a".encode(legacy) and _is_unmarked_utf16(path):
-            return cls(path, legacy)
-        encoding = encoding or likely_encoding(_telling_bytes(path), legacy or WESTERN)
-        if encoding is None:
+    def from_path(cls, path: Path, encoding: str | None, legacy: str | None = None) -> Self:
+        """Use `encoding` if it is given, and otherwise detect UTF-8, UTF-16 or `legacy` (by default Windows-1252)."""
+        if encoding:
+            _check_encoding(encoding)
+            return cls(path, encoding)
+        detected = likely_encoding(_encoding_sample(path), legacy or WESTERN)
+        if detected is None:
             hint = "If it is text, set data.encoding, for example to cp1251 or shift_jis."
             raise DataError("This is not text in UTF-8, UTF-16 or Windows-1252.", hint=hint, where=path.name)
-        return cls(path, encoding)
+        return cls(path, detected)
 
     @property
     def is_utf8(self) -> bool:
-        return self.encoding.lower().replace("-", "").replace("_", "") in ("utf8", "utf8sig")
+        """Whether the encoding is UTF-8, with or without a byte-order mark."""
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
     def open(self) -> IO[str]:
-        return io.TextIOWrapper(open_bytes(self.path), "utf-8-sig" if self.is_utf8 else self.encoding, newline="")
+        """Open the text, without a byte-order mark and with its line ends unchanged."""
+        encoding = "utf-8-sig" if self.is_utf8 else self.encoding
+        return io.TextIOWrapper(open_bytes(self.path), encoding, newline="")
+
+
+def _check_encoding(encoding: str) -> None:
+    try:
+        # Unlike `codecs.lookup`, this also refuses codecs that are not for text, such as base64.
+        "a".encode(encoding)
+    except LookupError as error:
+        hint = "Examples are utf-8, cp1252 and shift_jis."
+        raise ConfigError(f"There is no encoding '{encoding}'.", hint=hint, key="data.encoding") from error

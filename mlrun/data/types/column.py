@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,29 +10,27 @@ import pyarrow as pa
 from mlrun.config.data_settings import ColumnType
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
-from mlrun.data.arrays import from_numpy, look_up
-from mlrun.data.types.dates import Order
-from mlrun.data.types.distinct import Distinct
+from mlrun.data.types.cells import Distinct, look_up
+from mlrun.data.types.dates import DateOrder, parse_parts_of_year, parse_periods
 from mlrun.data.types.levels import level_positions, sorted_levels
 from mlrun.data.types.missing import as_number
-from mlrun.data.types.numbers import Mark
-from mlrun.data.types.periods import read_months, read_periods
+from mlrun.data.types.numbers import DecimalMark, Scale
 
 
 @stored("column-form")
 @dataclass(frozen=True)
-class Form:
-    """How a column is written. What is None is worked out from its cells."""
+class ColumnFormat:
+    """How a column is written. A field that is None is inferred from the cells."""
 
     type: ColumnType | None = None
     # The levels of an ordered categorical.
     ordered_levels: tuple[str, ...] = ()
-    decimal: Mark | None = None
+    decimal: DecimalMark | None = None
     # What follows every number, such as kg.
     unit: str = ""
     # Whether the numbers look like 12% or like 0.12, which a spreadsheet turns into each other as it saves.
-    scale: Literal["percent", "fraction"] | None = None
-    date_order: Order | None = None
+    scale: Scale | None = None
+    date_order: DateOrder | None = None
     date_format: str | None = None
     # Numbers that stand for a missing value in this column, such as -999.
     sentinels: tuple[float, ...] = ()
@@ -46,11 +44,13 @@ class Form:
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """A named column of numbers, dates, categories or free text."""
+
     name: str
     type: ColumnType
     # Floats for numbers and dates (seconds since 1970), with NaN for missing; the distinct values for the rest.
     contents: Array | Distinct
-    form: Form
+    form: ColumnFormat
     # The cells as they were written, where the reader was asked to keep them.
     written: pa.ChunkedArray | None = None
 
@@ -59,21 +59,24 @@ class Column:
 
     @property
     def is_missing(self) -> Array:
+        """A mask of the rows without a value."""
         return self.contents.codes < 0 if isinstance(self.contents, Distinct) else np.isnan(self.contents)
 
     @property
     def missing(self) -> int:
+        """The number of rows without a value."""
         return int(self.is_missing.sum())
 
     @cached_property
     def distinct(self) -> int:
+        """The number of different values."""
         if isinstance(self.contents, Distinct):
             return len(self.contents)
         return len(np.unique(self.contents[~self.is_missing]))
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
-        """Of a categorical or text column: in their declared order, else sorted."""
+        """The values of a categorical or text column, in their declared order, else sorted."""
         if not isinstance(self.contents, Distinct):
             return ()
         return self.form.ordered_levels or sorted_levels(self.contents.values.to_pylist())
@@ -88,17 +91,18 @@ class Column:
         """The column as text, whatever its type."""
         if isinstance(self.contents, Distinct):
             return self.contents
-        written = Distinct.of([from_numpy(self.contents)] if self.written is None else self.written.chunks)
+        chunks = [pa.array(self.contents)] if self.written is None else self.written.chunks
+        written = Distinct.from_chunks(chunks)
         return Distinct(written.values, np.where(self.is_missing, np.int32(-1), written.codes))
 
     @property
     def strings(self) -> Array:
-        """An object array of str, with "" for missing."""
+        """The column as an object array of str, with "" for missing."""
         cells = self.cells
         return np.array([*cells.values.to_pylist(), ""], object)[cells.codes]
 
     def without_sentinels(self, sentinels: tuple[float, ...]) -> Self:
-        """With these numbers missing. The form remembers them, so that later files are read the same way."""
+        """The column with these numbers made missing. Its format records them, so later files are read alike."""
         if not sentinels:
             return self
         contents: Array | Distinct
@@ -111,15 +115,15 @@ class Column:
         return replace(self, contents=contents, form=replace(self.form, sentinels=sentinels))
 
     def as_time(self, *, within_year: bool = False) -> "Column":
-        """As numbers if it holds periods written as words, or with `within_year` months by name. Else unchanged."""
+        """The column as numbers if it holds periods, or with `within_year` names of months. Otherwise unchanged."""
         if not isinstance(self.contents, Distinct):
             return self
-        numbers = read_periods(self.contents)
+        numbers = parse_periods(self.contents)
         if numbers is None and within_year:
-            numbers = read_months(self.contents)
-        return self if numbers is None else Column(self.name, "numeric", numbers, Form("numeric"))
+            numbers = parse_parts_of_year(self.contents)
+        return self if numbers is None else Column(self.name, "numeric", numbers, ColumnFormat("numeric"))
 
     def codes_in(self, levels: tuple[str, ...]) -> Array:
-        """Positions in `levels` as floats: NaN for missing, and `len(levels)` for a value outside them."""
+        """Each row's position in `levels` as a float: NaN for missing, and `len(levels)` for a value outside them."""
         cells = self.cells
         return look_up(level_positions(cells.values, levels), cells.codes, np.nan)

@@ -1,4 +1,7 @@
-"""Dates as people write them, as seconds since 1970 in UTC. A time without a zone is taken to be in UTC."""
+"""Parses dates as seconds since 1970 in UTC, and periods such as `2021 Q3` as numbers that sort by time.
+
+A time without a zone is taken to be in UTC.
+"""
 
 import re
 from contextlib import suppress
@@ -12,14 +15,19 @@ import pyarrow.compute as pc
 
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array
-from mlrun.data.arrays import from_strings, look_up, matches, nulled, select, to_codes, to_floats
+from mlrun.data.types.cells import Distinct, index_in, look_up, matches, select, set_null, to_floats
 
-Order: TypeAlias = Literal["day first", "month first"]
-ORDERS: tuple[Order, Order] = ("day first", "month first")
-TIME = pa.timestamp("us")
+DateOrder: TypeAlias = Literal["day first", "month first"]
+DATE_ORDERS: tuple[DateOrder, DateOrder] = ("day first", "month first")
+TIMESTAMP = pa.timestamp("us")
 
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-MONTH = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
+_DAY_SECONDS = 86_400
+# As in strptime, two-digit years run from 1969 to 2068.
+_FIRST_TWO_DIGIT_YEAR = 69
+_PROBE_CELLS = 8
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 # Hours ahead of UTC. Where a name has several meanings, this is the one in email (RFC 5322) or in Britain.
 _ZONES = {
@@ -40,139 +48,241 @@ _TIME = (
 _YEAR_LAST = r"^(\D+?) +(\d\d?) (\d\d:.+) (\d{4})$"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
-# The only shape in which day and month can be taken for each other. It is written here with the day first.
-_NUMERIC = rf"(?P<day>\d\d?)(?:[-/]|\. ?)(?P<month>\d\d?)(?:[-/]|\. ?){_YEAR}"
-_SHAPES = (
-    rf"(?P<year>\d{{4}})[-/. ](?P<month>\d\d?|{MONTH})[-/. ](?P<day>\d\d?)",
-    _NUMERIC,
-    rf"{_DAY}\.?[-/ ]?(?:of )?(?P<month>{MONTH}),?[-/ ]?{_YEAR}",
-    rf"(?P<month>{MONTH})[-/ ]{_DAY},?[-/ ]{_YEAR}",
+# The only pattern in which day and month can be taken for each other. It is written here with the day first.
+_DAY_MONTH_YEAR = rf"(?P<day>\d\d?)(?:[-/]|\. ?)(?P<month>\d\d?)(?:[-/]|\. ?){_YEAR}"
+_DATE_PATTERNS = (
+    rf"(?P<year>\d{{4}})[-/. ](?P<month>\d\d?|{_MONTH})[-/. ](?P<day>\d\d?)",
+    _DAY_MONTH_YEAR,
+    rf"{_DAY}\.?[-/ ]?(?:of )?(?P<month>{_MONTH}),?[-/ ]?{_YEAR}",
+    rf"(?P<month>{_MONTH})[-/ ]{_DAY},?[-/ ]{_YEAR}",
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
-    rf"(?P<month>{MONTH}|\d\d?)[-/ ](?P<year>(?:19|20)\d\d)",
+    rf"(?P<month>{_MONTH}|\d\d?)[-/ ](?P<year>(?:19|20)\d\d)",
     # A spreadsheet writes a month as Mar-21, and a day as 21-Mar.
-    rf"(?P<month>{MONTH})-(?P<year>\d\d)",
+    rf"(?P<month>{_MONTH})-(?P<year>\d\d)",
 )
 # Only for columns that are known to hold dates, since these are numbers too.
-_COMPACT_SHAPES = (r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)", r"(?P<year>\d{4})")
-# Likewise, with their count at 1970 and their unit in seconds: a spreadsheet's days, Unix seconds and milliseconds.
-_COUNTS = ((r"^\d{5}(\.\d+)?$", 25569, 86400), (r"^\d{9,10}(\.\d+)?$", 0, 1), (r"^\d{12,13}$", 0, 0.001))
+_COMPACT_PATTERNS = (r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)", r"(?P<year>\d{4})")
+# Likewise only for known dates: counts since an epoch, each as its pattern, its value in 1970 and its unit in seconds.
+_EPOCH_COUNTS = (
+    (r"^\d{5}(\.\d+)?$", 25569, _DAY_SECONDS),  # A spreadsheet's days.
+    (r"^\d{9,10}(\.\d+)?$", 0, 1),  # Unix seconds.
+    (r"^\d{12,13}$", 0, 0.001),  # Unix milliseconds.
+)
+
+_PERIOD_YEAR = r"(?:fy ?)?(?P<year>(?:19|20)\d\d)"
+_PART_OF_YEAR = r"(?:q|qtr|quarter|w|wk|week|m|h|p)[-_ ]?(?P<part>\d\d?)"
+_PERIOD_PATTERNS = (
+    rf"{_PERIOD_YEAR}[-_/:. ]?{_PART_OF_YEAR}",
+    rf"{_PART_OF_YEAR}[-_/, ]+{_PERIOD_YEAR}",
+    r"(?P<part>[1-4])q ?(?P<year>(?:19|20)\d\d)",
+    rf"{_PERIOD_YEAR}[-_/ ]?(?P<month>{_MONTH})",
+    # A fiscal year, or a season such as 2019/20.
+    rf"{_PERIOD_YEAR}(?:[-/]\d\d(?:\d\d)?)?",
+    # A running count, such as `week 112`, sorts as a year does.
+    r"(?:year|quarter|month|week|wk|day|period)[-_ ]?(?P<year>\d+)",
+)
 
 
 @dataclass(frozen=True, eq=False)
-class DateReadings:
-    """Each value's time under either order of day and month, with NaN where it is not a date that way."""
+class ParsedDates:
+    """Each value's seconds under either order of day and month, with NaN where it is not a date that way."""
 
-    by_order: dict[Order, Array]
+    by_order: dict[DateOrder, Array]
 
     @property
-    def readable(self) -> Array:
+    def valid(self) -> Array:
+        """A mask of the values that are a date in at least one order."""
         return ~(np.isnan(self.by_order["day first"]) & np.isnan(self.by_order["month first"]))
 
     @property
-    def proven(self) -> Order | None:
-        day, month = (int(np.isnan(self.by_order[order]).sum()) for order in ORDERS)
-        return None if day == month else "day first" if day < month else "month first"
-
-    @property
     def ambiguous(self) -> Array:
+        """A mask of the values, such as 01/02/2020, that are a different date in each order."""
         return np.abs(self.by_order["day first"] - self.by_order["month first"]) > 0
 
+    @property
+    def evident_order(self) -> DateOrder | None:
+        """The order in which more of the values are dates, or None for a tie."""
+        failures = {order: np.isnan(seconds).sum() for order, seconds in self.by_order.items()}
+        if failures["day first"] == failures["month first"]:
+            return None
+        return min(failures, key=lambda order: failures[order])
 
-def exact_seconds(chunks: list[pa.Array]) -> Array | None:
-    """For cells that leave no doubt, timestamps or ISO dates, which Arrow converts quickly. None for any others."""
+
+def parse_iso_dates(chunks: list[pa.Array]) -> Array | None:
+    """The seconds of timestamps or ISO dates, which Arrow converts quickly. None if any cell is something else."""
     if not all(chunk.type == pa.string() or pa.types.is_temporal(chunk.type) for chunk in chunks):
         return None
-    for kind in (TIME, pa.timestamp("us", "UTC")):
-        with suppress(pa.ArrowInvalid):
+    for dtype in (TIMESTAMP, pa.timestamp("us", "UTC")):
+        try:
             # A failing cast is slow, so a few cells are tried before all of them.
-            chunks[0][:8].cast(kind, safe=False)
-            counts = [to_floats(chunk.cast(kind, safe=False).cast(pa.int64())) for chunk in chunks]
-            return (counts[0] if len(counts) == 1 else np.concatenate(counts)) / 1e6
+            chunks[0][:_PROBE_CELLS].cast(dtype, safe=False)
+            parts = [to_floats(chunk.cast(dtype, safe=False).cast(pa.int64())) for chunk in chunks]
+        except pa.ArrowInvalid:
+            continue
+        microseconds = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return microseconds / 1e6
     return None
 
 
-def read_dates(values: pa.Array, *, written_as: str | None = None, compact: bool = False) -> DateReadings:
-    """`written_as` is a strptime format. It reads the values that it fits, and the usual shapes read the rest."""
-    seconds = _by_format(values, written_as) if written_as else exact_seconds([values])
-    seconds = np.full(len(values), np.nan) if seconds is None else seconds
-    swapped = seconds.copy()
-    lowered = values
-    if np.isnan(seconds).any():
-        lowered = pc.replace_substring_regex(pc.utf8_lower(values), _YEAR_LAST, r"\1 \2 \4 \3")
-    for shape in _SHAPES + (_COMPACT_SHAPES if compact else ()):
-        pattern = f"^{_WEEKDAY}{shape}{_TIME}$"
-        open_values = np.isnan(seconds) & np.isnan(swapped)
-        if not open_values.any():
+def parse_dates(values: pa.Array, *, date_format: str | None = None, compact: bool = False) -> ParsedDates:
+    """Parse text in both orders of day and month.
+
+    `date_format` is a strptime format. It parses the values that it fits, and the usual patterns parse the rest.
+    With `compact`, bare numbers such as 20210314 and Unix times are dates too.
+    """
+    day_first = _parse_with_format(values, date_format) if date_format else parse_iso_dates([values])
+    if day_first is None:
+        day_first = np.full(len(values), np.nan)
+    month_first = day_first.copy()
+    parsed = ParsedDates({"day first": day_first, "month first": month_first})
+    if parsed.valid.all():
+        return parsed
+
+    normalised = pc.replace_substring_regex(pc.utf8_lower(values), _YEAR_LAST, r"\1 \2 \4 \3")
+    for date in _DATE_PATTERNS + (_COMPACT_PATTERNS if compact else ()):
+        is_unparsed = ~parsed.valid
+        if not is_unparsed.any():
             break
-        fits = open_values & matches(lowered, pattern)
-        if fits.any():
-            parts = pc.extract_regex(select(lowered, fits), pattern)
-            seconds[fits] = _seconds(parts, "month", "day")
-            swapped[fits] = _seconds(parts, "day", "month") if shape is _NUMERIC else seconds[fits]
+        pattern = f"^{_WEEKDAY}{date}{_TIME}$"
+        fits = is_unparsed & matches(normalised, pattern)
+        if not fits.any():
+            continue
+        fields = pc.extract_regex(select(normalised, fits), pattern)
+        day_first[fits] = _to_seconds(fields, day_field="day", month_field="month")
+        if date is _DAY_MONTH_YEAR:
+            month_first[fits] = _to_seconds(fields, day_field="month", month_field="day")
+        else:
+            month_first[fits] = day_first[fits]
     if compact:
-        for pattern, zero, unit in _COUNTS:
-            fits = np.isnan(seconds) & matches(values, pattern)
-            seconds[fits] = swapped[fits] = np.round((to_floats(select(values, fits)) - zero) * unit, 3)
-    return DateReadings({"day first": seconds, "month first": swapped})
+        for pattern, count_in_1970, unit in _EPOCH_COUNTS:
+            fits = np.isnan(day_first) & matches(values, pattern)
+            seconds = (to_floats(select(values, fits)) - count_in_1970) * unit
+            day_first[fits] = month_first[fits] = np.round(seconds, 3)
+    return parsed
 
 
-def _by_format(values: pa.Array, written_as: str) -> Array:
+def _parse_with_format(values: pa.Array, date_format: str) -> Array:
     seconds = np.full(len(values), np.nan)
     for position, value in enumerate(values.to_pylist()):
+        # A value that does not fit the format stays NaN.
         with suppress(ValueError):
-            moment = datetime.strptime(value, written_as)
+            moment = datetime.strptime(value, date_format)
             seconds[position] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return seconds
 
 
+def _to_seconds(fields: pa.StructArray, *, day_field: str, month_field: str) -> Array:
+    """Combine the groups of a date pattern, with NaN for a date or time that does not exist."""
+    return _days_since_1970(fields, day_field, month_field) * _DAY_SECONDS + _time_of_day(fields) - _utc_offset(fields)
+
+
+def _days_since_1970(fields: pa.StructArray, day_field: str, month_field: str) -> Array:
+    year = _number_field(fields, "year", default=0)
+    century = np.select([year < _FIRST_TWO_DIGIT_YEAR, year < 100], [2000, 1900], default=0)
+    month = _number_field(fields, month_field, default=1)
+    if month_field in fields.type.names:
+        by_name = index_in(pc.utf8_slice_codeunits(fields.field(month_field), 0, 3), _MONTHS)
+        month = np.where(by_name >= 0, by_name + 1, month)
+    day = _number_field(fields, day_field, default=1)
+
+    months = ((century + year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
+    month_start = months.astype("datetime64[D]").astype(np.int64)
+    next_month_start = (months + np.timedelta64(1, "M")).astype("datetime64[D]").astype(np.int64)
+    exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= next_month_start - month_start)
+    return np.where(exists, month_start + day - 1, np.nan)
+
+
+def _time_of_day(fields: pa.StructArray) -> Array:
+    hour = _number_field(fields, "hour", default=0)
+    minute = _number_field(fields, "minute", default=0)
+    second = _number_field(fields, "second", default=0)
+    half_day = index_in(fields.field("half"), ["am", "pm"])
+    hour = np.where(half_day < 0, hour, hour % 12 + 12 * half_day)
+    # 24:00 is midnight, and 60 is a leap second.
+    exists = (hour <= 24) & (minute < 60) & (second < 61)
+    return np.where(exists, hour * 3600 + minute * 60 + second, np.nan)
+
+
+def _utc_offset(fields: pa.StructArray) -> Array:
+    named_hours = look_up(np.array([*_ZONES.values()]), index_in(fields.field("zone"), _ZONES), 0)
+    hours = _number_field(fields, "zone_hours", default=named_hours)
+    minutes = np.copysign(_number_field(fields, "zone_minutes", default=0), hours)
+    return hours * 3600 + minutes * 60
+
+
+def _number_field(fields: pa.StructArray, name: str, *, default: float | Array) -> Array:
+    """A pattern's group as numbers, with `default` where it holds no digits or the pattern lacks it."""
+    if name not in fields.type.names:
+        return np.full(len(fields), default)
+    digits = fields.field(name)
+    has_digits = matches(digits, r"\d")
+    return np.where(has_digits, to_floats(set_null(digits, ~has_digits)), default)
+
+
 def strptime_format(written: str) -> str:
-    """`data.date_format` as a strptime format. DD/MM/YYYY is understood too."""
-    spelled = written
+    """Translate `data.date_format` to a strptime format, and check it. DD/MM/YYYY is understood too."""
+    date_format = written
     if "%" not in written:
-        spelled = written.upper().replace("HH:MM", "%H:%M").replace("SS", "%S")
+        date_format = written.upper().replace("HH:MM", "%H:%M").replace("SS", "%S")
         for letters, code in (("YYYY", "%Y"), ("YY", "%y"), ("MMM", "%b"), ("MM", "%m"), ("DD", "%d")):
-            spelled = spelled.replace(letters, code)
-    try:
-        example = datetime(2001, 2, 3, tzinfo=UTC)
-        is_usable = "%" in spelled and bool(datetime.strptime(example.strftime(spelled), spelled))
-    except (ValueError, re.error):
-        is_usable = False
-    if not is_usable:
+            date_format = date_format.replace(letters, code)
+    if "%" not in date_format or not _round_trips(date_format):
         raise ConfigError(f"'{written}' is not a date format.", hint="Write it like %d/%m/%Y.", key="data.date_format")
-    return spelled
+    return date_format
 
 
-def order_of(written_as: str) -> Order | None:
-    day, month = written_as.find("%d"), written_as.find("%m")
-    if min(day, month) < 0 or written_as.lower().startswith("%y"):
+def _round_trips(date_format: str) -> bool:
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(date_format), date_format)
+    except (ValueError, re.error):
+        return False
+    return True
+
+
+def order_in_format(date_format: str | None) -> DateOrder | None:
+    """The order of day and month in a strptime format. None if it lacks either, or begins with the year."""
+    if not date_format or "%d" not in date_format or "%m" not in date_format or date_format.lower().startswith("%y"):
         return None
-    return "day first" if day < month else "month first"
+    return "day first" if date_format.index("%d") < date_format.index("%m") else "month first"
 
 
-def _seconds(parts: pa.StructArray, month_field: str, day_field: str) -> Array:
-    def number(field: str, default: float | Array) -> Array:
-        if parts.type.get_field_index(field) < 0:
-            return np.full(len(parts), default)
-        digits = parts.field(field)
-        is_written = matches(digits, r"\d")
-        return np.where(is_written, to_floats(nulled(digits, ~is_written)), default)
+def combined_time(years: Array, within: Array) -> Array:
+    """Combine years with their months, quarters or weeks into numbers that sort by both: 2024 and 3 give 2024.03."""
+    return years + within / 100
 
-    year, month, day = number("year", 0), number(month_field, 1), number(day_field, 1)
-    if parts.type.get_field_index(month_field) >= 0:
-        stems = pc.utf8_slice_codeunits(parts.field(month_field), 0, 3)
-        named = to_codes(pc.index_in(stems, value_set=from_strings(MONTHS)))
-        month = np.where(named >= 0, named + 1, month)
-    year = np.where(year < 69, year + 2000, np.where(year < 100, year + 1900, year))
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    first_day, next_first_day = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
 
-    hour, minute, second = number("hour", 0), number("minute", 0), number("second", 0)
-    half = to_codes(pc.index_in(parts.field("half"), value_set=from_strings(["am", "pm"])))
-    hour = np.where(half < 0, hour, hour % 12 + 12 * half)
-    zone_names = to_codes(pc.index_in(parts.field("zone"), value_set=from_strings(_ZONES)))
-    zone_hours = number("zone_hours", look_up(np.array([*_ZONES.values()]), zone_names, 0))
-    zone = zone_hours * 3600 + np.copysign(number("zone_minutes", 0), zone_hours) * 60
-    is_date = (month >= 1) & (month <= 12) & (day >= 1) & (day <= next_first_day - first_day)
-    is_time = (hour <= 24) & (minute < 60) & (second < 61)
-    seconds = (first_day + day - 1) * 86400 + hour * 3600 + minute * 60 + second - zone
-    return np.where(is_date & is_time, seconds, np.nan)
+def parse_periods(cells: Distinct) -> Array | None:
+    """A `combined_time` for each row, with NaN for missing. None unless all values are periods of one pattern."""
+    for pattern in _PERIOD_PATTERNS:
+        if found := _match_all(cells, pattern):
+            years = np.array([float(match["year"]) for match in found])
+            times = combined_time(years, np.array([_part_of_year(match) for match in found]))
+            # Ids such as 2019-17 look like seasons, but many of them share a year.
+            are_mostly_distinct = len(np.unique(times)) > len(times) / 2
+            return cells.per_row(times) if are_mostly_distinct else None
+    return None
+
+
+def parse_parts_of_year(cells: Distinct) -> Array | None:
+    """The number of each row's month name, or quarter such as Q3. None unless all values are such."""
+    found = _match_all(cells, rf"(?P<month>{_MONTH})|{_PART_OF_YEAR}")
+    return cells.per_row(np.array([_part_of_year(match) for match in found])) if found else None
+
+
+def _match_all(cells: Distinct, pattern: str) -> list[re.Match[str]]:
+    """A match for each distinct value, or none at all if one of them does not match."""
+    compiled = re.compile(pattern)
+    found = []
+    for value in cells.values:
+        match = compiled.fullmatch(value.as_py().lower())
+        if match is None:
+            return []
+        found.append(match)
+    return found
+
+
+def _part_of_year(match: re.Match[str]) -> int:
+    groups = match.groupdict()
+    if month := groups.get("month"):
+        return _MONTHS.index(month[:3]) + 1
+    return int(groups.get("part") or 0)

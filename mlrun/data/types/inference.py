@@ -1,6 +1,7 @@
 """Turns batches of cells into typed columns."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -9,31 +10,39 @@ import pyarrow as pa
 
 from mlrun.core.findings import Finding
 from mlrun.core.rows import Array
-from mlrun.data.arrays import matches
+from mlrun.core.wording import listed
 from mlrun.data.io.source import Batch, Source, reading_threads
-from mlrun.data.types.column import Column, Form
-from mlrun.data.types.conventions import DECIMAL_COMMA, Conventions
-from mlrun.data.types.dates import DateReadings, exact_seconds
-from mlrun.data.types.distinct import Distinct
-from mlrun.data.types.gathering import Gathered, Gatherer
-from mlrun.data.types.guessing import LONG_COLUMN, Guess, guess_column, unique_codes
-from mlrun.data.types.missing import without_sentinels
-from mlrun.data.types.numbers import NumberReadings, scale_of
-from mlrun.data.types.remarks import Remarks
-from mlrun.data.types.words import type_words
+from mlrun.data.types.ambiguity import AmbiguityResolver
+from mlrun.data.types.cells import Distinct, is_among, matches
+from mlrun.data.types.collecting import ColumnCollector, RawColumn
+from mlrun.data.types.column import Column, ColumnFormat
+from mlrun.data.types.dates import ParsedDates, parse_iso_dates
+from mlrun.data.types.detection import LONG_COLUMN_ROWS, Detection, detect_identifiers, detect_type
+from mlrun.data.types.levels import is_free_text, is_one_level, level_positions, merge_spellings, variant_spellings
+from mlrun.data.types.missing import mask_sentinels
+from mlrun.data.types.numbers import SCALE_SAMPLE, ParsedNumbers, detect_scale
+from mlrun.data.types.reporting import DECIMAL_COMMA, DIGITS_AS_CATEGORY, MERGED_SPELLINGS, Reporter
+
+# A column's contents, and how it was written.
+_Typed = tuple[Array | Distinct, ColumnFormat]
+
+_PLACE_NAME = re.compile("countr|nation|region|continent|territor", re.IGNORECASE)
+_SHORT_CODE = r"^[A-Z\d]{2,5}$"
+_MIN_CODE_SHARE = 0.75
 
 
 class TypeInferrer:
     """Types the columns at `positions` of one source, whole or batch by batch.
 
-    `as_written` are columns whose cells are needed as text even if they are numbers.
+    `formats` holds what is known of each column: from the config and the file, or from training if `is_later`.
+    `missing` is `data.missing`. `as_written` are columns whose cells are needed as text even if they are numbers.
     """
 
     def __init__(
         self,
         source: Source,
         positions: Mapping[str, int],
-        forms: Mapping[str, Form],
+        formats: Mapping[str, ColumnFormat],
         missing: Collection[str],
         *,
         as_written: Collection[str] = (),
@@ -41,88 +50,134 @@ class TypeInferrer:
     ) -> None:
         self._source = source
         self._positions = positions
-        self._forms = forms
+        self._formats = formats
         self._missing = missing
         self._as_written = as_written
         self._is_later = is_later
-        self._remarks = Remarks()
-        self._conventions = Conventions(self._remarks, source.delimiter, is_later)
+        self._reporter = Reporter(source.locate)
+        self._resolver = AmbiguityResolver(self._reporter, source.delimiter, is_later=is_later)
 
     @property
     def findings(self) -> list[Finding]:
-        return self._source.findings + self._remarks.findings
+        """How the source and its values were read so far."""
+        return self._source.findings + self._reporter.findings
 
     def read(self, batch: Batch | None = None, start: int = 0) -> tuple[dict[str, Column], int]:
         """The columns and number of rows of the whole source, or of one batch that begins at row `start`."""
-        self._remarks.locate = lambda row: self._source.locate(start + row)
-        batches: Callable[[], Iterable[Batch]] = self._source.batches if batch is None else lambda: [batch]
-        as_text = {name for name in self._positions if not self._forms[name].may_be_plain}
-        marks = {self._conventions.decimal, *(form.decimal for form in self._forms.values())}
-        gatherer = Gatherer(self._source, batches, self._missing, "," in marks or self._source.delimiter == ";")
-        # Once a batch is handed over, its text cannot be asked for again.
-        as_times = {name for name in self._positions if batch is None and self._may_be_iso_dates(self._forms[name])}
-        gathered, rows = gatherer.gather(self._positions, as_text, self._as_written, as_times)
+        self._reporter.first_row = start
+        raw_columns, rows = self._collect(batch)
+        typed = {name: self._type_quickly(name, raw) for name, raw in raw_columns.items()}
+        detections = self._detect({name: raw for name, raw in raw_columns.items() if typed[name] is None}, rows)
 
-        ready = {
-            name: typed for name in gathered if (typed := self._without_guessing(name, gathered[name])) is not None
-        }
-        guesses = self._guesses({name: column for name, column in gathered.items() if name not in ready}, rows)
-        plain = [column.plain for column in gathered.values() if column.plain]
-        self._conventions.learn([guess.readings for guess in guesses.values()], {numbers.mark for numbers in plain})
-        gaps = set().union(*(numbers.gaps for numbers in plain), *(guess.gaps for guess in guesses.values()))
+        # What one column shows about the file helps to read the others.
+        plain_columns = [raw.plain for raw in raw_columns.values() if raw.plain]
+        plain_decimals = {plain.decimal for plain in plain_columns}
+        self._resolver.learn([found.parsed for found in detections.values()], plain_decimals)
+        na_values = {value for plain in plain_columns for value in plain.na_values}
+        na_values.update(value for found in detections.values() for value in found.na_values)
 
         columns = {}
-        for name, cells in gathered.items():
-            contents, form = ready.get(name) or self._from_guess(name, guesses[name], gaps)
-            if form.type == "numeric" and form.decimal is None and self._conventions.decimal:
-                form = replace(form, decimal=self._conventions.decimal)
-            written = pa.chunked_array(cells.chunks) if name in self._as_written and rows else None
-            column = Column(name, form.type or "numeric", contents, form, written)
-            columns[name] = column.without_sentinels(self._forms[name].sentinels)
+        for name, raw in raw_columns.items():
+            contents, column_format = typed[name] or self._type_detected(name, detections[name], na_values)
+            if column_format.type == "numeric" and column_format.decimal is None and self._resolver.file_decimal:
+                column_format = replace(column_format, decimal=self._resolver.file_decimal)
+            written = pa.chunked_array(raw.chunks) if name in self._as_written and rows else None
+            column = Column(name, column_format.type or "numeric", contents, column_format, written)
+            columns[name] = column.without_sentinels(self._formats[name].sentinels)
         return columns, rows
 
-    def _guesses(self, gathered: Mapping[str, Gathered], rows: int) -> dict[str, Guess]:
-        def guess(name: str) -> Guess:
-            return guess_column(Distinct.of(gathered[name].chunks), self._forms[name], self._missing)
+    def _collect(self, batch: Batch | None) -> tuple[dict[str, RawColumn], int]:
+        decimals = {self._resolver.file_decimal, *(given.decimal for given in self._formats.values())}
+        expects_commas = "," in decimals or self._source.delimiter == ";"
+        not_plain = {name for name in self._positions if not self._formats[name].may_be_plain}
+        if batch is not None:
+            # No column is tried as ISO dates: the source would parse later batches, whose text cannot be had again.
+            collector = ColumnCollector(self._source, lambda: [batch], self._missing, expects_commas)
+            return collector.collect(self._positions, not_plain, self._as_written)
+        may_be_iso = {name for name in self._positions if self._may_be_iso_dates(self._formats[name])}
+        collector = ColumnCollector(self._source, self._source.batches, self._missing, expects_commas)
+        return collector.collect(self._positions, not_plain, self._as_written, may_be_iso)
 
-        if rows <= LONG_COLUMN:
-            return {name: guess(name) for name in gathered}
-        with ThreadPoolExecutor(reading_threads()) as pool:
-            return dict(zip(gathered, pool.map(guess, gathered), strict=True))
+    def _may_be_iso_dates(self, given: ColumnFormat) -> bool:
+        return given.type in (None, "date") and not given.date_format and not self._missing
 
-    def _without_guessing(self, name: str, cells: Gathered) -> tuple[Array | Distinct, Form] | None:
-        form = self._forms[name]
-        if cells.plain:
-            if cells.plain.mark == ",":
-                self._remarks.say(name, DECIMAL_COMMA)
-            numbers = without_sentinels(cells.plain.numbers, self._missing)
-            return numbers, Form("numeric", decimal=cells.plain.mark, unit=form.unit, scale=scale_of(numbers, False))
-        if cells.times:
-            return np.concatenate(cells.times), Form("date")
-        if self._may_be_exact_dates(form, cells.chunks) and (seconds := exact_seconds(cells.chunks)) is not None:
-            return seconds, Form("date", date_format=form.date_format)
-        if form.type is None and (codes := unique_codes(cells.chunks, form, self._missing)) is not None:
-            return codes, Form("categorical")
+    def _type_quickly(self, name: str, raw: RawColumn) -> _Typed | None:
+        """Type a column that needs no detection: plain numbers, timestamps, ISO dates or identifiers."""
+        given = self._formats[name]
+        if raw.plain:
+            if raw.plain.decimal == ",":
+                self._reporter.report(name, DECIMAL_COMMA)
+            numbers = mask_sentinels(raw.plain.numbers, self._missing)
+            scale = detect_scale(numbers, has_percent_signs=False)
+            return numbers, ColumnFormat("numeric", decimal=raw.plain.decimal, unit=given.unit, scale=scale)
+        if raw.seconds:
+            return np.concatenate(raw.seconds), ColumnFormat("date")
+        if raw.chunks and given.type in (None, "date"):
+            may_be_exact = pa.types.is_temporal(raw.chunks[0].type) or self._may_be_iso_dates(given)
+            if may_be_exact and (seconds := parse_iso_dates(raw.chunks)) is not None:
+                return seconds, ColumnFormat("date", date_format=given.date_format)
+        if given.type is None and (identifiers := detect_identifiers(raw.chunks, given, self._missing)) is not None:
+            return identifiers, ColumnFormat("categorical")
         return None
 
-    def _may_be_exact_dates(self, form: Form, chunks: list[pa.Array]) -> bool:
-        if not chunks or form.type not in (None, "date"):
-            return False
-        return pa.types.is_temporal(chunks[0].type) or self._may_be_iso_dates(form)
+    def _detect(self, raw_columns: Mapping[str, RawColumn], rows: int) -> dict[str, Detection]:
+        def detect(name: str) -> Detection:
+            return detect_type(Distinct.from_chunks(raw_columns[name].chunks), self._formats[name], self._missing)
 
-    def _may_be_iso_dates(self, form: Form) -> bool:
-        return form.type in (None, "date") and not form.date_format and not self._missing
+        if rows <= LONG_COLUMN_ROWS:
+            return {name: detect(name) for name in raw_columns}
+        with ThreadPoolExecutor(reading_threads()) as pool:
+            return dict(zip(raw_columns, pool.map(detect, raw_columns), strict=True))
 
-    def _from_guess(self, name: str, guess: Guess, gaps: set[str]) -> tuple[Array | Distinct, Form]:
-        form, cells = self._forms[name], guess.cells
-        if isinstance(guess.readings, NumberReadings):
-            numbers, mark = self._conventions.numbers(name, form, cells, guess.readings)
-            if guess.unit and not self._is_later:
-                self._remarks.say(name, f"read without the unit '{guess.unit}'")
-            numbers = without_sentinels(numbers, self._missing)
-            scale = scale_of(numbers, bool(matches(cells.values[:1000], "%").any()))
-            return cells.per_row(numbers), Form("numeric", decimal=mark, unit=guess.unit, scale=scale)
-        if isinstance(guess.readings, DateReadings):
-            seconds, order = self._conventions.dates(name, form, cells, guess.readings)
-            return cells.per_row(seconds), Form("date", date_order=order, date_format=form.date_format)
-        return (cells, form) if self._is_later else type_words(name, form, guess, gaps, self._remarks)
+    def _type_detected(self, name: str, found: Detection, na_values: Set[str]) -> _Typed:
+        given = self._formats[name]
+        cells = found.cells
+        if isinstance(found.parsed, ParsedNumbers):
+            numbers, decimal = self._resolver.resolve_numbers(name, given, cells, found.parsed)
+            if found.unit and not self._is_later:
+                self._reporter.report(name, f"read without the unit '{found.unit}'")
+            numbers = mask_sentinels(numbers, self._missing)
+            scale = detect_scale(numbers, has_percent_signs=bool(matches(cells.values[:SCALE_SAMPLE], "%").any()))
+            return cells.per_row(numbers), ColumnFormat("numeric", decimal=decimal, unit=found.unit, scale=scale)
+        if isinstance(found.parsed, ParsedDates):
+            seconds, order = self._resolver.resolve_dates(name, given, cells, found.parsed)
+            return cells.per_row(seconds), ColumnFormat("date", date_order=order, date_format=given.date_format)
+        if self._is_later:
+            return cells, given
+        if given.ordered_levels:
+            self._check_levels(name, cells, given.ordered_levels)
+            return cells, ColumnFormat("categorical", given.ordered_levels)
+        if given.type == "text" or (given.type is None and is_free_text(cells)):
+            return cells, ColumnFormat("text")
+        if found.category_reason:
+            self._reporter.report(name, f"read as a category, because {found.category_reason}", DIGITS_AS_CATEGORY)
+        if given.type is None and na_values:
+            cells = self._apply_na_values(name, cells, na_values)
+        return self._merge_spellings(name, cells), ColumnFormat("categorical")
+
+    def _check_levels(self, name: str, cells: Distinct, levels: tuple[str, ...]) -> None:
+        is_unlisted = level_positions(cells.values, levels) == len(levels)
+        if is_unlisted.any():
+            hint = f"Add it to data.types.{name}, or to data.missing."
+            raise self._reporter.value_error(name, cells, is_unlisted, "is not among the levels listed for it", hint)
+
+    def _apply_na_values(self, name: str, cells: Distinct, na_values: Set[str]) -> Distinct:
+        """Read as missing in a category what the file writes for a missing number."""
+        is_na = is_among(cells.values, na_values)
+        # A file has one way to write a missing value, so a column with empty cells means something else by NA.
+        if not is_na.any() or (cells.codes < 0).any():
+            return cells
+        spelling = cells.example(is_na)
+        # NA is Namibia or North America among places, and one more code among codes.
+        are_codes = np.mean(matches(cells.values, _SHORT_CODE) | is_na) > _MIN_CODE_SHARE
+        if spelling == "NA" and (are_codes or _PLACE_NAME.search(name)):
+            return cells
+        self._reporter.report(name, f"'{spelling}' read as missing, as it is among the file's numbers")
+        return cells.without(is_na)
+
+    def _merge_spellings(self, name: str, cells: Distinct) -> Distinct:
+        variants = [spellings for spellings in variant_spellings(cells) if is_one_level(spellings)]
+        if variants:
+            likewise = ", and others likewise" if len(variants) > 1 else ""
+            self._reporter.report(name, f"{listed(variants[0])} read as one level{likewise}", MERGED_SPELLINGS)
+        return merge_spellings(cells, variants)

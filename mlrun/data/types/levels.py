@@ -5,35 +5,48 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from mlrun.core.rows import Array
-from mlrun.data.arrays import from_numpy, from_strings, spread, to_codes
+from mlrun.core.rows import Array, spread
 from mlrun.data.names import name_key
-from mlrun.data.types.distinct import Distinct
-from mlrun.data.types.missing import AMONG_NUMBERS
+from mlrun.data.types.cells import Distinct, index_in
+from mlrun.data.types.missing import NUMERIC_NA_VALUES
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*)?", re.ASCII)
-_WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]0{0,2}")
+_INTEGER_WITH_POINT = re.compile(r"(-?\d+)[.,]0{0,2}")
+_BOOLEANS = {"false": 0.0, "true": 1.0}
 # Past this many levels, values are codes whose case may matter rather than words that someone typed.
-_MOST_TYPED_LEVELS = 1000
+_MAX_TYPED_LEVELS = 1000
+_MAX_CODE_LENGTH = 2
+_SHORT_WORDS = ("no", "ja", "ok", "si")
+
+_MIN_TEXT_VALUES = 8
+# Free text has this many distinct values, or this share of its rows are distinct.
+_MANY_TEXT_VALUES = 500
+_MIN_DISTINCT_SHARE = 0.2
+_NEARLY_ALL_DISTINCT = 0.9
+_TEXT_SAMPLE = 300
+# Values of this many words are text, however they are capitalised.
+_SENTENCE_WORDS = 6
+_MIN_LOWER_CASE_SHARE = 0.4
 
 
 def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
-    """As scikit-learn sorts them: by value when all are numbers, else by code point."""
+    """Sort levels as scikit-learn does: by value when all are numbers, else by code point."""
     ordered = sorted(levels)
-    return tuple(sorted(ordered, key=float) if all(map(_NUMBER.fullmatch, ordered)) else ordered)
+    if all(map(_NUMBER.fullmatch, ordered)):
+        ordered.sort(key=float)
+    return tuple(ordered)
 
 
 def level_key(level: str) -> str:
-    """Equal for `Yes` and `yes`, and for `2` and `2.0`."""
-    whole = _WHOLE_WITH_POINT.fullmatch(level)
-    return whole[1] if whole else name_key(level)
+    """A key that is equal for `Yes` and `yes`, and for `2` and `2.0`."""
+    integer = _INTEGER_WITH_POINT.fullmatch(level)
+    return integer[1] if integer else name_key(level)
 
 
 def _number_key(level: str) -> float | None:
-    pointed = level_key(level).replace(",", ".")
-    return float(pointed) if _NUMBER.fullmatch(pointed) else {"false": 0.0, "true": 1.0}.get(pointed)
+    key = level_key(level).replace(",", ".")
+    return float(key) if _NUMBER.fullmatch(key) else _BOOLEANS.get(key)
 
 
 def level_positions(values: pa.Array, levels: Sequence[str]) -> Array:
@@ -41,56 +54,64 @@ def level_positions(values: pa.Array, levels: Sequence[str]) -> Array:
 
     A value outside them gets `len(levels)`, or NaN if it is a usual spelling of missing.
     """
-    positions = to_codes(pc.index_in(values, value_set=from_strings(levels))).astype(float)
-    unmatched = (positions < 0).nonzero()[0]
+    positions = index_in(values, levels).astype(float)
+    unmatched = np.flatnonzero(positions < 0)
     if not len(unmatched):
         return positions
-    alike: dict[object, list[int]] = {}
+    by_key: dict[object, list[int]] = {}
     for position, level in enumerate(levels):
         for key in {level_key(level), _number_key(level)} - {None}:
-            alike.setdefault(key, []).append(position)
-    for at, value in zip(unmatched, values.take(from_numpy(unmatched)).to_pylist(), strict=True):
-        found = alike.get(level_key(value)) or alike.get(_number_key(value), [])
-        if len(found) == 1:
-            positions[at] = found[0]
+            by_key.setdefault(key, []).append(position)
+    for index, value in zip(unmatched, values.take(unmatched).to_pylist(), strict=True):
+        candidates = by_key.get(level_key(value)) or by_key.get(_number_key(value), [])
+        if len(candidates) == 1:
+            positions[index] = candidates[0]
+        elif value.lower() in NUMERIC_NA_VALUES:
+            positions[index] = np.nan
         else:
-            positions[at] = np.nan if value.lower() in AMONG_NUMBERS else len(levels)
+            positions[index] = len(levels)
     return positions
 
 
 def variant_spellings(cells: Distinct) -> list[list[str]]:
-    """Sets of values with one `level_key`, the commonest first."""
-    if len(cells) > _MOST_TYPED_LEVELS:
+    """The groups of values that share a `level_key`, each with its commonest spelling first."""
+    if len(cells) > _MAX_TYPED_LEVELS:
         return []
     values = cells.values.to_pylist()
     if len(set(map(level_key, values))) == len(values):
         return []
-    alike: dict[str, list[str]] = {}
+    by_key: dict[str, list[str]] = {}
     for position in np.argsort(-cells.counts, kind="stable"):
-        alike.setdefault(level_key(values[position]), []).append(values[position])
-    return [spellings for spellings in alike.values() if len(spellings) > 1]
+        by_key.setdefault(level_key(values[position]), []).append(values[position])
+    return [spellings for spellings in by_key.values() if len(spellings) > 1]
 
 
 def is_one_level(spellings: Sequence[str]) -> bool:
-    """In a short code, case can carry the meaning: the genotypes Aa and aa, the letters a and A."""
+    """Whether variant spellings mean the same. In a short code case can carry meaning, as in genotypes Aa and aa."""
     key = level_key(spellings[0])
-    return len(key) > 2 or key in ("no", "ja", "ok", "si") or not key.islower()
+    has_letters = key.islower()
+    return len(key) > _MAX_CODE_LENGTH or key in _SHORT_WORDS or not has_letters
 
 
-def merged(cells: Distinct, variants: Iterable[Sequence[str]]) -> Distinct:
+def merge_spellings(cells: Distinct, variants: Iterable[Sequence[str]]) -> Distinct:
+    """Replace the spellings in each group of `variants` by the group's first."""
     usual = {spelling: spellings[0] for spellings in variants for spelling in spellings}
-    return (
-        cells.respelled(from_strings(usual.get(value, value) for value in cells.values.to_pylist())) if usual else cells
-    )
+    if not usual:
+        return cells
+    return cells.rename(pa.array([usual.get(value, value) for value in cells.values.to_pylist()], pa.string()))
 
 
 def is_free_text(cells: Distinct) -> bool:
-    """Prose: several words a value, few repeats, and not capitalised throughout as names are."""
-    known = np.count_nonzero(cells.codes >= 0)
-    if len(cells) < 8 or (len(cells) < 0.2 * known and len(cells) < 500):
+    """Whether a column is prose: several words a value, few repeats, and not capitalised throughout as names are."""
+    filled_rows = np.count_nonzero(cells.codes >= 0)
+    is_repetitive = len(cells) < min(_MIN_DISTINCT_SHARE * filled_rows, _MANY_TEXT_VALUES)
+    if len(cells) < _MIN_TEXT_VALUES or is_repetitive:
         return False
-    sample = cells.values.take(from_numpy(spread(len(cells), 300))).to_pylist()
+    sample = cells.values.take(spread(len(cells), _TEXT_SAMPLE)).to_pylist()
     words = [word for value in sample for word in value.split()]
-    per_value = len(words) / len(sample)
-    is_prose = sum(word[0].isalpha() and not word[0].isupper() for word in words) >= 0.4 * len(words)
-    return per_value >= 6 or (is_prose and per_value >= (2 if len(cells) >= 0.9 * known else 3))
+    words_per_value = len(words) / len(sample)
+    if words_per_value >= _SENTENCE_WORDS:
+        return True
+    lower_case_words = sum(word[0].isalpha() and not word[0].isupper() for word in words)
+    min_words = 2 if len(cells) >= _NEARLY_ALL_DISTINCT * filled_rows else 3
+    return lower_case_words >= _MIN_LOWER_CASE_SHARE * len(words) and words_per_value >= min_words

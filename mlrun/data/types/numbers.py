@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, thousands marks, currencies, percentages and accounting negatives."""
+"""Parses numbers as people write them: decimal commas, thousands marks, currencies, percentages, (negatives)."""
 
 import re
 from dataclasses import dataclass
@@ -9,16 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array
-from mlrun.data.arrays import matches, select, to_floats
+from mlrun.data.types.cells import matches, select, to_floats
 
-Mark: TypeAlias = Literal[".", ","]
+DecimalMark: TypeAlias = Literal[".", ","]
+Scale: TypeAlias = Literal["percent", "fraction"]
 
-_CODES = "USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|CNY|BRL|SEK|NOK|DKK|PLN"
-_CURRENCY = rf"(?:(?:US|[RACS])?\p{{Sc}}|(?:{_CODES}|kr\.?|zł|Kč|Rs\.?))"
+SCALE_SAMPLE = 1000
+
+_CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|CNY|BRL|SEK|NOK|DKK|PLN"
+_CURRENCY = rf"(?:(?:US|[RACS])?\p{{Sc}}|(?:{_CURRENCY_CODES}|kr\.?|zł|Kč|Rs\.?))"
 _SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
 _DIGITS = rf"[\d.,](?:[\d.,'’]|{_SPACE}\d)*(?:[eE][-+]?\d+)?"
 _SIGN = rf"(?:[-+−–(]{_SPACE}*)?"
+# Digits with any of a spreadsheet's apostrophe, a sign, a currency and a percent sign around them.
 _DECORATED = rf"^'?{_SIGN}(?:{_CURRENCY}{_SPACE}*{_SIGN})?{_DIGITS}{_SPACE}*\)?{_SPACE}*(?:%|{_CURRENCY})?\)?-?$"
+# What stands before and after the digits, including the dots of Rs. and kr.
+_DECORATION = r"^(?:[^\d.,]|[rs]\.)+|(?:[^\d.,]|r\.)+$"
 _NEGATIVE = r"^[^\d]*[-−–]|\(.*\)|-$"
 _ACCOUNTING_ZERO = rf"^(?:{_CURRENCY}{_SPACE}*-+|-+{_SPACE}*{_CURRENCY})$"
 # Without a space, only usual units count: 12A is a seat.
@@ -26,78 +32,90 @@ _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( (?:[^\W\d]|[°/²³]){1,8}|[kcm]?m|[km
 _INFINITE = r"(?i)^[-+]?inf(inity)?$"
 
 
-def _valid_under(mark: Mark) -> str:
-    point, group = (r"\.", ",") if mark == "." else (",", r"\.")
-    between = rf"(?:{group}|['’]|{_SPACE})"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{between}\d{{3}})+|[1-9]\d?(?:{between}\d\d)+{between}\d{{3}})"
-    return rf"^(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?$"
-
-
 @dataclass(frozen=True, eq=False)
-class NumberReadings:
+class ParsedNumbers:
     """Each value's number under either decimal mark, with NaN where it is not a number that way."""
 
-    by_mark: dict[Mark, Array]
+    by_decimal: dict[DecimalMark, Array]
 
     @property
-    def readable(self) -> Array:
-        return ~(np.isnan(self.by_mark["."]) & np.isnan(self.by_mark[","]))
-
-    def proof(self, mark: Mark) -> Array:
-        """The values that are numbers under this mark alone."""
-        return ~np.isnan(self.by_mark[mark]) & np.isnan(self.by_mark["," if mark == "." else "."])
-
-    @property
-    def proven(self) -> Mark | None:
-        point, comma = self.proof(".").sum(), self.proof(",").sum()
-        return None if not point + comma else "." if point >= comma else ","
+    def valid(self) -> Array:
+        """A mask of the values that are a number under at least one mark."""
+        return ~(np.isnan(self.by_decimal["."]) & np.isnan(self.by_decimal[","]))
 
     @property
     def ambiguous(self) -> Array:
-        """The values, such as 1,234, that are a different number under each mark."""
-        return (self.by_mark["."] < self.by_mark[","]) | (self.by_mark["."] > self.by_mark[","])
+        """A mask of the values, such as 1,234, that are a different number under each mark."""
+        # Unlike !=, these are false for NaN.
+        return (self.by_decimal["."] < self.by_decimal[","]) | (self.by_decimal["."] > self.by_decimal[","])
+
+    @property
+    def evident_decimal(self) -> DecimalMark | None:
+        """The mark that more of the values need, or None if all are valid under both."""
+        fails_point = np.isnan(self.by_decimal["."])
+        fails_comma = np.isnan(self.by_decimal[","])
+        if np.array_equal(fails_point, fails_comma):
+            return None
+        return "." if fails_point.sum() <= fails_comma.sum() else ","
+
+
+def parse_numbers(values: pa.Array) -> ParsedNumbers:
+    """Parse text under both decimal marks.
+
+    Currency and percent signs are dropped, not converted: 12% is 12, so that predictions are on the scale written.
+    """
+    is_decorated = matches(values, _DECORATED)
+    digits = pc.replace_substring_regex(values, _DECORATION, "")
+    signs = np.where(matches(values, _NEGATIVE), -1.0, 1.0)
+    infinities = np.where(matches(values, "^-"), -np.inf, np.inf)
+    without_digits = np.where(matches(values, _INFINITE), infinities, np.nan)
+    without_digits[matches(values, _ACCOUNTING_ZERO)] = 0.0
+
+    by_decimal: dict[DecimalMark, Array] = {}
+    for decimal in (".", ","):
+        is_valid = is_decorated & matches(digits, _number_pattern(decimal))
+        ungrouped = pc.replace_substring_regex(select(digits, is_valid), rf"[^\d{decimal}eE+-]", "")
+        numbers = without_digits.copy()
+        numbers[is_valid] = to_floats(pc.replace_substring(ungrouped, ",", ".")) * signs[is_valid]
+        by_decimal[decimal] = numbers
+    return ParsedNumbers(by_decimal)
+
+
+def _number_pattern(decimal: DecimalMark) -> str:
+    point = re.escape(decimal)
+    other_mark = "," if decimal == "." else r"\."
+    separator = rf"(?:{other_mark}|['’]|{_SPACE})"
+    in_thousands = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+"
+    in_lakhs = rf"[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"
+    integer = rf"(?:\d+|{in_thousands}|{in_lakhs})"
+    return rf"^(?:{integer}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?$"
 
 
 def looks_numeric(values: pa.Array) -> Array:
+    """A mask of the values that have the shape of a number, which is quicker to find than to parse them."""
     return matches(values, f"{_DECORATED}|{_ACCOUNTING_ZERO}|{_INFINITE}")
 
 
-def scale_of(numbers: Array, has_percent_signs: bool) -> Literal["percent", "fraction"] | None:
-    """Judged on the first numbers. None for a column that is neither, or could be either."""
-    sizes = np.abs(numbers[:1000])
+def detect_scale(numbers: Array, *, has_percent_signs: bool) -> Scale | None:
+    """Whether the first numbers look like 12% or like 0.12. None for a column that is neither, or could be either."""
+    sizes = np.abs(numbers[:SCALE_SAMPLE])
     if (sizes > 1).any():
         return "percent" if has_percent_signs else None
-    return "fraction" if not has_percent_signs and ((sizes > 0) & (sizes < 1)).any() else None
+    has_fractions = ((sizes > 0) & (sizes < 1)).any()
+    return "fraction" if has_fractions and not has_percent_signs else None
 
 
-def other_currencies(values: pa.Array) -> Array:
-    """The values with a currency sign other than the first that occurs."""
+def find_other_currencies(values: pa.Array) -> Array:
+    """A mask of the values with a currency sign other than the first that occurs."""
     has_sign = matches(values, r"\p{Sc}")
     if not has_sign.any():
         return has_sign
-    first = pc.extract_regex(values.slice(int(has_sign.argmax()), 1), r"(?P<sign>\p{Sc})").field("sign")[0].as_py()
-    return has_sign & ~matches(values, f"[{first}]")
+    first_value = values[int(has_sign.argmax())]
+    first_sign = pc.extract_regex(first_value, r"(?P<sign>\p{Sc})")["sign"].as_py()
+    return has_sign & ~matches(values, f"[{first_sign}]")
 
 
-def shared_unit(values: list[str]) -> str:
-    """The unit of values such as `12 kg` and `7.5kg`, if all have the same one."""
-    units = {found[1].strip() if (found := _WITH_UNIT.fullmatch(value)) else "" for value in values}
+def find_shared_unit(values: list[str]) -> str:
+    """The unit of values such as `12 kg` and `7.5kg` if all have the same one, else ""."""
+    units = {match[1].strip() if match else "" for match in map(_WITH_UNIT.fullmatch, values)}
     return units.pop() if len(units) == 1 else ""
-
-
-def read_numbers(values: pa.Array) -> NumberReadings:
-    """Signs and units are dropped, not converted: 12% is 12, so that predictions come back on the scale written."""
-    shaped = matches(values, _DECORATED)
-    digits = pc.replace_substring_regex(values, r"^(?:[^\d.,]|[rs]\.)+|(?:[^\d.,]|r\.)+$", "")
-    sign = np.where(matches(values, _NEGATIVE), -1.0, 1.0)
-    special = np.where(matches(values, _INFINITE), np.where(matches(values, "^-"), -np.inf, np.inf), np.nan)
-    special[matches(values, _ACCOUNTING_ZERO)] = 0.0
-
-    by_mark: dict[Mark, Array] = {}
-    for mark in (".", ","):
-        valid = shaped & matches(digits, _valid_under(mark))
-        bare = pc.replace_substring_regex(select(digits, valid), rf"[^\d{mark}eE+-]", "")
-        numbers = special.copy()
-        numbers[valid] = to_floats(pc.replace_substring(bare, ",", ".")) * sign[valid]
-        by_mark[mark] = numbers
-    return NumberReadings(by_mark)

@@ -1,4 +1,4 @@
-"""Refuses rows of sums that only their numbers give away. Labelled ones at the end are passed over earlier."""
+"""Stops at rows of totals that only their numbers give away. `io.non_data` skips labelled ones at the end."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -8,21 +8,21 @@ import numpy as np
 from mlrun.core.errors import DataError
 from mlrun.core.rows import Array
 from mlrun.core.wording import listed, quoted
-from mlrun.data.arrays import look_up, matches
+from mlrun.data.types.cells import Distinct, NearlyUnique, look_up, matches
 from mlrun.data.types.column import Column
-from mlrun.data.types.distinct import Distinct, NearlyUnique
 
 _TOTAL = r"(?i)(^|\s)(sub-?)?(totals?|totaal|summe|gesamt)(:|\s|$)"
 # In more of the rows than this, as beside Male and Female, Total is a level like the others.
-_MOST_SUBTOTALS = 0.25
-_FEWEST_TERMS = 4
+_MAX_SUBTOTAL_SHARE = 0.25
+_MIN_TERMS = 4
+_SAMPLED_TERMS = 1000
+_ROUNDING_TOLERANCE = 1e-4
 
 
 def refuse_last_sums(columns: Sequence[Column], rows: int, locate: Callable[[int], str]) -> None:
-    """A last row of sums that nothing labels as such."""
-    sums = [
-        column.name for column in columns if column.type == "numeric" and _is_sum(column.values[-1], column.values[:-1])
-    ]
+    """Raise if the last row holds the sums of two columns, or of one with an empty cell where a label would be."""
+    numeric = [column for column in columns if column.type == "numeric"]
+    sums = [column.name for column in numeric if _is_sum(column.values[-1], column.values[:-1])]
     if len(sums) > 1 or (sums and any(column.type != "numeric" and column.is_missing[-1] for column in columns)):
         raise DataError(
             f"The last row holds the sums of the rows above it in {listed(sums)}.",
@@ -32,21 +32,27 @@ def refuse_last_sums(columns: Sequence[Column], rows: int, locate: Callable[[int
 
 
 def refuse_subtotals(columns: Sequence[Column], declared: Collection[str], locate: Callable[[int], str]) -> None:
-    """Rows called Total, among or above the data, that add up the rows next to them."""
+    """Raise if a row called Total adds up the rows next to it, unless its column's type is `declared`."""
     numbers = [column.values for column in columns if column.type == "numeric"]
     for column in columns:
         cells = column.contents
         if not isinstance(cells, Distinct) or isinstance(cells, NearlyUnique):
             continue
-        if column.type == "text" or column.name in declared or not (is_total := matches(cells.values, _TOTAL)).any():
+        if column.type == "text" or column.name in declared:
             continue
-        labelled = np.flatnonzero(look_up(is_total, cells.codes, False))
-        if len(labelled) > _MOST_SUBTOTALS * cells.rows:
+        is_total = matches(cells.values, _TOTAL)
+        if not is_total.any():
             continue
-        row, following, *_ = *labelled.tolist(), cells.rows
-        if any(_is_sum(each[row], each[:row]) or _is_sum(each[row], each[row + 1 : following]) for each in numbers):
+        total_rows = np.flatnonzero(look_up(is_total, cells.codes, False)).tolist()
+        if len(total_rows) > _MAX_SUBTOTAL_SHARE * cells.rows:
+            continue
+        row = total_rows[0]
+        next_total = total_rows[1] if len(total_rows) > 1 else cells.rows
+        sums_above = any(_is_sum(values[row], values[:row]) for values in numbers)
+        sums_below = any(_is_sum(values[row], values[row + 1 : next_total]) for values in numbers)
+        if sums_above or sums_below:
             raise DataError(
-                f"This row, {quoted(cells.first(is_total)[1])}, holds the sums of the rows next to it.",
+                f"This row, {quoted(cells.example(is_total))}, holds the sums of the rows next to it.",
                 hint=f"Add the lines of such rows to data.skip_lines. If they are data, set data.types: "
                 f"{{{column.name}: categorical}}.",
                 where=locate(row),
@@ -54,8 +60,9 @@ def refuse_subtotals(columns: Sequence[Column], declared: Collection[str], locat
 
 
 def _is_sum(total: float, terms: Array) -> bool:
-    first = np.abs(terms[:1000])
-    # A sum stands out, and the first terms show whether this one does.
-    if not abs(total) > np.fmax.reduce(first, initial=0) or np.count_nonzero(first > 0) < _FEWEST_TERMS:
+    # A sum is larger than its terms, and the first of them rule out most rows without adding up the column.
+    sizes = np.abs(terms[:_SAMPLED_TERMS])
+    stands_out = abs(total) > np.fmax.reduce(sizes, initial=0)
+    if not stands_out or np.count_nonzero(sizes > 0) < _MIN_TERMS:
         return False
-    return math.isclose(total, terms.sum(where=np.isfinite(terms)), rel_tol=1e-4)
+    return math.isclose(total, terms.sum(where=np.isfinite(terms)), rel_tol=_ROUNDING_TOLERANCE)

@@ -20,8 +20,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mlrun.config.settings import Data
+from mlrun.config.settings import Config, Data
 from mlrun.core.errors import ConfigError, DataError, UsageError
+from mlrun.data.dataset.loading import load_dataset
+from mlrun.data.io.writing import TableWriter
+from mlrun.data.new_rows import stream_new_rows
 from mlrun.data.table import read_table
 
 QUICK = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -61,7 +64,7 @@ def assert_same(table, frame):
     marks=st.sampled_from([(".", ""), (",", ""), (".", ","), (",", "."), (",", "\xa0"), (".", "'")]),
     money=st.sampled_from(["{}", "${}", "{} €", "{}%"]),
     brackets=st.booleans(),
-    gap=st.sampled_from(["NA", "n/a", "?", "NULL", ""]),
+    missing=st.sampled_from(["NA", "n/a", "?", "NULL", ""]),
     dates=st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%Y", "%B %d, %Y"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252", "decomposed"]),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
@@ -70,11 +73,11 @@ def assert_same(table, frame):
     quote_all=st.booleans(),
 )
 def test_any_dialect_reads_back_equal(
-    read, seed, rows, delimiter, marks, money, brackets, gap, dates, encoding, line_end, title, padding, quote_all
+    read, seed, rows, delimiter, marks, money, brackets, missing, dates, encoding, line_end, title, padding, quote_all
 ):
     def number(value, digits, pattern="{}"):
         text = pattern.format(f"{abs(value):,.{digits}f}".translate({46: marks[0], 44: marks[1]}))
-        return gap if np.isnan(value) else text if value >= 0 else f"({text})" if brackets else f"-{text}"
+        return missing if np.isnan(value) else text if value >= 0 else f"({text})" if brackets else f"-{text}"
 
     frame = example(seed, rows)
     lines = [*title, list(frame.columns)]
@@ -224,18 +227,8 @@ def test_json_records_may_differ_in_keys_and_types(read):
         read(json.dumps({"a": 1}) + "\n{oops\n", "a.jsonl")
 
 
-def test_another_encoding_is_asked_for_and_not_garbled(read):
-    contents = ("город,n\n" + "Москва,1\nКазань,2\n" * 5).encode("cp1251")
-    with pytest.raises(DataError, match=r"data\.encoding"):
-        read(contents)
-    assert read(contents, encoding="cp1251")["город"].levels == ("Казань", "Москва")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("rows", [0, 60_000])
-@pytest.mark.parametrize("word", ["é", "Zürich", "€", "µm²", "£5", "°C", "AÇÃO É", "\u2014"])
-def test_a_lone_accent_is_decoded_wherever_it_stands(read, encoding, rows, word):
-    assert word in read(("a,b\nx,2\n" + "tree,1\n" * rows + f"{word},2\n").encode(encoding))["a"].levels
+def test_half_an_emoji_in_json_is_replaced(read):
+    assert read('{"a": "cut \\ud83d"}\n{"a": "é"}\n', "a.jsonl")["a"].levels == ("cut ?", "é")
 
 
 def test_files_that_cannot_be_read_say_why(read, tmp_path):
@@ -247,19 +240,31 @@ def test_files_that_cannot_be_read_say_why(read, tmp_path):
         read_table(tmp_path, Data())
 
 
-def test_files_are_read_and_written_without_pandas(saved, tmp_path):
-    paths = [str(saved(INTACT[name], name)) for name in ("a.csv", "a.XLSX", "a.parquet", "a.jsonl")]
-    script = f"""
-import sys
-from mlrun.config.settings import Config, Data
-from mlrun.data.dataset.loading import load_dataset
-from mlrun.data.new_rows import stream_new_rows
-from mlrun.data.io.writing import TableWriter
-for path, suffix in zip({paths!r}, ["csv", "jsonl", "parquet", "tsv"]):
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [("a.csv", "out.csv"), ("a.XLSX", "out.jsonl"), ("a.parquet", "out.parquet"), ("a.jsonl", "out.tsv")],
+)
+def test_columns_pass_from_one_format_to_another(saved, tmp_path, name, output):
+    path = saved(INTACT[name], name)
     dataset = load_dataset(Config(data=Data(path=path, target="count")))
-    with TableWriter({str(tmp_path / "out.")!r} + suffix) as writer:
+    amount = dataset.schema.inputs.index("amount")
+    with TableWriter(tmp_path / output) as writer:
         for new in stream_new_rows(path, dataset.schema, dataset.task, keep=["city"]):
-            writer.write({{**new.kept, "x": new.rows.values[:, 1]}})
-assert "pandas" not in sys.modules
+            writer.write({**new.kept, "amount": new.rows.values[:, amount]})
+    table = read_table(tmp_path / output, Data())
+    assert list(table["city"].strings) == list(example()["city"])
+    np.testing.assert_array_equal(table["amount"].values, example()["amount"])
+
+
+def test_long_cells_are_read_and_the_limit_of_the_csv_module_is_left_as_it_was(saved):
+    path = saved('a,b\n"' + "long" * 50_000 + 'text",1\nshort,2\n')
+    # In a new process, so that a change made on import shows too.
+    script = f"""
+import csv
+limit = csv.field_size_limit()
+from mlrun.config.settings import Data
+from mlrun.data.table import read_table
+assert len(read_table({str(path)!r}, Data())["a"].strings[0]) > limit
+assert csv.field_size_limit() == limit
 """
     subprocess.run([sys.executable, "-c", script], check=True)

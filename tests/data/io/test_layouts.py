@@ -19,7 +19,7 @@ def assert_is_the_table(table):
     assert list(table["price"].values) == [2.5, 3.5, 1.25, 9.5, 0.5, 4.75]
 
 
-def test_a_plain_file_needs_no_remark(read):
+def test_a_plain_file_has_no_findings(read):
     table = read(PLAIN)
     assert_is_the_table(table)
     assert table.findings == []
@@ -104,7 +104,7 @@ def test_spacing_and_padding_change_nothing(read, text):
         ("a,x,p\nb,y,q\na,y,p\nb,x,p\n", 1, "data.header: false"),
     ],
 )
-def test_doubtful_lines_stop_with_the_line_and_the_key(read, text, line, key):
+def test_ambiguous_lines_stop_with_the_line_and_the_key(read, text, line, key):
     with pytest.raises(DataError) as raised:
         read(text)
     assert raised.value.where == f"data.csv, line {line}"
@@ -127,7 +127,7 @@ def test_numbers_can_be_names(read, header):
     assert read(f"{header}\n4,8,1\n7,3,3\n5,5,2\n").names == header.split(",")
 
 
-def test_rows_that_only_resemble_remarks_are_data(read):
+def test_rows_that_only_resemble_footers_are_data(read):
     assert len(read(PLAIN.replace("fir", "#fir"))) == 6
     assert len(read(PLAIN.replace("box", "Total").replace("yew", "Total"))) == 6
     assert len(read(PLAIN + "Average,5,3\n")) == 7
@@ -187,11 +187,11 @@ def test_apostrophes_are_not_quotes(read):
     assert read("a,b\n\"she said\n'go'\nand went\",1\nx,2\n")["a"].strings[0] == "she said\n'go'\nand went"
 
 
-@pytest.mark.parametrize("gap", [" ", "   "])
+@pytest.mark.parametrize("spaces", [" ", "   "])
 @pytest.mark.parametrize("first", ["1,5 2,25 7", "12,5 100,25 300"])
-def test_decimal_commas_between_spaces_without_a_header(read, gap, first):
+def test_decimal_commas_between_spaces_without_a_header(read, spaces, first):
     lines = [first, "3,75 140,5 2", "-0,5 8,125 4", "6,0 1,5 9"]
-    text = "\n".join(lines).replace(" ", gap)
+    text = "\n".join(lines).replace(" ", spaces)
     expected = [[float(cell.replace(",", ".")) for cell in line.split()] for line in lines]
     assert np.transpose([column.values for column in read(text, header=False).columns]).tolist() == expected
     with pytest.raises(DataError, match="reads like data"):
@@ -225,7 +225,7 @@ def long_file(changes=None):
     ("line", "size"),
     [("k1,1.7,0", 1.7), ("k1,NA,0", np.nan), ('k1,"1,200",0', 1200), ('"k\n1",5,0', 5), ("k1,5,0,", 5), ("ké,5,0", 5)],
 )
-def test_a_late_surprise_is_read_like_an_early_one(read, small_batches, line, size):
+def test_an_odd_cell_late_in_the_file_is_read_like_an_early_one(read, small_batches, line, size):
     table = read(long_file({2500: line}) + "\nTotal,1e6,1e6\nSource: us\n")
     expected = np.arange(3000.0) * 37 % 1000
     expected[2500] = size
@@ -247,6 +247,6 @@ def test_late_missing_values_are_read_like_early_ones(read, small_batches):
 
 
 @pytest.mark.parametrize("line", ["k1,many,0", "k1,5", "k1,5,0,9"])
-def test_a_late_fault_is_located(read, small_batches, line):
+def test_a_late_error_is_located(read, small_batches, line):
     with pytest.raises(DataError, match="line 2502"):
         read(long_file({900: ",,", 1500: "", 1800: HEADER.strip(), 2500: line}))

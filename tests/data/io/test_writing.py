@@ -1,3 +1,5 @@
+"""Tables are written exactly, safely for spreadsheets, and whole or not at all."""
+
 import csv
 import json
 

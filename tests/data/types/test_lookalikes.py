@@ -32,7 +32,7 @@ def test_dates_of_spreadsheets_and_sas(read, written, meant):
     assert (column.values[0], column.missing) == (pd.Timestamp(meant).timestamp(), 1)
 
 
-def test_amounts_with_letters_become_a_category_aloud(read):
+def test_amounts_with_letters_become_a_category_with_a_finding(read):
     table = read("x,y\n" + "".join(f"${row}.5{'KM'[row % 2]},1\n" for row in range(30)))
     assert "'$0.5K' end in letters" in table.findings[0].message
 

@@ -1,0 +1,197 @@
+"""Detects a column's type from its cells, unless it is declared, and parses them in every way they could be meant."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlrun.core.rows import Array, spread
+from mlrun.data.types.cells import Distinct, NearlyUnique, is_among, matches, select
+from mlrun.data.types.column import ColumnFormat
+from mlrun.data.types.dates import ParsedDates, parse_dates
+from mlrun.data.types.levels import is_free_text
+from mlrun.data.types.missing import NA_VALUES, is_numeric_na
+from mlrun.data.types.numbers import ParsedNumbers, find_shared_unit, looks_numeric, parse_numbers
+
+LONG_COLUMN_ROWS = 100_000
+_SAMPLE_ROWS = 200
+# Where fewer of the sampled rows than this have a value, the first distinct values are the sample.
+_MIN_FILLED_SHARE = 0.2
+# A whole column is parsed as dates, or as numbers, if this share of the sample looks like them.
+_MIN_SAMPLED_DATES = 0.5
+_MIN_SAMPLED_NUMBERS = 0.4
+_MIN_SAMPLED_AMOUNTS = 0.6
+_NEARLY_ALL = 0.9
+# More different numbers than this are a measurement, and fewer may be a category's levels.
+_MAX_NUMBERED_LEVELS = 12
+_MAX_INVALID_VALUES = 5
+# If a tenth of the rows repeated another, a sample of 30 * sqrt(rows) would hold about 90 repeats.
+_IDENTIFIER_SAMPLE_FACTOR = 30
+_MAX_SAMPLED_REPEATS = 30
+_IDENTIFIER_PROBE_ROWS = 1000
+
+# Amounts such as 1.5K and $3M, or in units that differ from row to row.
+_AMOUNT_WITH_LETTERS = r"^[-+]?\p{Sc}?\d[\d.,]* ?\pL{1,3}$"
+_VERSION = r"^\d\.\d\d?\.\d\d?$"
+_ZERO_PADDED = r"^0\d+$"
+_FRACTIONAL = r"^-?\d+[.,]\d*[1-9]"
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """Numbers or dates if `parsed` is set, and then a value that did not parse is an error. Otherwise strings."""
+
+    cells: Distinct
+    parsed: ParsedNumbers | ParsedDates | None = None
+    unit: str = ""
+    # The spellings of a missing value that were met among numbers or dates.
+    na_values: frozenset[str] = frozenset()
+    # Why a column that is largely digits is taken for a category.
+    category_reason: str = ""
+
+
+def detect_type(cells: Distinct, given: ColumnFormat, missing: Collection[str]) -> Detection:
+    """Parse a column as the type that `given` declares, or else as the first one that a detector finds."""
+    cells = _drop_missing(cells, given, missing)
+    if given.type in ("categorical", "text"):
+        return Detection(cells)
+    is_na = is_numeric_na(cells.values)
+    known = cells.without(is_na)
+    if given.type == "numeric":
+        found = _parse_with_unit(known, given.unit)
+    elif given.type == "date":
+        found = Detection(known, parse_dates(known.values, date_format=given.date_format, compact=True))
+    elif not len(known):
+        # One spelling of a missing value makes an empty column. Several may be a category's levels.
+        return Detection(known, parse_numbers(known.values)) if len(cells) <= 1 else Detection(cells)
+    else:
+        found = _run_detectors(known, given)
+    if found.parsed is None:
+        # Among strings, NA and None are values.
+        return replace(found, cells=cells)
+    return replace(found, na_values=frozenset(select(cells.values, is_na).to_pylist()))
+
+
+def _run_detectors(cells: Distinct, given: ColumnFormat) -> Detection:
+    sample = _sample_values(cells)
+    if matches(sample, r"\d").any():
+        for detector in _DETECTORS:
+            if found := detector(cells, sample, given):
+                return found
+    return Detection(cells)
+
+
+def _detect_dates(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> Detection | None:
+    sampled = parse_dates(sample, date_format=given.date_format)
+    if sampled.valid.mean() < _MIN_SAMPLED_DATES or matches(sample, _VERSION).any():
+        return None
+    parsed = parse_dates(cells.values, date_format=given.date_format)
+    if _row_share(cells, parsed.valid) >= _NEARLY_ALL:
+        return Detection(cells, parsed)
+    return _as_category(cells, ~parsed.valid, "are not dates")
+
+
+def _detect_quantities(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> Detection | None:
+    """Numbers followed by letters, such as 12 kg."""
+    if len(cells) <= _MAX_NUMBERED_LEVELS:
+        return None
+    if unit := find_shared_unit(sample.to_pylist()):
+        return _parse_with_unit(cells, unit)
+    if matches(sample, _AMOUNT_WITH_LETTERS).mean() > _MIN_SAMPLED_AMOUNTS:
+        return _as_category(cells, matches(cells.values, _AMOUNT_WITH_LETTERS), "end in letters")
+    return None
+
+
+def _detect_numbers(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> Detection | None:
+    if looks_numeric(sample).mean() < _MIN_SAMPLED_NUMBERS:
+        return None
+    is_padded = matches(cells.values, _ZERO_PADDED)
+    if is_padded.any() and not matches(cells.values, _FRACTIONAL).any():
+        return _as_category(cells, is_padded, "begin with a zero")
+    parsed = parse_numbers(cells.values)
+    if _row_share(cells, parsed.valid) < 1 / 2:
+        return None
+    if parsed.valid.all() or _is_measurement(cells, parsed.valid):
+        return Detection(cells, parsed)
+    return _as_category(cells, ~parsed.valid, "are not numbers")
+
+
+# Tried in order. Each gets a column without its missing values, a sample of it and what is known of its format,
+# and returns None to leave the column to the next.
+_DETECTORS: tuple[Callable[[Distinct, pa.Array, ColumnFormat], Detection | None], ...] = (
+    _detect_dates,
+    _detect_quantities,
+    _detect_numbers,
+)
+
+
+def _is_measurement(cells: Distinct, is_number: Array) -> bool:
+    """Whether these are numbers with a few invalid values, rather than a category such as 0, 1, 2, 3+ or codes."""
+    number_share = _row_share(cells, is_number)
+    is_invalid = ~is_number
+    if np.count_nonzero(is_invalid) > _MAX_INVALID_VALUES:
+        # Many different values that are no numbers suggest codes, so it takes more to show a measurement.
+        has_decimals = matches(select(cells.values, is_number), r"\d[.,]\d").mean() > 1 / 2
+        invalid_have_digits = matches(select(cells.values, is_invalid), r"\d").any()
+        min_share = 0.8 if has_decimals or not invalid_have_digits else 0.99
+        return number_share >= min_share
+    if np.count_nonzero(is_number) > _MAX_NUMBERED_LEVELS:
+        return True
+    is_one_typo = cells.counts[is_invalid].sum() == 1
+    min_share = 0.75 if is_one_typo else 0.98
+    return number_share >= min_share
+
+
+def detect_identifiers(chunks: list[pa.Array], given: ColumnFormat, missing: Collection[str]) -> NearlyUnique | None:
+    """Recognise a long column of identifiers from a sample, since factorizing it takes longer than reading the file."""
+    rows = sum(map(len, chunks))
+    if rows < LONG_COLUMN_ROWS or any(chunk.type != pa.string() for chunk in chunks):
+        return None
+    first_cells = chunks[0][:_IDENTIFIER_PROBE_ROWS]
+    if len(pc.unique(first_cells)) < _NEARLY_ALL * len(first_cells):
+        return None
+    positions = spread(rows, _IDENTIFIER_SAMPLE_FACTOR * math.isqrt(rows))
+    sample = Distinct.from_chunks(_take(chunks, positions))
+    if len(positions) - len(sample) > _MAX_SAMPLED_REPEATS:
+        return None
+    found = detect_type(sample, given, missing)
+    if found.parsed is not None or found.category_reason or is_free_text(found.cells):
+        return None
+    return NearlyUnique(lambda: _drop_missing(Distinct.from_chunks(chunks), given, missing), rows)
+
+
+def _take(chunks: list[pa.Array], positions: Array) -> list[pa.Array]:
+    """The cells at ascending positions. `ChunkedArray.take` would first copy the whole column."""
+    ends = np.cumsum([len(chunk) for chunk in chunks])
+    parts = np.split(positions, np.searchsorted(positions, ends[:-1]))
+    return [chunk.take(part - (end - len(chunk))) for chunk, part, end in zip(chunks, parts, ends, strict=True)]
+
+
+def _drop_missing(cells: Distinct, given: ColumnFormat, missing: Collection[str]) -> Distinct:
+    return cells.without(is_among(cells.values, NA_VALUES.union(missing).difference(given.ordered_levels)))
+
+
+def _parse_with_unit(cells: Distinct, unit: str) -> Detection:
+    numbers = pc.replace_substring_regex(cells.values, f" ?{unit}$", "") if unit else cells.values
+    return Detection(cells, parse_numbers(numbers), unit=unit)
+
+
+def _as_category(cells: Distinct, is_cause: Array, problem: str) -> Detection:
+    return Detection(cells, category_reason=f"values such as '{cells.example(is_cause)}' {problem}")
+
+
+def _sample_values(cells: Distinct) -> pa.Array:
+    """The values of some rows, so that common values count for more."""
+    codes = cells.codes[spread(cells.rows, _SAMPLE_ROWS)]
+    is_filled = codes >= 0
+    if is_filled.mean() > _MIN_FILLED_SHARE:
+        return cells.values.take(codes[is_filled])
+    return cells.values[:_SAMPLE_ROWS]
+
+
+def _row_share(cells: Distinct, mask: Array) -> float:
+    """The share of the rows with a value that hold a masked one."""
+    return float(cells.counts[mask].sum() / cells.counts.sum())

@@ -1,0 +1,64 @@
+"""The findings and errors of type inference: how values were read, and where they could not be."""
+
+from collections.abc import Callable
+
+from mlrun.core.errors import DataError
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.rows import Array
+from mlrun.core.wording import listed, quoted
+from mlrun.data.types.cells import Distinct
+
+VALUE_FORMAT = FindingKind(
+    "value-format",
+    "info",
+    "Numbers, dates or missing values were not written plainly. The message says how they were read.",
+    "If that is wrong, set data.decimal, data.date_format or data.types.",
+)
+DIGITS_AS_CATEGORY = FindingKind(
+    "digits-as-category",
+    "info",
+    "A column that is largely numbers or dates was read as a category, because some values are neither.",
+    "To read it otherwise, set its type under data.types, and list any words for 'missing' in data.missing.",
+)
+MERGED_SPELLINGS = FindingKind(
+    "merged-spellings",
+    "info",
+    "Values that differ only in case or spacing, or as 2 and 2.0 do, were read as one level.",
+    "To keep them apart, list the column's levels under data.types.",
+)
+
+DECIMAL_COMMA = "read with a decimal comma"
+
+
+class Reporter:
+    """Collects the findings about one file's columns, and builds errors that point to a line of it."""
+
+    def __init__(self, locate: Callable[[int], str]) -> None:
+        self._locate = locate
+        # The row of the file at which the cells being typed begin.
+        self.first_row = 0
+        # The names of the columns, without repeats, that each message is about.
+        self._columns: dict[tuple[FindingKind, str], dict[str, None]] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        """One finding for each message, which names all the columns that it is about."""
+        return [kind(f"{listed(names)}: {message}.") for (kind, message), names in self._columns.items()]
+
+    def report(self, name: str, message: str, kind: FindingKind = VALUE_FORMAT) -> None:
+        """Record how a column was read."""
+        self._columns.setdefault((kind, message), {})[name] = None
+
+    def value_error(self, name: str, cells: Distinct, mask: Array, problem: str, hint: str) -> DataError:
+        """The error for the first row that holds one of the masked values."""
+        row, value = cells.first(mask)
+        where = self._locate(self.first_row + row)
+        return DataError(f"{quoted(value)} in column '{name}' {problem}.", hint=hint, where=where)
+
+    def wrong_type_error(self, name: str, cells: Distinct, mask: Array, problem: str, extra_hint: str) -> DataError:
+        """A `value_error` for values that are not of the column's type, with the usual remedies."""
+        hint = (
+            f"If it means missing, add it to data.missing. If the column is a category, set data.types: "
+            f"{{{name}: categorical}}. If the line is not data, add it to data.skip_lines. {extra_hint}"
+        )
+        return self.value_error(name, cells, mask, problem, hint.strip())
