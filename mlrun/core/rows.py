@@ -89,3 +89,10 @@ class Rows:
             group=pick(self.group),
             time=pick(self.time),
         )
+
+
+def spread(count: int, most: int) -> Array:
+    """The ascending positions of a random sample of at most `most` of `count` rows, which is the same on every call."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlrun.core.findings import Finding, FindingKind
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Array, Feature, Rows, spread
 from mlrun.core.stored import stored
 from mlrun.core.wording import counted, listed
-from mlrun.data.arrays import spread
 
 UNSEEN_LEVELS = FindingKind(
     "unseen-levels",

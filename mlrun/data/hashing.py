@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array, Rows
-from mlrun.data.types.column import Column, Form
+from mlrun.data.types.column import Column, ColumnFormat
 
 _BLOCK_CELLS = 50_000
 _MISSING = np.array(np.nan).view(np.uint64)
@@ -70,7 +70,7 @@ def hash_rows(rows: Rows, classes: tuple[str, ...] = ()) -> Array:
     return with_target(hash_features(rows), rows.target, classes)
 
 
-def hash_groups(column: Column, form: Form) -> Array:
+def hash_groups(column: Column, form: ColumnFormat) -> Array:
     """Each row's group, equal in every file that has it. `form` is the column's form in the training schema."""
     if form.type in ("numeric", "date"):
         return _mixed(_bits(column.values))

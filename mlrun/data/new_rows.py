@@ -10,7 +10,6 @@ import pyarrow as pa
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.data.arrays import from_numpy
 from mlrun.data.dataset.later import opened_later
 from mlrun.data.dataset.parts import Part, Usable, build_rows, usable_rows
 from mlrun.data.hashing import hash_groups
@@ -45,7 +44,7 @@ def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, ke
             return _unlabelled(part, schema, kept, 0)
         usable = usable_rows(part, schema, task, needs_time=False)
         rows, findings = build_rows([usable], schema)
-    kept = {name: cells.take(from_numpy(usable.positions)) for name, cells in kept.items()}
+    kept = {name: cells.take(usable.positions) for name, cells in kept.items()}
     groups = None
     if schema.group and schema.group in part.columns:
         groups = hash_groups(part.columns[schema.group], schema.forms[schema.group])[usable.positions]

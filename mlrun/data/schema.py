@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from mlrun.core.rows import Feature
 from mlrun.core.stored import stored
 from mlrun.data.io.source import FileDialect
-from mlrun.data.types.column import Form
+from mlrun.data.types.column import ColumnFormat
 
 
 @stored("schema")
@@ -19,7 +19,7 @@ class Schema:
     group: str | None = None
     time: str | None = None
     # How each of the columns above was written.
-    forms: dict[str, Form] = field(default_factory=dict)
+    forms: dict[str, ColumnFormat] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
     habits: FileDialect = field(default_factory=FileDialect)
     # Clustering only: the known classes, which a clustering `Task` does not hold.

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from mlrun.config.settings import Config, Search
 from mlrun.config.writing import dump_config
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.data.arrays import from_strings
 from mlrun.data.drift import profile_rows
 from mlrun.data.hashing import hash_rows
 from mlrun.data.io.writing import TableWriter, labelled
@@ -121,5 +121,5 @@ def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
                 actual = predictions.actual if is_value else labelled(predictions.actual, classes)
                 if held_out.test_new_class is not None:
                     new_class = held_out.test_new_class[order] if part == "test" else ""
-                    actual = from_strings(np.where(new_class == "", np.take(classes, predictions.actual), new_class))
+                    actual = pa.array(np.where(new_class == "", np.take(classes, predictions.actual), new_class))
                 table.write({**place, "repeat": repeats[order], "fold": folds[order], "actual": actual, **columns})

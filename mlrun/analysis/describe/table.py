@@ -9,10 +9,9 @@ from mlrun.analysis.describe.columns import describe_column
 from mlrun.analysis.describe.relations import inflation_factors, strongest_pairs, strongest_with
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, distinct
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, spread
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
-from mlrun.data.arrays import spread
 from mlrun.data.dataset.checks.classes import check_classes
 from mlrun.data.dataset.checks.leaks import check_leaks
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels

@@ -7,14 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from mlrun.core.rows import Array, Feature, Rows
-from mlrun.data.arrays import spread
+from mlrun.core.rows import Array, Feature, Rows, spread
 from mlrun.data.dataset.identifiers import is_identifier
 from mlrun.data.dataset.parts import Usable
 from mlrun.data.dataset.roles import Roles
 from mlrun.data.dataset.structure import group_codes
 from mlrun.data.hashing import hash_features, with_target
-from mlrun.data.types.distinct import Distinct
+from mlrun.data.types.cells import Distinct
 
 _SAMPLE = 50_000
 # Fewer different rows than this cannot be dealt into folds and a test set.

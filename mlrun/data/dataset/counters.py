@@ -9,8 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mlrun.core.findings import Finding, FindingKind
-from mlrun.core.rows import Array
-from mlrun.data.arrays import spread
+from mlrun.core.rows import Array, spread
 from mlrun.data.dataset.identifiers import counts_rows, names_a_measurement, names_a_row_number
 from mlrun.data.dataset.roles import Roles
 from mlrun.data.types.column import Column

@@ -11,8 +11,8 @@ from mlrun.core.wording import listed
 from mlrun.data.dataset.counters import check_counters
 from mlrun.data.dataset.identifiers import has_id_name, is_identifier
 from mlrun.data.dataset.roles import Roles
+from mlrun.data.types.cells import Distinct, NearlyUnique
 from mlrun.data.types.column import Column
-from mlrun.data.types.distinct import Distinct, NearlyUnique
 
 IDENTIFIER_COLUMN = FindingKind(
     "identifier-column",

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from mlrun.data.types.cells import NearlyUnique
 from mlrun.data.types.column import Column
-from mlrun.data.types.distinct import NearlyUnique
 
 _ENTITIES = "customer|client|user|patient|subject|participant|person|student|employee|passenger|household|account|order"
 _ID_NAME = re.compile(

@@ -10,9 +10,9 @@ from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, did_you_mean
 from mlrun.core.wording import listed
 from mlrun.data.dataset.parts import Part
-from mlrun.data.io.grid import Grid
 from mlrun.data.io.opening import opened
 from mlrun.data.io.source import Batch, Source
+from mlrun.data.io.text_table import TextTable
 from mlrun.data.names import Names
 from mlrun.data.schema import Schema
 from mlrun.data.types.inference import TypeInferrer
@@ -66,7 +66,7 @@ class LaterFile:
                     hint="12% is read as 12, so the two differ a hundredfold. Write the column as it was in training.",
                     where=self.source.label,
                 )
-        if batch is None and isinstance(self.source, Grid) and self._schema.target in columns:
+        if batch is None and isinstance(self.source, TextTable) and self._schema.target in columns:
             # One such row would swamp a score. Among predictions it does no harm.
             refuse_last_sums(list(columns.values()), size, self.source.locate)
         return Part(self.source.label, columns, size, self.source.locate, self._typist.findings)

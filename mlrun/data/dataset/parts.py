@@ -15,7 +15,7 @@ from mlrun.data.dataset.structure import checked_weights, group_codes
 from mlrun.data.dataset.target import MOST_CLASSES, encode_target
 from mlrun.data.schema import Schema
 from mlrun.data.types.column import Column
-from mlrun.data.types.periods import combined_time
+from mlrun.data.types.dates import combined_time
 
 MISSING_TARGET = FindingKind(
     "missing-target",

@@ -8,9 +8,8 @@ import pyarrow.compute as pc
 
 from mlrun.core.errors import ConfigError, DataError, suggest
 from mlrun.core.rows import Array
-from mlrun.data.arrays import from_numpy, from_strings
+from mlrun.data.types.cells import Distinct
 from mlrun.data.types.column import Column
-from mlrun.data.types.distinct import Distinct
 from mlrun.data.types.levels import level_positions, sorted_levels
 
 
@@ -35,13 +34,13 @@ def group_codes(parts: Sequence[tuple[Column, Array]]) -> Array:
     for column, positions in parts:
         cells = column.cells
         keys = pc.replace_substring_regex(pc.utf8_lower(cells.values), r"^(-?\d+)\.0+$", r"\1")
-        chunks.append(pa.concat_arrays([from_strings([""]), keys]).take(from_numpy(cells.codes[positions] + 1)))
-    return Distinct.of(chunks).codes.astype(np.intp)
+        chunks.append(pa.concat_arrays([pa.array([""]), keys]).take(cells.codes[positions] + 1))
+    return Distinct.from_chunks(chunks).codes.astype(np.intp)
 
 
 def is_test_row(column: Column, test: str) -> Array:
     levels = sorted_levels(column.cells.values.to_pylist())
-    position = level_positions(from_strings([test.strip()]), levels)[0]
+    position = level_positions(pa.array([test.strip()]), levels)[0]
     if not position < len(levels):
         problem = f"No row has '{test}' in column '{column.name}'."
         raise ConfigError(problem, hint=suggest(test, levels), key="split.column.test")

@@ -4,16 +4,16 @@ import math
 import re
 
 import numpy as np
+import pyarrow as pa
 
 from mlrun.core.errors import ConfigError, DataError, suggest
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, spread
 from mlrun.core.task import Task, TaskName
 from mlrun.core.wording import listed
-from mlrun.data.arrays import from_strings, is_among, spread
 from mlrun.data.dataset.identifiers import name_words
+from mlrun.data.types.cells import Distinct, is_among
 from mlrun.data.types.column import Column
-from mlrun.data.types.distinct import Distinct
-from mlrun.data.types.levels import level_key, level_positions, merged, variant_spellings
+from mlrun.data.types.levels import level_key, level_positions, merge_spellings, variant_spellings
 from mlrun.data.types.missing import as_number
 
 MOST_INTEGER_CLASSES = 10
@@ -93,7 +93,7 @@ def label_cells(target: Column) -> Distinct:
     cells = Distinct(cells.values, np.where(_has_no_value(target), np.int32(-1), cells.codes))
     cells = cells.without(cells.counts == 0)
     if target.type == "numeric":
-        return merged(cells, variant_spellings(cells))
+        return merge_spellings(cells, variant_spellings(cells))
     is_gap = is_among(cells.values, ["NA"])
     others = sorted(level_key(value) for value in cells.values[:4].to_pylist() if value != "NA")
     return cells.without(is_gap) if tuple(others) in _PAIRS else cells
@@ -190,7 +190,7 @@ def _check_classes(name: str, cells: Distinct, classes: tuple[str, ...]) -> None
 
 def _positive_class(cells: Distinct, classes: tuple[str, ...], given: str | None) -> tuple[str, str]:
     if given is not None:
-        position = level_positions(from_strings([given.strip()]), classes)[0]
+        position = level_positions(pa.array([given.strip()]), classes)[0]
         if not position < len(classes):
             raise ConfigError(f"There is no class '{given}'.", hint=suggest(given, classes), key="data.positive")
         return classes[int(position)], ""

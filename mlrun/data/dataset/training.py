@@ -22,8 +22,8 @@ from mlrun.data.dataset.unused import read_unused
 from mlrun.data.io.opening import opened
 from mlrun.data.io.source import FileDialect
 from mlrun.data.schema import Schema
-from mlrun.data.table import configured_forms, read_columns
-from mlrun.data.types.column import Column, Form
+from mlrun.data.table import configured_formats, read_columns
+from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.levels import level_positions, sorted_levels, variant_spellings
 
 
@@ -41,7 +41,7 @@ def read_training(config: Config, data: Any) -> TrainingData:
     settings = config.data
     with opened(data, settings, key="data.path") as source:
         roles = assign_roles(config, source.names)
-        configured = configured_forms(source, settings)
+        configured = configured_formats(source, settings)
         forms = _forms_for(roles, configured, config)
         as_written = [name for name in (roles.target, roles.group, roles.test) if name]
         columns, size, findings = read_columns(source, forms, settings.missing, as_written)
@@ -72,9 +72,9 @@ def read_training(config: Config, data: Any) -> TrainingData:
     part.findings += left_out
     learned = {name: columns[name].form for name in inputs + roles.special}
     if roles.target and task.name != "regression":
-        learned[roles.target] = Form("categorical", sentinels=learned[roles.target].sentinels)
+        learned[roles.target] = ColumnFormat("categorical", sentinels=learned[roles.target].sentinels)
     if roles.group and roles.group not in (*inputs, roles.time, roles.time_within, roles.weight):
-        learned[roles.group] = Form("categorical")
+        learned[roles.group] = ColumnFormat("categorical")
     schema = Schema(
         features=tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text"),
         text_columns=tuple(name for name in inputs if columns[name].type == "text"),
@@ -141,7 +141,7 @@ def widened(training: TrainingData, test: Part) -> TrainingData:
     return replace(training, schema=replace(schema, features=features), task=task)
 
 
-def _forms_for(roles: Roles, configured: dict[str, Form], config: Config) -> dict[str, Form]:
+def _forms_for(roles: Roles, configured: dict[str, ColumnFormat], config: Config) -> dict[str, ColumnFormat]:
     """The forms of the columns that are needed. Nothing in the rest can be an error."""
     forms = {name: configured[name] for name in (*roles.candidates, *roles.special)}
     for name in (roles.weight, roles.target if config.task == "regression" else None):
@@ -149,11 +149,11 @@ def _forms_for(roles: Roles, configured: dict[str, Form], config: Config) -> dic
             forms[name] = replace(forms[name], type="numeric", ordered_levels=())
     for name in (roles.group, roles.test):
         if name and name not in (*roles.candidates, roles.time, roles.weight, roles.fold):
-            forms[name] = Form("categorical")
+            forms[name] = ColumnFormat("categorical")
     return forms
 
 
-def _check_spellings(target: Column, form: Form, locate: Callable[[int], str]) -> None:
+def _check_spellings(target: Column, form: ColumnFormat, locate: Callable[[int], str]) -> None:
     """Longer labels that differ only in case were merged on reading. Short ones may be different classes."""
     if target.type != "categorical" or form.type or not (variants := variant_spellings(target.cells)):
         return

@@ -4,9 +4,8 @@ import numpy as np
 
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding
-from mlrun.core.rows import Array, Rows
+from mlrun.core.rows import Array, Rows, spread
 from mlrun.core.task import Task
-from mlrun.data.arrays import spread
 from mlrun.data.dataset.checks.classes import check_classes
 from mlrun.data.dataset.checks.leaks import check_leaks
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlrun.core.rows import Array
-from mlrun.data.arrays import spread
+from mlrun.core.rows import Array, spread
 from mlrun.data.dataset.dependence.survey import (
     SAMPLE_ROWS,
     Survey,

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, spread
 from mlrun.core.task import Task
-from mlrun.data.arrays import spread
+from mlrun.data.types.cells import Distinct, NearlyUnique
 from mlrun.data.types.column import Column
-from mlrun.data.types.distinct import Distinct, NearlyUnique
 
 SAMPLE_ROWS = 10_000
 _MOST_CELLS = 1_000_000
