@@ -10,10 +10,9 @@ from mlrun.analysis.correlations import inflation_factors, strongest_pairs, stro
 from mlrun.analysis.decoding import iso_date
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, distinct
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, spread
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
-from mlrun.data.arrays import spread
 from mlrun.data.dataset.checks.classes import check_classes
 from mlrun.data.dataset.checks.leaks import check_leaks
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels

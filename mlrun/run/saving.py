@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from mlrun.config.settings import Config, Search
 from mlrun.config.writing import dump_config
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.data.arrays import from_strings
 from mlrun.data.drift import profile_rows
 from mlrun.data.hashing import hash_rows
 from mlrun.data.io.writing import TableWriter, labelled
@@ -141,7 +141,7 @@ def _value_columns(setup: Setup, predictions: Predictions, new_class: Array | No
         columns["prediction"] = labelled(columns["prediction"], classes)
     if new_class is not None:
         known_class = np.take(classes, predictions.actual)
-        actual = from_strings(np.where(new_class == "", known_class, new_class))
+        actual = pa.array(np.where(new_class == "", known_class, new_class))
     elif setup.task.kind == "regression":
         actual = predictions.actual
     else:
