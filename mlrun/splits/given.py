@@ -9,7 +9,7 @@ from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
-from mlrun.splits.rules import check_size
+from mlrun.splits.checks import check_size
 from mlrun.splits.timeline import Timeline
 
 

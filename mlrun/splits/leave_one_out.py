@@ -8,7 +8,7 @@ import numpy as np
 from mlrun.core.errors import ConfigError
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array
-from mlrun.splits.rules import MOST_LEFT_OUT
+from mlrun.splits.checks import MOST_LEFT_OUT
 
 
 class LeaveOneOut(Sequence[Fold]):

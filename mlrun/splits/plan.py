@@ -11,12 +11,12 @@ from mlrun.core.findings import Finding
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.splits.dealing import unit_codes
+from mlrun.splits.checks import check_settings, check_size, span_length
 from mlrun.splits.given import column_folds, given_test_split
 from mlrun.splits.leave_one_out import LeaveOneOut
-from mlrun.splits.remarks import fold_findings, split_findings
-from mlrun.splits.rules import check_settings, check_size, span_length
+from mlrun.splits.reporting import fold_findings, split_findings
 from mlrun.splits.splitter import RowSplitter, units_by_class
+from mlrun.splits.stratification import unit_codes
 from mlrun.splits.wording import describe_cv, describe_split
 
 DEFAULT_CV_SIZE = 0.2

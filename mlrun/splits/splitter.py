@@ -9,7 +9,7 @@ import numpy as np
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.splits.dealing import deal, unit_codes
+from mlrun.splits.stratification import deal, unit_codes
 from mlrun.splits.timeline import Span, Timeline, separate_groups
 
 _FOLDS_STREAM, _HOLDOUT_STREAM = 0, 1

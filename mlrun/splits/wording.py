@@ -8,7 +8,7 @@ from mlrun.core.folds import Fold
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
-from mlrun.splits.rules import span_length
+from mlrun.splits.checks import span_length
 from mlrun.splits.timeline import Span
 
 _TIME_UNITS = {"d": 86_400, "h": 3_600, "m": 60}

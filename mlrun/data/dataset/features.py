@@ -8,7 +8,7 @@ from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.wording import listed
-from mlrun.data.dataset.counters import check_counters
+from mlrun.data.dataset.checks.counters import check_counters
 from mlrun.data.dataset.identifiers import has_id_name, is_identifier
 from mlrun.data.dataset.roles import Roles
 from mlrun.data.types.column import Column

@@ -12,15 +12,15 @@ from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.dataset.checks.review import review
-from mlrun.data.dataset.copies import find_copies
-from mlrun.data.dataset.later import opened_later
-from mlrun.data.dataset.parts import Part, Usable, build_rows, usable_rows
+from mlrun.data.dataset.duplicates import find_copies
+from mlrun.data.dataset.hashing import hash_groups, hash_sources
+from mlrun.data.dataset.reading import opened_later
 from mlrun.data.dataset.repeats import Repeats, handle_repeats
+from mlrun.data.dataset.rows import Part, Usable, build_rows, usable_rows
+from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.structure import fold_numbers, is_test_row
 from mlrun.data.dataset.training import TrainingData, read_training, widened
 from mlrun.data.dataset.unused import read_unused
-from mlrun.data.hashing import hash_groups, hash_sources
-from mlrun.data.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

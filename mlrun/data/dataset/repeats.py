@@ -8,7 +8,7 @@ from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
 from mlrun.core.wording import counted
-from mlrun.data.dataset.copies import Copies
+from mlrun.data.dataset.duplicates import Copies
 
 REPEATED_ROWS = FindingKind(
     "repeated-rows",

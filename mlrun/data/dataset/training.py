@@ -11,17 +11,17 @@ from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.task import Task
 from mlrun.core.wording import listed
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
-from mlrun.data.dataset.dependence.choice import SplitChoice, choose_split
-from mlrun.data.dataset.dependence.survey import Survey
+from mlrun.data.dataset.dependence.default_split import SplitChoice, choose_split
+from mlrun.data.dataset.dependence.statistics import Survey
 from mlrun.data.dataset.dependence.times import with_periods_as_numbers
 from mlrun.data.dataset.features import as_feature, choose_inputs
-from mlrun.data.dataset.parts import Part
 from mlrun.data.dataset.roles import Roles, assign_roles
+from mlrun.data.dataset.rows import Part
+from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.target import class_names, encode_target, infer_task, label_cells
 from mlrun.data.dataset.unused import read_unused
 from mlrun.data.io.opening import opened
 from mlrun.data.io.source import FileDialect
-from mlrun.data.schema import Schema
 from mlrun.data.table import configured_forms, read_columns
 from mlrun.data.types.column import Column, Form
 from mlrun.data.types.levels import level_positions, sorted_levels, variant_spellings

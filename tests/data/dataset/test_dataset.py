@@ -6,8 +6,8 @@ import pytest
 
 from mlrun.config.settings import Config, Data
 from mlrun.core.errors import ConfigError, DataError
+from mlrun.data.dataset.hashing import hash_rows
 from mlrun.data.dataset.loading import load_dataset
-from mlrun.data.hashing import hash_rows
 
 
 def table(rows=60, seed=0, **columns):

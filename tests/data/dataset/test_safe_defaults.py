@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 
 from mlrun.core.errors import ConfigError
-from mlrun.data.new_rows import read_new_rows
+from mlrun.data.dataset.new_rows import read_new_rows
 
 ROWS = 600
 EVERY_20TH = np.arange(ROWS) % 20 == 0

@@ -8,7 +8,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.arrays import spread
 from mlrun.data.dataset.checks.classes import check_classes
-from mlrun.data.dataset.checks.leaks import check_leaks
+from mlrun.data.dataset.checks.leakage import check_leaks
 
 _MOST_ROWS = 6000
 _FEWEST_ROWS = 300

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlrun.core.rows import Array
-from mlrun.data.dataset.dependence.survey import (
+from mlrun.data.dataset.dependence.statistics import (
     SAMPLE_ROWS,
     Survey,
     are_crossed,

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from mlrun.config.settings import Config, Split
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.task import Task
+from mlrun.data.dataset.dependence.statistics import Survey
 from mlrun.data.dataset.dependence.subjects import Subjects, find_subjects
-from mlrun.data.dataset.dependence.survey import Survey
 from mlrun.data.dataset.dependence.times import Drift, find_drift
 
 LOOKS_GROUPED = FindingKind(

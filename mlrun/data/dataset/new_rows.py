@@ -11,11 +11,11 @@ from mlrun.core.findings import Finding, distinct
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.arrays import from_numpy
-from mlrun.data.dataset.later import opened_later
-from mlrun.data.dataset.parts import Part, Usable, build_rows, usable_rows
-from mlrun.data.hashing import hash_groups
+from mlrun.data.dataset.hashing import hash_groups
+from mlrun.data.dataset.reading import opened_later
+from mlrun.data.dataset.rows import Part, Usable, build_rows, usable_rows
+from mlrun.data.dataset.schema import Schema
 from mlrun.data.io.source import Batch
-from mlrun.data.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

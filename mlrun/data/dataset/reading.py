@@ -9,12 +9,12 @@ from typing import Any
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, did_you_mean
 from mlrun.core.wording import listed
-from mlrun.data.dataset.parts import Part
+from mlrun.data.dataset.rows import Part
+from mlrun.data.dataset.schema import Schema
 from mlrun.data.io.grid import Grid
 from mlrun.data.io.opening import opened
 from mlrun.data.io.source import Batch, Source
 from mlrun.data.names import Names
-from mlrun.data.schema import Schema
 from mlrun.data.types.inference import TypeInferrer
 from mlrun.data.types.totals import refuse_last_sums
 

@@ -11,9 +11,9 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.core.wording import counted, listed
 from mlrun.data.dataset.features import lay_out
+from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.structure import checked_weights, group_codes
 from mlrun.data.dataset.target import MOST_CLASSES, encode_target
-from mlrun.data.schema import Schema
 from mlrun.data.types.column import Column
 from mlrun.data.types.periods import combined_time
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.data.arrays import spread
+from mlrun.data.dataset.hashing import hash_features, with_target
 from mlrun.data.dataset.identifiers import is_identifier
-from mlrun.data.dataset.parts import Usable
 from mlrun.data.dataset.roles import Roles
+from mlrun.data.dataset.rows import Usable
 from mlrun.data.dataset.structure import group_codes
-from mlrun.data.hashing import hash_features, with_target
 from mlrun.data.types.distinct import Distinct
 
 _SAMPLE = 50_000

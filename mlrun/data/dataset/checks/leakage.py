@@ -7,7 +7,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.core.wording import first_few, listed
-from mlrun.data.dataset.checks.recodes import filled_for_one_class, recoded_targets
+from mlrun.data.dataset.checks.recodings import filled_for_one_class, recoded_targets
 from mlrun.data.names import Names
 
 POSSIBLE_LEAK = FindingKind(

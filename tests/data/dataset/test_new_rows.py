@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from mlrun.core.errors import DataError
-from mlrun.data.drift import DriftWatch, profile_rows
-from mlrun.data.new_rows import read_new_rows, stream_new_rows
+from mlrun.data.dataset.drift import DriftWatch, profile_rows
+from mlrun.data.dataset.new_rows import read_new_rows, stream_new_rows
 
 TRAINING = (
     "size;code;city;day;y\n"
