@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlrun.data.overlap import find_training_rows
+from mlrun.data.dataset.overlap import find_training_rows
 
 _ROWS = 1000
 # How much training rows may lift the accuracy of a model that memorises them, and how often new rows may be doubted.

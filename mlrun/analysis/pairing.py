@@ -8,7 +8,7 @@ import numpy as np
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.data.overlap import earlier_copies
+from mlrun.data.dataset.overlap import earlier_copies
 from mlrun.results.comparison import Basis
 from mlrun.results.run import FoldScores
 from mlrun.store.held_out import ScoredRows

@@ -14,9 +14,9 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
-from mlrun.data.drift import DriftWatch
+from mlrun.data.dataset.drift import DriftWatch
+from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
 from mlrun.data.io.writing import TableWriter, labelled
-from mlrun.data.new_rows import NewRows, stream_new_rows
 from mlrun.engine.exec.cores import usable_cores
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.run import PredictionSummary

@@ -94,8 +94,8 @@ def rows_of_file(
 
     `laid_out_as` is another run whose sheet, header and skipped lines apply, so that both number the rows alike.
     """
-    from mlrun.data.drift import DriftWatch
-    from mlrun.data.new_rows import read_new_rows
+    from mlrun.data.dataset.drift import DriftWatch
+    from mlrun.data.dataset.new_rows import read_new_rows
     from mlrun.engine.exec.cores import usable_cores
     from mlrun.predictor.learners import FittedPipeline
 

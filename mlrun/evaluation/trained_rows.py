@@ -7,12 +7,12 @@ import numpy as np
 
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
-from mlrun.data.overlap import find_training_rows
+from mlrun.data.dataset.overlap import find_training_rows
 from mlrun.store.held_out import HeldOut
 from mlrun.store.stored_run import StoredRun
 
 if TYPE_CHECKING:
-    from mlrun.data.new_rows import NewRows
+    from mlrun.data.dataset.new_rows import NewRows
 
 GROUPS_NOT_CHECKED = FindingKind(
     "groups-not-checked",
@@ -34,7 +34,7 @@ class Overlap:
 
 def overlap_with_training(run: StoredRun, new: "NewRows", *, with_test_rows: bool) -> Overlap:
     """`with_test_rows` says that the model was fitted again on the run's test rows too."""
-    from mlrun.data.hashing import hash_rows
+    from mlrun.data.dataset.hashing import hash_rows
 
     is_later = _is_later(run.held_out, new, with_test_rows)
     candidates = ~is_later if new.new_class is None else ~is_later & (new.new_class == "")

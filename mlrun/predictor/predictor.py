@@ -9,9 +9,9 @@ from mlrun.core.predictions import Predictions, Threshold, decide
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.data.drift import Profile
-from mlrun.data.new_rows import read_new_rows
-from mlrun.data.schema import Schema
+from mlrun.data.dataset.drift import Profile
+from mlrun.data.dataset.new_rows import read_new_rows
+from mlrun.data.dataset.schema import Schema
 from mlrun.predictor.conformal import ErrorSizes, RowErrors, interval_bounds
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.postprocessing import Postprocessor

@@ -10,8 +10,8 @@ from mlrun.config.writing import dump_config
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.data.arrays import from_strings
-from mlrun.data.drift import profile_rows
-from mlrun.data.hashing import hash_rows
+from mlrun.data.dataset.drift import profile_rows
+from mlrun.data.dataset.hashing import hash_rows
 from mlrun.data.io.writing import TableWriter, labelled
 from mlrun.engine.cv.trials import Trial
 from mlrun.predictor.conformal import RowErrors, fit_row_errors

@@ -10,7 +10,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.data.dataset.dependence.choice import plain_strategy
+from mlrun.data.dataset.dependence.default_split import plain_strategy
 from mlrun.data.dataset.loading import Dataset, load_dataset
 from mlrun.engine.exec.tasks import Part
 from mlrun.engine.scoring import Scorer

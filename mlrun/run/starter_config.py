@@ -11,7 +11,7 @@ from mlrun.config.settings import Config
 from mlrun.config.writing import to_mapping
 from mlrun.core.wording import counted
 from mlrun.data.dataset.checks.sentinels import SENTINEL
-from mlrun.data.dataset.dependence.choice import plain_strategy
+from mlrun.data.dataset.dependence.default_split import plain_strategy
 from mlrun.run.setup import Setup
 
 _SECTIONS = ("data", "split", "search")

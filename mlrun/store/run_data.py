@@ -20,7 +20,7 @@ def with_found_data(run: StoredRun) -> Config:
 
 def own_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
     """The config and DataFrame (or None) that give exactly the run's rows. `data` says where they are now."""
-    from mlrun.data.hashing import hash_sources
+    from mlrun.data.dataset.hashing import hash_sources
 
     config, frame = with_found_data(run), frame_of(data)
     if path := path_of(data):

@@ -14,9 +14,9 @@ from mlrun.core.task import Task
 from mlrun.core.wording import counted
 from mlrun.data.arrays import spread
 from mlrun.data.dataset.checks.classes import check_classes
-from mlrun.data.dataset.checks.leaks import check_leaks
+from mlrun.data.dataset.checks.counters import check_counters
+from mlrun.data.dataset.checks.leakage import check_leaks
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
-from mlrun.data.dataset.counters import check_counters
 from mlrun.data.dataset.features import as_feature, lay_out
 from mlrun.data.dataset.roles import Roles, assign_roles
 from mlrun.data.dataset.target import encode_target, infer_task

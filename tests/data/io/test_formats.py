@@ -253,7 +253,7 @@ def test_files_are_read_and_written_without_pandas(saved, tmp_path):
 import sys
 from mlrun.config.settings import Config, Data
 from mlrun.data.dataset.loading import load_dataset
-from mlrun.data.new_rows import stream_new_rows
+from mlrun.data.dataset.new_rows import stream_new_rows
 from mlrun.data.io.writing import TableWriter
 for path, suffix in zip({paths!r}, ["csv", "jsonl", "parquet", "tsv"]):
     dataset = load_dataset(Config(data=Data(path=path, target="count")))

@@ -3,7 +3,7 @@
 import pytest
 
 from mlrun.core.errors import DataError
-from mlrun.data.new_rows import read_new_rows
+from mlrun.data.dataset.new_rows import read_new_rows
 
 
 @pytest.mark.parametrize(
