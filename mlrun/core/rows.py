@@ -13,6 +13,9 @@ Array: TypeAlias = NDArray[Any]
 # A dense float64 array, or a SciPy CSR matrix once a step has made the features sparse.
 Matrix: TypeAlias = Any
 
+# Whole numbers that span at most this many values a row are renumbered by counting, several times faster than sorting.
+_MOST_SPAN_A_ROW = 8
+
 
 @stored("feature")
 @dataclass(frozen=True)
@@ -33,12 +36,16 @@ class Feature:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return self.derived_from or (self.name,)
+        """The file's columns that the feature comes from."""
+        return self.derived_from if self.derived_from else (self.name,)
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Shared between threads and candidates, so its arrays are never written to."""
+    """A feature matrix with its target, weights, groups and times.
+
+    It is shared between threads and candidates, so its arrays are never written to.
+    """
 
     values: Matrix
     features: tuple[Feature, ...]
@@ -64,10 +71,12 @@ class Rows:
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns of `values`."""
         return [feature.name for feature in self.features]
 
     @property
     def nbytes(self) -> int:
+        """About how much memory `values` takes."""
         if isinstance(self.values, np.ndarray):
             return self.values.nbytes
         return self.values.data.nbytes + self.values.indices.nbytes
@@ -77,6 +86,8 @@ class Rows:
         return replace(self, values=np.empty((len(self), 0)), features=(), text={})
 
     def take(self, positions: Array | slice) -> Self:
+        """The rows at `positions`."""
+
         def pick(array: Array | None) -> Array | None:
             return None if array is None else array[positions]
 
@@ -89,3 +100,25 @@ class Rows:
             group=pick(self.group),
             time=pick(self.time),
         )
+
+
+def sample_positions(count: int, most: int) -> Array:
+    """Ascending positions of at most `most` of `count` rows. The sample is random, but the same in every run."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def sample_size(columns: int, cells: int, fewest: int, most: int) -> int:
+    """How many rows of so many `columns` hold about `cells` values, within the bounds `fewest` and `most`."""
+    affordable = cells // max(columns, 1)
+    return min(max(affordable, fewest), most)
+
+
+def dense_codes(whole_numbers: Array) -> Array:
+    """The numbers renumbered 0, 1, 2... in their order, with none skipped."""
+    if np.ptp(whole_numbers) > _MOST_SPAN_A_ROW * len(whole_numbers):
+        return np.unique(whole_numbers, return_inverse=True)[1]
+    offsets = (whole_numbers - whole_numbers.min()).astype(np.intp, copy=False)
+    is_present = np.bincount(offsets) > 0
+    return (np.cumsum(is_present) - 1)[offsets]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,25 +12,28 @@ from mlrun.core.findings import Finding
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.splits.checks import check_settings, check_size, span_length
-from mlrun.splits.given import column_folds, given_test_split
-from mlrun.splits.leave_one_out import LeaveOneOut
-from mlrun.splits.reporting import fold_findings, split_findings
-from mlrun.splits.splitter import RowSplitter, units_by_class
-from mlrun.splits.stratification import unit_codes
-from mlrun.splits.wording import describe_cv, describe_split
+from mlrun.splits.checks import check_leave_one_out_count, check_settings, check_split_count
+from mlrun.splits.reporting import describe_cv, describe_split, fold_findings, split_findings
+from mlrun.splits.splitter import LeaveOneOut, RowSplitter
+from mlrun.splits.stratification import count_groups_by_class, group_codes
+from mlrun.splits.timeline import Timeline, span_length
 
-DEFAULT_CV_SIZE = 0.2
+# The share of the rows that a holdout scores when `cv.size` is not set.
+_DEFAULT_CV_SIZE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class SplitPlan:
+    """The development rows, the test rows and the folds of one run."""
+
     # Ascending positions. Rows left out to keep the two apart are in neither.
     development: Array
     test: Array
     # Positions within the development rows.
     folds: Sequence[Fold]
+    # For the inner splits of steps and models.
     splitter: RowSplitter
+    # One line on the test set, and one on the cross-validation.
     assumed: dict[str, str]
     findings: list[Finding]
 
@@ -37,15 +41,17 @@ class SplitPlan:
 def plan_splits(
     rows: Rows, task: Task, config: Config, given_test: Array | None = None, given_folds: Array | None = None
 ) -> SplitPlan:
-    splitter = _splitter(task, config)
+    """Set the test rows aside and make folds of the rest. `given_test` and `given_folds` are as in `Dataset`."""
+    splitter = _make_splitter(task, config)
     if not task.is_supervised:
         assumed = {"split": "none: clustering fits all rows", "cv": "none"}
         return SplitPlan(np.arange(len(rows)), np.arange(0), [], splitter, assumed, [])
     check_settings(config, task)
     rows = rows.without_features()
-    split = _test_split(rows, task, config) if given_test is None else given_test_split(rows, given_test, config)
+    split = _draw_test_split(rows, task, config) if given_test is None else _given_test_split(rows, given_test, config)
     development = rows.take(split.train)
-    folds = cv_folds(development, task, config, None if given_folds is None else given_folds[split.train])
+    development_folds = None if given_folds is None else given_folds[split.train]
+    folds = cv_folds(development, task, config, development_folds)
     assumed = {
         "split": describe_split(rows, split, task, config, is_given=given_test is not None),
         "cv": describe_cv(development, folds, task, config),
@@ -60,20 +66,22 @@ def cv_folds(rows: Rows, task: Task, config: Config, given_folds: Array | None =
     if not task.is_supervised or cv.strategy in ("none", "oob"):
         return []
     if given_folds is not None:
-        return column_folds(rows, given_folds, config)
+        return _given_folds(rows, given_folds, config)
     if cv.strategy == "loo":
-        folds = LeaveOneOut(unit_codes(rows.group, len(rows)))
+        folds = LeaveOneOut(rows)
+        check_leave_one_out_count(len(folds))
         if len(folds) < 2:
-            raise _unsplittable(rows, config, "cross-validation")
+            raise _cannot_split_error(rows, config, "cross-validation")
         return folds
-    return _drawn_folds(rows, replace(_splitter(task, config), window=cv.window, strict=True), config)
+    splitter = replace(_make_splitter(task, config), window=cv.window, strict=True)
+    return _draw_folds(rows, splitter, config)
 
 
-def _splitter(task: Task, config: Config) -> RowSplitter:
+def _make_splitter(task: Task, config: Config) -> RowSplitter:
     return RowSplitter(task, config.seed, stratify=config.split.strategy != "random", gap=config.split.gap)
 
 
-def _test_split(rows: Rows, task: Task, config: Config) -> Fold:
+def _draw_test_split(rows: Rows, task: Task, config: Config) -> Fold:
     size = config.split.test_size
     if size == 0:
         return Fold(np.arange(len(rows)), np.arange(0))
@@ -83,37 +91,108 @@ def _test_split(rows: Rows, task: Task, config: Config) -> Fold:
             hint="Give fewer rows, or a share such as 0.2.",
             key="split.test_size",
         )
-    split = replace(_splitter(task, config), strict=True).holdout(rows, size if size < 1 else size / len(rows))
+    share = size if size < 1 else size / len(rows)
+    split = replace(_make_splitter(task, config), strict=True).holdout(rows, share)
     if not len(split.valid):
-        raise _unsplittable(rows, config, "a test set")
+        raise _cannot_split_error(rows, config, "a test set")
     return split
 
 
-def _drawn_folds(rows: Rows, splitter: RowSplitter, config: Config) -> list[Fold]:
+def _draw_folds(rows: Rows, splitter: RowSplitter, config: Config) -> list[Fold]:
     cv = config.cv
     splits = cv.repeats * (1 if cv.strategy == "holdout" else cv.folds)
-    check_size(splits, len(rows))
+    check_split_count(splits, len(rows))
     if cv.strategy == "kfold":
-        count = _fold_count(rows, splitter, cv.folds)
+        count = _possible_fold_count(rows, splitter, cv.folds)
         folds = [fold for repeat in range(cv.repeats) for fold in splitter.folds(rows, count, repeat)]
     else:
-        folds = [splitter.holdout(rows, cv.size or DEFAULT_CV_SIZE, repeat) for repeat in range(splits)]
+        share = _DEFAULT_CV_SIZE if cv.size is None else cv.size
+        folds = [splitter.holdout(rows, share, repeat) for repeat in range(splits)]
     if not folds or not len(folds[0].valid):
-        raise _unsplittable(rows, config, "cross-validation")
+        raise _cannot_split_error(rows, config, "cross-validation")
     return folds
 
 
-def _fold_count(rows: Rows, splitter: RowSplitter, wanted: int) -> int:
+def _possible_fold_count(rows: Rows, splitter: RowSplitter, wanted: int) -> int:
     """No more folds than can each hold two classes, without which a fold's ranking cannot be scored."""
     if not splitter.task.is_classification or rows.time is not None:
         return wanted
-    holders = np.bincount(rows.y) if rows.group is None else units_by_class(unit_codes(rows.group, len(rows)), rows.y)
-    return min(wanted, max(2, int(holders.sum() - holders.max())))
+    by_class = np.bincount(rows.y) if rows.group is None else count_groups_by_class(group_codes(rows), rows.y)
+    outside_largest_class = int(by_class.sum() - by_class.max())
+    return min(wanted, max(2, outside_largest_class))
 
 
-def _unsplittable(rows: Rows, config: Config, purpose: str) -> ConfigError | DataError:
+def _given_test_split(rows: Rows, is_test: Array, config: Config) -> Fold:
+    """The given test rows, all of them, and the other rows that can be trained on without a leak."""
+    key = "split.column" if config.split.column else "data.test_path"
+    test = np.flatnonzero(is_test)
+    offered = np.flatnonzero(~is_test)
+    if not len(test) or not len(offered):
+        which = "Every" if len(test) else "No"
+        raise ConfigError(f"{which} usable row is a test row.", hint="Both sides need rows with a target.", key=key)
+
+    def refuse_losing_most(train: Array, fault: str, remedy: str) -> None:
+        if len(train) < len(offered) / 2:
+            problem = f"{len(offered) - len(train):,} of the {len(offered):,} training rows {fault}."
+            raise ConfigError(problem, hint=f"{remedy} if that is intended, or give other test rows.", key=key)
+
+    train = offered
+    if rows.time is not None:
+        timeline = Timeline(rows.time[offered], config.split.gap)
+        train = offered[timeline.training_rows(rows.time[test].min())]
+        refuse_losing_most(train, "are not earlier than the test rows, less any gap", "Remove split.time")
+    if rows.group is not None:
+        train = train[~np.isin(rows.group[train], rows.group[test])]
+        if config.split.group:
+            refuse_losing_most(train, "share a group with a test row", "Remove split.group")
+        else:
+            refuse_losing_most(train, "are copies of test rows", "Set data.duplicates: keep")
+    return Fold(train, test)
+
+
+def _given_folds(rows: Rows, labels: Array, config: Config) -> list[Fold]:
+    """One fold for each label of `cv.fold_column`. Rows with a negative label are never scored."""
+    distinct = np.unique(labels[labels >= 0])
+    check_split_count(len(distinct), len(rows))
+    if rows.time is None:
+        folds = [Fold(np.flatnonzero(labels != label), np.flatnonzero(labels == label)) for label in distinct]
+    else:
+        folds = _given_folds_in_time(rows.time, [np.flatnonzero(labels == label) for label in distinct], config)
+    folds = [fold for fold in folds if len(fold.train)]
+    if not folds:
+        raise ConfigError(
+            f"The folds in '{config.cv.fold_column}' leave no rows to train on.",
+            hint="The development rows need at least two different folds.",
+            key="cv.fold_column",
+        )
+    group = rows.group if config.split.group else None
+    if group is not None and any(np.isin(group[fold.valid], group[fold.train]).any() for fold in folds):
+        raise ConfigError(
+            f"The folds in '{config.cv.fold_column}' put a group of '{config.split.group}' on both sides.",
+            hint="Give each group one fold, or remove one of the two settings.",
+            key="cv.fold_column",
+        )
+    return [replace(fold, number=number) for number, fold in enumerate(folds)]
+
+
+def _given_folds_in_time(time: Array, scored_rows: list[Array], config: Config) -> list[Fold]:
+    """Folds that score these rows, in time order, and each train on earlier rows only."""
+    periods = sorted(scored_rows, key=lambda positions: time[positions].min())
+    # Interleaved folds all begin near the first row, and would train on next to nothing.
+    if any(time[earlier].max() > time[later].min() for earlier, later in pairwise(periods)):
+        raise ConfigError(
+            f"The folds in '{config.cv.fold_column}' overlap in time.",
+            hint="Under split.time each fold must be a period of its own. Remove one of the two settings.",
+            key="cv.fold_column",
+        )
+    timeline = Timeline(time, config.split.gap, config.cv.window)
+    return [Fold(timeline.training_rows(time[valid].min()), valid) for valid in periods]
+
+
+def _cannot_split_error(rows: Rows, config: Config, purpose: str) -> ConfigError | DataError:
     """The likeliest reason why these rows could not be split."""
-    split, start = config.split, f"{len(rows):,} rows cannot be split for {purpose}"
+    split = config.split
+    start = f"{len(rows):,} rows cannot be split for {purpose}"
     if len(rows) > 1 and rows.time is not None:
         if np.ptp(rows.time) == 0:
             return ConfigError(f"{start}: they all have the same time.", hint="Use a finer time.", key="split.time")

@@ -1,18 +1,21 @@
 """The one splitter behind the test set, cross-validation and every inner split."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import overload
 
 import numpy as np
 
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.splits.stratification import deal, unit_codes
+from mlrun.splits.stratification import assign_subsets, count_groups_by_class, group_codes
 from mlrun.splits.timeline import Span, Timeline, separate_groups
 
-_FOLDS_STREAM, _HOLDOUT_STREAM = 0, 1
+# Folds and holdouts draw from different random streams of one seed.
+_FOLDS_STREAM = 0
+_HOLDOUT_STREAM = 1
 
 
 @dataclass(frozen=True)
@@ -32,96 +35,134 @@ class RowSplitter:
     strict: bool = False
 
     def folds(self, rows: Rows, count: int = 5, repeat: int = 0) -> list[Fold]:
-        rng = self._random(_FOLDS_STREAM, repeat)
-        for ruled, timeline in self._attempts(rows):
-            folds = _separated(timeline.folds(count), ruled, rng) if timeline else self._dealt_folds(ruled, count, rng)
+        """Up to `count` folds. Each `repeat` draws different ones."""
+        rng = self._random_generator(_FOLDS_STREAM, repeat)
+        for attempt, timeline in self._attempts(rows):
+            if timeline:
+                folds = _keep_groups_apart(timeline.folds(count), attempt, rng)
+            else:
+                folds = self._random_folds(attempt, count, rng)
             if folds:
-                break
-        return [replace(fold, repeat=repeat, number=number) for number, fold in enumerate(folds)]
+                return [replace(fold, repeat=repeat, number=number) for number, fold in enumerate(folds)]
+        return []
 
     def holdout(self, rows: Rows, share: float = 0.2, repeat: int = 0) -> Fold:
-        rng = self._random(_HOLDOUT_STREAM, repeat)
+        """One fold that scores about `share` of the rows. Each `repeat` draws a different one."""
+        rng = self._random_generator(_HOLDOUT_STREAM, repeat)
         # The rounding keeps 0.1 * 30 from counting as more than 3.
-        scored = max(1, min(math.ceil(round(share * len(rows), 6)), len(rows) - 1))
-        for ruled, timeline in self._attempts(rows):
+        wanted = math.ceil(round(share * len(rows), 6))
+        scored = max(1, min(wanted, len(rows) - 1))
+        for attempt, timeline in self._attempts(rows):
             if timeline:
-                folds = _separated(timeline.holdout(scored), ruled, rng)
+                folds = _keep_groups_apart(timeline.holdout(scored), attempt, rng)
             else:
-                folds = self._dealt_holdout(ruled, scored, rng)
+                folds = self._random_holdout(attempt, scored, rng)
             if folds:
                 return replace(folds[0], repeat=repeat)
         return Fold(np.arange(len(rows)), np.arange(0), repeat)
 
     def _attempts(self, rows: Rows) -> Iterator[tuple[Rows, Timeline | None]]:
-        """The rows with their order in time: by every rule first, then by fewer and fewer."""
-        yield rows, None if rows.time is None else Timeline(rows.time, self.gap, self.window)
+        """The rows with their order in time: under every rule first, then under fewer and fewer."""
+        if rows.time is None:
+            yield rows, None
+        else:
+            yield rows, Timeline(rows.time, self.gap, self.window)
         if self.strict:
             return
         ungrouped = replace(rows, group=None)
         if rows.time is not None:
             without_gap = Timeline(rows.time)
-            yield from ((rows, without_gap), (ungrouped, without_gap), (rows, None))
+            yield rows, without_gap
+            yield ungrouped, without_gap
+            yield rows, None
         yield ungrouped, None
 
-    def _dealt_folds(self, rows: Rows, count: int, rng: np.random.Generator) -> list[Fold]:
-        units = unit_codes(rows.group, len(rows))
-        count = min(count, units.max(initial=-1) + 1)
+    def _random_folds(self, rows: Rows, count: int, rng: np.random.Generator) -> list[Fold]:
+        groups = group_codes(rows)
+        count = min(count, groups.max(initial=-1) + 1)
         if count < 2:
             return []
-        parts = deal(units, self._strata(rows), np.full(count, 1 / count), rng)
-        return [_scoring(parts == part) for part in range(count)]
+        fold_numbers = assign_subsets(groups, self._strata(rows), np.full(count, 1 / count), rng)
+        return [_fold_from_mask(fold_numbers == number) for number in range(count)]
 
-    def _dealt_holdout(self, rows: Rows, scored: int, rng: np.random.Generator) -> list[Fold]:
-        units = unit_codes(rows.group, len(rows))
-        if units.max(initial=0) == 0:
+    def _random_holdout(self, rows: Rows, scored: int, rng: np.random.Generator) -> list[Fold]:
+        groups = group_codes(rows)
+        if groups.max(initial=0) == 0:
             return []
         share = scored / len(rows)
-        is_scored = deal(units, self._strata(rows), np.array([1 - share, share]), rng) == 1
+        is_scored = assign_subsets(groups, self._strata(rows), np.array([1 - share, share]), rng) == 1
         if self.task.is_classification and rows.target is not None:
-            _train_on_every_class(is_scored, units, rows.y)
-        return [_scoring(is_scored)]
+            is_scored = _train_on_every_class(is_scored, groups, rows.y)
+        return [_fold_from_mask(is_scored)]
 
     def _strata(self, rows: Rows) -> Array:
         if self.stratify and self.task.is_classification and rows.target is not None:
             return rows.y
         return np.zeros(len(rows), dtype=np.intp)
 
-    def _random(self, stream: int, repeat: int) -> np.random.Generator:
+    def _random_generator(self, stream: int, repeat: int) -> np.random.Generator:
+        # NumPy takes no negative seed.
         return np.random.default_rng([self.seed % 2**64, stream, repeat])
 
 
-def _scoring(is_scored: Array) -> Fold:
+class LeaveOneOut(Sequence[Fold]):
+    """A fold for each group or row, made on demand: all of them at once would take memory quadratic in the rows."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._groups = group_codes(rows)
+        self._numbers = range(int(self._groups.max()) + 1)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> Fold: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Fold]: ...
+
+    def __getitem__(self, index: int | slice) -> Fold | list[Fold]:
+        if isinstance(index, slice):
+            return [self[number] for number in self._numbers[index]]
+        number = self._numbers[index]
+        return replace(_fold_from_mask(self._groups == number), number=number)
+
+
+def _fold_from_mask(is_scored: Array) -> Fold:
     return Fold(np.flatnonzero(~is_scored), np.flatnonzero(is_scored))
 
 
-def _separated(folds: list[Fold], rows: Rows, rng: np.random.Generator) -> list[Fold]:
+def _keep_groups_apart(time_folds: list[Fold], rows: Rows, rng: np.random.Generator) -> list[Fold]:
     if rows.group is None:
-        return folds
-    units = unit_codes(rows.group, len(rows))
-    return [separated for fold in folds if (separated := separate_groups(fold, units, rng))]
+        return time_folds
+    groups = group_codes(rows)
+    return [separated for fold in time_folds if (separated := separate_groups(fold, groups, rng))]
 
 
-def _train_on_every_class(is_scored: Array, units: Array, classes: Array) -> None:
-    """Hand back the smallest unit of each class that training lacks, for one that training can spare if need be."""
-    sizes = np.bincount(units)
-    for label in np.flatnonzero(np.bincount(classes, ~is_scored) < np.minimum(np.bincount(classes), 1)):
-        holders = units[classes == label]
-        if is_scored[classes == label].all():
-            remaining = is_scored & (units != holders[sizes[holders].argmin()])
-            if not remaining.any():
-                remaining = _spare_unit(units, classes)
-            if remaining.any():
-                is_scored[:] = remaining
+def _train_on_every_class(is_scored: Array, groups: Array, classes: Array) -> Array:
+    """The mask of scored rows, less the smallest group of each class that training lacks.
+
+    If that leaves nothing to score, a group that training can spare is scored instead.
+    """
+    sizes = np.bincount(groups)
+    is_untrained = (np.bincount(classes, ~is_scored) == 0) & (np.bincount(classes) > 0)
+    for label in np.flatnonzero(is_untrained):
+        has_label = classes == label
+        if not is_scored[has_label].all():
+            # It came back in a group of an earlier class.
+            continue
+        holders = groups[has_label]
+        smallest = holders[sizes[holders].argmin()]
+        still_scored = is_scored & (groups != smallest)
+        if not still_scored.any():
+            still_scored = _first_spare_group(groups, classes)
+        if still_scored.any():
+            is_scored = still_scored
+    return is_scored
 
 
-def _spare_unit(units: Array, classes: Array) -> Array:
-    """Marks the rows of the first unit whose classes all occur in other units too, if there is one."""
-    needed = units[units_by_class(units, classes)[classes] == 1]
-    return np.isin(units, np.setdiff1d(units, needed)[:1])
-
-
-def units_by_class(units: Array, classes: Array) -> Array:
-    """How many units hold each class."""
-    width = int(classes.max()) + 1
-    pairs = np.sort(units * width + classes)
-    return np.bincount(pairs[np.append(True, pairs[1:] != pairs[:-1])] % width)
+def _first_spare_group(groups: Array, classes: Array) -> Array:
+    """A mask of the rows of the first group whose classes all occur in other groups too, if there is one."""
+    is_only_holder = count_groups_by_class(groups, classes)[classes] == 1
+    spare = np.setdiff1d(groups, groups[is_only_holder])
+    return np.isin(groups, spare[:1])

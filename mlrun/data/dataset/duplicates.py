@@ -1,123 +1,290 @@
-"""Finds the rows that repeat others, and tells copies from repeats that are natural."""
+"""Finds duplicate rows, and drops them, leaves them alone or keeps them on one side of every split.
 
-from collections.abc import Callable, Sequence
+Duplicates are *natural* where separate observations would coincide about as often, as in a table of a few categorical
+columns. Otherwise they are copies, and a model that has seen one would be scored on its memory.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from mlrun.core.rows import Array, Feature, Rows
-from mlrun.data.arrays import spread
-from mlrun.data.dataset.hashing import hash_features, with_target
+from mlrun.config.settings import Config
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.rows import Array, Feature, Rows, sample_positions, sample_size
+from mlrun.core.task import Task
+from mlrun.core.wording import counted
+from mlrun.data.dataset.hashing import add_target_hashes, hash_features
 from mlrun.data.dataset.identifiers import is_identifier
-from mlrun.data.dataset.roles import Roles
-from mlrun.data.dataset.rows import Usable
-from mlrun.data.dataset.structure import group_codes
+from mlrun.data.dataset.roles import Roles, encode_groups
+from mlrun.data.dataset.rows import UsableRows
 from mlrun.data.types.distinct import Distinct
 
-_SAMPLE = 50_000
-# Fewer different rows than this cannot be dealt into folds and a test set.
-_FEWEST_GROUPS = 12
+REPEATED_ROWS = FindingKind(
+    "repeated-rows",
+    "info",
+    "Some rows repeat others. The message says what was done with them.",
+    "data.duplicates takes group (copies stay on one side of every split), drop or keep.",
+)
+COPIES_ACROSS_SPLITS = FindingKind(
+    "copies-across-splits",
+    "warning",
+    "Copies of training rows are among the rows that score the model, so memorising them raises the score.",
+    "Remove the copies, or set data.duplicates: drop.",
+)
+
+_SAMPLE_CELLS = 2_000_000
+_FEWEST_SAMPLE_ROWS = 1000
+_MOST_SAMPLE_ROWS = 50_000
 _COLUMNS_AT_ONCE = 8
+# Fewer different rows than this cannot be split into folds and a test set.
+_FEWEST_GROUPS = 12
 # Where two rows share a target less often than this, equal rows are no coincidence.
 _RARE_AGREEMENT = 0.01
+# Replicates differ in their target at least this fraction as often as any two rows do.
+_REPLICATE_DISAGREEMENT = 0.25
+# In a file that was appended to itself, this share of the different rows recurs, at most so many times on average.
+_NEARLY_ALL = 0.95
+_MOST_COPIES_OF_FILE = 4
+# Chance explains duplicates if shuffled columns give this share of them, and the rows are this share as varied.
+_EXPLAINED_BY_CHANCE = 0.5
+_NEARLY_AS_VARIED = 0.8
+# A table has few possible rows if each occurs this often on average, and this often even with shuffled columns.
+_ROWS_A_PATTERN = 10
+_ROWS_A_SHUFFLED_PATTERN = 2
+# Copies on both sides of a split earn a warning once they are this share of the rows.
+_HARMFUL_SHARE = 0.05
+# A dominant pattern fills this share of the table, this many times the next pattern's rows, and at least so many rows.
+_DOMINANT_SHARE = 0.1
+_DOMINANT_RATIO = 5
+_FEWEST_DOMINANT_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Copies:
-    """A hash for each row. Rows that share one are equal."""
+class Duplicates:
+    """Two hashes for each row, without and with its target. Rows that share one are equal."""
 
     without_target: Array
     with_target: Array
-    # Whether separate observations would repeat about as often.
     are_natural: bool
 
 
-def find_copies(usable: Sequence[Usable], rows: Rows, roles: Roles, by: Literal["rows", "features"]) -> Copies | None:
-    """None if no two rows are alike. By `rows` the file's columns are compared, whichever of them are features."""
-    sample: Callable[[Array], Rows]
-    if by == "features":
-        hashes, sample, width = hash_features(rows), rows.take, len(rows.features)
-    else:
-        names = _compared_columns(usable, roles)
-        hashes, sample, width = _hash_columns(usable, names), partial(_as_rows, usable, names), len(names)
+@dataclass(frozen=True, eq=False)
+class DuplicateHandling:
+    """What is to be done with the duplicates."""
+
+    # The new `Rows.group`.
+    group: Array | None
+    findings: list[Finding]
+    # The positions of the rows to keep, when duplicates are dropped.
+    kept: Array | None = None
+
+
+def find_duplicates(
+    usable: Sequence[UsableRows], rows: Rows, roles: Roles, by: Literal["rows", "features"]
+) -> Duplicates | None:
+    """Compare the rows `by` their features, or by all of the file's columns. None if no two are equal."""
+    names = _compared_columns(usable, roles) if by == "rows" else []
+    hashes = _hash_columns(usable, names) if by == "rows" else hash_features(rows)
     ordered = np.sort(hashes)
     if not (ordered[1:] == ordered[:-1]).any():
         return None
-    whole = with_target(hashes, rows.target)
-    if by == "rows" and rows.target is not None and not _is_all_copied(whole) and _are_replicates(hashes, rows.target):
-        return Copies(hashes, whole, are_natural=True)
-    picked = spread(len(rows), min(_SAMPLE, max(2_000_000 // max(width, 1), 1000)))
-    has_text = bool(rows.text) if by == "features" else any(usable[0].part.columns[n].type == "text" for n in names)
-    return Copies(hashes, whole, _are_natural(sample(picked), hashes[picked], whole, has_text))
+
+    with_target = add_target_hashes(hashes, rows.target)
+    is_copied_file = _is_copied_file(with_target)
+    if by == "rows" and rows.target is not None and not is_copied_file and _are_replicates(hashes, rows.target):
+        return Duplicates(hashes, with_target, are_natural=True)
+
+    width = len(names) if by == "rows" else len(rows.features)
+    picked = sample_positions(len(rows), sample_size(width, _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS))
+    distinct_rows = len(np.unique(hashes[picked]))
+    if distinct_rows < _FEWEST_GROUPS:
+        return Duplicates(hashes, with_target, are_natural=True)
+    if by == "rows":
+        sample = _comparable_rows(usable, names, picked)
+        has_text = any(usable[0].file.columns[name].type == "text" for name in names)
+    else:
+        sample = rows.take(picked)
+        has_text = bool(rows.text)
+    are_natural = not is_copied_file and not has_text and _are_explained_by_chance(sample, distinct_rows)
+    return Duplicates(hashes, with_target, are_natural)
 
 
-def _compared_columns(usable: Sequence[Usable], roles: Roles) -> list[str]:
+def _compared_columns(usable: Sequence[UsableRows], roles: Roles) -> list[str]:
     """Every column that describes a row. A copy may have its own identifier, group, test mark or fold."""
-    columns = usable[0].part.columns
-    apart = (roles.target, roles.group, roles.test, roles.fold)
-    shared = [name for name in columns if name not in apart and all(name in one.part.columns for one in usable)]
-    return [name for name in shared if not is_identifier(columns[name])] or shared
+    columns = usable[0].file.columns
+    ignored = (roles.target, roles.group, roles.test, roles.fold)
+    shared = [name for name in columns if name not in ignored and all(name in each.file.columns for each in usable)]
+    descriptive = [name for name in shared if not is_identifier(columns[name])]
+    return descriptive if descriptive else shared
 
 
-def _hash_columns(usable: Sequence[Usable], names: list[str]) -> Array:
-    """A row is dropped from the work as soon as it differs from all others, which most do after a few columns."""
-    hashes = np.zeros(sum(len(one.positions) for one in usable), np.uint64)
-    alike = np.arange(len(hashes))
+def _hash_columns(usable: Sequence[UsableRows], names: list[str]) -> Array:
+    """Hash each row only until it differs from all others, which most do after a few columns."""
+    hashes = np.zeros(sum(map(len, usable)), np.uint64)
+    still_equal = np.arange(len(hashes))
     for start in range(0, len(names), _COLUMNS_AT_ONCE):
-        hashes[alike] += hash_features(_as_rows(usable, names[start : start + _COLUMNS_AT_ONCE], alike))
-        _, pattern, counts = np.unique(hashes[alike], return_inverse=True, return_counts=True)
-        alike = alike[counts[pattern] > 1]
-        if not len(alike):
+        block = _comparable_rows(usable, names[start : start + _COLUMNS_AT_ONCE], still_equal)
+        hashes[still_equal] += hash_features(block)
+        _, pattern, counts = np.unique(hashes[still_equal], return_inverse=True, return_counts=True)
+        still_equal = still_equal[counts[pattern] > 1]
+        if not len(still_equal):
             break
     return hashes
 
 
-def _as_rows(usable: Sequence[Usable], names: list[str], picked: Array) -> Rows:
+def _comparable_rows(usable: Sequence[UsableRows], names: list[str], picked: Array) -> Rows:
     """The picked rows as numbers that are equal where the cells are."""
     values = np.empty((len(picked), len(names)))
     for position, name in enumerate(names):
-        values[:, position] = _comparable(usable, name)[picked]
+        values[:, position] = _comparable_values(usable, name)[picked]
     return Rows(values, tuple(Feature(name) for name in names))
 
 
-def _comparable(usable: Sequence[Usable], name: str) -> Array:
-    columns = [(one.part.columns[name], one.positions) for one in usable]
+def _comparable_values(usable: Sequence[UsableRows], name: str) -> Array:
+    columns = [(each.file.columns[name], each.positions) for each in usable]
     if not any(isinstance(column.contents, Distinct) for column, _ in columns):
         return np.concatenate([column.values[positions] for column, positions in columns])
-    if len(columns) == 1:
-        return columns[0][0].cells.codes[columns[0][1]]
-    return group_codes(columns)
+    if len(columns) > 1:
+        return encode_groups(columns)
+    column, positions = columns[0]
+    return column.cells.codes[positions]
 
 
 def _are_replicates(hashes: Array, target: Array) -> bool:
     """Whether rows that are otherwise equal often differ in their target, so that those that agree do so by chance."""
     shares = np.unique(target, return_counts=True)[1] / len(target)
-    by_chance = (shares**2).sum() - 1 / len(target)
+    chance_agreement = (shares**2).sum() - 1 / len(target)
+    # Equal rows become neighbours, in random order.
     order = np.random.default_rng(0).permutation(len(hashes))
     order = order[np.argsort(hashes[order], kind="stable")]
     is_pair = hashes[order[1:]] == hashes[order[:-1]]
-    differing = np.mean(target[order[1:]][is_pair] != target[order[:-1]][is_pair])
-    return bool(by_chance > _RARE_AGREEMENT and differing > 0.25 * (1 - by_chance))
+    disagreement = np.mean(target[order[1:]][is_pair] != target[order[:-1]][is_pair])
+    return bool(chance_agreement > _RARE_AGREEMENT and disagreement > _REPLICATE_DISAGREEMENT * (1 - chance_agreement))
 
 
-def _is_all_copied(whole: Array) -> bool:
+def _is_copied_file(hashes: Array) -> bool:
     """Whether nearly every row occurs a few times, as when a file is appended to itself."""
-    copies = np.unique(whole, return_counts=True)[1]
-    return bool(np.mean(copies > 1) > 0.95 and len(copies) >= len(whole) / 4)
+    counts = np.unique(hashes, return_counts=True)[1]
+    return bool(np.mean(counts > 1) > _NEARLY_ALL and len(counts) >= len(hashes) / _MOST_COPIES_OF_FILE)
 
 
-def _are_natural(sample: Rows, hashes: Array, whole: Array, has_text: bool) -> bool:
-    """Whether rows repeat about as often when each column is shuffled on its own, which would part true copies."""
-    size, distinct = len(sample), len(np.unique(hashes))
-    if distinct < _FEWEST_GROUPS:
+def _are_explained_by_chance(sample: Rows, distinct_rows: int) -> bool:
+    """Whether rows repeat about as often when each column is shuffled on its own, which would break true copies."""
+    size = len(sample)
+    shuffled = replace(sample, values=np.random.default_rng(0).permuted(sample.values, axis=0))
+    distinct_shuffled = len(np.unique(hash_features(shuffled)))
+    observed_duplicates = size - distinct_rows
+    chance_duplicates = size - distinct_shuffled
+    if (
+        chance_duplicates > 0
+        and chance_duplicates >= _EXPLAINED_BY_CHANCE * observed_duplicates
+        and distinct_rows >= _NEARLY_AS_VARIED * distinct_shuffled
+    ):
         return True
-    if _is_all_copied(whole) or has_text:
-        return False
-    generator = np.random.default_rng(0)
-    shuffled = replace(sample, values=generator.permuted(sample.values, axis=0))
-    by_chance = len(np.unique(hash_features(shuffled)))
-    is_explained = size - by_chance >= (size - distinct) / 2 and distinct >= 0.8 * by_chance and by_chance < size
     # Columns that depend on each other, such as one-hot ones, allow far fewer rows than they seem to.
-    return is_explained or (by_chance <= size / 2 and distinct <= size / 10)
+    return distinct_shuffled <= size / _ROWS_A_SHUFFLED_PATTERN and distinct_rows <= size / _ROWS_A_PATTERN
+
+
+def handle_duplicates(
+    rows: Rows, duplicates: Duplicates | None, config: Config, given_test: Array | None, task: Task
+) -> DuplicateHandling:
+    """Apply the policy that `data.duplicates` names."""
+    if duplicates is None:
+        return DuplicateHandling(rows.group, [])
+    policy = config.data.duplicates
+    by_features = config.split.copies == "features" or policy == "group"
+    hashes = duplicates.without_target if by_features else duplicates.with_target
+    count = len(hashes) - len(np.unique(hashes))
+    if not count:
+        return DuplicateHandling(rows.group, [])
+
+    findings = []
+    if given_test is not None and not duplicates.are_natural:
+        findings = _check_test_overlap(duplicates.with_target, given_test)
+    if policy == "drop":
+        kept = _first_occurrences(duplicates.with_target, given_test)
+        message = f"Dropped {counted(len(rows) - len(kept), 'row')} equal to an earlier one, target included."
+        return DuplicateHandling(rows.group, [*findings, REPEATED_ROWS(message)], kept)
+    if not task.is_supervised or rows.time is not None:
+        return DuplicateHandling(rows.group, findings)
+
+    which = f"{counted(count, 'row')} {'with the same features as' if by_features else 'equal to'} an earlier row"
+    are_folds_fixed = config.cv.strategy == "loo" or config.cv.fold_column
+    if policy == "keep" or (policy == "auto" and are_folds_fixed):
+        is_harmful = not duplicates.are_natural and count > _HARMFUL_SHARE * len(rows)
+        kind = COPIES_ACROSS_SPLITS if is_harmful else REPEATED_ROWS
+        return DuplicateHandling(rows.group, [*findings, kind(f"{which} may fall on either side of a split.")])
+    if policy == "auto" and duplicates.are_natural:
+        # Under split.group no row is split on its own, so there is nothing to explain.
+        if rows.group is None:
+            findings.append(REPEATED_ROWS(f"{which} were left alone: separate observations would repeat as often."))
+        return DuplicateHandling(rows.group, findings)
+
+    group = _group_duplicates(hashes, rows.group, is_auto=policy == "auto")
+    if group is None:
+        message = f"{which} were left alone: they link most of the groups, which could not be split."
+        return DuplicateHandling(rows.group, [*findings, COPIES_ACROSS_SPLITS(message)])
+    if rows.group is None and group.max() + 1 == len(rows):
+        message = f"{which} were left alone: they are one common case."
+        return DuplicateHandling(None, [*findings, REPEATED_ROWS(message)])
+    message = f"{which} stay on the same side of every split as that row."
+    return DuplicateHandling(group, [*findings, REPEATED_ROWS(message)])
+
+
+def _first_occurrences(hashes: Array, given_test: Array | None) -> Array:
+    if given_test is not None:
+        # A given test row stays even if training has its copy: that set is the user's to define.
+        hashes = hashes + given_test.astype(np.uint64)
+    return np.sort(np.unique(hashes, return_index=True)[1])
+
+
+def _group_duplicates(hashes: Array, given_groups: Array | None, *, is_auto: bool) -> Array | None:
+    """Groups of equal rows, merged with the given groups. Under `auto`, None if that would put most rows in one."""
+    groups = np.unique(hashes, return_inverse=True)[1]
+    if is_auto:
+        groups = _ungroup_dominant_pattern(groups)
+    if given_groups is not None:
+        groups = _merge_groupings(given_groups, groups)
+        largest_allowed = max(len(groups) / 2, np.bincount(given_groups).max())
+        if is_auto and np.bincount(groups).max() > largest_allowed:
+            return None
+    return _renumber_by_first_row(groups)
+
+
+def _ungroup_dominant_pattern(groups: Array) -> Array:
+    """One pattern that dwarfs the rest, such as all zeros, is a common case and no copy. It would swamp a fold."""
+    sizes = np.bincount(groups)
+    second_largest, largest = np.sort(np.append(sizes, 0))[-2:]
+    if largest < max(_DOMINANT_SHARE * len(groups), _DOMINANT_RATIO * second_largest, _FEWEST_DOMINANT_ROWS):
+        return groups
+    own_groups = len(sizes) + np.arange(len(groups))
+    return np.where(groups == sizes.argmax(), own_groups, groups)
+
+
+def _merge_groupings(first: Array, second: Array) -> Array:
+    """Groups such that rows which share either code are in one."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    offset = int(first.max()) + 1
+    size = offset + int(second.max()) + 1
+    links = coo_array((np.ones(len(first), bool), (first, second + offset)), shape=(size, size))
+    _, components = connected_components(links, directed=False)
+    return components[first]
+
+
+def _renumber_by_first_row(groups: Array) -> Array:
+    """Number the groups in order of appearance, so that splits do not depend on what columns or groups are called."""
+    _, first_rows, codes = np.unique(groups, return_index=True, return_inverse=True)
+    ranks = np.argsort(np.argsort(first_rows))
+    return ranks[codes]
+
+
+def _check_test_overlap(hashes: Array, given_test: Array) -> list[Finding]:
+    count = int(np.isin(hashes[given_test], hashes[~given_test]).sum())
+    if not count:
+        return []
+    kind = COPIES_ACROSS_SPLITS if count > _HARMFUL_SHARE * given_test.sum() else REPEATED_ROWS
+    return [kind(f"The given test set has {counted(count, 'row')} that training has too.")]

@@ -1,4 +1,4 @@
-"""Chooses the columns that become features, and lays them out as `Rows.values`."""
+"""Chooses the columns that become features, and builds the feature matrix from them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,6 @@ from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.wording import listed
-from mlrun.data.dataset.checks.counters import check_counters
 from mlrun.data.dataset.identifiers import has_id_name, is_identifier
 from mlrun.data.dataset.roles import Roles
 from mlrun.data.types.column import Column
@@ -33,11 +32,13 @@ INFINITE_VALUES = FindingKind(
     "They often come from a division by zero. Replace them if they have a meaning.",
 )
 
+# The matrix is filled in blocks that fit the cache: filling whole columns of it is several times slower.
 _BLOCK_CELLS = 100_000
+_FEWEST_BLOCK_ROWS = 256
 
 
 def is_constant(column: Column) -> bool:
-    """Empty or the same throughout. One value with gaps is not constant: the gaps can mean something."""
+    """Whether the column is empty or the same throughout. One value among missing ones is not: that can be a signal."""
     if isinstance(column.contents, NearlyUnique):
         return False
     if isinstance(column.contents, Distinct):
@@ -49,7 +50,7 @@ def is_constant(column: Column) -> bool:
 
 
 def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str], list[Finding]]:
-    """The candidates that can tell a model something."""
+    """The candidate features less the constants and the identifiers, and findings that name those."""
     constant = [name for name in roles.candidates if is_constant(columns[name])]
     varying = [name for name in roles.candidates if name not in constant]
     identifiers = [name for name in varying if name not in roles.insisted and is_identifier(columns[name])]
@@ -57,62 +58,66 @@ def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str
         # A lone 1, 2, 3... is the x of a curve.
         identifiers = [name for name in identifiers if columns[name].type != "numeric" or has_id_name(name)]
     inputs = [name for name in varying if name not in identifiers]
-    findings = [
-        kind(f"Left out {listed(names, 20)}: {reason}.")
-        for kind, names, reason in (
-            (
-                IDENTIFIER_COLUMN,
-                identifiers,
-                "different in nearly every row, like an identifier (data.types keeps one)",
-            ),
-            (CONSTANT_COLUMN, constant, "empty or constant"),
-        )
-        if names
-    ]
+
+    findings = []
+    if identifiers:
+        reason = "different in nearly every row, like an identifier (data.types keeps one)"
+        findings.append(IDENTIFIER_COLUMN(f"Left out {listed(identifiers, 20)}: {reason}."))
+    if constant:
+        findings.append(CONSTANT_COLUMN(f"Left out {listed(constant, 20)}: empty or constant."))
     if not inputs:
         raise DataError(
             " ".join(["No column is left to learn from.", *(finding.message for finding in findings)]),
             hint="Check data.features and data.drop. If the file was read as one column, set data.delimiter.",
             key="data.features",
         )
-    return inputs, findings + check_counters(columns, roles, inputs)
+    return inputs, findings
 
 
 def as_feature(column: Column) -> Feature:
+    """The description of a numeric, date or categorical column as a feature."""
     if column.type == "categorical":
         return Feature(column.name, "categorical", column.levels, ordered=bool(column.form.ordered_levels))
     return Feature(column.name, "date" if column.type == "date" else "numeric")
 
 
-def lay_out(
-    parts: Sequence[tuple[Mapping[str, Column], Array]], features: tuple[Feature, ...], text_columns: Sequence[str]
+def build_feature_rows(
+    tables: Sequence[tuple[Mapping[str, Column], Array]], features: tuple[Feature, ...], text_columns: Sequence[str]
 ) -> tuple[Rows, list[Finding]]:
-    """The rows at some positions of each table, one table after the other."""
-    values = np.empty((sum(len(positions) for _, positions in parts), len(features)))
+    """The features and text of the rows at some positions of each table, one table after the other."""
+    values = np.empty((sum(len(positions) for _, positions in tables), len(features)))
     has_infinity = np.zeros(len(features), bool)
-    start, step = 0, max(_BLOCK_CELLS // max(len(features), 1), 256)
-    for columns, positions in parts:
-        arrays = [
-            columns[feature.name].codes_in(feature.levels)
-            if feature.type == "categorical"
-            else columns[feature.name].values
-            for feature in features
-        ]
-        # In blocks that fit the cache: filling whole columns of a row-major matrix is several times slower.
-        for first in range(0, len(positions) if features else 0, step):
-            picked = positions[first : first + step]
-            is_run = picked[-1] - picked[0] + 1 == len(picked)
-            rows = slice(picked[0], picked[-1] + 1) if is_run else picked
-            block = np.array([array[rows] for array in arrays])
-            if (infinite := np.isinf(block)).any():
-                has_infinity |= infinite.any(axis=1)
-                block[infinite] = np.nan
-            values[start + first : start + first + len(picked)] = block.T
+    start = 0
+    for columns, positions in tables:
+        arrays = [_feature_values(columns[feature.name], feature) for feature in features]
+        if arrays:
+            has_infinity |= _fill_matrix(values[start : start + len(positions)], arrays, positions)
         start += len(positions)
     text = {
-        name: np.concatenate([columns[name].strings[positions] for columns, positions in parts])
+        name: np.concatenate([columns[name].strings[positions] for columns, positions in tables])
         for name in text_columns
     }
-    names = [feature.name for feature, flagged in zip(features, has_infinity, strict=True) if flagged]
+    names = [features[position].name for position in np.flatnonzero(has_infinity)]
     findings = [INFINITE_VALUES(f"Infinite values in {listed(names)} were read as missing.")] if names else []
     return Rows(values, features, text), findings
+
+
+def _feature_values(column: Column, feature: Feature) -> Array:
+    return column.codes_in(feature.levels) if feature.type == "categorical" else column.values
+
+
+def _fill_matrix(matrix: Array, columns: list[Array], positions: Array) -> Array:
+    """Copy the rows at `positions` into `matrix`, with NaN for infinity. Returns which columns had an infinity."""
+    has_infinity = np.zeros(len(columns), bool)
+    block_rows = max(_BLOCK_CELLS // len(columns), _FEWEST_BLOCK_ROWS)
+    for start in range(0, len(positions), block_rows):
+        picked = positions[start : start + block_rows]
+        is_contiguous = picked[-1] - picked[0] + 1 == len(picked)
+        rows = slice(picked[0], picked[-1] + 1) if is_contiguous else picked
+        block = np.array([column[rows] for column in columns])
+        is_infinite = np.isinf(block)
+        if is_infinite.any():
+            has_infinity |= is_infinite.any(axis=1)
+            block[is_infinite] = np.nan
+        matrix[start : start + len(picked)] = block.T
+    return has_infinity

@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 from mlrun.core.rows import Array, Rows
 from mlrun.data.types.column import Column, Form
 
+# Rows are hashed in blocks that fit the cache.
 _BLOCK_CELLS = 50_000
-_MISSING = np.array(np.nan).view(np.uint64)
+_FEWEST_BLOCK_ROWS = 64
+_MISSING_BITS = np.array(np.nan).view(np.uint64)
 
 
 def _digests(texts: Iterable[str]) -> Array:
@@ -21,7 +23,7 @@ def _digests(texts: Iterable[str]) -> Array:
     return np.frombuffer(joined, "<u8")
 
 
-def _mixed(bits: Array) -> Array:
+def _mix(bits: Array) -> Array:
     """The SplitMix64 finaliser, in place."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
@@ -30,50 +32,57 @@ def _mixed(bits: Array) -> Array:
     return bits
 
 
-def _bits(numbers: Array) -> Array:
+def _float_bits(numbers: Array) -> Array:
     # Adding zero makes -0.0 and 0.0 alike.
     bits = (numbers + 0.0).view(np.uint64)
-    bits[np.isnan(numbers)] = _MISSING
+    bits[np.isnan(numbers)] = _MISSING_BITS
     return bits
 
 
 def hash_features(rows: Rows) -> Array:
-    """Each cell is hashed with its column's name and the results are added, so the order of columns is nothing."""
+    """A hash of each row's features and text.
+
+    Each cell is hashed with its column's name and the results are added, so the order of columns does not matter.
+    """
     salts = _digests(rows.names)
-    levels = {
-        position: np.concatenate([_digests(feature.levels), [np.uint64(0), _MISSING]])
+    # After its levels, a categorical has a digest for an unknown level and one for a missing value.
+    level_digests = {
+        position: np.concatenate([_digests(feature.levels), [np.uint64(0), _MISSING_BITS]])
         for position, feature in enumerate(rows.features)
         if feature.type == "categorical"
     }
     hashes = np.zeros(len(rows), np.uint64)
-    step = max(_BLOCK_CELLS // max(len(salts), 1), 64)
-    for start in range(0, len(rows), step):
-        block = rows.values[start : start + step]
-        bits = _bits(block)
-        for position, digests in levels.items():
-            bits[:, position] = digests[np.nan_to_num(block[:, position], nan=-1).astype(np.intp)]
+    block_rows = max(_BLOCK_CELLS // max(len(salts), 1), _FEWEST_BLOCK_ROWS)
+    for start in range(0, len(rows), block_rows):
+        block = rows.values[start : start + block_rows]
+        bits = _float_bits(block)
+        for position, digests in level_digests.items():
+            codes = np.nan_to_num(block[:, position], nan=-1).astype(np.intp)
+            bits[:, position] = digests[codes]
         bits ^= salts
-        hashes[start : start + step] = _mixed(bits).sum(axis=1, dtype=np.uint64)
+        hashes[start : start + block_rows] = _mix(bits).sum(axis=1, dtype=np.uint64)
     for name, texts in rows.text.items():
-        hashes += _mixed(_digests(texts) ^ _digests([name]))
+        hashes += _mix(_digests(texts) ^ _digests([name]))
     return hashes
 
 
-def with_target(feature_hashes: Array, target: Array | None, classes: tuple[str, ...] = ()) -> Array:
+def add_target_hashes(feature_hashes: Array, target: Array | None, classes: tuple[str, ...] = ()) -> Array:
+    """Each row's hash with its target. Given `classes`, a class counts by its label and not by its position."""
     if target is None:
         return feature_hashes
-    return feature_hashes + _mixed(_digests(classes)[target] if classes else _bits(target.astype(float)))
+    target_bits = _digests(classes)[target] if classes else _float_bits(target.astype(float))
+    return feature_hashes + _mix(target_bits)
 
 
 def hash_rows(rows: Rows, classes: tuple[str, ...] = ()) -> Array:
-    """Features, text and target. Given the task's `classes`, a class counts by its label and not by its position."""
-    return with_target(hash_features(rows), rows.target, classes)
+    """A hash of each row's features, text and target. `classes` is as for `add_target_hashes`."""
+    return add_target_hashes(hash_features(rows), rows.target, classes)
 
 
 def hash_groups(column: Column, form: Form) -> Array:
-    """Each row's group, equal in every file that has it. `form` is the column's form in the training schema."""
+    """A hash of each row's group, equal in every file. `form` is the column's form in the training schema."""
     if form.type in ("numeric", "date"):
-        return _mixed(_bits(column.values))
+        return _mix(_float_bits(column.values))
     cells = column.cells
     # A spreadsheet may write 007 as 7 or 7.0.
     names = pc.replace_substring_regex(pc.utf8_lower(cells.values), r"^(-?)0*(\d+)(\.0+)?$", r"\1\2")
@@ -81,7 +90,7 @@ def hash_groups(column: Column, form: Form) -> Array:
 
 
 def hash_sources(sources: Iterable[Any]) -> str:
-    """Of the bytes of files, or the names and values of DataFrames."""
+    """One SHA-256 of the bytes of files, or of the names and values of DataFrames."""
     total = hashlib.sha256()
     for source in sources:
         if isinstance(source, str | PathLike):

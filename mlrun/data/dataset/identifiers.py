@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from mlrun.core.rows import Array
 from mlrun.data.types.column import Column
 from mlrun.data.types.distinct import NearlyUnique
 
@@ -24,16 +25,26 @@ _MEASUREMENT_NAME = re.compile(
     r"|radius|diameter|angle|dose|temperature|pressure|speed|voltage|wavelength|frequency|mileage|size|weight)s?\b"
     r"|.\b(nm|mm|cm|m|km|ft|mg|g|kg|ml|ms|sec|hz|deg)$"
 )
+# An identifier has different values in this share of its rows.
 _NEARLY_ALL = 0.9
+# With fewer rows than this, values may all differ by chance, and with fewer than the second nearly all may.
+_FEWEST_ROWS = 5
+_FEWEST_ROWS_IF_SOME_REPEAT = 20
+# How long a run of whole numbers must be to count the rows. A short one that starts above 1 may be years.
+_SHORTEST_RUN_FROM_ONE = 20
+_SHORTEST_OTHER_RUN = 200
+# The first rows rule out nearly every column, so they are tested before the rest.
 _FIRST_ROWS = 1000
 
 
 def name_words(name: str) -> str:
-    """`CustomerID` and `customer_id` as `customer id`."""
-    return " ".join(re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    """A column's name as lower-case words: `CustomerID` and `customer_id` become `customer id`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+|#", spaced.lower()))
 
 
 def has_id_name(name: str) -> bool:
+    """Whether the name is that of an identifier: `id`, `customer_no`, `uuid`."""
     return _ID_NAME.fullmatch(name_words(name)) is not None
 
 
@@ -43,11 +54,13 @@ def names_an_entity(name: str) -> bool:
 
 
 def names_a_time(name: str) -> bool:
+    """Whether the name has a word of time in it: `year`, `order_date`."""
     return _TIME_NAME.search(name_words(name)) is not None
 
 
 def names_a_row_number(name: str) -> bool:
-    """R calls its row names X when it reads them back."""
+    """Whether the name is one that row numbers are given."""
+    # R calls its row names X when it reads them back.
     return has_id_name(name) or name == "X" or _ROW_NUMBER_NAME.fullmatch(name_words(name)) is not None
 
 
@@ -57,22 +70,17 @@ def names_a_measurement(name: str) -> bool:
 
 
 def is_identifier(column: Column) -> bool:
-    """Nearly unique words, or whole numbers that count the rows or are named as an id. Never a measurement."""
+    """Whether the column holds nearly unique words, or whole numbers that count the rows or are named as an id."""
     if isinstance(column.contents, NearlyUnique):
         return True
     if column.type == "categorical" and not column.form.ordered_levels:
         known = len(column) - column.missing
-        return (known >= 20 and column.distinct >= _NEARLY_ALL * known) or column.distinct == len(column) >= 5
+        if known >= _FEWEST_ROWS_IF_SOME_REPEAT and column.distinct >= _NEARLY_ALL * known:
+            return True
+        return len(column) >= _FEWEST_ROWS and column.distinct == len(column)
     if has_id_name(column.name):
         return _has_whole_numbers(column) and column.distinct >= _NEARLY_ALL * len(column)
     return counts_rows(column) and not (names_a_time(column.name) or names_a_measurement(column.name))
-
-
-def _has_whole_numbers(column: Column) -> bool:
-    if column.type != "numeric" or len(column) < 5:
-        return False
-    # The first rows rule out nearly every column.
-    return all((numbers == np.round(numbers)).all() for numbers in (column.values[:_FIRST_ROWS], column.values))
 
 
 def counts_rows(column: Column) -> bool:
@@ -81,13 +89,26 @@ def counts_rows(column: Column) -> bool:
         return False
     numbers = column.values
     first = numbers[:_FIRST_ROWS]
-    if (first != np.round(first)).any() or len(np.unique(first)) < len(first) or not _has_whole_numbers(column):
+    if not are_whole_numbers(first) or len(np.unique(first)) < len(first) or not _has_whole_numbers(column):
         return False
     span = numbers.max() - numbers.min() + 1
-    if numbers.min() in (0, 1) and span == len(numbers):
-        is_long_enough = len(numbers) >= 20 or column.name == "column_1"
+    is_unbroken = span == len(numbers)
+    if is_unbroken and numbers.min() in (0, 1):
+        # A nameless first column is where pandas writes its index.
+        is_run = len(numbers) >= _SHORTEST_RUN_FROM_ONE or column.name == "column_1"
     else:
-        # A short run that starts elsewhere may be years; a long one, even with rows taken out, is not.
-        is_counting = span <= 2 * len(numbers) and bool((np.diff(numbers) > 0).all())
-        is_long_enough = len(numbers) >= 200 and (is_counting or span == len(numbers))
-    return is_long_enough and column.distinct == len(column)
+        # Row numbers still rise after up to half of the rows have been taken out.
+        is_thinned = span <= 2 * len(numbers) and bool((np.diff(numbers) > 0).all())
+        is_run = len(numbers) >= _SHORTEST_OTHER_RUN and (is_thinned or is_unbroken)
+    return is_run and column.distinct == len(column)
+
+
+def are_whole_numbers(numbers: Array) -> bool:
+    """Whether no number is missing or has a fraction."""
+    return bool((numbers == np.round(numbers)).all())
+
+
+def _has_whole_numbers(column: Column) -> bool:
+    if column.type != "numeric" or len(column) < _FEWEST_ROWS:
+        return False
+    return are_whole_numbers(column.values[:_FIRST_ROWS]) and are_whole_numbers(column.values)

@@ -1,4 +1,4 @@
-"""From a config to the rows that an experiment learns from."""
+"""Loads the dataset that a config names: files -> typed columns -> roles and schema -> rows -> checks."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,149 +9,145 @@ import pyarrow as pa
 from mlrun.config.settings import Config, Split
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, distinct
-from mlrun.core.rows import Array, Rows
+from mlrun.core.rows import Array, sample_positions, sample_size
 from mlrun.core.task import Task
-from mlrun.data.dataset.checks.review import review
-from mlrun.data.dataset.duplicates import find_copies
-from mlrun.data.dataset.hashing import hash_groups, hash_sources
-from mlrun.data.dataset.reading import opened_later
-from mlrun.data.dataset.repeats import Repeats, handle_repeats
-from mlrun.data.dataset.rows import Part, Usable, build_rows, usable_rows
+from mlrun.data.dataset.checks.classes import check_classes
+from mlrun.data.dataset.checks.leakage import check_leaks
+from mlrun.data.dataset.duplicates import DuplicateHandling, find_duplicates, handle_duplicates
+from mlrun.data.dataset.hashing import hash_sources
+from mlrun.data.dataset.reading import TypedFile, read_test_file
+from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row
+from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.dataset.structure import fold_numbers, is_test_row
-from mlrun.data.dataset.training import TrainingData, read_training, widened
-from mlrun.data.dataset.unused import read_unused
+from mlrun.data.dataset.training import add_test_levels, read_training_file
+
+# The leakage check sorts every feature, so it takes a sample of a large table.
+_LEAKAGE_SAMPLE_CELLS = 150_000
+_FEWEST_LEAKAGE_ROWS = 300
+_MOST_LEAKAGE_ROWS = 6000
+_PER_ROW_FIELDS = ("row_numbers", "given_test", "given_folds", "group_hashes", "new_class")
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    # The usable rows of `data.path`, then those of `data.test_path`.
-    rows: Rows
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset(LoadedRows):
+    """The usable rows of `data.path`, then those of `data.test_path`, and what was inferred about them."""
+
     task: Task
     schema: Schema
-    findings: list[Finding]
+    # What was chosen where the config was silent, in one line for each topic.
     assumed: dict[str, str]
-    # The rows of data in the files, usable or not.
-    file_rows: int
-    # Counted from 0 within the row's own file.
-    row_numbers: Array
-    repeats_are_natural: bool
+    # Which rows `data.test_path` or `split.column` puts in the test set.
     given_test: Array | None
-    # From 0, and -1 for a given test row.
+    # Each row's fold from `cv.fold_column`: from 0, and -1 for a given test row.
     given_folds: Array | None
     hash: str
     # The config's `split` with what it left open filled in, and why if that is a group or a time.
     split: Split
     split_reason: str
-    # With `split.group`: each row's `hash_groups`, by which later files are matched.
-    group_hashes: Array | None = None
-    # As `Usable.new_class`. Only the test file of a binary task has such rows.
-    new_class: Array | None = None
 
     def take(self, positions: Array) -> "Dataset":
-        per_row = {
-            name: array[positions]
-            for name in ("row_numbers", "given_test", "given_folds", "group_hashes", "new_class")
-            if (array := getattr(self, name)) is not None
-        }
+        """The dataset with only the rows at `positions`."""
+        per_row = {name: array[positions] for name in _PER_ROW_FIELDS if (array := getattr(self, name)) is not None}
         return replace(self, rows=self.rows.take(positions), **per_row)
 
 
 def load_dataset(config: Config, frame: Any = None) -> Dataset:
-    """`frame` is a DataFrame to read in place of `data.path`."""
+    """Read, type and check the config's data. `frame` is a DataFrame to read in place of `data.path`."""
     source = config.data.path if frame is None else frame
     if source is None:
         raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
     if config.data.test_path and config.split.column:
         raise ConfigError("There are two test sets.", hint="Remove this or data.test_path.", key="split.column")
-    # The typed columns are as large as the rows made from them, and are gone once this returns.
-    dataset, repeats = _assemble(config, source)
+
+    dataset, duplicates = _read_dataset(config, source)
+    # The typed columns were as large as the rows made from them, and nothing refers to them any more.
     pa.default_memory_pool().release_unused()
 
-    dataset = replace(dataset, rows=replace(dataset.rows, group=repeats.group), repeats_are_natural=repeats.are_natural)
-    if repeats.kept is not None:
-        dataset = dataset.take(repeats.kept)
-    development = np.arange(len(dataset.rows)) if dataset.given_test is None else (~dataset.given_test).nonzero()[0]
-    checked = review(dataset.rows, development, dataset.task, config)
-    return replace(dataset, findings=distinct(dataset.findings + repeats.findings + checked))
+    dataset = replace(dataset, rows=replace(dataset.rows, group=duplicates.group))
+    if duplicates.kept is not None:
+        dataset = dataset.take(duplicates.kept)
+    findings = dataset.findings + duplicates.findings + _check_development_rows(dataset, config)
+    return replace(dataset, findings=distinct(findings))
 
 
-def _assemble(config: Config, source: Any) -> tuple[Dataset, Repeats]:
-    training = read_training(config, source)
-    parts = [training.part]
+def _read_dataset(config: Config, source: Any) -> tuple[Dataset, DuplicateHandling]:
+    """Run every step that needs the typed columns, so that they are freed on return."""
+    training = read_training_file(config, source)
+    sources = [source]
+    files = [training.file]
     if config.data.test_path:
-        parts.append(_read_test_file(config, training))
-        training = widened(training, parts[1])
-    schema, task = training.schema, training.task
-    usable = [usable_rows(part, schema, task, needs_time=True) for part in parts]
-    given_test, given_folds = _given_splits(config, training, usable)
-    _forget_target(parts, schema)
-    rows, findings = build_rows(usable, schema)
-    copies = find_copies(usable, rows, training.roles, config.split.copies)
-    repeats = handle_repeats(rows, copies, config, given_test, not task.is_supervised)
+        test_file = read_test_file(config.data.test_path, training.schema, training.file)
+        training = add_test_levels(training, test_file)
+        sources.append(config.data.test_path)
+        files.append(test_file)
+
+    usable = [select_usable_rows(file, training.schema, training.task, needs_time=True) for file in files]
+    given_test = _given_test_rows(usable, training.roles, config.split)
+    given_folds = _given_folds(usable, training.roles, given_test)
+    _free_target_text(files, training.schema)
+    loaded = build_rows(usable, training.schema)
+
+    duplicates = find_duplicates(usable, loaded.rows, training.roles, config.split.copies)
+    handling = handle_duplicates(loaded.rows, duplicates, config, given_test, training.task)
     dataset = Dataset(
-        rows=rows,
-        task=task,
-        schema=schema,
-        findings=[finding for part in parts for finding in part.findings] + findings,
-        assumed={"task": training.how_task_was_chosen},
-        file_rows=sum(part.size for part in parts),
-        row_numbers=np.concatenate([one.positions for one in usable]),
-        repeats_are_natural=False,
+        **vars(loaded),
+        task=training.task,
+        schema=training.schema,
+        assumed={"task": training.task_reason},
         given_test=given_test,
         given_folds=given_folds,
-        hash=hash_sources([source, config.data.test_path] if config.data.test_path else [source]),
-        group_hashes=_group_hashes(usable, schema),
-        new_class=_new_classes(usable),
+        hash=hash_sources(sources),
         split=training.split.settings,
         split_reason=training.split.reason,
     )
-    return dataset, repeats
+    return dataset, handling
 
 
-def _group_hashes(usable: list[Usable], schema: Schema) -> Array | None:
-    if (name := schema.group) is None:
+def _given_test_rows(usable: list[UsableRows], roles: Roles, split: Split) -> Array | None:
+    """A mask of the rows that the user put in the test set, by a file of their own or by a column."""
+    training, *from_test_file = usable
+    if from_test_file:
+        return np.repeat([False, True], [len(training), len(from_test_file[0])])
+    if not (roles.test and split.column):
         return None
-    return np.concatenate([hash_groups(one.part.columns[name], schema.forms[name])[one.positions] for one in usable])
+    is_test = is_test_row(training.file.columns[roles.test], split.column.test)[training.positions]
+    if is_test.all() or not is_test.any():
+        problem = f"{'Every' if is_test.any() else 'No'} usable row is marked as a test row."
+        raise ConfigError(problem, hint="Both sets need rows that have a target.", key="split.column.test")
+    return is_test
 
 
-def _new_classes(usable: list[Usable]) -> Array | None:
-    of_test_file = usable[-1].new_class
-    return None if of_test_file is None else np.append(np.full(len(usable[0].positions), ""), of_test_file)
+def _given_folds(usable: list[UsableRows], roles: Roles, given_test: Array | None) -> Array | None:
+    if not roles.fold:
+        return None
+    training = usable[0]
+    folds = np.full(sum(map(len, usable)), -1)
+    # The training file's rows come first, and only they can be outside the test set.
+    development = np.arange(len(training)) if given_test is None else np.flatnonzero(~given_test)
+    column = training.file.columns[roles.fold]
+    folds[development] = fold_numbers(column, training.positions[development], training.file.locate)
+    return folds
 
 
-def _read_test_file(config: Config, training: TrainingData) -> Part:
-    schema = training.schema
-    special = [name for name in (schema.target, schema.weight, schema.group, schema.time, schema.time_within) if name]
-    with opened_later(
-        config.data.test_path, schema, schema.inputs + special, labelled=True, key="data.test_path"
-    ) as file:
-        part = file.read()
-        # Copies of a training row are known by every column that both files have.
-        others = {name: column.form for name, column in training.part.columns.items() if name not in part.columns}
-        shared = {name: form for name, form in others.items() if name in file.source.names}
-        part.columns |= read_unused(file.source, shared if file.source.has_header else {}, list(schema.missing))
-        return part
-
-
-def _forget_target(parts: list[Part], schema: Schema) -> None:
-    """Frees the target's text before the largest allocation."""
-    for part in parts:
-        part.columns.pop(schema.target or "", None)
+def _free_target_text(files: list[TypedFile], schema: Schema) -> None:
+    """Drop the target's column, which is encoded by now, before the feature matrix is allocated."""
+    if schema.target is not None:
+        for file in files:
+            file.columns.pop(schema.target, None)
     pa.default_memory_pool().release_unused()
 
 
-def _given_splits(config: Config, training: TrainingData, usable: list[Usable]) -> tuple[Array | None, Array | None]:
-    roles, part, positions = training.roles, training.part, usable[0].positions
-    added = sum(len(one.positions) for one in usable[1:])
-    is_test = np.zeros(len(positions), bool)
-    if roles.test and config.split.column:
-        is_test = is_test_row(part.columns[roles.test], config.split.column.test)[positions]
-        if is_test.all() or not is_test.any():
-            problem = f"{'Every' if is_test.any() else 'No'} usable row is marked as a test row."
-            raise ConfigError(problem, hint="Both sets need rows that have a target.", key="split.column.test")
-    given_test = np.append(is_test, np.ones(added, bool)) if added or is_test.any() else None
-    if not roles.fold:
-        return given_test, None
-    folds = fold_numbers(part.columns[roles.fold], positions[~is_test], part.locate)[positions]
-    return given_test, np.append(folds, np.full(added, -1))
+# A statistic that overflows or divides by zero is NaN, and raises no finding.
+@np.errstate(all="ignore")
+def _check_development_rows(dataset: Dataset, config: Config) -> list[Finding]:
+    """Check the classes and look for leakage, outside any given test set."""
+    rows = dataset.rows
+    development = np.arange(len(rows)) if dataset.given_test is None else np.flatnonzero(~dataset.given_test)
+    findings = []
+    if dataset.task.is_classification:
+        findings += check_classes(rows.y[development], dataset.task)
+    if dataset.task.is_supervised:
+        size = sample_size(len(rows.features), _LEAKAGE_SAMPLE_CELLS, _FEWEST_LEAKAGE_ROWS, _MOST_LEAKAGE_ROWS)
+        sample = rows.take(development[sample_positions(len(development), size)])
+        findings += check_leaks(sample, dataset.task, config.data)
+    return findings

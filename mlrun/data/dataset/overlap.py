@@ -17,6 +17,7 @@ _RUN_ROWS = 32
 _CHANCE = 1e-3
 # The normal quantile that leaves `_CHANCE` above it.
 _Z = 3.09
+# The base of the rolling hash of a run. It is odd, so that no bits are lost.
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,18 +34,19 @@ def find_training_rows(later: Array, original: Array, is_trained: Array) -> Arra
 
     `original` has the rows of the training file in their order, and `is_trained` marks those that were learned from.
     """
-    places = _places_by_order(later, original)
-    is_placed = places >= 0
-    found = is_placed & is_trained[places]
+    positions = _match_by_order(later, original)
+    is_matched = positions >= 0
+    found = is_matched & is_trained[positions]
 
     # Rows that were moved can only be counted.
-    is_missing = np.ones(len(original), bool)
-    is_missing[places[is_placed]] = False
-    others, missing = later[~is_placed], original[is_missing]
-    if len(others) and len(missing):
-        share = _share_present(others, missing)
-        trained_copies = _counts_in(missing[is_trained[is_missing]], others)
-        found[~is_placed] = earlier_copies(others) < share * trained_copies
+    is_left_over = np.ones(len(original), bool)
+    is_left_over[positions[is_matched]] = False
+    later_left = later[~is_matched]
+    original_left = original[is_left_over]
+    if len(later_left) and len(original_left):
+        share = _share_present(later_left, original_left)
+        trained_copies = _counts_in(original[is_left_over & is_trained], later_left)
+        found[~is_matched] = earlier_copies(later_left) < share * trained_copies
     return found
 
 
@@ -54,27 +56,28 @@ def _counts_in(population: Array, hashes: Array) -> Array:
     return np.searchsorted(ordered, hashes, side="right") - np.searchsorted(ordered, hashes)
 
 
-def _places_by_order(later: Array, original: Array) -> Array:
+def _match_by_order(later: Array, original: Array) -> Array:
     """Each row's position in `original` where the rows around it come in the same order there, and else -1."""
-    places = np.full(len(later), -1)
+    positions = np.full(len(later), -1)
     if min(len(later), len(original)) < _RUN_ROWS:
-        return places
-    # A row that repeats the one before it says nothing: any sorted file is full of those.
+        return positions
     surprise = np.log(len(original) / _counts_in(original, original))
+    # A row that repeats the one before it says nothing: any sorted file is full of those.
     surprise[1:][original[1:] == original[:-1]] = 0
     run_surprise = np.convolve(surprise, np.ones(_RUN_ROWS), mode="valid")
-    is_telling = run_surprise > math.log(len(later) * len(original) / _CHANCE)
-    if not is_telling.any():
-        return places
+    # Only a run that is too improbable to occur by chance anywhere in either file is evidence.
+    is_evidence = run_surprise > math.log(len(later) * len(original) / _CHANCE)
+    if not is_evidence.any():
+        return positions
 
-    known_runs, first = np.unique(_run_hashes(original)[is_telling], return_index=True)
-    known_starts = np.flatnonzero(is_telling)[first]
+    known_runs, first = np.unique(_run_hashes(original)[is_evidence], return_index=True)
+    known_starts = np.flatnonzero(is_evidence)[first]
     runs = _run_hashes(later)
     starts = np.flatnonzero(np.isin(runs, known_runs))
     original_starts = known_starts[np.searchsorted(known_runs, runs[starts])]
     for step in range(_RUN_ROWS):
-        places[starts + step] = original_starts + step
-    return places
+        positions[starts + step] = original_starts + step
+    return positions
 
 
 def _run_hashes(hashes: Array) -> Array:
@@ -95,7 +98,8 @@ def _share_present(later: Array, original: Array) -> float:
         return min(share, 1.0)
     # Every row is there as often as before. For new rows, each such count has a negative binomial chance.
     chances = betainc(counts, counts, len(later) / (len(later) + len(original)))
-    return float(share > 0 or np.prod(chances) < _CHANCE)
+    holds_all = share > 0 or np.prod(chances) < _CHANCE
+    return 1.0 if holds_all else 0.0
 
 
 def _share_by_counts(later: Array, original: Array) -> float:
@@ -106,12 +110,14 @@ def _share_by_counts(later: Array, original: Array) -> float:
     from scipy.special import gammainc
 
     distinct, totals = np.unique(np.concatenate([later, original]), return_counts=True)
-    distinct, totals = distinct[totals > 1], totals[totals > 1]
+    is_repeated = totals > 1
+    distinct = distinct[is_repeated]
+    totals = totals[is_repeated]
     if len(distinct) < 2:
         return 0.0
-    both = len(later) + len(original)
-    expected = totals * len(later) / both
-    variances = expected * len(original) / both
+    all_rows = len(later) + len(original)
+    expected = totals * len(later) / all_rows
+    variances = expected * len(original) / all_rows
     statistic = (np.square(_counts_in(later, distinct) - expected) / variances).sum()
     freedom = len(distinct) - 1
     # Rare rows make the statistic vary otherwise than chi-squared does, so a gamma law gets its exact variance.
@@ -129,9 +135,12 @@ def _share_by_unique_rows(later: Array, original: Array) -> float:
     By the Good-Turing estimate, new rows equal no original row as often as original rows are unique, and equal a
     unique one as often as original rows come in pairs.
     """
-    copies, matches = _counts_in(original, original), _counts_in(original, later)
-    unique, paired = np.count_nonzero(copies == 1), np.count_nonzero(copies == 2)
-    unmatched, matched = np.count_nonzero(matches == 0), np.count_nonzero(matches == 1)
+    copies = _counts_in(original, original)
+    unique = np.count_nonzero(copies == 1)
+    paired = np.count_nonzero(copies == 2)
+    matches = _counts_in(original, later)
+    unmatched = np.count_nonzero(matches == 0)
+    matched = np.count_nonzero(matches == 1)
     if not unique or not matched:
         return 0.0
     # A test of two proportions, in which the two rows of a pair count as one observation.

@@ -1,101 +1,113 @@
-"""Reads a file that comes after the training file: columns are matched by name and keep their training types."""
+"""Reads files into typed columns. After the training file, columns are matched by name and keep their types."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError, did_you_mean
+from mlrun.core.findings import Finding
 from mlrun.core.wording import listed
-from mlrun.data.dataset.rows import Part
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.io.grid import Grid
 from mlrun.data.io.opening import opened
 from mlrun.data.io.source import Batch, Source
 from mlrun.data.names import Names
+from mlrun.data.types.column import Column, Form
 from mlrun.data.types.inference import TypeInferrer
 from mlrun.data.types.totals import refuse_last_sums
 
 _SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
-_READING_HINT = (
+_CORRECT_THE_FILE = (
     "This file is read with the settings of the training file, so correct it in the file: "
     "write numbers as 1234.5, dates as 2020-12-31 and missing values as empty cells, "
     "one row a line under one header, and no totals."
 )
 
 
-class LaterFile:
+@dataclass(eq=False)
+class TypedFile:
+    """The typed columns of one file or DataFrame, be it the training file or a later one."""
+
+    # What messages call the file.
+    label: str
+    columns: dict[str, Column]
+    size: int
+    # Says where a row, counted from 0, stands in the file.
+    locate: Callable[[int], str]
+    findings: list[Finding] = field(default_factory=list)
+
+
+class SchemaReader:
+    """Reads a file with the training schema: the `required` columns, and the `optional` ones that it has."""
+
     def __init__(self, source: Source, schema: Schema, required: Sequence[str], optional: Iterable[str | None]) -> None:
         self.source = source
         self._schema = schema
-        self._names = Names(source.names)
-        self._position = {name: position for position, name in enumerate(source.names)}
-        self._renumber_without_target()
-        self.require(required)
-        wanted = [*required, *(name for name in optional if name and self._names.get(name))]
-        # The training file's decimal mark says nothing about a file in another dialect.
-        is_alike = source.delimiter == schema.habits.delimiter
-        forms = {name: form if is_alike else replace(form, decimal=None) for name, form in schema.forms.items()}
-        positions = {name: self.position(name) for name in wanted}
-        self._typist = TypeInferrer(source, positions, forms, schema.missing, is_later=True)
+        column_names = _column_names(source, schema)
+        self._names = Names(column_names)
+        self._positions = {name: position for position, name in enumerate(column_names)}
+        present = [name for name in optional if name and self._names.get(name)]
+        positions = self._find_columns([*required, *present])
+        forms = schema.forms
+        if source.delimiter != schema.habits.delimiter:
+            # The training file's decimal mark says nothing about a file in another dialect.
+            forms = {name: replace(form, decimal=None) for name, form in forms.items()}
+        self._inferrer = TypeInferrer(source, positions, forms, schema.missing, is_later=True)
 
-    def position(self, name: str) -> int:
-        return self._position[self._names.get(name) or name]
-
-    def require(self, names: Sequence[str]) -> None:
-        if absent := [name for name in names if self._names.get(name) is None]:
-            unused = [name for name in self.source.names if name not in self._schema.habits.names]
-            raise DataError(
-                f"There is no column {listed(absent)}.",
-                hint=did_you_mean(absent[0], unused) or f"Its columns are {listed(self.source.names, 15)}.",
-                where=self.source.label,
-            )
-
-    def read(self, batch: Batch | None = None, start: int = 0) -> Part:
-        """The whole file, or one batch of it that begins at row `start`."""
-        columns, size = self._typist.read(batch, start)
+    def read(self, batch: Batch | None = None, start: int = 0) -> TypedFile:
+        """Read the whole file, or one batch of it that begins at row `start`."""
+        columns, size = self._inferrer.read(batch, start)
         if not size:
             raise self.source.has_no_rows()
-        for name, column in columns.items():
-            scale, trained = column.form.scale, self._schema.forms[name].scale
-            if scale and trained and scale != trained:
-                raise DataError(
-                    f"'{name}' holds {_SCALES[scale]}, but in training it held {_SCALES[trained]}.",
-                    hint="12% is read as 12, so the two differ a hundredfold. Write the column as it was in training.",
-                    where=self.source.label,
-                )
+        self._check_scales(columns)
         if batch is None and isinstance(self.source, Grid) and self._schema.target in columns:
-            # One such row would swamp a score. Among predictions it does no harm.
+            # One row of totals would swamp a score. Among predictions it does no harm.
             refuse_last_sums(list(columns.values()), size, self.source.locate)
-        return Part(self.source.label, columns, size, self.source.locate, self._typist.findings)
+        return TypedFile(self.source.label, columns, size, self.source.locate, self._inferrer.findings)
 
-    def keep(self, written: Sequence[str]) -> dict[str, int]:
-        """The positions of columns to pass through as they are written."""
-        names = self._names.split(written)
-        self.require(names)
-        positions = {name: self.position(name) for name in names}
+    def keep_as_written(self, names: Sequence[str]) -> dict[str, int]:
+        """Have these columns passed through as text, and return their positions in a batch."""
+        positions = self._find_columns(self._names.split(names))
         self.source.kept_as_text.update(positions.values())
         return positions
 
-    def _renumber_without_target(self) -> None:
-        """Without a header, a file that lacks just the target has its later columns one place further left."""
-        habits = self._schema.habits
-        if self.source.has_header or len(self.source.names) == len(habits.names):
-            return
-        names = [name for name in habits.names if name != self._schema.target]
-        if len(names) != len(self.source.names):
-            problem = (
-                f"There is no header, and {len(self.source.names)} columns where training had {len(habits.names)}."
-            )
-            raise DataError(problem, hint="Give the same columns, with or without the target.", where=self.source.label)
-        self._names = Names(names)
-        self._position = {name: position for position, name in enumerate(names)}
+    def _find_columns(self, names: Sequence[str]) -> dict[str, int]:
+        found = {name: match for name in names if (match := self._names.get(name)) is not None}
+        if absent := [name for name in names if name not in found]:
+            unknown_to_training = [name for name in self.source.names if name not in self._schema.habits.names]
+            hint = did_you_mean(absent[0], unknown_to_training) or f"Its columns are {listed(self.source.names, 15)}."
+            raise DataError(f"There is no column {listed(absent)}.", hint=hint, where=self.source.label)
+        return {name: self._positions[match] for name, match in found.items()}
+
+    def _check_scales(self, columns: Mapping[str, Column]) -> None:
+        for name, column in columns.items():
+            scale = column.form.scale
+            training_scale = self._schema.forms[name].scale
+            if scale and training_scale and scale != training_scale:
+                raise DataError(
+                    f"'{name}' holds {_SCALES[scale]}, but in training it held {_SCALES[training_scale]}.",
+                    hint="12% is read as 12, so the two differ a hundredfold. Write the column as it was in training.",
+                    where=self.source.label,
+                )
+
+
+def _column_names(source: Source, schema: Schema) -> list[str]:
+    """The file's column names. Without a header, a file that lacks one column is taken to lack the target."""
+    training_names = schema.habits.names
+    if source.has_header or len(source.names) == len(training_names):
+        return source.names
+    names = [name for name in training_names if name != schema.target]
+    if len(names) != len(source.names):
+        problem = f"There is no header, and {len(source.names)} columns where training had {len(training_names)}."
+        raise DataError(problem, hint="Give the same columns, with or without the target.", where=source.label)
+    return names
 
 
 @contextmanager
-def opened_later(
+def open_with_schema(
     data: Any,
     schema: Schema,
     required: Sequence[str],
@@ -103,13 +115,59 @@ def opened_later(
     *,
     labelled: bool,
     key: str = "",
-) -> Iterator[LaterFile]:
-    """`labelled` rows are there to be scored. Others are predicted, and the empty ones keep their place."""
+) -> Iterator[SchemaReader]:
+    """Open a path or DataFrame to be read as the training file was.
+
+    `labelled` rows are there to be scored. Others are predicted, and the empty ones keep their place.
+    """
     try:
         with opened(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
             source.keeps_empty_rows = not labelled
-            yield LaterFile(source, schema, required, optional)
+            yield SchemaReader(source, schema, required, optional)
     except DataError as error:
         if re.search(r" data\.\w", error.hint):
-            error.hint = _READING_HINT
+            error.hint = _CORRECT_THE_FILE
         raise
+
+
+def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> TypedFile:
+    """Read `data.test_path`, which needs the target, weight, group and time as well as the features."""
+    with_a_role = (schema.target, schema.weight, schema.group, schema.time, schema.time_within)
+    required = schema.inputs + [name for name in with_a_role if name]
+    with open_with_schema(path, schema, required, labelled=True, key="data.test_path") as reader:
+        file = reader.read()
+        if reader.source.has_header:
+            # Duplicates of a training row are known by every column that both files have.
+            shared = {
+                name: column.form
+                for name, column in training_file.columns.items()
+                if name not in file.columns and name in reader.source.names
+            }
+            file.columns |= read_unused_columns(reader.source, shared, list(schema.missing))
+        return file
+
+
+def read_unused_columns(source: Source, forms: Mapping[str, Form], missing: list[str]) -> dict[str, Column]:
+    """Read columns that are no features, since they still show which rows share a subject, a time or everything.
+
+    No model will see them, so one that cannot be typed is read as categorical and is no error.
+    """
+    if not forms:
+        return {}
+    try:
+        return _read_columns(source, forms, missing)
+    except DataError:
+        if len(forms) == 1:
+            return _read_columns(source, dict.fromkeys(forms, Form("categorical")), missing)
+    # Halving finds the column at fault in few passes over the file.
+    items = list(forms.items())
+    middle = len(items) // 2
+    first_half = read_unused_columns(source, dict(items[:middle]), missing)
+    second_half = read_unused_columns(source, dict(items[middle:]), missing)
+    return first_half | second_half
+
+
+def _read_columns(source: Source, forms: Mapping[str, Form], missing: list[str]) -> dict[str, Column]:
+    positions = {name: position for position, name in enumerate(source.names) if name in forms}
+    columns, _ = TypeInferrer(source, positions, forms, missing).read()
+    return columns

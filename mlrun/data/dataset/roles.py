@@ -1,15 +1,26 @@
-"""Which column of the file plays which part in an experiment."""
+"""The role of each column (target, weight, group, time, test mark, fold or feature), and what the special ones hold."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from mlrun.config.settings import Config
-from mlrun.core.errors import ConfigError
+from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.core.rows import Array
 from mlrun.core.wording import listed_ends
 from mlrun.data.names import Names
+from mlrun.data.types.column import Column
+from mlrun.data.types.distinct import Distinct
+from mlrun.data.types.levels import level_positions, sorted_levels
 
 
 @dataclass(frozen=True)
 class Roles:
+    """The columns that have each role, named as the file names them."""
+
     # For clustering, the known classes if any.
     target: str | None
     is_clustering: bool
@@ -18,60 +29,80 @@ class Roles:
     time: str | None
     test: str | None
     fold: str | None
-    # The columns that may become features, and those among them that the user named.
+    # The columns that may become features.
     candidates: tuple[str, ...]
+    # The columns that the user named in `data.features` or `data.types`. No heuristic overrules that.
     insisted: frozenset[str]
     # The months, quarters or weeks within `time`, where that holds years.
     time_within: str | None = None
 
     @property
     def special(self) -> list[str]:
+        """The columns that have a role other than that of a feature."""
         names = (self.target, self.weight, self.group, self.time, self.time_within, self.test, self.fold)
         return [name for name in names if name]
 
 
 def assign_roles(config: Config, columns: list[str]) -> Roles:
-    data, names = config.data, Names(columns)
-
-    def find(typed: str | None, key: str) -> str | None:
-        return None if typed is None else names.find(typed, key)
-
-    def find_all(typed: list[str], key: str) -> list[str]:
-        keyed = [(name, f"{key}.{position}") for position, item in enumerate(typed) for name in names.split([item])]
-        return list(dict.fromkeys(names.find(name, place) for name, place in keyed))
-
+    """Match the column names in the config with a file's `columns`."""
+    data = config.data
+    names = Names(columns)
     is_clustering = _is_clustering(config, columns)
-    target = find(data.label, "data.label") if is_clustering else find(data.target, "data.target")
-    whole_time, within = _time_columns(config.split.time, names)
-    parts = {
-        "data.weight": data.weight,
-        "split.group": config.split.group,
-        "split.time": whole_time,
-        "split.column.name": config.split.column.name if config.split.column else None,
-        "cv.fold_column": config.cv.fold_column,
+    target = _find(names, data.label, "data.label") if is_clustering else _find(names, data.target, "data.target")
+    written_time, time_within = _time_columns(config.split.time, names)
+    weight = _find(names, data.weight, "data.weight")
+    group = _find(names, config.split.group, "split.group")
+    time = _find(names, written_time, "split.time")
+    test = _find(names, config.split.column.name, "split.column.name") if config.split.column else None
+    fold = _find(names, config.cv.fold_column, "cv.fold_column")
+    dropped = _find_all(names, data.drop, "data.drop")
+    listed_features = _find_all(names, data.features or [], "data.features")
+
+    columns_by_key: dict[str, list[str | None]] = {
+        "data.weight": [weight],
+        "split.group": [group],
+        "split.time": [time, time_within],
+        "split.column.name": [test],
+        "cv.fold_column": [fold],
+        "data.features": [*listed_features],
     }
-    found = {key: find(typed, key) for key, typed in parts.items()}
-    weight, group, time, test, fold = found.values()
-    dropped = find_all(data.drop, "data.drop")
-    chosen = None if data.features is None else find_all(data.features, "data.features")
-    for key, name in (*found.items(), ("split.time", within), *(("data.features", name) for name in chosen or [])):
-        if name is not None and name == target:
-            raise ConfigError(f"'{name}' is what is to be predicted.", hint="Name another column here.", key=key)
+    for key, named in columns_by_key.items():
+        if target is not None and target in named:
+            raise ConfigError(f"'{target}' is what is to be predicted.", hint="Name another column here.", key=key)
 
-    unusable = {target, *dropped} | ({weight, group, test, fold} if chosen is None else set())
-    candidates = tuple(name for name in (columns if chosen is None else chosen) if name not in unusable)
-    insisted = frozenset([*(chosen or []), *(names.find(name, f"data.types.{name}") for name in data.types)])
-    return Roles(target, is_clustering, weight, group, time, test, fold, candidates, insisted, within)
+    if data.features is None:
+        excluded = {target, weight, group, test, fold, *dropped}
+        candidates = tuple(name for name in columns if name not in excluded)
+    else:
+        candidates = tuple(name for name in listed_features if name not in dropped)
+    typed = [names.find(name, f"data.types.{name}") for name in data.types]
+    insisted = frozenset(listed_features + typed)
+    return Roles(target, is_clustering, weight, group, time, test, fold, candidates, insisted, time_within)
 
 
-def _time_columns(typed: str | None, names: Names) -> tuple[str | None, str | None]:
+def _find(names: Names, written: str | None, key: str) -> str | None:
+    return None if written is None else names.find(written, key)
+
+
+def _find_all(names: Names, items: list[str], key: str) -> list[str]:
+    """The columns that a list in the config names, each once. An item may itself be a list, such as `id,region`."""
+    found = []
+    for position, item in enumerate(items):
+        found += [names.find(name, f"{key}.{position}") for name in names.split([item])]
+    return list(dict.fromkeys(found))
+
+
+def _time_columns(written: str | None, names: Names) -> tuple[str | None, str | None]:
     """`year,month` as its two columns, and any other time as itself and None."""
-    if typed is None or len(parts := names.split([typed])) == 1:
-        return typed, None
-    if len(parts) != 2:
+    if written is None:
+        return None, None
+    columns = names.split([written])
+    if len(columns) == 1:
+        return written, None
+    if len(columns) != 2:
         hint = "Name one column, or years and their months, quarters or weeks: year,month."
-        raise ConfigError(f"A time cannot be made of {len(parts)} columns.", hint=hint, key="split.time")
-    return parts[0], names.find(parts[1], "split.time")
+        raise ConfigError(f"A time cannot be made of {len(columns)} columns.", hint=hint, key="split.time")
+    return columns[0], names.find(columns[1], "split.time")
 
 
 def _is_clustering(config: Config, columns: list[str]) -> bool:
@@ -90,3 +121,59 @@ def _is_clustering(config: Config, columns: list[str]) -> bool:
         hint=f"Set it to one of {listed_ends(columns)}. To look for clusters instead, set task: clustering.",
         key="data.target",
     )
+
+
+def checked_weights(column: Column, positions: Array, locate: Callable[[int], str]) -> Array:
+    """The weights of the rows at `positions`. They must be finite, not negative, and not all 0."""
+    weights = column.values[positions]
+    is_invalid = ~(np.isfinite(weights) & (weights >= 0))
+    if is_invalid.any():
+        first = is_invalid.argmax()
+        written = "missing" if np.isnan(weights[first]) else f"{weights[first]:g}"
+        raise DataError(
+            f"The weight in column '{column.name}' is {written}.",
+            hint="Every row needs a finite weight of 0 or more.",
+            where=locate(int(positions[first])),
+        )
+    if len(weights) and not weights.any():
+        raise DataError(f"Every weight in '{column.name}' is 0.", hint="Name another column.", key="data.weight")
+    return weights
+
+
+def encode_groups(columns: Sequence[tuple[Column, Array]]) -> Array:
+    """Group codes in order of appearance, for the rows at some positions of one column in each file.
+
+    Rows without a group might belong together, so they share a code.
+    """
+    chunks = []
+    for column, positions in columns:
+        cells = column.cells
+        # Case is ignored, and 7.0 is 7.
+        labels = pc.replace_substring_regex(pc.utf8_lower(cells.values), r"^(-?\d+)\.0+$", r"\1")
+        # A missing value has the code -1, and gets the empty label.
+        labels = pa.concat_arrays([pa.array([""]), labels])
+        chunks.append(labels.take(cells.codes[positions] + 1))
+    return Distinct.of(chunks).codes.astype(np.intp)
+
+
+def is_test_row(column: Column, test_mark: str) -> Array:
+    """A mask of the rows that have `test_mark` in the column that `split.column` names."""
+    levels = sorted_levels(column.cells.values.to_pylist())
+    position = level_positions(pa.array([test_mark.strip()]), levels)[0]
+    if not position < len(levels):
+        problem = f"No row has '{test_mark}' in column '{column.name}'."
+        raise ConfigError(problem, hint=suggest(test_mark, levels), key="split.column.test")
+    return column.codes_in(levels) == position
+
+
+def fold_numbers(column: Column, positions: Array, locate: Callable[[int], str]) -> Array:
+    """The fold of each row at `positions`, numbered from 0 in the order of the column's values."""
+    values = column.values[positions]
+    is_missing = np.isnan(values)
+    if is_missing.any():
+        raise DataError(
+            f"This row has no fold in column '{column.name}'.",
+            hint="Give every row outside the test set a fold, or remove cv.fold_column.",
+            where=locate(int(positions[is_missing.argmax()])),
+        )
+    return np.unique(values, return_inverse=True)[1]

@@ -1,7 +1,7 @@
-"""Builds `Rows` from the typed columns of one or more files."""
+"""Builds `Rows` from typed columns. Training files, test files and files to predict all end here."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.core.wording import counted, listed
-from mlrun.data.dataset.features import lay_out
+from mlrun.data.dataset.features import build_feature_rows
+from mlrun.data.dataset.hashing import hash_groups
+from mlrun.data.dataset.reading import TypedFile
+from mlrun.data.dataset.roles import checked_weights, encode_groups
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.dataset.structure import checked_weights, group_codes
 from mlrun.data.dataset.target import MOST_CLASSES, encode_target
 from mlrun.data.types.column import Column
 from mlrun.data.types.periods import combined_time
@@ -43,117 +45,149 @@ MISSING_GROUP = FindingKind(
 )
 
 
-@dataclass(eq=False)
-class Part:
-    """The typed columns of one file."""
-
-    label: str
-    columns: dict[str, Column]
-    size: int
-    locate: Callable[[int], str]
-    findings: list[Finding] = field(default_factory=list)
-
-
 @dataclass(frozen=True, eq=False)
-class Usable:
-    """The rows of a part that can be learned from or scored."""
+class UsableRows:
+    """The rows of one file that can be learned from or scored."""
 
-    part: Part
+    file: TypedFile
     positions: Array
     target: Array | None
-    # The label of each row whose class training lacked, and "" for the others. In `target` they have the first class.
+    # As `LoadedRows.new_class`.
+    new_class: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoadedRows:
+    """Rows, with what is known of each from its file."""
+
+    rows: Rows
+    # Counted from 0 among the rows of data in the row's own file.
+    row_numbers: Array
+    findings: list[Finding]
+    # Each row's `hash_groups`, by which groups are matched between files.
+    group_hashes: Array | None = None
+    # The label of each row whose class training lacked, and "" for the others. In `rows` they have the first class.
     new_class: Array | None = None
 
 
-def usable_rows(part: Part, schema: Schema, task: Task, *, needs_time: bool) -> Usable:
-    """Rows of a class that training lacked are kept, since leaving them out would hide the model's mistakes."""
-    keep, target, new_class = np.ones(part.size, bool), None, None
+def select_usable_rows(file: TypedFile, schema: Schema, task: Task, *, needs_time: bool) -> UsableRows:
+    """Encode the target and leave out the rows that lack it, or lack a needed time. The file's findings say so.
 
-    def leave_out(flagged: Array, kind: FindingKind, why: str) -> None:
-        if count := int((flagged & keep).sum()):
-            part.findings.append(kind(f"{part.label}: left out {counted(count, 'row')} {why}."))
-            keep[flagged] = False
+    Rows of a class that training lacked are kept, since leaving them out would hide the model's mistakes.
+    """
+    is_usable = np.ones(file.size, bool)
 
-    if schema.target in part.columns:
-        column = part.columns[schema.target]
+    def leave_out(is_flagged: Array, kind: FindingKind, reason: str) -> None:
+        if count := int((is_flagged & is_usable).sum()):
+            file.findings.append(kind(f"{file.label}: left out {counted(count, 'row')} {reason}."))
+            is_usable[is_flagged] = False
+
+    target = None
+    new_class = None
+    if schema.target in file.columns:
+        column = file.columns[schema.target]
         target = encode_target(column, task.classes or schema.labels)
         if task.is_supervised:
             leave_out(np.isnan(target), MISSING_TARGET, f"without a value for '{column.name}'")
         if task.is_classification and (is_new := target == len(task.classes)).any():
             new_class = np.where(is_new, column.strings, "")
-            part.findings.append(_new_class_finding(part, column.name, task, new_class[keep]))
+            file.findings.append(_check_new_classes(new_class[is_usable], column.name, task, file.label))
             target[is_new] = 0
         if task.name != "regression":
             target = np.nan_to_num(target, nan=-1).astype(np.intp)
     if needs_time and schema.time:
-        leave_out(
-            ~np.isfinite(_times(part, schema.time, schema.time_within)),
-            MISSING_TIME,
-            f"without a time in '{schema.time}'",
-        )
-    if not keep.any():
-        problem = " ".join(["No row can be used.", *(finding.message for finding in part.findings[-1:])])
-        raise DataError(problem, hint=f"Rows need a known value in '{schema.target}'.", where=part.label)
-    target = target if target is None or keep.all() else target[keep]
-    return Usable(part, keep.nonzero()[0], target, None if new_class is None else new_class[keep])
+        times = _read_times(file, schema.time, schema.time_within)
+        leave_out(~np.isfinite(times), MISSING_TIME, f"without a time in '{schema.time}'")
+
+    if not is_usable.any():
+        problem = " ".join(["No row can be used.", *(finding.message for finding in file.findings[-1:])])
+        raise DataError(problem, hint=f"Rows need a known value in '{schema.target}'.", where=file.label)
+    if target is not None and not is_usable.all():
+        target = target[is_usable]
+    if new_class is not None:
+        new_class = new_class[is_usable]
+    return UsableRows(file, np.flatnonzero(is_usable), target, new_class)
 
 
-def _new_class_finding(part: Part, name: str, task: Task, new_class: Array) -> Finding:
-    """Stops where the labels are more likely written in another way than new."""
+def _check_new_classes(new_class: Array, target_name: str, task: Task, file_label: str) -> Finding:
+    """Warn of the new classes, or refuse them where the labels are more likely written in another way than new."""
     is_new = new_class != ""
     labels = tuple(dict.fromkeys(new_class[is_new]))
     if len(labels) > MOST_CLASSES or is_new.all():
         raise DataError(
-            f"'{name}' holds other labels than training had: {listed(labels)}.",
+            f"'{target_name}' holds other labels than training had: {listed(labels)}.",
             hint=f"The model's classes are {listed(task.classes)}. Write the labels as they were in training.",
-            where=part.label,
+            where=file_label,
         )
     rows = counted(int(is_new.sum()), "row")
-    what = f"{rows} of a class that training did not have: {listed(labels)}"
-    return UNKNOWN_CLASS(f"{part.label}: counted as wrong {what}.")
-
-
-def build_rows(usable: Sequence[Usable], schema: Schema) -> tuple[Rows, list[Finding]]:
-    """Weights, groups and times are filled in where every part has their column."""
-    rows, findings = lay_out(
-        [(one.part.columns, one.positions) for one in usable], schema.features, schema.text_columns
+    return UNKNOWN_CLASS(
+        f"{file_label}: counted as wrong {rows} of a class that training did not have: {listed(labels)}."
     )
 
-    def everywhere(name: str | None) -> list[tuple[Column, Array]]:
-        present = name is not None and all(name in one.part.columns for one in usable)
-        return [(one.part.columns[name], one.positions) for one in usable] if name and present else []
 
-    weights, groups = everywhere(schema.weight), everywhere(schema.group)
-    times = []
-    if schema.time and everywhere(schema.time):
-        times = [_times(one.part, schema.time, schema.time_within)[one.positions] for one in usable]
-    if count := sum(int(column.is_missing[positions].sum()) for column, positions in groups):
-        findings.append(MISSING_GROUP(f"{counted(count, 'row')} without a value in '{schema.group}' form one group."))
-    return replace(
-        rows,
-        target=_joined([one.target for one in usable]),
-        weight=_joined([checked_weights(*pair, one.part.locate) for pair, one in zip(weights, usable, strict=False)]),
-        group=group_codes(groups) if groups else None,
-        time=_joined(times),
-    ), findings
+def build_rows(usable: Sequence[UsableRows], schema: Schema) -> LoadedRows:
+    """Stack the usable rows of each file. Weights, groups and times are filled in if every file has their column."""
+    tables = [(each.file.columns, each.positions) for each in usable]
+    rows, feature_findings = build_feature_rows(tables, schema.features, schema.text_columns)
+    findings = [finding for each in usable for finding in each.file.findings] + feature_findings
+
+    targets = [each.target for each in usable if each.target is not None]
+    if targets:
+        rows = replace(rows, target=_concatenate(targets))
+    if schema.weight and _is_in_every_file(schema.weight, usable):
+        weights = [
+            checked_weights(each.file.columns[schema.weight], each.positions, each.file.locate) for each in usable
+        ]
+        rows = replace(rows, weight=_concatenate(weights))
+    if schema.time and _is_in_every_file(schema.time, usable):
+        times = [_read_times(each.file, schema.time, schema.time_within)[each.positions] for each in usable]
+        rows = replace(rows, time=_concatenate(times))
+    group_hashes = None
+    if schema.group and _is_in_every_file(schema.group, usable):
+        groups = [(each.file.columns[schema.group], each.positions) for each in usable]
+        rows = replace(rows, group=encode_groups(groups))
+        form = schema.forms[schema.group]
+        group_hashes = _concatenate([hash_groups(column, form)[positions] for column, positions in groups])
+        if count := sum(int(column.is_missing[positions].sum()) for column, positions in groups):
+            message = f"{counted(count, 'row')} without a value in '{schema.group}' form one group."
+            findings.append(MISSING_GROUP(message))
+
+    return LoadedRows(
+        rows=rows,
+        row_numbers=_concatenate([each.positions for each in usable]),
+        findings=findings,
+        group_hashes=group_hashes,
+        new_class=_stack_new_classes(usable),
+    )
 
 
-def _times(part: Part, name: str, within: str | None) -> Array:
-    """Rows to predict may lack the months. They then count as the start of their year."""
-    times = _as_times(part.columns[name], within_year=False)
-    if within not in part.columns:
+def _is_in_every_file(name: str, usable: Sequence[UsableRows]) -> bool:
+    return all(name in each.file.columns for each in usable)
+
+
+def _stack_new_classes(usable: Sequence[UsableRows]) -> Array | None:
+    if all(each.new_class is None for each in usable):
+        return None
+    return _concatenate([np.full(len(each), "") if each.new_class is None else each.new_class for each in usable])
+
+
+def _read_times(file: TypedFile, name: str, within: str | None) -> Array:
+    """Each row's time. Rows to predict may lack the column of months, and then count as the start of their year."""
+    times = _time_values(file.columns[name], within_year=False)
+    if within not in file.columns:
         return times
-    return combined_time(times, _as_times(part.columns[within], within_year=True))
+    return combined_time(times, _time_values(file.columns[within], within_year=True))
 
 
-def _as_times(column: Column, *, within_year: bool) -> Array:
-    """A later file may hold words that are no periods. Its times are then unknown."""
+def _time_values(column: Column, *, within_year: bool) -> Array:
+    """The column as times. A later file may hold words that are no periods, and its times are then missing."""
     time = column.as_time(within_year=within_year)
     return time.values if time.type in ("numeric", "date") else np.full(len(time), np.nan)
 
 
-def _joined(arrays: Sequence[Array | None]) -> Array | None:
-    known = [array for array in arrays if array is not None]
-    if len(known) > 1:
-        return np.concatenate(known)
-    return known[0] if known else None
+def _concatenate(arrays: Sequence[Array]) -> Array:
+    """`np.concatenate`, without copying a lone array."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

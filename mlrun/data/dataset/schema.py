@@ -11,6 +11,8 @@ from mlrun.data.types.column import Form
 @stored("schema")
 @dataclass(frozen=True)
 class Schema:
+    """The columns that training used, their roles, and how they were written."""
+
     features: tuple[Feature, ...]
     text_columns: tuple[str, ...] = ()
     # For clustering, the column of known classes if there is one.
@@ -20,7 +22,9 @@ class Schema:
     time: str | None = None
     # How each of the columns above was written.
     forms: dict[str, Form] = field(default_factory=dict)
+    # The spellings of a missing value from `data.missing`.
     missing: tuple[str, ...] = ()
+    # How the training file was laid out. The field's name is part of the run format.
     habits: FileDialect = field(default_factory=FileDialect)
     # Clustering only: the known classes, which a clustering `Task` does not hold.
     labels: tuple[str, ...] = ()
@@ -34,4 +38,5 @@ class Schema:
 
     @property
     def time_is_date(self) -> bool:
+        """Whether `Rows.time` holds seconds since 1970."""
         return self.time is not None and self.forms[self.time].type == "date"

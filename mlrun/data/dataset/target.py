@@ -4,20 +4,23 @@ import math
 import re
 
 import numpy as np
+import pyarrow as pa
 
 from mlrun.core.errors import ConfigError, DataError, suggest
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, sample_positions
 from mlrun.core.task import Task, TaskName
 from mlrun.core.wording import listed
-from mlrun.data.arrays import from_strings, is_among, spread
-from mlrun.data.dataset.identifiers import name_words
+from mlrun.data.dataset.identifiers import are_whole_numbers, name_words
 from mlrun.data.types.column import Column
 from mlrun.data.types.distinct import Distinct
 from mlrun.data.types.levels import level_key, level_positions, merged, variant_spellings
 from mlrun.data.types.missing import as_number
 
-MOST_INTEGER_CLASSES = 10
 MOST_CLASSES = 1000
+# Up to this many different whole numbers may be classes, whatever the target's name.
+_MOST_INTEGER_CLASSES = 10
+# Beyond this many labels, classes must have two rows each on average.
+_MOST_SPARSE_CLASSES = 20
 # Under a name such as `class`, this many need not be numbered one after the other.
 _MOST_NAMED_CLASSES = 50
 _FEWEST_ROWS_A_CLASS = 3
@@ -29,8 +32,18 @@ _COUNT_NAME = re.compile(r"(n|nb|num|number|no of|count|total) .+|(.* )?(count|c
 # A plural names things that are counted. These endings are no plurals: class, status, diagnosis, diabetes.
 _PLURAL_NAME = re.compile(r"(.* )?(?!(targets|outputs|results|outcomes|series|diabetes)$)\w{2,}[^aiosu]s")
 _FEWEST_COUNT_VALUES = 5
+# With the fewest values, the largest count must be in less than this share of the rows.
+_THIN_TAIL = 0.01
+# From this many values on, counts may have extra zeros and a cap that collects the tail.
+_FEWEST_VALUES_WITH_CAP = 8
+# The square root of a frequency has a standard error of 1/2, so a step of 2 is beyond chance.
+_SIGNIFICANT_STEP = 2
+# A sample of this size rules out nearly every quantity without sorting all of it.
+_SAMPLE_ROWS = 1000
+# Numbers within labels are padded to this many digits, to sort by value.
+_SORT_DIGITS = 20
 # Negative, then positive.
-_PAIRS = (
+_BINARY_LABELS = (
     ("0", "1"),
     ("-1", "1"),
     ("-1", "+1"),
@@ -44,92 +57,135 @@ _PAIRS = (
 
 
 def infer_task(target: Column, given: TaskName | None, positive: str | None, is_declared: bool) -> tuple[Task, str]:
-    """The task, and a sentence on how it was arrived at."""
-    name = target.name
-    if target.type == "date":
-        hint = "Predict a number of days instead, or set its type to categorical under data.types."
-        raise DataError(f"The target '{name}' holds dates.", hint=hint, key="data.target")
-    if _has_no_value(target).all():
-        raise DataError(f"The target '{name}' has no values.", hint="Name another column.", key="data.target")
-    if given == "regression" and target.type != "numeric":
-        raise ConfigError(f"The target '{name}' is not numeric.", hint="Set task: classification.", key="task")
+    """The task, and a sentence on how it was arrived at.
 
-    is_numeric = target.type == "numeric" and given != "classification" and (positive is None or given == "regression")
-    are_classes, evidence = _guess_kind(target) if is_numeric and not (given or is_declared) else (False, "")
-    if is_numeric and not are_classes:
-        if positive is not None:
-            raise ConfigError("Regression has no positive class.", hint="Remove this key.", key="data.positive")
-        known = target.values[np.isfinite(target.values)]
-        if known.min() == known.max():
-            raise _single_value(name, f"{known[0]:g}")
-        evidence = evidence or "is a quantity"
-        guessed = "" if given else f", because '{name}' {evidence} (set task: classification if it holds classes)"
-        return Task("regression"), f"regression{guessed}"
-
-    cells = label_cells(target)
-    classes = class_names(target, cells)
-    _check_classes(name, cells, classes)
-    said = f"classification into {len(classes)} classes"
-    if len(classes) == 2:
-        chosen, reason = _positive_class(cells, classes, positive)
-        classes = (classes[1], classes[0]) if classes[0] == chosen else classes
-        said = f"binary classification; the positive class is '{chosen}'{reason}"
-    elif positive is not None:
-        problem = f"'{name}' has {len(classes)} classes, not two: {listed(classes)}."
-        raise ConfigError(problem, hint="Remove this key, or correct the labels.", key="data.positive")
-    elif target.type == "numeric" and not given:
-        said += f", because '{name}' {evidence} (set task: regression if they are quantities)"
-    return Task("classification", classes), said
+    `given` and `positive` are the config's `task` and `data.positive`. `is_declared` says that `data.types` has the
+    target, so that its type is to be believed.
+    """
+    _check_target(target, given)
+    # Naming a positive class asks for classification.
+    if target.type != "numeric" or given == "classification" or (positive is not None and given != "regression"):
+        return _classification_task(target, given, positive, evidence="")
+    if given or is_declared:
+        return _regression_task(target, given, positive, evidence="")
+    are_classes, evidence = _guess_if_classes(target)
+    if are_classes:
+        return _classification_task(target, given, positive, evidence)
+    return _regression_task(target, given, positive, evidence)
 
 
 def encode_target(target: Column, classes: tuple[str, ...]) -> Array:
-    """Floats with NaN for no target: values, or class positions with `len(classes)` for an unknown label."""
-    return np.where(_has_no_value(target), np.nan, target.codes_in(classes) if classes else target.values)
+    """The target as floats, with NaN for missing: values, or class positions and `len(classes)` for a new label."""
+    values = target.codes_in(classes) if classes else target.values
+    return np.where(_is_missing(target), np.nan, values)
 
 
 def label_cells(target: Column) -> Distinct:
     """The labels as they were written, with one spelling for each."""
     cells = target.cells
-    cells = Distinct(cells.values, np.where(_has_no_value(target), np.int32(-1), cells.codes))
+    cells = Distinct(cells.values, np.where(_is_missing(target), np.int32(-1), cells.codes))
     cells = cells.without(cells.counts == 0)
     if target.type == "numeric":
         return merged(cells, variant_spellings(cells))
-    is_gap = is_among(cells.values, ["NA"])
-    others = sorted(level_key(value) for value in cells.values[:4].to_pylist() if value != "NA")
-    return cells.without(is_gap) if tuple(others) in _PAIRS else cells
+    # Beside a pair such as yes and no, NA is a missing label and no third class. A fourth label rules that out.
+    first_labels = cells.values[:4].to_pylist()
+    other_labels = sorted(level_key(label) for label in first_labels if label != "NA")
+    if tuple(other_labels) in _BINARY_LABELS:
+        return cells.without(np.array([label == "NA" for label in first_labels]))
+    return cells
 
 
 def class_names(target: Column, cells: Distinct) -> tuple[str, ...]:
+    """The labels in `cells`, in their declared order or else in natural order."""
     if levels := target.form.ordered_levels:
-        return tuple(levels[int(at)] for at in np.unique(level_positions(cells.values, levels)) if at < len(levels))
-    return tuple(sorted(cells.values.to_pylist(), key=_natural))
+        positions = np.unique(level_positions(cells.values, levels))
+        return tuple(levels[int(position)] for position in positions if position < len(levels))
+    return tuple(sorted(cells.values.to_pylist(), key=_natural_order))
 
 
-def _natural(label: str) -> tuple[float, list[str]]:
-    """Numbers by value, then words, with `stage 2` before `stage 10`."""
+def are_few_whole_numbers(values: Array) -> bool:
+    """Whether the numbers could be the codes of a few classes."""
+
+    def are_few(numbers: Array) -> bool:
+        distinct = np.unique(numbers[np.isfinite(numbers)])
+        return len(distinct) <= _MOST_INTEGER_CLASSES and are_whole_numbers(distinct)
+
+    return are_few(values[sample_positions(len(values), _SAMPLE_ROWS)]) and are_few(values)
+
+
+def _check_target(target: Column, given: TaskName | None) -> None:
+    name = target.name
+    if target.type == "date":
+        hint = "Predict a number of days instead, or set its type to categorical under data.types."
+        raise DataError(f"The target '{name}' holds dates.", hint=hint, key="data.target")
+    if _is_missing(target).all():
+        raise DataError(f"The target '{name}' has no values.", hint="Name another column.", key="data.target")
+    if given == "regression" and target.type != "numeric":
+        raise ConfigError(f"The target '{name}' is not numeric.", hint="Set task: classification.", key="task")
+
+
+def _regression_task(target: Column, given: TaskName | None, positive: str | None, evidence: str) -> tuple[Task, str]:
+    if positive is not None:
+        raise ConfigError("Regression has no positive class.", hint="Remove this key.", key="data.positive")
+    known = target.values[np.isfinite(target.values)]
+    if known.min() == known.max():
+        raise _single_value_error(target.name, f"{known[0]:g}")
+    description = "regression"
+    if not given:
+        reason = evidence if evidence else "is a quantity"
+        description += f", because '{target.name}' {reason} (set task: classification if it holds classes)"
+    return Task("regression"), description
+
+
+def _classification_task(
+    target: Column, given: TaskName | None, positive: str | None, evidence: str
+) -> tuple[Task, str]:
+    cells = label_cells(target)
+    classes = class_names(target, cells)
+    _check_class_count(target.name, cells, classes)
+    if len(classes) == 2:
+        chosen, reason = _positive_class(cells, classes, positive)
+        if classes[0] == chosen:
+            classes = classes[::-1]
+        return Task("classification", classes), f"binary classification; the positive class is '{chosen}'{reason}"
+    if positive is not None:
+        problem = f"'{target.name}' has {len(classes)} classes, not two: {listed(classes)}."
+        raise ConfigError(problem, hint="Remove this key, or correct the labels.", key="data.positive")
+    description = f"classification into {len(classes)} classes"
+    if target.type == "numeric" and not given:
+        description += f", because '{target.name}' {evidence} (set task: regression if they are quantities)"
+    return Task("classification", classes), description
+
+
+def _natural_order(label: str) -> tuple[float, list[str]]:
+    """A sort key: numbers by value, then words, with `stage 2` before `stage 10`."""
     number = as_number(label.replace(",", "."))
-    parts = [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", label)]
-    return math.inf if number is None or math.isnan(number) else number, parts
+    if number is None or math.isnan(number):
+        number = math.inf
+    pieces = [piece.zfill(_SORT_DIGITS) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", label)]
+    return number, pieces
 
 
-def _has_no_value(target: Column) -> Array:
+def _is_missing(target: Column) -> Array:
+    """An infinite target counts as missing too."""
     return ~np.isfinite(target.values) if target.type == "numeric" else target.is_missing
 
 
-def _guess_kind(target: Column) -> tuple[bool, str]:
+def _guess_if_classes(target: Column) -> tuple[bool, str]:
     """Whether a numeric target holds classes, and why. It goes by the target alone, so features change no split."""
-    words, values = name_words(target.name), target.values
-    is_named_count = _COUNT_NAME.fullmatch(words) is not None
-    is_named_class = not is_named_count and _CLASS_NAME.fullmatch(words) is not None
-    if not (is_named_class or are_few_whole_numbers(values)):
+    words = name_words(target.name)
+    values = target.values
+    has_count_name = _COUNT_NAME.fullmatch(words) is not None
+    has_class_name = not has_count_name and _CLASS_NAME.fullmatch(words) is not None
+    if not (has_class_name or are_few_whole_numbers(values)):
         return False, ""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    if len(distinct) > MOST_INTEGER_CLASSES:
-        return (True, "is named like a class") if _may_be_class_codes(distinct, counts) else (False, "")
-    if (distinct != np.round(distinct)).any():
+    if not are_whole_numbers(distinct):
         return False, ""
-    if len(distinct) > 2 and distinct[0] >= 0 and not is_named_class:
-        if is_named_count or (distinct[0] == 0 and _PLURAL_NAME.fullmatch(words)):
+    if len(distinct) > _MOST_INTEGER_CLASSES:
+        return (True, "is named like a class") if _may_be_class_codes(distinct, counts) else (False, "")
+    if len(distinct) > 2 and distinct[0] >= 0 and not has_class_name:
+        if has_count_name or (distinct[0] == 0 and _PLURAL_NAME.fullmatch(words)):
             return False, "is named like a count"
         if _is_shaped_like_counts(distinct, counts):
             return False, "runs from 0 and thins out like a count"
@@ -137,51 +193,41 @@ def _guess_kind(target: Column) -> tuple[bool, str]:
 
 
 def _may_be_class_codes(distinct: Array, counts: Array) -> bool:
-    if (distinct != np.round(distinct)).any() or np.median(counts) < _FEWEST_ROWS_A_CLASS:
+    if np.median(counts) < _FEWEST_ROWS_A_CLASS:
         return False
     is_consecutive = np.ptp(distinct) + 1 == len(distinct)
     return len(distinct) <= (MOST_CLASSES if is_consecutive else _MOST_NAMED_CLASSES)
 
 
-def _is_shaped_like_counts(distinct: Array, counts: Array) -> bool:
+def _is_shaped_like_counts(distinct: Array, frequencies: Array) -> bool:
     """Counts start 0, 1, 2 and thin out from one peak. The sizes of classes have nothing to do with their numbers."""
     if len(distinct) < _FEWEST_COUNT_VALUES or distinct[:3].tolist() != [0, 1, 2]:
         return False
-    if len(distinct) == _FEWEST_COUNT_VALUES and counts[-1] > 0.01 * counts.sum():
+    if len(distinct) == _FEWEST_COUNT_VALUES and frequencies[-1] > _THIN_TAIL * frequencies.sum():
         # So few classes may well be numbered from the commonest to the rarest.
         return False
-    # A long run may have extra zeros, and a cap that collects the tail.
-    inner = counts[1:-1] if len(distinct) >= 8 else counts
-    # The square root of a frequency has a standard error of 1/2, so a step of 2 is beyond chance.
-    roots = np.sqrt(inner)
+    if len(distinct) >= _FEWEST_VALUES_WITH_CAP:
+        frequencies = frequencies[1:-1]
+    roots = np.sqrt(frequencies)
     peak = int(roots.argmax())
     steps = np.diff(roots)
-    has_one_peak = (steps[:peak] > -2).all() and (steps[peak:] < 2).all()
-    thins_out = inner[-1] <= inner[peak] / 2 and roots[peak] - roots[-1] > 2
+    has_one_peak = (steps[:peak] > -_SIGNIFICANT_STEP).all() and (steps[peak:] < _SIGNIFICANT_STEP).all()
+    thins_out = frequencies[-1] <= frequencies[peak] / 2 and roots[peak] - roots[-1] > _SIGNIFICANT_STEP
     return bool(has_one_peak and thins_out)
 
 
-def are_few_whole_numbers(values: Array) -> bool:
-    """Whether the numbers could be the codes of a few classes."""
-
-    def few(numbers: Array) -> bool:
-        distinct = np.unique(numbers[np.isfinite(numbers)])
-        return len(distinct) <= MOST_INTEGER_CLASSES and bool((distinct == np.round(distinct)).all())
-
-    return few(values[spread(len(values), 1000)]) and few(values)
-
-
-def _single_value(name: str, value: str) -> DataError:
+def _single_value_error(name: str, value: str) -> DataError:
     problem = f"The target '{name}' is '{value}' in every row, so there is nothing to learn."
     return DataError(problem, hint="Name another column, or add rows with other values.", key="data.target")
 
 
-def _check_classes(name: str, cells: Distinct, classes: tuple[str, ...]) -> None:
+def _check_class_count(name: str, cells: Distinct, classes: tuple[str, ...]) -> None:
     if len(classes) < 2:
-        raise _single_value(name, "".join(classes))
-    if len(classes) > MOST_CLASSES or len(classes) > max(20, cells.counts.sum() / 2):
+        raise _single_value_error(name, "".join(classes))
+    rows = cells.counts.sum()
+    if len(classes) > MOST_CLASSES or len(classes) > max(_MOST_SPARSE_CLASSES, rows / 2):
         raise DataError(
-            f"The target '{name}' has {len(classes):,} different values in {cells.counts.sum():,} rows, "
+            f"The target '{name}' has {len(classes):,} different values in {rows:,} rows, "
             f"such as {listed(classes[:3])}: too many to be classes.",
             hint=f"If it is a quantity, set task: regression. The limit is {MOST_CLASSES:,} classes.",
             key="data.target",
@@ -189,18 +235,20 @@ def _check_classes(name: str, cells: Distinct, classes: tuple[str, ...]) -> None
 
 
 def _positive_class(cells: Distinct, classes: tuple[str, ...], given: str | None) -> tuple[str, str]:
+    """The positive one of two classes, and a clause that explains the choice where it is not obvious."""
     if given is not None:
-        position = level_positions(from_strings([given.strip()]), classes)[0]
+        position = level_positions(pa.array([given.strip()]), classes)[0]
         if not position < len(classes):
             raise ConfigError(f"There is no class '{given}'.", hint=suggest(given, classes), key="data.positive")
         return classes[int(position)], ""
     by_key = {level_key(label): label for label in classes}
-    for pair in _PAIRS:
-        if set(pair) == set(by_key):
-            return by_key[pair[1]], ""
+    for negative, positive in _BINARY_LABELS:
+        if set(by_key) == {negative, positive}:
+            return by_key[positive], ""
     positions = cells.per_row(level_positions(cells.values, classes))
     known = positions[positions < 2].astype(int)
     counts = np.bincount(known, minlength=2)
-    # A tie goes by the rows and not by the labels, so that renaming the classes changes nothing.
-    rarer = 1 - known[0] if counts[0] == counts[1] else counts.argmin()
-    return classes[rarer], f", the {'second' if counts[0] == counts[1] else 'rarer'} one (data.positive changes it)"
+    if counts[0] == counts[1]:
+        # A tie goes by the rows and not by the labels, so that renaming the classes changes nothing.
+        return classes[1 - known[0]], ", the second one (data.positive changes it)"
+    return classes[counts.argmin()], ", the rarer one (data.positive changes it)"

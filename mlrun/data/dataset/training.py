@@ -1,81 +1,149 @@
-"""Reads the training file, and learns from it the task and the schema."""
+"""Reads the training file, and infers from it the task, the default split and the schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from mlrun.config.settings import Config
+from mlrun.config.settings import Config, Data
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.task import Task
 from mlrun.core.wording import listed
+from mlrun.data.dataset.checks.counters import check_counters
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
 from mlrun.data.dataset.dependence.default_split import SplitChoice, choose_split
-from mlrun.data.dataset.dependence.statistics import Survey
-from mlrun.data.dataset.dependence.times import with_periods_as_numbers
 from mlrun.data.dataset.features import as_feature, choose_inputs
+from mlrun.data.dataset.reading import TypedFile, read_unused_columns
 from mlrun.data.dataset.roles import Roles, assign_roles
-from mlrun.data.dataset.rows import Part
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.dataset.target import class_names, encode_target, infer_task, label_cells
-from mlrun.data.dataset.unused import read_unused
+from mlrun.data.dataset.target import class_names, infer_task, label_cells
 from mlrun.data.io.opening import opened
-from mlrun.data.io.source import FileDialect
+from mlrun.data.io.source import FileDialect, Source
 from mlrun.data.table import configured_forms, read_columns
 from mlrun.data.types.column import Column, Form
 from mlrun.data.types.levels import level_positions, sorted_levels, variant_spellings
 
+# A month, quarter or week is combined with its year as two decimal digits.
+_PERIODS_A_YEAR = 100
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    part: Part
+    """The typed training file, and what was inferred from it."""
+
+    file: TypedFile
     roles: Roles
     schema: Schema
     task: Task
-    how_task_was_chosen: str
+    # The task in words, and why it was chosen if the config does not name it.
+    task_reason: str
     split: SplitChoice
 
 
-def read_training(config: Config, data: Any) -> TrainingData:
-    settings = config.data
-    with opened(data, settings, key="data.path") as source:
+def read_training_file(config: Config, data: Any) -> TrainingData:
+    """Read a path or DataFrame, and settle all that the config leaves open about its columns."""
+    with opened(data, config.data, key="data.path") as source:
         roles = assign_roles(config, source.names)
-        configured = configured_forms(source, settings)
-        forms = _forms_for(roles, configured, config)
-        as_written = [name for name in (roles.target, roles.group, roles.test) if name]
-        columns, size, findings = read_columns(source, forms, settings.missing, as_written)
-        unused = {name: form for name, form in configured.items() if name not in forms}
-        columns |= read_unused(source, unused, settings.missing)
-        as_read = {name: columns[name] for name in source.names}
-        columns, of_sentinels = resolve_sentinels(as_read, roles, settings, source.names)
+        configured = configured_forms(source, config.data)
+        forms = _needed_forms(roles, configured, config)
+        file = _read_every_column(source, roles, forms, configured, config.data)
+        columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, source.names)
 
-        target = columns[roles.target] if roles.target else None
-        task, how = Task("clustering"), "clustering"
-        if target is not None and not roles.is_clustering:
-            _check_spellings(target, forms[target.name], source.locate)
-            is_declared = target.name in roles.insisted
-            task, how = infer_task(target, config.task, settings.positive, is_declared)
+        task = Task("clustering")
+        task_reason = "clustering"
         split = SplitChoice(config.split)
-        if target is not None and task.is_supervised and config.split.is_open:
-            split = choose_split(config, _survey(columns, target, task))
-            roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
-            if roles.group:
-                # Read as if the config had named it, so that ids such as 999 or 1,013 are labels and not numbers.
-                form = _forms_for(roles, configured, config)[roles.group]
-                as_read |= read_columns(source, {roles.group: form}, settings.missing, [roles.group])[0]
-                columns, of_sentinels = resolve_sentinels(as_read, roles, settings, source.names)
-    part = Part(source.label, columns, size, source.locate, findings + of_sentinels + split.findings)
-    _check_time(columns, roles)
+        if roles.target and not roles.is_clustering:
+            target = columns[roles.target]
+            _check_label_spellings(target, forms[roles.target], source.locate)
+            task, task_reason = infer_task(target, config.task, config.data.positive, roles.target in roles.insisted)
+            if config.split.is_open:
+                split = choose_split(config, columns, target, task)
+                roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
+                if roles.group:
+                    group_form = _needed_forms(roles, configured, config)[roles.group]
+                    file.columns[roles.group] = _reread_group(source, roles.group, group_form, config.data)
+                    columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, source.names)
 
-    inputs, left_out = choose_inputs(columns, roles)
-    part.findings += left_out
-    learned = {name: columns[name].form for name in inputs + roles.special}
+    _check_time_columns(columns, roles)
+    inputs, input_findings = choose_inputs(columns, roles)
+    counter_findings = check_counters(columns, roles, inputs)
+    findings = file.findings + sentinel_findings + split.findings + input_findings + counter_findings
+    schema = _build_schema(columns, inputs, roles, task, source, config.data)
+    return TrainingData(replace(file, columns=columns, findings=findings), roles, schema, task, task_reason, split)
+
+
+def add_test_levels(training: TrainingData, test_file: TypedFile) -> TrainingData:
+    """Add the levels and classes that only the test file has. A binary task stays binary."""
+    features = []
+    for feature in training.schema.features:
+        if feature.type == "categorical" and not feature.ordered:
+            added = _unknown_levels(test_file.columns[feature.name], feature.levels)
+            feature = replace(feature, levels=sorted_levels([*feature.levels, *added]))
+        features.append(feature)
+    schema = replace(training.schema, features=tuple(features))
+
+    task = training.task
+    if task.kind == "multiclass" and schema.target:
+        added = _unknown_levels(test_file.columns[schema.target], task.classes)
+        task = replace(task, classes=task.classes + sorted_levels(added))
+    return replace(training, schema=schema, task=task)
+
+
+def _unknown_levels(column: Column, known: tuple[str, ...]) -> list[str]:
+    values = column.cells.values
+    positions = level_positions(values, known)
+    return [value for value, position in zip(values.to_pylist(), positions, strict=True) if position == len(known)]
+
+
+def _needed_forms(roles: Roles, configured: dict[str, Form], config: Config) -> dict[str, Form]:
+    """The forms of the columns that are needed. Nothing in the other columns can be an error."""
+    forms = {name: configured[name] for name in (*roles.candidates, *roles.special)}
+    regression_target = roles.target if config.task == "regression" else None
+    for name in (roles.weight, regression_target):
+        if name:
+            forms[name] = replace(forms[name], type="numeric", ordered_levels=())
+    for name in (roles.group, roles.test):
+        if name and name not in (*roles.candidates, roles.time, roles.weight, roles.fold):
+            forms[name] = Form("categorical")
+    return forms
+
+
+def _read_every_column(
+    source: Source, roles: Roles, needed: dict[str, Form], configured: dict[str, Form], settings: Data
+) -> TypedFile:
+    as_written = [name for name in (roles.target, roles.group, roles.test) if name]
+    columns, size, findings = read_columns(source, needed, settings.missing, as_written)
+    unused = {name: form for name, form in configured.items() if name not in needed}
+    columns |= read_unused_columns(source, unused, settings.missing)
+    in_file_order = {name: columns[name] for name in source.names}
+    return TypedFile(source.label, in_file_order, size, source.locate, findings)
+
+
+def _reread_group(source: Source, name: str, form: Form, settings: Data) -> Column:
+    """Read a chosen group as if the config had named it, so that ids such as 999 or 1,013 are labels, not numbers."""
+    columns, _, _ = read_columns(source, {name: form}, settings.missing, [name])
+    return columns[name]
+
+
+def _build_schema(
+    columns: Mapping[str, Column], inputs: list[str], roles: Roles, task: Task, source: Source, settings: Data
+) -> Schema:
+    forms = {name: columns[name].form for name in inputs + roles.special}
     if roles.target and task.name != "regression":
-        learned[roles.target] = Form("categorical", sentinels=learned[roles.target].sentinels)
+        forms[roles.target] = Form("categorical", sentinels=forms[roles.target].sentinels)
     if roles.group and roles.group not in (*inputs, roles.time, roles.time_within, roles.weight):
-        learned[roles.group] = Form("categorical")
-    schema = Schema(
+        forms[roles.group] = Form("categorical")
+    labels: tuple[str, ...] = ()
+    if roles.target and roles.is_clustering:
+        labels = class_names(columns[roles.target], label_cells(columns[roles.target]))
+    dialect = FileDialect(
+        names=tuple(source.names),
+        has_header=source.has_header,
+        encoding=settings.encoding,
+        delimiter=source.delimiter,
+        sheet=settings.sheet,
+        skipped=source.skipped_text,
+    )
+    return Schema(
         features=tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text"),
         text_columns=tuple(name for name in inputs if columns[name].type == "text"),
         target=roles.target,
@@ -83,30 +151,14 @@ def read_training(config: Config, data: Any) -> TrainingData:
         group=roles.group,
         time=roles.time,
         time_within=roles.time_within,
-        forms=learned,
+        forms=forms,
         missing=tuple(settings.missing),
-        habits=FileDialect(
-            names=tuple(source.names),
-            has_header=source.has_header,
-            encoding=settings.encoding,
-            delimiter=source.delimiter,
-            sheet=settings.sheet,
-            skipped=source.skipped_text,
-        ),
-        labels=class_names(target, label_cells(target)) if target is not None and roles.is_clustering else (),
+        habits=dialect,
+        labels=labels,
     )
-    return TrainingData(part, roles, schema, task, how, split)
 
 
-def _survey(columns: dict[str, Column], target: Column, task: Task) -> Survey:
-    encoded = encode_target(target, task.classes)
-    positions = np.flatnonzero(~np.isnan(encoded))
-    known = encoded[positions].astype(np.intp if task.is_classification else float)
-    others = {name: column for name, column in columns.items() if column is not target}
-    return Survey(with_periods_as_numbers(others), positions, known, task)
-
-
-def _check_time(columns: dict[str, Column], roles: Roles) -> None:
+def _check_time_columns(columns: Mapping[str, Column], roles: Roles) -> None:
     if roles.time is None:
         return
     time = columns[roles.time].as_time()
@@ -116,49 +168,21 @@ def _check_time(columns: dict[str, Column], roles: Roles) -> None:
     if roles.time_within is None:
         return
     within = columns[roles.time_within].as_time(within_year=True)
-    if (time.type, within.type) != ("numeric", "numeric") or ((within.values < 0) | (within.values >= 100)).any():
+    are_numbers = time.type == within.type == "numeric"
+    if not are_numbers or ((within.values < 0) | (within.values >= _PERIODS_A_YEAR)).any():
         problem = f"'{time.name}' and '{within.name}' are not years and the numbers of their months, quarters or weeks."
         raise ConfigError(problem, hint="Name the years first, or one column of dates.", key="split.time")
 
 
-def widened(training: TrainingData, test: Part) -> TrainingData:
-    """With the levels and classes that only the test file has. A binary task stays binary."""
-    schema, task = training.schema, training.task
-
-    def added(name: str, known: tuple[str, ...]) -> list[str]:
-        values = test.columns[name].cells.values
-        positions = level_positions(values, known)
-        return [value for value, at in zip(values.to_pylist(), positions, strict=True) if at == len(known)]
-
-    features = tuple(
-        replace(feature, levels=sorted_levels([*feature.levels, *added(feature.name, feature.levels)]))
-        if feature.type == "categorical" and not feature.ordered
-        else feature
-        for feature in schema.features
-    )
-    if task.kind == "multiclass" and schema.target:
-        task = replace(task, classes=task.classes + sorted_levels(added(schema.target, task.classes)))
-    return replace(training, schema=replace(schema, features=features), task=task)
-
-
-def _forms_for(roles: Roles, configured: dict[str, Form], config: Config) -> dict[str, Form]:
-    """The forms of the columns that are needed. Nothing in the rest can be an error."""
-    forms = {name: configured[name] for name in (*roles.candidates, *roles.special)}
-    for name in (roles.weight, roles.target if config.task == "regression" else None):
-        if name:
-            forms[name] = replace(forms[name], type="numeric", ordered_levels=())
-    for name in (roles.group, roles.test):
-        if name and name not in (*roles.candidates, roles.time, roles.weight, roles.fold):
-            forms[name] = Form("categorical")
-    return forms
-
-
-def _check_spellings(target: Column, form: Form, locate: Callable[[int], str]) -> None:
-    """Longer labels that differ only in case were merged on reading. Short ones may be different classes."""
-    if target.type != "categorical" or form.type or not (variants := variant_spellings(target.cells)):
+def _check_label_spellings(target: Column, form: Form, locate: Callable[[int], str]) -> None:
+    """Refuse short labels that differ only in case: they may be different classes. Longer ones were merged."""
+    if target.type != "categorical" or form.type:
         return
-    raise DataError(
-        f"The labels {listed(variants[0])} in '{target.name}' differ only in case.",
-        hint=f"If they are one class, write them alike. If not, set data.types: {{{target.name}: categorical}}.",
-        where=locate(int((target.strings == variants[0][1]).argmax())),
-    )
+    if variants := variant_spellings(target.cells):
+        spellings = variants[0]
+        first_row = int((target.strings == spellings[1]).argmax())
+        raise DataError(
+            f"The labels {listed(spellings)} in '{target.name}' differ only in case.",
+            hint=f"If they are one class, write them alike. If not, set data.types: {{{target.name}: categorical}}.",
+            where=locate(first_row),
+        )

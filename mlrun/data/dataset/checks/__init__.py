@@ -1,1 +1,1 @@
-"""Findings about the rows that an experiment is about to learn from."""
+"""Checks of the training data: its classes, leakage of the target, row counters and codes for missing values."""

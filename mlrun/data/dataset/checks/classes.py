@@ -27,22 +27,27 @@ MISSING_AS_CLASS = FindingKind(
 )
 
 _FEW_ROWS = 10
-_UNEVEN = 10
-_DOUBTFUL_LABELS = ("NA", "-", "--", ".")
+# The largest class has this many times the rows of the smallest.
+_IMBALANCE_RATIO = 10
+_MISSING_VALUE_LABELS = ("NA", "-", "--", ".")
 
 
 def check_classes(target: Array, task: Task) -> list[Finding]:
+    """Report rare classes, imbalance, and labels that may stand for a missing value."""
     counts = dict(zip(task.classes, np.bincount(target, minlength=len(task.classes)).tolist(), strict=True))
     findings = []
     if rare := [label for label, count in counts.items() if count < _FEW_ROWS]:
         sizes = first_few(f"{quoted(label)} has {counted(counts[label], 'row')}" for label in rare)
         findings.append(SMALL_CLASS(f"Rare classes: {sizes}."))
-    sizeable = sorted((count, label) for label, count in counts.items() if label not in rare)
-    if sizeable and sizeable[0][0] * _UNEVEN <= sizeable[-1][0]:
-        shares = [f"'{label}' has {count / len(target):.1%}" for count, label in (sizeable[0], sizeable[-1])]
-        findings.append(IMBALANCE(f"The classes are uneven: {shares[0]} of the rows, and {shares[1]}."))
-    # Among other codes, NA is a code too.
+
+    by_size = sorted((label for label in counts if label not in rare), key=lambda label: (counts[label], label))
+    if by_size and counts[by_size[0]] * _IMBALANCE_RATIO <= counts[by_size[-1]]:
+        smallest = f"'{by_size[0]}' has {counts[by_size[0]] / len(target):.1%}"
+        largest = f"'{by_size[-1]}' has {counts[by_size[-1]] / len(target):.1%}"
+        findings.append(IMBALANCE(f"The classes are uneven: {smallest} of the rows, and {largest}."))
+
+    # Among other upper-case codes, NA is a code too.
     has_words = any(label.upper() != label for label in counts)
-    if has_words and (doubtful := [label for label in counts if label in _DOUBTFUL_LABELS]):
-        findings.append(MISSING_AS_CLASS(f"{listed(doubtful)} is taken for a class, not for a missing label."))
+    if has_words and (suspects := [label for label in counts if label in _MISSING_VALUE_LABELS]):
+        findings.append(MISSING_AS_CLASS(f"{listed(suspects)} is taken for a class, not for a missing label."))
     return findings

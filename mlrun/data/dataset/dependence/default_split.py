@@ -1,13 +1,18 @@
 """Chooses how to split when the config does not say."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from mlrun.config.settings import Config, Split
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.task import Task
-from mlrun.data.dataset.dependence.statistics import Survey
-from mlrun.data.dataset.dependence.subjects import Subjects, find_subjects
-from mlrun.data.dataset.dependence.times import Drift, find_drift
+from mlrun.data.dataset.dependence.statistics import LabelledTable
+from mlrun.data.dataset.dependence.subjects import SubjectColumn, find_subject_column
+from mlrun.data.dataset.dependence.times import TimeColumn, convert_periods, find_time_column
+from mlrun.data.dataset.target import encode_target
+from mlrun.data.types.column import Column
 
 LOOKS_GROUPED = FindingKind(
     "looks-grouped",
@@ -24,11 +29,14 @@ LOOKS_TIME_ORDERED = FindingKind(
     "If the model will predict later rows, set split.time to that column.",
 )
 
+# In fewer rows, dependence cannot be told from chance.
 _FEWEST_ROWS = 40
 
 
 @dataclass(frozen=True)
 class SplitChoice:
+    """The `split` settings that a run uses."""
+
     # Complete, so that a run with these settings chooses nothing.
     settings: Split
     # Why a group or time was chosen, and which question the scores answer. Empty if none was.
@@ -41,50 +49,65 @@ def plain_strategy(task: Task) -> str:
     return "stratified" if task.is_classification else "random"
 
 
-def choose_split(config: Config, survey: Survey) -> SplitChoice:
-    """For a config that leaves the split open: by subject or by time where a random split would flatter the score."""
-    plain = config.split.model_copy(update={"strategy": plain_strategy(survey.task)})
-    if len(survey) < _FEWEST_ROWS:
+def choose_split(config: Config, columns: Mapping[str, Column], target: Column, task: Task) -> SplitChoice:
+    """Split by subject or by time where a random split would flatter the score, and the config allows it."""
+    plain = config.split.model_copy(update={"strategy": plain_strategy(task)})
+    table = _labelled_table(columns, target, task)
+    if len(table) < _FEWEST_ROWS:
         return SplitChoice(plain)
     # With no other column, a model of new subjects would have nothing to go by.
-    subjects = find_subjects(survey) if len(survey.columns) > 1 else None
-    drift = find_drift(survey)
-    if subjects and drift and subjects.column == drift.column:
-        drift = None
-    can_group, can_order = subjects and _allows_groups(config), drift and _allows_time(config)
+    subjects = find_subject_column(table) if len(table.columns) > 1 else None
+    time = find_time_column(table)
+    if subjects and time and subjects.name == time.name:
+        time = None
+
+    allowed_subjects = subjects if _allows_groups(config) else None
+    allowed_time = time if _allows_time(config) else None
     # Splitting by both would drop half of a panel's rows. The longer side leaves more to train on and to score.
-    if drift and can_order and not (subjects and can_group and subjects.count >= drift.count):
-        return _by_time(config.split, drift, subjects)
-    if subjects and can_group:
-        return _by_subject(config.split, subjects, drift)
+    if allowed_time and (not allowed_subjects or allowed_time.count > allowed_subjects.count):
+        return _split_by_time(config.split, allowed_time, subjects)
+    if allowed_subjects:
+        return _split_by_subject(config.split, allowed_subjects, time)
+
     findings = []
     if subjects:
-        findings.append(LOOKS_GROUPED(f"Rows that share a value of '{subjects.column}' have similar targets."))
-    if drift:
-        findings.append(LOOKS_TIME_ORDERED(f"The target drifts with '{drift.column}'."))
+        findings.append(LOOKS_GROUPED(f"Rows that share a value of '{subjects.name}' have similar targets."))
+    if time:
+        findings.append(LOOKS_TIME_ORDERED(f"The target drifts with '{time.name}'."))
     return SplitChoice(plain, findings=findings)
 
 
-def _by_time(split: Split, drift: Drift, subjects: Subjects | None) -> SplitChoice:
-    time = f"{drift.column},{drift.within}" if drift.within else drift.column
-    known = f" of a known {subjects.column}" if subjects else ""
-    reason = f"the target drifts with {time}, so scores are for later rows{known}"
-    return SplitChoice(split.model_copy(update={"strategy": "structured", "time": time}), reason)
+def _labelled_table(columns: Mapping[str, Column], target: Column, task: Task) -> LabelledTable:
+    encoded = encode_target(target, task.classes)
+    positions = np.flatnonzero(~np.isnan(encoded))
+    known = encoded[positions].astype(np.intp if task.is_classification else float)
+    others = {name: column for name, column in columns.items() if column is not target}
+    return LabelledTable(convert_periods(others), positions, known, task)
 
 
-def _by_subject(split: Split, subjects: Subjects, drift: Drift | None) -> SplitChoice:
-    period = f", not a later {drift.column}" if drift else ""
-    reason = f"rows of one {subjects.column} are alike, so scores are for a new {subjects.column}{period}"
-    return SplitChoice(split.model_copy(update={"strategy": "structured", "group": subjects.column}), reason)
+def _split_by_time(split: Split, time: TimeColumn, subjects: SubjectColumn | None) -> SplitChoice:
+    names = f"{time.name},{time.within}" if time.within else time.name
+    reason = f"the target drifts with {names}, so scores are for later rows"
+    if subjects:
+        reason += f" of a known {subjects.name}"
+    return SplitChoice(split.model_copy(update={"strategy": "structured", "time": names}), reason)
 
 
-def _is_given(config: Config) -> bool:
+def _split_by_subject(split: Split, subjects: SubjectColumn, time: TimeColumn | None) -> SplitChoice:
+    reason = f"rows of one {subjects.name} are alike, so scores are for a new {subjects.name}"
+    if time:
+        reason += f", not a later {time.name}"
+    return SplitChoice(split.model_copy(update={"strategy": "structured", "group": subjects.name}), reason)
+
+
+def _has_given_splits(config: Config) -> bool:
     return bool(config.data.test_path or config.split.column or config.cv.fold_column)
 
 
 def _allows_groups(config: Config) -> bool:
-    return not _is_given(config) and config.cv.strategy != "oob"
+    return not _has_given_splits(config) and config.cv.strategy != "oob"
 
 
 def _allows_time(config: Config) -> bool:
-    return not _is_given(config) and config.cv.strategy in ("kfold", "holdout", "none") and config.cv.repeats == 1
+    follows_time = config.cv.strategy in ("kfold", "holdout", "none") and config.cv.repeats == 1
+    return not _has_given_splits(config) and follows_time

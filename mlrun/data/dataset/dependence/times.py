@@ -8,10 +8,12 @@ import numpy as np
 
 from mlrun.core.rows import Array
 from mlrun.data.dataset.dependence.statistics import (
-    SAMPLE_ROWS,
-    Survey,
+    MOST_SAMPLE_ROWS,
+    STANDARD_ERRORS,
+    LabelledTable,
     are_crossed,
-    codes_of,
+    count_rises_and_falls,
+    factorize,
     group_means,
     neighbour_correlation,
 )
@@ -25,36 +27,51 @@ _TIME_NAME = re.compile(
 )
 # A name that is nothing but this counts periods. In `days_overdue` the same word measures something.
 _COUNTER_NAME = re.compile(r"(quarter|month|week|day|time|t|period|trend)( (no|nr|num|number|index|id|#))?")
-_STAMP_NAME = re.compile(r"\b(date|timestamp|datetime)\b")
+_TIMESTAMP_NAME = re.compile(r"\b(date|timestamp|datetime)\b")
 _YEAR_NAME = re.compile(r"\b(year|yr)\b")
 _PART_OF_YEAR_NAME = re.compile(r"\b(month|mnth|mon|mo|quarter|qtr|week|wk)\b")
 # These date the thing that a row describes, not the row.
 _ATTRIBUTE_NAME = re.compile(r"birth|born|\bdob\b|built|\bblt\b|remod|renovat|founded|\bmodel\b|vintage|cohort")
-_YEARS = (1500, 2100)
+
+# The numbers that may be years. Under a name that says nothing of time, only the recent ones are.
+_FIRST_YEAR = 1500
+_FIRST_RECENT_YEAR = 1900
+_LAST_YEAR = 2100
 # January 1900, written as year and month.
 _SMALLEST_COMPACT_DATE = 190_001
+_MOST_WEEKS_A_YEAR = 53
+_MOST_DAYS_A_MONTH = 31
 _FEWEST_TIMES = 5
 # Fewer steps than this may be the hours of a day or the visits of a study, unless the file is in their order.
 _FEWEST_STEPS = 25
 _FEWEST_SORTED_STEPS = 12
-_LONGEST_CYCLE = 53
 _FEW_ROWS_A_TIME = 4
+_FEWEST_ROWS_A_SERIES = 3
 _MOST_MISSING = 0.05
 _MOST_CANDIDATES = 8
+# Values are evenly spaced if this share of the steps between them is the usual one.
+_REGULAR_SHARE = 0.9
+# Times are evenly filled if the coefficient of variation of their numbers of rows is below this.
+_EVEN_VARIATION = 0.5
+# A sorted column may step back this often for each step forward.
+_STEPS_BACK = 0.02
 _CLEAR_CORRELATION = 0.15
 # What a column needs when neither its values nor its name say that it is a time.
 _STRONG_CORRELATION = 0.5
+# The rows from this quantile of time on would be the test set. This share of them must be of classes seen early on.
+_LATE_QUANTILE = 0.8
+_LEAST_KNOWN_CLASSES = 0.8
 
 
 @dataclass(frozen=True)
-class Drift:
-    column: str
+class TimeColumn:
+    """A column of times along which the target drifts."""
+
+    name: str
     # The month, quarter or week within a column of years, or the day within one of months.
     within: str | None
     # The number of different times.
     count: int
-    # Of the target between rows that are next to each other in time.
-    correlation: float
     is_calendar: bool
 
 
@@ -68,195 +85,212 @@ class _Layout:
     series: int
     is_sorted: bool
     # Whether the values have about equally many rows.
-    is_even: bool
+    is_evenly_filled: bool
 
 
-def may_be_time(survey: Survey, name: str) -> bool:
+def may_be_time(table: LabelledTable, name: str) -> bool:
     """Whether the column's type, values or name are those of a time."""
-    if survey.is_words(name):
+    if table.is_categorical(name):
         return False
-    return _is_calendar(survey, name) or _TIME_NAME.search(name_words(name)) is not None
+    return _is_calendar(table, name) or _TIME_NAME.search(name_words(name)) is not None
 
 
-def find_drift(survey: Survey) -> Drift | None:
-    """The time along which targets are clearly alike. Of several, one of the calendar, then the finest."""
-    numbers = [name for name in survey.names if not survey.is_words(name)]
-    times = [name for name in numbers if may_be_time(survey, name)]
-    times.sort(key=lambda name: survey.columns[name].type != "date")
-    counters = [name for name in survey.covariates if name in numbers and name not in times]
+def find_time_column(table: LabelledTable) -> TimeColumn | None:
+    """The time along which targets are clearly alike. Of several, dates or years win, and then the finest."""
+    numeric = [name for name in table.names if not table.is_categorical(name)]
+    times = [name for name in numeric if may_be_time(table, name)]
+    times.sort(key=lambda name: table.columns[name].type != "date")
     candidates = [name for name in times if not _ATTRIBUTE_NAME.search(name_words(name))][:_MOST_CANDIDATES]
-    found = [drift for name in candidates + counters if (drift := _examine(survey, name, times))]
-    return max(found, key=lambda each: (each.is_calendar, each.within is None, each.count), default=None)
+    # Any other number may count periods too, if its layout shows that.
+    candidates += [name for name in table.covariates if name in numeric and name not in times]
+    found = [column for name in candidates if (column := _test_column(table, name, times))]
+    return max(found, key=lambda column: (column.is_calendar, column.within is None, column.count), default=None)
 
 
-def with_periods_as_numbers(columns: Mapping[str, Column]) -> dict[str, Column]:
-    """Months by name count only beside years, since alone they come round again."""
+def convert_periods(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """The columns with periods such as 2024Q1 as numbers. Month names count only beside years: alone they recur."""
     has_years = any(_YEAR_NAME.search(name_words(name)) for name in columns)
     converted = dict(columns)
     for name, column in columns.items():
-        if column.type != "numeric" and not _is_long_identifier(column):
-            is_part = has_years and _PART_OF_YEAR_NAME.search(name_words(name)) is not None
-            converted[name] = column.as_time(within_year=is_part)
+        # Reading a long identifier would be slow, and no calendar has so many periods.
+        is_long_identifier = isinstance(column.contents, NearlyUnique) and len(column) > MOST_SAMPLE_ROWS
+        if column.type != "numeric" and not is_long_identifier:
+            is_part_of_year = has_years and _PART_OF_YEAR_NAME.search(name_words(name)) is not None
+            converted[name] = column.as_time(within_year=is_part_of_year)
     return converted
 
 
-def _is_long_identifier(column: Column) -> bool:
-    """Reading its values would be slow, and no calendar has so many periods."""
-    return isinstance(column.contents, NearlyUnique) and len(column) > SAMPLE_ROWS
-
-
-def _is_stamp(survey: Survey, name: str) -> bool:
+def _is_timestamp(table: LabelledTable, name: str) -> bool:
     """A date, also one that is written as a number: 20240131, a spreadsheet's day number, seconds since 1970."""
-    if survey.columns[name].type == "date":
+    if table.columns[name].type == "date":
         return True
-    low, words = np.fmin.reduce(survey.values(name, survey.sample)), name_words(name)
-    if _STAMP_NAME.search(words):
-        return bool(low > _YEARS[1])
+    lowest = np.fmin.reduce(table.sampled_values(name))
+    words = name_words(name)
+    if _TIMESTAMP_NAME.search(words):
+        return bool(lowest > _LAST_YEAR)
     # `t` also names the x of a curve, so its layout must show that it is a time, however large its values are.
-    return words != "t" and _COUNTER_NAME.fullmatch(words) is not None and bool(low >= _SMALLEST_COMPACT_DATE)
+    return words != "t" and _COUNTER_NAME.fullmatch(words) is not None and bool(lowest >= _SMALLEST_COMPACT_DATE)
 
 
-def _is_calendar(survey: Survey, name: str) -> bool:
+def _is_calendar(table: LabelledTable, name: str) -> bool:
     """Whether the values are dates or years."""
-    values = survey.values(name, survey.sample)
-    first_year = _YEARS[0] if _TIME_NAME.search(name_words(name)) else 1900
-    return _is_stamp(survey, name) or bool(first_year <= np.fmin.reduce(values) and np.fmax.reduce(values) <= _YEARS[1])
+    if _is_timestamp(table, name):
+        return True
+    values = table.sampled_values(name)
+    first_year = _FIRST_YEAR if _TIME_NAME.search(name_words(name)) else _FIRST_RECENT_YEAR
+    return bool(first_year <= np.fmin.reduce(values) and np.fmax.reduce(values) <= _LAST_YEAR)
 
 
-def _examine(survey: Survey, name: str, times: list[str]) -> Drift | None:
-    values = survey.values(name, survey.sample)
-    within = _part_of_year(survey, name, values) or _day_of_month(survey, name, times)
+def _test_column(table: LabelledTable, name: str, time_columns: list[str]) -> TimeColumn | None:
+    """The column as a time, if its values, name or layout say so and the target drifts along it."""
+    times = table.sampled_values(name)
+    within = _find_part_of_year(table, name, times)
+    if within is None:
+        within = _find_day_of_month(table, name, time_columns)
     if within:
-        values = combined_time(values, survey.values(within, survey.sample))
-    is_known = ~np.isnan(values)
+        times = combined_time(times, table.sampled_values(within))
+    is_known = ~np.isnan(times)
     if is_known.mean() < 1 - _MOST_MISSING:
         return None
-    rows, values = survey.sample[is_known], values[is_known]
-    moments, counts = np.unique(values, return_counts=True)
-    if len(moments) < _FEWEST_TIMES or counts.max() > len(rows) / 2:
+    rows = table.sample[is_known]
+    times = times[is_known]
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < _FEWEST_TIMES or counts.max() > len(rows) / 2:
         return None
-    is_calendar = _is_calendar(survey, name)
-    is_named = is_calendar or name_words(name) == "year" or _COUNTER_NAME.fullmatch(name_words(name)) is not None
-    steps = _regular_steps(moments)
-    if not is_named and steps < _FEWEST_STEPS:
+
+    words = name_words(name)
+    is_calendar = _is_calendar(table, name)
+    looks_like_time = is_calendar or words == "year" or _COUNTER_NAME.fullmatch(words) is not None
+    steps = len(distinct) if _may_count_periods(distinct) else 0
+    if not looks_like_time and steps < _FEWEST_STEPS:
         return None
-    codes = codes_of(values)
-    series = _series_of(survey, rows, codes, without=[name, *times])
+
+    time_codes = factorize(times)
+    ignored = [name, *time_columns]
+    series = _find_series(table, rows, time_codes, ignored)
     layout = _Layout(
         steps=steps,
         series=0 if series is None else int(series.max()) + 1,
-        is_sorted=_is_sorted(values),
-        is_even=bool(counts.std() < 0.5 * counts.mean()),
+        is_sorted=_is_sorted(times),
+        is_evenly_filled=bool(counts.std() < _EVEN_VARIATION * counts.mean()),
     )
-    if not _dates_the_rows(survey, name, within, layout):
+    if not _is_observation_time(table, name, within, layout):
         return None
-    correlation = _correlation_in_time(survey, rows, codes, series, without=[name, *times])
-    least = _CLEAR_CORRELATION if is_named else _STRONG_CORRELATION
-    if correlation < max(least, 3 / np.sqrt(len(rows))) or not _keeps_classes(survey, rows, values):
+
+    needed = _CLEAR_CORRELATION if looks_like_time else _STRONG_CORRELATION
+    beyond_chance = STANDARD_ERRORS / np.sqrt(len(rows))
+    if _autocorrelation(table, rows, time_codes, series, ignored) < max(needed, beyond_chance):
         return None
-    return Drift(name, within, len(moments), correlation, is_calendar)
+    if table.task.is_classification and not _classes_span_the_period(table.target[rows], times):
+        return None
+    return TimeColumn(name, within, len(distinct), is_calendar)
 
 
-def _dates_the_rows(survey: Survey, name: str, within: str | None, layout: _Layout) -> bool:
+def _is_observation_time(table: LabelledTable, name: str, within: str | None, layout: _Layout) -> bool:
     """Whether the column says when each row was observed. The less its values show that, the more its layout must."""
     is_panel = layout.series > 0
-    if _is_stamp(survey, name):
+    if _is_timestamp(table, name):
         return True
-    if _is_calendar(survey, name):
+    if _is_calendar(table, name):
         # Years that are neither evenly filled nor the file's order are an attribute, such as a film's or a car's.
-        return within is not None or is_panel or layout.is_sorted or layout.is_even
+        return within is not None or is_panel or layout.is_sorted or layout.is_evenly_filled
     if name_words(name) == "year":
         # Outside a panel, 81, 82, 83 may be model years.
         return is_panel
     if not _COUNTER_NAME.fullmatch(name_words(name)):
-        return is_panel and layout.is_even and 2 * layout.series <= layout.steps
+        # With no hint in its name, only the much longer side of a panel is taken for its time.
+        return is_panel and layout.is_evenly_filled and 2 * layout.series <= layout.steps
     if within:
         # Months and days come round again, so only a panel or the file's order shows that they span one year.
         return is_panel or layout.is_sorted
     if layout.steps < _FEWEST_STEPS:
         return layout.steps >= _FEWEST_SORTED_STEPS and layout.is_sorted and not is_panel
-    return is_panel or layout.is_sorted or (layout.is_even and layout.steps > _LONGEST_CYCLE)
+    return is_panel or layout.is_sorted or (layout.is_evenly_filled and layout.steps > _MOST_WEEKS_A_YEAR)
 
 
-def _part_of_year(survey: Survey, name: str, years: Array) -> str | None:
-    """The column of months, quarters or weeks that goes with a column of whole years."""
-    if survey.columns[name].type != "numeric" or not _YEAR_NAME.search(name_words(name)):
+def _find_part_of_year(table: LabelledTable, name: str, years: Array) -> str | None:
+    """The finest column of months, quarters or weeks that goes with a column of whole years."""
+    if table.columns[name].type != "numeric" or not _YEAR_NAME.search(name_words(name)):
         return None
-    if (years % 1 > 0).any() or not np.fmin.reduce(years) >= _YEARS[0]:
+    if (years % 1 > 0).any() or not np.fmin.reduce(years) >= _FIRST_YEAR:
         return None
-    rest = _YEAR_NAME.sub("", name_words(name)).split()
-    parts = {}
-    for other in survey.names:
+    # `sale_year` goes with `sale_month`: the other words of the two names agree.
+    other_words = _YEAR_NAME.sub("", name_words(name)).split()
+    distinct_counts = {}
+    for other in table.names:
         words = name_words(other)
-        is_part = _PART_OF_YEAR_NAME.search(words) and _PART_OF_YEAR_NAME.sub("", words).split() == rest
-        if is_part and not survey.is_words(other):
-            values = survey.columns[other].values
-            if not ((values < 0) | (values > _LONGEST_CYCLE)).any() and np.isnan(values).mean() < _MOST_MISSING:
-                parts[other] = len(np.unique(survey.values(other, survey.sample)))
-    return max(parts, key=parts.__getitem__, default=None)
+        is_named_alike = _PART_OF_YEAR_NAME.search(words) and _PART_OF_YEAR_NAME.sub("", words).split() == other_words
+        if not is_named_alike or table.is_categorical(other):
+            continue
+        values = table.columns[other].values
+        is_in_range = not ((values < 0) | (values > _MOST_WEEKS_A_YEAR)).any()
+        if is_in_range and np.isnan(values).mean() < _MOST_MISSING:
+            distinct_counts[other] = len(np.unique(table.sampled_values(other)))
+    return max(distinct_counts, key=lambda other: distinct_counts[other], default=None)
 
 
-def _day_of_month(survey: Survey, name: str, times: list[str]) -> str | None:
+def _find_day_of_month(table: LabelledTable, name: str, time_columns: list[str]) -> str | None:
     """The column of days that goes with a column of months, in a table that has no years."""
-    days = [other for other in times if name_words(other) == "day"]
-    if name_words(name) != "month" or not days or any(_is_calendar(survey, other) for other in times):
+    days = [other for other in time_columns if name_words(other) == "day"]
+    if name_words(name) != "month" or not days or any(_is_calendar(table, other) for other in time_columns):
         return None
-    values = survey.columns[days[0]].values
-    return days[0] if ((values >= 1) & (values <= 31)).all() else None
+    values = table.columns[days[0]].values
+    return days[0] if ((values >= 1) & (values <= _MOST_DAYS_A_MONTH)).all() else None
 
 
 def _is_sorted(values: Array) -> bool:
     """Rising or falling, but for a few steps back."""
-    steps = np.diff(values)
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(min(rises, falls) <= 0.02 * max(rises, falls))
+    rises, falls = count_rises_and_falls(values)
+    return min(rises, falls) <= _STEPS_BACK * max(rises, falls)
 
 
-def _regular_steps(moments: Array) -> int:
-    """The number of values if they could count periods, as evenly spaced whole numbers do. Otherwise 0."""
-    steps = np.diff(moments)
-    is_regular = np.mean(steps == np.median(steps)) > 0.9 and not (moments % 1).any()
-    return len(moments) if is_regular else 0
+def _may_count_periods(distinct: Array) -> bool:
+    """Whether the ascending values are evenly spaced whole numbers."""
+    steps = np.diff(distinct)
+    return bool(np.mean(steps == np.median(steps)) > _REGULAR_SHARE and not (distinct % 1).any())
 
 
-def _series_of(survey: Survey, rows: Array, moments: Array, without: list[str]) -> Array | None:
+def _find_series(table: LabelledTable, rows: Array, time_codes: Array, ignored: list[str]) -> Array | None:
     """The codes of a column, such as the store, that has one row for each of its values at each time."""
-    largest = np.bincount(moments).max()
-    if largest == 1:
+    if np.bincount(time_codes).max() == 1:
         return None
-    for name in survey.covariates:
-        if name not in without:
-            codes = codes_of(survey.values(name, rows))
-            if codes.max() < len(rows) / 3 and are_crossed(codes, moments):
+    for name in table.covariates:
+        if name not in ignored:
+            codes = factorize(table.values(name, rows))
+            if codes.max() < len(rows) / _FEWEST_ROWS_A_SERIES and are_crossed(codes, time_codes):
                 return codes
     return None
 
 
-def _correlation_in_time(
-    survey: Survey, rows: Array, moments: Array, series: Array | None, without: list[str]
+def _autocorrelation(
+    table: LabelledTable, rows: Array, time_codes: Array, series: Array | None, ignored: list[str]
 ) -> float:
-    """How alike neighbours in time are, in the target or its residuals, overall or within each series."""
+    """The highest correlation of neighbours in time: in the target or its residuals, overall or within each series."""
     # Rows of one time are shuffled, so that the file's order adds nothing.
     shuffled = np.random.default_rng(0).permutation(len(rows))
-    order = shuffled[np.argsort(moments[shuffled], kind="stable")]
-    if series is None and len(rows) < _FEW_ROWS_A_TIME * (moments.max() + 1):
+    order = shuffled[np.argsort(time_codes[shuffled], kind="stable")]
+    if series is None and len(rows) < _FEW_ROWS_A_TIME * (time_codes.max() + 1):
         # The few rows that share a time may be copies of each other, which is no drift.
-        order = order[np.diff(moments[order], prepend=-1) > 0]
+        is_first_at_its_time = np.diff(time_codes[order], prepend=-1) > 0
+        order = order[is_first_at_its_time]
     correlations = []
-    for outcome in (survey.outcome(rows), survey.residuals(rows, without)):
+    for outcome in (table.outcome(rows), table.residuals(rows, ignored)):
         correlations.append(neighbour_correlation(outcome, order[:-1], order[1:]))
         if series is not None:
-            by_series = order[np.argsort(series[order], kind="stable")]
-            is_same = np.diff(series[by_series]) == 0
-            deviations = outcome - group_means(outcome, series)[series]
-            correlations.append(neighbour_correlation(deviations, by_series[:-1][is_same], by_series[1:][is_same]))
+            correlations.append(_autocorrelation_within_series(outcome, order, series))
     return max(correlations)
 
 
-def _keeps_classes(survey: Survey, rows: Array, values: Array) -> bool:
+def _autocorrelation_within_series(outcome: Array, time_order: Array, series: Array) -> float:
+    order = time_order[np.argsort(series[time_order], kind="stable")]
+    is_same_series = np.diff(series[order]) == 0
+    deviations = outcome - group_means(outcome, series)[series]
+    return neighbour_correlation(deviations, order[:-1][is_same_series], order[1:][is_same_series])
+
+
+def _classes_span_the_period(classes: Array, times: Array) -> bool:
     """Whether both ends of the period hold several classes. Otherwise the classes were collected one after another."""
-    if not survey.task.is_classification:
-        return True
-    classes = survey.target[rows]
-    early, late = classes[values <= np.median(values)], classes[values >= np.quantile(values, 0.8)]
-    return len(np.unique(early)) > 1 and len(np.unique(late)) > 1 and np.isin(late, early).mean() > 0.8
+    early = classes[times <= np.median(times)]
+    late = classes[times >= np.quantile(times, _LATE_QUANTILE)]
+    are_both_mixed = len(np.unique(early)) > 1 and len(np.unique(late)) > 1
+    return are_both_mixed and bool(np.isin(late, early).mean() > _LEAST_KNOWN_CLASSES)
