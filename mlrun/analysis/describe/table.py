@@ -17,7 +17,7 @@ from mlrun.data.dataset.checks.classes import check_classes
 from mlrun.data.dataset.checks.counters import check_counters
 from mlrun.data.dataset.checks.leakage import check_leaks
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
-from mlrun.data.dataset.features import as_feature, lay_out
+from mlrun.data.dataset.features import as_feature, build_feature_rows
 from mlrun.data.dataset.roles import Roles, assign_roles
 from mlrun.data.dataset.target import encode_target, infer_task
 from mlrun.data.table import Table
@@ -89,7 +89,9 @@ def _check_leaks(
     size = min(_MOST_ROWS_FOR_LEAKS, max(_FEWEST_ROWS, _MOST_CELLS // max(len(inputs), 1)))
     sample = known[spread(len(known), size)]
     features = tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text")
-    rows, _ = lay_out([(columns, sample)], features, [name for name in inputs if columns[name].type == "text"])
+    rows, _ = build_feature_rows(
+        [(columns, sample)], features, [name for name in inputs if columns[name].type == "text"]
+    )
     outcomes = target[sample].astype(np.intp) if task.is_classification else target[sample]
     return check_leaks(replace(rows, target=outcomes), task, config.data)
 
