@@ -1,31 +1,25 @@
-"""Later files: read with the training schema, whole or streamed, and compared with training."""
+"""Later files are read with the training schema, whole or streamed."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from mlrun.core.errors import DataError
-from mlrun.data.dataset.drift import DriftWatch, profile_rows
 from mlrun.data.dataset.new_rows import read_new_rows, stream_new_rows
+from tests.data.dataset.tables import population
 
 TRAINING = (
     "size;code;city;day;y\n"
     + "1,5;2;München;25/01/1970;yes\n2.000;3;Oslo;;no\n7;2;NA;03/02/1970;no\n4;3;Oslo;04/02/1970;no\n"
 )
+
+
 FEBRUARY = 31 * 86400
 
 
 @pytest.fixture
 def dataset(load):
     return load(TRAINING, types={"code": "categorical"})
-
-
-@pytest.fixture
-def later(saved):
-    def later(dataset, contents, labelled=False, **options):
-        return read_new_rows(saved(contents, "new.csv"), dataset.schema, dataset.task, labelled=labelled, **options)
-
-    return later
 
 
 @pytest.mark.parametrize(
@@ -102,13 +96,6 @@ def test_the_training_layout_carries_over(load, later):
         assert later(cyrillic, "город\nМосква\n".encode(encoding)).rows.values.tolist() == [[1]]
 
 
-def population(rows, seed):
-    generator = np.random.default_rng(seed)
-    columns = {f"x{n}": generator.normal(size=rows).round(3) for n in range(5)}
-    columns |= {"n": generator.integers(1000, size=rows), "city": generator.choice(["a", "b", "c"], rows)}
-    return pd.DataFrame(columns | {"y": generator.integers(2, size=rows)})
-
-
 def test_streaming_equals_reading_whole(load, saved, small_batches):
     dataset, frame = load(population(200, 0)), population(3000, 1).astype({"n": "str"})
     frame.loc[2000, "n"], frame.loc[2500, "n"] = "007", "NA"
@@ -126,34 +113,6 @@ def test_a_stream_cannot_change_its_order_of_day_and_month(dataset, saved, small
     path = saved("size,code,city,day\n" + "1,2,Oslo,01/02/1970\n" * 1000 + "1,2,Oslo,01/13/1970\n" * 1000, "new.csv")
     with pytest.raises(DataError, match="line 1002"):
         list(stream_new_rows(path, dataset.schema, dataset.task))
-
-
-def watched(profiled, *batches):
-    watch = DriftWatch(profile_rows(profiled))
-    for rows in batches:
-        watch.add(rows)
-    return {finding.code: finding.message for finding in watch.findings()}
-
-
-@pytest.mark.parametrize("rows", [1, 30, 100, 3000])
-@pytest.mark.parametrize("training_rows", [40, 1000])
-def test_the_same_population_does_not_drift(load, later, rows, training_rows):
-    dataset = load(population(training_rows, 0))
-    assert all(watched(dataset.rows, later(dataset, population(rows, seed)).rows) == {} for seed in range(1, 5))
-
-
-def test_drift_names_the_columns(load, later):
-    dataset, frame = load(population(1000, 0)), population(300, 1)
-    moved = later(dataset, frame.assign(x1=frame["x1"] + 1.5, x3=np.nan, city="a")).rows
-    message = watched(dataset.rows, moved.take(slice(150)), moved.take(slice(150, None)))["drift"]
-    assert [name for name in dataset.rows.names if f"'{name}'" in message] == ["x1", "x3", "city"]
-
-
-def test_unseen_levels_are_those_that_the_profiled_rows_lack(load, later):
-    dataset = load(population(200, 0))
-    profiled = dataset.rows.take(np.flatnonzero(dataset.rows.values[:, -1] != 2))
-    new = later(dataset, population(5, 1).assign(city=["a", "c", "new", None, "c"])).rows
-    assert watched(profiled, new) == {"unseen-levels": "'city' has a level that training did not have in 3 rows."}
 
 
 @pytest.mark.parametrize("empty", [[0], [0, 1, 700], list(range(100, 2500))])
@@ -188,12 +147,3 @@ def test_utf16_without_a_mark_is_read_as_in_training(load, later, name, trained)
     dataset = load(f"{name},y\n1.5,a\n2.5,b\n0.5,a\n".encode(trained), encoding=trained)
     for encoding in (trained, "utf-16", "utf-8"):
         assert later(dataset, f"{name},y\n4.5,a\n".encode(encoding)).rows.values.tolist() == [[4.5]]
-
-
-@pytest.mark.parametrize(
-    ("keys", "inputs"),
-    [({"drop": "a, B"}, ["c", "a,c"]), ({"features": "b,a"}, ["b", "a"]), ({"drop": "a,c"}, ["a", "b", "c"])],
-)
-def test_commas_part_configured_columns_unless_one_has_that_name(load, keys, inputs):
-    dataset = load('a,b,c,"a,c",y\n1.5,2.5,3.5,4.5,p\n0.5,7.5,1.5,2.5,q\n2.5,1.5,0.5,9.5,p\n', **keys)
-    assert dataset.schema.inputs == inputs
