@@ -39,6 +39,10 @@ class DataError(UsageError):
     code = "data"
 
 
+class ReadingError(DataError):
+    """A file cannot be read as it is, and the hint names a setting under `data` that would read it."""
+
+
 class StoredRunError(UsageError):
     """A run folder is missing, unfinished, damaged, untrusted or of a newer format."""
 
