@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import DataError
+from mlrun.core.errors import DataError, ReadingError
 from mlrun.core.findings import FindingKind
 from mlrun.core.wording import counted, listed, quoted
 from mlrun.data.arrays import select
@@ -156,7 +156,7 @@ class Grid(Source):
 
     def _ragged(self, line: Line) -> DataError:
         count = max(line.extent, min(len(line.cells), len(self.names)))
-        return DataError(
+        return ReadingError(
             f"This row has {counted(count, 'field')}, but there are {counted(len(self.names), 'column')}: "
             f"{listed(line.cells, 4)}.",
             hint=f"Correct it (a value that holds the delimiter needs quotes), or leave it out with "
@@ -167,7 +167,7 @@ class Grid(Source):
     def _note_footer(self, footer: Footer, start: int) -> None:
         if not footer.is_certain:
             number = next(islice(self.body(), start + footer.position, None)).number
-            raise DataError(
+            raise ReadingError(
                 f"This row is labelled as a total, but does not add up the rows above it: {quoted(footer.text)}.",
                 hint=f"If it is not data, set data.skip_lines: [{number}]. If it is, move it up.",
                 where=f"{self.label}, line {number}",

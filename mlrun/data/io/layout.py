@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.errors import ConfigError, DataError, ReadingError
 from mlrun.core.wording import listed
 from mlrun.data.io.head import Head, Line, is_figure
 from mlrun.data.io.source import FileDialect
@@ -34,7 +34,7 @@ def find_layout(head: Sequence[Line], settings: Data, label: str, habits: FileDi
         raise DataError("The file is empty.", hint="It needs a header and rows of data.", where=label)
     if sum(cell.count("\0") for cell in lines[0].cells) > len(lines[0].text) / 3:
         hint = "If it is UTF-16 text without a byte-order mark, set data.encoding: utf-16-le."
-        raise DataError("The first line is not readable text.", hint=hint, where=label)
+        raise ReadingError("The first line is not readable text.", hint=hint, where=label)
     judged, known, header = Head(lines, settings.missing), habits.names, settings.header
     if not habits.has_header and not _lists_positions(lines[0].filled, known):
         header = False
@@ -56,7 +56,7 @@ def find_layout(head: Sequence[Line], settings: Data, label: str, habits: FileDi
     chosen, passed_over, rest = lines[position], lines[:position], lines[position + 1 :]
     is_known = not set(map(name_key, known)).isdisjoint(map(name_key, chosen.filled))
     if header is None and rest and not is_known and judged.reads_as_data(chosen):
-        raise DataError(
+        raise ReadingError(
             f"This line reads like data, not like column names: {listed(chosen.filled, 4)}.",
             hint=f"If there is no header, set data.header: false and the columns are called 0, 1, 2 and so on. "
             f"If these are the names, set data.header: {chosen.number}.",
@@ -91,7 +91,7 @@ def _is_units_row(line: Line, header: Line, judged: Head, label: str) -> bool:
         return False  # More likely stray words in a row of data, which are reported with their column.
     if all(_UNIT.fullmatch(cell) for cell in cells):
         return True
-    raise DataError(
+    raise ReadingError(
         f"The line under the header has words where the data has numbers: {listed(cells, 4)}.",
         hint=f"If it holds units or a second header row, set data.skip_lines: [{line.number}]. "
         f"If it holds the names, set data.header: {line.number} and skip line {header.number}.",

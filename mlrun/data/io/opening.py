@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import DataError, did_you_mean
+from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.data.io.arff import Arff
 from mlrun.data.io.delimited import Delimited
 from mlrun.data.io.records import Records
@@ -39,7 +39,7 @@ def opened(data: Any, settings: Data, habits: FileDialect = _NO_HABITS, key: str
         yield _open_file(path, settings, habits)
     except UnicodeError as error:
         hint = "Set data.encoding to the file's encoding, or save it again as UTF-8."
-        raise DataError(f"The text cannot be decoded ({error}).", hint=hint, where=path.name) from error
+        raise ReadingError(f"The text cannot be decoded ({error}).", hint=hint, where=path.name) from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException) as error:
         hint = "Check that it is complete, and that its extension names its format."
         raise DataError(f"The file cannot be read ({error}).", hint=hint, where=path.name) from error

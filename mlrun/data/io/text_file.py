@@ -14,7 +14,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from mlrun.core.encoding import WESTERN, likely_encoding
-from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.errors import ConfigError, DataError, ReadingError
 
 _SAMPLE_BYTES = 1 << 18
 
@@ -92,7 +92,7 @@ class TextFile:
         encoding = encoding or likely_encoding(_telling_bytes(path), legacy or WESTERN)
         if encoding is None:
             hint = "If it is text, set data.encoding, for example to cp1251 or shift_jis."
-            raise DataError("This is not text in UTF-8, UTF-16 or Windows-1252.", hint=hint, where=path.name)
+            raise ReadingError("This is not text in UTF-8, UTF-16 or Windows-1252.", hint=hint, where=path.name)
         return cls(path, encoding)
 
     @property

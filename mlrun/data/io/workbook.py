@@ -8,7 +8,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.core.errors import ConfigError, DataError, ReadingError, suggest
 from mlrun.core.wording import listed
 from mlrun.data.io.grid import Grid
 from mlrun.data.io.head import Line
@@ -94,7 +94,7 @@ def _choose_sheet(book: Any, given: str | int | None, habits: FileDialect, path:
     largest, *others = sorted(fitting or shown, key=lambda name: -sizes[name])
     if rivals := [name for name in others if sizes[name] * _DOMINANT > sizes[largest] and _is_table(sheets[name])]:
         problem = f"Several sheets hold a table: {listed([largest, *rivals])}."
-        raise DataError(problem, hint="Name one in data.sheet.", where=label)
+        raise ReadingError(problem, hint="Name one in data.sheet.", where=label)
     return largest, sheets[largest]
 
 

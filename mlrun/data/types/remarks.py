@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mlrun.core.errors import DataError
+from mlrun.core.errors import DataError, ReadingError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.wording import listed, quoted
@@ -33,7 +33,7 @@ class Remarks:
 
     def fault(self, name: str, cells: Distinct, flagged: Array, problem: str, hint: str) -> DataError:
         row, value = cells.first(flagged)
-        return DataError(f"{quoted(value)} in column '{name}' {problem}.", hint=hint, where=self.locate(row))
+        return ReadingError(f"{quoted(value)} in column '{name}' {problem}.", hint=hint, where=self.locate(row))
 
     def stray(self, name: str, cells: Distinct, flagged: Array, problem: str, more: str = "") -> DataError:
         hint = (

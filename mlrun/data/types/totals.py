@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from mlrun.core.errors import DataError
+from mlrun.core.errors import ReadingError
 from mlrun.core.rows import Array
 from mlrun.core.wording import listed, quoted
 from mlrun.data.arrays import look_up, matches
@@ -24,7 +24,7 @@ def refuse_last_sums(columns: Sequence[Column], rows: int, locate: Callable[[int
         column.name for column in columns if column.type == "numeric" and _is_sum(column.values[-1], column.values[:-1])
     ]
     if len(sums) > 1 or (sums and any(column.type != "numeric" and column.is_missing[-1] for column in columns)):
-        raise DataError(
+        raise ReadingError(
             f"The last row holds the sums of the rows above it in {listed(sums)}.",
             hint="If it is a totals row, add its line to data.skip_lines. If it is data, move it up.",
             where=locate(rows - 1),
@@ -45,7 +45,7 @@ def refuse_subtotals(columns: Sequence[Column], declared: Collection[str], locat
             continue
         row, following, *_ = *labelled.tolist(), cells.rows
         if any(_is_sum(each[row], each[:row]) or _is_sum(each[row], each[row + 1 : following]) for each in numbers):
-            raise DataError(
+            raise ReadingError(
                 f"This row, {quoted(cells.first(is_total)[1])}, holds the sums of the rows next to it.",
                 hint=f"Add the lines of such rows to data.skip_lines. If they are data, set data.types: "
                 f"{{{column.name}: categorical}}.",
