@@ -1,13 +1,12 @@
 """Reads files into typed columns. After the training file, columns are matched by name and keep their types."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import DataError, did_you_mean
+from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.core.findings import Finding
 from mlrun.core.wording import listed
 from mlrun.data.dataset.schema import Schema
@@ -124,9 +123,9 @@ def open_with_schema(
         with opened(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
             source.keeps_empty_rows = not labelled
             yield SchemaReader(source, schema, required, optional)
-    except DataError as error:
-        if re.search(r" data\.\w", error.hint):
-            error.hint = _CORRECT_THE_FILE
+    except ReadingError as error:
+        # Its hint names a setting, and those were fixed in training.
+        error.hint = _CORRECT_THE_FILE
         raise
 
 

@@ -14,6 +14,8 @@ TRAINING = (
 )
 
 
+HEADER = "size,code,city,day,y\n"
+ROW = "1,2,Oslo,1970-02-01,no\n"
 FEBRUARY = 31 * 86400
 
 
@@ -56,6 +58,21 @@ def test_faults_in_a_later_file(dataset, later):
         later(dataset, "size,code,city,day\n1,2,Oslo,\n", labelled=True)
     with pytest.raises(DataError, match="no column 'ref'"):
         later(dataset, "size,code,city,day\n1,2,Oslo,\n", keep=["ref"])
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        pytest.param(HEADER + ROW + "big,2,Oslo,,no\n", id="word among numbers"),
+        pytest.param(HEADER + ROW + "1,2,Oslo,soon,no\n", id="word among dates"),
+        pytest.param(HEADER + ROW * 5 + "1,2,Oslo,,no,7,8\n" + ROW * 5, id="ragged line"),
+        pytest.param(HEADER + "1,2,Oslo,,no\n3,2,Oslo,,no\n8,2,Oslo,,no\n" * 4 + "48,,Total,,\n", id="totals"),
+    ],
+)
+def test_advice_on_a_later_file_names_no_reading_setting(dataset, later, contents):
+    with pytest.raises(DataError) as raised:
+        later(dataset, contents, labelled=True)
+    assert "correct it in the file" in raised.value.hint
 
 
 def test_labelled_rows_and_kept_columns(dataset, later):
