@@ -10,14 +10,14 @@ from mlrun.analysis.correlations import inflation_factors, strongest_pairs, stro
 from mlrun.analysis.decoding import iso_date
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, distinct
-from mlrun.core.rows import Array, spread
+from mlrun.core.rows import Array, sample_positions
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
 from mlrun.data.dataset.checks.classes import check_classes
-from mlrun.data.dataset.checks.leaks import check_leaks
+from mlrun.data.dataset.checks.counters import check_counters
+from mlrun.data.dataset.checks.leakage import check_leaks
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
-from mlrun.data.dataset.counters import check_counters
-from mlrun.data.dataset.features import as_feature, is_constant, lay_out
+from mlrun.data.dataset.features import as_feature, build_feature_rows, is_constant
 from mlrun.data.dataset.identifiers import is_identifier
 from mlrun.data.dataset.roles import Roles, assign_roles
 from mlrun.data.dataset.target import encode_target, infer_task
@@ -100,9 +100,11 @@ def _check_leaks(
     known = np.flatnonzero(~np.isnan(target))
     affordable = max(_MIN_ROWS, _MAX_CELLS // max(len(inputs), 1))
     size = min(_MAX_ROWS_FOR_LEAKS, affordable)
-    sample = known[spread(len(known), size)]
+    sample = known[sample_positions(len(known), size)]
     features = tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text")
-    rows, _ = lay_out([(columns, sample)], features, [name for name in inputs if columns[name].type == "text"])
+    rows, _ = build_feature_rows(
+        [(columns, sample)], features, [name for name in inputs if columns[name].type == "text"]
+    )
     outcomes = target[sample].astype(np.intp) if task.is_classification else target[sample]
     return check_leaks(replace(rows, target=outcomes), task, config.data)
 
@@ -110,7 +112,7 @@ def _check_leaks(
 def _describe_relations(description: Description, numeric: Sequence[Column], target: Array | None) -> None:
     columns = numeric[:_MAX_COLUMNS]
     names = [column.name for column in columns]
-    sample = spread(description.rows, max(_MIN_ROWS, _MAX_CELLS // len(columns)))
+    sample = sample_positions(description.rows, max(_MIN_ROWS, _MAX_CELLS // len(columns)))
     values = np.array([column.values[sample] for column in columns]).T
 
     rows = "all rows" if len(sample) == description.rows else f"a sample of {len(sample):,} rows"

@@ -19,7 +19,7 @@ def with_found_data(run: StoredRun) -> Config:
 
 def own_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
     """Return the config and DataFrame (or None) that give exactly the run's rows. `data` says where they are now."""
-    from mlrun.data.hashing import hash_sources
+    from mlrun.data.dataset.hashing import hash_sources
 
     config = with_found_data(run)
     if path := path_of(data):

@@ -8,7 +8,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.core.errors import ConfigError, DataError, ReadingError, suggest
 from mlrun.core.wording import listed
 from mlrun.data.io.header import KNOWN_HEADER_LINES
 from mlrun.data.io.source import FILE_DIALECT, FileDialect, Line
@@ -98,7 +98,7 @@ def _choose_sheet(book: Any, given: str | int | None, dialect: FileDialect, path
     rivals = [name for name in others if sizes[name] * _DOMINANT_RATIO > sizes[largest] and _is_table(sheets[name])]
     if rivals:
         problem = f"Several sheets hold a table: {listed([largest, *rivals])}."
-        raise DataError(problem, hint="Name one in data.sheet.", where=path.name)
+        raise ReadingError(problem, hint="Name one in data.sheet.", where=path.name)
     return largest, sheets[largest]
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median_high
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.errors import ConfigError, DataError, ReadingError
 from mlrun.core.wording import listed
 from mlrun.data.io.source import FileDialect, Line
 from mlrun.data.names import name_key
@@ -74,7 +74,7 @@ def find_layout(first_lines: Sequence[Line], settings: Data, label: str, dialect
 
     has_known_name = not set(map(name_key, dialect.names)).isdisjoint(map(name_key, header_line.filled))
     if header is None and rows and not has_known_name and sample.looks_like_data(header_line):
-        raise DataError(
+        raise ReadingError(
             f"This line reads like data, not like column names: {listed(header_line.filled, 4)}.",
             hint=f"If there is no header, set data.header: false and the columns are called 0, 1, 2 and so on. "
             f"If these are the names, set data.header: {header_line.number}.",
@@ -176,7 +176,7 @@ def _check_is_text(lines: list[Line], label: str) -> None:
     # Read in a one-byte encoding, every other character of UTF-16 is a zero.
     if first.count("\0") > len(first) / 3:
         hint = "If it is UTF-16 text without a byte-order mark, set data.encoding: utf-16-le."
-        raise DataError("The first line is not readable text.", hint=hint, where=label)
+        raise ReadingError("The first line is not readable text.", hint=hint, where=label)
 
 
 def _headerless_layout(sample: _Sample, first_lines: Sequence[Line], known_width: int) -> Layout:
@@ -225,7 +225,7 @@ def _is_units_row(line: Line, header: Line, sample: _Sample, label: str) -> bool
         return False  # More likely invalid values in a row of data, which are reported with their column.
     if all(map(_UNIT.fullmatch, cells)):
         return True
-    raise DataError(
+    raise ReadingError(
         f"The line under the header has words where the data has numbers: {listed(cells, 4)}.",
         hint=f"If it holds units or a second header row, set data.skip_lines: [{line.number}]. "
         f"If it holds the names, set data.header: {line.number} and skip line {header.number}.",

@@ -14,7 +14,7 @@ from typing import IO, Any, Self
 import pyarrow as pa
 
 from mlrun.core.encoding import WESTERN, likely_encoding
-from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.errors import ConfigError, DataError, ReadingError
 
 _SAMPLE_BYTES = 1 << 18
 _ZIP_ENCRYPTED_FLAG = 1
@@ -89,7 +89,7 @@ class TextFile:
         detected = likely_encoding(_encoding_sample(path), legacy or WESTERN)
         if detected is None:
             hint = "If it is text, set data.encoding, for example to cp1251 or shift_jis."
-            raise DataError("This is not text in UTF-8, UTF-16 or Windows-1252.", hint=hint, where=path.name)
+            raise ReadingError("This is not text in UTF-8, UTF-16 or Windows-1252.", hint=hint, where=path.name)
         return cls(path, detected)
 
     @property

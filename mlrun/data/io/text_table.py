@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlrun.config.settings import Data
-from mlrun.core.errors import DataError
+from mlrun.core.errors import DataError, ReadingError
 from mlrun.core.findings import FindingKind
 from mlrun.core.wording import counted, listed, quoted
 from mlrun.data.io.header import SAMPLE_LINES, find_layout
@@ -189,7 +189,7 @@ class TextTable(Source):
 
     def _ragged_row_error(self, line: Line) -> DataError:
         count = max(line.width, min(len(line.cells), len(self.names)))
-        return DataError(
+        return ReadingError(
             f"This row has {counted(count, 'field')}, but there are {counted(len(self.names), 'column')}: "
             f"{listed(line.cells, 4)}.",
             hint=f"Correct it (a value that holds the delimiter needs quotes), or leave it out with "
@@ -200,7 +200,7 @@ class TextTable(Source):
     def _report_footer(self, footer: Footer, batch_start: int) -> None:
         if not footer.is_certain:
             number = self._line_number(batch_start + footer.position)
-            raise DataError(
+            raise ReadingError(
                 f"This row is labelled as a total, but does not add up the rows above it: {quoted(footer.text)}.",
                 hint=f"If it is not data, set data.skip_lines: [{number}]. If it is, move it up.",
                 where=f"{self.label}, line {number}",

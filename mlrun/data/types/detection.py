@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlrun.core.rows import Array, spread
+from mlrun.core.rows import Array, sample_positions
 from mlrun.data.types.cells import Distinct, NearlyUnique, is_among, matches, select
 from mlrun.data.types.column import ColumnFormat
 from mlrun.data.types.dates import ParsedDates, parse_dates
@@ -153,7 +153,7 @@ def detect_identifiers(chunks: list[pa.Array], given: ColumnFormat, missing: Col
     first_cells = chunks[0][:_IDENTIFIER_PROBE_ROWS]
     if len(pc.unique(first_cells)) < _NEARLY_ALL * len(first_cells):
         return None
-    positions = spread(rows, _IDENTIFIER_SAMPLE_FACTOR * math.isqrt(rows))
+    positions = sample_positions(rows, _IDENTIFIER_SAMPLE_FACTOR * math.isqrt(rows))
     sample = Distinct.from_chunks(_take(chunks, positions))
     if len(positions) - len(sample) > _MAX_SAMPLED_REPEATS:
         return None
@@ -185,7 +185,7 @@ def _as_category(cells: Distinct, is_cause: Array, problem: str) -> Detection:
 
 def _sample_values(cells: Distinct) -> pa.Array:
     """The values of some rows, so that common values count for more."""
-    codes = cells.codes[spread(cells.rows, _SAMPLE_ROWS)]
+    codes = cells.codes[sample_positions(cells.rows, _SAMPLE_ROWS)]
     is_filled = codes >= 0
     if is_filled.mean() > _MIN_FILLED_SHARE:
         return cells.values.take(codes[is_filled])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from mlrun.core.rows import Array, spread
+from mlrun.core.rows import Array, sample_positions
 from mlrun.data.names import name_key
 from mlrun.data.types.cells import Distinct, index_in
 from mlrun.data.types.missing import NUMERIC_NA_VALUES
@@ -107,7 +107,7 @@ def is_free_text(cells: Distinct) -> bool:
     is_repetitive = len(cells) < min(_MIN_DISTINCT_SHARE * filled_rows, _MANY_TEXT_VALUES)
     if len(cells) < _MIN_TEXT_VALUES or is_repetitive:
         return False
-    sample = cells.values.take(spread(len(cells), _TEXT_SAMPLE)).to_pylist()
+    sample = cells.values.take(sample_positions(len(cells), _TEXT_SAMPLE)).to_pylist()
     words = [word for value in sample for word in value.split()]
     words_per_value = len(words) / len(sample)
     if words_per_value >= _SENTENCE_WORDS:

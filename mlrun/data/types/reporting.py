@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from mlrun.core.errors import DataError
+from mlrun.core.errors import DataError, ReadingError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.wording import listed, quoted
@@ -53,7 +53,7 @@ class Reporter:
         """The error for the first row that holds one of the masked values."""
         row, value = cells.first(mask)
         where = self._locate(self.first_row + row)
-        return DataError(f"{quoted(value)} in column '{name}' {problem}.", hint=hint, where=where)
+        return ReadingError(f"{quoted(value)} in column '{name}' {problem}.", hint=hint, where=where)
 
     def wrong_type_error(self, name: str, cells: Distinct, mask: Array, problem: str, extra_hint: str) -> DataError:
         """A `value_error` for values that are not of the column's type, with the usual remedies."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from mlrun.core.errors import DataError
+from mlrun.core.errors import ReadingError
 from mlrun.core.rows import Array
 from mlrun.core.wording import listed, quoted
 from mlrun.data.types.cells import Distinct, NearlyUnique, look_up, matches
@@ -24,7 +24,7 @@ def refuse_last_sums(columns: Sequence[Column], rows: int, locate: Callable[[int
     numeric = [column for column in columns if column.type == "numeric"]
     sums = [column.name for column in numeric if _is_sum(column.values[-1], column.values[:-1])]
     if len(sums) > 1 or (sums and any(column.type != "numeric" and column.is_missing[-1] for column in columns)):
-        raise DataError(
+        raise ReadingError(
             f"The last row holds the sums of the rows above it in {listed(sums)}.",
             hint="If it is a totals row, add its line to data.skip_lines. If it is data, move it up.",
             where=locate(rows - 1),
@@ -51,7 +51,7 @@ def refuse_subtotals(columns: Sequence[Column], declared: Collection[str], locat
         sums_above = any(_is_sum(values[row], values[:row]) for values in numbers)
         sums_below = any(_is_sum(values[row], values[row + 1 : next_total]) for values in numbers)
         if sums_above or sums_below:
-            raise DataError(
+            raise ReadingError(
                 f"This row, {quoted(cells.example(is_total))}, holds the sums of the rows next to it.",
                 hint=f"Add the lines of such rows to data.skip_lines. If they are data, set data.types: "
                 f"{{{column.name}: categorical}}.",

@@ -23,8 +23,8 @@ from hypothesis import strategies as st
 from mlrun.config.settings import Config, Data
 from mlrun.core.errors import ConfigError, DataError, UsageError
 from mlrun.data.dataset.loading import load_dataset
+from mlrun.data.dataset.new_rows import stream_new_rows
 from mlrun.data.io.writing import TableWriter
-from mlrun.data.new_rows import stream_new_rows
 from mlrun.data.table import read_table
 
 QUICK = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))

@@ -1,0 +1,81 @@
+"""Loads rows to predict or to score: files -> typed columns -> rows, with the schema that training stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mlrun.core.findings import Finding, distinct
+from mlrun.core.task import Task
+from mlrun.data.dataset.reading import TypedFile, open_with_schema
+from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
+from mlrun.data.dataset.schema import Schema
+from mlrun.data.io.source import Batch
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NewRows(LoadedRows):
+    """Rows of a file that was read after training."""
+
+    # The columns that were asked for with `keep`, as they were written.
+    kept: dict[str, pa.Array]
+
+
+def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, keep: Sequence[str] = ()) -> NewRows:
+    """Read a whole file or DataFrame. With `labelled`, also its target, and its weights and groups if it has them."""
+    required = schema.inputs
+    optional = [schema.time, schema.time_within]
+    if labelled:
+        optional += [schema.target, schema.weight, schema.group]
+        if task.is_supervised and schema.target:
+            required = [*required, schema.target]
+
+    with open_with_schema(source, schema, required, optional, labelled=labelled) as reader:
+        kept_positions = reader.keep_as_written(keep)
+        file = reader.read()
+        batches = [_pick_columns(batch, kept_positions) for batch in reader.source.batches()] if keep else []
+        kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in kept_positions}
+        if not labelled:
+            return _as_new_rows(_build_unlabelled_rows(file, schema), kept)
+        usable = select_usable_rows(file, schema, task, needs_time=False)
+        loaded = build_rows([usable], schema)
+    return _as_new_rows(loaded, {name: cells.take(usable.positions) for name, cells in kept.items()})
+
+
+def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[str] = ()) -> Iterator[NewRows]:
+    """Read unlabelled rows in batches of bounded size. Each finding comes once, with the batch that caused it."""
+    reported: list[Finding] = []
+    with open_with_schema(source, schema, schema.inputs, [schema.time, schema.time_within], labelled=False) as reader:
+        kept_positions = reader.keep_as_written(keep)
+        batches = reader.source.batches()
+        batch = next(batches, None)
+        if batch is None:
+            raise reader.source.has_no_rows()
+        first_row = 0
+        while batch is not None:
+            # Reading ahead lets the last batch carry what the reader found at the end of the file.
+            next_batch = next(batches, None)
+            loaded = _build_unlabelled_rows(reader.read(batch, first_row), schema)
+            new = _as_new_rows(loaded, _pick_columns(batch, kept_positions))
+            unreported = [finding for finding in new.findings if finding not in reported]
+            reported += unreported
+            yield replace(new, findings=unreported, row_numbers=first_row + new.row_numbers)
+            first_row += len(new.rows)
+            batch = next_batch
+
+
+def _pick_columns(batch: Batch, positions: dict[str, int]) -> dict[str, pa.Array]:
+    return {name: batch[position] for name, position in positions.items()}
+
+
+def _build_unlabelled_rows(file: TypedFile, schema: Schema) -> LoadedRows:
+    """Every row is predicted, and a weight or a group plays no part in that."""
+    every_row = UsableRows(file, np.arange(file.size), target=None)
+    return build_rows([every_row], replace(schema, weight=None, group=None))
+
+
+def _as_new_rows(loaded: LoadedRows, kept: dict[str, pa.Array]) -> NewRows:
+    loaded = replace(loaded, findings=distinct(loaded.findings))
+    return NewRows(**vars(loaded), kept=kept)

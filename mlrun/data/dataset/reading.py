@@ -1,0 +1,172 @@
+"""Reads files into typed columns. After the training file, columns are matched by name and keep their types."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mlrun.config.settings import Data
+from mlrun.core.errors import DataError, ReadingError, did_you_mean
+from mlrun.core.findings import Finding
+from mlrun.core.wording import listed
+from mlrun.data.dataset.schema import Schema
+from mlrun.data.io.opening import opened
+from mlrun.data.io.source import Batch, Source
+from mlrun.data.io.text_table import TextTable
+from mlrun.data.names import Names
+from mlrun.data.types.column import Column, ColumnFormat
+from mlrun.data.types.inference import TypeInferrer
+from mlrun.data.types.totals import refuse_last_sums
+
+_SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
+_CORRECT_THE_FILE = (
+    "This file is read with the settings of the training file, so correct it in the file: "
+    "write numbers as 1234.5, dates as 2020-12-31 and missing values as empty cells, "
+    "one row a line under one header, and no totals."
+)
+
+
+@dataclass(eq=False)
+class TypedFile:
+    """The typed columns of one file or DataFrame, be it the training file or a later one."""
+
+    # What messages call the file.
+    label: str
+    columns: dict[str, Column]
+    size: int
+    # Says where a row, counted from 0, stands in the file.
+    locate: Callable[[int], str]
+    findings: list[Finding] = field(default_factory=list)
+
+
+class SchemaReader:
+    """Reads a file with the training schema: the `required` columns, and the `optional` ones that it has."""
+
+    def __init__(self, source: Source, schema: Schema, required: Sequence[str], optional: Iterable[str | None]) -> None:
+        self.source = source
+        self._schema = schema
+        column_names = _column_names(source, schema)
+        self._names = Names(column_names)
+        self._positions = {name: position for position, name in enumerate(column_names)}
+        present = [name for name in optional if name and self._names.get(name)]
+        positions = self._find_columns([*required, *present])
+        forms = schema.forms
+        if source.delimiter != schema.habits.delimiter:
+            # The training file's decimal mark says nothing about a file in another dialect.
+            forms = {name: replace(form, decimal=None) for name, form in forms.items()}
+        self._inferrer = TypeInferrer(source, positions, forms, schema.missing, is_later=True)
+
+    def read(self, batch: Batch | None = None, start: int = 0) -> TypedFile:
+        """Read the whole file, or one batch of it that begins at row `start`."""
+        columns, size = self._inferrer.read(batch, start)
+        if not size:
+            raise self.source.has_no_rows()
+        self._check_scales(columns)
+        if batch is None and isinstance(self.source, TextTable) and self._schema.target in columns:
+            # One row of totals would swamp a score. Among predictions it does no harm.
+            refuse_last_sums(list(columns.values()), size, self.source.locate)
+        return TypedFile(self.source.label, columns, size, self.source.locate, self._inferrer.findings)
+
+    def keep_as_written(self, names: Sequence[str]) -> dict[str, int]:
+        """Have these columns passed through as text, and return their positions in a batch."""
+        positions = self._find_columns(self._names.split(names))
+        self.source.kept_as_text.update(positions.values())
+        return positions
+
+    def _find_columns(self, names: Sequence[str]) -> dict[str, int]:
+        found = {name: match for name in names if (match := self._names.get(name)) is not None}
+        if absent := [name for name in names if name not in found]:
+            unknown_to_training = [name for name in self.source.names if name not in self._schema.habits.names]
+            hint = did_you_mean(absent[0], unknown_to_training) or f"Its columns are {listed(self.source.names, 15)}."
+            raise DataError(f"There is no column {listed(absent)}.", hint=hint, where=self.source.label)
+        return {name: self._positions[match] for name, match in found.items()}
+
+    def _check_scales(self, columns: Mapping[str, Column]) -> None:
+        for name, column in columns.items():
+            scale = column.form.scale
+            training_scale = self._schema.forms[name].scale
+            if scale and training_scale and scale != training_scale:
+                raise DataError(
+                    f"'{name}' holds {_SCALES[scale]}, but in training it held {_SCALES[training_scale]}.",
+                    hint="12% is read as 12, so the two differ a hundredfold. Write the column as it was in training.",
+                    where=self.source.label,
+                )
+
+
+def _column_names(source: Source, schema: Schema) -> list[str]:
+    """The file's column names. Without a header, a file that lacks one column is taken to lack the target."""
+    training_names = schema.habits.names
+    if source.has_header or len(source.names) == len(training_names):
+        return source.names
+    names = [name for name in training_names if name != schema.target]
+    if len(names) != len(source.names):
+        problem = f"There is no header, and {len(source.names)} columns where training had {len(training_names)}."
+        raise DataError(problem, hint="Give the same columns, with or without the target.", where=source.label)
+    return names
+
+
+@contextmanager
+def open_with_schema(
+    data: Any,
+    schema: Schema,
+    required: Sequence[str],
+    optional: Iterable[str | None] = (),
+    *,
+    labelled: bool,
+    key: str = "",
+) -> Iterator[SchemaReader]:
+    """Open a path or DataFrame to be read as the training file was.
+
+    `labelled` rows are there to be scored. Others are predicted, and the empty ones keep their place.
+    """
+    try:
+        with opened(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
+            source.keeps_empty_rows = not labelled
+            yield SchemaReader(source, schema, required, optional)
+    except ReadingError as error:
+        # Its hint names a setting, and those were fixed in training.
+        error.hint = _CORRECT_THE_FILE
+        raise
+
+
+def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> TypedFile:
+    """Read `data.test_path`, which needs the target, weight, group and time as well as the features."""
+    with_a_role = (schema.target, schema.weight, schema.group, schema.time, schema.time_within)
+    required = schema.inputs + [name for name in with_a_role if name]
+    with open_with_schema(path, schema, required, labelled=True, key="data.test_path") as reader:
+        file = reader.read()
+        if reader.source.has_header:
+            # Duplicates of a training row are known by every column that both files have.
+            shared = {
+                name: column.form
+                for name, column in training_file.columns.items()
+                if name not in file.columns and name in reader.source.names
+            }
+            file.columns |= read_unused_columns(reader.source, shared, list(schema.missing))
+        return file
+
+
+def read_unused_columns(source: Source, forms: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
+    """Read columns that are no features, since they still show which rows share a subject, a time or everything.
+
+    No model will see them, so one that cannot be typed is read as categorical and is no error.
+    """
+    if not forms:
+        return {}
+    try:
+        return _read_columns(source, forms, missing)
+    except DataError:
+        if len(forms) == 1:
+            return _read_columns(source, dict.fromkeys(forms, ColumnFormat("categorical")), missing)
+    # Halving finds the column at fault in few passes over the file.
+    items = list(forms.items())
+    middle = len(items) // 2
+    first_half = read_unused_columns(source, dict(items[:middle]), missing)
+    second_half = read_unused_columns(source, dict(items[middle:]), missing)
+    return first_half | second_half
+
+
+def _read_columns(source: Source, forms: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
+    positions = {name: position for position, name in enumerate(source.names) if name in forms}
+    columns, _ = TypeInferrer(source, positions, forms, missing).read()
+    return columns
