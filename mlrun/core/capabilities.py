@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Capabilities:
+    """What input a model takes, what it needs of it, and what kind of output it gives."""
+
+    # Takes missing values as NaN.
     missing: bool = False
     # The most levels that it takes as native categories; 0 when categories must be encoded as numbers.
     # Native categories reach it as codes 0..k-1 in `Rows.values`, described by a categorical `Feature` with k levels.
@@ -12,11 +15,15 @@ class Capabilities:
     category_levels: int = 0
     # Splits on thresholds: it needs no scaling, and ordinal codes serve it where one-hot would be too wide.
     tree: bool = False
+    # Takes a sparse matrix.
     sparse: bool = False
+    # Takes row weights.
     weights: bool = True
+    # Depends on the features' scales, as a penalty or a distance does.
     needs_scaling: bool = False
+    # Reads the features as counts, and refuses negative ones.
     needs_non_negative: bool = False
     # Unpenalised least squares, where a full set of one-hot columns is aliased with the intercept.
     needs_full_rank: bool = False
-    # False when the class "probabilities" are only squashed decision scores: right for ranking, not for betting.
+    # False when the class "probabilities" are only squashed decision scores: good for ranking, but not calibrated.
     probabilities: bool = True

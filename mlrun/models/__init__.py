@@ -1,1 +1,1 @@
-"""One declaration per model, a file per family."""
+"""The catalogue of models. Start at `declaration`; `protocols` has the optional abilities."""

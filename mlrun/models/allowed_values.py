@@ -10,12 +10,15 @@ from mlrun.core.errors import ConfigError, suggest
 
 @dataclass(frozen=True)
 class Number:
+    """A range of numbers. With `above_low`, the lower end itself is excluded."""
+
     low: float = 0
     high: float = math.inf
     whole: bool = False
     above_low: bool = False
 
     def check(self, value: Any, key: str) -> None:
+        """Raise `ConfigError`, under `key`, for a value outside the range."""
         is_number = isinstance(value, int if self.whole else int | float) and not isinstance(value, bool)
         if is_number and self.low <= value <= self.high and not (self.above_low and value == self.low):
             return
@@ -27,9 +30,12 @@ class Number:
 
 @dataclass(frozen=True)
 class OneOf:
+    """A fixed set of values."""
+
     choices: tuple[Any, ...]
 
     def check(self, value: Any, key: str) -> None:
+        """Raise `ConfigError`, under `key`, for a value that is not among the choices."""
         if value not in self.choices:
             raise ConfigError(f"Cannot use {value!r}.", hint=suggest(str(value), map(str, self.choices)), key=key)
 

@@ -10,13 +10,15 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.models.by_class import find_label
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 from mlrun.models.scikit import ScikitModel
 
 
 @stored("constant")
 @dataclass(frozen=True)
 class Constant(Fitted):
+    """A model that gives every row the same output."""
+
     # The output for one row.
     output: Array
 
@@ -26,13 +28,17 @@ class Constant(Fitted):
 
 @MODELS.declare
 class Baseline(ScikitModel):
+    """scikit-learn's dummy estimators. The default strategy is computed here, without importing them."""
+
     name = "baseline"
     summary = "Ignores the features: the shares of the classes, or the mean."
     estimators = {"classification": "sklearn.dummy.DummyClassifier", "regression": "sklearn.dummy.DummyRegressor"}
-    takes = Capabilities(missing=True, category_levels=2**31, tree=True, sparse=True)
-    simple_params = {}
+    default_capabilities = Capabilities(missing=True, category_levels=2**31, tree=True, sparse=True)
+    fast_path_params = {}
     complexity_rank = 0
-    watches_deadline = True
+    runtime = Runtime(quick=True)
+    reads_weight_units = False
+    reads_feature_units = False
 
     def check_params(self, setting: Setting, problem: Problem) -> None:
         super().check_params(setting, problem)
@@ -50,8 +56,9 @@ class Baseline(ScikitModel):
         return params
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
-        if not self.is_simple(setting):
-            return Constant(super().fit_one(rows, setting, context).predict(rows.take(slice(1))))
+        if not self.has_fast_path(setting):
+            dummy = super().fit_one(rows, setting, context)
+            return Constant(dummy.predict(rows.take(slice(1))))
         if context.task.is_classification:
             counts = np.bincount(rows.y, rows.weight)
             return Constant(counts[None] / counts.sum())

@@ -1,12 +1,13 @@
 """Parameters that hold a number for each class. Users write labels; estimators are fitted on class indices."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mlrun.core.errors import ConfigError, suggest
-from mlrun.core.rows import Rows
+from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.models.declaration import Params, Setting
 
@@ -39,28 +40,42 @@ def find_label(written: Any, task: Task, key: str) -> str:
     raise ConfigError(f"The target has no class '{written}'.", hint=suggest(str(written), task.classes), key=key)
 
 
-def keyed_by_label(params: Params, task: Task) -> Params:
-    """The same parameters, with every per-class one as a mapping from the task's own labels."""
+def key_by_label(params: Params, task: Task) -> Params:
+    """The same parameters, with every per-class one checked and written as a mapping from the task's own labels."""
     params = dict(params)
-    for name in ("class_weight", *_PRIORS) if task.is_classification else ():
-        value, key = params.get(name), f"params.{name}"
+    if not task.is_classification:
+        return params
+    for name in ("class_weight", *_PRIORS):
+        value = params.get(name)
         if name in _PRIORS and isinstance(value, list):
-            # A list follows the sorted labels, as in scikit-learn, whichever class is the positive one.
-            numeric = all(_as_number(label) is not None for label in task.classes)
-            labels = sorted(task.classes, key=float if numeric else str)
-            value = dict(zip(labels, value, strict=True)) if len(value) == len(labels) else {}
-        if not isinstance(value, dict):
-            continue
-        params[name] = {find_label(label, task, key): number for label, number in value.items()}
-        if not all(isinstance(number, int | float) and number >= 0 for number in value.values()):
-            raise ConfigError(f"{name} must hold numbers that are not negative.", key=key)
-        if name in _PRIORS and (len(params[name]) != len(task.classes) or abs(sum(value.values()) - 1) > 1e-6):
-            hint = f"The classes are {', '.join(task.classes)}."
-            raise ConfigError(f"{name} needs one share for each class, adding up to 1.", hint=hint, key=key)
+            value = _label_list(value, task)
+        if isinstance(value, dict):
+            params[name] = _check_by_label(name, value, task)
     return params
 
 
-def for_class_indices(params: Params, task: Task) -> Params:
+def _label_list(values: list[Any], task: Task) -> dict[str, Any]:
+    """A list follows the sorted labels, as in scikit-learn, whichever class is the positive one."""
+    if len(values) != len(task.classes):
+        return {}
+    are_numbers = all(_as_number(label) is not None for label in task.classes)
+    labels = sorted(task.classes, key=float if are_numbers else str)
+    return dict(zip(labels, values, strict=True))
+
+
+def _check_by_label(name: str, written: dict[Any, Any], task: Task) -> dict[str, float]:
+    key = f"params.{name}"
+    by_label = {find_label(label, task, key): number for label, number in written.items()}
+    if not all(isinstance(number, int | float) and number >= 0 for number in written.values()):
+        raise ConfigError(f"{name} must hold numbers that are not negative.", key=key)
+    is_distribution = len(by_label) == len(task.classes) and abs(sum(written.values()) - 1) <= 1e-6
+    if name in _PRIORS and not is_distribution:
+        hint = f"The classes are {', '.join(task.classes)}."
+        raise ConfigError(f"{name} needs one share for each class, adding up to 1.", hint=hint, key=key)
+    return by_label
+
+
+def key_by_class_index(params: Params, task: Task) -> Params:
     """Per-class parameters for an estimator that sees `task.classes`, which a fold may have fewer of, as 0, 1, ..."""
     params = dict(params)
     if isinstance(weights := params.get("class_weight"), dict):
@@ -84,7 +99,12 @@ def reweights_classes(setting: Setting) -> bool:
     return setting.options.get("variant") == "complement"
 
 
-def class_weights_on_rows(rows: Rows, setting: Setting, task: Task) -> tuple[Rows, Setting]:
+def weights_by_class(by_label: Mapping[str, float], task: Task) -> Array:
+    """The weights in the order of the task's classes. A class that is not listed weighs 1."""
+    return np.array([by_label.get(label, 1.0) for label in task.classes], dtype=np.float64)
+
+
+def apply_class_weights(rows: Rows, setting: Setting, task: Task) -> tuple[Rows, Setting]:
     """The same fit, with `class_weight` multiplied into the row weights."""
     given = setting.params.get("class_weight")
     if not given:
@@ -93,5 +113,5 @@ def class_weights_on_rows(rows: Rows, setting: Setting, task: Task) -> tuple[Row
     if given == "balanced":
         by_class = weight.sum() / len(task.classes) / np.maximum(np.bincount(rows.y, weight), 1e-300)
     else:
-        by_class = np.array([given.get(label, 1.0) for label in task.classes])
+        by_class = weights_by_class(given, task)
     return replace(rows, weight=weight * by_class[rows.y]), setting.with_params(class_weight=None)

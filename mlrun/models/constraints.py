@@ -73,11 +73,12 @@ def _direction(directions: dict[str, int], feature: Feature, key: str) -> int:
 def interaction_groups(groups: Sequence[Sequence[str]], features: Sequence[Feature]) -> list[list[int]]:
     """Positions of the features that may interact. Those of the columns that no group lists form one more group."""
     unlisted = {source for feature in features for source in feature.sources}.difference(*groups)
-    positions = [
-        [position for position, feature in enumerate(features) if allowed.issuperset(feature.sources)]
-        for allowed in (*map(set, groups), unlisted)
-    ]
-    return [group for group in positions if group]
+    by_position = []
+    for columns in (*map(set, groups), unlisted):
+        positions = [position for position, feature in enumerate(features) if columns.issuperset(feature.sources)]
+        if positions:
+            by_position.append(positions)
+    return by_position
 
 
 def _known_column(column: str, columns: list[str], key: str) -> str:

@@ -3,13 +3,13 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
-from mlrun.core.errors import ConfigError
+from mlrun.core.errors import ConfigError, did_you_mean, suggest
 from mlrun.core.folds import Splitter
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Array, Feature, Rows
@@ -20,19 +20,13 @@ Params = dict[str, Any]
 
 # As the value of a booster's round count: let the engine choose one count for all folds.
 AUTO_ROUNDS = "auto"
-# The option that every supervised model has: see `rescale_option`.
+# The option that every supervised model has: see `models.rescaling`.
 RESCALE = "rescale"
-
-# How a regression is freed of its target's units.
-# standard: a penalty or a step size presumes unit size, so the target is standardised.
-# log_link: the same for a loss that needs the target's zeros and signs, so it is divided by its mean.
-# precise: only rounding errors depend on the units, so only an extreme target is rescaled.
-TargetScaling = Literal["standard", "log_link", "precise"]
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The data before preprocessing, in outline: what defaults, spaces and checks may depend on."""
+    """A summary of the data before preprocessing: all that defaults, spaces and checks may depend on."""
 
     task: Task
     rows: int
@@ -44,12 +38,13 @@ class Problem:
 
 @dataclass(frozen=True)
 class Setting:
-    """`params` go to the library under its own names; `options` are mlrun's."""
+    """How a model is configured. `params` go to the library under its own names; `options` are mlrun's."""
 
     params: Params = field(default_factory=dict)
     options: Params = field(default_factory=dict)
 
     def with_params(self, **changes: Any) -> Self:
+        """A copy with these parameters added or replaced."""
         return replace(self, params={**self.params, **changes})
 
 
@@ -68,8 +63,8 @@ class FitContext:
     device: str = "cpu"
     # On the clock of `time.time`.
     deadline: float = math.inf
-    # When `scout` should stop boosting and settle for the rounds that it has, so that the other folds still fit in.
-    settle_by: float = math.inf
+    # When early stopping should make do with the rounds that it has, so that the other folds still fit in.
+    soft_deadline: float = math.inf
     # Whether any metric reads the probabilities themselves, which an inexact path must then match more closely.
     scores_probabilities: bool = True
     # Lives as long as these preprocessed training rows, and serves one fit at a time.
@@ -77,12 +72,16 @@ class FitContext:
     cache: dict[Hashable, Any] = field(default_factory=dict)
 
     def check_deadline(self) -> None:
+        """Raise `OutOfTime` if the deadline has passed."""
         if time.time() > self.deadline:
             raise OutOfTime
 
 
 class Fitted(ABC):
-    """A fitted model. Subclasses are `@stored` dataclasses, and can be pickled to travel between processes."""
+    """A fitted model. Subclasses are `@stored` dataclasses, and can be pickled to travel between processes.
+
+    Only `predict` is required. The other methods return None, or nothing, for a model that has no such thing to show.
+    """
 
     @abstractmethod
     def predict(self, rows: Rows, threads: int = 1) -> Array:
@@ -113,19 +112,8 @@ class Fitted(ABC):
         return None
 
     def figures(self, rows: Rows) -> dict[str, float]:
-        """Figures that only the model can give, such as a mixture's `aic` and `bic`."""
+        """The metrics that only the model can compute, such as a mixture's `aic` and `bic`."""
         return {}
-
-
-@dataclass(frozen=True)
-class SubmodelPath:
-    """A parameter whose values one fit answers for all at once."""
-
-    parameter: str
-    # The relative error allowed in a score. After a path that is not exact, the winner is rescored plainly.
-    tolerance: float = 0.0
-    # Settings share a fit only when this is equal too, for libraries that change defaults along the path.
-    section: Hashable = None
 
 
 class FittedPath(ABC):
@@ -141,67 +129,63 @@ class FittedPath(ABC):
 
 
 @dataclass(frozen=True)
-class Scouted:
-    """A boosting run that went on until its validation loss had clearly stopped falling."""
+class Runtime:
+    """What a fit costs and needs while it runs. The engine reads this to choose a thread or a worker process."""
 
-    path: FittedPath
-    best_round: int
-    rounds: int
+    # Whether a fit takes seconds at most, even on a large table.
+    quick: bool = False
+    # Whether it calls `FitContext.check_deadline` every fraction of a second.
+    watches_deadline: bool = False
+    # Whether other threads, and so Ctrl-C, go on during a fit.
+    releases_gil: bool = True
+    # Whether its fits in one process wait for each other, although they release the GIL.
+    holds_global_lock: bool = False
+    # Whether it trains on the GPU under `compute.device: cuda`.
+    uses_gpu: bool = False
 
 
 class Model(ABC):
-    """Subclass this under `@MODELS.declare`. Import the library inside the methods, so that start-up stays quick.
+    """A model's declaration. Subclass it under `@MODELS.declare`, and write `capabilities`, `check` and `fit`.
 
-    `fit`, `fit_path` and `scout` are reached through `models.fitting`, which sees to it that every class of
-    `context.task` occurs in the rows and that there are at least two.
+    Import the library inside the methods, so that start-up stays quick. `models.scikit.ScikitModel` writes all three
+    for a scikit-learn estimator. `models.protocols` has the optional abilities, such as early stopping.
     """
 
     name: str
     summary: str
     tasks: tuple[TaskName, ...] = ("classification", "regression")
-    # What to use in its place for a task that it does not do.
-    instead: str = ""
+    # Advice on what to use in its place for a task that it does not do.
+    alternative: str = ""
     # mlrun's own options, each with a line for the reference.
     options: dict[str, str] = {}
+    runtime: Runtime = Runtime()
     # For `select: one_se`: +1 where a larger value makes a more complex model, -1 where it makes a simpler one.
     complexity: dict[str, int] = {}
-    # For the same, between models: 0 the baseline, 1 linear, 2 other single models, 3 ensembles.
+    # Orders models from simple to complex: 0 the baseline, 1 linear, 2 other single models, 3 ensembles.
     complexity_rank: int = 2
-    # Whether other threads, and so Ctrl-C, go on during a fit.
-    releases_gil: bool = True
-    # Whether its fits in one process wait for each other all the same.
-    takes_turns: bool = False
-    # Whether it calls `FitContext.check_deadline` every fraction of a second.
-    watches_deadline: bool = False
-    # For a linear model: whether its solver can take minutes all the same.
-    may_run_long: bool = False
-    # A booster's round count: the parameter that may be `AUTO_ROUNDS`.
-    rounds_parameter: str | None = None
-    # A clustering's number of clusters.
-    count_parameter: str | None = None
-    # Metrics that `Fitted.figures` gives, and that are reported by default.
-    own_metrics: tuple[str, ...] = ()
-    # Whether multiplying all row weights by one number changes its fit.
-    reads_weight_units: bool = True
-    # For `parameters_in_units`, by quantity.
-    in_units: dict[str, tuple[str, ...]] = {}
 
     @abstractmethod
-    def capabilities(self, setting: Setting) -> Capabilities: ...
-
-    @abstractmethod
-    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted: ...
+    def capabilities(self, setting: Setting) -> Capabilities:
+        """What input the model takes and needs with this setting. The default preprocessing follows from it."""
 
     @abstractmethod
     def check(self, setting: Setting, problem: Problem) -> None:
         """Raise `ConfigError`, keyed `params.NAME` or `options.NAME`, for a name that is unknown or cannot work."""
 
+    @abstractmethod
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        """Fit on preprocessed rows.
+
+        The arguments come from `models.fitting.prepare_fit`, so every class of `context.task` occurs in the rows, and
+        there are at least two.
+        """
+
     def check_task(self, task: Task) -> None:
-        """Comes before `check`, which may take the task to be one of `tasks`."""
+        """Raise `ConfigError` for a task that is not among `tasks`. This runs before `check`."""
         if task.name not in self.tasks:
             raise ConfigError(
                 f"{self.name} is for {' or '.join(self.tasks)}, and this is {task.name}.",
-                hint=self.instead or "See `mlrun list models`, or set `task` if that guess is wrong.",
+                hint=self.alternative or "See `mlrun list models`, or set `task` if that guess is wrong.",
             )
 
     def canonical_name(self, parameter: str) -> str:
@@ -212,64 +196,44 @@ class Model(ABC):
         """mlrun's defaults for what `given` leaves out. `defaults: library` does without them."""
         return {}
 
-    def target_scaling(self, setting: Setting) -> TargetScaling | None:
-        """None where the target's units do not matter, or where the loss is defined in them."""
-        return None
-
-    def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
-        """The parameters whose meaning depends on the units of "target", "weights" or "features"."""
-        names = self.in_units.get(quantity, ())
-        if quantity == "target" and self.target_scaling(setting) == "log_link":
-            # Such a loss grows with the target as it does with the weights.
-            return (*names, *self.in_units.get("weights", ()))
-        return names
-
-    def keeps_units(self, quantity: str, setting: Setting, written: Collection[str]) -> bool:
-        """Whether the user set a parameter in the quantity's units, which must then keep its library's meaning."""
-        return any(name in written for name in self.parameters_in_units(quantity, setting))
-
     def completed(self, setting: Setting, problem: Problem) -> Setting:
-        """Add what is set under either kind of defaults: the seed, and what makes a given parameter take effect."""
+        """The setting plus what both kinds of defaults add: the seed, and what makes a given parameter take effect."""
         return setting
 
     def space(self, given: Setting, problem: Problem) -> Space:
         """The built-in search space. List a path parameter's values, so that one fit can answer them all."""
         return {}
 
-    def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
-        """Dimensions of the built-in space that are read off preprocessed rows, such as a tree's pruning path."""
-        return {}
-
-    def portfolio(self, problem: Problem) -> list[Params]:
-        """Strong, varied points of the built-in space for a search to start from, cheapest first."""
+    def starting_points(self, problem: Problem) -> list[Params]:
+        """Strong, varied points of the built-in space for a search to try first, cheapest first."""
         return []
-
-    def search_params(self, problem: Problem) -> Params:
-        """Parameters that keep the trials of a built-in search cheap, such as a high learning rate."""
-        return {}
-
-    def polished(self, params: Params, problem: Problem) -> Params | None:
-        """Changes to `search_params` that make a trial slower and better, tried on the best few at the end."""
-        return None
-
-    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
-        """The shortcut that holds for this setting, if any."""
-        return None
-
-    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
-        """One fit for all `values` of the path parameter. `setting` holds an arbitrary one of them."""
-        raise NotImplementedError(f"{self.name} declares no path.")
-
-    def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
-        """Boost until about 1.3 times the round that is best on `valid`. Its path equals that of `fit_path`."""
-        raise NotImplementedError(f"{self.name} has no rounds.")
 
     def ends_soon(self, setting: Setting) -> bool:
         """Whether a fit is quick or watches the deadline. Under a time limit, any other runs where it can be killed."""
-        return self.watches_deadline or (self.complexity_rank <= 1 and not self.may_run_long)
-
-    def has_out_of_bag(self, setting: Setting) -> bool:
-        return False
+        return self.runtime.quick or self.runtime.watches_deadline
 
 
 MODELS: Registry[Model] = Registry("model", "mlrun.models")
+
+
+def check_option_names(model: Model, setting: Setting, parameters: Callable[[], Collection[str]]) -> None:
+    """Raise `ConfigError` for an option that the model does not have.
+
+    `parameters` lists the model's parameters. It is called only for the hint, since it may import the library.
+    """
+    for name in setting.options:
+        if name in model.options or (name == RESCALE and "clustering" not in model.tasks):
+            continue
+        if model.canonical_name(name) in parameters():
+            hint = "It is a parameter, so it belongs under params."
+        else:
+            options = f"Its options are {', '.join(model.options)}." if model.options else "It has none."
+            hint = did_you_mean(name, model.options) or f"{options} Its parameters go under params."
+        raise ConfigError(f"{model.name} has no option '{name}'.", hint=hint, key=f"options.{name}")
+
+
+def unknown_parameter(model: Model, name: str, known: Collection[str], task: str = "") -> ConfigError:
+    """The error for a parameter that the model does not have. Give `task` if its parameters differ between tasks."""
+    hint = "It is an option, so it belongs under options." if name in model.options else suggest(name, known)
+    for_task = f" for {task}" if task else ""
+    return ConfigError(f"{model.name} has no parameter '{name}'{for_task}.", hint=hint, key=f"params.{name}")

@@ -1,43 +1,72 @@
-"""When boosting has gone on long enough, and the option that lets each fit decide that for itself."""
+"""Early stopping, on the experiment's own kind of holdout and never on a library's, which ignores groups and time.
+
+Every booster stops by `EarlyStopper`. Models that train in epochs stop in `fit_best_epoch`.
+"""
 
 import math
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Rows
-from mlrun.models.declaration import FitContext, Model, Setting
-from mlrun.models.fitting import scout_model
+from mlrun.core.rows import Array, Rows
+from mlrun.models.declaration import AUTO_ROUNDS, FitContext, Fitted, Setting
+from mlrun.models.fitting import PreparedFit, prepare_fit
+from mlrun.models.protocols import EarlyStoppingModel
+from mlrun.models.scikit import weight_argument
+from mlrun.models.scores import log_losses
 
 EARLY_STOPPING_OPTION = {
     "early_stopping": "true, or {share: 0.2, patience: 50}: each fit picks its rounds on a holdout of its training "
     "rows, split by group and time like the folds, then trains on all of them. A given round count is the most."
 }
+EPOCH_STOPPING_OPTION = {
+    "early_stopping": "true, or {share: 0.2, patience: 10}: keep the epoch that is best on a holdout of the training "
+    "rows, split by group and time like the folds."
+}
+# scikit-learn's own parameters for early stopping.
+STOPPING_PARAMS = ("early_stopping", "validation_fraction", "n_iter_no_change")
 
 # A classifier's loss is near zero once it is under this share of its first value, and the mean loss times the number
 # of training rows is under this total. On a fifth of the rows, that total leaves room for about three errors.
 _NEAR_ZERO_SHARE = 0.01
 _NEAR_ZERO_TOTAL = 10.0
+# Rounds count as progress when they lower the loss by this share of it, plus this many rows' worth of the gain so far.
+_MIN_GAIN_SHARE = 3e-4
+_MIN_GAIN_ROWS = 0.3
+# By default, boosting goes on for this share of the rounds that it took to make its last progress.
+_PATIENCE_SHARE = 0.3
+# The loss moves ever more slowly, so the interval between checks grows by one round after every so many.
+_ROUNDS_PER_LONGER_INTERVAL = 30
+# Epochs count as progress when they lower the loss by this share of it, plus this much on a target of unit variance.
+_MIN_EPOCH_GAIN_SHARE = 2e-3
+_MIN_EPOCH_GAIN = 1e-5
 
 
 @dataclass(frozen=True)
-class EarlyStopping:
+class EarlyStoppingOption:
+    """The value of `options.early_stopping`."""
+
+    # The share of the training rows to hold out.
     share: float = 0.2
     # Rounds without progress before stopping. By default it grows with the best round.
     patience: int | None = None
 
 
-def read_early_stopping(setting: Setting) -> EarlyStopping | None:
+def read_early_stopping(setting: Setting) -> EarlyStoppingOption | None:
     """The checked option, or None where it is off."""
     written: Any = setting.options.get("early_stopping")
     if written is None or isinstance(written, bool):
-        return EarlyStopping() if written else None
+        return EarlyStoppingOption() if written else None
     if isinstance(written, dict) and written.keys() <= {"share", "patience"}:
-        stopping = EarlyStopping(**written)
-        patience_is_valid = stopping.patience is None or (isinstance(stopping.patience, int) and stopping.patience > 0)
-        if isinstance(stopping.share, float) and 0 < stopping.share < 1 and patience_is_valid:
-            return stopping
+        option = EarlyStoppingOption(**written)
+        share_is_valid = isinstance(option.share, float) and 0 < option.share < 1
+        patience_is_valid = option.patience is None or (isinstance(option.patience, int) and option.patience > 0)
+        if share_is_valid and patience_is_valid:
+            return option
     raise ConfigError(
         f"Cannot use {written!r}.",
         hint="Write true, or a share between 0 and 1 and a number of rounds, as in {share: 0.2, patience: 50}.",
@@ -45,65 +74,101 @@ def read_early_stopping(setting: Setting) -> EarlyStopping | None:
     )
 
 
-def holdout_rounds(model: Model, rows: Rows, setting: Setting, context: FitContext) -> int:
-    """The round count that is best on a holdout of `rows`, found with the model's `scout`."""
-    share = (read_early_stopping(setting) or EarlyStopping()).share
+def move_stopping_to_options(setting: Setting, asked_in_params: bool) -> Setting:
+    """The setting, with early stopping that was asked for by scikit-learn's parameters as `options.early_stopping`."""
+    if not asked_in_params or "early_stopping" in setting.options:
+        return setting
+    params = setting.params
+    option = {"share": params.get("validation_fraction", 0.1), "patience": params.get("n_iter_no_change", 10)}
+    return replace(setting, options={**setting.options, "early_stopping": option})
+
+
+def prepare_holdout(
+    model: EarlyStoppingModel, rows: Rows, setting: Setting, context: FitContext
+) -> tuple[PreparedFit[EarlyStoppingModel], Rows] | None:
+    """The fit and the validation rows on which a plain fit chooses its rounds; None where the setting gives them."""
+    option = read_early_stopping(setting)
+    if option is None and setting.params.get(model.rounds_parameter) != AUTO_ROUNDS:
+        return None
+    share = (option or EarlyStoppingOption()).share
     key = ("early_stopping", share)
     if key not in context.cache:
         fold = context.splitter.holdout(rows, share)
         context.cache[key] = rows.take(fold.train), rows.take(fold.valid), {}
-    train, valid, cache = context.cache[key]
-    return scout_model(model, train, valid, setting, replace(context, cache=cache)).best_round
+    train, valid, train_cache = context.cache[key]
+    fit = prepare_fit(model, train, setting, replace(context, cache=train_cache))
+    return fit, fit.prepare_valid(valid)
 
 
-class Patience:
-    """Follows a validation loss. Call `record` whenever `is_due`, and stop once it returns True or at `most_rounds`."""
+class EarlyStopper:
+    """Follows a validation loss. Call `record` whenever `is_due`, and stop once it returns True or at `max_rounds`."""
 
     def __init__(
         self,
-        setting: Setting,
-        rounds_parameter: str,
         learning_rate: float,
         rows: int,
-        settle_by: float = math.inf,
         *,
+        max_rounds: int | None = None,
+        patience: int | None = None,
+        soft_deadline: float = math.inf,
         is_classification: bool = False,
     ) -> None:
-        stopping = read_early_stopping(setting)
-        given_rounds = setting.params.get(rounds_parameter)
-        # The cap on rounds times rate. Tiny tables have little to learn, and on large ones each round is dear.
-        distance = min(500.0, max(40.0, rows / 2), max(150.0, 2e7 / rows))
-        self.most_rounds: int = given_rounds if isinstance(given_rounds, int) else math.ceil(distance / learning_rate)
+        self.max_rounds = max_rounds or _default_max_rounds(learning_rate, rows)
         self.best_round = 1
-        self._fixed_wait = stopping.patience if stopping else None
-        self._least_wait = max(10, math.ceil(1.5 / learning_rate))
-        self._first_loss = self._best_loss = self._progress_loss = math.inf
-        self._progress_round = 0
+        self._fixed_patience = patience
+        self._min_patience = max(10, math.ceil(1.5 / learning_rate))
         self._rows = rows
-        self._settle_by = settle_by
+        self._soft_deadline = soft_deadline
         self._is_classification = is_classification
+        self._first_loss = math.inf
+        self._best_loss = math.inf
+        # The loss and the round of the last gain that counted as progress.
+        self._progress_loss = math.inf
+        self._progress_round = 0
         self._next_due = 1
 
+    @classmethod
+    def for_fit(cls, model: EarlyStoppingModel, rows: Rows, setting: Setting, context: FitContext) -> Self:
+        """The stopper for one fit of any booster."""
+        option = read_early_stopping(setting)
+        given_rounds = setting.params.get(model.rounds_parameter)
+        return cls(
+            setting.params.get("learning_rate") or model.library_rate,
+            len(rows),
+            max_rounds=given_rounds if isinstance(given_rounds, int) else None,
+            patience=option.patience if option else None,
+            soft_deadline=context.soft_deadline,
+            is_classification=context.task.is_classification,
+        )
+
     def is_due(self, rounds: int) -> bool:
-        """The loss moves ever more slowly, so it is looked at ever less often."""
-        return rounds >= min(self._next_due, self.most_rounds)
+        """Whether the loss should be computed and recorded after this many rounds."""
+        return rounds >= min(self._next_due, self.max_rounds)
 
     def record(self, rounds: int, loss: float) -> bool:
         """Take the loss after `rounds` rounds, and say whether to stop."""
-        self._next_due = rounds + 1 + rounds // 30
+        self._next_due = rounds + 1 + rounds // _ROUNDS_PER_LONGER_INTERVAL
         if math.isinf(self._first_loss):
             self._first_loss = loss
         if loss < self._best_loss:
-            self._best_loss, self.best_round = loss, rounds
-            # Gains that are tiny, or worth less than a row, do not renew the wait: on classes that can be told apart
-            # perfectly they never end. Some losses have an arbitrary offset, hence the gain so far as the scale.
-            gain = self._first_loss - loss
-            if loss < self._progress_loss - 3e-4 * min(abs(loss), gain) - 0.3 * gain / self._rows:
-                self._progress_loss, self._progress_round = loss, rounds
-        if self._is_near_zero(loss) and not self._fixed_wait:
+            self._best_loss = loss
+            self.best_round = rounds
+            if self._is_progress(loss):
+                self._progress_loss = loss
+                self._progress_round = rounds
+        if self._is_near_zero(loss) and not self._fixed_patience:
             return True
-        wait = self._fixed_wait or max(self._least_wait, 0.3 * self._progress_round)
-        return rounds >= min(self._progress_round + wait, self.most_rounds) or time.time() > self._settle_by
+        patience = self._fixed_patience or max(self._min_patience, _PATIENCE_SHARE * self._progress_round)
+        last_round = min(self._progress_round + patience, self.max_rounds)
+        return rounds >= last_round or time.time() > self._soft_deadline
+
+    def _is_progress(self, loss: float) -> bool:
+        """Gains that are tiny, or worth less than a row, do not count: on separable classes they never end."""
+        # Some losses have an arbitrary offset, so the gain so far gives the scale.
+        gain = self._first_loss - loss
+        tiny_gain = _MIN_GAIN_SHARE * min(abs(loss), gain)
+        rows_worth = _MIN_GAIN_ROWS * gain / self._rows
+        return loss < self._progress_loss - tiny_gain - rows_worth
 
     def _is_near_zero(self, loss: float) -> bool:
         """On separable classes the log loss falls for ever, by a steady share, without changing a decision.
@@ -112,3 +177,79 @@ class Patience:
         """
         floor = min(_NEAR_ZERO_SHARE * self._first_loss, _NEAR_ZERO_TOTAL / self._rows)
         return self._is_classification and 0 <= loss < floor
+
+
+def _default_max_rounds(learning_rate: float, rows: int) -> int:
+    """Caps rounds times learning rate: a tiny table has little to learn, and on a large one each round is costly."""
+    cap_for_few_rows = max(40.0, rows / 2)
+    cap_for_many_rows = max(150.0, 2e7 / rows)
+    return math.ceil(min(500.0, cap_for_few_rows, cap_for_many_rows) / learning_rate)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The rows whose loss a boosting run follows, and what decides when it stops."""
+
+    rows: Rows
+    stopper: EarlyStopper
+
+    def should_stop(self, rounds: int, compute_loss: Callable[[], float]) -> bool:
+        """Whether to stop after this many rounds. The loss is computed only when it is due."""
+        return self.stopper.is_due(rounds) and self.stopper.record(rounds, compute_loss())
+
+
+def read_epoch_stopping(setting: Setting) -> EarlyStoppingOption | None:
+    """The checked option of a model that trains in epochs, which may also be written as its parameters."""
+    asked_in_params = setting.params.get("early_stopping") is True
+    return read_early_stopping(move_stopping_to_options(setting, asked_in_params))
+
+
+def fit_best_epoch(
+    estimator: Any,
+    snapshots: Callable[[], Iterable[Fitted]],
+    rows: Rows,
+    option: EarlyStoppingOption,
+    context: FitContext,
+) -> Fitted:
+    """Train an epoch at a time. `snapshots` gives the models on offer after each, of which the best one is returned."""
+    if rows.weight is not None:
+        # A batch or a holdout that weighs nothing has no mean loss.
+        rows = rows.take(np.flatnonzero(rows.weight))
+    fold = context.splitter.holdout(rows, option.share)
+    train = rows.take(fold.train)
+    valid = rows.take(fold.valid)
+    arguments = weight_argument(train)
+    if context.task.is_classification:
+        arguments["classes"] = np.arange(len(context.task.classes))
+    # From a plain seed, every epoch would shuffle the rows in the same way.
+    estimator.set_params(random_state=np.random.RandomState(estimator.random_state))
+    patience = option.patience or estimator.n_iter_no_change
+    # Near a loss of zero, smaller gains never end. A squared error is in the target's units, so this follows them.
+    loss_unit = 1.0 if context.task.is_classification else float(np.var(rows.y))
+    min_gain = _MIN_EPOCH_GAIN * loss_unit
+
+    best: Fitted | None = None
+    best_loss = np.inf
+    progress_loss = np.inf
+    progress_epoch = 0
+    for epoch in range(estimator.max_iter):
+        context.check_deadline()
+        estimator.partial_fit(train.values, train.y, **arguments)
+        for model in snapshots():
+            loss = _mean_loss(model.predict(valid), valid)
+            if best is None or loss < best_loss:
+                best = model
+                best_loss = loss
+        if best_loss < progress_loss * (1 - _MIN_EPOCH_GAIN_SHARE) - min_gain:
+            progress_loss = best_loss
+            progress_epoch = epoch
+        if epoch - progress_epoch >= patience:
+            break
+    assert best is not None
+    return best
+
+
+def _mean_loss(output: Array, rows: Rows) -> float:
+    """The squared error of values, or the log loss of probabilities."""
+    losses = (output - rows.y) ** 2 if output.ndim == 1 else log_losses(output, rows.y)
+    return float(np.average(losses, weights=rows.weight))

@@ -1,17 +1,24 @@
-"""Fits any model in the units that its setting asks for, on rows that may lack some classes, as a small fold can."""
+"""Adapts a fit's inputs to the model, and its result back to the task.
+
+Two things are adapted: the units that the setting asks for, and classes that the rows lack, as a small fold can.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from mlrun.config.settings import Space
+from mlrun.core.capabilities import Capabilities
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import FitContext, Fitted, FittedPath, Model, Scouted, Setting
-from mlrun.models.rescaled import Rescaling, rescaled
+from mlrun.models.declaration import FitContext, Fitted, FittedPath, Model, Problem, Setting
+from mlrun.models.protocols import DataSpaceModel, EarlyStoppedFit, EarlyStoppingModel
+from mlrun.models.rescaling import Rescaling, rescale_arguments
+
+M = TypeVar("M", bound=Model)
 
 
 @stored("present_classes")
@@ -23,13 +30,17 @@ class PresentClasses:
     count: int
 
     def narrow_rows(self, rows: Rows) -> Rows:
+        """The rows of the present classes, with those classes numbered from 0."""
         known = rows.take(np.flatnonzero(np.isin(rows.y, self.indices)))
         return replace(known, target=np.searchsorted(self.indices, known.y))
 
     def narrow_context(self, context: FitContext) -> FitContext:
-        return replace(context, task=Task("classification", tuple(context.task.classes[i] for i in self.indices)))
+        """The context with a task that has only the present classes."""
+        classes = tuple(context.task.classes[index] for index in self.indices)
+        return replace(context, task=Task("classification", classes))
 
     def widen(self, output: Array) -> Array:
+        """Probabilities for the present classes, with a column of zeros for each of the others."""
         full = np.zeros((len(output), self.count))
         full[:, self.indices] = output
         return full
@@ -44,7 +55,8 @@ class FewerClasses(Fitted):
     present: PresentClasses
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        return self.present.widen(self.model.predict(rows, threads) if self.model else np.ones((len(rows), 1)))
+        output = self.model.predict(rows, threads) if self.model else np.ones((len(rows), 1))
+        return self.present.widen(output)
 
     def importances(self) -> Array | None:
         return self.model.importances() if self.model else None
@@ -68,6 +80,78 @@ class _FewerClassesPath(FittedPath):
         return map(self.present.widen, self.path.predict_each(rows, values, threads))
 
 
+@dataclass(frozen=True)
+class _SingleClassModel(EarlyStoppingModel):
+    """Stands in for any model on rows of one class, where there is nothing to learn."""
+
+    present: PresentClasses
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        return Capabilities()
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        pass
+
+    def path(self, setting: Setting, problem: Problem) -> None:
+        return None
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        return FewerClasses(None, self.present)
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        return _FewerClassesPath(None, self.present)
+
+    def fit_with_early_stopping(
+        self, rows: Rows, valid: Rows, setting: Setting, context: FitContext
+    ) -> EarlyStoppedFit:
+        return EarlyStoppedFit(_FewerClassesPath(None, self.present), best_round=1, rounds=1)
+
+
+@dataclass(frozen=True)
+class PreparedFit(Generic[M]):
+    """The model to call, its arguments, and the way back from its result.
+
+    The caller makes the fit itself, as `fit_model` shows, so that nothing stands between it and the model.
+    """
+
+    model: M
+    rows: Rows
+    setting: Setting
+    context: FitContext
+    rescaling: Rescaling
+    # None unless the model is fitted on fewer classes than the task has.
+    present: PresentClasses | None = None
+
+    def prepare_valid(self, valid: Rows) -> Rows:
+        """Validation rows in the same units and classes as `rows`."""
+        if self.rescaling != Rescaling():
+            valid = self.rescaling.scale_rows(valid)
+        return self.present.narrow_rows(valid) if self.present else valid
+
+    def restore(self, fitted: Fitted) -> Fitted:
+        """The fitted model for the data's units and all of the task's classes."""
+        if self.present:
+            fitted = FewerClasses(fitted, self.present)
+        return self.rescaling.restore(fitted)
+
+    def restore_path(self, path: FittedPath) -> FittedPath:
+        """The fitted path for the data's units and all of the task's classes."""
+        if self.present:
+            path = _FewerClassesPath(path, self.present)
+        return self.rescaling.restore_path(path)
+
+
+def prepare_fit(model: M, rows: Rows, setting: Setting, context: FitContext) -> PreparedFit[M]:
+    """The arguments of a fit in the units that the setting asks for, and without the classes that the rows lack."""
+    rescaling, rows, setting, context = rescale_arguments(model, rows, setting, context)
+    present = _incomplete_classes(rows, context.task)
+    if present is None:
+        return PreparedFit(model, rows, setting, context, rescaling)
+    if len(present.indices) == 1:
+        return PreparedFit(cast(M, _SingleClassModel(present)), rows, setting, context, rescaling)
+    return PreparedFit(model, present.narrow_rows(rows), setting, present.narrow_context(context), rescaling, present)
+
+
 def _incomplete_classes(rows: Rows, task: Task) -> PresentClasses | None:
     if not task.is_classification:
         return None
@@ -76,56 +160,12 @@ def _incomplete_classes(rows: Rows, task: Task) -> PresentClasses | None:
 
 
 def fit_model(model: Model, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
-    rescaling, rows, setting, context = rescaled(model, rows, setting, context)
-    return rescaling.model(_fit(model, rows, setting, context))
+    """Prepare a plain fit, make it, and restore its result."""
+    fit = prepare_fit(model, rows, setting, context)
+    return fit.restore(fit.model.fit(fit.rows, fit.setting, fit.context))
 
 
-def fit_model_path(
-    model: Model, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext
-) -> FittedPath:
-    rescaling, rows, setting, context = rescaled(model, rows, setting, context)
-    return rescaling.path(_fit_path(model, rows, setting, values, context))
-
-
-def scout_model(model: Model, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
-    rescaling, rows, setting, context = rescaled(model, rows, setting, context)
-    if rescaling != Rescaling():
-        valid = rescaling.labelled(valid)
-    scouted = _scout(model, rows, valid, setting, context)
-    return replace(scouted, path=rescaling.path(scouted.path))
-
-
-def space_from_data(model: Model, rows: Rows, setting: Setting, context: FitContext) -> Space:
-    """`Model.space_from_data`, in the units that the candidates will be fitted in."""
-    _, rows, setting, context = rescaled(model, rows, setting, context)
+def space_from_data(model: DataSpaceModel, rows: Rows, setting: Setting, context: FitContext) -> Space:
+    """The model's `space_from_data`, in the units that the candidates will be fitted in."""
+    _, rows, setting, context = rescale_arguments(model, rows, setting, context)
     return model.space_from_data(rows, setting, context)
-
-
-def _fit(model: Model, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
-    present = _incomplete_classes(rows, context.task)
-    if present is None:
-        return model.fit(rows, setting, context)
-    if len(present.indices) == 1:
-        return FewerClasses(None, present)
-    return FewerClasses(model.fit(present.narrow_rows(rows), setting, present.narrow_context(context)), present)
-
-
-def _fit_path(model: Model, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
-    present = _incomplete_classes(rows, context.task)
-    if present is None:
-        return model.fit_path(rows, setting, values, context)
-    if len(present.indices) == 1:
-        return _FewerClassesPath(None, present)
-    path = model.fit_path(present.narrow_rows(rows), setting, values, present.narrow_context(context))
-    return _FewerClassesPath(path, present)
-
-
-def _scout(model: Model, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
-    present = _incomplete_classes(rows, context.task)
-    if present is None:
-        return model.scout(rows, valid, setting, context)
-    if len(present.indices) == 1:
-        return Scouted(_FewerClassesPath(None, present), best_round=1, rounds=1)
-    narrowed = present.narrow_rows(rows), present.narrow_rows(valid)
-    scouted = model.scout(*narrowed, setting, present.narrow_context(context))
-    return replace(scouted, path=_FewerClassesPath(scouted.path, present))

@@ -12,18 +12,24 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
-from mlrun.models.scikit import ScikitModel, openmp_threads
+from mlrun.core.threads import limit_threads
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting
+from mlrun.models.protocols import PathModel, SubmodelPath
+from mlrun.models.scikit import ScikitModel
 from mlrun.models.scores import shares
 
 _BLOCK_ROWS = 4096
 # Distances this close may be ordered either way by rounding.
 _TIED = 1e-9
+# A path asks for this many more neighbours than it needs, to see where a run of ties ends.
+_EXTRA_NEIGHBOURS = 8
 
 
 @stored("neighbours")
 @dataclass(frozen=True)
 class Neighbours(Fitted):
+    """A fitted kNN model: the training rows, and how their votes are counted."""
+
     values: Matrix
     target: Array
     # 0 for regression.
@@ -37,7 +43,8 @@ class Neighbours(Fitted):
     _indexes: dict[bool, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        return self.vote(*self.nearest(rows.values, self.count, self.count, threads))
+        distances, positions = self.nearest(rows.values, self.count, self.count, threads)
+        return self.vote(distances, positions)
 
     def is_exhaustive(self, count: int) -> bool:
         """Whether the library would give up its tree for this many neighbours, which changes how ties fall."""
@@ -53,7 +60,7 @@ class Neighbours(Fitted):
 
         def query(start: int) -> tuple[Array, Array]:
             # With its own threads, the library settles ties differently for each thread count.
-            with openmp_threads(1):
+            with limit_threads(1):
                 return self._indexes[kind].kneighbors(values[start : start + _BLOCK_ROWS], min(count, len(self.target)))
 
         with ThreadPoolExecutor(threads) as pool:
@@ -61,17 +68,21 @@ class Neighbours(Fitted):
         return np.vstack(distances), np.vstack(positions)
 
     def vote(self, distances: Array, positions: Array) -> Array:
+        """The task's output from each row's neighbours: a weighted mean, or the classes' shares of the votes."""
         targets = self.target[positions]
         weights = np.ones(distances.shape)
         if self.by_distance:
             exact = distances == 0
-            weights = np.where(exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances))
+            inverse_distances = 1 / np.where(exact, 1, distances)
+            # Where a row has exact copies among its neighbours, only they vote.
+            weights = np.where(exact.any(axis=1, keepdims=True), exact, inverse_distances)
         if self.weight is not None:
             weights *= self.weight[positions]
         if not self.classes:
             return (targets * weights).sum(axis=1) / weights.sum(axis=1)
         cells = targets + self.classes * np.arange(len(targets))[:, None]
-        return shares(np.bincount(cells.ravel(), weights.ravel(), len(cells) * self.classes).reshape(len(cells), -1))
+        votes = np.bincount(cells.ravel(), weights.ravel(), len(cells) * self.classes)
+        return shares(votes.reshape(len(cells), -1))
 
     def votes_differ(self, positions: Array) -> Array:
         """For each row and each cut between neighbours: would the two count differently at the same distance?"""
@@ -81,34 +92,37 @@ class Neighbours(Fitted):
 
 @dataclass(frozen=True)
 class NeighboursPath(FittedPath):
+    """The models for every k, which share one query."""
+
     model: Neighbours
 
     def at(self, value: Any) -> Fitted:
         return replace(self.model, count=value)
 
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
-        # A few more than needed, to see where a run of ties ends.
-        reach = max(values) + 8
-        distances, positions = self.model.nearest(rows.values, reach, min(values), threads)
-        doubtful = _doubtful_cuts(distances, self.model.votes_differ(positions), reach >= len(self.model.target))
-        return self._read_out(rows, values, distances, positions, doubtful, threads)
+        queried = max(values) + _EXTRA_NEIGHBOURS
+        distances, positions = self.model.nearest(rows.values, queried, min(values), threads)
+        has_all_rows = queried >= len(self.model.target)
+        ambiguous = _ambiguous_cuts(distances, self.model.votes_differ(positions), has_all_rows)
+        return self._read_out(rows, values, distances, positions, ambiguous, threads)
 
     def _read_out(
-        self, rows: Rows, counts: Sequence[int], distances: Array, positions: Array, doubtful: Array, threads: int
+        self, rows: Rows, counts: Sequence[int], distances: Array, positions: Array, ambiguous: Array, threads: int
     ) -> Iterator[Array]:
         for count in counts:
             output = self.model.vote(distances[:, :count], positions[:, :count])
-            if count < distances.shape[1] and len(again := np.flatnonzero(doubtful[:, count - 1])):
+            if count < distances.shape[1] and len(again := np.flatnonzero(ambiguous[:, count - 1])):
                 output[again] = self.model.vote(*self.model.nearest(rows.values[again], count, count, threads))
             yield output
 
 
-def _doubtful_cuts(distances: Array, votes_differ: Array, complete: bool) -> Array:
+def _ambiguous_cuts(distances: Array, votes_differ: Array, complete: bool) -> Array:
     """For each row and each cut between neighbours: does it part equally distant rows that may vote differently?
 
     Only a query for that very k tells which of them the library would keep.
     """
     tied = np.diff(distances**2, axis=1) <= _TIED * (distances[:, 1:] ** 2 + 1e-3)
+    # Number the runs of tied neighbours, and mark those whose votes differ or whose end was not seen.
     run = np.cumsum(np.column_stack([np.ones(len(tied), dtype=bool), ~tied])).reshape(distances.shape)
     mixed = np.zeros(run[-1, -1] + 1, dtype=bool)
     mixed[run[:, 1:][tied & votes_differ]] = True
@@ -117,20 +131,24 @@ def _doubtful_cuts(distances: Array, votes_differ: Array, complete: bool) -> Arr
 
 
 @MODELS.declare
-class Knn(ScikitModel):
+class Knn(ScikitModel, PathModel):
+    """scikit-learn finds the neighbours; the votes are counted here, so that they can take row weights."""
+
     name = "knn"
-    reads_weight_units = False
     summary = "The vote or mean of the k nearest training rows; of all of them where there are fewer than k."
     estimators = {
         "classification": "sklearn.neighbors.KNeighborsClassifier",
         "regression": "sklearn.neighbors.KNeighborsRegressor",
     }
-    takes = Capabilities(sparse=True, needs_scaling=True)
+    default_capabilities = Capabilities(sparse=True, needs_scaling=True)
     complexity = {"n_neighbors": -1}
+    reads_weight_units = False
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         rows_per_class = problem.rows / (len(problem.task.classes) or 8)
-        return {"n_neighbors": int(np.clip(rows_per_class**0.5 / 2, 3, 25)) | 1}
+        count = int(np.clip(rows_per_class**0.5 / 2, 3, 25))
+        # An odd count cannot tie between two classes.
+        return {"n_neighbors": count if count % 2 else count + 1}
 
     def space(self, given: Setting, problem: Problem) -> Space:
         counts = [1, 2, 3, 5, 7, 9, 11, 15, 19, 25, 35, 51, 75, 101]
@@ -148,7 +166,8 @@ class Knn(ScikitModel):
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Neighbours:
         search = self.library_params(setting, context.task)
-        count, by_distance = search.pop("n_neighbors", 5), search.pop("weights", None) == "distance"
+        count = search.pop("n_neighbors", 5)
+        by_distance = search.pop("weights", None) == "distance"
         voters = rows if rows.weight is None else rows.take(np.flatnonzero(rows.weight))
         return Neighbours(voters.values, voters.y, len(context.task.classes), count, by_distance, search, voters.weight)
 

@@ -1,10 +1,88 @@
-"""From the name in a config to a model's declaration."""
+"""From the name in a config to a model's declaration: one of the catalogue, or a user's own estimator."""
 
+import inspect
+from typing import Any
+
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
+from mlrun.core.task import Task
 from mlrun.core.user_code import import_user_object, is_user_name
-from mlrun.models.declaration import MODELS, Model
-from mlrun.models.user_estimator import UserEstimator
+from mlrun.models.declaration import MODELS, FitContext, Model, Params, Problem, Runtime, Setting
+from mlrun.models.multiclass import MULTICLASS_OPTION, read_scheme
+from mlrun.models.scikit import ScikitModel
+
+_HINT = "Name a class that inherits from scikit-learn's BaseEstimator and from ClassifierMixin or RegressorMixin."
 
 
 def find_model(name: str) -> Model:
     """A model of the catalogue, or a user's own estimator written as `package.module.Class`."""
     return UserEstimator(name, import_user_object(name)) if is_user_name(name) else MODELS.get(name)
+
+
+class UserEstimator(ScikitModel):
+    """A user's own scikit-learn estimator. Its capabilities are read from its tags and the signature of `fit`."""
+
+    summary = "Your own scikit-learn estimator."
+    options = MULTICLASS_OPTION
+    runtime = Runtime(releases_gil=False)
+    # Nothing says which of its parameters are in the weights' units, so it gets the weights as they are.
+    reads_weight_units = False
+
+    def __init__(self, name: str, estimator_class: Any) -> None:
+        from sklearn.base import ClassifierMixin, ClusterMixin, DensityMixin, RegressorMixin
+
+        bases = set(getattr(estimator_class, "__mro__", ()))
+        if bases & {ClusterMixin, DensityMixin} and not bases & {ClassifierMixin, RegressorMixin}:
+            problem = f"'{name}' finds clusters, and mlrun takes your own class only as a classifier or a regressor."
+            raise ConfigError(problem, hint="For clustering, choose from `mlrun list models`.")
+        needed = ("fit", "predict", "get_params", "__sklearn_tags__")
+        if not (inspect.isclass(estimator_class) and all(hasattr(estimator_class, method) for method in needed)):
+            raise ConfigError(f"'{name}' is not a scikit-learn estimator.", hint=_HINT)
+        self.name = name
+        self._class = estimator_class
+        self.seeded = "random_state" in inspect.signature(estimator_class).parameters
+        if ClassifierMixin in bases:
+            self.tasks = ("classification",)
+        elif RegressorMixin in bases:
+            self.tasks = ("regression",)
+
+    def estimator_class(self, setting: Setting, task: Task) -> type:
+        return self._class
+
+    def check_params(self, setting: Setting, problem: Problem) -> None:
+        signature = inspect.signature(self._class).parameters.values()
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature):
+            super().check_params(setting, problem)
+        self._unfitted(setting)
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        from sklearn.utils import get_tags
+        from sklearn.utils.validation import has_fit_parameter
+
+        estimator = self._unfitted(setting)
+        tags = get_tags(estimator).input_tags
+        gives_probabilities = hasattr(estimator, "predict_proba") and read_scheme(setting) != "ovo"
+        return Capabilities(
+            missing=tags.allow_nan,
+            sparse=tags.sparse,
+            weights=has_fit_parameter(estimator, "sample_weight"),
+            # No tag says whether scale matters, and scaling harms only a model that needs non-negative input.
+            needs_scaling=not tags.positive_only,
+            needs_non_negative=tags.positive_only,
+            probabilities=gives_probabilities or self.tasks == ("regression",),
+        )
+
+    def library_params(self, setting: Setting, task: Task) -> Params:
+        # An estimator that prints by default can still be told not to.
+        quiet = {"verbose": setting.params["verbose"]} if setting.params.get("verbose") in (0, -1) else {}
+        return super().library_params(setting, task) | quiet
+
+    def build(self, setting: Setting, context: FitContext) -> Any:
+        estimator = super().build(setting, context)
+        return estimator.set_params(n_jobs=1) if "n_jobs" in estimator.get_params(deep=False) else estimator
+
+    def _unfitted(self, setting: Setting) -> Any:
+        try:
+            return self._class(**self.library_params(setting, Task(self.tasks[0])))
+        except TypeError as error:
+            raise ConfigError(f"Cannot create {self.name}: {error}.", key="params") from error

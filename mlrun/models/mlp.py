@@ -12,12 +12,13 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting, TargetScaling
-from mlrun.models.linear.coefficients import LINKS
-from mlrun.models.scaled_target import check_flags, fit_on_scaled_target
-from mlrun.models.scikit import ScikitModel, is_count
-from mlrun.models.scores import sigmoid
-from mlrun.models.stopping import EPOCH_STOPPING_OPTION, best_epoch, epoch_stopping
+from mlrun.models import private_api
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
+from mlrun.models.early_stopping import EPOCH_STOPPING_OPTION, fit_best_epoch, read_epoch_stopping
+from mlrun.models.protocols import TargetScaling
+from mlrun.models.rescaling import fit_on_scaled_target
+from mlrun.models.scikit import ScikitModel, check_flags, is_count
+from mlrun.models.scores import LINKS, sigmoid
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda values: values,
@@ -27,11 +28,15 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 _OUTPUT_LINKS = {"logistic": "softmax", "softmax": "softmax", "identity": "identity", "exp": "exp"}
 _BLOCK_ROWS = 8192
+# The share of each epoch's weights in their running average.
+_AVERAGING_RATE = 0.25
 
 
 @stored("network")
 @dataclass(frozen=True)
 class Network(Fitted):
+    """A fitted MLP: the weights and biases of each layer."""
+
     weights: list[Array]
     biases: list[Array]
     activation: str
@@ -47,6 +52,8 @@ class Network(Fitted):
         return LINKS[self.link]((values @ self.weights[-1] + self.biases[-1]).astype(np.float64))
 
     def moved_towards(self, other: "Network", share: float) -> "Network":
+        """The network whose weights lie `share` of the way from these to those of `other`."""
+
         def mix(ours: list[Array], theirs: list[Array]) -> list[Array]:
             return [old + share * (new - old) for old, new in zip(ours, theirs, strict=True)]
 
@@ -55,6 +62,8 @@ class Network(Fitted):
 
 @MODELS.declare
 class Mlp(ScikitModel):
+    """scikit-learn's MLP, with early stopping on the experiment's own kind of holdout."""
+
     name = "mlp"
     summary = "A small neural network. With scale_target, a numeric target is standardised for the fit."
     estimators = {
@@ -62,9 +71,9 @@ class Mlp(ScikitModel):
         "regression": "sklearn.neural_network.MLPRegressor",
     }
     options = EPOCH_STOPPING_OPTION
-    takes = Capabilities(sparse=True, needs_scaling=True)
+    default_capabilities = Capabilities(sparse=True, needs_scaling=True)
     seeded = True
-    watches_deadline = True
+    runtime = Runtime(watches_deadline=True)
     extra_params = ("early_stopping", "scale_target")
     complexity = {"alpha": -1}
     in_units = {"weights": ("alpha",)}
@@ -73,7 +82,7 @@ class Mlp(ScikitModel):
         "alpha": Range(low=1e-5, high=1.0, log=True),
         "learning_rate_init": Range(low=3e-4, high=1e-2, log=True),
     }
-    starting_points = [
+    default_starting_points = [
         {"hidden_layer_sizes": [64], "alpha": 0.1, "learning_rate_init": 3e-3},
         {"hidden_layer_sizes": [128, 64], "alpha": 1e-3, "learning_rate_init": 3e-3},
         {"hidden_layer_sizes": [256, 128, 64], "alpha": 1e-4, "learning_rate_init": 2e-3},
@@ -85,7 +94,12 @@ class Mlp(ScikitModel):
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         wide = bool(problem.text_columns) or len(problem.features) > 500
-        layers = [32] if wide else [256, 128] if len(problem.task.classes) > 10 else [128, 64]
+        if wide:
+            layers = [32]
+        elif len(problem.task.classes) > 10:
+            layers = [256, 128]
+        else:
+            layers = [128, 64]
         params: Params = {"hidden_layer_sizes": layers, "alpha": 1e-3}
         if problem.task.name == "regression" and given.params.get("loss") != "poisson":
             params["scale_target"] = True
@@ -106,7 +120,7 @@ class Mlp(ScikitModel):
         sizes = setting.params.get("hidden_layer_sizes", [])
         if not all(map(is_count, sizes if isinstance(sizes, list | tuple) else [sizes])):
             raise ConfigError("Layer sizes must be positive whole numbers.", key="params.hidden_layer_sizes")
-        if epoch_stopping(setting) and setting.params.get("solver") == "lbfgs":
+        if read_epoch_stopping(setting) and setting.params.get("solver") == "lbfgs":
             raise ConfigError("lbfgs has no epochs to stop after.", hint="Use adam or sgd.", key="params.solver")
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
@@ -114,34 +128,24 @@ class Mlp(ScikitModel):
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         estimator = self.build(setting, context)
-        stopping = epoch_stopping(setting)
+        stopping = read_epoch_stopping(setting)
         if stopping is None:
-            _watch_deadline(estimator, context)
-            return self.keep(self.fit_estimator(estimator, rows, setting), context.task)
+            private_api.call_before_each_mlp_step(estimator, context.check_deadline)
+            return self.to_fitted(self.fit_estimator(estimator, rows, setting), context.task)
         average: Network | None = None
 
         def snapshots() -> Iterator[Network]:
             # The running average of the weights is free of the steps' noise, and usually the better model.
             nonlocal average
-            latest = self.keep(estimator, context.task)
-            average = average.moved_towards(latest, 0.25) if average else latest
+            latest = self.to_fitted(estimator, context.task)
+            average = average.moved_towards(latest, _AVERAGING_RATE) if average else latest
             yield from (latest, average)
 
         target = rows.y if context.task.is_classification else rows.y.astype(np.float32)
         single = replace(rows, values=rows.values.astype(np.float32), target=target)
-        return best_epoch(estimator, snapshots, single, stopping, context)
+        return fit_best_epoch(estimator, snapshots, single, stopping, context)
 
-    def keep(self, estimator: Any, task: Task) -> Network:
-        weights, biases = ([layer.copy() for layer in part] for part in (estimator.coefs_, estimator.intercepts_))
+    def to_fitted(self, estimator: Any, task: Task) -> Network:
+        weights = [layer.copy() for layer in estimator.coefs_]
+        biases = [layer.copy() for layer in estimator.intercepts_]
         return Network(weights, biases, estimator.activation, _OUTPUT_LINKS[estimator.out_activation_])
-
-
-def _watch_deadline(estimator: Any, context: FitContext) -> None:
-    """The estimator takes no callback, so the check goes before its gradient step, which every solver calls."""
-    backpropagate = estimator._backprop
-
-    def checked(*arguments: Any) -> Any:
-        context.check_deadline()
-        return backpropagate(*arguments)
-
-    estimator._backprop = checked

@@ -11,16 +11,16 @@ from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.by_class import class_weights_on_rows
+from mlrun.models.by_class import apply_class_weights
 from mlrun.models.declaration import FitContext, Fitted, Setting
-from mlrun.models.scores import Scoring, shares, squash
+from mlrun.models.scores import DecisionScorer, shares, squash
 
 MULTICLASS_OPTION = {"multiclass": "ovr: a model for each class against the rest. ovo: one for each pair."}
 _SCHEMES = ("ovr", "ovo", "multinomial")
 _IN_WORDS = {"one_vs_rest": "ovr", "one_vs_one": "ovo"}
 
 
-def scheme_of(setting: Setting) -> str | None:
+def read_scheme(setting: Setting) -> str | None:
     """The option's value under its short name."""
     written = setting.options.get("multiclass")
     if written is None:
@@ -30,7 +30,8 @@ def scheme_of(setting: Setting) -> str | None:
 
 
 def check_option(setting: Setting, task: Task) -> None:
-    scheme = scheme_of(setting)
+    """Raise `ConfigError` for an unknown scheme, or for a task without classes."""
+    scheme = read_scheme(setting)
     if scheme is None:
         return
     if scheme not in _SCHEMES:
@@ -41,10 +42,11 @@ def check_option(setting: Setting, task: Task) -> None:
 
 
 def applies(setting: Setting, task: Task) -> bool:
-    return task.kind == "multiclass" and scheme_of(setting) in ("ovr", "ovo")
+    """Whether this fit is to be split into binary ones."""
+    return task.kind == "multiclass" and read_scheme(setting) in ("ovr", "ovo")
 
 
-def tally(margins: Array, classes: int) -> tuple[Array, Array]:
+def count_votes(margins: Array, classes: int) -> tuple[Array, Array]:
     """Each class's votes, and a tie-breaker within ±1/3, from each pair's margin in favour of its second class."""
     votes, confidence = np.zeros((2, len(margins), classes))
     for margin, (first, second) in zip(margins.T, combinations(range(classes), 2), strict=True):
@@ -58,6 +60,8 @@ def tally(margins: Array, classes: int) -> tuple[Array, Array]:
 @stored("one_vs_rest")
 @dataclass(frozen=True)
 class OneVsRest(Fitted):
+    """One binary model for each class against the others. Their probabilities are scaled to add up to 1."""
+
     models: list[Fitted]
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
@@ -65,31 +69,37 @@ class OneVsRest(Fitted):
 
     def coefficients(self) -> tuple[Array, Array] | None:
         parts = [part for model in self.models if (part := model.coefficients())]
-        return (np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])) if parts else None
+        if not parts:
+            return None
+        weights, intercepts = zip(*parts, strict=True)
+        return np.vstack(weights), np.concatenate(intercepts)
 
 
 @stored("one_vs_one")
 @dataclass(frozen=True)
 class OneVsOne(Fitted):
+    """One binary model for each pair of classes, in the order of `itertools.combinations`. They vote."""
+
     models: list[Fitted]
     classes: int
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
         margins = [
-            model.scores(rows)[:, 0] if isinstance(model, Scoring) else model.predict(rows, threads)[:, 1] - 0.5
+            model.scores(rows)[:, 0] if isinstance(model, DecisionScorer) else model.predict(rows, threads)[:, 1] - 0.5
             for model in self.models
         ]
-        votes, tie_breaker = tally(np.column_stack(margins), self.classes)
+        votes, tie_breaker = count_votes(np.column_stack(margins), self.classes)
         return squash(votes + tie_breaker - (self.classes - 1))
 
 
 def fit_binary_models(
     fit: Callable[[Rows, Setting, FitContext], Fitted], rows: Rows, setting: Setting, context: FitContext
 ) -> Fitted:
+    """Call `fit` for each class or each pair of classes, as the setting's scheme says."""
     task = context.task
     if isinstance(setting.params.get("class_weight"), dict):
         # "The rest" is no label, so the weights by label go onto the rows.
-        rows, setting = class_weights_on_rows(rows, setting, task)
+        rows, setting = apply_class_weights(rows, setting, task)
 
     def fit_binary(part: Rows, negative: str, positive: int) -> Fitted:
         context.check_deadline()
@@ -97,10 +107,10 @@ def fit_binary_models(
         return fit(replace(part, target=(part.y == positive).astype(np.intp)), setting, binary)
 
     indices = range(len(task.classes))
-    if scheme_of(setting) == "ovr":
+    if read_scheme(setting) == "ovr":
         return OneVsRest([fit_binary(rows, "", index) for index in indices])
-    models = [
-        fit_binary(rows.take(np.flatnonzero((rows.y == first) | (rows.y == second))), task.classes[first], second)
-        for first, second in combinations(indices, 2)
-    ]
+    models = []
+    for first, second in combinations(indices, 2):
+        pair = rows.take(np.flatnonzero((rows.y == first) | (rows.y == second)))
+        models.append(fit_binary(pair, task.classes[first], second))
     return OneVsOne(models, len(indices))

@@ -12,8 +12,8 @@ from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
-from mlrun.models.linear.coefficients import Coefficients, penalties
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
+from mlrun.models.linear.coefficients import Coefficients, log_grid
 from mlrun.models.scikit import ScikitModel
 from mlrun.models.scores import softmax
 
@@ -24,7 +24,7 @@ _VARIANTS = {
     "bernoulli": Capabilities(sparse=True),
     "categorical": Capabilities(category_levels=2**31),
 }
-_MOST_NUMERIC_LEVELS = 20
+_MAX_NUMERIC_LEVELS = 20
 
 
 def _variant(setting: Setting) -> str:
@@ -34,7 +34,7 @@ def _variant(setting: Setting) -> str:
 def _cuts(column: Array) -> Array:
     """Where to cut a numeric column into levels: between its values if they are few, else at its deciles."""
     distinct = np.unique(column)
-    if len(distinct) <= _MOST_NUMERIC_LEVELS:
+    if len(distinct) <= _MAX_NUMERIC_LEVELS:
         return (distinct[1:] + distinct[:-1]) / 2
     return np.unique(np.quantile(column, np.linspace(0.1, 0.9, 9)))
 
@@ -50,6 +50,8 @@ def _levels(values: Array, cuts: list[Array | None]) -> list[Array]:
 @stored("level_tables")
 @dataclass(frozen=True)
 class LevelTables(Fitted):
+    """A fitted categorical naive Bayes, which looks up each feature's level in a table."""
+
     log_priors: Array
     # For each feature: log P(level | class), shape (levels + 1, classes). The last row, for unseen levels, is zero.
     tables: list[Array]
@@ -62,25 +64,28 @@ class LevelTables(Fitted):
 
 @MODELS.declare
 class NaiveBayes(ScikitModel):
+    """One of scikit-learn's five naive Bayes estimators, chosen by `options.variant`."""
+
     name = "naive_bayes"
     summary = "Takes the features as independent within each class. Very quick, and good on text."
     tasks = ("classification",)
-    instead = "Use linear or ridge for numbers."
+    alternative = "Use linear or ridge for numbers."
     options = {
         "variant": "gaussian, multinomial, complement, bernoulli or categorical (which cuts numbers into bins). "
         "By default multinomial with text, categorical when every feature is, else gaussian."
     }
     complexity = {"alpha": -1, "var_smoothing": -1}
     complexity_rank = 1
+    runtime = Runtime(quick=True)
     in_units = {"weights": ("alpha",)}
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return _VARIANTS[_variant(setting)]
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
-        return super().completed(self._with_variant(setting, problem), problem)
+        return super().completed(self._choose_variant(setting, problem), problem)
 
-    def _with_variant(self, setting: Setting, problem: Problem) -> Setting:
+    def _choose_variant(self, setting: Setting, problem: Problem) -> Setting:
         if "var_smoothing" in setting.params:
             suitable = "gaussian"
         elif problem.text_columns:
@@ -92,18 +97,18 @@ class NaiveBayes(ScikitModel):
         return replace(setting, options={"variant": suitable, **setting.options})
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
-        if _variant(self._with_variant(given, problem)) == "gaussian":
+        if _variant(self._choose_variant(given, problem)) == "gaussian":
             # Otherwise one level that a class never showed outweighs all other evidence.
             return {"var_smoothing": 0.01}
         return {"alpha": 0.2} if problem.text_columns else {}
 
     def space(self, given: Setting, problem: Problem) -> Space:
-        if _variant(self._with_variant(given, problem)) == "gaussian":
-            return {"var_smoothing": penalties(1e-9, 1, 10)}
-        return {"alpha": penalties(0.01, 10, 10)}
+        if _variant(self._choose_variant(given, problem)) == "gaussian":
+            return {"var_smoothing": log_grid(1e-9, 1, 10)}
+        return {"alpha": log_grid(0.01, 10, 10)}
 
     def check(self, setting: Setting, problem: Problem) -> None:
-        setting = self._with_variant(setting, problem)
+        setting = self._choose_variant(setting, problem)
         if str(variant := _variant(setting)) not in _VARIANTS:
             hint = suggest(str(variant), _VARIANTS)
             raise ConfigError(f"naive_bayes has no variant '{variant}'.", hint=hint, key="options.variant")
@@ -118,17 +123,23 @@ class NaiveBayes(ScikitModel):
             return self._tabulate(estimator, rows, setting)
         self.fit_estimator(estimator, rows, setting)
         if _variant(setting) != "multinomial":
-            return self.keep(estimator, context.task)
-        weights, intercepts = estimator.feature_log_prob_, estimator.class_log_prior_
+            return self.to_fitted(estimator, context.task)
+        weights = estimator.feature_log_prob_
+        intercepts = estimator.class_log_prior_
         if context.task.kind == "binary":
-            weights, intercepts = np.diff(weights, axis=0), np.diff(intercepts)
+            weights = np.diff(weights, axis=0)
+            intercepts = np.diff(intercepts)
         return Coefficients(weights, intercepts, "softmax")
 
     def _tabulate(self, estimator: Any, rows: Rows, setting: Setting) -> LevelTables:
         columns = zip(rows.features, rows.values.T, strict=True)
         cuts = [None if feature.type == "categorical" else _cuts(column) for feature, column in columns]
-        counts = [len(f.levels) if c is None else len(c) + 1 for f, c in zip(rows.features, cuts, strict=True)]
+        counts = [
+            len(feature.levels) if edges is None else len(edges) + 1
+            for feature, edges in zip(rows.features, cuts, strict=True)
+        ]
         estimator.set_params(min_categories=np.maximum(counts, estimator.min_categories or 1))
-        self.fit_estimator(estimator, replace(rows, values=np.column_stack(_levels(rows.values, cuts))), setting)
+        codes = np.column_stack(_levels(rows.values, cuts))
+        self.fit_estimator(estimator, replace(rows, values=codes), setting)
         tables = [np.vstack([table.T, np.zeros(len(table))]) for table in estimator.feature_log_prob_]
         return LevelTables(estimator.class_log_prior_, tables, cuts)

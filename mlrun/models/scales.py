@@ -28,26 +28,28 @@ class Scale:
     unit: float = 1.0
 
     def apply(self, values: Array) -> Array:
+        """From the data's units to scaled values."""
         return (values - self.centre) / self.unit
 
     def invert(self, scaled: Array) -> Array:
+        """From scaled values to the data's units."""
         return scaled * self.unit + self.centre
 
 
 def standard_scale(rows: Rows) -> Scale:
-    """Gives the target a mean of 0 and a standard deviation of 1."""
+    """The scale that gives the target a mean of 0 and a standard deviation of 1."""
     mean = float(np.average(rows.y, weights=rows.weight))
     deviation = float(np.average((rows.y - mean) ** 2, weights=rows.weight) ** 0.5)
     return Scale(mean, deviation if np.ptp(rows.y) and deviation else 1.0)
 
 
 def mean_scale(rows: Rows) -> Scale:
-    """Gives the target a mean size of 1, and keeps its zeros and signs."""
+    """The scale that gives the target a mean absolute value of 1, and keeps its zeros and signs."""
     return Scale(unit=float(np.average(np.abs(rows.y), weights=rows.weight)) or 1.0)
 
 
 def precise_scale(rows: Rows) -> Scale:
-    """Brings the target near unit size without a rounding error, so that a prediction of 0 stays exactly 0."""
+    """The scale that brings the target near unit size without rounding, so that a prediction of 0 stays 0."""
     standard = standard_scale(rows)
     return Scale(standard.centre if _is_offset(standard) else 0.0, _power_of_two(standard.unit))
 
@@ -82,7 +84,8 @@ def feature_scales(values: Matrix) -> dict[int, Scale]:
 
 def _loses_precision(ordered: Array) -> Array:
     """For each sorted column, whether single precision merges many of its distinct values."""
-    gaps, sizes = np.diff(ordered, axis=0), np.abs(ordered[1:])
+    gaps = np.diff(ordered, axis=0)
+    sizes = np.abs(ordered[1:])
     resolution = np.maximum(sizes * np.finfo(np.float32).eps, _SMALLEST_GAP)
     distinct = gaps > 0
     merged = distinct & ((gaps <= resolution) | (sizes > _LARGEST_FEATURE))
@@ -106,7 +109,8 @@ def scaled_features(values: Matrix, scales: dict[int, Scale]) -> Matrix:
         return scaled
     from scipy import sparse
 
-    blocks, start = [], 0
+    blocks = []
+    start = 0
     for position, scale in sorted(scales.items()):
         column = scale.apply(values[:, [position]].toarray())
         blocks += [values[:, start:position], sparse.csr_matrix(column)]

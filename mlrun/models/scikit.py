@@ -1,10 +1,9 @@
-"""The base for models that are scikit-learn estimators. A new one is a subclass that sets a few attributes."""
+"""The base class for models that are scikit-learn estimators. A new one is a subclass that sets a few attributes."""
 
 import inspect
 import pkgutil
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -17,11 +16,20 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task, TaskName
-from mlrun.models import multiclass
-from mlrun.models.by_class import for_class_indices, keyed_by_label
-from mlrun.models.declaration import FitContext, Fitted, Model, Params, Problem, Setting
+from mlrun.core.threads import limit_threads
+from mlrun.models import multiclass, private_api
+from mlrun.models.by_class import key_by_class_index, key_by_label
+from mlrun.models.declaration import (
+    FitContext,
+    Fitted,
+    Params,
+    Problem,
+    Setting,
+    check_option_names,
+    unknown_parameter,
+)
+from mlrun.models.protocols import UnitSensitiveModel
 from mlrun.models.scores import squash
-from mlrun.models.unknown_names import check_option_names, unknown_parameter
 
 # Accepted, and never passed on: threads come from `compute.jobs`, libraries stay silent, and rows are shared.
 MANAGED = frozenset({"n_jobs", "verbose", "copy_X", "warm_start"})
@@ -31,37 +39,35 @@ LIBLINEAR = threading.Lock()
 
 @cache
 def parameter_names(estimator_class: type) -> tuple[str, ...]:
+    """The names that an estimator's constructor takes."""
     return tuple(inspect.signature(estimator_class).parameters)
 
 
-def number_from(low: float) -> Callable[[Any], bool]:
-    """A test for `ScikitModel.simple_params`: a finite number of at least `low`."""
+def is_at_least(low: float) -> Callable[[Any], bool]:
+    """A test for `ScikitModel.fast_path_params`: a finite number of at least `low`."""
     return lambda value: type(value) in (int, float) and low <= value < np.inf
 
 
 def is_flag(value: Any) -> bool:
+    """Whether a value is true or false."""
     return isinstance(value, bool)
 
 
 def is_count(value: Any) -> bool:
+    """Whether a value is a whole number of at least 1."""
     return type(value) is int and value >= 1
 
 
+def check_flags(setting: Setting, *names: str) -> None:
+    """Raise `ConfigError` unless each of these parameters is true, false or absent."""
+    for name in names:
+        if not is_flag(setting.params.get(name, False)):
+            raise ConfigError(f"{name} must be true or false.", key=f"params.{name}")
+
+
 def weight_argument(rows: Rows) -> Params:
+    """The keyword argument that gives an estimator's `fit` the row weights, where there are any."""
     return {} if rows.weight is None else {"sample_weight": rows.weight}
-
-
-@cache
-def _openmp() -> Any:
-    import sklearn  # noqa: F401  Its OpenMP runtime must be loaded before it can be found.
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="openmp")
-
-
-def openmp_threads(count: int) -> AbstractContextManager[Any]:
-    """Hold scikit-learn's OpenMP loops to `count` threads. OpenMP keeps this setting for each calling thread."""
-    return _openmp().limit(limits=count)
 
 
 @stored("estimator")
@@ -74,7 +80,7 @@ class FittedEstimator(Fitted):
     classes: int
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        with openmp_threads(threads):
+        with limit_threads(threads):
             if not self.classes:
                 return np.asarray(self.estimator.predict(rows.values), dtype=np.float64).ravel()
             if hasattr(self.estimator, "predict_proba"):
@@ -87,19 +93,24 @@ class FittedEstimator(Fitted):
         return getattr(self.estimator, "feature_importances_", None)
 
 
-class ScikitModel(Model):
-    """Checks `params` by the estimator's own rules, builds it, fits it with the row weights and keeps it."""
+class ScikitModel(UnitSensitiveModel):
+    """A model that is a scikit-learn estimator. Set `name`, `summary` and `estimators`; the rest is optional.
+
+    It checks `params` by the estimator's own rules, builds it, fits it with the row weights and stores it.
+    """
 
     # The estimator's dotted name for each task that the model serves.
     estimators: dict[TaskName, str]
-    takes: Capabilities = Capabilities()
+    # What `capabilities`, `defaults`, `space` and `starting_points` return, unless they are overridden.
+    default_capabilities: Capabilities = Capabilities()
     default_params: Params = {}
     default_space: Space = {}
-    starting_points: list[Params] = []
+    default_starting_points: list[Params] = []
     # Whether the fit draws random numbers, so that the seed belongs among its parameters.
     seeded: bool = False
-    # Parameters with a test of their value. A setting that passes is checked without importing the library.
-    simple_params: dict[str, Callable[[Any], bool]] | None = None
+    # For a model with a solver of its own: the parameters that it takes, each with a test of its value.
+    # A setting that passes is checked and fitted without importing scikit-learn.
+    fast_path_params: dict[str, Callable[[Any], bool]] | None = None
     # Names that the declaration deals with itself. They are accepted, and `library_params` leaves them out.
     extra_params: tuple[str, ...] = ()
     # By parameter, the values that the library has renamed.
@@ -110,63 +121,62 @@ class ScikitModel(Model):
             cls.tasks = tuple(cls.estimators)
 
     def capabilities(self, setting: Setting) -> Capabilities:
-        return replace(self.takes, probabilities=False) if multiclass.scheme_of(setting) == "ovo" else self.takes
+        if multiclass.read_scheme(setting) == "ovo":
+            return replace(self.default_capabilities, probabilities=False)
+        return self.default_capabilities
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         return dict(self.default_params)
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         seed = {"random_state": problem.seed} if self.seeded else {}
-        return replace(setting, params=keyed_by_label({**seed, **setting.params}, problem.task))
+        return replace(setting, params=key_by_label({**seed, **setting.params}, problem.task))
 
     def space(self, given: Setting, problem: Problem) -> Space:
         return dict(self.default_space)
 
-    def portfolio(self, problem: Problem) -> list[Params]:
-        return [dict(point) for point in self.starting_points]
+    def starting_points(self, problem: Problem) -> list[Params]:
+        return [dict(point) for point in self.default_starting_points]
 
-    def is_simple(self, setting: Setting) -> bool:
-        tests = self.simple_params
-        return tests is not None and all(
-            name in tests and tests[name](value) for name, value in setting.params.items() if name not in MANAGED
-        )
+    def has_fast_path(self, setting: Setting) -> bool:
+        """Whether every parameter passes its test in `fast_path_params`."""
+        tests = self.fast_path_params
+        if tests is None:
+            return False
+        params = {name: value for name, value in setting.params.items() if name not in MANAGED}
+        return all(name in tests and tests[name](value) for name, value in params.items())
 
     def check(self, setting: Setting, problem: Problem) -> None:
         check_option_names(self, setting, lambda: self._known_params(setting, problem.task))
         multiclass.check_option(setting, problem.task)
-        keyed_by_label(setting.params, problem.task)
-        if not self.is_simple(setting):
+        key_by_label(setting.params, problem.task)
+        if not self.has_fast_path(setting):
             self.check_params(setting, problem)
 
     def _known_params(self, setting: Setting, task: Task) -> tuple[str, ...]:
         return (*parameter_names(self.estimator_class(setting, task)), *self.extra_params)
 
     def check_params(self, setting: Setting, problem: Problem) -> None:
-        from sklearn.utils._param_validation import InvalidParameterError, validate_parameter_constraints
-
-        estimator_class = self.estimator_class(setting, problem.task)
+        """Raise `ConfigError` for a parameter that the estimator does not have, or a value that it would refuse."""
         known = self._known_params(setting, problem.task)
         for name in setting.params:
             if name not in known and name not in MANAGED:
                 raise unknown_parameter(self, name, known, problem.task.name)
-        rules = getattr(estimator_class, "_parameter_constraints", {})
-        for name, value in self.library_params(setting, problem.task).items():
-            try:
-                validate_parameter_constraints(rules, {name: value}, self.name)
-            except InvalidParameterError as error:
-                raise ConfigError(str(error), key=f"params.{name}") from error
+        estimator_class = self.estimator_class(setting, problem.task)
+        private_api.check_sklearn_params(estimator_class, self.library_params(setting, problem.task), self.name)
 
     def estimator_class(self, setting: Setting, task: Task) -> type:
+        """Import the estimator's class for this task."""
         return pkgutil.resolve_name(self.estimators[task.name])
 
     def library_params(self, setting: Setting, task: Task) -> Params:
         """`params` as the installed estimator takes them."""
-        rules = getattr(self.estimator_class(setting, task), "_parameter_constraints", {})
+        estimator_class = self.estimator_class(setting, task)
         params = {}
-        for name, value in for_class_indices(setting.params, task).items():
+        for name, value in key_by_class_index(setting.params, task).items():
             if isinstance(value, str):
                 value = self.renamed_values.get(name, {}).get(value, value)
-            elif isinstance(value, list) and tuple in _listed(rules.get(name)):
+            elif isinstance(value, list) and private_api.takes_tuple(estimator_class, name):
                 value = tuple(value)
             if name not in MANAGED and name not in self.extra_params:
                 params[name] = value
@@ -175,9 +185,10 @@ class ScikitModel(Model):
     def build(self, setting: Setting, context: FitContext) -> Any:
         """The unfitted estimator."""
         estimator_class = self.estimator_class(setting, context.task)
-        ours = {"random_state": context.seed}
-        accepted = {name: value for name, value in ours.items() if name in parameter_names(estimator_class)}
-        return estimator_class(**{**accepted, **self.library_params(setting, context.task)})
+        params = self.library_params(setting, context.task)
+        if "random_state" in parameter_names(estimator_class):
+            params.setdefault("random_state", context.seed)
+        return estimator_class(**params)
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         if multiclass.applies(setting, context.task):
@@ -185,19 +196,17 @@ class ScikitModel(Model):
         return self.fit_one(rows, setting, context)
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
-        """One estimator for all of the task's classes."""
-        return self.keep(self.fit_estimator(self.build(setting, context), rows, setting), context.task)
+        """Fit one estimator for all of the task's classes. Under `options.multiclass`, `fit` calls this repeatedly."""
+        estimator = self.fit_estimator(self.build(setting, context), rows, setting)
+        return self.to_fitted(estimator, context.task)
 
     def fit_estimator(self, estimator: Any, rows: Rows, setting: Setting) -> Any:
+        """Call the estimator's `fit` on one thread, with the row weights if it takes them, and return it."""
         weights = weight_argument(rows) if self.capabilities(setting).weights else {}
-        with openmp_threads(1):
+        with limit_threads(1):
             estimator.fit(rows.values, rows.y, **weights)
         return estimator
 
-    def keep(self, estimator: Any, task: Task) -> Fitted:
-        """What is stored of a fitted estimator."""
+    def to_fitted(self, estimator: Any, task: Task) -> Fitted:
+        """What is stored of a fitted estimator: by default, all of it."""
         return FittedEstimator(estimator, len(task.classes))
-
-
-def _listed(rule: Any) -> list[Any]:
-    return rule if isinstance(rule, list) else []

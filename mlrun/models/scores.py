@@ -1,6 +1,7 @@
-"""From a classifier's decision scores to one column for each class."""
+"""Link functions: from a model's decision scores to the task's output, and the log loss of that output."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.models.declaration import Fitted
 
 
-class Scoring(Fitted):
+class DecisionScorer(Fitted):
     """A fitted model whose output is a function of decision scores."""
 
     @abstractmethod
@@ -17,6 +18,7 @@ class Scoring(Fitted):
 
 
 def sigmoid(scores: Array) -> Array:
+    """The logistic function, computed so that no score overflows."""
     small = np.exp(-np.abs(scores))
     return np.where(scores >= 0, 1.0, small) / (1.0 + small)
 
@@ -30,6 +32,7 @@ def shares(evidence: Array) -> Array:
 
 
 def softmax(scores: Array) -> Array:
+    """Probabilities from log-odds. A single column is the second of two classes."""
     if scores.shape[1] == 1:
         return shares(sigmoid(scores))
     return shares(np.exp(scores - scores.max(axis=1, keepdims=True)))
@@ -43,3 +46,31 @@ def squash(scores: Array) -> Array:
     scores = np.asarray(scores, dtype=np.float64).reshape(len(scores), -1)
     tail = 0.5 / (1.0 + np.abs(scores))
     return shares(np.where(scores > 0, 1.0 - tail, tail))
+
+
+def log_losses(probabilities: Array, target: Array) -> Array:
+    """Each row's negative log probability of its own class, kept finite."""
+    own = probabilities[np.arange(len(target)), target]
+    return -np.log(np.maximum(own, 1e-15))
+
+
+def _normalised_sigmoids(scores: Array) -> Array:
+    return shares(sigmoid(scores))
+
+
+# By name, the functions from scores of shape (rows, outputs) to the task's output.
+# The names are part of the run format, which is why two of the functions have two.
+LINKS: dict[str, Callable[[Array], Array]] = {
+    # To one number for each row.
+    "identity": lambda scores: scores[:, 0],
+    "exp": lambda scores: np.exp(scores[:, 0]),
+    "square": lambda scores: scores[:, 0] * np.abs(scores[:, 0]),
+    "logistic": lambda scores: sigmoid(scores[:, 0]),
+    # To one column for each class.
+    "softmax": softmax,
+    "binary": softmax,
+    "sigmoids": _normalised_sigmoids,
+    "one_vs_rest": _normalised_sigmoids,
+    "modified_huber": lambda scores: shares((np.clip(scores, -1, 1) + 1) / 2),
+    "squash": squash,
+}

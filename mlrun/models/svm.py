@@ -10,18 +10,23 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
-from mlrun.models.linear.coefficients import Coefficients, LinearModel, penalties
-from mlrun.models.linear.newton import newton_path
-from mlrun.models.multiclass import MULTICLASS_OPTION, scheme_of, tally
-from mlrun.models.scaled_target import check_flags, fit_on_scaled_target
-from mlrun.models.scikit import LIBLINEAR, ScikitModel
-from mlrun.models.scores import Scoring, squash
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
+from mlrun.models.linear.coefficients import Coefficients, LinearModel, log_grid
+from mlrun.models.linear.logistic_solvers import newton_path
+from mlrun.models.multiclass import MULTICLASS_OPTION, count_votes, read_scheme
+from mlrun.models.rescaling import fit_on_scaled_target
+from mlrun.models.scikit import LIBLINEAR, ScikitModel, check_flags
+from mlrun.models.scores import DecisionScorer, squash
+
+# The L2 penalty that keeps the calibration finite where the classes can be told apart perfectly.
+_CALIBRATION_PENALTY = 0.1
 
 
 @stored("kernel_classifier")
 @dataclass(frozen=True)
-class KernelClassifier(Scoring):
+class KernelClassifier(DecisionScorer):
+    """A fitted SVC. Its scores follow the votes of the one-against-one models, as its predictions do."""
+
     estimator: Any
     # From scores to probabilities, where those were asked for.
     calibration: Coefficients | None = None
@@ -31,7 +36,7 @@ class KernelClassifier(Scoring):
         if margins.ndim == 1:
             return margins[:, None]
         classes = len(self.estimator.classes_)
-        votes, tie_breaker = tally(-margins, classes)
+        votes, tie_breaker = count_votes(-margins, classes)
         scores = votes + tie_breaker
         if not self.estimator.break_ties:
             # libsvm settles a tied vote for the first class, which must then have the top score too.
@@ -46,7 +51,7 @@ class KernelClassifier(Scoring):
 
 class _SupportVectors(ScikitModel):
     options = MULTICLASS_OPTION
-    takes = Capabilities(sparse=True, needs_scaling=True, probabilities=False)
+    default_capabilities = Capabilities(sparse=True, needs_scaling=True, probabilities=False)
     complexity = {"C": 1, "gamma": 1, "degree": 1}
     in_units = {"target": ("C", "epsilon"), "weights": ("C",)}
 
@@ -69,14 +74,16 @@ class _SupportVectors(ScikitModel):
 
 @MODELS.declare
 class Svm(_SupportVectors):
+    """scikit-learn's SVC and SVR, with probabilities calibrated on the experiment's own kind of folds."""
+
     name = "svm"
     summary = "A support vector machine with a kernel. Its time grows with the square of the rows or faster."
     estimators = {"classification": "sklearn.svm.SVC", "regression": "sklearn.svm.SVR"}
     extra_params = ("probability", "scale_target")
 
     def capabilities(self, setting: Setting) -> Capabilities:
-        calibrated = bool(setting.params.get("probability")) and scheme_of(setting) != "ovo"
-        return replace(self.takes, probabilities=calibrated)
+        calibrated = bool(setting.params.get("probability")) and read_scheme(setting) != "ovo"
+        return replace(self.default_capabilities, probabilities=calibrated)
 
     def space(self, given: Setting, problem: Problem) -> Space:
         space: Space = {"C": Range(low=0.03, high=300.0, log=True)}
@@ -104,28 +111,35 @@ class Svm(_SupportVectors):
     def _calibration(self, rows: Rows, setting: Setting, context: FitContext) -> Coefficients:
         """Platt's scaling, on folds that honour groups and time as libsvm's own would not."""
         classes = len(context.task.classes)
-        scores, scored = [], []
+        scores = []
+        scored = []
         for fold in context.splitter.folds(rows):
             # A class too rare to be in this fold's training rows borrows its own.
             train = np.union1d(fold.train, np.flatnonzero(~np.isin(rows.y, rows.y[fold.train])))
-            scores.append(self._classifier(rows.take(train), setting, context).scores(rows.take(fold.valid)))
+            classifier = self._classifier(rows.take(train), setting, context)
+            scores.append(classifier.scores(rows.take(fold.valid)))
             scored.append(fold.valid)
         positions = np.concatenate(scored)
         weight = np.ones(len(positions)) if rows.weight is None else rows.weight[positions] / rows.weight.mean()
-        return next(newton_path(np.vstack(scores), rows.y[positions], weight, classes, [0.1], context.check_deadline))
+        strengths = [_CALIBRATION_PENALTY]
+        [calibration] = newton_path(
+            np.vstack(scores), rows.y[positions], weight, classes, strengths, context.check_deadline
+        )
+        return calibration
 
 
 @MODELS.declare
 class LinearSvm(_SupportVectors, LinearModel):
+    """scikit-learn's LinearSVC and LinearSVR, stored as coefficients."""
+
     name = "linear_svm"
-    may_run_long = True
     summary = "A linear support vector machine, quick on many rows and on text."
     estimators = {"classification": "sklearn.svm.LinearSVC", "regression": "sklearn.svm.LinearSVR"}
     seeded = True
     extra_params = ("scale_target",)
-    default_space = {"C": penalties(1e-4, 10, 11)}
+    default_space = {"C": log_grid(1e-4, 10, 11)}
     # See `scikit.LIBLINEAR`.
-    takes_turns = True
+    runtime = Runtime(holds_global_lock=True)
 
     def check(self, setting: Setting, problem: Problem) -> None:
         super().check(setting, problem)

@@ -9,7 +9,7 @@ from scipy import sparse
 from mlrun.core.rows import Feature, Rows
 from mlrun.core.task import Task
 from mlrun.models.declaration import FitContext, Model, Problem, Setting
-from mlrun.models.fitting import fit_model, fit_model_path
+from mlrun.models.fitting import fit_model, prepare_fit
 from mlrun.models.lookup import find_model
 from mlrun.splits.splitter import RowSplitter
 
@@ -34,6 +34,11 @@ def sample(kind, count=160, width=5, weighted=False, as_sparse=False, seed=0):
     weight = random.uniform(0.2, 3, len(values)) if weighted else None
     rows = rows_of(sparse.csr_matrix(values * (abs(values) > 0.4)) if as_sparse else values, target, weight=weight)
     return rows.take(slice(count)), rows.take(slice(count, None))
+
+
+def fit_model_path(model, rows, setting, values, context):
+    fit = prepare_fit(model, rows, setting, context)
+    return fit.restore_path(fit.model.fit_path(fit.rows, fit.setting, values, fit.context))
 
 
 @dataclass

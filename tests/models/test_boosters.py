@@ -23,7 +23,6 @@ from mlrun.core.rows import Feature, Rows
 from mlrun.core.task import Task
 from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.declaration import AUTO_ROUNDS, MODELS, FitContext, OutOfTime, Problem, Setting
-from mlrun.models.early_stopping import Patience
 from mlrun.models.fitting import fit_model
 from mlrun.splits.splitter import RowSplitter
 
@@ -263,32 +262,24 @@ def test_shared_bins_never_change_a_result(name, candidates):
 
 @pytest.mark.parametrize("name", BOOSTERS)
 @pytest.mark.parametrize("kind", ["binary", "multiclass"])
-def test_scouting_finds_the_best_round_and_equals_a_plain_fit(name, kind):
+def test_early_stopping_finds_the_best_round_and_equals_a_plain_fit(name, kind):
     case, valid = Case(name, kind, {"learning_rate": 0.2}, defaults=True), make_rows(kind, 200, 1)
     assert case.setting.params[case.model.rounds_parameter] == AUTO_ROUNDS
-    scouted = case.model.scout(case.rows, valid, case.setting, case.context)
-    losses = [log_loss(valid.y, output) for output in scouted.path.predict_each(valid, range(1, scouted.rounds + 1))]
-    assert 1 < scouted.best_round < scouted.rounds < 500
-    assert losses[scouted.best_round - 1] < 1.02 * min(losses)
-    plain = case.fit(scouted.best_round)
-    np.testing.assert_array_equal(scouted.path.at(scouted.best_round).predict(valid), plain.predict(valid))
+    stopped = case.model.fit_with_early_stopping(case.rows, valid, case.setting, case.context)
+    losses = [log_loss(valid.y, output) for output in stopped.path.predict_each(valid, range(1, stopped.rounds + 1))]
+    assert 1 < stopped.best_round < stopped.rounds < 500
+    assert losses[stopped.best_round - 1] < 1.02 * min(losses)
+    plain = case.fit(stopped.best_round)
+    np.testing.assert_array_equal(stopped.path.at(stopped.best_round).predict(valid), plain.predict(valid))
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
-def test_scouting_weighs_the_classes_as_training_does(name):
+def test_early_stopping_weighs_the_classes_as_training_does(name):
     case, valid = Case(name, "binary", {"scale_pos_weight": 20}, defaults=True), make_rows("binary", 200, 1)
-    scouted = case.model.scout(case.rows, valid, case.setting, case.context)
-    outputs = scouted.path.predict_each(valid, range(1, scouted.rounds + 1))
+    stopped = case.model.fit_with_early_stopping(case.rows, valid, case.setting, case.context)
+    outputs = stopped.path.predict_each(valid, range(1, stopped.rounds + 1))
     losses = [log_loss(valid.y, output, sample_weight=1 + 19 * valid.y) for output in outputs]
-    assert losses[scouted.best_round - 1] < 1.03 * min(losses)
-
-
-def test_patience_grows_with_the_best_round():
-    for best, stop in [(20, 35), (1000, 1300)]:
-        patience = Patience(Setting(), "rounds", 0.1, 1000)
-        rounds = next(n for n in range(1, 5001) if patience.is_due(n) and patience.record(n, 1 + abs(n - best)))
-        assert patience.best_round == pytest.approx(best, rel=0.04)
-        assert rounds == pytest.approx(stop, rel=0.07)
+    assert losses[stopped.best_round - 1] < 1.03 * min(losses)
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
@@ -297,7 +288,9 @@ def test_early_stopping_picks_rounds_on_the_splitters_holdout(name):
     case = Case(name, "binary", {"learning_rate": 0.2}, rows, {"early_stopping": True}, defaults=True)
     assert case.model.path(case.setting, case.problem) is None
     early, late = rows.take(slice(240)), rows.take(slice(240, None))
-    best = case.model.scout(early, late, case.setting, dataclasses.replace(case.context, cache={})).best_round
+    best = case.model.fit_with_early_stopping(
+        early, late, case.setting, dataclasses.replace(case.context, cache={})
+    ).best_round
     plain = Case(name, "binary", {**case.setting.params, "n_estimators": best}, rows).fit()
     np.testing.assert_array_equal(case.fit().predict(rows), plain.predict(rows))
     assert Case(name, "binary", {"n_estimators": 3, "early_stopping_rounds": 50}).fit().rounds <= 3
@@ -365,13 +358,13 @@ def test_a_passed_deadline_stops_the_fit(name):
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
-def test_portfolio_lies_in_the_space_and_passes_the_checks(name):
+def test_starting_points_lie_in_the_space_and_pass_the_checks(name):
     for count in (35, 3000):
         case = Case(name, "multiclass", {}, make_rows("multiclass", count))
         space, cheap = case.model.space(Setting(), case.problem), case.model.search_params(case.problem)
         assert not space.keys() & cheap.keys()
-        assert case.model.polished(cheap, case.problem)["learning_rate"] < cheap["learning_rate"] / 2
-        for point in case.model.portfolio(case.problem):
+        assert case.model.refined_params(cheap, case.problem)["learning_rate"] < cheap["learning_rate"] / 2
+        for point in case.model.starting_points(case.problem):
             case.model.check(Setting(point | cheap), case.problem)
             assert point.keys() == space.keys()
             for key, value in point.items():

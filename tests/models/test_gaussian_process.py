@@ -21,9 +21,9 @@ def plain_kernel(first, second, smoothness):
     return np.exp(smoothness - np.hypot(cdist(first, second), smoothness))
 
 
-def fitter_for(points, targets, noise, group=None, most_rows=1000):
+def fitter_for(points, targets, noise, group=None, max_rows=1000):
     kernel = Kernel(np.eye(points.shape[1]), 0.2)
-    return ExpertFitter(kernel, points, targets, noise, group, most_rows, np.empty(targets.shape), lambda: None)
+    return ExpertFitter(kernel, points, targets, noise, group, max_rows, np.empty(targets.shape), lambda: None)
 
 
 def ripple(count, seed):

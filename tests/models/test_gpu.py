@@ -33,24 +33,24 @@ def catboost_fits(monkeypatch):
     return rounds
 
 
-def scout(params, **context):
+def stop_early(params, **context):
     case = Case("catboost", "binary", {"depth": 2, **params}, defaults=True, device="cuda", **context)
     valid = make_rows("binary", seed=1)
-    return case.model.scout(case.rows, valid, case.setting, case.context), valid
+    return case.model.fit_with_early_stopping(case.rows, valid, case.setting, case.context), valid
 
 
-def test_catboost_scouts_on_a_gpu_to_the_best_round(catboost_fits, monkeypatch):
-    monkeypatch.setattr("mlrun.models.boosters.catboost_training._FIRST_DISTANCE", 1)
-    scouted, valid = scout({"learning_rate": 0.2})
-    outputs = scouted.path.predict_each(valid, range(1, scouted.rounds + 1))
-    assert scouted.best_round == np.argmin([log_loss(valid.y, output) for output in outputs]) + 1
-    assert catboost_fits[0] < scouted.best_round < scouted.rounds == catboost_fits[-1]
+def test_catboost_stops_early_on_a_gpu_at_the_best_round(catboost_fits, monkeypatch):
+    monkeypatch.setattr("mlrun.models.boosters.catboost._FIRST_DISTANCE", 1)
+    stopped, valid = stop_early({"learning_rate": 0.2})
+    outputs = stopped.path.predict_each(valid, range(1, stopped.rounds + 1))
+    assert stopped.best_round == np.argmin([log_loss(valid.y, output) for output in outputs]) + 1
+    assert catboost_fits[0] < stopped.best_round < stopped.rounds == catboost_fits[-1]
 
 
 def test_catboost_on_a_gpu_keeps_its_first_fit_when_time_is_short(catboost_fits, monkeypatch):
-    monkeypatch.setattr("mlrun.models.boosters.catboost_training._FIRST_DISTANCE", 1)
-    scouted, _ = scout({"learning_rate": 0.2}, settle_by=0)
-    assert catboost_fits == [scouted.best_round] == [5]
+    monkeypatch.setattr("mlrun.models.boosters.catboost._FIRST_DISTANCE", 1)
+    stopped, _ = stop_early({"learning_rate": 0.2}, soft_deadline=0)
+    assert catboost_fits == [stopped.best_round] == [5]
 
 
 def test_catboost_fits_on_a_gpu_under_a_deadline(catboost_fits):

@@ -8,7 +8,7 @@ import pytest
 
 from mlrun.core.rows import Rows
 from mlrun.models.boosters.leaf_masks import read_leaf_masks
-from mlrun.models.boosters.lightgbm_training import LightGBMTrees
+from mlrun.models.boosters.lightgbm import LightGBMTrees
 
 ROWS = 3000
 
@@ -67,7 +67,7 @@ def test_other_trees_are_left_to_lightgbm(params):
 
 def test_many_rows_go_through_the_masks_of_the_rounds_that_were_kept(monkeypatch):
     booster, values = train({}), np.tile(table(1)[0], (11, 1))
-    trees = LightGBMTrees.live(booster, 40, "identity").first(25)
+    trees = LightGBMTrees.from_native(booster, 40, "identity").first(25)
     monkeypatch.setattr(LightGBMTrees, "_add_rounds", None)
     for each in (trees, pickle.loads(pickle.dumps(trees))):
         np.testing.assert_array_equal(each.predict(Rows(values, ())), booster.predict(values, num_iteration=25))

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.linear_model import QuantileRegressor
 
-from mlrun.models.gaussians import GaussianClasses
+from mlrun.models.discriminant import GaussianClasses
 from tests.models.scikit_samples import plain_output, ready, sample
 
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mlrun.core.rows import Feature
 from mlrun.models.declaration import MODELS
+from mlrun.models.protocols import DataSpaceModel
 from mlrun.models.scikit import ScikitModel
 from mlrun.store.model_file import load_object, save_object
 from tests.models.scikit_samples import TASKS, plain_output, ready, sample
@@ -60,18 +61,22 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("form", ["plain", "weighted", "sparse", "gaps"])
+@pytest.mark.parametrize("form", ["plain", "weighted", "sparse", "missing"])
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_library_defaults_equal_the_plain_estimator(name, kind, form):
     train, new = sample(kind, weighted=form == "weighted", as_sparse=form == "sparse")
-    if form == "gaps":
+    if form == "missing":
         train.values[::7, 0] = new.values[::5, 0] = new.values[::3, 1] = np.nan
     params = QUICK.get(name, {}) | PENALTIES.get(name, {})
     case = ready(name, train, kind, params)
     takes = case.model.capabilities(case.setting)
     plain = LIBRARY[ESTIMATORS[name][kind == "regression"]](**params)
     # test_row_weights.py has the models that take weights where the library does not.
-    comparable = {"weighted": has_fit_parameter(plain, "sample_weight"), "sparse": takes.sparse, "gaps": takes.missing}
+    comparable = {
+        "weighted": has_fit_parameter(plain, "sample_weight"),
+        "sparse": takes.sparse,
+        "missing": takes.missing,
+    }
     if not comparable.get(form, True):
         return
     expected = plain_output(plain, train, new)
@@ -106,8 +111,10 @@ def test_defaults_learn_and_survive_storage(name, kind, tmp_path):
 def test_built_in_spaces_hold_valid_values(name, kind):
     case = ready(name, sample(kind)[0], kind, defaults="mlrun")
     given = replace(case.setting, params={})
-    space = case.model.space(given, case.problem) | case.model.space_from_data(case.rows, case.setting, case.context)
-    points = case.model.portfolio(case.problem)
+    space = case.model.space(given, case.problem)
+    if isinstance(case.model, DataSpaceModel):
+        space |= case.model.space_from_data(case.rows, case.setting, case.context)
+    points = case.model.starting_points(case.problem)
     assert all(point.keys() <= space.keys() for point in points)
     for parameter, values in space.items():
         points += [{parameter: value} for value in (values if isinstance(values, list) else [values.low, values.high])]

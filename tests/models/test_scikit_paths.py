@@ -181,21 +181,23 @@ def test_out_of_bag_and_importances(name, kind, estimator):
 
 @pytest.mark.parametrize("kind", TASKS)
 @pytest.mark.parametrize("name", ["gradient_boosting", "hist_gradient_boosting"])
-def test_a_scout_equals_the_plain_fit_at_its_best_round(name, kind):
+def test_early_stopping_equals_the_plain_fit_at_its_best_round(name, kind):
     train, valid = sample(kind, weighted=True)
     case = ready(name, train, kind, {"learning_rate": 0.3, "max_features": 0.6})
     rounds = case.model.rounds_parameter
-    scouted = case.model.scout(train, valid, case.setting.with_params(**{rounds: AUTO_ROUNDS}), case.context)
-    assert scouted.best_round <= scouted.rounds < 100
-    plain = case.fit(**{rounds: scouted.best_round})
-    assert_array_equal(scouted.path.at(scouted.best_round).predict(valid), plain.predict(valid))
+    stopped = case.model.fit_with_early_stopping(
+        train, valid, case.setting.with_params(**{rounds: AUTO_ROUNDS}), case.context
+    )
+    assert stopped.best_round <= stopped.rounds < 100
+    plain = case.fit(**{rounds: stopped.best_round})
+    assert_array_equal(stopped.path.at(stopped.best_round).predict(valid), plain.predict(valid))
     losses = [
         np.average((output - valid.y) ** 2, weights=valid.weight)
         if kind == "regression"
         else log_loss(valid.y, output, sample_weight=valid.weight)
-        for output in scouted.path.predict_each(valid, range(1, scouted.rounds + 1))
+        for output in stopped.path.predict_each(valid, range(1, stopped.rounds + 1))
     ]
-    assert scouted.best_round == np.argmin(losses) + 1
+    assert stopped.best_round == np.argmin(losses) + 1
 
 
 class WatchedSplitter(RowSplitter):

@@ -17,12 +17,12 @@ from mlrun.config.settings import Config, ModelEntry
 from mlrun.core.errors import ConfigError
 from mlrun.engine.candidates import CandidateMaker
 from mlrun.models.declaration import FitContext
-from mlrun.models.fitting import fit_model, fit_model_path
+from mlrun.models.fitting import fit_model
 from mlrun.pipeline.declaration import StepContext
 from mlrun.pipeline.steps import select, select_by_model
 from mlrun.splits.splitter import RowSplitter
 from tests import samples
-from tests.models.scikit_samples import TASKS, plain_output, sample
+from tests.models.scikit_samples import TASKS, fit_model_path, plain_output, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -1,66 +1,89 @@
-"""What the three boosting libraries share as models: checks, round counts, the path over rounds and scouting."""
+"""What the three boosting libraries share: checks, defaults, the path over rounds, early stopping and binned rows."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Rows
-from mlrun.core.task import Task
+from mlrun.core.rows import Array, Rows
+from mlrun.core.task import Task, TaskKind
 from mlrun.models.allowed_values import COUNT, POSITIVE, WHOLE, Allowed
 from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
-from mlrun.models.boosters.trees import Link, RoundsPath
+from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.constraints import check_interactions, check_monotone, interaction_groups, monotone_directions
 from mlrun.models.declaration import (
     AUTO_ROUNDS,
     FitContext,
     Fitted,
     FittedPath,
-    Model,
     Params,
     Problem,
-    Scouted,
+    Runtime,
     Setting,
+    check_option_names,
+    unknown_parameter,
+)
+from mlrun.models.early_stopping import (
+    EARLY_STOPPING_OPTION,
+    EarlyStopper,
+    Validation,
+    prepare_holdout,
+    read_early_stopping,
+)
+from mlrun.models.protocols import (
+    EarlyStoppedFit,
+    EarlyStoppingModel,
+    RefinableModel,
     SubmodelPath,
     TargetScaling,
+    UnitSensitiveModel,
 )
-from mlrun.models.early_stopping import EARLY_STOPPING_OPTION, Patience, holdout_rounds, read_early_stopping
-from mlrun.models.unknown_names import check_option_names, unknown_parameter
 
 SET_BY_MLRUN = "mlrun sets it for each fit."
 SET_BY_DEVICE = "Use compute.device."
 SET_BY_TYPES = "Categories are found from the data; data.types changes a column's type."
 
+# A search over binning parameters must not keep a copy of the table for each value.
+_MAX_BINNED_COPIES = 3
+# Where later rounds change earlier trees, early stopping cannot choose the rounds, so these are the defaults.
+_DART_ROUNDS = 200
+_DART_RATE = 0.1
+# The learning rate grows with the root of the rows beyond this many.
+_ROWS_AT_BASE_RATE = 15_000
+
 
 @dataclass(frozen=True)
-class Training:
+class BoostingRun:
     """One run of a library. `params` lack the round count, and hold constraints by position."""
 
     rows: Rows
     params: Params
     rounds: int
     loss: str
-    link: Link
+    link: str
     context: FitContext
-    # When scouting: the rows whose loss is watched, and what decides when to stop.
-    scouting: tuple[Rows, Patience] | None
+    # None unless the run stops early.
+    validation: Validation | None
 
 
-class Booster(Model):
+class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
+    """A boosting library. A subclass describes the library's parameters, and trains it in `train`."""
+
     complexity_rank = 3
-    watches_deadline = True
+    runtime = Runtime(watches_deadline=True, uses_gpu=True)
     options = EARLY_STOPPING_OPTION
-    rounds_parameter: str = "n_estimators"
+    rounds_parameter = "n_estimators"
     loss_parameter = "objective"
     seed_parameter = "random_state"
     losses: Losses
     # How the target may be rescaled under each loss. Any other loss is defined in the target's own units.
     target_scalings: Mapping[str, TargetScaling]
+    # The values that each parameter may have.
     allowed: Allowed
+    # The library's default number of rounds.
     library_rounds = 100
-    library_rate: float
     # Parameters of the library that cannot be given, each with what to do instead.
     refused: Mapping[str, str]
     # Parameters that change no result. They are accepted and left out, since mlrun sets threads and verbosity.
@@ -85,26 +108,31 @@ class Booster(Model):
         """mlrun's defaults, other than rounds and learning rate."""
 
     @abstractmethod
-    def train(self, training: Training) -> RoundsPath: ...
+    def train(self, run: BoostingRun) -> RoundsPath:
+        """Train the library's model for `run.rounds` rounds, or until `run.validation` says to stop."""
 
-    def revises_trees(self, params: Params) -> bool:
+    def revises_earlier_trees(self, params: Params) -> bool:
         """Whether later rounds change earlier trees, as in DART, so that a long fit holds no shorter one."""
         return False
 
-    def loss_family(self, loss: Any) -> Any:
+    def loss_name(self, loss: Any) -> Any:
         """The name under which `losses` lists a loss."""
         return loss
 
+    def default_loss(self, kind: TaskKind) -> str:
+        """The loss for this kind of task where none is given."""
+        return next(iter(self.losses[kind]))
+
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
-        loss = setting.params.get(self.loss_parameter) or next(iter(self.losses["regression"]))
-        return self.target_scalings.get(self.loss_family(loss))
+        loss = setting.params.get(self.loss_parameter) or self.default_loss("regression")
+        return self.target_scalings.get(self.loss_name(loss))
 
     def check(self, setting: Setting, problem: Problem) -> None:
         check_option_names(self, setting, self.parameter_names)
         for name, value in setting.params.items():
             self._check_parameter(name, value, problem)
         setting = self.completed(setting, problem)
-        if read_early_stopping(setting) and self.revises_trees(setting.params):
+        if read_early_stopping(setting) and self.revises_earlier_trees(setting.params):
             raise ConfigError(
                 "Early stopping cannot work where later rounds change earlier trees.",
                 hint=f"Give {self.rounds_parameter} instead.",
@@ -130,7 +158,8 @@ class Booster(Model):
                 )
 
     def _check_parameter(self, written: str, value: Any, problem: Problem) -> None:
-        name, key = self.canonical_name(written), f"params.{written}"
+        name = self.canonical_name(written)
+        key = f"params.{written}"
         if name in self.refused:
             raise ConfigError(f"{self.name} cannot be given '{written}'.", hint=self.refused[name], key=key)
         if name not in self.parameter_names():
@@ -141,14 +170,14 @@ class Booster(Model):
         if allowed := shared.get(name) or self.allowed.get(name):
             allowed.check(value, key)
         elif name == self.loss_parameter:
-            check_loss(value if is_user_loss(value) else self.loss_family(value), self.losses, problem.task, key)
+            check_loss(value if is_user_loss(value) else self.loss_name(value), self.losses, problem.task, key)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         rounds: Any = given.params.get(self.rounds_parameter) or AUTO_ROUNDS
-        if self.revises_trees(given.params):
-            rate = 0.1
+        if self.revises_earlier_trees(given.params):
+            rate = _DART_RATE
         elif not isinstance(rounds, int) or read_early_stopping(given) or given.params.get("early_stopping_rounds"):
-            rate = self._rate(problem, 0.5, largest_factor=4)
+            rate = self.early_stopping_rate(problem)
         else:
             # The product of the two is about what the libraries' own pairs have.
             rate = round(min(0.3, max(0.02, 100 * self.search_rate / rounds)), 3)
@@ -158,8 +187,8 @@ class Booster(Model):
     def search_params(self, problem: Problem) -> Params:
         return {self.rounds_parameter: AUTO_ROUNDS, "learning_rate": self._rate(problem, 1, largest_factor=2)}
 
-    def polished(self, params: Params, problem: Problem) -> Params | None:
-        if self.revises_trees(params):
+    def refined_params(self, params: Params, problem: Problem) -> Params | None:
+        if self.revises_earlier_trees(params):
             return None
         rate = params.get("learning_rate") or self.search_params(problem)["learning_rate"]
         # A fit that was done in few rounds took coarse steps, and is cheap to take in much finer ones.
@@ -167,10 +196,15 @@ class Booster(Model):
         factor = min(6.0, max(3.0, 400 / rounds)) if isinstance(rounds, int) else 3.0
         return {self.rounds_parameter: AUTO_ROUNDS, "learning_rate": round(rate / factor, 4)}
 
+    def early_stopping_rate(self, problem: Problem) -> float:
+        """The default learning rate of a single fit whose rounds are chosen by early stopping."""
+        return self._rate(problem, 0.5, largest_factor=4)
+
     def _rate(self, problem: Problem, share: float, largest_factor: float) -> float:
         """Large tables and many classes bear larger steps, and need them to finish in good time."""
-        size = problem.rows * max(1.0, len(problem.task.classes) / 3) / 15_000
-        return round(share * self.search_rate * min(largest_factor, max(1.0, size) ** 0.5), 3)
+        size = problem.rows * max(1.0, len(problem.task.classes) / 3) / _ROWS_AT_BASE_RATE
+        factor = min(largest_factor, max(1.0, size) ** 0.5)
+        return round(share * self.search_rate * factor, 3)
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         params = {self.canonical_name(name): value for name, value in setting.params.items() if value is not None}
@@ -179,49 +213,41 @@ class Booster(Model):
         if patience := params.pop("early_stopping_rounds", None):
             options["early_stopping"] = {"patience": patience}
         if params.get(self.rounds_parameter) == AUTO_ROUNDS:
-            if self.revises_trees(params):
-                params[self.rounds_parameter] = 200
+            if self.revises_earlier_trees(params):
+                params[self.rounds_parameter] = _DART_ROUNDS
             elif options.get("early_stopping"):
                 del params[self.rounds_parameter]
-        for name, by_column in (
-            ("monotone_constraints", check_monotone),
-            ("interaction_constraints", check_interactions),
-        ):
+        checks = {"monotone_constraints": check_monotone, "interaction_constraints": check_interactions}
+        for name, check_constraints in checks.items():
             if name in params:
-                params[name] = by_column(params[name], problem, f"params.{name}")
+                params[name] = check_constraints(params[name], problem, f"params.{name}")
         return Setting(params, options)
 
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
-        if self.revises_trees(setting.params) or read_early_stopping(setting):
+        if self.revises_earlier_trees(setting.params) or read_early_stopping(setting):
             return None
         return SubmodelPath(self.rounds_parameter)
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         rounds = setting.params.get(self.rounds_parameter, self.library_rounds)
-        if rounds == AUTO_ROUNDS or read_early_stopping(setting):
-            rounds = holdout_rounds(self, rows, setting, context)
-        return self._run(rows, setting, rounds, context).trees
+        if holdout := prepare_holdout(self, rows, setting, context):
+            fit, valid = holdout
+            rounds = fit.model.fit_with_early_stopping(fit.rows, valid, fit.setting, fit.context).best_round
+        return self.train(self._plan_run(rows, setting, rounds, context)).trees
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
-        return self._run(rows, setting, max(values), context)
+        return self.train(self._plan_run(rows, setting, max(values), context))
 
-    def scout(self, rows: Rows, valid: Rows, setting: Setting, context: FitContext) -> Scouted:
-        rate = setting.params.get("learning_rate", self.library_rate)
-        has_classes = context.task.is_classification
-        patience = Patience(
-            setting, self.rounds_parameter, rate, len(rows), context.settle_by, is_classification=has_classes
-        )
-        path = self._run(rows, setting, patience.most_rounds, context, (valid, patience))
-        return Scouted(path, patience.best_round, len(path.held))
+    def fit_with_early_stopping(
+        self, rows: Rows, valid: Rows, setting: Setting, context: FitContext
+    ) -> EarlyStoppedFit:
+        stopper = EarlyStopper.for_fit(self, rows, setting, context)
+        path = self.train(self._plan_run(rows, setting, stopper.max_rounds, context, Validation(valid, stopper)))
+        return EarlyStoppedFit(path, stopper.best_round, len(path.kept_rounds))
 
-    def _run(
-        self,
-        rows: Rows,
-        setting: Setting,
-        rounds: int,
-        context: FitContext,
-        scouting: tuple[Rows, Patience] | None = None,
-    ) -> RoundsPath:
+    def _plan_run(
+        self, rows: Rows, setting: Setting, rounds: int, context: FitContext, validation: Validation | None = None
+    ) -> BoostingRun:
         params = {name: value for name, value in setting.params.items() if name not in self.ignored}
         params.pop(self.rounds_parameter, None)
         if directions := params.pop("monotone_constraints", None):
@@ -231,13 +257,47 @@ class Booster(Model):
             params["interaction_constraints"] = interaction_groups(groups, rows.features)
         loss, link = self._loss_and_link(params.pop(self.loss_parameter, None), context.task)
         check_target(rows, loss, link)
-        return self.train(Training(rows, params, rounds, loss, link, context, scouting))
+        return BoostingRun(rows, params, rounds, loss, link, context, validation)
 
-    def _loss_and_link(self, given: str | None, task: Task) -> tuple[str, Link]:
+    def _loss_and_link(self, given: str | None, task: Task) -> tuple[str, str]:
         losses = self.losses[task.kind]
-        default = next(iter(losses))
+        default = self.default_loss(task.kind)
         if given is not None and is_user_loss(given):
             return given, losses[default]
         # A fold that holds two of many classes is a binary task, to which the given loss does not apply.
-        loss = given if given is not None and self.loss_family(given) in losses else default
-        return loss, losses[self.loss_family(loss)]
+        loss = given if given is not None and self.loss_name(given) in losses else default
+        return loss, losses[self.loss_name(loss)]
+
+
+@dataclass(eq=False)
+class Binned:
+    """A library's binned form of the training rows, kept for the next candidate that bins them the same way."""
+
+    train: Any
+    _valid: Any = None
+    _valid_key: tuple[Rows, str] | None = None
+
+    def valid(self, rows: Rows, class_weights: Array | None, build: Callable[[], Any]) -> Any:
+        """The validation rows in the same bins, built anew only for other rows or other weights."""
+        key = (rows, repr(class_weights))
+        if key != self._valid_key:
+            self._valid = build()
+            self._valid_key = key
+        return self._valid
+
+
+def select_params(params: Params, names: Iterable[str]) -> Params:
+    """The parameters that have one of these names."""
+    return {name: params[name] for name in names if name in params}
+
+
+def cached_bins(context: FitContext, library: str, binning: Params, build: Callable[[], Any]) -> Binned:
+    """The binned training rows, from the cache or from `build`. `binning` is all else that `build` depends on."""
+    cached: dict[str, Binned] = context.cache.setdefault(("binned", library), {})
+    key = repr(binning)
+    binned = cached.pop(key) if key in cached else Binned(build())
+    # The entries are in the order of their last use, and the oldest goes first.
+    cached[key] = binned
+    if len(cached) > _MAX_BINNED_COPIES:
+        del cached[next(iter(cached))]
+    return binned

@@ -10,11 +10,12 @@ import numpy as np
 
 @cache
 def gpu_problem(library: str) -> str | None:
-    """Why the library cannot, or None where it can."""
+    """Why the library cannot train on a GPU here, or None where it can."""
     attempt = subprocess.run([sys.executable, "-P", __file__, library], capture_output=True, text=True, check=False)
     if attempt.returncode == 0:
         return None
-    return (attempt.stderr.strip() or "the attempt crashed.").splitlines()[-1]
+    messages = attempt.stderr.strip().splitlines()
+    return messages[-1] if messages else "the attempt crashed."
 
 
 def _try_lightgbm() -> None:
@@ -46,4 +47,5 @@ def _try_catboost() -> None:
 
 
 if __name__ == "__main__":
-    {"lightgbm": _try_lightgbm, "xgboost": _try_xgboost, "catboost": _try_catboost}[sys.argv[1]]()
+    attempts = {"lightgbm": _try_lightgbm, "xgboost": _try_xgboost, "catboost": _try_catboost}
+    attempts[sys.argv[1]]()

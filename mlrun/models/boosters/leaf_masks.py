@@ -14,8 +14,8 @@ import numpy as np
 
 from mlrun.core.rows import Array
 
-_MOST_LEAVES = 64
-_MOST_TABLE_BYTES = 2**27
+_MAX_LEAVES = 64
+_MAX_TABLE_BYTES = 2**27
 # So many bytes of masks stay in the processor's cache.
 _CACHED_BYTES = 2**19
 _ROWS_A_TASK = 8192
@@ -24,7 +24,10 @@ _FINDING_A_RANGE = 35
 _MASKING_A_BYTE = 0.025
 _WALKING_A_LEVEL = 5
 # The bits of a split's `decision_type` in LightGBM's model text.
-_CATEGORICAL, _GAPS_GO_LEFT, _ZERO_IS_GAP, _NAN_IS_GAP = 1, 2, 4, 8
+_CATEGORICAL = 1
+_MISSING_GO_LEFT = 2
+_ZERO_IS_MISSING = 4
+_NAN_IS_MISSING = 8
 # LightGBM splits negative numbers from 0 here, and yet reads this very number as 0.
 _JUST_BELOW_ZERO = float(np.float32(-1e-35))
 
@@ -40,6 +43,8 @@ class _FeatureMasks:
 
 @dataclass(frozen=True)
 class LeafMasks:
+    """LightGBM's trees as one table of bit masks for each feature that they split on."""
+
     features: list[_FeatureMasks]
     # For each tree, from left to right.
     leaf_values: list[Array]
@@ -47,7 +52,7 @@ class LeafMasks:
     outputs: int
 
     def margins(self, values: Array, threads: int) -> Array:
-        """Shape (rows, outputs)."""
+        """The sum of the trees for dense rows, shape (rows, outputs)."""
         tasks = threads * math.ceil(len(values) / (threads * _ROWS_A_TASK))
         with ThreadPoolExecutor(threads) as pool:
             return np.concatenate(list(pool.map(self._margins, np.array_split(values, tasks))))
@@ -86,27 +91,31 @@ class _Split:
         """For each range, and then for a missing value."""
         if self.decision & _CATEGORICAL:
             return np.append(np.isin(bounds, self.left_values), False)
-        # Where training had no gaps, LightGBM reads one as 0.
-        gap = bool(self.decision & _GAPS_GO_LEFT) if self.decision & _NAN_IS_GAP else self.left_values >= 0
-        return np.append(bounds <= self.left_values, gap)
+        if self.decision & _NAN_IS_MISSING:
+            missing_goes_left = bool(self.decision & _MISSING_GO_LEFT)
+        else:
+            # Where training had no missing values, LightGBM reads one as 0.
+            missing_goes_left = bool(self.left_values >= 0)
+        return np.append(bounds <= self.left_values, missing_goes_left)
 
 
 def read_leaf_masks(model_text: str) -> LeafMasks | None:
-    """None for trees that masks cannot stand for, or would not speed up."""
+    """The masks for a model in LightGBM's text format; None where they cannot stand for it, or would be slower."""
     header, *trees = map(_fields, model_text.partition("\nend of trees")[0].split("\nTree="))
     leaf_counts = [int(tree["num_leaves"]) for tree in trees]
-    if not 1 < max(leaf_counts) <= _MOST_LEAVES or not all(map(_is_plain, trees)):
+    if not 1 < max(leaf_counts) <= _MAX_LEAVES or not all(map(_is_plain, trees)):
         return None
     mask_type = np.min_scalar_type(2 ** max(leaf_counts) - 1)
     row_bytes = len(trees) * mask_type.itemsize
     used_features = {feature for tree in trees for feature in tree["split_feature"].split()}
-    masking = len(used_features) * (_FINDING_A_RANGE + row_bytes * _MASKING_A_BYTE)
-    if masking > np.log2(leaf_counts).sum() * _WALKING_A_LEVEL:
+    masking_cost = len(used_features) * (_FINDING_A_RANGE + row_bytes * _MASKING_A_BYTE)
+    walking_cost = np.log2(leaf_counts).sum() * _WALKING_A_LEVEL
+    if masking_cost > walking_cost:
         return None
     splits: dict[int, list[_Split]] = defaultdict(list)
     leaf_values = [_read_tree(position, tree, splits) for position, tree in enumerate(trees)]
     bounds = {feature: _bounds(of_feature) for feature, of_feature in splits.items()}
-    if sum(map(len, bounds.values())) * row_bytes > _MOST_TABLE_BYTES:
+    if sum(map(len, bounds.values())) * row_bytes > _MAX_TABLE_BYTES:
         return None
     features = []
     for feature, of_feature in splits.items():
@@ -122,15 +131,21 @@ def _fields(section: str) -> dict[str, str]:
 
 
 def _is_plain(tree: dict[str, str]) -> bool:
-    return tree["is_linear"] == "0" and not any(int(each) & _ZERO_IS_GAP for each in tree["decision_type"].split())
+    return tree["is_linear"] == "0" and not any(int(each) & _ZERO_IS_MISSING for each in tree["decision_type"].split())
 
 
 def _read_tree(position: int, tree: dict[str, str], splits: dict[int, list[_Split]]) -> Array:
     """Add the tree's splits to those of their features, and return its leaves' values from left to right."""
-    feature, decision, left, right, word_starts, words = (
-        list(map(int, tree.get(name, "").split()))
-        for name in ("split_feature", "decision_type", "left_child", "right_child", "cat_boundaries", "cat_threshold")
-    )
+
+    def integers(name: str) -> list[int]:
+        return list(map(int, tree.get(name, "").split()))
+
+    feature = integers("split_feature")
+    decision = integers("decision_type")
+    left = integers("left_child")
+    right = integers("right_child")
+    word_starts = integers("cat_boundaries")
+    words = integers("cat_threshold")
     thresholds = np.array(tree["threshold"].split(), float)
     thresholds[thresholds == _JUST_BELOW_ZERO] = np.nextafter(_JUST_BELOW_ZERO, -1)
     leaves: list[int] = []
@@ -153,6 +168,7 @@ def _read_tree(position: int, tree: dict[str, str], splits: dict[int, list[_Spli
         splits[feature[node]].append(_Split(position, decision[node], left_values(node), left_leaves))
         visit(right[node])
 
+    # A negative node is the complement of a leaf's index, and a tree without splits is just leaf 0.
     visit(0 if feature else ~0)
     return np.array(tree["leaf_value"].split(), float)[leaves]
 

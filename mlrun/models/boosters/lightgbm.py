@@ -1,19 +1,37 @@
-"""LightGBM: its parameters, mlrun's defaults for it and its built-in search."""
+"""LightGBM: its parameters, defaults and built-in search, and its training round by round on shared binned rows."""
 
-from collections.abc import Collection
-from functools import cache
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
 from typing import Any
+
+import numpy as np
 
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.core.threads import limit_threads
+from mlrun.models import private_api
 from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
-from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, Training
-from mlrun.models.boosters.lightgbm_training import train_lightgbm, uses_goss
-from mlrun.models.boosters.losses import check_class_weights
-from mlrun.models.boosters.sizing import column_share, column_shares, is_small, leaf_rows
-from mlrun.models.boosters.trees import RoundsPath
-from mlrun.models.declaration import MODELS, Params, Problem, Setting, TargetScaling
+from mlrun.models.boosters.booster import (
+    SET_BY_DEVICE,
+    SET_BY_MLRUN,
+    SET_BY_TYPES,
+    Binned,
+    Booster,
+    BoostingRun,
+    cached_bins,
+    select_params,
+)
+from mlrun.models.boosters.leaf_masks import LeafMasks, read_leaf_masks
+from mlrun.models.boosters.losses import UserLoss, check_class_weights, is_user_loss, row_weights
+from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
+from mlrun.models.boosters.trees import RoundsPath, Trees
+from mlrun.models.by_class import weights_by_class
+from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.protocols import TargetScaling
 
 # Of a parameter's synonyms, these are the ones that mlrun goes by: those of the scikit-learn wrapper.
 _PREFERRED = {
@@ -33,18 +51,32 @@ _FILES_AND_NETWORK = (
 )
 
 
+# The parameters that decide how the rows are binned.
+_BINNING = (
+    *("max_bin", "max_bin_by_feature", "min_data_in_bin", "subsample_for_bin", "random_state", "data_random_seed"),
+    *("use_missing", "zero_as_missing", "enable_bundle", "is_enable_sparse", "feature_pre_filter", "linear_tree"),
+    "device_type",
+)
+
+
 @cache
 def _canonical_names() -> dict[str, str]:
-    from lightgbm.basic import _ConfigAliases
-
+    """For every name that LightGBM or its scikit-learn wrapper takes, the one that mlrun goes by."""
     names = {"class_weight": "class_weight", "importance_type": "importance_type"}
-    for main, synonyms in _ConfigAliases._get_all_param_aliases().items():
-        names |= dict.fromkeys(synonyms, next(iter(_PREFERRED.intersection(synonyms)), main))
+    for main, synonyms in private_api.lightgbm_parameter_aliases().items():
+        preferred = _PREFERRED.intersection(synonyms)
+        names |= dict.fromkeys(synonyms, preferred.pop() if preferred else main)
     return names
 
 
 @MODELS.declare
 class LightGBM(Booster):
+    """LightGBM on its native API.
+
+    Its threads are set through OpenMP, which keeps a limit for each calling thread. Its own `num_threads` is one number
+    for the whole process, and fits side by side that differ in it crash.
+    """
+
     name = "lightgbm"
     summary = "Gradient-boosted trees grown leaf by leaf (LightGBM), with GOSS and DART."
     complexity = {"n_estimators": 1, "num_leaves": 1, "max_depth": 1, "min_child_samples": -1, "reg_lambda": -1}
@@ -106,7 +138,7 @@ class LightGBM(Booster):
     def parameter_names(self) -> Collection[str]:
         return _canonical_names()
 
-    def revises_trees(self, params: Params) -> bool:
+    def revises_earlier_trees(self, params: Params) -> bool:
         return params.get("boosting_type") in ("dart", "rf")
 
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
@@ -115,7 +147,9 @@ class LightGBM(Booster):
     def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
         names = super().parameters_in_units(quantity, setting)
         # alpha is the Huber loss's threshold, and under any other loss a quantile.
-        return (*names, "alpha") if (quantity, setting.params.get("objective")) == ("target", "huber") else names
+        if quantity == "target" and setting.params.get("objective") == "huber":
+            return (*names, "alpha")
+        return names
 
     def needs_cpu(self, parameter: str, value: Any) -> bool:
         if parameter == "max_depth":
@@ -123,7 +157,7 @@ class LightGBM(Booster):
         return parameter in ("linear_tree", "monotone_constraints") and bool(value)
 
     def check_combination(self, params: Params, problem: Problem) -> None:
-        if uses_goss(params) and params.get("subsample", 1) < 1:
+        if _uses_goss(params) and params.get("subsample", 1) < 1:
             raise ConfigError("GOSS samples the rows itself.", hint="Leave subsample out.", key="params.subsample")
         if params.get("is_unbalance") and params.get("scale_pos_weight", 1) != 1:
             raise ConfigError("It clashes with scale_pos_weight.", hint="Give one.", key="params.is_unbalance")
@@ -140,13 +174,14 @@ class LightGBM(Booster):
         shares = [params.get(name, 1) for name in ("subsample", "pos_bagging_fraction", "neg_bagging_fraction")]
         if min(shares) < 1:
             params.setdefault("subsample_freq", 1)
-        if "class_weight" in params and not (params["class_weight"] == "balanced" and problem.task.is_classification):
+        is_balanced = params.get("class_weight") == "balanced" and problem.task.is_classification
+        if "class_weight" in params and not is_balanced:
             params["class_weight"] = check_class_weights(params["class_weight"], problem.task, "params.class_weight")
         return setting
 
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         defaults: dict[str, Any] = {
-            "num_leaves": 15 if problem.rows < 2000 else 31 if problem.rows < 100_000 else 63,
+            "num_leaves": by_table_size(problem, small=15, medium=31, large=63),
             "min_child_samples": leaf_rows(problem),
             "colsample_bytree": column_share(problem),
             # Without a penalty, leaves of a nearly certain class take huge steps and many-class fits diverge.
@@ -163,18 +198,19 @@ class LightGBM(Booster):
 
     def space(self, given: Setting, problem: Problem) -> Space:
         space: Space = {
-            "num_leaves": Range(low=2, high=_most_leaves(problem), log=True),
+            "num_leaves": Range(low=2, high=_max_leaves(problem), log=True),
             "min_child_samples": Range(low=2, high=5 * leaf_rows(problem), log=True),
             "colsample_bytree": column_shares(problem),
             "subsample": Range(low=0.5, high=1.0),
             "reg_lambda": Range(low=0.01, high=100.0, log=True),
             "extra_trees": [False, True],
         }
-        if uses_goss(given.params):
+        if _uses_goss(given.params):
             del space["subsample"]
         return space
 
-    def portfolio(self, problem: Problem) -> list[Params]:
+    def starting_points(self, problem: Problem) -> list[Params]:
+        # Each point is: leaves, factors on the default leaf size and column share, subsample, penalty, extra_trees.
         usual = [(31, 1.0, 1.0, 1.0, 1.0, False), (6, 1.0, 0.6, 1.0, 1.0, False), (128, 0.4, 0.7, 0.9, 3.0, False)]
         randomised = [
             (12, 0.2, 1.25, 0.7, 0.1, False),
@@ -182,22 +218,178 @@ class LightGBM(Booster):
             (96, 0.2, 1.25, 1.0, 0.1, True),
         ]
         restrained = [(16, 2.5, 0.4, 0.8, 20.0, False), (4, 0.25, 1.25, 0.6, 3.0, True)]
-        points = [*(randomised + usual if is_small(problem) else usual + randomised), *restrained]
+        first = randomised + usual if is_small(problem) else usual + randomised
         return [
             {
-                "num_leaves": min(leaves, _most_leaves(problem)),
+                "num_leaves": min(leaves, _max_leaves(problem)),
                 "min_child_samples": max(2, round(leaf * leaf_rows(problem))),
                 "colsample_bytree": column_share(problem, columns),
                 "subsample": subsample,
                 "reg_lambda": penalty,
                 "extra_trees": extra_trees,
             }
-            for leaves, leaf, columns, subsample, penalty, extra_trees in points
+            for leaves, leaf, columns, subsample, penalty, extra_trees in first + restrained
         ]
 
-    def train(self, training: Training) -> RoundsPath:
-        return train_lightgbm(training)
+    def train(self, run: BoostingRun) -> RoundsPath:
+        # The import also loads LightGBM's OpenMP runtime, which `limit_threads` could not find before.
+        import lightgbm
+
+        params = _native_params(run)
+        class_weights = _class_weights(params.pop("class_weight", None), run)
+        weight = row_weights(run.rows, class_weights)
+        user_loss = UserLoss(run.loss, run.rows.y, weight) if is_user_loss(run.loss) else None
+        binning = _binning_params(params)
+        # These two draw their random numbers thread by thread.
+        depends_on_threads = _uses_goss(params) or params.get("use_quantized_grad")
+
+        with limit_threads(1 if depends_on_threads else run.context.threads):
+            cache_key = {**binning, "class_weights": class_weights}
+            data = cached_bins(run.context, self.name, cache_key, lambda: _dataset(run.rows, weight, binning))
+            booster = lightgbm.Booster(params, data.train)
+            if run.validation:
+                valid_class_weights = _loss_weights(params, class_weights, run.rows)
+                valid_loss = _add_validation(booster, data, run, valid_class_weights, binning)
+            kept_rounds: list[int] = []
+            for rounds in range(1, run.rounds + 1):
+                run.context.check_deadline()
+                found_no_split = booster.update(fobj=user_loss)
+                if found_no_split or not kept_rounds:
+                    kept_rounds.append(booster.current_iteration())
+                else:
+                    kept_rounds.append(kept_rounds[-1] + 1)
+                if run.validation and run.validation.should_stop(rounds, valid_loss):
+                    break
+
+        link = "square" if params.get("reg_sqrt") and run.link == "identity" else run.link
+        scale = _margin_scale(params, kept_rounds[-1])
+        return RoundsPath(LightGBMTrees.from_native(booster, kept_rounds[-1], link, scale), kept_rounds)
 
 
-def _most_leaves(problem: Problem) -> int:
+def _max_leaves(problem: Problem) -> int:
     return max(8, min(255, problem.rows // 20))
+
+
+@stored("lightgbm")
+class LightGBMTrees(Trees):
+    """A fitted LightGBM model, stored in the library's text format."""
+
+    def _dump(self) -> bytes:
+        with self._native_on(threads=1) as native:
+            return native.model_to_string(num_iteration=self.rounds).encode()
+
+    @contextmanager
+    def _native_on(self, threads: int) -> Iterator[Any]:
+        # Loading the model may be what imports LightGBM, and that must come before the limit.
+        native = self.native
+        with limit_threads(threads):
+            yield native
+
+    def _load(self) -> Any:
+        import lightgbm
+
+        with limit_threads(1):
+            return lightgbm.Booster(model_str=self.model.decode())
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        return read_leaf_masks(self.model.decode())
+
+    def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
+        with self._native_on(threads) as native:
+            added = native.predict(inputs, start, stop - start, raw_score=True, verbosity=-1)
+        return added if margins is None else margins + added
+
+    def importances(self) -> Array:
+        return self.native.feature_importance("gain", iteration=self.rounds)
+
+    def shap_values(self, rows: Rows, threads: int = 1) -> Array | None:
+        if self.native.params.get("linear_tree"):
+            return None
+        values = rows.values if isinstance(rows.values, np.ndarray) else rows.values.toarray()
+        with self.lock, self._native_on(threads) as native:
+            shares = native.predict(values, 0, self.rounds, pred_contrib=True, verbosity=-1)
+        return self.scale * shares.reshape(len(rows), -1, len(rows.features) + 1)
+
+
+def _uses_goss(params: Params) -> bool:
+    return "goss" in (params.get("boosting_type"), params.get("data_sample_strategy"))
+
+
+def _native_params(run: BoostingRun) -> Params:
+    task = run.context.task
+    return {
+        **run.params,
+        "objective": "none" if is_user_loss(run.loss) else run.loss,
+        "num_class": len(task.classes) if task.kind == "multiclass" else 1,
+        "device_type": run.context.device,
+        "verbosity": -1,
+        # Together these make the sums, and so the trees, the same on any number of threads.
+        "deterministic": True,
+        "force_col_wise": True,
+    }
+
+
+def _binning_params(params: Params) -> Params:
+    binning = select_params(params, _BINNING)
+    if params.get("feature_pre_filter", True):
+        # Features that cannot be split at this leaf size are then left out of the binned rows.
+        binning |= select_params(params, ["min_child_samples"])
+    return binning
+
+
+def _dataset(rows: Rows, weight: Array | None, binning: Params, reference: Any = None) -> Any:
+    import lightgbm
+
+    categories = [position for position, feature in enumerate(rows.features) if feature.type == "categorical"]
+    params = {**binning, "verbosity": -1}
+    dataset = lightgbm.Dataset(rows.values, rows.y, reference, weight, categorical_feature=categories, params=params)
+    return dataset.construct()
+
+
+def _add_validation(
+    booster: Any, data: Binned, run: BoostingRun, class_weights: Array | None, binning: Params
+) -> Callable[[], float]:
+    """Give the booster the run's validation rows, and return a function for their current loss."""
+    assert run.validation is not None
+    rows = run.validation.rows
+    weight = row_weights(rows, class_weights)
+    dataset = data.valid(rows, class_weights, lambda: _dataset(rows, weight, binning, data.train))
+    booster.add_valid(dataset, "valid")
+    user_loss = UserLoss(run.loss, rows.y, weight)
+
+    def user_metric(margins: Array, _data: Any) -> tuple[str, float, bool]:
+        return "loss", user_loss.value(margins), False
+
+    def current_loss() -> float:
+        first_metric = booster.eval_valid(user_metric if is_user_loss(run.loss) else None)[0]
+        _, _, value, higher_is_better = first_metric[:4]
+        return -value if higher_is_better else value
+
+    return current_loss
+
+
+def _class_weights(class_weight: Any, run: BoostingRun) -> Array | None:
+    if class_weight == "balanced":
+        counts = np.bincount(run.rows.y)
+        return counts.sum() / (len(counts) * counts)
+    return None if class_weight is None else weights_by_class(class_weight, run.context.task)
+
+
+def _loss_weights(params: Params, class_weights: Array | None, rows: Rows) -> Array | None:
+    """The classes' weights in the training loss, with `is_unbalance` and `scale_pos_weight`.
+
+    LightGBM's own validation loss leaves those two out.
+    """
+    if params["objective"] != "binary":
+        return class_weights
+    positives = rows.y.sum()
+    balance = (len(rows) - positives) / positives if params.get("is_unbalance") else 1.0
+    weights = np.array([1.0, balance * params.get("scale_pos_weight", 1.0)])
+    return weights if class_weights is None else weights * class_weights
+
+
+def _margin_scale(params: Params, rounds: int) -> float:
+    has_sigmoid = params["objective"] in ("binary", "multiclassova", "multiclass_ova", "ova", "ovr")
+    scale = params.get("sigmoid", 1.0) if has_sigmoid else 1.0
+    return scale / rounds if params.get("boosting_type") == "rf" else scale

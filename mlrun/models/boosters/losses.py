@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,22 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.core.user_code import import_user_object
 from mlrun.models.allowed_values import NON_NEGATIVE
-from mlrun.models.boosters.trees import Link
 from mlrun.models.by_class import find_label
 
-# For each kind of task, a library's losses with their links. The first is the default.
-Losses = Mapping[TaskKind, Mapping[str, Link]]
+# For each kind of task, a library's losses with the names of their links. The first is the default.
+Losses = Mapping[TaskKind, Mapping[str, str]]
 
 
 def is_user_loss(loss: Any) -> bool:
-    """A dotted name. CatBoost's own losses can hold a point too, but only after a colon: `Huber:delta=1.5`."""
+    """Whether a loss is a user's function, named with a dot.
+
+    CatBoost's own losses can hold a dot too, but only after a colon: `Huber:delta=1.5`.
+    """
     return isinstance(loss, str) and "." in loss.partition(":")[0]
 
 
 def check_loss(loss: Any, losses: Losses, task: Task, key: str) -> None:
+    """Raise `ConfigError` unless this is one of the library's losses for the task, or a function that can be one."""
     if is_user_loss(loss):
         try:
             inspect.signature(import_user_object(loss)).bind("y_true", "y_pred")
@@ -41,7 +44,8 @@ def check_loss(loss: Any, losses: Losses, task: Task, key: str) -> None:
         raise ConfigError(f"'{loss}' is not a {task.kind} loss.", hint=suggest(str(loss), losses[task.kind]), key=key)
 
 
-def check_target(rows: Rows, loss: str, link: Link) -> None:
+def check_target(rows: Rows, loss: str, link: str) -> None:
+    """Raise `DataError` for a target that a loss with a log link cannot take."""
     if link == "exp" and (rows.y.min() < 0 or ("gamma" in loss and rows.y.min() == 0)):
         raise DataError(f"The loss '{loss}' cannot take a target of {rows.y.min():g}.", hint="Choose another loss.")
 
@@ -54,23 +58,58 @@ class UserLoss:
     target: Array
     weight: Array | None
     _last: tuple[Array, Array] | None = None
-    _level: float = 0.0
+    _value: float = 0.0
 
     def __call__(self, margins: Array, _data: Any = None) -> tuple[Array, Array]:
-        gradient, hessian = map(np.asarray, import_user_object(self.name)(self.target.astype(np.float64), margins))
+        """The weighted gradient and hessian of each row."""
+        function = import_user_object(self.name)
+        gradient, hessian = map(np.asarray, function(self.target.astype(np.float64), margins))
         if self.weight is None:
             return gradient, hessian
         weight = self.weight if gradient.ndim == 1 else self.weight[:, None]
         return gradient * weight, hessian * weight
 
-    def level(self, margins: Array) -> float:
+    def value(self, margins: Array) -> float:
         """The loss, less that of the first call. The function gives only its slope, so that is integrated."""
         gradient, _ = self(margins)
         if self._last is not None:
             last_margins, last_gradient = self._last
-            self._level += float(np.sum((gradient + last_gradient) * (margins - last_margins))) / 2
+            self._value += float(np.sum((gradient + last_gradient) * (margins - last_margins))) / 2
         self._last = margins.copy(), gradient
-        return self._level
+        return self._value
+
+
+@dataclass
+class CatBoostUserLoss:
+    """A user's loss under the method names that CatBoost calls on an objective and on a metric."""
+
+    name: str
+    # By target, which is all that tells the training rows from the validation rows here.
+    followed: dict[bytes, UserLoss] = field(default_factory=dict)
+    # Tells CatBoost not to try compiling these methods with numba, which it cannot, and would warn about.
+    no_jit = True
+
+    def _loss(self, target: Any, weight: Any) -> UserLoss:
+        return UserLoss(self.name, np.array(target), None if weight is None else np.array(weight))
+
+    def calc_ders_range(self, margins: Any, target: Any, weight: Any) -> list[tuple[float, float]]:
+        """Each row's first and second derivative. CatBoost maximises, so both change sign."""
+        gradient, hessian = self._loss(target, weight)(np.array(margins))
+        return list(zip((-gradient).tolist(), (-hessian).tolist(), strict=True))
+
+    def evaluate(self, margins: Any, target: Any, weight: Any) -> tuple[float, float]:
+        """The loss on these rows, and the weight that CatBoost passes on to `get_final_error`."""
+        loss = self._loss(target, weight)
+        followed = self.followed.setdefault(loss.target.tobytes(), loss)
+        return followed.value(np.array(margins[0])), 1.0
+
+    def get_final_error(self, error: float, weight: float) -> float:
+        """The loss as `evaluate` gave it."""
+        return error
+
+    def is_max_optimal(self) -> bool:
+        """False, since a lower loss is better."""
+        return False
 
 
 def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
@@ -87,11 +126,8 @@ def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
     return {find_label(label, task, key): weight for label, weight in written.items()}
 
 
-def weights_by_class(by_label: Mapping[str, float], task: Task) -> Array:
-    return np.array([by_label.get(label, 1.0) for label in task.classes], dtype=np.float64)
-
-
 def row_weights(rows: Rows, by_class: Array | None) -> Array | None:
+    """Each row's weight times that of its class; None where there are neither."""
     if by_class is None:
         return rows.weight
     return by_class[rows.y] if rows.weight is None else by_class[rows.y] * rows.weight

@@ -5,8 +5,15 @@ from mlrun.models.declaration import Problem
 
 
 def is_small(problem: Problem) -> bool:
-    """On such a table, small leaves and much randomness do best. On a larger one they mostly cost rounds."""
+    """Whether small leaves and much randomness do best on this table. On a larger one they mostly cost rounds."""
     return problem.rows < 10_000
+
+
+def by_table_size(problem: Problem, small: int, medium: int, large: int) -> int:
+    """One of three values: for under 2,000 rows, for under 100,000, and for more."""
+    if problem.rows < 2000:
+        return small
+    return medium if problem.rows < 100_000 else large
 
 
 def leaf_rows(problem: Problem) -> int:
@@ -27,4 +34,5 @@ def column_share(problem: Problem, factor: float = 1.0) -> float:
 
 
 def column_shares(problem: Problem) -> Range:
+    """The range to search for the share of the columns that each tree sees."""
     return Range(low=column_share(problem, 0.25), high=column_share(problem, 2))

@@ -5,41 +5,25 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
 from mlrun.core.rows import Array, Rows
 from mlrun.models.boosters.leaf_masks import LeafMasks
 from mlrun.models.declaration import Fitted, FittedPath
-from mlrun.models.scores import sigmoid, softmax
+from mlrun.models.scores import LINKS
 
-# How the sum of the trees becomes the task's output.
-Link = Literal["identity", "exp", "square", "logistic", "binary", "softmax", "one_vs_rest"]
 # Making leaf masks takes about as long as the library does to predict half this many rows.
 _ROWS_WORTH_MASKS = 30_000
-
-
-def apply_link(link: Link, margins: Array) -> Array:
-    """`margins` has one column, or one for each of three or more classes."""
-    if link == "softmax":
-        return softmax(margins)
-    if link == "one_vs_rest":
-        return softmax(-np.logaddexp(0, -margins))
-    margin = margins[:, 0]
-    if link in ("binary", "logistic"):
-        positive = sigmoid(margin)
-        return np.column_stack([1 - positive, positive]) if link == "binary" else positive
-    if link == "square":
-        return margin * np.abs(margin)
-    return np.exp(margin) if link == "exp" else margin
 
 
 @dataclass(eq=False, repr=False)
 class _SavedTrees:
     model: bytes
     rounds: int
-    link: Link
+    # The name in `LINKS` of the function from the sum of the trees to the task's output.
+    link: str
     # Multiplies the margins before the link.
     scale: float
 
@@ -70,30 +54,37 @@ class Trees(_SavedTrees, Fitted):
         return None
 
     @classmethod
-    def live(cls, native: Any, rounds: int, link: Link, scale: float = 1.0) -> Self:
+    def from_native(cls, native: Any, rounds: int, link: str, scale: float = 1.0) -> Self:
+        """Wrap the library's own object, without converting it to bytes before that is needed."""
         trees = cls.__new__(cls)
-        trees.native, trees.rounds, trees.link, trees.scale = native, rounds, link, scale
+        trees.native = native
+        trees.rounds = rounds
+        trees.link = link
+        trees.scale = scale
         return trees
 
     @cached_property
     def model(self) -> bytes:  # type: ignore[override]
+        """The trees in the library's own format."""
         with self.lock:
             return self._dump()
 
     @cached_property
     def native(self) -> Any:
+        """The library's own object, which may hold more rounds than `rounds`."""
         return self._load()
 
     @cached_property
     def lock(self) -> threading.Lock:
-        """The libraries keep a prediction's range of rounds and its threads in the native object."""
+        """Guards `native`, in which the libraries keep a prediction's range of rounds and its threads."""
         return threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.rounds, self.link, self.scale)
 
     def first(self, rounds: int) -> Self:
-        shorter = self.live(self.native, min(rounds, self.rounds), self.link, self.scale)
+        """The model of only the first rounds. It shares `native` with this one."""
+        shorter = self.from_native(self.native, min(rounds, self.rounds), self.link, self.scale)
         shorter.lock = self.lock
         return shorter
 
@@ -101,38 +92,42 @@ class Trees(_SavedTrees, Fitted):
         self._rows_predicted += len(rows)
         is_worth_masks = len(rows) > 0 and self._rows_predicted > _ROWS_WORTH_MASKS
         if is_worth_masks and isinstance(rows.values, np.ndarray) and self._masks:
-            return apply_link(self.link, self.scale * self._masks.margins(rows.values, threads))
+            return LINKS[self.link](self.scale * self._masks.margins(rows.values, threads))
         return next(iter(self.staged(rows, [self.rounds], threads)))
 
     def staged(self, rows: Rows, stops: Sequence[int], threads: int) -> Iterable[Array]:
         """The output after each of some ascending numbers of rounds. Every tree is evaluated once."""
         inputs = self._inputs(rows, threads)
-        margins, start = None, 0
+        margins = None
+        start = 0
         for stop in stops:
             if margins is None or stop > start:
                 with self.lock:
                     margins = self._add_rounds(inputs, margins, start, stop, threads)
                 start = stop
-            yield apply_link(self.link, self.scale * margins.reshape(len(rows), -1).astype(np.float64))
+            scores = self.scale * margins.reshape(len(rows), -1).astype(np.float64)
+            yield LINKS[self.link](scores)
 
 
 @dataclass(frozen=True, eq=False)
 class RoundsPath(FittedPath):
+    """A booster at each number of rounds up to those that it ran."""
+
     trees: Trees
     # How many rounds the booster held after each that it ran. LightGBM discards a round that finds no split.
-    held: Sequence[int]
+    kept_rounds: Sequence[int]
 
     def at(self, value: Any) -> Fitted:
-        return self.trees.first(self._held_after(value))
+        return self.trees.first(self._kept_after(value))
 
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
-        stops = [self._held_after(value) for value in values]
+        stops = [self._kept_after(value) for value in values]
         if stops == sorted(stops):
             return self.trees.staged(rows, stops, threads)
         outputs = dict(zip(sorted(stops), self.trees.staged(rows, sorted(stops), threads), strict=True))
         return [outputs[stop] for stop in stops]
 
-    def _held_after(self, rounds: int) -> int:
-        if rounds > len(self.held):
-            raise ValueError(f"Round {rounds} was asked of a booster that ran {len(self.held)}.")
-        return self.held[rounds - 1]
+    def _kept_after(self, rounds: int) -> int:
+        if rounds > len(self.kept_rounds):
+            raise ValueError(f"Round {rounds} was asked of a booster that ran {len(self.kept_rounds)}.")
+        return self.kept_rounds[rounds - 1]

@@ -1,17 +1,21 @@
-"""XGBoost: its parameters, mlrun's defaults for it and its built-in search."""
+"""XGBoost: its parameters, defaults and built-in search, and its training round by round on shared binned rows."""
 
 import math
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.stored import stored
 from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
-from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_TYPES, Booster, Training
-from mlrun.models.boosters.sizing import column_share, column_shares, is_small, leaf_rows
-from mlrun.models.boosters.trees import RoundsPath
-from mlrun.models.boosters.xgboost_training import train_xgboost
+from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_TYPES, Booster, BoostingRun, cached_bins, select_params
+from mlrun.models.boosters.losses import UserLoss, is_user_loss, row_weights
+from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
+from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
 
 _SYNONYMS = {
@@ -27,10 +31,14 @@ _SHARED = (
     *("n_estimators", "learning_rate", "objective", "random_state", "early_stopping_rounds"),
     *("monotone_constraints", "interaction_constraints"),
 )
+# The built-in loss that stands in for a user's, by the link that it implies.
+_LOSS_OF_LINK = {"binary": "binary:logistic", "softmax": "multi:softprob", "identity": "reg:squarederror"}
 
 
 @MODELS.declare
 class XGBoost(Booster):
+    """XGBoost on its native API."""
+
     name = "xgboost"
     summary = "Gradient-boosted trees grown level by level (XGBoost), with DART."
     complexity = {"n_estimators": 1, "max_depth": 1, "max_leaves": 1, "min_child_weight": -1, "reg_lambda": -1}
@@ -100,11 +108,11 @@ class XGBoost(Booster):
     def parameter_names(self) -> Collection[str]:
         return [*_SHARED, *self.allowed, *self.ignored, *_SYNONYMS]
 
-    def revises_trees(self, params: Params) -> bool:
+    def revises_earlier_trees(self, params: Params) -> bool:
         return params.get("booster") == "dart" or bool(params.get("rate_drop") or params.get("one_drop"))
 
     def needs_cpu(self, parameter: str, value: Any) -> bool:
-        return (parameter, value) == ("tree_method", "exact")
+        return parameter == "tree_method" and value == "exact"
 
     def check_combination(self, params: Params, problem: Problem) -> None:
         if params.get("objective") == "reg:quantileerror" and "quantile_alpha" not in params:
@@ -113,7 +121,7 @@ class XGBoost(Booster):
 
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         return {
-            "max_depth": 4 if problem.rows < 2000 else 6 if problem.rows < 100_000 else 7,
+            "max_depth": by_table_size(problem, small=4, medium=6, large=7),
             "min_child_weight": _leaf_weight(problem),
             "colsample_bytree": column_share(problem),
             "subsample": 0.8 if is_small(problem) else 1.0,
@@ -122,7 +130,7 @@ class XGBoost(Booster):
 
     def space(self, given: Setting, problem: Problem) -> Space:
         return {
-            "max_depth": Range(low=1, high=_most_depth(problem)),
+            "max_depth": Range(low=1, high=_max_depth(problem)),
             "min_child_weight": Range(low=_leaf_weight(problem) / 20, high=_leaf_weight(problem) * 30, log=True),
             "colsample_bytree": column_shares(problem),
             "colsample_bynode": Range(low=0.3, high=1.0),
@@ -130,8 +138,9 @@ class XGBoost(Booster):
             "reg_lambda": Range(low=0.01, high=100.0, log=True),
         }
 
-    def portfolio(self, problem: Problem) -> list[Params]:
-        # Shallow trees come late: they need so many more rounds that they cost more in all.
+    def starting_points(self, problem: Problem) -> list[Params]:
+        # Each point is: depth, factors on the default leaf weight and column share, a node's column share, subsample,
+        # penalty. Shallow trees come late: they need so many more rounds that they cost more in all.
         usual = [(6, 1.0, 1.0, 1.0, 1.0, 1.0)]
         randomised = [(4, 0.2, 1.25, 0.6, 0.7, 0.1), (10, 0.05, 1.25, 0.35, 0.7, 1.0)]
         points = [
@@ -144,7 +153,7 @@ class XGBoost(Booster):
         ]
         return [
             {
-                "max_depth": min(depth, _most_depth(problem)),
+                "max_depth": min(depth, _max_depth(problem)),
                 "min_child_weight": round(leaf * _leaf_weight(problem), 4),
                 "colsample_bytree": column_share(problem, columns),
                 "colsample_bynode": node_columns,
@@ -154,8 +163,38 @@ class XGBoost(Booster):
             for depth, leaf, columns, node_columns, subsample, penalty in points
         ]
 
-    def train(self, training: Training) -> RoundsPath:
-        return train_xgboost(training)
+    def train(self, run: BoostingRun) -> RoundsPath:
+        import xgboost
+
+        params = _native_params(run)
+        binning = select_params(params, ["max_bin", "tree_method"])
+        data = cached_bins(run.context, self.name, binning, lambda: _matrix(run.rows, run.rows.weight, params))
+        user_loss = UserLoss(run.loss, run.rows.y, run.rows.weight) if is_user_loss(run.loss) else None
+        matrices = [data.train]
+        if run.validation:
+            valid = run.validation.rows
+            # XGBoost's own validation loss leaves scale_pos_weight out.
+            class_weights = np.array([1.0, params.get("scale_pos_weight", 1.0)]) if run.link == "binary" else None
+            valid_weight = row_weights(valid, class_weights)
+            valid_matrix = data.valid(valid, class_weights, lambda: _matrix(valid, valid_weight, params, data.train))
+            valid_user_loss = UserLoss(run.loss, valid.y, valid_weight)
+            matrices.append(valid_matrix)
+        booster = xgboost.Booster(params, matrices)
+
+        def valid_loss() -> float:
+            if user_loss:
+                return valid_user_loss.value(booster.predict(valid_matrix, output_margin=True))
+            # The report reads like "[0]\teval-rmse:0.25".
+            report = booster.eval(valid_matrix)
+            return float(report.rpartition(":")[2])
+
+        for rounds in range(1, run.rounds + 1):
+            run.context.check_deadline()
+            booster.update(data.train, rounds - 1, user_loss)
+            if run.validation and run.validation.should_stop(rounds, valid_loss):
+                break
+        booster.set_param("device", "cpu")
+        return RoundsPath(XGBoostTrees.from_native(booster, rounds, run.link), range(1, rounds + 1))
 
 
 def _leaf_weight(problem: Problem) -> float:
@@ -164,5 +203,87 @@ def _leaf_weight(problem: Problem) -> float:
     return round(leaf_rows(problem) * per_row, 2)
 
 
-def _most_depth(problem: Problem) -> int:
+def _max_depth(problem: Problem) -> int:
     return max(4, min(12, int(math.log2(problem.rows)) - 2))
+
+
+@stored("xgboost")
+class XGBoostTrees(Trees):
+    """A fitted XGBoost model, stored in the library's binary JSON format."""
+
+    def _dump(self) -> bytes:
+        return bytes(self._trimmed().save_raw("ubj"))
+
+    def _load(self) -> Any:
+        import xgboost
+
+        return xgboost.Booster({"device": "cpu", "nthread": 1, "verbosity": 0}, model_file=bytearray(self.model))
+
+    def _trimmed(self) -> Any:
+        return self.native if self.rounds == self.native.num_boosted_rounds() else self.native[: self.rounds]
+
+    def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
+        self.native.set_param("nthread", threads)
+        return self.native.inplace_predict(
+            inputs, iteration_range=(start, stop), predict_type="margin", base_margin=margins
+        )
+
+    def importances(self) -> Array:
+        with self.lock:
+            gains = self._trimmed().get_score(importance_type="total_gain")
+        return np.array([gains.get(f"f{position}", 0.0) for position in range(self.native.num_features())])
+
+    def shap_values(self, rows: Rows, threads: int = 1) -> Array:
+        import xgboost
+
+        data = xgboost.DMatrix(_clip_to_float32(rows.values), nthread=threads, **_column_types(rows))
+        with self.lock:
+            self.native.set_param("nthread", threads)
+            shares = self.native.predict(data, pred_contribs=True, iteration_range=(0, self.rounds), strict_shape=True)
+        return shares.astype(np.float64)
+
+
+def _native_params(run: BoostingRun) -> Params:
+    task = run.context.task
+    # multi:softmax trains the same trees, but has no probabilities to give.
+    by_link = is_user_loss(run.loss) or run.loss == "multi:softmax"
+    params = {
+        **run.params,
+        "objective": _LOSS_OF_LINK[run.link] if by_link else run.loss,
+        "nthread": run.context.threads,
+        "device": run.context.device,
+        "verbosity": 0,
+    }
+    if task.kind == "multiclass":
+        params["num_class"] = len(task.classes)
+    if "monotone_constraints" in params:
+        params["monotone_constraints"] = tuple(params["monotone_constraints"])
+    if "interaction_constraints" in params:
+        # As a list it would be taken for column names.
+        params["interaction_constraints"] = str(params["interaction_constraints"])
+    return params
+
+
+def _matrix(rows: Rows, weight: Array | None, params: Params, reference: Any = None) -> Any:
+    """The rows as XGBoost takes them: already binned, unless its tree method needs the values themselves."""
+    import xgboost
+
+    values = _clip_to_float32(rows.values)
+    shared = {"weight": weight, "nthread": params["nthread"], **_column_types(rows)}
+    if params.get("tree_method", "hist") not in ("auto", "hist"):
+        return xgboost.DMatrix(values, rows.y, **shared)
+    return xgboost.QuantileDMatrix(values, rows.y, ref=reference, **select_params(params, ["max_bin"]), **shared)
+
+
+def _column_types(rows: Rows) -> Params:
+    types = ["c" if feature.type == "categorical" else "q" for feature in rows.features]
+    return {"feature_types": types, "enable_categorical": True} if "c" in types else {}
+
+
+def _clip_to_float32(values: Matrix) -> Matrix:
+    """XGBoost refuses a number that float32 cannot hold. To a tree it is just the largest or the smallest."""
+    if not isinstance(values, np.ndarray):
+        return values
+    limit = float(np.finfo(np.float32).max)
+    too_large = np.fmax.reduce(values, axis=None) > limit or np.fmin.reduce(values, axis=None) < -limit
+    return values.clip(-limit / 4, limit / 4) if too_large else values

@@ -10,12 +10,15 @@ from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.models.allowed_values import COUNT, OneOf
-from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, Quadratic
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, RowLimit
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 
 
 def nearest_centre(values: Matrix, centres: Array) -> Array:
-    """By Euclidean distance. The centres' mean is taken out first, so that large values lose no precision."""
+    """The index of each row's nearest centre, by Euclidean distance.
+
+    The centres' mean is taken out first, so that large values lose no precision.
+    """
     mean = centres.mean(axis=0)
     offsets = centres - mean
     return np.argmin((offsets**2).sum(axis=1) / 2 + offsets @ mean - values @ offsets.T, axis=1)
@@ -24,6 +27,8 @@ def nearest_centre(values: Matrix, centres: Array) -> Array:
 @stored("centres")
 @dataclass(frozen=True, eq=False)
 class Centres(Fitted):
+    """A fitted clustering that assigns a row to its nearest centre."""
+
     centres: Array
     labels: Array
     metric: str = "euclidean"
@@ -41,10 +46,12 @@ class Centres(Fitted):
 
 @MODELS.declare
 class KMeans(Clustering):
+    """scikit-learn's k-means."""
+
     name = "kmeans"
     summary = "Round clusters around their means. Quick on any size of table."
     estimators = {"clustering": "sklearn.cluster.KMeans"}
-    takes = Capabilities(needs_scaling=True, sparse=True)
+    default_capabilities = Capabilities(needs_scaling=True, sparse=True)
     count_parameter = "n_clusters"
     complexity = {"n_clusters": 1}
     seeded = True
@@ -52,20 +59,22 @@ class KMeans(Clustering):
     def defaults(self, given: Setting, problem: Problem) -> Params:
         return {**super().defaults(given, problem), "n_init": 10 if problem.rows <= 50_000 else 3}
 
-    def keep(self, estimator: Any, task: Task) -> Fitted:
+    def to_fitted(self, estimator: Any, task: Task) -> Fitted:
         return Centres(estimator.cluster_centers_, estimator.labels_)
 
 
 @MODELS.declare
 class KMedoids(Clustering):
+    """k-medoids by the `kmedoids` package, on a matrix of all distances that its candidates share."""
+
     name = "kmedoids"
-    summary = f"Clusters around real rows, by any distance (FasterPAM). Up to {ALL_DISTANCES.most_rows:,} rows."
+    summary = f"Clusters around real rows, by any distance (FasterPAM). Up to {ALL_DISTANCES.max_rows:,} rows."
     estimators = {"clustering": "kmedoids.KMedoids"}
     count_parameter = "n_clusters"
     complexity = {"n_clusters": 1}
     default_params = {"metric": "euclidean", "init": "build"}
     seeded = True
-    releases_gil = False
+    runtime = Runtime(releases_gil=False)
     allowed: dict[str, Any] = {
         "n_clusters": COUNT,
         "max_iter": COUNT,
@@ -75,7 +84,7 @@ class KMedoids(Clustering):
         "metric_params": OneOf((None,)),
     }
 
-    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
+    def row_limit(self, setting: Setting, problem: Problem) -> RowLimit:
         return ALL_DISTANCES
 
     def check_params(self, setting: Setting, problem: Problem) -> None:
@@ -90,19 +99,26 @@ class KMedoids(Clustering):
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         import kmedoids
-        from sklearn.metrics import pairwise_distances
 
         asked = self.build(setting, context)
-        if context.cache.get("distances", (None,))[0] != asked.metric:
-            context.cache.pop("distances", None)
-            context.cache["distances"] = asked.metric, pairwise_distances(rows.values, metric=asked.metric)
         # Called directly, since the estimator takes every core and its result depends on how many there are.
         search = getattr(kmedoids, "alternating" if asked.method == "alternate" else asked.method)
         one_core = {"n_cpu": 1} if asked.method == "fasterpam" else {}
         # The matrix is symmetric, and the library reads it column by column: twice as quick when those are contiguous.
-        distances = context.cache["distances"][1].T
+        distances = _cached_distances(rows, asked.metric, context).T
         found = search(distances, asked.n_clusters, asked.max_iter, asked.init, asked.random_state, **one_core)
         medoids = rows.values[found.medoids]
         # A row that is as near to two medoids goes where `predict` will send it.
         labels = Centres(medoids, found.labels, asked.metric).predict(rows).astype(np.intp)
         return Centres(medoids, labels, asked.metric)
+
+
+def _cached_distances(rows: Rows, metric: str, context: FitContext) -> Array:
+    """All distances between the rows. The matrix is large, so only that of the latest metric is kept."""
+    from sklearn.metrics import pairwise_distances
+
+    by_metric = context.cache.setdefault("distances", {})
+    if metric not in by_metric:
+        by_metric.clear()
+        by_metric[metric] = pairwise_distances(rows.values, metric=metric)
+    return by_metric[metric]

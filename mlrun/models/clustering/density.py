@@ -10,23 +10,30 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.models.clustering.method import Clustering, Quadratic
-from mlrun.models.clustering.nearest_rows import NearestRows, distance_of, neighbour_index
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
-from mlrun.models.scikit import openmp_threads
+from mlrun.core.threads import limit_threads
+from mlrun.models.clustering.method import Clustering, NearestRows, RowLimit, distance_params, neighbour_index
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
+from mlrun.models.protocols import DataSpaceModel
 
 _AUTO_EPS = "auto"
 # DBSCAN holds every row's neighbours at once, at 8 bytes each.
-_MOST_NEIGHBOURS = 250_000_000
+_MAX_NEIGHBOURS = 250_000_000
 # From this many features, a matrix product finds Euclidean neighbours sooner than a search tree does.
 _TOO_WIDE_FOR_A_TREE = 9
 # A cluster's sparsest row is looked for among this many of the rows that belong to it least.
 _FRINGE_ROWS = 200
+# The largest default for `min_samples`.
+_MAX_MIN_SAMPLES = 20
 
 
 def _usual_min_samples(problem: Problem) -> int:
     """Twice the dimensions is the usual rule, within what a small table can give."""
-    return min(problem.rows, max(3, min(max(10, 2 * len(problem.features)), 20, problem.rows // 10)))
+    return _cap_min_samples(max(10, 2 * len(problem.features)), problem)
+
+
+def _cap_min_samples(wanted: int, problem: Problem) -> int:
+    capped = min(wanted, _MAX_MIN_SAMPLES, problem.rows // 10)
+    return min(max(3, capped), problem.rows)
 
 
 def _sample(points: Array, size: int) -> Array:
@@ -35,33 +42,36 @@ def _sample(points: Array, size: int) -> Array:
 
 def _core_distances(estimator: Any, points: Array, of: Array, neighbours: int) -> Array:
     """The radius around each of the rows `of` that holds this many of the points, the row itself included."""
-    distance = distance_of(estimator)
+    distance = distance_params(estimator)
     if distance["metric"] == "euclidean" and points.shape[1] >= _TOO_WIDE_FOR_A_TREE:
         distance["algorithm"] = "brute"
-    with openmp_threads(1):
+    with limit_threads(1):
         return neighbour_index(points, distance).kneighbors(of, neighbours)[0][:, -1]
 
 
 def _within_cluster_density(estimator: Any, points: Array, core_distances: Array) -> NearestRows:
     """A cluster reaches as far from its rows as the sparsest of them needed to gather its neighbours."""
     labels = np.maximum(estimator.labels_, -1)
+    # One entry for each cluster, and a last one for the noise, whose label is -1.
     reach = np.zeros(labels.max() + 2)
     np.maximum.at(reach, labels, np.where(np.isfinite(core_distances), core_distances, 0))
     reach[-1] = -1
-    return NearestRows(points, labels, reach[labels], distance_of(estimator))
+    return NearestRows(points, labels, reach[labels], distance_params(estimator))
 
 
 @MODELS.declare
-class DBSCAN(Clustering):
+class DBSCAN(Clustering, DataSpaceModel):
+    """scikit-learn's DBSCAN, with a radius that can be read off the data."""
+
     name = "dbscan"
     summary = "Dense regions of any shape, with noise. `eps: auto` follows from the distances to neighbours."
     estimators = {"clustering": "sklearn.cluster.DBSCAN"}
-    takes = Capabilities(needs_scaling=True)
+    default_capabilities = Capabilities(needs_scaling=True)
     complexity = {"eps": -1, "min_samples": -1}
 
-    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic | None:
+    def row_limit(self, setting: Setting, problem: Problem) -> RowLimit | None:
         # Beyond 15 dimensions a search tree is no help, and every pair is compared.
-        return Quadratic(200_000) if len(problem.features) > 15 else None
+        return RowLimit(200_000) if len(problem.features) > 15 else None
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         return {"eps": _AUTO_EPS, "min_samples": _usual_min_samples(problem)}
@@ -73,9 +83,8 @@ class DBSCAN(Clustering):
     def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
         radii = self._radii(self.build(setting, context), rows)
         shares = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.99)
-        return {
-            "eps": sorted({float(f"{radius:.3g}") for radius in (*np.quantile(radii, shares), _auto_eps(radii, rows))})
-        }
+        candidates = [*np.quantile(radii, shares), _auto_eps(radii, rows)]
+        return {"eps": sorted({float(f"{radius:.3g}") for radius in candidates})}
 
     def _radii(self, estimator: Any, rows: Rows) -> Array:
         """Ascending core distances of a sample. Rows among enough copies of themselves say nothing about the scale."""
@@ -86,12 +95,12 @@ class DBSCAN(Clustering):
         estimator = self.build(setting, context)
         if setting.params.get("eps") == _AUTO_EPS:
             estimator.set_params(eps=_auto_eps(self._radii(estimator, rows), rows))
-        if len(rows) ** 2 > _MOST_NEIGHBOURS:
+        if len(rows) ** 2 > _MAX_NEIGHBOURS:
             _check_neighbourhoods(estimator, rows.values)
         self.fit_estimator(estimator, rows, setting)
         reach = np.full(len(rows), -1.0)
         reach[estimator.core_sample_indices_] = estimator.eps
-        return NearestRows(rows.values, estimator.labels_, reach, distance_of(estimator))
+        return NearestRows(rows.values, estimator.labels_, reach, distance_params(estimator))
 
 
 def _auto_eps(radii: Array, rows: Rows) -> float:
@@ -107,9 +116,9 @@ def _auto_eps(radii: Array, rows: Rows) -> float:
 
 def _check_neighbourhoods(estimator: Any, points: Array) -> None:
     sample = _sample(points, 50)
-    found = neighbour_index(points, distance_of(estimator)).radius_neighbors(sample, estimator.eps, False)
+    found = neighbour_index(points, distance_params(estimator)).radius_neighbors(sample, estimator.eps, False)
     neighbours = sum(map(len, found)) / len(sample) * len(points)
-    if neighbours > _MOST_NEIGHBOURS:
+    if neighbours > _MAX_NEIGHBOURS:
         raise ConfigError(
             f"Within {estimator.eps:.3g} a row has about {neighbours / len(points):,.0f} neighbours, "
             f"and dbscan would need {8 * neighbours / 1e9:,.1f} GB to hold them all.",
@@ -120,19 +129,21 @@ def _check_neighbourhoods(estimator: Any, points: Array) -> None:
 
 @MODELS.declare
 class OPTICS(Clustering):
+    """scikit-learn's OPTICS, whose candidates share one ordering of the rows."""
+
     name = "optics"
     summary = "Dense regions of differing density, cut from an ordering of the rows, with noise. Up to 30,000 rows."
     estimators = {"clustering": "sklearn.cluster.OPTICS"}
     default_space = {"xi": [0.01, 0.03, 0.05, 0.1, 0.2], "min_cluster_size": [0.02, 0.05, 0.1, 0.2]}
     complexity = {"min_cluster_size": -1, "xi": -1}
-    releases_gil = False
+    runtime = Runtime(releases_gil=False)
 
-    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
-        return Quadratic(30_000)
+    def row_limit(self, setting: Setting, problem: Problem) -> RowLimit:
+        return RowLimit(30_000)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         return {
-            "min_samples": min(problem.rows, max(3, min(20, problem.rows // 10))),
+            "min_samples": _cap_min_samples(_MAX_MIN_SAMPLES, problem),
             "min_cluster_size": 0.05,
             "xi": 0.1,
         }
@@ -142,7 +153,7 @@ class OPTICS(Clustering):
 
         estimator = self.build(setting, context).set_params(memory=None)
         # The ordering is nearly all of the work, and the way of cutting it does not affect it.
-        key = ("optics", repr((estimator.min_samples, estimator.max_eps, distance_of(estimator))))
+        key = ("optics", repr((estimator.min_samples, estimator.max_eps, distance_params(estimator))))
         if key not in context.cache:
             context.cache[key] = self.fit_estimator(estimator, rows, setting)
         ordered = context.cache[key]
@@ -159,18 +170,22 @@ class OPTICS(Clustering):
 
 @MODELS.declare
 class HDBSCAN(Clustering):
+    """scikit-learn's HDBSCAN."""
+
     name = "hdbscan"
     summary = "The most stable dense regions across all densities, with noise. Up to 100,000 rows."
     estimators = {"clustering": "sklearn.cluster.HDBSCAN"}
     complexity = {"min_cluster_size": -1, "min_samples": -1}
-    releases_gil = False
+    runtime = Runtime(releases_gil=False)
 
-    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
+    def row_limit(self, setting: Setting, problem: Problem) -> RowLimit:
         from sklearn.neighbors import BallTree
 
         by_tree = setting.params.get("metric", "euclidean") in BallTree.valid_metrics
+        if by_tree and setting.params.get("algorithm") != "brute":
+            return RowLimit(100_000)
         # Without a search tree it holds all distances, and a copy of them.
-        return Quadratic(100_000) if by_tree and setting.params.get("algorithm") != "brute" else Quadratic(10_000, 16)
+        return RowLimit(10_000, bytes_per_pair=16)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "min_cluster_size" in given.params:

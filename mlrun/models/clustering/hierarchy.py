@@ -10,14 +10,17 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
+from mlrun.models import private_api
 from mlrun.models.clustering.centres import nearest_centre
-from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, Quadratic
-from mlrun.models.clustering.nearest_rows import NearestRows, distance_of
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
+from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, NearestRows, RowLimit, distance_params
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting
+from mlrun.models.protocols import PathModel, SubmodelPath
 
 
 @dataclass(frozen=True, eq=False)
 class Merges(FittedPath):
+    """A whole agglomerative tree, which can be cut into any number of clusters."""
+
     points: Array
     # The two nodes that each merge joined. Rows are nodes 0 to n - 1, and merge i makes node n + i.
     children: Array
@@ -33,19 +36,21 @@ class Merges(FittedPath):
 
 
 @MODELS.declare
-class Agglomerative(Clustering):
+class Agglomerative(Clustering, PathModel):
+    """scikit-learn's agglomerative clustering."""
+
     name = "agglomerative"
     summary = (
         "Merges the nearest clusters step by step, by ward, average, complete or single linkage. "
-        f"Up to {ALL_DISTANCES.most_rows:,} rows; 100,000 with single linkage."
+        f"Up to {ALL_DISTANCES.max_rows:,} rows; 100,000 with single linkage."
     )
     estimators = {"clustering": "sklearn.cluster.AgglomerativeClustering"}
     count_parameter = "n_clusters"
     complexity = {"n_clusters": 1, "distance_threshold": -1}
 
-    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic:
+    def row_limit(self, setting: Setting, problem: Problem) -> RowLimit:
         by_spanning_tree = setting.params.get("linkage") == "single" and setting.params.get("metric") != "cosine"
-        return Quadratic(100_000) if by_spanning_tree else ALL_DISTANCES
+        return RowLimit(100_000) if by_spanning_tree else ALL_DISTANCES
 
     def has_count(self, setting: Setting) -> bool:
         return setting.params.get("distance_threshold") is None
@@ -67,7 +72,7 @@ class Agglomerative(Clustering):
 
     def _merged(self, rows: Rows, setting: Setting, context: FitContext) -> tuple[Merges, int]:
         estimator = self.build(setting, context).set_params(compute_full_tree=True, memory=None).fit(rows.values)
-        return Merges(rows.values, estimator.children_, distance_of(estimator)), estimator.n_clusters_
+        return Merges(rows.values, estimator.children_, distance_params(estimator)), estimator.n_clusters_
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         merges, count = self._merged(rows, setting, context)
@@ -88,7 +93,10 @@ def _descend(values: Matrix, parents: Array, centres: Array) -> Array:
 @stored("bisections")
 @dataclass(frozen=True, eq=False)
 class Bisections(Fitted):
-    """Split i divides cluster `parents[i]` between two centres. The rows nearer the second become cluster i + 1."""
+    """A fitted divisive clustering.
+
+    Split i divides cluster `parents[i]` between two centres. The rows nearer the second become cluster i + 1.
+    """
 
     parents: Array
     centres: Array
@@ -103,21 +111,26 @@ class Bisections(Fitted):
 
 @dataclass(frozen=True, eq=False)
 class FirstBisections(FittedPath):
+    """A divisive clustering at each number of clusters up to its own."""
+
     whole: Bisections
 
     def at(self, value: Any) -> Fitted:
-        parents, labels = self.whole.parents, self.whole.labels.copy()
+        parents = self.whole.parents
+        labels = self.whole.labels.copy()
         for undone in range(len(parents), value - 1, -1):
             labels[labels == undone] = parents[undone - 1]
         return Bisections(parents[: value - 1], self.whole.centres[: value - 1], labels)
 
 
 @MODELS.declare
-class Divisive(Clustering):
+class Divisive(Clustering, PathModel):
+    """scikit-learn's bisecting k-means."""
+
     name = "divisive"
     summary = "Splits the most spread-out cluster in two, again and again (bisecting k-means). Quick on any size."
     estimators = {"clustering": "sklearn.cluster.BisectingKMeans"}
-    takes = Capabilities(needs_scaling=True, sparse=True)
+    default_capabilities = Capabilities(needs_scaling=True, sparse=True)
     count_parameter = "n_clusters"
     complexity = {"n_clusters": 1}
     default_params = {"init": "k-means++", "n_init": 3}
@@ -128,18 +141,13 @@ class Divisive(Clustering):
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Bisections:
         estimator = self.fit_estimator(self.build(setting, context), rows, setting)
-        # The estimator's tree is private, and does not record the order of its splits. That follows from their scores.
-        leaves, parents, pairs = [estimator._bisecting_tree], [], []
-        while split := [label for label, leaf in enumerate(leaves) if leaf.left is not None]:
-            parent = max(split, key=lambda label: leaves[label].score)
-            node = leaves[parent]
-            leaves[parent] = node.left
-            leaves.append(node.right)
-            parents.append(parent)
-            pairs.append([node.left.center, node.right.center])
-        centres = np.reshape(pairs, (len(pairs), 2, len(rows.features))) + getattr(estimator, "_X_mean", 0)
-        order = np.array(parents, dtype=np.intp)
-        return Bisections(order, centres, _descend(rows.values, order, centres))
+        divided, pairs = private_api.bisecting_kmeans_splits(estimator)
+        parents = np.array(divided, dtype=np.intp)
+        centres: Array = np.reshape(pairs, (len(pairs), 2, len(rows.features)))
+        if isinstance(rows.values, np.ndarray):
+            # The estimator centres dense rows before it divides them.
+            centres = centres + rows.values.mean(axis=0)
+        return Bisections(parents, centres, _descend(rows.values, parents, centres))
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         return FirstBisections(self.fit(rows, setting.with_params(n_clusters=max(values)), context))

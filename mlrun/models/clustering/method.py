@@ -1,43 +1,50 @@
-"""What the clustering methods share: their count of clusters, and the refusal of tables too large for them."""
+"""What the clustering methods share: their base class, and a way to assign new rows for those that have none."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Rows
-from mlrun.models.declaration import Params, Problem, Setting
-from mlrun.models.scikit import ScikitModel, openmp_threads, weight_argument
+from mlrun.core.rows import Array, Rows
+from mlrun.core.stored import stored
+from mlrun.core.threads import limit_threads
+from mlrun.models.declaration import Fitted, Params, Problem, Setting
+from mlrun.models.protocols import ClusteringModel
+from mlrun.models.scikit import ScikitModel, weight_argument
 
 
 @dataclass(frozen=True)
-class Quadratic:
-    """Work that grows with the square of the rows, and the most rows for which it is taken on."""
+class RowLimit:
+    """The most rows that a method takes, because its work grows with their square."""
 
-    most_rows: int
+    max_rows: int
     # 0 where only the time is quadratic.
     bytes_per_pair: int = 0
 
 
 # All distances as float64 come to 1.8 GB.
-ALL_DISTANCES = Quadratic(15_000, bytes_per_pair=8)
+ALL_DISTANCES = RowLimit(15_000, bytes_per_pair=8)
 
 
-class Clustering(ScikitModel):
-    takes = Capabilities(needs_scaling=True, weights=False)
-    instead = "It finds clusters in rows without a target: set task to clustering."
+class Clustering(ScikitModel, ClusteringModel):
+    """A clustering method that is a scikit-learn estimator."""
 
-    def quadratic(self, setting: Setting, problem: Problem) -> Quadratic | None:
+    default_capabilities = Capabilities(needs_scaling=True, weights=False)
+    alternative = "It finds clusters in rows without a target: set task to clustering."
+
+    def row_limit(self, setting: Setting, problem: Problem) -> RowLimit | None:
+        """The limit on the rows under this setting, or None where there is none."""
         return None
 
     def fit_estimator(self, estimator: Any, rows: Rows, setting: Setting) -> Any:
         """Known classes are only there to score against, so they are never passed on."""
-        with openmp_threads(1):
-            return estimator.fit(rows.values, **(weight_argument(rows) if self.takes.weights else {}))
-
-    def has_count(self, setting: Setting) -> bool:
-        return self.count_parameter is not None
+        weights = weight_argument(rows) if self.default_capabilities.weights else {}
+        with limit_threads(1):
+            return estimator.fit(rows.values, **weights)
 
     def canonical_name(self, parameter: str) -> str:
         return self.count_parameter if self.count_parameter and parameter in ("k", "n_clusters") else parameter
@@ -48,8 +55,10 @@ class Clustering(ScikitModel):
         return {**count, **self.default_params}
 
     def space(self, given: Setting, problem: Problem) -> Space:
-        counts: Space = {str(self.count_parameter): list(range(2, max(3, min(11, problem.rows))))}
-        return {**(counts if self.has_count(given) else {}), **self.default_space}
+        if not self.has_count(given):
+            return dict(self.default_space)
+        largest = max(2, min(10, problem.rows - 1))
+        return {str(self.count_parameter): list(range(2, largest + 1)), **self.default_space}
 
     def check(self, setting: Setting, problem: Problem) -> None:
         super().check(setting, problem)
@@ -61,13 +70,65 @@ class Clustering(ScikitModel):
         if setting.params.get("metric") == "precomputed":
             hint = "Name a distance, such as euclidean or manhattan."
             raise ConfigError("The rows are features, not distances.", hint=hint, key="params.metric")
-        limit = self.quadratic(setting, problem)
-        if limit and problem.rows > limit.most_rows:
+        limit = self.row_limit(setting, problem)
+        if limit and problem.rows > limit.max_rows:
             cost = f"compare {problem.rows**2 // 2:,} pairs of them"
             if limit.bytes_per_pair:
                 cost = f"need {problem.rows**2 * limit.bytes_per_pair / 1e9:,.1f} GB for their distances"
             raise ConfigError(
-                f"{self.name} takes up to {limit.most_rows:,} rows. With {problem.rows:,} it would {cost}.",
+                f"{self.name} takes up to {limit.max_rows:,} rows. With {problem.rows:,} it would {cost}.",
                 hint="Use kmeans, divisive or gmm, or fit on a sample and assign the rest with mlrun predict.",
                 key="name",
             )
+
+
+def distance_params(estimator: Any) -> Params:
+    """How an estimator measures distance, as arguments for `NearestNeighbors`."""
+    given = {name: getattr(estimator, name, None) for name in ("metric", "p", "metric_params")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def neighbour_index(points: Array, distance: Params) -> Any:
+    """A nearest-neighbour search over the points."""
+    from sklearn.neighbors import NearestNeighbors
+
+    return NearestNeighbors(**distance).fit(points)
+
+
+@stored("nearest_rows")
+@dataclass(frozen=True, eq=False)
+class NearestRows(Fitted):
+    """Assigns a row to the cluster of the nearest training row that has a reach, if it is within that reach.
+
+    Any other row is noise. A copy of a training row always gets that row's label.
+    """
+
+    points: Array
+    labels: Array
+    # For each training row; negative where it draws no rows to its cluster.
+    reach: Array
+    distance: Params
+
+    @cached_property
+    def _anchors(self) -> tuple[Array, Any]:
+        positions = np.flatnonzero(self.reach >= 0)
+        return positions, neighbour_index(self.points[positions], self.distance)
+
+    @cached_property
+    def _label_of_row(self) -> dict[bytes, int]:
+        return dict(zip(map(np.ndarray.tobytes, self.points), self.labels.tolist(), strict=True))
+
+    def predict(self, rows: Rows, threads: int = 1) -> Array:
+        labels = np.array([self._label_of_row.get(row.tobytes(), np.nan) for row in rows.values], dtype=np.float64)
+        new = np.flatnonzero(np.isnan(labels))
+        labels[new] = -1
+        if len(new) and (self.reach >= 0).any():
+            positions, index = self._anchors
+            with limit_threads(threads):
+                distances, found = index.kneighbors(rows.values[new], 1)
+            nearest = positions[found[:, 0]]
+            labels[new] = np.where(distances[:, 0] <= self.reach[nearest], self.labels[nearest], -1)
+        return labels
+
+    def training_clusters(self) -> Array:
+        return self.labels

@@ -6,14 +6,16 @@ import numpy as np
 
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
+from mlrun.core.threads import limit_threads
 from mlrun.models.clustering.method import Clustering
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Setting
-from mlrun.models.scikit import openmp_threads
 
 
 @stored("gaussian_mixture")
 @dataclass(frozen=True, eq=False)
 class Mixture(Fitted):
+    """A fitted Gaussian mixture, which assigns a row to its most likely component."""
+
     weights: Array
     means: Array
     # For each component, the Cholesky factor of its precision matrix, or just the diagonal where that is all of it.
@@ -47,6 +49,8 @@ class Mixture(Fitted):
 
 @MODELS.declare
 class GaussianMixture(Clustering):
+    """scikit-learn's Gaussian mixture."""
+
     name = "gmm"
     own_metrics = ("bic", "aic")
     summary = "A mixture of Gaussians: clusters of any width and tilt, with AIC and BIC to choose their number."
@@ -58,7 +62,7 @@ class GaussianMixture(Clustering):
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         estimator = self.build(setting, context)
-        with openmp_threads(1):
+        with limit_threads(1):
             labels = estimator.fit_predict(rows.values)
         count, width = estimator.means_.shape
         factors = estimator.precisions_cholesky_
@@ -66,4 +70,18 @@ class GaussianMixture(Clustering):
             factors = np.tile(factors, (count, 1, 1))
         elif estimator.covariance_type == "spherical":
             factors = np.tile(factors[:, None], width)
-        return Mixture(estimator.weights_, estimator.means_, factors, estimator._n_parameters(), labels)
+        free_parameters = _count_free_parameters(estimator.covariance_type, count, width)
+        return Mixture(estimator.weights_, estimator.means_, factors, free_parameters, labels)
+
+
+def _count_free_parameters(covariance_type: str, components: int, width: int) -> int:
+    symmetric_matrix = width * (width + 1) // 2
+    in_covariances = {
+        "full": components * symmetric_matrix,
+        "tied": symmetric_matrix,
+        "diag": components * width,
+        "spherical": components,
+    }
+    in_means = components * width
+    in_weights = components - 1
+    return in_covariances[covariance_type] + in_means + in_weights

@@ -11,7 +11,10 @@ from mlrun.models.gaussian_process.kernel import Kernel, inverse_factor
 
 # Each side of a split also learns from this share of the rows beyond it. Only the last few splits overlap, so that
 # the work stays proportional to the rows.
-_OVERLAP, _OVERLAPPING_LEVELS = 0.05, 4
+_OVERLAP = 0.05
+_OVERLAPPING_LEVELS = 4
+# A region's longest direction is measured on about this many of its rows.
+_DIRECTION_ROWS = 2000
 # Predictions are made in blocks that fit a core's cache.
 _BLOCK_CELLS = 2**17
 
@@ -19,13 +22,17 @@ _BLOCK_CELLS = 2**17
 @stored("process.expert")
 @dataclass(frozen=True)
 class Expert:
+    """An exact Gaussian process on the training points of one region."""
+
     points: Array
     # Shape (points, outputs).
     coefficients: Array
 
     def scores(self, points: Array, kernel: Kernel) -> Array:
+        """The posterior mean at each point, shape (points, outputs)."""
         # In single precision, a row's result would vary with the rows beside it.
-        known, coefficients = self.points.astype(np.float64), self.coefficients.astype(np.float64)
+        known = self.points.astype(np.float64)
+        coefficients = self.coefficients.astype(np.float64)
         blocks = np.array_split(points, len(points) * len(known) // _BLOCK_CELLS + 1)
         return np.concatenate([kernel.between(block, known) @ coefficients for block in blocks])
 
@@ -33,46 +40,61 @@ class Expert:
 @stored("process.regions")
 @dataclass(frozen=True)
 class Regions:
+    """Divides the space in two along a direction, with an expert or further regions on each side."""
+
     direction: Array
     threshold: float
     below: "Expert | Regions"
     above: "Expert | Regions"
 
     def scores(self, points: Array, kernel: Kernel) -> Array:
+        """The posterior mean at each point, from the expert of its side."""
         is_below = points @ self.direction <= self.threshold
-        below, above = self.below.scores(points[is_below], kernel), self.above.scores(points[~is_below], kernel)
+        below = self.below.scores(points[is_below], kernel)
+        above = self.above.scores(points[~is_below], kernel)
         scores = np.empty((len(points), below.shape[1]))
-        scores[is_below], scores[~is_below] = below, above
+        scores[is_below] = below
+        scores[~is_below] = above
         return scores
 
 
 @dataclass
 class ExpertFitter:
-    """Fills `left_out` with each row's score as if that row, and any others of its group, had not been learned from."""
+    """Fits the experts for one table.
+
+    It also fills `left_out` with each row's score as if that row, and any others of its group, had not been learned
+    from.
+    """
 
     kernel: Kernel
     points: Array
     targets: Array
     noise: Array
     group: Array | None
-    most_rows: int
+    max_rows: int
     left_out: Array | None
     check_deadline: Callable[[], None]
 
     def fit(self, rows: Array) -> Expert | Regions:
-        if len(rows) <= self.most_rows:
+        """One expert for the rows at these positions, or regions of experts where they are too many."""
+        if len(rows) <= self.max_rows:
             return self._expert(rows)
         points = self.points[rows]
-        direction = np.linalg.eigh(np.atleast_2d(np.cov(points[:: len(rows) // 2000 + 1].T)))[1][:, -1]
+        sample = points[:: len(rows) // _DIRECTION_ROWS + 1]
+        _, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample.T)))
+        direction = axes[:, -1]
         along = points @ direction
         order = np.argsort(along, kind="stable")
-        overlaps = len(rows) <= self.most_rows * 2**_OVERLAPPING_LEVELS
+        overlaps = len(rows) <= self.max_rows * 2**_OVERLAPPING_LEVELS
         size = (len(rows) + 1) // 2 + int(_OVERLAP * len(rows) * overlaps)
-        return Regions(direction, float(np.median(along)), self.fit(rows[order[:size]]), self.fit(rows[order[-size:]]))
+        below = self.fit(rows[order[:size]])
+        above = self.fit(rows[order[-size:]])
+        return Regions(direction, float(np.median(along)), below, above)
 
     def _expert(self, rows: Array) -> Expert:
         self.check_deadline()
-        points, targets = self.points[rows], self.targets[rows]
+        points = self.points[rows]
+        targets = self.targets[rows]
         # Distances lose fewer digits near the origin.
         centred = points - points.mean(axis=0)
         matrix = self.kernel.between(centred, centred)

@@ -8,13 +8,14 @@ import numpy as np
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 
-# Standardised values are eased towards this bound, so that one outlier cannot dominate every distance.
+# Standardised values are bent towards this bound, so that one outlier cannot dominate every distance.
 _LARGEST_VALUE = 4.0
 _LARGEST_DIRECT_FACTOR = 48
 _BAND_ROWS = 192
 
 
-def eased(values: Array) -> Array:
+def soft_clip(values: Array) -> Array:
+    """Bend values smoothly towards a bound, leaving those near 0 nearly unchanged."""
     return values / np.hypot(1.0, values / _LARGEST_VALUE)
 
 
@@ -23,12 +24,13 @@ def eased(values: Array) -> Array:
 class Kernel:
     """exp(s - sqrt(d² + s²)) for points d apart: Laplace's kernel at a smoothness s of 0, and a Gaussian as s grows."""
 
-    # Shape (features, dimensions): from eased features to the points between which distances are taken.
+    # Shape (features, dimensions): from clipped features to the points between which distances are taken.
     projection: Array
     smoothness: float
 
     def points(self, values: Array) -> Array:
-        return eased(values) @ self.projection
+        """Project rows into the space in which distances are taken."""
+        return soft_clip(values) @ self.projection
 
     def radii(self, first: Array, second: Array) -> Array:
         """sqrt(d² + s²) for every pair. One product gives the squares, with no further pass over the matrix."""
@@ -39,6 +41,7 @@ class Kernel:
         return np.sqrt(np.maximum(squares, self.smoothness**2, out=squares), out=squares)
 
     def between(self, first: Array, second: Array) -> Array:
+        """The kernel's value for every pair of points."""
         radii = self.radii(first, second)
         return np.exp(np.subtract(self.smoothness, radii, out=radii), out=radii)
 

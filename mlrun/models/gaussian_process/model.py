@@ -10,13 +10,23 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.allowed_values import NON_NEGATIVE, POSITIVE, WHOLE, Number
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Model, Params, Problem, Setting
+from mlrun.models.declaration import (
+    MODELS,
+    FitContext,
+    Fitted,
+    Model,
+    Params,
+    Problem,
+    Runtime,
+    Setting,
+    check_option_names,
+    unknown_parameter,
+)
 from mlrun.models.gaussian_process.experts import Expert, ExpertFitter, Regions
 from mlrun.models.gaussian_process.kernel import Kernel
 from mlrun.models.gaussian_process.likelihood import Observations, learn_hyperparameters
 from mlrun.models.linear.coefficients import Coefficients
 from mlrun.models.scores import softmax
-from mlrun.models.unknown_names import check_option_names, unknown_parameter
 
 _ALLOWED = {
     "steps": WHOLE,
@@ -26,35 +36,42 @@ _ALLOWED = {
     "expert_rows": Number(20, 20_000, whole=True),
 }
 _LARGE_ROWS = 7000
-_MOST_COLUMNS = 2500
-_MOST_CALIBRATION_ROWS = 10_000
+_MAX_COLUMNS = 2500
+_MAX_CALIBRATION_ROWS = 10_000
 # Keeps the calibration finite where the classes can be told apart perfectly.
 _PENALTY = 0.1
 
 
 def expert_rows(problem: Problem) -> int:
-    """An expert's cost for each row grows with the square of this, and on a large table larger ones gain little."""
+    """The default number of rows for each expert.
+
+    An expert's cost for each row grows with the square of this, and on a large table larger ones gain little.
+    """
     return 1400 if problem.rows > _LARGE_ROWS else 2500
 
 
 @stored("process")
 @dataclass(frozen=True)
 class Process(Fitted):
+    """A fitted Gaussian process."""
+
     kernel: Kernel
     experts: Expert | Regions
     # From the standardised scores to the task's output.
     read_out: Coefficients
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        return self.read_out.predict(Rows(self.experts.scores(self.kernel.points(rows.values), self.kernel), ()))
+        scores = self.experts.scores(self.kernel.points(rows.values), self.kernel)
+        return self.read_out.predict(Rows(scores, ()))
 
 
 @MODELS.declare
 class GaussianProcess(Model):
+    """mlrun's own Gaussian process. No library stands behind it."""
+
     name = "gaussian_process"
-    reads_weight_units = False
     summary = "A kernel model that learns which features, and which sums of them, matter. Strong on smooth targets."
-    watches_deadline = True
+    runtime = Runtime(watches_deadline=True)
     complexity = {"mixing": 1, "noise_factor": -1}
 
     def capabilities(self, setting: Setting) -> Capabilities:
@@ -79,15 +96,16 @@ class GaussianProcess(Model):
             "noise_factor": Range(low=0.1, high=4.0, log=True),
         }
 
-    def portfolio(self, problem: Problem) -> list[Params]:
+    def starting_points(self, problem: Problem) -> list[Params]:
         points = [(20, 1.0, 1.0), (50, 0.4, 0.5), (12, 0.1, 0.3), (40, 2.0, 1.0)]
         return [dict(zip(("steps", "mixing", "noise_factor"), point, strict=True)) for point in points]
 
     def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
-        params, classes = setting.params, len(context.task.classes)
-        if len(rows.features) > _MOST_COLUMNS:
+        params = setting.params
+        classes = len(context.task.classes)
+        if len(rows.features) > _MAX_COLUMNS:
             raise ConfigError(
-                f"{self.name} takes at most {_MOST_COLUMNS:,} columns, and would get {len(rows.features):,}.",
+                f"{self.name} takes at most {_MAX_COLUMNS:,} columns, and would get {len(rows.features):,}.",
                 hint="Set preprocessing.reduce or preprocessing.select.",
             )
         if rows.weight is not None:
@@ -101,14 +119,16 @@ class GaussianProcess(Model):
         learned = learn_hyperparameters(
             known, params["steps"], params["batch_size"], params["mixing"], context.seed, context.check_deadline
         )
-        kernel, left_out = learned.kernel, np.empty(targets.shape) if classes else None
+        kernel = learned.kernel
+        # Only class scores are calibrated, on what each row would score if it were left out.
+        left_out = np.empty(targets.shape) if classes else None
         experts = ExpertFitter(
             kernel=kernel,
             points=kernel.points(rows.values).astype(np.float32),
             targets=known.targets,
             noise=learned.noise(weight / params["noise_factor"]),
             group=rows.group,
-            most_rows=params["expert_rows"],
+            max_rows=params["expert_rows"],
             left_out=left_out,
             check_deadline=context.check_deadline,
         ).fit(np.arange(len(rows)))
@@ -121,7 +141,7 @@ def _calibration(scores: Array, target: Array, weight: Array) -> Coefficients:
     """A slope and an intercept for each score, by the log loss. With two classes, this is Platt's scaling."""
     from scipy.optimize import minimize
 
-    every = slice(None, None, len(target) // _MOST_CALIBRATION_ROWS + 1)
+    every = slice(None, None, len(target) // _MAX_CALIBRATION_ROWS + 1)
     scores, target, weight = scores[every], target[every], weight[every]
     outputs = scores.shape[1]
     truth = np.eye(max(outputs, 2))[target]

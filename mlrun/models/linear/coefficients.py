@@ -1,6 +1,6 @@
 """What all linear models share: they are stored as coefficient arrays, and predict with numpy alone."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,27 +10,20 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import Fitted, FittedPath
+from mlrun.models.declaration import Fitted, FittedPath, Runtime
 from mlrun.models.scikit import ScikitModel
-from mlrun.models.scores import Scoring, shares, sigmoid, softmax, squash
-
-# From scores to the task's output. The names are part of the run format.
-LINKS: dict[str, Callable[[Array], Array]] = {
-    "identity": lambda scores: scores[:, 0],
-    "exp": lambda scores: np.exp(scores[:, 0]),
-    "softmax": softmax,
-    "sigmoids": lambda scores: shares(sigmoid(scores)),
-    "modified_huber": lambda scores: shares((np.clip(scores, -1, 1) + 1) / 2),
-    "squash": squash,
-}
+from mlrun.models.scores import LINKS, DecisionScorer
 
 
 @stored("linear")
 @dataclass(frozen=True)
-class Coefficients(Scoring):
+class Coefficients(DecisionScorer):
+    """A fitted linear model."""
+
     # Shapes (outputs, features) and (outputs,).
     weights: Array
     intercepts: Array
+    # A name in `LINKS`.
     link: str
 
     def scores(self, rows: Rows) -> Array:
@@ -43,13 +36,16 @@ class Coefficients(Scoring):
         return self.weights, self.intercepts
 
 
-def coefficients_of(estimator: Any, link: str) -> Coefficients:
+def read_coefficients(estimator: Any, link: str) -> Coefficients:
+    """The `coef_` and `intercept_` of a fitted scikit-learn estimator, as a model of their own."""
     weights = np.array(estimator.coef_, dtype=np.float64, ndmin=2)
     return Coefficients(weights, np.zeros(len(weights)) + estimator.intercept_, link)
 
 
 @dataclass(frozen=True)
 class CoefficientPath(FittedPath):
+    """One linear model for each value of a penalty."""
+
     models: dict[Any, Coefficients]
 
     def at(self, value: Any) -> Fitted:
@@ -64,20 +60,24 @@ class CoefficientPath(FittedPath):
         return (LINKS[model.link](row[:, None] + model.intercepts) for model, row in zip(models, scores, strict=True))
 
 
-def penalties(low: float, high: float, count: int = 25) -> list[float]:
-    """Evenly spaced on a log scale, and short enough to read in a table."""
+def log_grid(low: float, high: float, count: int = 25) -> list[float]:
+    """Values evenly spaced on a log scale, rounded to be short enough to read in a table."""
     return [float(f"{value:.3g}") for value in np.geomspace(low, high, count)]
 
 
 class LinearModel(ScikitModel):
-    takes = Capabilities(sparse=True, needs_scaling=True)
+    """A scikit-learn estimator that has `coef_` and `intercept_`. Only those two are stored."""
+
+    default_capabilities = Capabilities(sparse=True, needs_scaling=True)
     complexity = {"alpha": -1}
     complexity_rank = 1
+    runtime = Runtime(quick=True)
     in_units = {"weights": ("alpha", "C")}
-    instead = "Use logistic for classes."
+    alternative = "Use logistic for classes."
 
     def link(self, estimator: Any, task: Task) -> str:
+        """The name in `LINKS` of the function from this estimator's scores to its output."""
         return "squash" if task.is_classification else "identity"
 
-    def keep(self, estimator: Any, task: Task) -> Coefficients:
-        return coefficients_of(estimator, self.link(estimator, task))
+    def to_fitted(self, estimator: Any, task: Task) -> Coefficients:
+        return read_coefficients(estimator, self.link(estimator, task))

@@ -7,29 +7,23 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.rows import Rows
-from mlrun.models.declaration import (
-    MODELS,
-    FitContext,
-    FittedPath,
-    Params,
-    Problem,
-    Setting,
-    SubmodelPath,
-    TargetScaling,
-)
-from mlrun.models.linear.centred import centred
-from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
+from mlrun.models.declaration import MODELS, FitContext, FittedPath, Params, Problem, Setting
+from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, log_grid
+from mlrun.models.linear.least_squares import centred_problem
+from mlrun.models.protocols import DataSpaceModel, PathModel, SubmodelPath, TargetScaling
 
 _Models = list[Coefficients]
 _SOLVER_PARAMS = ("l1_ratio", "positive", "tol", "max_iter", "selection", "random_state")
 
 
 @MODELS.declare
-class Lasso(LinearModel):
+class Lasso(LinearModel, PathModel, DataSpaceModel):
+    """scikit-learn's lasso, whose path starts each fit from the one before."""
+
     name = "lasso"
     summary = "Least squares with an L1 penalty, which sets some coefficients to zero."
     estimators = {"regression": "sklearn.linear_model.Lasso"}
-    instead = "For classes, use logistic with params: {l1_ratio: 1}."
+    alternative = "For classes, use logistic with params: {l1_ratio: 1}."
     default_params = {"max_iter": 10_000, "precompute": True}
     reads_weight_units = False
     in_units = {"target": ("alpha",)}
@@ -47,7 +41,9 @@ class Lasso(LinearModel):
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
         residual = weight * (rows.y - np.average(rows.y, weights=weight))
         largest = np.abs(rows.values.T @ residual).max() / weight.sum() or 1.0
-        return {"alpha": penalties(largest * (1e-2 if rows.values.shape[1] > len(rows) else 1e-4), largest)}
+        is_wide = rows.values.shape[1] > len(rows)
+        smallest = largest * (1e-2 if is_wide else 1e-4)
+        return {"alpha": log_grid(smallest, largest)}
 
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         # A fit that is told to stop early ends somewhere else from a warm start.
@@ -56,15 +52,17 @@ class Lasso(LinearModel):
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         alphas = sorted(set(values), reverse=True)
-        walk = self._walk_dense if isinstance(rows.values, np.ndarray) else self._walk_sparse
-        return CoefficientPath(dict(zip(alphas, walk(rows, setting, alphas, context), strict=True)))
+        fit_each = self._fit_each_dense if isinstance(rows.values, np.ndarray) else self._fit_each_sparse
+        models = fit_each(rows, setting, alphas, context)
+        return CoefficientPath(dict(zip(alphas, models, strict=True)))
 
-    def _walk_dense(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
+    def _fit_each_dense(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
         estimator = self.build(setting, context)
         solver = {name: getattr(estimator, name) for name in _SOLVER_PARAMS}
-        problem = centred(rows, setting, context)
+        problem = centred_problem(rows, setting, context)
         models: _Models = []
-        start, passes_so_far = None, 0
+        start = None
+        passes_so_far = 0
         for alpha in alphas:
             context.check_deadline()
             model, passes = problem.lasso(alpha, start, **solver)
@@ -78,11 +76,11 @@ class Lasso(LinearModel):
             models.append(model)
         return models
 
-    def _walk_sparse(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
+    def _fit_each_sparse(self, rows: Rows, setting: Setting, alphas: list[float], context: FitContext) -> _Models:
         estimator = self.build(setting, context).set_params(warm_start=True, precompute=False)
         columns = rows.values.tocsc()
         return [
-            self.keep(estimator.set_params(alpha=alpha).fit(columns, rows.y, rows.weight), context.task)
+            self.to_fitted(estimator.set_params(alpha=alpha).fit(columns, rows.y, rows.weight), context.task)
             for alpha in alphas
         ]
 
@@ -94,10 +92,12 @@ class Lasso(LinearModel):
 
 @MODELS.declare
 class ElasticNet(Lasso):
+    """scikit-learn's elastic net, with the same path."""
+
     name = "elastic_net"
     summary = "Least squares with a mix of L1 and L2 penalties."
     estimators = {"regression": "sklearn.linear_model.ElasticNet"}
-    instead = "For classes, use logistic with params: {l1_ratio: 0.5}."
+    alternative = "For classes, use logistic with params: {l1_ratio: 0.5}."
     default_space = {"l1_ratio": [0.5, 0.9, 1.0]}
     complexity = {"alpha": -1, "l1_ratio": -1}
 
@@ -105,4 +105,4 @@ class ElasticNet(Lasso):
         # The L2 part does not grow with a target that keeps its units, so the range must reach small penalties.
         alphas = super().space_from_data(rows, setting, context)["alpha"]
         assert isinstance(alphas, list)
-        return {"alpha": penalties(min(alphas[0], 1e-3), 2 * alphas[-1])}
+        return {"alpha": log_grid(min(alphas[0], 1e-3), 2 * alphas[-1])}

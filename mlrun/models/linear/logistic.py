@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models import multiclass
-from mlrun.models.by_class import class_weights_on_rows
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
-from mlrun.models.linear import newton
-from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, penalties
-from mlrun.models.linear.reweighted import reweighted_path
-from mlrun.models.scikit import LIBLINEAR, is_count, number_from, parameter_names
+from mlrun.models.by_class import apply_class_weights
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting
+from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, log_grid
+from mlrun.models.linear.logistic_solvers import is_small_enough_for_newton, newton_path, reweighted_path
+from mlrun.models.protocols import PathModel, SubmodelPath
+from mlrun.models.scikit import LIBLINEAR, is_at_least, is_count, parameter_names
+from mlrun.models.scores import log_losses
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
 # A tolerance this tight asks for the optimum itself, which any solver may then find.
@@ -29,25 +30,32 @@ _FOLD_GAP = 3.5e-3
 _ROWS_A_COEFFICIENT = 2
 
 
-def _penalty(params: Params) -> tuple[float, float]:
-    """C and l1_ratio, however they were written."""
+class _Penalty(NamedTuple):
+    # scikit-learn's C. It is infinite where there is no penalty.
+    inverse_strength: float
+    l1_ratio: float
+
+
+def _penalty(params: Params) -> _Penalty:
+    """The penalty, however it was written."""
     kind = str(params.get("penalty", "")).casefold()
     ratio = params.get("l1_ratio")
     if kind in ("l1", "l2", "none") or ratio is None:
         ratio = _L1_RATIOS.get(kind, 0.0)
     if kind == "none" or params.get("alpha") == 0:
-        return math.inf, 0.0
-    return (1 / params["alpha"] if "alpha" in params else params.get("C", 1.0)), ratio
+        return _Penalty(math.inf, 0.0)
+    inverse_strength = 1 / params["alpha"] if "alpha" in params else params.get("C", 1.0)
+    return _Penalty(inverse_strength, ratio)
 
 
-def _score_alike(walked: Coefficients, plain: Coefficients, rows: Rows) -> bool:
+def _score_alike(from_path: Coefficients, plain: Coefficients, rows: Rows) -> bool:
     """Whether their log loss on new rows should be about the same.
 
     Gaps between their scores fall either way, so they add up as the root of the rows, while the loss grows with them.
     """
-    gap = np.sqrt(np.square(walked.scores(rows) - plain.scores(rows)).mean())
-    own = np.maximum(plain.predict(rows)[np.arange(len(rows)), rows.y], 1e-15)
-    return gap <= _FOLD_GAP * np.sqrt(-np.log(own).sum())
+    gap = np.sqrt(np.square(from_path.scores(rows) - plain.scores(rows)).mean())
+    total_loss = log_losses(plain.predict(rows), rows.y).sum()
+    return gap <= _FOLD_GAP * np.sqrt(total_loss)
 
 
 def _nearly_separable(rows: Rows) -> bool:
@@ -56,29 +64,33 @@ def _nearly_separable(rows: Rows) -> bool:
 
 
 @MODELS.declare
-class Logistic(LinearModel):
+class Logistic(LinearModel, PathModel):
+    """Logistic regression by the solvers in `logistic_solvers` where they suit, and otherwise by scikit-learn."""
+
     name = "logistic"
     summary = "Logistic regression, multinomial for several classes, with an L2, L1 or mixed penalty."
     estimators = {"classification": "sklearn.linear_model.LogisticRegression"}
-    instead = "Use linear or ridge for numbers, or set task: classification."
+    alternative = "Use linear or ridge for numbers, or set task: classification."
     options = multiclass.MULTICLASS_OPTION
     complexity = {"C": 1, "alpha": -1, "l1_ratio": -1}
     extra_params = ("C", "alpha", "penalty", "multi_class")
-    simple_params = {
-        "C": number_from(1e-300),
-        "alpha": number_from(1e-300),
+    fast_path_params = {
+        "C": is_at_least(1e-300),
+        "alpha": is_at_least(1e-300),
         "l1_ratio": lambda ratio: type(ratio) in (int, float) and 0 <= ratio <= 1,
         "penalty": lambda kind: kind in ("l2", "l1", "elasticnet"),
         "solver": lambda solver: solver in ("lbfgs", "newton-cholesky", "newton-cg"),
         "class_weight": lambda weights: weights in (None, "balanced") or isinstance(weights, dict),
-        "tol": number_from(0),
+        "tol": is_at_least(0),
         "max_iter": is_count,
         "random_state": lambda seed: type(seed) is int,
     }
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
-        needs_saga = _penalty(given.params)[1] and (problem.task.kind != "binary" or problem.text_columns)
-        return {"max_iter": 1000, "tol": _TIGHT} if self.is_simple(given) and not needs_saga else {"max_iter": 1000}
+        needs_saga = _penalty(given.params).l1_ratio and (problem.task.kind != "binary" or problem.text_columns)
+        if self.has_fast_path(given) and not needs_saga:
+            return {"max_iter": 1000, "tol": _TIGHT}
+        return {"max_iter": 1000}
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         if setting.params.get("multi_class") == "ovr":
@@ -86,8 +98,8 @@ class Logistic(LinearModel):
         return super().completed(setting, problem)
 
     def space(self, given: Setting, problem: Problem) -> Space:
-        fixed = "alpha" in given.params or _penalty(given.params)[0] == math.inf
-        return {} if fixed else {"C": penalties(1e-4, 1e4)}
+        fixed = "alpha" in given.params or _penalty(given.params).inverse_strength == math.inf
+        return {} if fixed else {"C": log_grid(1e-4, 1e4)}
 
     def check(self, setting: Setting, problem: Problem) -> None:
         params = setting.params
@@ -102,7 +114,8 @@ class Logistic(LinearModel):
             if type(value) not in (int, float) or value < 0 or (name, value) == ("C", 0):
                 raise ConfigError(f"{name} must be a positive number, not {value!r}.", key=f"params.{name}")
         super().check(setting, problem)
-        ratio, solver = _penalty(params)[1], params.get("solver", "saga")
+        ratio = _penalty(params).l1_ratio
+        solver = params.get("solver", "saga")
         if ratio and solver not in ("saga", "auto") and (solver, ratio) != ("liblinear", 1):
             hint = "Leave the solver out, or use saga."
             raise ConfigError(f"The solver {solver} cannot fit this L1 penalty.", hint=hint, key="params.solver")
@@ -119,7 +132,8 @@ class Logistic(LinearModel):
         return {**params, "C": inverse_strength}
 
     def ends_soon(self, setting: Setting) -> bool:
-        return not _penalty(setting.params)[1] and setting.params.get("solver") not in ("sag", "saga", "liblinear")
+        has_slow_solver = setting.params.get("solver") in ("sag", "saga", "liblinear")
+        return not _penalty(setting.params).l1_ratio and not has_slow_solver
 
     def link(self, estimator: Any, task: Task) -> str:
         return "softmax"
@@ -140,7 +154,11 @@ class Logistic(LinearModel):
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         params = setting.params
         binary_parts = multiclass.applies(setting, problem.task) or params.get("solver") == "liblinear"
-        if binary_parts or not self._converges(setting, _LIBRARY_TOLERANCE) or _penalty(params)[0] == math.inf:
+        if (
+            binary_parts
+            or not self._converges(setting, _LIBRARY_TOLERANCE)
+            or _penalty(params).inverse_strength == math.inf
+        ):
             return None
         return SubmodelPath("alpha" if "alpha" in params else "C", tolerance=_PATH_TOLERANCE)
 
@@ -148,41 +166,42 @@ class Logistic(LinearModel):
         parameter = "alpha" if "alpha" in setting.params else "C"
         strongest_first = sorted(set(values), reverse=parameter == "alpha")
         settings = [setting.with_params(**{parameter: value}) for value in strongest_first]
-        walk = self._newton if self._suits_newton(rows, setting, context.task) else self._warm_started
-        models: list[Any] = walk(rows, settings, context)
+        fit_each = self._newton if self._suits_newton(rows, setting, context.task) else self._warm_started
+        models: list[Any] = fit_each(rows, settings, context)
         if not self._converges(setting, _TIGHT) and (context.scores_probabilities or _nearly_separable(rows)):
             # Under a weak penalty, the library's loose tolerance can stop a fit well short of the optimum, at a place
             # that only that very fit can find. So plain fits take over, from the weakest on, until one agrees.
             for index in reversed(range(len(models))):
                 context.check_deadline()
-                walked, models[index] = models[index], self.fit_one(rows, settings[index], context)
-                if _score_alike(walked, models[index], rows):
+                from_path = models[index]
+                models[index] = self.fit_one(rows, settings[index], context)
+                if _score_alike(from_path, models[index], rows):
                     break
         return CoefficientPath(dict(zip(strongest_first, models, strict=True)))
 
     def _converges(self, setting: Setting, tolerance: float) -> bool:
         """Whether the setting lets a solver get this close, so that where it starts from hardly matters."""
-        stochastic = _penalty(setting.params)[1] or setting.params.get("solver") in ("sag", "saga")
+        stochastic = _penalty(setting.params).l1_ratio or setting.params.get("solver") in ("sag", "saga")
         enough_passes = setting.params.get("max_iter", 100) >= (1000 if stochastic else 100)
         return enough_passes and setting.params.get("tol", _LIBRARY_TOLERANCE) <= tolerance
 
     def _suits_newton(self, rows: Rows, setting: Setting, task: Task) -> bool:
-        if not (isinstance(rows.values, np.ndarray) and self.is_simple(setting)):
+        if not (isinstance(rows.values, np.ndarray) and self.has_fast_path(setting)):
             return False
-        if _penalty(setting.params)[1]:
+        if _penalty(setting.params).l1_ratio:
             return task.kind == "binary"
-        return newton.coefficient_count(rows.values.shape, len(task.classes)) <= newton.MOST_COEFFICIENTS
+        return is_small_enough_for_newton(rows.values.shape, len(task.classes))
 
     def _newton(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
         classes = context.task.classes
-        rows, _ = class_weights_on_rows(rows, settings[0], context.task)
+        rows, _ = apply_class_weights(rows, settings[0], context.task)
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
-        strengths = [1 / _penalty(setting.params)[0] for setting in settings]
-        if ratio := _penalty(settings[0].params)[1]:
+        strengths = [1 / _penalty(setting.params).inverse_strength for setting in settings]
+        if ratio := _penalty(settings[0].params).l1_ratio:
             return list(reweighted_path(rows.values, rows.y, weight, ratio, strengths, context.check_deadline))
         tolerance = settings[0].params.get("tol", _LIBRARY_TOLERANCE)
         return list(
-            newton.newton_path(rows.values, rows.y, weight, len(classes), strengths, context.check_deadline, tolerance)
+            newton_path(rows.values, rows.y, weight, len(classes), strengths, context.check_deadline, tolerance)
         )
 
     def _warm_started(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
@@ -191,5 +210,5 @@ class Logistic(LinearModel):
         for setting in settings:
             context.check_deadline()
             estimator.set_params(**self.library_params(setting, context.task))
-            models.append(self.keep(self.fit_estimator(estimator, rows, setting), context.task))
+            models.append(self.to_fitted(self.fit_estimator(estimator, rows, setting), context.task))
         return models

@@ -2,23 +2,27 @@
 
 from typing import Any
 
+import numpy as np
+
 from mlrun.core.errors import DataError
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting, TargetScaling
-from mlrun.models.linear.coefficients import LinearModel, penalties
-from mlrun.models.linear.quantile import quantile_regression
-from mlrun.models.scikit import number_from
+from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
+from mlrun.models.linear.coefficients import Coefficients, LinearModel, log_grid
+from mlrun.models.protocols import TargetScaling
+from mlrun.models.scikit import is_at_least
 
 
 @MODELS.declare
 class Huber(LinearModel):
+    """scikit-learn's Huber regression."""
+
     name = "huber"
-    may_run_long = True
+    runtime = Runtime(quick=False)
     summary = "Linear regression that outliers in the target pull on less."
     estimators = {"regression": "sklearn.linear_model.HuberRegressor"}
     default_params = {"max_iter": 1000}
-    default_space = {"epsilon": [1.1, 1.35, 2.0, 3.0], "alpha": penalties(1e-6, 100, 5)}
+    default_space = {"epsilon": [1.1, 1.35, 2.0, 3.0], "alpha": log_grid(1e-6, 100, 5)}
     in_units = {"target": ("alpha",), "weights": ("alpha",)}
 
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
@@ -27,10 +31,12 @@ class Huber(LinearModel):
 
 @MODELS.declare
 class Poisson(LinearModel):
+    """scikit-learn's Poisson regression."""
+
     name = "poisson"
     summary = "Regression with a log link, for counts and other targets that are never negative."
     estimators = {"regression": "sklearn.linear_model.PoissonRegressor"}
-    default_space = {"alpha": penalties(1e-6, 100, 9)}
+    default_space = {"alpha": log_grid(1e-6, 100, 9)}
     reads_weight_units = False
     in_units = {"target": ("alpha",)}
 
@@ -54,22 +60,55 @@ class Poisson(LinearModel):
 
 @MODELS.declare
 class Quantile(LinearModel):
+    """Quantile regression, by `quantile_regression` unless a parameter needs scikit-learn."""
+
     name = "quantile"
-    may_run_long = True
+    runtime = Runtime(quick=False)
     summary = "Linear regression for a quantile of the target, by default the median."
     estimators = {"regression": "sklearn.linear_model.QuantileRegressor"}
     # The library's penalty of 1 zeroes every coefficient of scaled features.
     default_params = {"alpha": 1e-4, "solver": "highs-ipm"}
-    default_space = {"alpha": penalties(1e-5, 0.1, 5)}
+    default_space = {"alpha": log_grid(1e-5, 0.1, 5)}
     reads_weight_units = False
-    simple_params = {
+    fast_path_params = {
         "quantile": lambda value: isinstance(value, float) and 0 < value < 1,
-        "alpha": number_from(0),
+        "alpha": is_at_least(0),
         "solver": lambda value: value in ("highs", "highs-ds", "highs-ipm"),
     }
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
-        if not self.is_simple(setting):
+        if not self.has_fast_path(setting):
             return super().fit_one(rows, setting, context)
-        given = setting.params.get
-        return quantile_regression(rows, given("quantile", 0.5), given("alpha", 1.0), given("solver", "highs"))
+        params = {"quantile": 0.5, "alpha": 1.0, "solver": "highs", **setting.params}
+        return quantile_regression(rows, params["quantile"], params["alpha"], params["solver"])
+
+
+def quantile_regression(rows: Rows, quantile: float, alpha: float, solver: str) -> Coefficients:
+    """Minimise the weighted mean pinball loss plus `alpha` times the L1 norm of the slopes.
+
+    scikit-learn solves the primal linear programme, which has a constraint for each row. This solves the dual, which
+    has one for each feature.
+    """
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    width = rows.values.shape[1]
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.mean()
+    # The solver's tolerances are absolute, and the solution follows any shift and scaling of the target.
+    centre = np.median(rows.y)
+    spread = rows.y.std() or 1.0
+    # A variable for each row, then a slack for each feature, which the penalty bounds.
+    constraints = sparse.bmat(
+        [[sparse.csr_array(rows.values.T), sparse.identity(width)], [np.ones((1, len(rows))), None]]
+    )
+    bounds = np.vstack(
+        [np.outer(weight, [quantile - 1, quantile]), np.outer(np.full(width, alpha * len(rows)), [-1, 1])]
+    )
+    costs = np.append((centre - rows.y) / spread, np.zeros(width))
+    solved = linprog(
+        costs, A_eq=constraints, b_eq=np.zeros(width + 1), bounds=bounds, method=solver, options={"presolve": False}
+    )
+    if not solved.success:
+        raise DataError(f"quantile found no solution: {solved.message}", hint="Scale the features, or use huber.")
+    solution = -spread * solved.eqlin.marginals
+    return Coefficients(solution[None, :-1], solution[-1:] + centre, "identity")

@@ -1,6 +1,8 @@
 """Fitted trees as a few flat arrays: a quarter of the library's size, and read with numpy alone."""
 
+import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,13 +14,18 @@ from mlrun.core.stored import stored
 # How many (tree, row) pairs descend together: enough to hide Python's overhead, few enough to stay in the cache.
 _PAIRS = 2**15
 _DENSE_CELLS = 2**22
-_FEWEST_ROWS_A_THREAD = 2000
+_MIN_ROWS_PER_THREAD = 2000
+# The fields of `TreeArrays` that have an entry for each split.
+_PER_SPLIT = ("feature", "threshold", "missing_right", "children", "gain")
 
 
 @stored("tree_arrays")
 @dataclass(frozen=True)
 class TreeArrays:
-    """A node is the index of a split, or `~index` of a row of `outputs` for a leaf. Splits come tree after tree."""
+    """A list of trees. A node is the index of a split, or `~index` of a row of `outputs` for a leaf.
+
+    The splits come tree after tree, so the first trees are the start of each array.
+    """
 
     roots: Array
     # For each split. `children` has shape (splits, 2), left first; `gain` adds up to 1 within a tree.
@@ -37,6 +44,7 @@ class TreeArrays:
         return len(self.roots)
 
     def first(self, count: int) -> Self:
+        """The first `count` trees, sharing their arrays with these."""
         splits, outputs = self.ends[count - 1]
         per_split = {name: getattr(self, name)[:splits] for name in _PER_SPLIT}
         return replace(
@@ -44,53 +52,77 @@ class TreeArrays:
         )
 
     def importances(self) -> Array:
+        """Each feature's share of the decrease in impurity."""
         gains = np.bincount(self.feature, self.gain, self.feature_count)
         return gains / (gains.sum() or 1)
 
     def row_blocks(self, rows: int, threads: int = 1) -> list[slice]:
-        share = max(-(-rows // threads), _FEWEST_ROWS_A_THREAD)
-        size = int(np.clip(_DENSE_CELLS // self.feature_count, 1, min(share, _PAIRS // 2)))
-        return [slice(start, start + size) for start in range(0, rows or 1, size)]
+        """Slices of the rows to predict together: one for each thread, unless that would take too much memory."""
+        rows_per_thread = max(math.ceil(rows / threads), _MIN_ROWS_PER_THREAD)
+        rows_in_memory = max(1, _DENSE_CELLS // self.feature_count)
+        size = min(rows_per_thread, rows_in_memory, _PAIRS // 2)
+        return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
+
+    def mean_outputs(self, values: Matrix, counts: Sequence[int], threads: int) -> list[Array]:
+        """The mean of the first k trees for each k in `counts`. Each tree is evaluated once."""
+        trees = self.first(max(counts))
+        width = self.outputs.shape[1]
+        means = {count: np.empty((values.shape[0], width)) for count in counts}
+
+        def fill(block: slice) -> None:
+            total: Any = 0.0
+            for count, output in enumerate(trees.each_output(values[block]), start=1):
+                total += output
+                if count in means:
+                    means[count][block] = total / count
+
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, trees.row_blocks(values.shape[0], threads)))
+        return [means[count] if width > 1 else means[count][:, 0] for count in counts]
 
     def each_output(self, values: Matrix) -> Iterator[Array]:
         """Tree by tree, the output for one of the `row_blocks`."""
         # The library compares in single precision.
         cells = values.astype(np.float32) if isinstance(values, np.ndarray) else values.astype(np.float32).toarray()
-        has_gaps = bool(np.isnan(cells).any())
+        has_missing = bool(np.isnan(cells).any())
         together = max(1, _PAIRS // max(len(cells), 1))
         for start in range(0, len(self), together):
-            for leaves in self._descend(self.roots[start : start + together], cells, has_gaps):
+            for leaves in self._descend(self.roots[start : start + together], cells, has_missing):
                 yield self.outputs.take(leaves, axis=0)
 
-    def _descend(self, roots: Array, cells: Array, has_gaps: bool) -> Array:
-        flat, children = cells.ravel(), self.children.ravel()
+    def _descend(self, roots: Array, cells: Array, has_missing: bool) -> Array:
+        """The leaf that each row reaches in each of these trees, shape (trees, rows)."""
+        flat = cells.ravel()
+        children = self.children.ravel()
         reached = np.repeat(roots, len(cells)).astype(np.intp)
+        # The (tree, row) pairs that are not at a leaf yet, each with its node and the start of its row in `flat`.
         moving = np.flatnonzero(reached >= 0)
-        node, row_start = reached[moving], moving % max(len(cells), 1) * cells.shape[1]
+        node = reached[moving]
+        row_start = moving % max(len(cells), 1) * cells.shape[1]
         # No path is longer than this, unless a stored file was damaged.
         for _ in range(len(self.feature)):
             if not len(node):
                 break
             value = flat.take(row_start + self.feature.take(node))
             right = value > self.threshold.take(node)
-            if has_gaps:
+            if has_missing:
                 right |= np.isnan(value) & self.missing_right.take(node)
             node = children.take(2 * node + right).astype(np.intp)
             if node.min() < 0:
                 reached[moving] = node
                 going_on = np.flatnonzero(node >= 0)
-                node, row_start, moving = node.take(going_on), row_start.take(going_on), moving.take(going_on)
+                node = node.take(going_on)
+                row_start = row_start.take(going_on)
+                moving = moving.take(going_on)
         return ~reached.reshape(len(roots), len(cells))
-
-
-_PER_SPLIT = ("feature", "threshold", "missing_right", "children", "gain")
 
 
 class TreeCollector:
     """Takes scikit-learn's trees one by one, so that each can be freed as soon as it is added."""
 
     def __init__(self, classes: int, feature_count: int) -> None:
-        self._classes, self._feature_count = classes, feature_count
+        self._classes = classes
+        self._feature_count = feature_count
         self._parts: list[Sequence[Array]] = []
         self._outputs = [np.eye(classes, classes or 1)]
         self._roots: list[int] = []
@@ -99,7 +131,8 @@ class TreeCollector:
     def add(self, tree: Any) -> None:
         """Add an estimator's `tree_`."""
         is_split = tree.children_left >= 0
-        splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
+        splits = np.flatnonzero(is_split)
+        leaves = np.flatnonzero(~is_split)
         outputs = tree.value[leaves, 0]
         mixed = outputs.max(axis=1) < 1 if self._classes else np.ones(len(leaves), dtype=bool)
         first_split, first_output = self._ends[-1]
@@ -114,7 +147,8 @@ class TreeCollector:
         rounded = exact.astype(np.float32)
         # Rounded down, a threshold parts single-precision values just as the exact one does.
         threshold = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
-        feature, missing_right = tree.feature[splits].astype(np.int32), tree.missing_go_to_left[splits] == 0
+        feature = tree.feature[splits].astype(np.int32)
+        missing_right = tree.missing_go_to_left[splits] == 0
         shares = (gain / (gain.sum() or 1)).astype(np.float32)
         self._parts.append((feature, threshold, missing_right, node[children], shares))
         self._outputs.append(outputs[mixed])
@@ -122,7 +156,9 @@ class TreeCollector:
         self._ends.append((first_split + len(splits), first_output + len(self._outputs[-1])))
 
     def arrays(self) -> TreeArrays:
-        per_split = dict(zip(_PER_SPLIT, map(np.concatenate, zip(*self._parts, strict=True)), strict=True))
+        """All trees that were added."""
+        by_field = zip(*self._parts, strict=True)
+        per_split = {name: np.concatenate(parts) for name, parts in zip(_PER_SPLIT, by_field, strict=True)}
         return TreeArrays(
             roots=np.array(self._roots),
             outputs=np.vstack(self._outputs),

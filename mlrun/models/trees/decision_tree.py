@@ -1,39 +1,112 @@
-"""A single decision tree, pruned before or after it is grown."""
+"""A single decision tree, and the base classes that it shares with forests and gradient boosting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from mlrun.config.settings import Space
+from mlrun.core.capabilities import Capabilities
+from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
+from mlrun.models.constraints import check_monotone, monotone_directions
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
-from mlrun.models.linear.coefficients import penalties
+from mlrun.models.linear.coefficients import log_grid
+from mlrun.models.protocols import DataSpaceModel, TargetScaling
 from mlrun.models.scales import Scale
-from mlrun.models.scikit import weight_argument
+from mlrun.models.scikit import ScikitModel, weight_argument
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
-from mlrun.models.trees.forest import mean_outputs
-from mlrun.models.trees.tree_model import TreeModel
 
+TREE_COMPLEXITY = {
+    "n_estimators": 1,
+    "max_depth": 1,
+    "max_leaf_nodes": 1,
+    "max_features": 1,
+    "learning_rate": 1,
+    "min_samples_leaf": -1,
+    "min_samples_split": -1,
+    "ccp_alpha": -1,
+}
+TREE_UNITS: dict[str, tuple[str, ...]] = {"target": ("ccp_alpha", "min_impurity_decrease")}
+_MONOTONE = "params.monotonic_cst"
 _PRUNING = {"max_depth", "max_leaf_nodes", "min_samples_split", "min_impurity_decrease", "ccp_alpha"}
+
+
+class MonotoneModel(ScikitModel):
+    """A scikit-learn tree model that takes `monotonic_cst` by column name."""
+
+    seeded = True
+    complexity = TREE_COMPLEXITY
+    extra_params: tuple[str, ...] = ("monotonic_cst",)
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        super().check(setting, problem)
+        if self.completed(setting, problem).params.get("monotonic_cst") and problem.task.kind == "multiclass":
+            raise ConfigError("Monotone constraints need two classes or a numeric target.", key=_MONOTONE)
+
+    def completed(self, setting: Setting, problem: Problem) -> Setting:
+        if (written := setting.params.get("monotonic_cst")) is not None:
+            setting = setting.with_params(monotonic_cst=check_monotone(written, problem, _MONOTONE))
+        return super().completed(setting, problem)
+
+    def build_for(self, rows: Rows, setting: Setting, context: FitContext) -> Any:
+        """The unfitted estimator, with what depends on the preprocessed features."""
+        estimator = self.build(setting, context)
+        if directions := setting.params.get("monotonic_cst"):
+            estimator.set_params(monotonic_cst=monotone_directions(directions, rows.features, _MONOTONE))
+        return estimator
+
+
+class TreeModel(MonotoneModel):
+    """A decision tree or a forest, stored as `TreeArrays`."""
+
+    default_capabilities = Capabilities(missing=True, tree=True, sparse=True)
+    renamed_values = {"criterion": {"mse": "squared_error", "friedman_mse": "squared_error", "mae": "absolute_error"}}
+    in_units = TREE_UNITS
+
+    def target_scaling(self, setting: Setting) -> TargetScaling | None:
+        return "log_link" if setting.params.get("criterion") == "poisson" else "precise"
+
+    def capabilities(self, setting: Setting) -> Capabilities:
+        splits_by_median = setting.params.get("criterion") in ("absolute_error", "mae")
+        refuses_missing = splits_by_median or setting.params.get("monotonic_cst")
+        return replace(self.default_capabilities, missing=not refuses_missing)
+
+    def check(self, setting: Setting, problem: Problem) -> None:
+        super().check(setting, problem)
+        # scikit-learn 1.10 can split on sets of levels, which `TreeArrays` does not hold.
+        if setting.params.get("categorical_features") is not None:
+            hint = "Use preprocessing.encode, or hist_gradient_boosting."
+            raise ConfigError("These trees take categories as numbers.", hint=hint, key="params.categorical_features")
+
+    def library_params(self, setting: Setting, task: Task) -> Params:
+        params = super().library_params(setting, task)
+        if params.get("max_features") == "auto":
+            params["max_features"] = "sqrt" if task.is_classification else 1.0
+        return params
 
 
 @stored("tree")
 @dataclass(frozen=True)
 class Tree(Fitted):
+    """A fitted decision tree."""
+
     arrays: TreeArrays
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        return mean_outputs(self.arrays, rows.values, [1], threads)[0]
+        return self.arrays.mean_outputs(rows.values, [1], threads)[0]
 
     def importances(self) -> Array:
         return self.arrays.importances()
 
     def rules(self, names: Sequence[str], task: Task, scales: Sequence[Scale] = ()) -> str:
         *feature_scales, target_scale = scales or [Scale()] * (len(names) + 1)
-        tree, lines = self.arrays, []
+        tree = self.arrays
+        lines = []
+        # The nodes still to write, each with its depth and the condition that leads to it.
         pending = [(int(tree.roots[0]), -1, "")]
         while pending:
             node, depth, condition = pending.pop()
@@ -63,11 +136,15 @@ def _outcome(output: Array, task: Task, scale: Scale) -> str:
 def _in_own_units(scaled: float, scale: Scale) -> str:
     """With six digits beyond those that the scale's centre takes up."""
     offset_digits = int(np.log10(max(abs(scale.centre) / scale.unit, 1)))
-    return f"{float(scale.invert(np.array(scaled, dtype=np.float64))):.{min(6 + offset_digits, 17)}g}"
+    digits = min(6 + offset_digits, 17)
+    value = float(scale.invert(np.array(scaled, dtype=np.float64)))
+    return f"{value:.{digits}g}"
 
 
 @MODELS.declare
-class DecisionTree(TreeModel):
+class DecisionTree(TreeModel, DataSpaceModel):
+    """scikit-learn's decision tree, pruned before or after it is grown."""
+
     name = "decision_tree"
     summary = "One tree of rules that can be read. Its built-in search walks the cost-complexity pruning path."
     estimators = {
@@ -91,11 +168,16 @@ class DecisionTree(TreeModel):
         bounded = Setting({"max_leaf_nodes": 2000, **setting.params})
         estimator = self.build_for(rows, bounded, context)
         alphas = estimator.cost_complexity_pruning_path(rows.values, rows.y, **weight_argument(rows)).ccp_alphas
-        # The last one leaves only the root.
-        alphas = alphas[:-1][alphas[:-1] > 1e-12 * alphas[-1]]
-        return {"ccp_alpha": [0.0, *sorted(set(penalties(alphas[0], alphas[-1], 15)))]} if len(alphas) else {}
+        # The last one leaves only the root, and the tiniest are rounding errors.
+        root_alpha = alphas[-1]
+        useful = [alpha for alpha in alphas[:-1] if alpha > 1e-12 * root_alpha]
+        if not useful:
+            return {}
+        grid = sorted(set(log_grid(useful[0], useful[-1], 15)))
+        return {"ccp_alpha": [0.0, *grid]}
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         collector = TreeCollector(len(context.task.classes), rows.values.shape[1])
-        collector.add(self.fit_estimator(self.build_for(rows, setting, context), rows, setting).tree_)
+        estimator = self.fit_estimator(self.build_for(rows, setting, context), rows, setting)
+        collector.add(estimator.tree_)
         return Tree(collector.arrays())

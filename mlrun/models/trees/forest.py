@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,50 +12,36 @@ from mlrun.config.settings import Space
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting, SubmodelPath
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Runtime, Setting
+from mlrun.models.protocols import OutOfBagModel, PathModel, SubmodelPath
 from mlrun.models.scikit import weight_argument
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
-from mlrun.models.trees.tree_model import TreeModel
+from mlrun.models.trees.decision_tree import TreeModel
 
 # Trees are grown in chunks that take about this long, with a look at the deadline between them.
 _CHUNK_SECONDS = 0.5
 
 
-def mean_outputs(trees: TreeArrays, values: Matrix, counts: Sequence[int], threads: int) -> list[Array]:
-    """The mean of the first k trees for each k in `counts`. Each tree is asked once."""
-    trees, width = trees.first(max(counts)), trees.outputs.shape[1]
-    means = {count: np.empty((values.shape[0], width)) for count in counts}
-
-    def fill(block: slice) -> None:
-        total: Any = 0.0
-        for count, output in enumerate(trees.each_output(values[block]), start=1):
-            total += output
-            if count in means:
-                means[count][block] = total / count
-
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, trees.row_blocks(values.shape[0], threads)))
-    return [means[count] if width > 1 else means[count][:, 0] for count in counts]
-
-
 @stored("forest")
 @dataclass(eq=False)
 class Forest(Fitted):
+    """A fitted forest."""
+
     trees: TreeArrays
     # The estimator without its trees, which can tell again which rows each one drew. It is not stored.
-    grower: Any = field(default=None, init=False, repr=False)
+    estimator: Any = field(default=None, init=False, repr=False)
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        return mean_outputs(self.trees, rows.values, [len(self.trees)], threads)[0]
+        return self.trees.mean_outputs(rows.values, [len(self.trees)], threads)[0]
 
     def importances(self) -> Array:
         return self.trees.importances()
 
     def out_of_bag(self, rows: Rows) -> Array | None:
-        if self.grower is None or not self.grower.bootstrap:
+        if self.estimator is None or not self.estimator.bootstrap:
             return None
         unseen = np.ones((len(self.trees), len(rows), 1), dtype=bool)
-        for of_tree, drawn in zip(unseen, self.grower.estimators_samples_, strict=False):
+        for of_tree, drawn in zip(unseen, self.estimator.estimators_samples_, strict=False):
             of_tree[drawn] = False
         total = np.zeros((len(rows), self.trees.outputs.shape[1]))
         for block in self.trees.row_blocks(len(rows)):
@@ -69,21 +54,26 @@ class Forest(Fitted):
 
 @dataclass(frozen=True)
 class ForestPath(FittedPath):
+    """A forest at each number of trees up to its own."""
+
     forest: Forest
 
     def at(self, value: Any) -> Fitted:
         smaller = Forest(self.forest.trees.first(value))
-        smaller.grower = self.forest.grower
+        smaller.estimator = self.forest.estimator
         return smaller
 
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
-        return mean_outputs(self.forest.trees, rows.values, values, threads)
+        return self.forest.trees.mean_outputs(rows.values, values, threads)
 
 
-class ForestModel(TreeModel):
+class ForestModel(TreeModel, PathModel, OutOfBagModel):
+    """A scikit-learn forest, grown in chunks so that it can watch the deadline and free each tree early."""
+
     complexity_rank = 3
-    watches_deadline = True
+    runtime = Runtime(watches_deadline=True)
     extra_params = ("monotonic_cst", "oob_score")
+    # The library's default for `bootstrap`.
     bootstraps: bool
     # The share of the features that each split looks at in regression, while they are few.
     regression_share: float
@@ -91,7 +81,7 @@ class ForestModel(TreeModel):
     def defaults(self, given: Setting, problem: Problem) -> Params:
         # Together these hold a forest to about two million leaves.
         params: Params = {
-            "n_estimators": 300 if problem.rows <= 3000 else 200 if problem.rows <= 10_000 else 100,
+            "n_estimators": _default_tree_count(problem.rows),
             "min_samples_leaf": math.ceil(problem.rows / 25_000),
         }
         if problem.task.name == "regression":
@@ -109,9 +99,10 @@ class ForestModel(TreeModel):
             "min_samples_leaf": [smallest * factor for factor in (1, 2, 4, 8, 16)],
         }
 
-    def portfolio(self, problem: Problem) -> list[Params]:
+    def starting_points(self, problem: Problem) -> list[Params]:
         space: Any = self.space(Setting(), problem)
-        shares, leaves = space["max_features"], space["min_samples_leaf"]
+        shares = space["max_features"]
+        leaves = space["min_samples_leaf"]
         pairs = [("sqrt", leaves[2]), ("sqrt", leaves[0]), (shares[2], leaves[0]), (shares[-1], leaves[2])]
         return [{"max_features": share, "min_samples_leaf": leaf} for share, leaf in pairs]
 
@@ -124,22 +115,24 @@ class ForestModel(TreeModel):
         return setting.params.get("bootstrap", self.bootstraps)
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Forest:
-        grower = self.build_for(rows, setting, context).set_params(warm_start=True, n_jobs=context.threads)
+        estimator = self.build_for(rows, setting, context).set_params(warm_start=True, n_jobs=context.threads)
         values = _single_precision(rows, context)
         collector = TreeCollector(len(context.task.classes), values.shape[1])
-        wanted, grown, chunk = grower.n_estimators, 0, context.threads
+        wanted = estimator.n_estimators
+        grown = 0
+        chunk = context.threads
         while grown < wanted:
             context.check_deadline()
             started = time.perf_counter()
-            grower.set_params(n_estimators=min(grown + chunk, wanted)).fit(values, rows.y, **weight_argument(rows))
-            for estimator in grower.estimators_[grown:]:
-                collector.add(estimator.tree_)
-                del estimator.tree_
-            grown = grower.n_estimators
+            estimator.set_params(n_estimators=min(grown + chunk, wanted)).fit(values, rows.y, **weight_argument(rows))
+            for member in estimator.estimators_[grown:]:
+                collector.add(member.tree_)
+                del member.tree_
+            grown = estimator.n_estimators
             affordable = chunk * _CHUNK_SECONDS / (time.perf_counter() - started)
             chunk = context.threads * math.ceil(affordable / context.threads)
         forest = Forest(collector.arrays())
-        forest.grower = grower
+        forest.estimator = estimator
         return forest
 
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
@@ -147,6 +140,12 @@ class ForestModel(TreeModel):
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         return ForestPath(self.fit_one(rows, setting.with_params(n_estimators=max(values)), context))
+
+
+def _default_tree_count(rows: int) -> int:
+    if rows <= 3000:
+        return 300
+    return 200 if rows <= 10_000 else 100
 
 
 def _single_precision(rows: Rows, context: FitContext) -> Matrix:
@@ -160,6 +159,8 @@ def _single_precision(rows: Rows, context: FitContext) -> Matrix:
 
 @MODELS.declare
 class RandomForest(ForestModel):
+    """scikit-learn's random forest."""
+
     name = "random_forest"
     summary = "The mean of deep trees, each grown on a resample of the rows."
     estimators = {
@@ -172,6 +173,8 @@ class RandomForest(ForestModel):
 
 @MODELS.declare
 class ExtraTrees(ForestModel):
+    """scikit-learn's extremely randomised trees."""
+
     name = "extra_trees"
     summary = "A forest whose trees split at random thresholds: quicker, and often smoother."
     estimators = {

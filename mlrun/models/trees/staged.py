@@ -7,43 +7,51 @@ from itertools import islice
 from typing import Any
 
 from mlrun.core.rows import Array, Rows
-from mlrun.models.declaration import FitContext, Fitted, FittedPath, Problem, Setting, SubmodelPath
-from mlrun.models.scikit import FittedEstimator, ScikitModel, openmp_threads
+from mlrun.core.threads import limit_threads
+from mlrun.models.declaration import FitContext, Fitted, FittedPath, Problem, Setting
+from mlrun.models.protocols import PathModel, SubmodelPath
+from mlrun.models.scikit import FittedEstimator, ScikitModel
 
 
 @dataclass(frozen=True)
 class StagedPath(FittedPath):
+    """A fitted scikit-learn ensemble at each size up to its own."""
+
     whole: FittedEstimator
     size_parameter: str
     # The estimator's attributes that hold one entry for each member.
-    per_member: tuple[str, ...]
+    member_attributes: tuple[str, ...]
     # The estimator's method that yields the output after each member, where that saves time.
     stages: str | None
 
     def at(self, value: Any) -> Fitted:
         estimator = copy.copy(self.whole.estimator).set_params(**{self.size_parameter: value})
-        for name in self.per_member:
+        for name in self.member_attributes:
             setattr(estimator, name, getattr(estimator, name)[:value])
         return replace(self.whole, estimator=estimator)
 
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
         if self.stages is None or len(values) == 1:
             return super().predict_each(rows, values, threads)
-        outputs = dict.fromkeys(values)
-        with openmp_threads(threads):
+        wanted = set(values)
+        outputs = {}
+        with limit_threads(threads):
             stages = getattr(self.whole.estimator, self.stages)(rows.values)
             for size, output in enumerate(islice(stages, max(values)), start=1):
-                if size in outputs:
+                if size in wanted:
                     outputs[size] = output.copy()
         # Boosting ends early once it fits perfectly, and the last stage then stands for all later ones.
-        return [output if (found := outputs[value]) is None else found for value in values]
+        return [outputs.get(value, output) for value in values]
 
 
-class StagedModel(ScikitModel):
+class StagedModel(ScikitModel, PathModel):
+    """A scikit-learn ensemble whose path runs over its number of members."""
+
     complexity_rank = 3
     seeded = True
     size_parameter = "n_estimators"
-    per_member: tuple[str, ...]
+    # These two are described in `StagedPath`.
+    member_attributes: tuple[str, ...]
     stages = {"classification": "staged_predict_proba", "regression": "staged_predict"}
 
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
@@ -51,8 +59,9 @@ class StagedModel(ScikitModel):
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         whole = self.fit_one(rows, setting.with_params(**{self.size_parameter: max(values)}), context)
-        return self.path_of(whole, context)
+        return self.to_path(whole, context)
 
-    def path_of(self, whole: Fitted, context: FitContext) -> StagedPath:
+    def to_path(self, whole: Fitted, context: FitContext) -> StagedPath:
+        """The path through the first members of a fitted ensemble."""
         assert isinstance(whole, FittedEstimator)
-        return StagedPath(whole, self.size_parameter, self.per_member, self.stages.get(context.task.name))
+        return StagedPath(whole, self.size_parameter, self.member_attributes, self.stages.get(context.task.name))

@@ -12,11 +12,12 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import MODELS, RESCALE, FitContext, Fitted, Params, Problem, Setting, TargetScaling
+from mlrun.models.declaration import MODELS, RESCALE, FitContext, Fitted, Params, Problem, Setting
 from mlrun.models.lookup import find_model
+from mlrun.models.protocols import OutOfBagModel, TargetScaling
 from mlrun.models.scikit import FittedEstimator, ScikitModel
+from mlrun.models.trees.decision_tree import TREE_COMPLEXITY
 from mlrun.models.trees.staged import StagedModel
-from mlrun.models.trees.tree_model import TREE_COMPLEXITY
 
 _PREFIX = "estimator__"
 # What mlrun itself carries out for a model that stands alone.
@@ -24,6 +25,8 @@ _UNAVAILABLE_IN_BASE = ("early_stopping", "monotonic_cst", "interaction_cst", "p
 
 
 class _WithBase(StagedModel):
+    """An ensemble of copies of the model that `options.base` names."""
+
     options = {
         "base": "The model of each member: a name, or {name, params}; by default decision_tree. "
         "Its parameters can also be set and searched as estimator__NAME."
@@ -31,10 +34,12 @@ class _WithBase(StagedModel):
     complexity = TREE_COMPLEXITY | {_PREFIX + name: sign for name, sign in TREE_COMPLEXITY.items()}
 
     def base(self, setting: Setting) -> tuple[ScikitModel, Setting]:
+        """The base model, and its setting with the `estimator__` parameters merged in."""
         written = setting.options.get("base", "decision_tree")
         entry = written if isinstance(written, dict) else {"name": written}
-        well_formed = isinstance(entry.get("name"), str) and entry.keys() <= {"name", "params", "options"}
-        if not (well_formed and all(isinstance(entry.get(part, {}), dict) for part in ("params", "options"))):
+        has_known_keys = isinstance(entry.get("name"), str) and entry.keys() <= {"name", "params", "options"}
+        has_mappings = all(isinstance(entry.get(part, {}), dict) for part in ("params", "options"))
+        if not (has_known_keys and has_mappings):
             hint = "Write a name, or {name: decision_tree, params: {max_depth: 2}}."
             raise ConfigError(f"Cannot use {written!r} as a base model.", hint=hint, key="options.base")
         model = find_model(entry["name"])
@@ -60,8 +65,8 @@ class _WithBase(StagedModel):
     def keeps_units(self, quantity: str, setting: Setting, written: Collection[str]) -> bool:
         model, base_setting = self.base(setting)
         nested = [name.removeprefix(_PREFIX) for name in written if name.startswith(_PREFIX)]
-        in_option = self.base(_own(setting))[1].params
-        return model.keeps_units(quantity, base_setting, [*nested, *in_option])
+        _, in_option = self.base(_drop_base_params(setting))
+        return model.keeps_units(quantity, base_setting, [*nested, *in_option.params])
 
     def base_defaults(self, given: Setting, problem: Problem) -> Params:
         """The base model's defaults in the target's units: the library's own may not suit a standardised target."""
@@ -77,7 +82,7 @@ class _WithBase(StagedModel):
                 raise ConfigError(
                     "The base model is an option.", hint="Write options: {base: NAME}.", key=f"params.{name}"
                 )
-        super().check(_own(setting), problem)
+        super().check(_drop_base_params(setting), problem)
         try:
             model, base_setting = self.base(setting)
             model.check_task(problem.task)
@@ -107,14 +112,14 @@ class _WithBase(StagedModel):
         return super().completed(setting, problem)
 
     def library_params(self, setting: Setting, task: Task) -> Params:
-        return super().library_params(_own(setting), task)
+        return super().library_params(_drop_base_params(setting), task)
 
     def build(self, setting: Setting, context: FitContext) -> Any:
         model, base_setting = self.base(setting)
         return super().build(setting, context).set_params(estimator=model.build(base_setting, context))
 
 
-def _own(setting: Setting) -> Setting:
+def _drop_base_params(setting: Setting) -> Setting:
     return replace(
         setting, params={name: value for name, value in setting.params.items() if not name.startswith(_PREFIX)}
     )
@@ -123,6 +128,8 @@ def _own(setting: Setting) -> Setting:
 @stored("bag")
 @dataclass(frozen=True)
 class Bag(FittedEstimator):
+    """A fitted bagging ensemble."""
+
     def _members(self) -> list[tuple[Any, Array]]:
         return list(zip(self.estimator.estimators_, self.estimator.estimators_features_, strict=True))
 
@@ -135,7 +142,8 @@ class Bag(FittedEstimator):
         return total / (total.sum() or 1)
 
     def out_of_bag(self, rows: Rows) -> Array:
-        total, votes = np.zeros((len(rows), self.classes or 1)), np.zeros((len(rows), 1))
+        total = np.zeros((len(rows), self.classes or 1))
+        votes = np.zeros((len(rows), 1))
         for (member, columns), drawn in zip(self._members(), self.estimator.estimators_samples_, strict=False):
             unseen = np.flatnonzero(np.bincount(drawn, minlength=len(rows)) == 0)
             if not len(unseen):
@@ -153,7 +161,9 @@ class Bag(FittedEstimator):
 
 
 @MODELS.declare
-class Bagging(_WithBase):
+class Bagging(_WithBase, OutOfBagModel):
+    """scikit-learn's bagging."""
+
     name = "bagging"
     summary = "The mean of copies of one model, each fitted on a resample of the rows."
     estimators = {
@@ -161,7 +171,7 @@ class Bagging(_WithBase):
         "regression": "sklearn.ensemble.BaggingRegressor",
     }
     extra_params = ("oob_score",)
-    per_member = ("estimators_", "estimators_features_")
+    member_attributes = ("estimators_", "estimators_features_")
     stages = {}
     default_space = {"max_samples": [0.25, 0.5, 1.0], "max_features": [0.5, 0.75, 1.0]}
 
@@ -173,12 +183,14 @@ class Bagging(_WithBase):
     def has_out_of_bag(self, setting: Setting) -> bool:
         return setting.params.get("bootstrap", True)
 
-    def keep(self, estimator: Any, task: Task) -> Fitted:
+    def to_fitted(self, estimator: Any, task: Task) -> Fitted:
         return Bag(estimator, len(task.classes))
 
 
 @MODELS.declare
 class AdaBoost(_WithBase):
+    """scikit-learn's AdaBoost."""
+
     name = "adaboost"
     summary = "Small models in turn, each fitted with more weight on the rows that the others got wrong."
     estimators = {
@@ -186,7 +198,7 @@ class AdaBoost(_WithBase):
         "regression": "sklearn.ensemble.AdaBoostRegressor",
     }
     extra_params = ("algorithm",)
-    per_member = ("estimators_", "estimator_weights_", "estimator_errors_")
+    member_attributes = ("estimators_", "estimator_weights_", "estimator_errors_")
     # The regressor's stages each ask all earlier members again.
     stages = {"classification": "staged_predict_proba"}
 
@@ -196,7 +208,9 @@ class AdaBoost(_WithBase):
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "base" in given.options:
             return self.base_defaults(given, problem)
-        depth = {"binary": 2, "multiclass": 2 + len(problem.task.classes).bit_length()}.get(problem.task.kind, 8)
+        # With many classes, a tree needs enough leaves to name each of them.
+        depths = {"binary": 2, "multiclass": 2 + len(problem.task.classes).bit_length(), "regression": 8}
+        depth = depths[problem.task.kind]
         return {"n_estimators": 100, "learning_rate": 0.5, "estimator__max_depth": depth}
 
     def space(self, given: Setting, problem: Problem) -> Space:

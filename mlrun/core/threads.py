@@ -1,0 +1,57 @@
+"""How many cores this process may use, and a limit on the threads that native libraries start."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+
+def available_cores() -> int:
+    """The number of cores that CPU affinity and container quotas leave to this process."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+@contextmanager
+def limit_threads(count: int) -> Iterator[None]:
+    """Run OpenMP loops on `count` threads, and BLAS on one, since its sums depend on the thread count.
+
+    Only libraries that are already imported are limited. Blocks may nest, and may run in several threads at once:
+    OpenMP keeps its limit for each calling thread, and BLAS gets its own back when the last block ends.
+    """
+    from threadpoolctl import get_cached_controller
+
+    controller = get_cached_controller()
+    with _BLAS_LIMIT.hold(controller), controller.select(user_api="openmp").limit(limits=count):
+        yield
+
+
+class _BlasLimit:
+    """BLAS has one thread count for the whole process, so all open `limit_threads` blocks share one limit."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._controller: Any = None
+        self._limits = ExitStack()
+
+    @contextmanager
+    def hold(self, controller: Any) -> Iterator[None]:
+        with self._lock:
+            self._holders += 1
+            # A new controller means new imports, which may have brought another copy of BLAS.
+            if controller is not self._controller:
+                self._limits.enter_context(controller.select(user_api="blas").limit(limits=1))
+                self._controller = controller
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limits.close()
+                    self._controller = None
+
+
+_BLAS_LIMIT = _BlasLimit()
