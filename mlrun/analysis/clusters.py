@@ -8,6 +8,7 @@ from mlrun.analysis.cluster_traits import cluster_traits
 from mlrun.analysis.readable import iso_date, level_name
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.cv.trials import SingleTrial
+from mlrun.models.protocols import count_parameter
 from mlrun.results.run import Cluster, ClusterCount
 from mlrun.search.selection import elbow
 
@@ -40,7 +41,7 @@ def _typical(column: Array, feature: Feature) -> float | str | None:
 
 def cluster_counts(trials: Sequence[SingleTrial], winner: SingleTrial, rows: int) -> list[ClusterCount]:
     """The best trial of the winner's model at each count, with the elbow of the inertia marked."""
-    parameter, best = winner.candidate.model.count_parameter, {}
+    parameter, best = count_parameter(winner.candidate.model), {}
     for trial in sorted(trials, key=lambda trial: trial.rank, reverse=True):
         count = trial.candidate.setting.params.get(parameter or "")
         if trial.status == "complete" and trial.candidate.origin == winner.candidate.origin and isinstance(count, int):

@@ -8,6 +8,7 @@ from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
 from mlrun.models.declaration import Problem
 from mlrun.models.lookup import find_model
+from mlrun.models.protocols import rounds_parameter
 from mlrun.pipeline.steps.ratios import gains_from_ratios
 
 FIRST_BOOSTER = "lightgbm"
@@ -37,7 +38,7 @@ class PortfolioMember:
 
     @property
     def is_booster(self) -> bool:
-        return find_model(self.entry.name).rounds_parameter is not None
+        return rounds_parameter(find_model(self.entry.name)) is not None
 
     def scaled(self, factor: float) -> "PortfolioMember":
         return replace(self, seconds=self.seconds * factor)

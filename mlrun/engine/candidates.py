@@ -15,7 +15,8 @@ from mlrun.core.task import Task
 from mlrun.models.by_class import reweights_classes
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params, Problem, Setting
 from mlrun.models.lookup import find_model
-from mlrun.models.rescale_option import RescalePolicy
+from mlrun.models.protocols import has_out_of_bag, rounds_parameter
+from mlrun.models.rescaling import RescalePolicy
 from mlrun.pipeline.builder import build_recipe
 from mlrun.pipeline.recipe import Recipe
 
@@ -48,7 +49,7 @@ class Candidate:
 
     @property
     def chooses_rounds(self) -> bool:
-        return self.setting.params.get(self.model.rounds_parameter or "") == AUTO_ROUNDS
+        return self.setting.params.get(rounds_parameter(self.model) or "") == AUTO_ROUNDS
 
     def with_params(self, **changes: Any) -> Self:
         return replace(self, setting=self.setting.with_params(**changes))
@@ -121,7 +122,7 @@ class CandidateMaker:
         return candidate
 
     def _check_out_of_bag(self, candidate: Candidate) -> None:
-        if not candidate.model.has_out_of_bag(candidate.setting):
+        if not has_out_of_bag(candidate.model, candidate.setting):
             problem = f"oob needs a model that bootstraps its rows, and {candidate.model.name} does not."
             raise ConfigError(problem, key="cv.strategy", hint="Use random_forest or bagging, or cv.strategy: kfold.")
         steps = self.steps_of(candidate.entry)

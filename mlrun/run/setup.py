@@ -19,6 +19,7 @@ from mlrun.evaluation.metric_choice import threshold_metric
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.thresholds import check_goal
 from mlrun.models.declaration import MODELS
+from mlrun.models.protocols import ClusteringModel
 from mlrun.predictor.postprocessing import PostprocessorFitter
 from mlrun.predictor.retransformation import METRICS_OF_THE_MEAN
 from mlrun.results.run import SplitSummary
@@ -122,7 +123,8 @@ def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:
         added.append("cost")
     if not task.is_supervised:
         names = {entry.name.casefold() for entry in config.model}
-        added += ["inertia", *(metric for model in MODELS if model.name in names for metric in model.own_metrics)]
+        methods = [model for model in MODELS if isinstance(model, ClusteringModel) and model.name in names]
+        added += ["inertia", *(metric for model in methods for metric in model.own_metrics)]
         added += ["adjusted_rand"] if config.data.label else []
     return [*choices, *(Choice(name=name) for name in added), *threshold_metric(config)]
 

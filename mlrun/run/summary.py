@@ -16,7 +16,7 @@ from mlrun.metrics.new_classes import as_scored_by, with_new_classes
 from mlrun.metrics.tables import confusion
 from mlrun.metrics.thresholds import missed_class_findings
 from mlrun.models.declaration import RESCALE
-from mlrun.models.rescale_option import QUANTITIES
+from mlrun.models.rescaling import QUANTITIES
 from mlrun.results.run import CandidateResult, DataSummary, FoldScores, RunResult
 from mlrun.run.baseline_test import baseline_findings
 from mlrun.run.configs import relative

@@ -13,6 +13,7 @@ from mlrun.engine.cv.trials import SingleTrial, Trial
 from mlrun.engine.exec.tasks import Part
 from mlrun.engine.session import open_session
 from mlrun.models.clustering.method import Clustering
+from mlrun.models.protocols import count_parameter
 from mlrun.search.budget import Clock
 from mlrun.search.entry_plan import EntryPlan
 from mlrun.search.separation import best_separated, separation_measures
@@ -41,13 +42,13 @@ def searches_count(maker: CandidateMaker, entry: ModelEntry, origin: str) -> boo
     model = maker.model(entry, origin)
     if entry.space is None:
         return True
-    return any(model.canonical_name(name) == model.count_parameter for name in parameters_of(entry.space))
+    return any(model.canonical_name(name) == count_parameter(model) for name in parameters_of(entry.space))
 
 
 def without_count(maker: CandidateMaker, entry: ModelEntry, origin: str) -> ModelEntry:
     """The entry without the count, under any of its names."""
     model = maker.model(entry, origin)
-    params = {key: value for key, value in entry.params.items() if model.canonical_name(key) != model.count_parameter}
+    params = {key: value for key, value in entry.params.items() if model.canonical_name(key) != count_parameter(model)}
     return entry.model_copy(update={"params": params})
 
 
@@ -60,7 +61,7 @@ class AutoCountPlan(EntryPlan):
         self._entry = entry
         self._origin = origin
         self._plan_of = plan_of
-        self._parameter = str(maker.model(entry, origin).count_parameter)
+        self._parameter = str(count_parameter(maker.model(entry, origin)))
         self._line: str | None = None
         # Until the count is known, this checks the entry and stands for it.
         self._plan = plan_of(entry, origin)

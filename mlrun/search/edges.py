@@ -2,6 +2,7 @@
 
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.engine.candidates import Point
+from mlrun.models.protocols import count_parameter
 from mlrun.search.entry_space import EntrySpace
 from mlrun.search.space import Axis, Listed
 
@@ -20,7 +21,7 @@ def edge_findings(winner: Point, searched: EntrySpace) -> list[Finding]:
     # Zero ends most parameters' range, and the built-in spaces stop at 1 only where nothing lies beyond.
     natural_ends = (0, 1) if searched.is_built_in else (0,)
     # Nor can there be fewer than two clusters.
-    is_clustering = searched.model.count_parameter is not None
+    is_clustering = count_parameter(searched.model) is not None
     edges = [
         f"{name} = {winner[name]:g} ({side})"
         for name, axis in searched.space.axes.items()

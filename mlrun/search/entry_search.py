@@ -15,6 +15,7 @@ from mlrun.engine.candidates import Candidate, Point
 from mlrun.engine.cv.cross_validator import Engine
 from mlrun.engine.cv.trials import SingleTrial, Trial
 from mlrun.engine.exec.executor import Deadline
+from mlrun.models.protocols import submodel_path
 from mlrun.search.budget import Clock, wall_seconds
 from mlrun.search.edges import edge_findings
 from mlrun.search.entry_plan import EntryPlan, deadline_leaving_final_fit, terms_within, turn_of
@@ -183,7 +184,9 @@ class EntrySearch(EntryPlan):
     def _batch_size(self, engine: Engine, strategy: Strategy, trials: float) -> float:
         """Points that do not depend on earlier scores go in one batch, where the engine can share the most."""
         example = self._example
-        has_path = not example.chooses_rounds and self._space.model.path(example.setting, engine.maker.problem)
+        has_path = not example.chooses_rounds and submodel_path(
+            self._space.model, example.setting, engine.maker.problem
+        )
         are_known = isinstance(strategy, GridSearch | RandomSearch) and math.isfinite(min(trials, self.size))
         gains_from_racing = self._races(engine) and not (has_path and self.is_exhaustive)
         if are_known and not gains_from_racing:

@@ -8,6 +8,7 @@ from mlrun.engine.candidates import OPTION_PREFIX, STEP_PREFIX, Candidate, Candi
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params
 from mlrun.models.fitting import space_from_data
+from mlrun.models.protocols import DataSpaceModel, RefinableModel, rounds_parameter
 from mlrun.pipeline.steps.ratios import gains_from_ratios
 from mlrun.search.space import SearchSpace
 
@@ -63,7 +64,9 @@ class EntrySpace:
         return self._polished[quick.key]
 
     def _make_polished(self, quick: Candidate) -> Candidate | None:
-        changes = self.model.polished(quick.setting.params, self.maker.problem) if self.base else None
+        if not self.base or not isinstance(self.model, RefinableModel):
+            return None
+        changes = self.model.refined_params(quick.setting.params, self.maker.problem)
         if not changes or changes.keys() & self.maker.given(self.entry, self.origin).params.keys():
             return None
         return self.maker.make(self.entry, self.origin, quick.searched, {**self.base, **changes})
@@ -109,7 +112,7 @@ def entry_space(maker: CandidateMaker, workspace: FitRunner, entry: ModelEntry, 
         return EntrySpace(maker, entry, origin, model, SearchSpace(entry.space), {}, [])
     plain, given = maker.make(entry, origin), maker.given(entry, origin)
     dimensions: Space = model.space(given, maker.problem)
-    if type(model).space_from_data is not Model.space_from_data:
+    if isinstance(model, DataSpaceModel):
         # No deadline can stop this fit, so under a time limit it gets a sample.
         stride = len(maker.rows) // _ROWS_UNDER_A_LIMIT + 1 if maker.config.search.time_limit else 1
         rows = plain.recipe.fit(maker.rows.take(slice(None, None, stride)), workspace.step_context()).training[0]
@@ -117,9 +120,9 @@ def entry_space(maker: CandidateMaker, workspace: FitRunner, entry: ModelEntry, 
     pinned = {*given.params, *(OPTION_PREFIX + name for name in given.options)}
     free = {name: dimension for name, dimension in dimensions.items() if name not in pinned}
     portfolio: list[Point] = [
-        {name: value for name, value in point.items() if name in free} for point in model.portfolio(maker.problem)
+        {name: value for name, value in point.items() if name in free} for point in model.starting_points(maker.problem)
     ]
     # A round count that the user pinned goes with the default learning rate, not with that of a quick trial.
-    keeps_rounds = given.params.get(model.rounds_parameter or "", AUTO_ROUNDS) != AUTO_ROUNDS
-    base = {} if keeps_rounds else model.search_params(maker.problem)
+    keeps_rounds = given.params.get(rounds_parameter(model) or "", AUTO_ROUNDS) != AUTO_ROUNDS
+    base = model.search_params(maker.problem) if isinstance(model, RefinableModel) and not keeps_rounds else {}
     return EntrySpace(maker, entry, origin, model, SearchSpace(free), base, portfolio)

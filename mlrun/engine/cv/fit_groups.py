@@ -4,7 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from mlrun.engine.candidates import Candidate
-from mlrun.models.declaration import Problem, SubmodelPath
+from mlrun.models.declaration import Problem
+from mlrun.models.protocols import SubmodelPath, submodel_path
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Family:
 def plan_families(candidates: Sequence[Candidate], problem: Problem) -> list[Family]:
     groups: dict[Hashable, tuple[SubmodelPath | None, list[Candidate]]] = {}
     for candidate in candidates:
-        path = None if candidate.chooses_rounds else candidate.model.path(candidate.setting, problem)
+        path = None if candidate.chooses_rounds else submodel_path(candidate.model, candidate.setting, problem)
         if path and path.parameter in candidate.setting.params:
             groups.setdefault((candidate.key_without(path.parameter), path), (path, []))[1].append(candidate)
         else:

@@ -13,6 +13,7 @@ from mlrun.engine.cv.resampling import Resampling
 from mlrun.engine.cv.trials import FoldLosses, SingleTrial
 from mlrun.engine.exec.tasks import FitResult, FitTask
 from mlrun.engine.scoring import Scorer
+from mlrun.models.protocols import rounds_parameter
 
 # Says whether a candidate with this evidence is hopeless.
 Race = Callable[[FoldLosses], bool]
@@ -111,7 +112,7 @@ class FamilyCourse:
 
     def _scout(self) -> Generator[list[FitTask], list[FitResult], None]:
         """One fit finds the range of useful rounds. The mean over all folds then chooses one count from that range."""
-        rounds = self._lead.model.rounds_parameter
+        rounds = rounds_parameter(self._lead.model)
         assert rounds is not None
         scouting: dict[str, Any] = {"parameter": rounds, "scouts": True, "scout_seconds": self._terms.scout_seconds}
         if self._folding.has_fold_curve:

@@ -11,7 +11,6 @@ from mlrun.engine.exec.dask_cluster import DaskCluster
 from mlrun.engine.exec.processes import WorkerProcesses
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import FitResult, FitTask
-from mlrun.models.boosters.booster import Booster
 
 # About what it costs to start workers. A model that cannot run in several threads moves there after this long.
 _WORTH_PROCESSES_SECONDS = 1.5
@@ -53,12 +52,12 @@ class Dispatcher:
         if model.name.startswith("__main__."):
             # Defined in a script or notebook, where no other process can import it.
             return False
-        if self._workspace.device == "cuda" and isinstance(model, Booster):
+        if self._workspace.device == "cuda" and model.runtime.uses_gpu:
             # On a GPU, CatBoost can be stopped only by force, and a fault in any library can abort the process.
             return True
         if is_user_name(model.name) or math.isfinite(unit.seconds_allowed):
             return True
-        if not model.releases_gil and len(self._workspace.rows) > _MOST_ROWS_UNDER_THE_GIL:
+        if not model.runtime.releases_gil and len(self._workspace.rows) > _MOST_ROWS_UNDER_THE_GIL:
             return True
         return math.isfinite(seconds_left) and not model.ends_soon(unit.candidate.setting)
 
@@ -66,7 +65,7 @@ class Dispatcher:
         model = unit.candidate.model
         used = self._seconds_by_model.get(model.name, 0)
         return (
-            (model.takes_turns or not model.releases_gil)
+            (model.runtime.holds_global_lock or not model.runtime.releases_gil)
             and not is_user_name(model.name)
             and self.cores > 1
             and used > _WORTH_PROCESSES_SECONDS

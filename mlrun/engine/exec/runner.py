@@ -21,7 +21,8 @@ from mlrun.engine.exec.fold_cache import PreparedCache, PreparedFold
 from mlrun.engine.exec.tasks import FitResult, FitTask, UnitModels, out_of_time
 from mlrun.engine.scoring import Scorer
 from mlrun.models.declaration import FitContext, Fitted, FittedPath, OutOfTime
-from mlrun.models.fitting import fit_model, fit_model_path, scout_model
+from mlrun.models.fitting import prepare_fit
+from mlrun.models.protocols import EarlyStoppingModel, PathModel
 from mlrun.pipeline.declaration import StepContext
 from mlrun.predictor.learners import weighted_mean
 from mlrun.predictor.postprocessing import PostprocessorFitter
@@ -138,11 +139,13 @@ class FitRunner:
         self, unit: FitTask, training: Rows, fold: PreparedFold, context: FitContext, outcome: FitResult
     ) -> Fitted | FittedPath:
         assert fold.valid is not None
-        context = replace(context, settle_by=time.time() + unit.scout_seconds)
-        scouted = scout_model(unit.candidate.model, training, fold.valid, unit.candidate.setting, context)
+        context = replace(context, soft_deadline=time.time() + unit.scout_seconds)
+        assert isinstance(unit.candidate.model, EarlyStoppingModel)
+        fit = prepare_fit(unit.candidate.model, training, unit.candidate.setting, context)
+        scouted = fit.model.fit_with_early_stopping(fit.rows, fit.prepare_valid(fold.valid), fit.setting, fit.context)
         outcome.best_round = scouted.best_round
         outcome.values = list(_checkpoints(scouted.best_round, scouted.rounds))
-        return scouted.path
+        return fit.restore_path(scouted.path)
 
     def _score(
         self, unit: FitTask, fold: PreparedFold, models: UnitModels, context: FitContext, outcome: FitResult
@@ -204,5 +207,8 @@ def _check_classes_leave_the_bag(training: Rows, output: Array) -> None:
 def _fit(unit: FitTask, training: Rows, values: Sequence[Any], context: FitContext) -> Fitted | FittedPath:
     model, setting = unit.candidate.model, unit.candidate.setting
     if unit.parameter is None:
-        return fit_model(model, training, setting, context)
-    return fit_model_path(model, training, setting.with_params(**{unit.parameter: values[-1]}), values, context)
+        plain = prepare_fit(model, training, setting, context)
+        return plain.restore(plain.model.fit(plain.rows, plain.setting, plain.context))
+    assert isinstance(model, PathModel)
+    fit = prepare_fit(model, training, setting.with_params(**{unit.parameter: values[-1]}), context)
+    return fit.restore_path(fit.model.fit_path(fit.rows, fit.setting, values, fit.context))

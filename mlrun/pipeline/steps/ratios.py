@@ -10,7 +10,7 @@ from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Problem, Setting
 from mlrun.models.fitting import fit_model
-from mlrun.models.rescale_option import RescalePolicy
+from mlrun.models.rescaling import RescalePolicy
 from mlrun.pipeline.declaration import SUPERVISED, Learned, PlanContext, StepContext, step
 from mlrun.pipeline.options import Option, Options, whole
 from mlrun.pipeline.stages import dense, side_by_side
