@@ -3,12 +3,12 @@
 import inspect
 from typing import Any
 
-from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.task import Task
 from mlrun.core.user_code import import_user_object, is_user_name
 from mlrun.models.declaration import MODELS, FitContext, Model, Params, Problem, Runtime, Setting
-from mlrun.models.multiclass import MULTICLASS_OPTION, read_scheme
+from mlrun.models.linear.coefficients import LinearModel
+from mlrun.models.multiclass import MULTICLASS_OPTION
 from mlrun.models.scikit import ScikitModel
 
 _HINT = "Name a class that inherits from scikit-learn's BaseEstimator and from ClassifierMixin or RegressorMixin."
@@ -17,6 +17,11 @@ _HINT = "Name a class that inherits from scikit-learn's BaseEstimator and from C
 def find_model(name: str) -> Model:
     """A model of the catalogue, or a user's own estimator written as `package.module.Class`."""
     return UserEstimator(name, import_user_object(name)) if is_user_name(name) else MODELS.get(name)
+
+
+def find_linear_model(name: str) -> LinearModel | None:
+    """The catalogue's linear model of this name. None for any other name, such as an ensemble's or a user's class."""
+    return next((model for model in MODELS if model.name == name and isinstance(model, LinearModel)), None)
 
 
 class UserEstimator(ScikitModel):
@@ -53,24 +58,7 @@ class UserEstimator(ScikitModel):
         signature = inspect.signature(self._class).parameters.values()
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature):
             super().check_params(setting, problem)
-        self._unfitted(setting)
-
-    def capabilities(self, setting: Setting) -> Capabilities:
-        from sklearn.utils import get_tags
-        from sklearn.utils.validation import has_fit_parameter
-
-        estimator = self._unfitted(setting)
-        tags = get_tags(estimator).input_tags
-        gives_probabilities = hasattr(estimator, "predict_proba") and read_scheme(setting) != "ovo"
-        return Capabilities(
-            missing=tags.allow_nan,
-            sparse=tags.sparse,
-            weights=has_fit_parameter(estimator, "sample_weight"),
-            # No tag says whether scale matters, and scaling harms only a model that needs non-negative input.
-            needs_scaling=not tags.positive_only,
-            needs_non_negative=tags.positive_only,
-            probabilities=gives_probabilities or self.tasks == ("regression",),
-        )
+        self.build_for_inspection(setting)
 
     def library_params(self, setting: Setting, task: Task) -> Params:
         # An estimator that prints by default can still be told not to.
@@ -81,7 +69,7 @@ class UserEstimator(ScikitModel):
         estimator = super().build(setting, context)
         return estimator.set_params(n_jobs=1) if "n_jobs" in estimator.get_params(deep=False) else estimator
 
-    def _unfitted(self, setting: Setting) -> Any:
+    def build_for_inspection(self, setting: Setting) -> Any:
         try:
             return self._class(**self.library_params(setting, Task(self.tasks[0])))
         except TypeError as error:

@@ -101,8 +101,9 @@ class ScikitModel(UnitSensitiveModel):
 
     # The estimator's dotted name for each task that the model serves.
     estimators: dict[TaskName, str]
-    # What `capabilities`, `defaults`, `space` and `starting_points` return, unless they are overridden.
-    default_capabilities: Capabilities = Capabilities()
+    # Left at None, they are read from the estimator's tags. Stating them spares importing the library for that.
+    default_capabilities: Capabilities | None = None
+    # What `defaults`, `space` and `starting_points` return, unless they are overridden.
     default_params: Params = {}
     default_space: Space = {}
     default_starting_points: list[Params] = []
@@ -121,9 +122,36 @@ class ScikitModel(UnitSensitiveModel):
             cls.tasks = tuple(cls.estimators)
 
     def capabilities(self, setting: Setting) -> Capabilities:
+        capabilities = self.default_capabilities or self.read_capabilities(setting)
         if multiclass.read_scheme(setting) == "ovo":
-            return replace(self.default_capabilities, probabilities=False)
-        return self.default_capabilities
+            return replace(capabilities, probabilities=False)
+        return capabilities
+
+    def read_capabilities(self, setting: Setting) -> Capabilities:
+        """The capabilities that the estimator's tags and the signature of its `fit` state."""
+        from sklearn.utils import get_tags
+        from sklearn.utils.validation import has_fit_parameter
+
+        estimator = self.build_for_inspection(setting)
+        tags = get_tags(estimator).input_tags
+        return Capabilities(
+            missing=tags.allow_nan,
+            sparse=tags.sparse,
+            weights=has_fit_parameter(estimator, "sample_weight"),
+            # No tag says whether scale matters, and scaling harms only a model that needs non-negative input.
+            needs_scaling=not tags.positive_only,
+            needs_non_negative=tags.positive_only,
+            probabilities=hasattr(estimator, "predict_proba") or "classification" not in self.tasks,
+        )
+
+    def build_for_inspection(self, setting: Setting) -> Any:
+        """An unfitted estimator to ask about itself: the classifier, where the model has one."""
+        task = Task("classification" if "classification" in self.tasks else self.tasks[0])
+        estimator_class = self.estimator_class(setting, task)
+        known = parameter_names(estimator_class)
+        params = self.library_params(setting, task)
+        # The setting may be for another task, whose estimator has other parameters.
+        return estimator_class(**{name: value for name, value in params.items() if name in known})
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         return dict(self.default_params)

@@ -51,7 +51,7 @@ class KernelClassifier(DecisionScorer):
 
 class _SupportVectors(ScikitModel):
     options = MULTICLASS_OPTION
-    default_capabilities = Capabilities(sparse=True, needs_scaling=True, probabilities=False)
+    default_capabilities: Capabilities = Capabilities(sparse=True, needs_scaling=True, probabilities=False)
     complexity = {"C": 1, "gamma": 1, "degree": 1}
     in_units = {"target": ("C", "epsilon"), "weights": ("C",)}
 
@@ -136,6 +136,7 @@ class LinearSvm(_SupportVectors, LinearModel):
     summary = "A linear support vector machine, quick on many rows and on text."
     estimators = {"classification": "sklearn.svm.LinearSVC", "regression": "sklearn.svm.LinearSVR"}
     seeded = True
+    loss = "hinge"
     extra_params = ("scale_target",)
     default_space = {"C": log_grid(1e-4, 10, 11)}
     # See `scikit.LIBLINEAR`.

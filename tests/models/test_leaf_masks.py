@@ -14,14 +14,14 @@ ROWS = 3000
 
 
 def table(seed, levels=70):
-    """A column with gaps, one with ties, one without either, and a category."""
+    """A column with missing values, one with ties, one without either, and a category."""
     random = np.random.default_rng(seed)
     values = np.column_stack([random.normal(size=(ROWS, 3)), random.integers(levels, size=ROWS)])
     values[:, 1] = values[:, 1].round()
     signal = values[:, 0] + values[:, 1] * values[:, 2] + values[:, 3] % 3 + random.normal(size=ROWS)
-    gaps = random.random(ROWS) < 0.2
-    values[gaps, 0] = np.nan
-    return values, signal + 3 * gaps
+    missing = random.random(ROWS) < 0.2
+    values[missing, 0] = np.nan
+    return values, signal + 3 * missing
 
 
 def train(params, rounds=40):
@@ -68,6 +68,7 @@ def test_other_trees_are_left_to_lightgbm(params):
 def test_many_rows_go_through_the_masks_of_the_rounds_that_were_kept(monkeypatch):
     booster, values = train({}), np.tile(table(1)[0], (11, 1))
     trees = LightGBMTrees.from_native(booster, 40, "identity").first(25)
-    monkeypatch.setattr(LightGBMTrees, "_add_rounds", None)
+    expected = booster.predict(values, num_iteration=25)
+    monkeypatch.delattr(lightgbm.Booster, "predict")
     for each in (trees, pickle.loads(pickle.dumps(trees))):
-        np.testing.assert_array_equal(each.predict(Rows(values, ())), booster.predict(values, num_iteration=25))
+        np.testing.assert_array_equal(each.predict(Rows(values, ())), expected)

@@ -61,6 +61,14 @@ CASES = [
 ]
 
 
+def library_class(case, kind):
+    """The class listed above, or the one that a newly added model declares."""
+    if case.model.name not in ESTIMATORS:
+        return case.model.estimator_class(case.setting, TASKS[kind])
+    classifier, regressor = ESTIMATORS[case.model.name]
+    return LIBRARY[regressor if kind == "regression" else classifier]
+
+
 @pytest.mark.parametrize("form", ["plain", "weighted", "sparse", "missing"])
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_library_defaults_equal_the_plain_estimator(name, kind, form):
@@ -70,7 +78,7 @@ def test_library_defaults_equal_the_plain_estimator(name, kind, form):
     params = QUICK.get(name, {}) | PENALTIES.get(name, {})
     case = ready(name, train, kind, params)
     takes = case.model.capabilities(case.setting)
-    plain = LIBRARY[ESTIMATORS[name][kind == "regression"]](**params)
+    plain = library_class(case, kind)(**params)
     # test_row_weights.py has the models that take weights where the library does not.
     comparable = {
         "weighted": has_fit_parameter(plain, "sample_weight"),

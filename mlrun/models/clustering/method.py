@@ -33,7 +33,7 @@ ALL_DISTANCES = RowLimit(15_000, bytes_per_pair=8)
 class Clustering(ScikitModel, ClusteringModel):
     """A clustering method that is a scikit-learn estimator."""
 
-    default_capabilities = Capabilities(needs_scaling=True, weights=False)
+    default_capabilities: Capabilities = Capabilities(needs_scaling=True, weights=False)
     alternative = "It finds clusters in rows without a target: set task to clustering."
 
     def row_limit(self, setting: Setting, problem: Problem) -> RowLimit | None:

@@ -1,8 +1,8 @@
 """What all linear models share: they are stored as coefficient arrays, and predict with numpy alone."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.declaration import Fitted, FittedPath, Runtime
+from mlrun.models.declaration import Fitted, FittedPath, Runtime, Setting
 from mlrun.models.scikit import ScikitModel
 from mlrun.models.scores import LINKS, DecisionScorer
+
+# The capabilities of most linear models.
+SPARSE_AND_SCALED = Capabilities(sparse=True, needs_scaling=True)
 
 
 @stored("linear")
@@ -68,12 +71,23 @@ def log_grid(low: float, high: float, count: int = 25) -> list[float]:
 class LinearModel(ScikitModel):
     """A scikit-learn estimator that has `coef_` and `intercept_`. Only those two are stored."""
 
-    default_capabilities = Capabilities(sparse=True, needs_scaling=True)
+    # What the fit minimises, and whether it adds a penalty. `mlrun diagnose` chooses its table of coefficients by
+    # these. "standard" is the squared error for a numeric target, and the log loss for classes.
+    loss: Literal["standard", "poisson", "robust", "hinge"] = "standard"
+    penalised: bool = True
     complexity = {"alpha": -1}
     complexity_rank = 1
     runtime = Runtime(quick=True)
     in_units = {"weights": ("alpha", "C")}
     alternative = "Use logistic for classes."
+
+    def read_capabilities(self, setting: Setting) -> Capabilities:
+        capabilities = super().read_capabilities(setting)
+        if "classification" not in self.tasks:
+            return capabilities
+        # The estimator's own `predict_proba` is not stored, so only the link can give probabilities.
+        link = self.link(self.build_for_inspection(setting), Task("classification"))
+        return replace(capabilities, probabilities=link != "squash")
 
     def link(self, estimator: Any, task: Task) -> str:
         """The name in `LINKS` of the function from this estimator's scores to its output."""

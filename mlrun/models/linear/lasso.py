@@ -8,7 +8,7 @@ import numpy as np
 from mlrun.config.settings import Space
 from mlrun.core.rows import Rows
 from mlrun.models.declaration import MODELS, FitContext, FittedPath, Params, Problem, Setting
-from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, log_grid
+from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, CoefficientPath, Coefficients, LinearModel, log_grid
 from mlrun.models.linear.least_squares import centred_problem
 from mlrun.models.protocols import DataSpaceModel, PathModel, SubmodelPath, TargetScaling
 
@@ -24,6 +24,7 @@ class Lasso(LinearModel, PathModel, DataSpaceModel):
     summary = "Least squares with an L1 penalty, which sets some coefficients to zero."
     estimators = {"regression": "sklearn.linear_model.Lasso"}
     alternative = "For classes, use logistic with params: {l1_ratio: 1}."
+    default_capabilities = SPARSE_AND_SCALED
     default_params = {"max_iter": 10_000, "precompute": True}
     reads_weight_units = False
     in_units = {"target": ("alpha",)}

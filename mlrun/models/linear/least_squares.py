@@ -11,7 +11,7 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.rows import Array, Rows
 from mlrun.models import multiclass
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Problem, Setting
-from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, log_grid
+from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, CoefficientPath, Coefficients, LinearModel, log_grid
 from mlrun.models.protocols import PathModel, SubmodelPath
 from mlrun.models.scikit import is_at_least, is_flag
 
@@ -120,6 +120,7 @@ class Linear(LinearModel):
     default_capabilities = Capabilities(sparse=True, needs_full_rank=True)
     default_params = {"tol": 1e-10}
     fast_path_params = {"fit_intercept": is_flag, "tol": is_at_least(0)}
+    penalised = False
     complexity = {}
     reads_weight_units = False
 
@@ -170,7 +171,7 @@ class Ridge(LinearModel, PathModel):
     summary = "Least squares with an L2 penalty."
     estimators = {"classification": "sklearn.linear_model.RidgeClassifier", "regression": "sklearn.linear_model.Ridge"}
     options = multiclass.MULTICLASS_OPTION
-    default_capabilities = replace(LinearModel.default_capabilities, probabilities=False)
+    default_capabilities = replace(SPARSE_AND_SCALED, probabilities=False)
     default_space = {"alpha": log_grid(1e-3, 1e5)}
     # Without a penalty the system may be singular, which is left to the library.
     fast_path_params = {"alpha": is_at_least(1e-8), "fit_intercept": is_flag}

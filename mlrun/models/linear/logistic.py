@@ -14,7 +14,7 @@ from mlrun.core.task import Task
 from mlrun.models import multiclass
 from mlrun.models.by_class import apply_class_weights
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting
-from mlrun.models.linear.coefficients import CoefficientPath, Coefficients, LinearModel, log_grid
+from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, CoefficientPath, Coefficients, LinearModel, log_grid
 from mlrun.models.linear.logistic_solvers import is_small_enough_for_newton, newton_path, reweighted_path
 from mlrun.models.protocols import PathModel, SubmodelPath
 from mlrun.models.scikit import LIBLINEAR, is_at_least, is_count, parameter_names
@@ -72,6 +72,7 @@ class Logistic(LinearModel, PathModel):
     estimators = {"classification": "sklearn.linear_model.LogisticRegression"}
     alternative = "Use linear or ridge for numbers, or set task: classification."
     options = multiclass.MULTICLASS_OPTION
+    default_capabilities = SPARSE_AND_SCALED
     complexity = {"C": 1, "alpha": -1, "l1_ratio": -1}
     extra_params = ("C", "alpha", "penalty", "multi_class")
     fast_path_params = {

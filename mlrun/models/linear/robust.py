@@ -8,7 +8,7 @@ from mlrun.core.errors import DataError
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
-from mlrun.models.linear.coefficients import Coefficients, LinearModel, log_grid
+from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, Coefficients, LinearModel, log_grid
 from mlrun.models.protocols import TargetScaling
 from mlrun.models.scikit import is_at_least
 
@@ -21,6 +21,8 @@ class Huber(LinearModel):
     runtime = Runtime(quick=False)
     summary = "Linear regression that outliers in the target pull on less."
     estimators = {"regression": "sklearn.linear_model.HuberRegressor"}
+    loss = "robust"
+    default_capabilities = SPARSE_AND_SCALED
     default_params = {"max_iter": 1000}
     default_space = {"epsilon": [1.1, 1.35, 2.0, 3.0], "alpha": log_grid(1e-6, 100, 5)}
     in_units = {"target": ("alpha",), "weights": ("alpha",)}
@@ -36,6 +38,8 @@ class Poisson(LinearModel):
     name = "poisson"
     summary = "Regression with a log link, for counts and other targets that are never negative."
     estimators = {"regression": "sklearn.linear_model.PoissonRegressor"}
+    loss = "poisson"
+    default_capabilities = SPARSE_AND_SCALED
     default_space = {"alpha": log_grid(1e-6, 100, 9)}
     reads_weight_units = False
     in_units = {"target": ("alpha",)}
@@ -66,6 +70,8 @@ class Quantile(LinearModel):
     runtime = Runtime(quick=False)
     summary = "Linear regression for a quantile of the target, by default the median."
     estimators = {"regression": "sklearn.linear_model.QuantileRegressor"}
+    loss = "robust"
+    default_capabilities = SPARSE_AND_SCALED
     # The library's penalty of 1 zeroes every coefficient of scaled features.
     default_params = {"alpha": 1e-4, "solver": "highs-ipm"}
     default_space = {"alpha": log_grid(1e-5, 0.1, 5)}

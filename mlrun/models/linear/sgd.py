@@ -10,7 +10,7 @@ from mlrun.core.task import Task
 from mlrun.models.by_class import apply_class_weights
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 from mlrun.models.early_stopping import EPOCH_STOPPING_OPTION, fit_best_epoch, read_epoch_stopping
-from mlrun.models.linear.coefficients import LinearModel, log_grid
+from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, LinearModel, log_grid
 from mlrun.models.multiclass import MULTICLASS_OPTION
 from mlrun.models.protocols import TargetScaling
 
@@ -30,6 +30,7 @@ class Sgd(LinearModel):
         "regression": "sklearn.linear_model.SGDRegressor",
     }
     options = MULTICLASS_OPTION | EPOCH_STOPPING_OPTION
+    default_capabilities = SPARSE_AND_SCALED
     seeded = True
     extra_params = ("early_stopping",)
     renamed_values = {"loss": {"log": "log_loss", "squared_loss": "squared_error"}, "penalty": {"none": None}}

@@ -1,7 +1,7 @@
 """A single decision tree, and the base classes that it shares with forests and gradient boosting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,6 @@ class MonotoneModel(ScikitModel):
 class TreeModel(MonotoneModel):
     """A decision tree or a forest, stored as `TreeArrays`."""
 
-    default_capabilities = Capabilities(missing=True, tree=True, sparse=True)
     renamed_values = {"criterion": {"mse": "squared_error", "friedman_mse": "squared_error", "mae": "absolute_error"}}
     in_units = TREE_UNITS
 
@@ -73,7 +72,7 @@ class TreeModel(MonotoneModel):
     def capabilities(self, setting: Setting) -> Capabilities:
         splits_by_median = setting.params.get("criterion") in ("absolute_error", "mae")
         refuses_missing = splits_by_median or setting.params.get("monotonic_cst")
-        return replace(self.default_capabilities, missing=not refuses_missing)
+        return Capabilities(missing=not refuses_missing, tree=True, sparse=True)
 
     def check(self, setting: Setting, problem: Problem) -> None:
         super().check(setting, problem)
