@@ -14,6 +14,7 @@ from mlrun.core.findings import FindingKind
 from mlrun.core.rows import Feature
 from mlrun.core.task import Task
 from mlrun.core.wording import first_few
+from mlrun.models.lookup import find_linear_model
 from mlrun.pipeline.declaration import STEPS, StepContext
 from mlrun.results.diagnosis import Basis, Errors, Family
 
@@ -36,19 +37,24 @@ _SHAPING_STEPS = {"polynomial", "reduce", "select"}
 _UNPENALISED = (
     "The table comes from an unpenalised refit, so it differs from the saved model, which may have a penalty."
 )
-_REFIT_NOTES = {
-    "linear": "",
-    **dict.fromkeys(("ridge", "lasso", "elastic_net", "sgd", "logistic", "poisson"), _UNPENALISED),
-    **dict.fromkeys(("huber", "quantile"), "The table comes from an unpenalised least-squares refit, not this loss."),
-}
+_OTHER_LOSS = "The table comes from an unpenalised least-squares refit, not this loss."
+
+
+def _refit_note(model: str) -> str:
+    linear = find_linear_model(model)
+    assert linear is not None
+    if linear.loss == "robust":
+        return _OTHER_LOSS
+    return _UNPENALISED if linear.penalised else ""
 
 
 def family_of(model: str, task: Task) -> Family | None:
-    if model not in _REFIT_NOTES:
+    linear = find_linear_model(model)
+    if linear is None or linear.loss == "hinge":
         return None
     if task.is_classification:
         return "logistic" if task.kind == "binary" else "multinomial logistic"
-    return "Poisson" if model == "poisson" else "least squares"
+    return "Poisson" if linear.loss == "poisson" else "least squares"
 
 
 @dataclass(frozen=True)
@@ -173,7 +179,7 @@ class Inference:
         is_filled_in = bool(design.imputed) and table.has_p_values
         ignores_time = design.rows.time is not None and table.has_p_values and not errors.corrected
         notes = {
-            _REFIT_NOTES[self._entry.name]: True,
+            _refit_note(self._entry.name): True,
             f"The target is on its {steps.target_transform.name} scale.": steps.target_transform.name != "none",
             "The classes are not balanced here, as they were for the saved model.": steps.balance.name != "none",
             "The table has an intercept, unlike the saved model.": self._entry.params.get("fit_intercept") is False,
