@@ -141,7 +141,8 @@ def test_optics_cuts_one_ordering_in_many_ways():
     assert len(context.cache) == 2
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:sklearn.cluster._optics")
 @pytest.mark.parametrize("name", WITH_COUNT + WITH_NOISE)
 @pytest.mark.parametrize("values", [np.ones((20, 2)), np.arange(8.0).reshape(4, 2) ** 2, np.tile(np.eye(2), (15, 1))])
 def test_tiny_and_repetitive_tables(name, values):

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from tests.models.scikit_samples import plain_output, ready, rows_of, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 ESTIMATORS = {"lda": LinearDiscriminantAnalysis, "qda": QuadraticDiscriminantAnalysis}
 

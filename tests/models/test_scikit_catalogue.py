@@ -18,7 +18,7 @@ from mlrun.models.scikit import ScikitModel
 from mlrun.store.model_file import load_object, save_object
 from tests.models.scikit_samples import TASKS, plain_output, ready, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 LIBRARY = dict(all_estimators())
 ESTIMATORS = {

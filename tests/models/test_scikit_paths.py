@@ -18,7 +18,7 @@ from mlrun.models.declaration import AUTO_ROUNDS, OutOfTime
 from mlrun.splits.splitter import RowSplitter
 from tests.models.scikit_samples import TASKS, plain_output, ready, rows_of, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 SHAPES = [{}, {"weighted": True}, {"count": 30, "width": 50, "weighted": True}, {"as_sparse": True, "weighted": True}]
 

@@ -23,7 +23,7 @@ from mlrun.models.lookup import find_model
 from mlrun.models.scores import squash
 from tests.models.scikit_samples import TASKS, plain_output, ready, rows_of, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def test_linear_reproduces_the_certified_longley_coefficients():
@@ -248,6 +248,8 @@ def test_ensembles_of_other_classifiers(ensemble, base):
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample", {"yes": 4}])
+# A forest is grown in chunks on the same rows, so the library's warning about other rows does not apply.
+@pytest.mark.filterwarnings("ignore:class_weight presets")
 def test_a_forests_class_weights(class_weight):
     train, new = sample("binary", weighted=True)
     fitted = ready("random_forest", train, "binary", {"n_estimators": 5, "class_weight": class_weight}).fit()

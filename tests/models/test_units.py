@@ -24,7 +24,7 @@ from mlrun.splits.splitter import RowSplitter
 from tests import samples
 from tests.models.scikit_samples import TASKS, fit_model_path, plain_output, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 OFFSET = 1.7e9
 FEW = {"n_estimators": 10}
