@@ -9,6 +9,7 @@ import numpy as np
 from mlrun.analysis.decoding import iso_date, level_name
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.cv.trials import SingleTrial
+from mlrun.models.protocols import count_parameter
 from mlrun.results.run import ClusterCount, ClusterProfile, Trait
 from mlrun.search.selection import elbow
 
@@ -49,7 +50,7 @@ def _typical(column: Array, feature: Feature) -> float | str | None:
 
 def cluster_counts(trials: Sequence[SingleTrial], winner: SingleTrial, rows: int) -> list[ClusterCount]:
     """The best trial of the winner's model at each count, with the elbow of the inertia marked."""
-    parameter = winner.candidate.model.count_parameter
+    parameter = count_parameter(winner.candidate.model)
     best = {}
     for trial in sorted(trials, key=lambda trial: trial.rank, reverse=True):
         count = trial.candidate.setting.params.get(parameter or "")

@@ -19,6 +19,7 @@ from mlrun.evaluation.gates import Gates
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.thresholds import check_goal
 from mlrun.models.declaration import MODELS
+from mlrun.models.protocols import ClusteringModel
 from mlrun.predictor.postprocessing import PostprocessorFitter
 from mlrun.predictor.retransformation import METRICS_OF_THE_MEAN
 from mlrun.results.run import SplitSummary
@@ -140,7 +141,7 @@ def _clustering_metrics(config: Config) -> list[str]:
     model_names = {entry.name.casefold() for entry in config.model}
     metrics = ["inertia"]
     for model in MODELS:
-        if model.name in model_names:
+        if isinstance(model, ClusteringModel) and model.name in model_names:
             metrics += model.own_metrics
     if config.data.label:
         metrics.append("adjusted_rand")

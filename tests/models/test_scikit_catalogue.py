@@ -13,11 +13,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mlrun.core.rows import Feature
 from mlrun.models.declaration import MODELS
+from mlrun.models.protocols import DataSpaceModel
 from mlrun.models.scikit import ScikitModel
 from mlrun.store.model_file import load_object, save_object
 from tests.models.scikit_samples import TASKS, plain_output, ready, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 LIBRARY = dict(all_estimators())
 ESTIMATORS = {
@@ -60,18 +61,30 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("form", ["plain", "weighted", "sparse", "gaps"])
+def library_class(case, kind):
+    """The class listed above, or the one that a newly added model declares."""
+    if case.model.name not in ESTIMATORS:
+        return case.model.estimator_class(case.setting, TASKS[kind])
+    classifier, regressor = ESTIMATORS[case.model.name]
+    return LIBRARY[regressor if kind == "regression" else classifier]
+
+
+@pytest.mark.parametrize("form", ["plain", "weighted", "sparse", "missing"])
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_library_defaults_equal_the_plain_estimator(name, kind, form):
     train, new = sample(kind, weighted=form == "weighted", as_sparse=form == "sparse")
-    if form == "gaps":
+    if form == "missing":
         train.values[::7, 0] = new.values[::5, 0] = new.values[::3, 1] = np.nan
     params = QUICK.get(name, {}) | PENALTIES.get(name, {})
     case = ready(name, train, kind, params)
     takes = case.model.capabilities(case.setting)
-    plain = LIBRARY[ESTIMATORS[name][kind == "regression"]](**params)
+    plain = library_class(case, kind)(**params)
     # test_row_weights.py has the models that take weights where the library does not.
-    comparable = {"weighted": has_fit_parameter(plain, "sample_weight"), "sparse": takes.sparse, "gaps": takes.missing}
+    comparable = {
+        "weighted": has_fit_parameter(plain, "sample_weight"),
+        "sparse": takes.sparse,
+        "missing": takes.missing,
+    }
     if not comparable.get(form, True):
         return
     expected = plain_output(plain, train, new)
@@ -106,8 +119,10 @@ def test_defaults_learn_and_survive_storage(name, kind, tmp_path):
 def test_built_in_spaces_hold_valid_values(name, kind):
     case = ready(name, sample(kind)[0], kind, defaults="mlrun")
     given = replace(case.setting, params={})
-    space = case.model.space(given, case.problem) | case.model.space_from_data(case.rows, case.setting, case.context)
-    points = case.model.portfolio(case.problem)
+    space = case.model.space(given, case.problem)
+    if isinstance(case.model, DataSpaceModel):
+        space |= case.model.space_from_data(case.rows, case.setting, case.context)
+    points = case.model.starting_points(case.problem)
     assert all(point.keys() <= space.keys() for point in points)
     for parameter, values in space.items():
         points += [{parameter: value} for value in (values if isinstance(values, list) else [values.low, values.high])]
