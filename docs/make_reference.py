@@ -10,10 +10,22 @@ from mlrun.results.listings import CatalogueEntry
 FOLDER = Path(__file__).parent / "reference"
 
 _INTRODUCTIONS = {
-    "models": "A model's `params` have its library's names and meanings. The options below go under `options`.",
-    "steps": "Write a step as its name, or as a mapping of `name` and its options: `select: {name: anova, k: 20}`.",
-    "metrics": "Every score has its natural sign. scikit-learn's names, such as `roc_auc`, are accepted too.",
-    "findings": "A finding's code is stable. Under `--strict`, a warning fails the command like a gate.",
+    "models": (
+        "These are the names that `model` accepts, as in `model: {name: lightgbm, params: {num_leaves: 15}}`.\n"
+        "`params` have the library's own names and meanings. The options listed here go under `options`."
+    ),
+    "steps": (
+        "These are the steps that `preprocessing` accepts. Each heading is one of its keys.\n"
+        "Give a name, as in `scale: robust`, or a name with options, as in `select: {name: anova, k: 20}`."
+    ),
+    "metrics": (
+        "These are the names that `metrics` and `--metrics` accept, as in `metrics: [roc, log_loss]`.\n"
+        "scikit-learn's names, such as `roc_auc`, work too. Losses are never negated."
+    ),
+    "findings": (
+        "A finding is a warning or a note that a command prints, with a code such as `[edge-of-space]`.\n"
+        "Codes are stable, so scripts can rely on them. Under `--strict`, a warning gives exit status 1."
+    ),
 }
 
 
