@@ -75,7 +75,7 @@ def _metrics() -> list[CatalogueEntry]:
             group=" and ".join(metric.tasks),
             summary=metric.summary,
             tasks=list(metric.tasks),
-            options={name: f"By default {option.default}." for name, option in metric.options.items()},
+            options={name: option.describe() for name, option in metric.options.items()},
             higher_is_better=metric.higher_is_better,
         )
         for metric in METRICS
@@ -93,7 +93,7 @@ def _steps(*kinds: str) -> list[CatalogueEntry]:
             group=kind,
             summary=step.summary,
             tasks=list(step.tasks),
-            options={name: option.summary for name, option in step.options.items()},
+            options={name: option.describe() for name, option in step.options.items()},
         )
         for kind in kinds
         for step in STEPS[kind]

@@ -10,6 +10,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from mlrun.config.tree import WrittenNumber
 from mlrun.core.errors import suggest
+from mlrun.core.options import is_number
 from mlrun.core.wording import MAX_QUOTED_LENGTH, canonical, quoted
 
 SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
@@ -74,8 +75,7 @@ def read_text(value: Any) -> Any:
 def read_number(value: Any) -> int | float:
     """Return a finite number from a number, or from text such as `12`, `0,5` or `20%`."""
     number = _parse_number(value) if isinstance(value, str) else value
-    is_number = isinstance(number, int | float) and not isinstance(number, bool)
-    if not (is_number and abs(number) < _LARGEST_NUMBER):
+    if not (is_number(number) and abs(number) < _LARGEST_NUMBER):
         raise Invalid(f"It should be a finite number, not {describe_value(value)}.")
     return int(number) if isinstance(number, int) else float(number)
 

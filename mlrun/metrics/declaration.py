@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mlrun.core.options import Option
 from mlrun.core.predictions import Predictions
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Array
@@ -17,16 +18,6 @@ Reads = Literal["ranking", "probability", "decision", "value", "clusters"]
 
 class Undefined(Exception):
     """The metric has no value on these rows. The message says why, as a clause."""
-
-
-@dataclass(frozen=True)
-class Option:
-    """A numeric option of a metric. It takes only whole numbers if its default is one."""
-
-    default: int | float
-    # Exclusive bounds.
-    above: float = 0.0
-    below: float = math.inf
 
 
 @dataclass(frozen=True)

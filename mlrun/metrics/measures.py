@@ -10,6 +10,7 @@ import numpy as np
 
 from mlrun.config.settings import Choice, Costs
 from mlrun.core.errors import ConfigError, suggest, under_key
+from mlrun.core.options import FLAG, checked_options
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task, TaskName
 from mlrun.core.user_code import import_user_object, is_user_name
@@ -101,7 +102,7 @@ def _resolve(choice: Choice, task: Task, costs: Costs | None) -> Measure:
         options = {**choice.options, "higher_is_better": metric.higher_is_better}
     else:
         metric = _find(choice.name, task)
-        options = _checked_options(metric, choice.options)
+        options = checked_options(metric.name, metric.options, choice.options)
         if metric.needs_costs:
             options |= _checked_costs(costs, task)
     return Measure(metric.name, metric.higher_is_better, metric.reads, task, metric.name, options)
@@ -124,20 +125,6 @@ def _find(name: str, task: Task) -> Metric:
     return metric
 
 
-def _checked_options(metric: Metric, given: Mapping[str, Any]) -> dict[str, Any]:
-    for key, value in given.items():
-        option = metric.options.get(key)
-        if option is None:
-            raise ConfigError(f"The metric '{metric.name}' has no option '{key}'.", hint=suggest(key, metric.options))
-        whole = isinstance(option.default, int)
-        if type(value) not in (int, type(option.default)) or not option.above < value < option.below:
-            raise ConfigError(
-                f"The {key} of '{metric.name}' cannot be {value!r}.",
-                hint=f"Give a {'whole ' * whole}number above {option.above:g} and below {option.below:g}.",
-            )
-    return {key: given.get(key, option.default) for key, option in metric.options.items()}
-
-
 def _checked_costs(costs: Costs | None, task: Task) -> dict[str, float]:
     if task.kind != "binary":
         raise ConfigError(f"The metric 'cost' needs two classes, and there are {len(task.classes)}.")
@@ -157,8 +144,9 @@ def user_metric(name: str, task: Task, options: Mapping[str, Any]) -> Metric:
     keywords = dict(options)
     higher = keywords.pop("higher_is_better", None)
     probabilities = keywords.pop("probabilities", False)
-    if not isinstance(higher, bool | None) or not isinstance(probabilities, bool):
-        raise ConfigError(f"The options higher_is_better and probabilities of '{name}' must be true or false.")
+    if higher is not None:
+        FLAG.check(higher, "higher_is_better", name)
+    FLAG.check(probabilities, "probabilities", name)
     if probabilities and not task.is_classification:
         raise ConfigError(f"'{name}' cannot be given probabilities: this is {task.name}.", hint="Remove the option.")
     function = _wrap_user_function(name, probabilities, keywords)

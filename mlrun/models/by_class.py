@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.options import NON_NEGATIVE
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.models.declaration import Params, Setting
@@ -66,8 +67,8 @@ def _label_list(values: list[Any], task: Task) -> dict[str, Any]:
 def _check_by_label(name: str, written: dict[Any, Any], task: Task) -> dict[str, float]:
     key = f"params.{name}"
     by_label = {find_label(label, task, key): number for label, number in written.items()}
-    if not all(isinstance(number, int | float) and number >= 0 for number in written.values()):
-        raise ConfigError(f"{name} must hold numbers that are not negative.", key=key)
+    for number in written.values():
+        NON_NEGATIVE.check(number, key)
     is_distribution = len(by_label) == len(task.classes) and abs(sum(written.values()) - 1) <= 1e-6
     if name in _PRIORS and not is_distribution:
         hint = f"The classes are {', '.join(task.classes)}."

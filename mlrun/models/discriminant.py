@@ -11,6 +11,7 @@ import numpy as np
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.options import MAPPING, NON_NEGATIVE, PROBABILITY
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
@@ -18,7 +19,7 @@ from mlrun.models.by_class import key_by_class_index
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.models.linear.coefficients import read_coefficients
-from mlrun.models.scikit import ScikitModel, is_at_least
+from mlrun.models.scikit import ScikitModel
 from mlrun.models.scores import softmax
 
 _LIBRARY_TOLERANCE = 1e-4
@@ -113,9 +114,9 @@ class Qda(_Discriminant):
     shrinking_solver = "eigen"
     default_space = {"shrinkage": [0.001, 0.01, 0.05, 0.1, 0.3, 0.6, 0.9]}
     fast_path_params = {
-        "shrinkage": lambda value: is_at_least(0)(value) and value <= 1,
-        "tol": is_at_least(0),
-        "priors": lambda shares: isinstance(shares, dict),
+        "shrinkage": PROBABILITY,
+        "tol": NON_NEGATIVE,
+        "priors": MAPPING,
     }
 
     def defaults(self, given: Setting, problem: Problem) -> Params:

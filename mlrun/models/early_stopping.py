@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import COUNT, SHARE
 from mlrun.core.rows import Array, Rows
 from mlrun.models.declaration import AUTO_ROUNDS, FitContext, Fitted, Setting
 from mlrun.models.fitting import PreparedFit, prepare_fit
@@ -63,9 +64,7 @@ def read_early_stopping(setting: Setting) -> EarlyStoppingOption | None:
         return EarlyStoppingOption() if written else None
     if isinstance(written, dict) and written.keys() <= {"share", "patience"}:
         option = EarlyStoppingOption(**written)
-        share_is_valid = isinstance(option.share, float) and 0 < option.share < 1
-        patience_is_valid = option.patience is None or (isinstance(option.patience, int) and option.patience > 0)
-        if share_is_valid and patience_is_valid:
+        if SHARE.allows(option.share) and (option.patience is None or COUNT.allows(option.patience)):
             return option
     raise ConfigError(
         f"Cannot use {written!r}.",

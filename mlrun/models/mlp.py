@@ -9,6 +9,7 @@ import numpy as np
 from mlrun.config.settings import Range
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import COUNT
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
@@ -17,7 +18,7 @@ from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem
 from mlrun.models.early_stopping import EPOCH_STOPPING_OPTION, fit_best_epoch, read_epoch_stopping
 from mlrun.models.protocols import TargetScaling
 from mlrun.models.rescaling import fit_on_scaled_target
-from mlrun.models.scikit import ScikitModel, check_flags, is_count
+from mlrun.models.scikit import ScikitModel, check_flags
 from mlrun.models.scores import LINKS, sigmoid
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -118,7 +119,7 @@ class Mlp(ScikitModel):
         super().check(setting, problem)
         check_flags(setting, "early_stopping", "scale_target")
         sizes = setting.params.get("hidden_layer_sizes", [])
-        if not all(map(is_count, sizes if isinstance(sizes, list | tuple) else [sizes])):
+        if not all(map(COUNT.allows, sizes if isinstance(sizes, list | tuple) else [sizes])):
             raise ConfigError("Layer sizes must be positive whole numbers.", key="params.hidden_layer_sizes")
         if read_epoch_stopping(setting) and setting.params.get("solver") == "lbfgs":
             raise ConfigError("lbfgs has no epochs to stop after.", hint="Use adam or sgd.", key="params.solver")

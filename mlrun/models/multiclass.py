@@ -7,7 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from mlrun.config.spelling import canonical
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.errors import ConfigError
+from mlrun.core.options import one_of
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
@@ -34,9 +35,7 @@ def check_option(setting: Setting, task: Task) -> None:
     scheme = read_scheme(setting)
     if scheme is None:
         return
-    if scheme not in _SCHEMES:
-        hint = suggest(scheme, [*_SCHEMES, *_IN_WORDS])
-        raise ConfigError(f"There is no multiclass scheme '{scheme}'.", hint=hint, key="options.multiclass")
+    one_of(*_SCHEMES, *_IN_WORDS).check(scheme, "options.multiclass")
     if not task.is_classification:
         raise ConfigError("The target is not made of classes.", hint="Remove this option.", key="options.multiclass")
 

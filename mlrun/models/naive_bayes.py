@@ -8,7 +8,7 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.options import one_of
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
@@ -109,9 +109,7 @@ class NaiveBayes(ScikitModel):
 
     def check(self, setting: Setting, problem: Problem) -> None:
         setting = self._choose_variant(setting, problem)
-        if str(variant := _variant(setting)) not in _VARIANTS:
-            hint = suggest(str(variant), _VARIANTS)
-            raise ConfigError(f"naive_bayes has no variant '{variant}'.", hint=hint, key="options.variant")
+        one_of(*_VARIANTS).check(_variant(setting), "options.variant", self.name)
         super().check(setting, problem)
 
     def estimator_class(self, setting: Setting, task: Task) -> type:

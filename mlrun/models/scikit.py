@@ -3,7 +3,6 @@
 import inspect
 import pkgutil
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,22 +11,14 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
-from mlrun.core.errors import ConfigError
+from mlrun.core.options import FLAG, Values
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task, TaskName
 from mlrun.core.threads import limit_threads
 from mlrun.models import multiclass, private_api
 from mlrun.models.by_class import key_by_class_index, key_by_label
-from mlrun.models.declaration import (
-    FitContext,
-    Fitted,
-    Params,
-    Problem,
-    Setting,
-    check_option_names,
-    unknown_parameter,
-)
+from mlrun.models.declaration import FitContext, Fitted, Params, Problem, Setting, check_option_names, unknown_parameter
 from mlrun.models.protocols import UnitSensitiveModel
 from mlrun.models.scores import squash
 
@@ -43,26 +34,10 @@ def parameter_names(estimator_class: type) -> tuple[str, ...]:
     return tuple(inspect.signature(estimator_class).parameters)
 
 
-def is_at_least(low: float) -> Callable[[Any], bool]:
-    """A test for `ScikitModel.fast_path_params`: a finite number of at least `low`."""
-    return lambda value: type(value) in (int, float) and low <= value < np.inf
-
-
-def is_flag(value: Any) -> bool:
-    """Whether a value is true or false."""
-    return isinstance(value, bool)
-
-
-def is_count(value: Any) -> bool:
-    """Whether a value is a whole number of at least 1."""
-    return type(value) is int and value >= 1
-
-
 def check_flags(setting: Setting, *names: str) -> None:
     """Raise `ConfigError` unless each of these parameters is true, false or absent."""
     for name in names:
-        if not is_flag(setting.params.get(name, False)):
-            raise ConfigError(f"{name} must be true or false.", key=f"params.{name}")
+        FLAG.check(setting.params.get(name, False), f"params.{name}")
 
 
 def weight_argument(rows: Rows) -> Params:
@@ -109,9 +84,9 @@ class ScikitModel(UnitSensitiveModel):
     default_starting_points: list[Params] = []
     # Whether the fit draws random numbers, so that the seed belongs among its parameters.
     seeded: bool = False
-    # For a model with a solver of its own: the parameters that it takes, each with a test of its value.
+    # For a model with a solver of its own: the parameters that it takes, each with the values that it can fit.
     # A setting that passes is checked and fitted without importing scikit-learn.
-    fast_path_params: dict[str, Callable[[Any], bool]] | None = None
+    fast_path_params: dict[str, Values] | None = None
     # Names that the declaration deals with itself. They are accepted, and `library_params` leaves them out.
     extra_params: tuple[str, ...] = ()
     # By parameter, the values that the library has renamed.
@@ -167,12 +142,12 @@ class ScikitModel(UnitSensitiveModel):
         return [dict(point) for point in self.default_starting_points]
 
     def has_fast_path(self, setting: Setting) -> bool:
-        """Whether every parameter passes its test in `fast_path_params`."""
-        tests = self.fast_path_params
-        if tests is None:
+        """Whether every parameter has one of its values in `fast_path_params`."""
+        allowed = self.fast_path_params
+        if allowed is None:
             return False
         params = {name: value for name, value in setting.params.items() if name not in MANAGED}
-        return all(name in tests and tests[name](value) for name, value in params.items())
+        return all(name in allowed and allowed[name].allows(value) for name, value in params.items())
 
     def check(self, setting: Setting, problem: Problem) -> None:
         check_option_names(self, setting, lambda: self._known_params(setting, problem.task))

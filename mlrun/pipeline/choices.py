@@ -7,9 +7,9 @@ from typing import Any
 
 from mlrun.config.settings import Choice, Preprocessing
 from mlrun.core.errors import ConfigError, suggest, under_key
+from mlrun.core.options import Options, checked_options
 from mlrun.pipeline.data_profile import ColumnProfile, DataProfile
 from mlrun.pipeline.declaration import STEPS, PlanContext, Step
-from mlrun.pipeline.options import Options, checked_options
 from mlrun.pipeline.stages import Stage
 
 # The types of column for which each key under `preprocessing.columns` may be set.

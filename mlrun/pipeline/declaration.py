@@ -6,11 +6,11 @@ from typing import Any, Protocol, TypeVar
 
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.folds import Splitter
+from mlrun.core.options import Option, Options
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Feature, Matrix, Rows
 from mlrun.core.task import Task, TaskName
 from mlrun.pipeline.data_profile import ColumnProfile, DataProfile
-from mlrun.pipeline.options import Option, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 

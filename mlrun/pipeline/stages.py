@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.core.options import Options
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import StepContext, StepResult, Transform
-from mlrun.pipeline.options import Options
 from mlrun.pipeline.stage_keys import stage_key
 
 Positions = tuple[int, ...]

@@ -114,7 +114,7 @@ print(tables.recipe_for(rows, tables.LINEAR).key, *{"sklearn", "pandas", "scipy"
     [
         (LINEAR, BINARY, {"scale": "standrd"}, "scale", "Did you mean 'standard'"),
         (LINEAR, BINARY, {"reduce": {"name": "pca", "whitten": True}}, "reduce.whitten", "Did you mean 'whiten'"),
-        (LINEAR, BINARY, {"select": {"name": "anova", "k": 0}}, "select.k", "whole number from 1"),
+        (LINEAR, BINARY, {"select": {"name": "anova", "k": 0}}, "select.k", "whole number of at least 1"),
         (LINEAR, BINARY, {"columns": {"cty": {"encode": "target"}}}, "columns.cty", "Did you mean 'city'"),
         (LINEAR, BINARY, {"columns": {"city": {"transform": "log"}}}, "columns.city.transform", "is categorical"),
         (LINEAR, BINARY, {"columns": {"city": {"impute": "mean"}}}, "columns.city.impute", "Use mode"),

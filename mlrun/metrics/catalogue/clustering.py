@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.core.options import Option, whole
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.declaration import METRICS, Metric, Option, Undefined
+from mlrun.metrics.declaration import METRICS, Metric, Undefined
 from mlrun.metrics.tables import safe_divide
 from mlrun.metrics.weights import row_weights
 
@@ -129,7 +130,7 @@ _declare(
     _silhouette,
     higher=True,
     bounds=(-1, 1),
-    options={"sample": Option(10_000, above=2, below=100_001)},
+    options={"sample": Option(10_000, "The most rows to compute it on.", whole(3, 100_000))},
 )
 _declare(
     "inertia",

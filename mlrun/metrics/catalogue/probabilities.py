@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlrun.core.options import Option, whole
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.declaration import METRICS, Metric, Option, declare_loss
+from mlrun.metrics.declaration import METRICS, Metric, declare_loss
 from mlrun.metrics.tables import CALIBRATION_BINS, bin_probabilities
 from mlrun.metrics.weights import Influence, mean_influence, row_weights
 
@@ -64,7 +65,7 @@ METRICS.add(
         reads="probability",
         higher_is_better=False,
         function=_calibration_error,
-        options={"bins": Option(CALIBRATION_BINS, below=1001)},
+        options={"bins": Option(CALIBRATION_BINS, "How many bins of probability.", whole(1, 1000))},
         bounds=(0, 1),
         influence=_calibration_error_influence,
     )

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlrun.core.options import SHARE, Option
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.declaration import METRICS, Metric, Option, Undefined, declare_loss
+from mlrun.metrics.declaration import METRICS, Metric, Undefined, declare_loss
 from mlrun.metrics.weights import Influence, mean, mean_influence, row_weights
 
 
@@ -93,6 +94,9 @@ _declare_r2(
     _adjusted_r2,
 )
 declare_loss(
-    "pinball", "The loss of a predicted quantile.", _pinball_losses, options={"quantile": Option(0.5, below=1)}
+    "pinball",
+    "The loss of a predicted quantile.",
+    _pinball_losses,
+    options={"quantile": Option(0.5, "The quantile that the model predicts.", SHARE)},
 )
 declare_loss("poisson_deviance", "Mean Poisson deviance, for counts.", _poisson_deviances)

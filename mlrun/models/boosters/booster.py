@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import COUNT, FLAG, POSITIVE, Values, one_of, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
-from mlrun.models.allowed_values import COUNT, POSITIVE, WHOLE, Allowed
 from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
 from mlrun.models.boosters.trees import RoundsPath
@@ -40,6 +40,9 @@ from mlrun.models.protocols import (
     TargetScaling,
     UnitSensitiveModel,
 )
+
+# The libraries' own documentation writes many of their flags as 0 and 1.
+FLAG_OR_BIT = FLAG | one_of(0, 1)
 
 SET_BY_MLRUN = "mlrun sets it for each fit."
 SET_BY_DEVICE = "Use compute.device."
@@ -81,7 +84,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     # How the target may be rescaled under each loss. Any other loss is defined in the target's own units.
     target_scalings: Mapping[str, TargetScaling]
     # The values that each parameter may have.
-    allowed: Allowed
+    allowed: Mapping[str, Values]
     # The library's default number of rounds.
     library_rounds = 100
     # Parameters of the library that cannot be given, each with what to do instead.
@@ -166,7 +169,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
             raise unknown_parameter(self, written, self.parameter_names())
         if value is None or (name == self.rounds_parameter and value == AUTO_ROUNDS):
             return
-        shared = {self.rounds_parameter: COUNT, "learning_rate": POSITIVE, "early_stopping_rounds": WHOLE}
+        shared = {self.rounds_parameter: COUNT, "learning_rate": POSITIVE, "early_stopping_rounds": whole(0)}
         if allowed := shared.get(name) or self.allowed.get(name):
             allowed.check(value, key)
         elif name == self.loss_parameter:

@@ -15,11 +15,12 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import NON_NEGATIVE, POSITIVE, SHARE_UP_TO_ONE, one_of, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models import private_api
-from mlrun.models.allowed_values import FLAG, NON_NEGATIVE, POSITIVE, SHARE, WHOLE, Number, OneOf
 from mlrun.models.boosters.booster import (
+    FLAG_OR_BIT,
     SET_BY_DEVICE,
     SET_BY_MLRUN,
     SET_BY_TYPES,
@@ -91,17 +92,17 @@ class CatBoost(Booster):
     }
     in_units = {"target": ("diffusion_temperature",), "weights": ("l2_leaf_reg",)}
     allowed = {
-        "depth": Number(1, 16, whole=True),
-        "border_count": Number(1, 65535, whole=True),
-        "grow_policy": OneOf(("SymmetricTree", "Depthwise", "Lossguide")),
-        "boosting_type": OneOf(("Plain", "Ordered")),
-        "bootstrap_type": OneOf(("Bayesian", "Bernoulli", "MVS", "Poisson", "No")),
-        "auto_class_weights": OneOf(("None", "Balanced", "SqrtBalanced")),
+        "depth": whole(1, 16),
+        "border_count": whole(1, 65535),
+        "grow_policy": one_of("SymmetricTree", "Depthwise", "Lossguide"),
+        "boosting_type": one_of("Plain", "Ordered"),
+        "bootstrap_type": one_of("Bayesian", "Bernoulli", "MVS", "Poisson", "No"),
+        "auto_class_weights": one_of("None", "Balanced", "SqrtBalanced"),
         "scale_pos_weight": POSITIVE,
-        **dict.fromkeys(("subsample", "rsm"), SHARE),
+        **dict.fromkeys(("subsample", "rsm"), SHARE_UP_TO_ONE),
         **dict.fromkeys(("l2_leaf_reg", "random_strength", "bagging_temperature"), NON_NEGATIVE),
-        **dict.fromkeys(("one_hot_max_size", "max_ctr_complexity", "min_data_in_leaf"), WHOLE),
-        **dict.fromkeys(("langevin", "posterior_sampling", "has_time"), FLAG),
+        **dict.fromkeys(("one_hot_max_size", "max_ctr_complexity", "min_data_in_leaf"), whole(0)),
+        **dict.fromkeys(("langevin", "posterior_sampling", "has_time"), FLAG_OR_BIT),
     }
     refused = {
         "task_type": SET_BY_DEVICE,

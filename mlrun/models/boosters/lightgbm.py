@@ -10,12 +10,13 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE_UP_TO_ONE, between, one_of, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.threads import limit_threads
 from mlrun.models import private_api
-from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
 from mlrun.models.boosters.booster import (
+    FLAG_OR_BIT,
     SET_BY_DEVICE,
     SET_BY_MLRUN,
     SET_BY_TYPES,
@@ -107,20 +108,20 @@ class LightGBM(Booster):
         "features": ("zero_as_missing", "linear_lambda"),
     }
     allowed = {
-        "boosting_type": OneOf(("gbdt", "dart", "goss", "rf")),
-        "data_sample_strategy": OneOf(("bagging", "goss")),
-        "num_leaves": Number(2, 131072, whole=True),
-        "max_depth": Number(-1, whole=True),
-        "max_bin": Number(2, whole=True),
-        "tweedie_variance_power": Number(1, 2),
-        **dict.fromkeys(("min_child_samples", "subsample_freq"), WHOLE),
+        "boosting_type": one_of("gbdt", "dart", "goss", "rf"),
+        "data_sample_strategy": one_of("bagging", "goss"),
+        "num_leaves": whole(2, 131072),
+        "max_depth": whole(-1),
+        "max_bin": whole(2),
+        "tweedie_variance_power": between(1, 2),
+        **dict.fromkeys(("min_child_samples", "subsample_freq"), whole(0)),
         **dict.fromkeys(("min_data_in_bin", "min_data_per_group", "max_cat_threshold", "max_cat_to_onehot"), COUNT),
-        **dict.fromkeys(("subsample", "colsample_bytree", "feature_fraction_bynode"), SHARE),
+        **dict.fromkeys(("subsample", "colsample_bytree", "feature_fraction_bynode"), SHARE_UP_TO_ONE),
         **dict.fromkeys(("drop_rate", "skip_drop", "top_rate", "other_rate"), PROBABILITY),
         **dict.fromkeys(("reg_alpha", "reg_lambda", "min_split_gain", "min_child_weight"), NON_NEGATIVE),
         **dict.fromkeys(("path_smooth", "cat_smooth", "cat_l2"), NON_NEGATIVE),
         **dict.fromkeys(("scale_pos_weight", "alpha", "sigmoid", "fair_c"), POSITIVE),
-        **dict.fromkeys(("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter"), FLAG),
+        **dict.fromkeys(("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter"), FLAG_OR_BIT),
     }
     refused = {
         "device_type": SET_BY_DEVICE,

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.core.options import NON_NEGATIVE
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.core.user_code import import_user_object
-from mlrun.models.allowed_values import NON_NEGATIVE
 from mlrun.models.by_class import find_label
 
 # For each kind of task, a library's losses with the names of their links. The first is the default.

@@ -9,10 +9,28 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import (
+    COUNT,
+    NON_NEGATIVE,
+    NUMBER,
+    POSITIVE,
+    PROBABILITY,
+    SHARE_UP_TO_ONE,
+    between,
+    one_of,
+    whole,
+)
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
-from mlrun.models.allowed_values import COUNT, FLAG, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE, WHOLE, Number, OneOf
-from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_TYPES, Booster, BoostingRun, cached_bins, select_params
+from mlrun.models.boosters.booster import (
+    FLAG_OR_BIT,
+    SET_BY_DEVICE,
+    SET_BY_TYPES,
+    Booster,
+    BoostingRun,
+    cached_bins,
+    select_params,
+)
 from mlrun.models.boosters.losses import UserLoss, is_user_loss, row_weights
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath, Trees
@@ -68,21 +86,21 @@ class XGBoost(Booster):
         "weights": ("reg_alpha", "gamma", "reg_lambda", "min_child_weight"),
     }
     allowed = {
-        "booster": OneOf(("gbtree", "dart")),
-        "tree_method": OneOf(("auto", "hist", "approx", "exact")),
-        "grow_policy": OneOf(("depthwise", "lossguide")),
-        "sampling_method": OneOf(("uniform", "gradient_based")),
-        "multi_strategy": OneOf(("one_output_per_tree", "multi_output_tree")),
-        "sample_type": OneOf(("uniform", "weighted")),
-        "normalize_type": OneOf(("tree", "forest")),
-        "max_bin": Number(2, whole=True),
-        "tweedie_variance_power": Number(1, 2),
-        "base_score": Number(-math.inf),
+        "booster": one_of("gbtree", "dart"),
+        "tree_method": one_of("auto", "hist", "approx", "exact"),
+        "grow_policy": one_of("depthwise", "lossguide"),
+        "sampling_method": one_of("uniform", "gradient_based"),
+        "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
+        "sample_type": one_of("uniform", "weighted"),
+        "normalize_type": one_of("tree", "forest"),
+        "max_bin": whole(2),
+        "tweedie_variance_power": between(1, 2),
+        "base_score": NUMBER,
         "huber_slope": POSITIVE,
-        **dict.fromkeys(("one_drop", "seed_per_iteration"), FLAG),
-        **dict.fromkeys(("max_depth", "max_leaves"), WHOLE),
+        **dict.fromkeys(("one_drop", "seed_per_iteration"), FLAG_OR_BIT),
+        **dict.fromkeys(("max_depth", "max_leaves"), whole(0)),
         **dict.fromkeys(("num_parallel_tree", "max_cat_to_onehot", "max_cat_threshold", "max_cached_hist_node"), COUNT),
-        **dict.fromkeys(("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"), SHARE),
+        **dict.fromkeys(("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"), SHARE_UP_TO_ONE),
         **dict.fromkeys(("rate_drop", "skip_drop", "quantile_alpha"), PROBABILITY),
         **dict.fromkeys(("reg_alpha", "reg_lambda", "gamma", "min_child_weight"), NON_NEGATIVE),
         **dict.fromkeys(("max_delta_step", "scale_pos_weight"), NON_NEGATIVE),

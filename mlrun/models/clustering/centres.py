@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.capabilities import Capabilities
+from mlrun.core.options import COUNT, one_of
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.models.allowed_values import COUNT, OneOf
 from mlrun.models.clustering.method import ALL_DISTANCES, Clustering, RowLimit
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 
@@ -75,13 +75,13 @@ class KMedoids(Clustering):
     default_params = {"metric": "euclidean", "init": "build"}
     seeded = True
     runtime = Runtime(releases_gil=False)
-    allowed: dict[str, Any] = {
+    allowed = {
         "n_clusters": COUNT,
         "max_iter": COUNT,
-        "init": OneOf(("random", "first", "build")),
-        "method": OneOf(("fasterpam", "fastpam1", "pam", "alternate")),
-        "metric": OneOf(("euclidean", "sqeuclidean", "manhattan", "cityblock", "chebyshev", "cosine", "hamming")),
-        "metric_params": OneOf((None,)),
+        "init": one_of("random", "first", "build"),
+        "method": one_of("fasterpam", "fastpam1", "pam", "alternate"),
+        "metric": one_of("euclidean", "sqeuclidean", "manhattan", "cityblock", "chebyshev", "cosine", "hamming"),
+        "metric_params": one_of(None),
     }
 
     def row_limit(self, setting: Setting, problem: Problem) -> RowLimit:

@@ -7,9 +7,9 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import NON_NEGATIVE, POSITIVE, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.models.allowed_values import NON_NEGATIVE, POSITIVE, WHOLE, Number
 from mlrun.models.declaration import (
     MODELS,
     FitContext,
@@ -29,11 +29,11 @@ from mlrun.models.linear.coefficients import Coefficients
 from mlrun.models.scores import softmax
 
 _ALLOWED = {
-    "steps": WHOLE,
-    "batch_size": Number(2, 5000, whole=True),
+    "steps": whole(0),
+    "batch_size": whole(2, 5000),
     "mixing": NON_NEGATIVE,
     "noise_factor": POSITIVE,
-    "expert_rows": Number(20, 20_000, whole=True),
+    "expert_rows": whole(20, 20_000),
 }
 _LARGE_ROWS = 7000
 _MAX_COLUMNS = 2500

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.capabilities import Capabilities
+from mlrun.core.options import FLAG, NON_NEGATIVE, at_least
 from mlrun.core.rows import Array, Rows
 from mlrun.models import multiclass
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Problem, Setting
 from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, CoefficientPath, Coefficients, LinearModel, log_grid
 from mlrun.models.protocols import PathModel, SubmodelPath
-from mlrun.models.scikit import is_at_least, is_flag
 
 # scikit-learn drops the directions whose singular value is below this share of the largest.
 _LIBRARY_CUTOFF = 1e-6
@@ -119,7 +119,7 @@ class Linear(LinearModel):
     estimators = {"regression": "sklearn.linear_model.LinearRegression"}
     default_capabilities = Capabilities(sparse=True, needs_full_rank=True)
     default_params = {"tol": 1e-10}
-    fast_path_params = {"fit_intercept": is_flag, "tol": is_at_least(0)}
+    fast_path_params = {"fit_intercept": FLAG, "tol": NON_NEGATIVE}
     penalised = False
     complexity = {}
     reads_weight_units = False
@@ -174,7 +174,7 @@ class Ridge(LinearModel, PathModel):
     default_capabilities = replace(SPARSE_AND_SCALED, probabilities=False)
     default_space = {"alpha": log_grid(1e-3, 1e5)}
     # Without a penalty the system may be singular, which is left to the library.
-    fast_path_params = {"alpha": is_at_least(1e-8), "fit_intercept": is_flag}
+    fast_path_params = {"alpha": at_least(1e-8), "fit_intercept": FLAG}
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
         if not self.has_fast_path(setting):

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrun.config.settings import Space
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.errors import ConfigError
+from mlrun.core.options import COUNT, INTEGER, MAPPING, NON_NEGATIVE, POSITIVE, PROBABILITY, at_least, one_of
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models import multiclass
@@ -17,7 +18,7 @@ from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Par
 from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, CoefficientPath, Coefficients, LinearModel, log_grid
 from mlrun.models.linear.logistic_solvers import is_small_enough_for_newton, newton_path, reweighted_path
 from mlrun.models.protocols import PathModel, SubmodelPath
-from mlrun.models.scikit import LIBLINEAR, is_at_least, is_count, parameter_names
+from mlrun.models.scikit import LIBLINEAR, parameter_names
 from mlrun.models.scores import log_losses
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
@@ -76,15 +77,15 @@ class Logistic(LinearModel, PathModel):
     complexity = {"C": 1, "alpha": -1, "l1_ratio": -1}
     extra_params = ("C", "alpha", "penalty", "multi_class")
     fast_path_params = {
-        "C": is_at_least(1e-300),
-        "alpha": is_at_least(1e-300),
-        "l1_ratio": lambda ratio: type(ratio) in (int, float) and 0 <= ratio <= 1,
-        "penalty": lambda kind: kind in ("l2", "l1", "elasticnet"),
-        "solver": lambda solver: solver in ("lbfgs", "newton-cholesky", "newton-cg"),
-        "class_weight": lambda weights: weights in (None, "balanced") or isinstance(weights, dict),
-        "tol": is_at_least(0),
-        "max_iter": is_count,
-        "random_state": lambda seed: type(seed) is int,
+        "C": at_least(1e-300),
+        "alpha": at_least(1e-300),
+        "l1_ratio": PROBABILITY,
+        "penalty": one_of("l2", "l1", "elasticnet"),
+        "solver": one_of("lbfgs", "newton-cholesky", "newton-cg"),
+        "class_weight": one_of(None, "balanced") | MAPPING,
+        "tol": NON_NEGATIVE,
+        "max_iter": COUNT,
+        "random_state": INTEGER,
     }
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
@@ -107,13 +108,12 @@ class Logistic(LinearModel, PathModel):
         if "C" in params and "alpha" in params:
             raise ConfigError("alpha is 1/C, and both are given.", hint="Keep one.", key="params.alpha")
         for name, known in (("penalty", _L1_RATIOS), ("multi_class", ("auto", "ovr", "multinomial"))):
-            if name in params and str(params[name]).casefold() not in known:
-                hint = suggest(str(params[name]), known)
-                raise ConfigError(f"There is no {name} '{params[name]}'.", hint=hint, key=f"params.{name}")
-        for name in ("C", "alpha"):
-            value = params.get(name, 1)
-            if type(value) not in (int, float) or value < 0 or (name, value) == ("C", 0):
-                raise ConfigError(f"{name} must be a positive number, not {value!r}.", key=f"params.{name}")
+            if name in params:
+                one_of(*known).check(str(params[name]).casefold(), f"params.{name}")
+        # An infinite C is scikit-learn's way to ask for no penalty.
+        if params.get("C") != math.inf:
+            POSITIVE.check(params.get("C", 1), "params.C")
+        NON_NEGATIVE.check(params.get("alpha", 1), "params.alpha")
         super().check(setting, problem)
         ratio = _penalty(params).l1_ratio
         solver = params.get("solver", "saga")

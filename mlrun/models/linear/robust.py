@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.errors import DataError
+from mlrun.core.options import NON_NEGATIVE, SHARE, one_of
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, Coefficients, LinearModel, log_grid
 from mlrun.models.protocols import TargetScaling
-from mlrun.models.scikit import is_at_least
 
 
 @MODELS.declare
@@ -77,9 +77,9 @@ class Quantile(LinearModel):
     default_space = {"alpha": log_grid(1e-5, 0.1, 5)}
     reads_weight_units = False
     fast_path_params = {
-        "quantile": lambda value: isinstance(value, float) and 0 < value < 1,
-        "alpha": is_at_least(0),
-        "solver": lambda value: value in ("highs", "highs-ds", "highs-ipm"),
+        "quantile": SHARE,
+        "alpha": NON_NEGATIVE,
+        "solver": one_of("highs", "highs-ds", "highs-ipm"),
     }
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:

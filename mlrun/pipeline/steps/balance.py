@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import POSITIVE, SHARE_UP_TO_ONE, Option, Options, Values, one_of, whole
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.models.by_class import find_label
 from mlrun.pipeline.declaration import STEPS, F, PlanContext, Step, StepContext, step
-from mlrun.pipeline.options import Option, Options, Values, is_number, one_of, whole
 from mlrun.pipeline.size import check_size
 from mlrun.pipeline.statistics import find_binary_columns, mean_and_std
 
@@ -22,7 +22,7 @@ _MAX_LEVELS = 32
 _RATIO = Option(
     1.0,
     "The smallest class's size afterwards, as a share of the largest's.",
-    Values("a number above 0, up to 1", lambda value: is_number(value) and 0 < value <= 1),
+    SHARE_UP_TO_ONE,
     ("sampling_strategy",),
 )
 
@@ -38,7 +38,7 @@ def _class_members(rows: Rows) -> list[Array]:
 
 
 def _is_weighting(value: Any) -> bool:
-    return isinstance(value, dict) and all(is_number(weight) and weight > 0 for weight in value.values())
+    return isinstance(value, dict) and all(map(POSITIVE.allows, value.values()))
 
 
 def _plan_weights(options: Options, context: PlanContext) -> Options:

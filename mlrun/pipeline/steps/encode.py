@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mlrun.core.options import FLAG, Option, Options, at_least, one_of, whole
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.pipeline.declaration import STEPS, SUPERVISED, PlanContext, Step, StepContext, StepResult, step
 from mlrun.pipeline.levels import EXTRA_SLOTS, UNSEEN, LevelCodes, fit_level_codes, level_slots, look_up
-from mlrun.pipeline.options import FLAG, Option, Options, at_least, one_of, whole
 from mlrun.pipeline.size import check_size
 from mlrun.pipeline.statistics import target_matrix
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import NUMBER, Option, Options, between
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step
-from mlrun.pipeline.options import NUMBER, Option, Options, between
 from mlrun.pipeline.statistics import by_column
 
 STEPS["impute"].add(Step("auto", "The median and a missing indicator, unless the model takes missing values itself."))

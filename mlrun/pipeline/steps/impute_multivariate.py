@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.core.options import Option, one_of, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import StepContext, StepResult, step
-from mlrun.pipeline.options import Option, one_of, whole
 from mlrun.pipeline.statistics import min_and_max, sampled
 from mlrun.pipeline.steps.scale import Rescale, fit_standardiser
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import Option, Options, at_least, between, one_of, rising_pair
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step
-from mlrun.pipeline.options import Option, Options, at_least, between, one_of, rising_pair
 from mlrun.pipeline.statistics import quantiles
 
 STEPS["outliers"].add(Step("none", "Leave extreme values as they are."))

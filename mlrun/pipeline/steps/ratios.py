@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import Option, Options, whole
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Problem, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.models.rescaling import RescalePolicy
 from mlrun.pipeline.declaration import SUPERVISED, PlanContext, StepContext, StepResult, step
-from mlrun.pipeline.options import Option, Options, whole
 from mlrun.pipeline.stages import dense, hstack
 from mlrun.pipeline.statistics import mean_and_std, sampled
 

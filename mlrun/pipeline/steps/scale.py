@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mlrun.core.options import FLAG, Option, between, one_of, rising_pair
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, Step, StepContext, StepResult, step, unbounded
-from mlrun.pipeline.options import FLAG, Option, between, one_of, rising_pair
 from mlrun.pipeline.statistics import mean_and_std, min_and_max, quantiles
 
 STEPS["scale"].add(Step("auto", "standard where scale matters to the model or a later step; minmax where signs do."))

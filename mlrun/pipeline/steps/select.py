@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import SHARE, Option, Options, at_least, between, one_of, whole
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.task import Task
 from mlrun.models.scales import standard_scale
 from mlrun.pipeline.declaration import STEPS, SUPERVISED, F, PlanContext, Step, StepContext, StepResult, step
-from mlrun.pipeline.options import SHARE, Option, Options, at_least, between, one_of, whole
 from mlrun.pipeline.stages import keep_columns
 from mlrun.pipeline.statistics import find_binary_columns, mean_and_std, sampled
 from mlrun.pipeline.steps.scale import fit_standardiser

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.folds import Fold
+from mlrun.core.options import SHARE, Option, at_least, one_of, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.models.scales import has_extreme_target, precise_scale
 from mlrun.pipeline.declaration import SUPERVISED, StepContext, StepResult
-from mlrun.pipeline.options import SHARE, Option, at_least, one_of, whole
 from mlrun.pipeline.stages import keep_columns
 from mlrun.pipeline.statistics import sampled, target_matrix
 from mlrun.pipeline.steps.select import Count, count_to_keep, f_scores, limit_columns, selection_step, top_positions

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.core.options import FLAG, SHARE, Option, Values, between, one_of, rising_pair, whole
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, Step, StepContext, StepResult, step
-from mlrun.pipeline.options import FLAG, SHARE, Option, Values, between, one_of, rising_pair, whole
 
 STEPS["text"].add(Step("auto", "tfidf; counts for a model of counts such as multinomial Bayes."))
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import NUMBER, Option, Options, one_of, whole
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step, unbounded
-from mlrun.pipeline.options import NUMBER, Option, Options, one_of, whole
 from mlrun.pipeline.statistics import min_and_max, quantiles
 from mlrun.pipeline.steps.scale import Rescale, fit_standardiser
 
