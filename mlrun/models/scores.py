@@ -1,4 +1,4 @@
-"""Link functions: from a model's decision scores to the task's output, and the log loss of that output."""
+"""Link functions: from a model's decision scores to the task's output; that output's log loss; and Platt scaling."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -52,6 +52,33 @@ def log_losses(probabilities: Array, target: Array) -> Array:
     """Each row's negative log probability of its own class, kept finite."""
     own = probabilities[np.arange(len(target)), target]
     return -np.log(np.maximum(own, 1e-15))
+
+
+def fit_platt_scaling(
+    scores: Array, targets: Array, weight: Array, tolerance: float, penalty: float = 0.0, min_slope: float | None = None
+) -> tuple[Array, Array]:
+    """A slope and an intercept for each score, so that `softmax(scores * slopes + intercepts)` has the least log loss.
+
+    `targets` are probabilities in the shape of `scores`: (rows, classes), or (rows, 1) for the second of two classes.
+    The loss is summed by `weight`, and `penalty` is the strength of an L2 penalty on slopes and intercepts alike.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import logsumexp
+
+    outputs = scores.shape[1]
+
+    def loss_and_gradient(line: Array) -> tuple[float, Array]:
+        margins = scores * line[:outputs] + line[outputs:]
+        normaliser = np.logaddexp(0, margins) if outputs == 1 else logsumexp(margins, axis=1, keepdims=True)
+        losses = normaliser[:, 0] - (targets * margins).sum(axis=1)
+        errors = np.exp(margins - normaliser) - targets
+        gradient = np.concatenate([weight @ (errors * scores), weight @ errors])
+        return weight @ losses + penalty * line @ line / 2, gradient + penalty * line
+
+    start = np.concatenate([np.ones(outputs), np.zeros(outputs)])
+    bounds = [(min_slope, None)] * outputs + [(None, None)] * outputs
+    line = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=tolerance).x
+    return line[:outputs], line[outputs:]
 
 
 def _normalised_sigmoids(scores: Array) -> Array:

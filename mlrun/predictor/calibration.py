@@ -9,7 +9,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.metrics.weights import row_weights
-from mlrun.models.scores import sigmoid
+from mlrun.models.scores import fit_platt_scaling, sigmoid
 
 Method = Literal["sigmoid", "isotonic"]
 
@@ -17,6 +17,7 @@ Method = Literal["sigmoid", "isotonic"]
 _EPSILON = 1e-6
 # The sigmoid's slope stays positive: calibration must not turn the model's ranking around.
 _MIN_SLOPE = 1e-3
+_TOLERANCE = 1e-10
 
 
 def _log_odds(probability: Array) -> Array:
@@ -55,20 +56,9 @@ def _platt_targets(is_positive: Array) -> Array:
 
 
 def _fit_sigmoid(probability: Array, is_positive: Array, weight: Array) -> SigmoidCurve:
-    from scipy.optimize import minimize
-
-    odds = _log_odds(probability)
-    target = _platt_targets(is_positive)
-    share = weight / weight.sum()
-
-    def loss_and_gradient(line: Array) -> tuple[float, Array]:
-        margin = line[0] * odds + line[1]
-        softplus = np.logaddexp(0, margin)
-        error = share * (np.exp(margin - softplus) - target)
-        return share @ (softplus - target * margin), np.array([error @ odds, error.sum()])
-
-    bounds = [(_MIN_SLOPE, None), (None, None)]
-    slope, intercept = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-10).x
+    odds = _log_odds(probability)[:, None]
+    targets = _platt_targets(is_positive)[:, None]
+    [slope], [intercept] = fit_platt_scaling(odds, targets, weight / weight.sum(), _TOLERANCE, min_slope=_MIN_SLOPE)
     return SigmoidCurve(float(slope), float(intercept))
 
 

@@ -26,7 +26,7 @@ from mlrun.models.gaussian_process.experts import Expert, ExpertFitter, Regions
 from mlrun.models.gaussian_process.kernel import Kernel
 from mlrun.models.gaussian_process.likelihood import Observations, learn_hyperparameters
 from mlrun.models.linear.coefficients import Coefficients
-from mlrun.models.scores import softmax
+from mlrun.models.scores import fit_platt_scaling
 
 _ALLOWED = {
     "steps": whole(0),
@@ -38,6 +38,7 @@ _ALLOWED = {
 _LARGE_ROWS = 7000
 _MAX_COLUMNS = 2500
 _MAX_CALIBRATION_ROWS = 10_000
+_CALIBRATION_TOLERANCE = 1e-5
 # Keeps the calibration finite where the classes can be told apart perfectly.
 _PENALTY = 0.1
 
@@ -138,21 +139,9 @@ class GaussianProcess(Model):
 
 
 def _calibration(scores: Array, target: Array, weight: Array) -> Coefficients:
-    """A slope and an intercept for each score, by the log loss. With two classes, this is Platt's scaling."""
-    from scipy.optimize import minimize
-
+    """The map from scores to probabilities, by Platt scaling on evenly spaced rows."""
     every = slice(None, None, len(target) // _MAX_CALIBRATION_ROWS + 1)
-    scores, target, weight = scores[every], target[every], weight[every]
     outputs = scores.shape[1]
-    truth = np.eye(max(outputs, 2))[target]
-
-    def loss_and_gradient(both: Array) -> tuple[float, Array]:
-        slopes, intercepts = both[:outputs], both[outputs:]
-        probabilities = softmax(scores * slopes + intercepts)
-        residuals = ((probabilities - truth) * weight[:, None])[:, -outputs:]
-        loss = -weight @ np.log((probabilities * truth).sum(axis=1) + 1e-300) + _PENALTY * both @ both / 2
-        return loss, np.concatenate([(residuals * scores).sum(axis=0), residuals.sum(axis=0)]) + _PENALTY * both
-
-    start = np.concatenate([np.ones(outputs), np.zeros(outputs)])
-    both = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
-    return Coefficients(np.diag(both[:outputs]), both[outputs:], "softmax")
+    indicators = np.eye(max(outputs, 2))[target[every], -outputs:]
+    slopes, intercepts = fit_platt_scaling(scores[every], indicators, weight[every], _CALIBRATION_TOLERANCE, _PENALTY)
+    return Coefficients(np.diag(slopes), intercepts, "softmax")
