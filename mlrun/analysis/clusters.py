@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mlrun.analysis.decoding import iso_date, level_name
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.analysis.decoding import level_name
+from mlrun.core.rows import Array, Feature, Rows, iso_date
 from mlrun.engine.cv.trials import SingleTrial
 from mlrun.models.protocols import count_parameter
 from mlrun.results.run import ClusterCount, ClusterProfile, Trait

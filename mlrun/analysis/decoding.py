@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlrun.core.rows import Feature
+from mlrun.core.rows import Feature, iso_date
 from mlrun.pipeline.levels import POOLED_LEVEL
 
 
@@ -20,9 +20,3 @@ def decode_value(value: float, feature: Feature) -> float | str | None:
 def level_name(code: int, feature: Feature) -> str:
     """The name of the level with this code. A code past the known levels stands for the pooled ones."""
     return feature.levels[code] if code < len(feature.levels) else POOLED_LEVEL
-
-
-def iso_date(seconds: float, *, with_time: bool = False) -> str:
-    """Format seconds since 1970 as an ISO 8601 date, in UTC."""
-    moment = np.datetime64(int(np.floor(seconds)), "s")
-    return str(np.datetime_as_string(moment, unit="s" if with_time else "D"))

@@ -7,10 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from mlrun.analysis.correlations import inflation_factors, strongest_pairs, strongest_with
-from mlrun.analysis.decoding import iso_date
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, distinct
-from mlrun.core.rows import Array, sample_positions
+from mlrun.core.rows import Array, iso_date, sample_positions
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
 from mlrun.data.dataset.checks.classes import check_classes

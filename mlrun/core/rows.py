@@ -70,6 +70,16 @@ class Rows:
         return self.target
 
     @property
+    def weight_or_ones(self) -> Array:
+        """Each row's weight; all 1 where the rows have none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def relative_weight(self) -> Array:
+        """Each row's weight, scaled to a mean of 1."""
+        return np.ones(len(self)) if self.weight is None else self.weight / self.weight.mean()
+
+    @property
     def names(self) -> list[str]:
         """The names of the columns of `values`."""
         return [feature.name for feature in self.features]
@@ -102,11 +112,22 @@ class Rows:
         )
 
 
-def sample_positions(count: int, most: int) -> Array:
+def dense(values: Matrix) -> Array:
+    """The values as a NumPy array, whether they are sparse or not."""
+    return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+def iso_date(seconds: float, *, with_time: bool = False) -> str:
+    """Format a date feature's seconds since 1970 as an ISO 8601 date, in UTC."""
+    moment = np.datetime64(int(np.floor(seconds)), "s")
+    return str(np.datetime_as_string(moment, unit="s" if with_time else "D"))
+
+
+def sample_positions(count: int, most: int, seed: int = 0) -> Array:
     """Ascending positions of at most `most` of `count` rows. The sample is random, but the same in every run."""
     if count <= most:
         return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+    return np.sort(np.random.default_rng(seed).choice(count, most, replace=False))
 
 
 def sample_size(columns: int, cells: int, fewest: int, most: int) -> int:

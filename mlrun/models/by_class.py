@@ -110,7 +110,7 @@ def apply_class_weights(rows: Rows, setting: Setting, task: Task) -> tuple[Rows,
     given = setting.params.get("class_weight")
     if not given:
         return rows, setting
-    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    weight = rows.weight_or_ones
     if given == "balanced":
         by_class = weight.sum() / len(task.classes) / np.maximum(np.bincount(rows.y, weight), 1e-300)
     else:

@@ -120,7 +120,7 @@ class Svm(_SupportVectors):
             scores.append(classifier.scores(rows.take(fold.valid)))
             scored.append(fold.valid)
         positions = np.concatenate(scored)
-        weight = np.ones(len(positions)) if rows.weight is None else rows.weight[positions] / rows.weight.mean()
+        weight = rows.relative_weight[positions]
         strengths = [_CALIBRATION_PENALTY]
         [calibration] = newton_path(
             np.vstack(scores), rows.y[positions], weight, classes, strengths, context.check_deadline

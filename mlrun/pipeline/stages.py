@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mlrun.core.options import Options
-from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.rows import Array, Matrix, Rows, dense
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import StepContext, StepResult, Transform
 from mlrun.pipeline.stage_keys import stage_key
@@ -37,11 +37,6 @@ def hstack(blocks: Sequence[Matrix]) -> Matrix:
     from scipy import sparse
 
     return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
-
-
-def dense(values: Matrix) -> Array:
-    """The values as a NumPy array, whether they are sparse or not."""
-    return values if isinstance(values, np.ndarray) else values.toarray()
 
 
 @stored("step.densify")

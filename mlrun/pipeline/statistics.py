@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.rows import Array, Matrix, Rows, sample_positions
 from mlrun.core.task import Task
 
 # Columns are worked on in blocks of about this many cells, so that a large table is never copied whole.
@@ -48,6 +48,15 @@ def mean_and_std(values: Array) -> tuple[Array, Array]:
     return mean, std
 
 
+def column_variances(values: Matrix) -> Array:
+    """Each column's variance, whether the values are sparse or not."""
+    if isinstance(values, np.ndarray):
+        return mean_and_std(values)[1] ** 2
+    from sklearn.utils.sparsefuncs import mean_variance_axis
+
+    return mean_variance_axis(values, axis=0)[1]
+
+
 def min_and_max(values: Array) -> tuple[Array, Array]:
     """Each column's minimum and maximum; NaN for an empty column."""
     return np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
@@ -72,5 +81,4 @@ def sampled(rows: Rows, most: int, seed: int) -> Rows:
     """A random sample of at most `most` rows, in their order."""
     if len(rows) <= most:
         return rows
-    positions = np.random.default_rng(seed).choice(len(rows), most, replace=False)
-    return rows.take(np.sort(positions))
+    return rows.take(sample_positions(len(rows), most, seed))

@@ -9,6 +9,7 @@ from mlrun.core.predictions import Predictions, Threshold, decide
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
+from mlrun.core.threads import available_cores
 from mlrun.data.dataset.drift import Profile
 from mlrun.data.dataset.new_rows import read_new_rows
 from mlrun.data.dataset.schema import Schema
@@ -113,10 +114,9 @@ class Predictor:
     def predict(self, data: Any, *, interval: float | None = None) -> "pd.DataFrame":
         """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""
         import pandas as pd
-        from joblib import cpu_count
 
         rows = read_new_rows(data, self.schema, self.task, labelled=False).rows
-        columns = self.columns(rows, interval, cpu_count())
+        columns = self.columns(rows, interval, available_cores())
         if self.task.is_classification:
             columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]
         return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)

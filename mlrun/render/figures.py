@@ -13,7 +13,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, iso_date
 from mlrun.render.text import safe
 from mlrun.results.charts import Axis, Bars, Chart, Colour, Histogram, Line, Matrix, Panel, Points, Rule, Surface
 
@@ -157,7 +157,7 @@ def _format_axis(axis: Axis, matplotlib_axis: Any, is_small: bool) -> None:
 
 
 def _date_label(seconds: float, _position: object) -> str:
-    return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))
+    return iso_date(seconds)
 
 
 def _shorten(text: str, most: int = 24) -> str:

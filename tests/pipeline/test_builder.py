@@ -10,8 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Feature, Rows
-from mlrun.pipeline.stages import dense
+from mlrun.core.rows import Feature, Rows, dense
 from tests.pipeline import tables
 from tests.pipeline.tables import BINARY, BOOSTER, COUNTS, DENSE, FOREST, LINEAR, REGRESSION, numbers, trained_on
 

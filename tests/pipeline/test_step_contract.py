@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mlrun.core.rows import dense
 from mlrun.pipeline.declaration import STEPS
-from mlrun.pipeline.stages import dense
 from mlrun.store.model_file import load_object, save_object
 from tests.pipeline import tables
 from tests.pipeline.tables import BINARY, BOOSTER, CLUSTERING, DENSE, LINEAR, MULTICLASS, REGRESSION

@@ -10,11 +10,10 @@ from mlrun.config.settings import Choice, Preprocessing
 from mlrun.config.step_settings import ColumnSteps
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Array, Feature, Rows, dense
 from mlrun.pipeline.builder import build_recipe
 from mlrun.pipeline.declaration import StepContext
 from mlrun.pipeline.recipe import Recipe
-from mlrun.pipeline.stages import dense
 from mlrun.pipeline.steps.impute import flag_name
 
 MAX_TERMS = 1000

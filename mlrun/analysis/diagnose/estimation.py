@@ -116,10 +116,6 @@ def _wald_test(coefficients: Array, covariance: Covariance, corrected: bool) -> 
     return {"f": statistic, "f_p": float(p)}
 
 
-def _weights(design: Design) -> Array:
-    return np.ones(len(design.rows)) if design.rows.weight is None else design.rows.weight
-
-
 def _classical_covariance(design: Design, covariance: Array, df: float = math.inf) -> Covariance:
     return Covariance(design.to_units @ covariance @ design.to_units.T, np.full(len(covariance), df))
 
@@ -127,7 +123,7 @@ def _classical_covariance(design: Design, covariance: Array, df: float = math.in
 def _least_squares(design: Design) -> tuple[Estimation, list[WeightedFit]]:
     from statsmodels.regression.linear_model import WLS
 
-    fit = WLS(design.rows.y, design.matrix, _weights(design), hasconst=True).fit()
+    fit = WLS(design.rows.y, design.matrix, design.rows.weight_or_ones, hasconst=True).fit()
     weighted = weighted_fit(fit.model.wexog, fit.wresid, design.to_units)
     statistics = FitStatistics(
         r2=fit.rsquared,
@@ -156,7 +152,7 @@ def _generalised(design: Design, family: Family) -> tuple[Estimation, list[Weigh
     from statsmodels.genmod.families import Binomial, Poisson
     from statsmodels.genmod.generalized_linear_model import GLM
 
-    weights = _weights(design)
+    weights = design.rows.weight_or_ones
     target = design.rows.y.astype(float)
     distribution = Binomial() if family == "logistic" else Poisson()
     fit = GLM(target, design.matrix, distribution, var_weights=weights).fit(tol=1e-10)

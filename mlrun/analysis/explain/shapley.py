@@ -10,9 +10,8 @@ from mlrun.analysis.decoding import decode_value
 from mlrun.analysis.explain.columns import column_names, column_values, rank_importances, sum_by_column
 from mlrun.analysis.explain.structure import only_pipeline
 from mlrun.core.errors import UsageError
-from mlrun.core.rows import Array, Rows
+from mlrun.core.rows import Array, Rows, dense
 from mlrun.core.task import Task
-from mlrun.pipeline.stages import dense
 from mlrun.pipeline.statistics import sampled
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.predictor.predictor import Predictor

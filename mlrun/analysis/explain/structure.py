@@ -7,9 +7,9 @@ import numpy as np
 
 from mlrun.analysis.explain.columns import rank_importances, replace_column, sum_by_column
 from mlrun.core.errors import UsageError
-from mlrun.core.rows import Array, Rows
+from mlrun.core.rows import Array, Rows, dense
 from mlrun.core.task import Task
-from mlrun.pipeline.stages import dense
+from mlrun.pipeline.statistics import column_variances
 from mlrun.predictor.learners import Average, FittedPipeline, Learner, Stack, Vote
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Importance, Weight
@@ -69,7 +69,7 @@ def coefficients(learner: Learner, rows: Rows, task: Task, name: str) -> tuple[l
     if task.kind == "binary" and len(weights) == 2:
         weights = weights[1:] - weights[:1]
         intercepts = intercepts[1:] - intercepts[:1]
-    effects = np.abs(weights).mean(axis=0) * _standard_deviations(prepared)
+    effects = np.abs(weights).mean(axis=0) * np.sqrt(column_variances(prepared.values))
     slopes, offsets = _scaling(rows, prepared)
     table = np.column_stack([intercepts + weights @ offsets, weights * slopes])
     labels = task.classes if len(table) > 1 else (None,)
@@ -81,15 +81,6 @@ def coefficients(learner: Learner, rows: Rows, task: Task, name: str) -> tuple[l
     return listed, rank_importances(
         {term: (effect, None) for term, effect in zip(prepared.names, effects, strict=True)}
     )
-
-
-def _standard_deviations(rows: Rows) -> Array:
-    if isinstance(rows.values, np.ndarray):
-        return rows.values.std(axis=0)
-    from sklearn.utils.sparsefuncs import mean_variance_axis
-
-    _, variances = mean_variance_axis(rows.values, axis=0)
-    return np.sqrt(variances)
 
 
 def _scaling(rows: Rows, prepared: Rows) -> tuple[Array, Array]:

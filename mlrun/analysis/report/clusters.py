@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlrun.analysis.report.sampling import MAX_SERIES, coloured_points, sample, sample_note
-from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.analysis.report.sampling import MAX_POINTS, MAX_SERIES, coloured_points, sample_note
+from mlrun.core.rows import Array, Matrix, Rows, sample_positions
 from mlrun.pipeline.recipe import FittedSteps
 from mlrun.results.charts import Axis, Chart, Histogram, Line, Mark, Panel, Points, Rule
 from mlrun.results.run import RunResult
@@ -35,7 +35,7 @@ def count_charts(result: RunResult) -> Iterator[Chart]:
 
 def shape_charts(result: RunResult, rows: Rows, labels: Array, steps: FittedSteps) -> Iterator[Chart]:
     """A view in two dimensions, the silhouettes and a dendrogram, all of the features after preprocessing."""
-    kept = sample(len(rows))
+    kept = sample_positions(len(rows), MAX_POINTS)
     prepared = steps.transform(replace(rows.take(kept), target=None))
     labels = labels[kept].astype(np.intp)
     if len(kept) < 3:

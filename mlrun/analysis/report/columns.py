@@ -6,8 +6,8 @@ import numpy as np
 
 from mlrun.analysis.correlations import correlation_matrix
 from mlrun.analysis.decoding import level_name
-from mlrun.analysis.report.sampling import histogram, sample, sample_note
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.analysis.report.sampling import histogram, sample_note
+from mlrun.core.rows import Array, Feature, Rows, sample_positions
 from mlrun.core.task import Task
 from mlrun.results.charts import Axis, Bars, Chart, Matrix, Panel
 
@@ -22,7 +22,7 @@ Column = tuple[Feature, Array]
 
 def column_charts(rows: Rows, task: Task, target: str | None, important: Sequence[str]) -> Iterator[Chart]:
     """The columns' distributions and correlations. Of many columns, those named in `important` are shown first."""
-    kept = sample(len(rows), _MAX_ROWS)
+    kept = sample_positions(len(rows), _MAX_ROWS)
     note = sample_note(len(kept), len(rows))
     rank = {name: place for place, name in enumerate(important)}
     order = sorted(range(len(rows.features)), key=lambda index: rank.get(rows.features[index].name, len(rank)))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mlrun.analysis.report.sampling import MAX_SERIES, coloured_points, sample, sample_note
+from mlrun.analysis.report.sampling import MAX_SERIES, coloured_points, sample_note
 from mlrun.core.predictions import decide
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Array, Feature, Rows, sample_positions
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.charts import Axis, Bars, Chart, Mark, Panel, Points, Rule, Surface
 from mlrun.results.explanation import Explanation, once_a_set
@@ -47,7 +47,7 @@ def has_surface(rows: Rows) -> bool:
 def surface_chart(rows: Rows, predictor: Predictor) -> Chart:
     """The model's predictions over a grid of its two features, under a sample of the rows."""
     complete = np.flatnonzero(np.isfinite(rows.values).all(axis=1))
-    shown = rows.take(complete[sample(len(complete), _MAX_POINTS)])
+    shown = rows.take(complete[sample_positions(len(complete), _MAX_POINTS)])
     task = predictor.task
     x, y = (_grid_values(feature, values) for feature, values in zip(rows.features, shown.values.T, strict=True))
     grid = np.column_stack([each.ravel() for each in np.meshgrid(x, y)])

@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from mlrun.analysis.report.sampling import MAX_SERIES, histogram, sample, sample_note
+from mlrun.analysis.report.sampling import MAX_POINTS, MAX_SERIES, histogram, sample_note
 from mlrun.core.predictions import Predictions
+from mlrun.core.rows import sample_positions
 from mlrun.metrics.curves import curves
 from mlrun.metrics.tables import calibration_bins, confusion
 from mlrun.metrics.thresholds import threshold_sweep
@@ -104,7 +105,7 @@ def residual_charts(predictions: Predictions) -> Iterator[Chart]:
     from scipy.special import ndtri
 
     errors = predictions.actual - predictions.output
-    kept = sample(len(predictions))
+    kept = sample_positions(len(predictions), MAX_POINTS)
     shown = predictions.take(kept)
     note = sample_note(len(kept), len(predictions))
     ends = [min(shown.actual.min(), shown.output.min()), max(shown.actual.max(), shown.output.max())]

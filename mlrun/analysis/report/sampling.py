@@ -1,4 +1,4 @@
-"""What the charts share: samples that keep a report small and quick at any size of data, bins and colours."""
+"""What the charts share: limits that keep a report small and quick at any size of data, bins and colours."""
 
 import numpy as np
 
@@ -13,13 +13,6 @@ _MAX_BINS = 30
 # Up to here a float can hold the halves at which the bins of whole numbers end.
 _LARGEST_WHOLE_NUMBER = 2**50
 _ROUNDING = 1e-12
-
-
-def sample(count: int, most: int = MAX_POINTS) -> Array:
-    """Up to `most` of `count` positions, ascending, and the same each time."""
-    if count <= most:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def sample_note(shown: int, count: int) -> str:

@@ -35,8 +35,3 @@ class Schema:
     def inputs(self) -> list[str]:
         """The columns that a file must have to be predicted."""
         return [feature.name for feature in self.features] + list(self.text_columns)
-
-    @property
-    def time_is_date(self) -> bool:
-        """Whether `Rows.time` holds seconds since 1970."""
-        return self.time is not None and self.forms[self.time].type == "date"

@@ -12,6 +12,7 @@ from mlrun.config.data_settings import ColumnType
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.stored import stored
+from mlrun.core.threads import available_cores
 from mlrun.core.wording import listed
 from mlrun.data.names import tidy_name, unique_names
 
@@ -38,10 +39,8 @@ Batch = list[pa.Array]
 
 
 def reading_threads() -> int:
-    """Within the CPU affinity and a container's quota. The import takes longer than reading a small file."""
-    from joblib import cpu_count
-
-    return min(cpu_count(), _MOST_THREADS)
+    """How many threads read a large file. Counting the cores takes longer than reading a small one."""
+    return min(available_cores(), _MOST_THREADS)
 
 
 class Line(NamedTuple):

@@ -445,5 +445,5 @@ def _pad_constant_rows(rows: Rows) -> Rows:
     padded = rows.take(np.append(np.arange(len(rows)), 0))
     first = rows.features[0]
     padded.values[-1, 0] = len(first.levels) + 1 if first.type == "categorical" else 1e30
-    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    weight = rows.weight_or_ones
     return replace(padded, weight=np.append(weight, 0.0))

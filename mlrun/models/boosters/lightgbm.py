@@ -11,7 +11,7 @@ from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.options import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE_UP_TO_ONE, between, one_of, whole
-from mlrun.core.rows import Array, Rows
+from mlrun.core.rows import Array, Rows, dense
 from mlrun.core.stored import stored
 from mlrun.core.threads import limit_threads
 from mlrun.models import private_api
@@ -307,7 +307,7 @@ class LightGBMTrees(Trees):
     def shap_values(self, rows: Rows, threads: int = 1) -> Array | None:
         if self.native.params.get("linear_tree"):
             return None
-        values = rows.values if isinstance(rows.values, np.ndarray) else rows.values.toarray()
+        values = dense(rows.values)
         with self.lock, self._native_on(threads) as native:
             shares = native.predict(values, 0, self.rounds, pred_contrib=True, verbosity=-1)
         return self.scale * shares.reshape(len(rows), -1, len(rows.features) + 1)

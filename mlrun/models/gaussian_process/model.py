@@ -111,7 +111,7 @@ class GaussianProcess(Model):
             )
         if rows.weight is not None:
             rows = rows.take(np.flatnonzero(rows.weight))
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.mean()
+        weight = rows.relative_weight
         targets = np.eye(classes)[rows.y] if classes > 2 else rows.y[:, None]
         mean = np.average(targets, axis=0, weights=weight)
         scale = np.sqrt(np.average(np.mean((targets - mean) ** 2, axis=1), weights=weight)) or 1.0

@@ -39,7 +39,7 @@ class Lasso(LinearModel, PathModel, DataSpaceModel):
 
     def space_from_data(self, rows: Rows, setting: Setting, context: FitContext) -> Space:
         """The penalty is in the target's units, so its range runs down from the one that zeroes every coefficient."""
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+        weight = rows.weight_or_ones
         residual = weight * (rows.y - np.average(rows.y, weights=weight))
         largest = np.abs(rows.values.T @ residual).max() / weight.sum() or 1.0
         is_wide = rows.values.shape[1] > len(rows)

@@ -196,7 +196,7 @@ class Logistic(LinearModel, PathModel):
     def _newton(self, rows: Rows, settings: list[Setting], context: FitContext) -> list[Coefficients]:
         classes = context.task.classes
         rows, _ = apply_class_weights(rows, settings[0], context.task)
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+        weight = rows.weight_or_ones
         strengths = [1 / _penalty(setting.params).inverse_strength for setting in settings]
         if ratio := _penalty(settings[0].params).l1_ratio:
             return list(reweighted_path(rows.values, rows.y, weight, ratio, strengths, context.check_deadline))

@@ -99,7 +99,7 @@ def quantile_regression(rows: Rows, quantile: float, alpha: float, solver: str) 
     from scipy.optimize import linprog
 
     width = rows.values.shape[1]
-    weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.mean()
+    weight = rows.relative_weight
     # The solver's tolerances are absolute, and the solution follows any shift and scaling of the target.
     centre = np.median(rows.y)
     spread = rows.y.std() or 1.0

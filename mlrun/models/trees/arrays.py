@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mlrun.core.rows import Array, Matrix
+from mlrun.core.rows import Array, Matrix, dense
 from mlrun.core.stored import stored
 
 # How many (tree, row) pairs descend together: enough to hide Python's overhead, few enough to stay in the cache.
@@ -83,7 +83,7 @@ class TreeArrays:
     def each_output(self, values: Matrix) -> Iterator[Array]:
         """Tree by tree, the output for one of the `row_blocks`."""
         # The library compares in single precision.
-        cells = values.astype(np.float32) if isinstance(values, np.ndarray) else values.astype(np.float32).toarray()
+        cells = dense(values.astype(np.float32))
         has_missing = bool(np.isnan(cells).any())
         together = max(1, _PAIRS // max(len(cells), 1))
         for start in range(0, len(self), together):

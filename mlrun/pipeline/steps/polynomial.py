@@ -11,11 +11,11 @@ import numpy as np
 
 from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.options import FLAG, Option, Options, Values, whole
-from mlrun.core.rows import Array, Feature, Matrix, Rows
+from mlrun.core.rows import Array, Feature, Matrix, Rows, dense
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step
 from mlrun.pipeline.size import check_size
-from mlrun.pipeline.stages import dense, hstack
+from mlrun.pipeline.stages import hstack
 from mlrun.pipeline.steps.impute import flag_name
 
 STEPS["polynomial"].add(Step("none", "Add no products."))

@@ -7,13 +7,13 @@ import numpy as np
 
 from mlrun.core.errors import ConfigError
 from mlrun.core.options import Option, Options, whole
-from mlrun.core.rows import Array, Feature, Matrix, Rows
+from mlrun.core.rows import Array, Feature, Matrix, Rows, dense
 from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Problem, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.models.rescaling import RescalePolicy
 from mlrun.pipeline.declaration import SUPERVISED, PlanContext, StepContext, StepResult, step
-from mlrun.pipeline.stages import dense, hstack
+from mlrun.pipeline.stages import hstack
 from mlrun.pipeline.statistics import mean_and_std, sampled
 
 # The order of the operators is part of the run format.

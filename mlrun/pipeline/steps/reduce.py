@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlrun.core.options import FLAG, SHARE, Option, Options, whole
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Array, Feature, Rows, dense
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, F, PlanContext, Step, StepContext, StepResult, step, unbounded
 from mlrun.pipeline.size import check_size
-from mlrun.pipeline.stages import dense
 
 STEPS["reduce"].add(Step("none", "Keep the columns themselves."))
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from mlrun.core.errors import ConfigError
 from mlrun.core.options import SHARE, Option, Options, at_least, between, one_of, whole
-from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.models.scales import standard_scale
 from mlrun.pipeline.declaration import STEPS, SUPERVISED, F, PlanContext, Step, StepContext, StepResult, step
 from mlrun.pipeline.stages import keep_columns
-from mlrun.pipeline.statistics import find_binary_columns, mean_and_std, sampled
+from mlrun.pipeline.statistics import column_variances, find_binary_columns, sampled
 from mlrun.pipeline.steps.scale import fit_standardiser
 
 STEPS["select"].add(Step("none", "Keep every column."))
@@ -91,14 +91,6 @@ def limit_columns(max_columns: int) -> Callable[[Options, PlanContext], Options]
     return plan
 
 
-def _variances(values: Matrix) -> Array:
-    if isinstance(values, np.ndarray):
-        return mean_and_std(values)[1] ** 2
-    from sklearn.utils.sparsefuncs import mean_variance_axis
-
-    return mean_variance_axis(values, axis=0)[1]
-
-
 @selection_step(
     "variance",
     "Leave out columns that hardly vary. Under scale: auto they are judged in their own units.",
@@ -108,7 +100,7 @@ def _variances(values: Matrix) -> Array:
 )
 def variance(rows: Rows, context: StepContext, k: Count, threshold: float) -> StepResult:
     """Keep the columns whose variance is above the threshold, and at most the `k` largest."""
-    variances = _variances(rows.values)
+    variances = column_variances(rows.values)
     n_above = int((variances > threshold).sum())
     count = min(n_above, count_to_keep(k or "all", len(variances)))
     return keep_columns(rows, context, top_positions(variances, count))
