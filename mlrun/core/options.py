@@ -30,13 +30,13 @@ class Values:
             self.words + other.words,
         )
 
-    def check(self, value: Any, key: str, owner: str = "") -> None:
-        """Raise `ConfigError`, under `key`, for any other value. `owner` names the step, metric or model."""
+    def check(self, value: Any, key: str, purpose: str = "") -> None:
+        """Raise `ConfigError`, under `key`, for any other value. `purpose` says what the value is for."""
         if self.allows(value):
             return
-        for_owner = f" for {owner}" if owner else ""
+        for_purpose = f" for {purpose}" if purpose else ""
         hint = did_you_mean(str(value), self.words) or f"Write {self.wording}."
-        raise ConfigError(f"Cannot use {value!r}{for_owner}.", hint=hint, key=key)
+        raise ConfigError(f"Cannot use {value!r}{for_purpose}.", hint=hint, key=key)
 
 
 def is_number(value: Any) -> bool:
@@ -91,7 +91,7 @@ NON_NEGATIVE = at_least(0)
 POSITIVE = Values("a positive number", lambda value: is_number(value) and value > 0)
 PROBABILITY = between(0, 1)
 SHARE = Values("a share above 0 and below 1", lambda value: is_number(value) and 0 < value < 1)
-SHARE_UP_TO_ONE = Values("a share above 0, up to 1", lambda value: is_number(value) and 0 < value <= 1)
+SHARE_UP_TO_ONE = Values("a share above 0 and at most 1", lambda value: is_number(value) and 0 < value <= 1)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def checked_options(owner: str, declared: Mapping[str, Option], written: Mapping
         if name in given:
             raise ConfigError(f"'{name}' is given twice, under two spellings.", key=spelling, hint="Keep one.")
         if value is not None or option.default is not None:
-            option.values.check(value, spelling, owner)
+            option.values.check(value, spelling, f"'{spelling}' of {owner}")
         given[name] = value
     return {name: given.get(name, option.default) for name, option in declared.items()}
 

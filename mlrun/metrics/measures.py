@@ -102,7 +102,7 @@ def _resolve(choice: Choice, task: Task, costs: Costs | None) -> Measure:
         options = {**choice.options, "higher_is_better": metric.higher_is_better}
     else:
         metric = _find(choice.name, task)
-        options = checked_options(metric.name, metric.options, choice.options)
+        options = _checked_options(metric, choice.options)
         if metric.needs_costs:
             options |= _checked_costs(costs, task)
     return Measure(metric.name, metric.higher_is_better, metric.reads, task, metric.name, options)
@@ -125,6 +125,15 @@ def _find(name: str, task: Task) -> Metric:
     return metric
 
 
+def _checked_options(metric: Metric, given: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return checked_options(metric.name, metric.options, given)
+    except ConfigError as error:
+        # `metrics` is a list, so an option's name does not continue its key. The message names the option.
+        error.key = ""
+        raise
+
+
 def _checked_costs(costs: Costs | None, task: Task) -> dict[str, float]:
     if task.kind != "binary":
         raise ConfigError(f"The metric 'cost' needs two classes, and there are {len(task.classes)}.")
@@ -145,8 +154,8 @@ def user_metric(name: str, task: Task, options: Mapping[str, Any]) -> Metric:
     higher = keywords.pop("higher_is_better", None)
     probabilities = keywords.pop("probabilities", False)
     if higher is not None:
-        FLAG.check(higher, "higher_is_better", name)
-    FLAG.check(probabilities, "probabilities", name)
+        FLAG.check(higher, key="", purpose=f"'higher_is_better' of {name}")
+    FLAG.check(probabilities, key="", purpose=f"'probabilities' of {name}")
     if probabilities and not task.is_classification:
         raise ConfigError(f"'{name}' cannot be given probabilities: this is {task.name}.", hint="Remove the option.")
     function = _wrap_user_function(name, probabilities, keywords)

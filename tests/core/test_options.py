@@ -53,8 +53,8 @@ def test_options_get_their_own_names_and_their_defaults():
     ("written", "message"),
     [
         ({"whitten": True}, "whitten: pca has no option 'whitten'. Did you mean 'whiten'?"),
-        ({"whiten": None}, "whiten: Cannot use None for pca. Write true or false."),
-        ({"n_features": "alll"}, "n_features: Cannot use 'alll' for pca. Did you mean 'all'?"),
+        ({"whiten": None}, "whiten: Cannot use None for 'whiten' of pca. Write true or false."),
+        ({"n_features": "alll"}, "n_features: Cannot use 'alll' for 'n_features' of pca. Did you mean 'all'?"),
         ({"k": 1, "n_features": 1}, "n_features: 'k' is given twice, under two spellings. Keep one."),
     ],
 )

@@ -377,7 +377,7 @@ def test_starting_points_lie_in_the_space_and_pass_the_checks(name):
     ("name", "params", "message"),
     [
         ("lightgbm", {"num_leafs": 3}, "params.num_leafs.*Did you mean 'num_lea"),
-        ("lightgbm", {"num_leaves": 1}, "params.num_leaves.*at least 2"),
+        ("lightgbm", {"num_leaves": 1}, "params.num_leaves.*from 2 to"),
         ("lightgbm", {"objective": "poisson"}, "not a binary loss"),
         ("lightgbm", {"boosting_type": "goss", "subsample": 0.5}, "GOSS"),
         ("lightgbm", {"class_weight": {"Yess": 2}}, "Did you mean 'yes'"),
