@@ -42,7 +42,9 @@ class _BlasLimit:
             self._holders += 1
             # A new controller means new imports, which may have brought another copy of BLAS.
             if controller is not self._controller:
-                self._limits.enter_context(controller.select(user_api="blas").limit(limits=1))
+                with _control_of_openblas():
+                    limit = controller.select(user_api="blas").limit(limits=1)
+                self._limits.callback(limit.restore_original_limits)
                 self._controller = controller
         try:
             yield
@@ -50,8 +52,21 @@ class _BlasLimit:
             with self._lock:
                 self._holders -= 1
                 if not self._holders:
-                    self._limits.close()
+                    with _control_of_openblas():
+                        self._limits.close()
                     self._controller = None
+
+
+@contextmanager
+def _control_of_openblas() -> Iterator[None]:
+    """Let this thread set OpenBLAS's limit. Otherwise threadpoolctl heeds only the first thread that set one."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread(force=True)
+    try:
+        yield
+    finally:
+        OpenBLASController.clear_controlling_thread()
 
 
 _BLAS_LIMIT = _BlasLimit()

@@ -1,6 +1,7 @@
 """`limit_threads` holds while any block is open, and leaves the process as it found it."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sklearn.cluster  # noqa: F401  It loads both OpenMP and BLAS.
@@ -46,4 +47,14 @@ def test_blas_stays_limited_until_the_last_of_overlapping_blocks_ends():
     may_leave.set()
     other.join()
     assert while_the_other_runs == {1}
+    assert counts("blas") == {2}
+
+
+def test_a_worker_thread_limits_blas_although_the_caller_has_set_its_own_limit():
+    def limited_counts():
+        with limit_threads(1):
+            return counts("blas")
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited_counts).result() == {1}
     assert counts("blas") == {2}
