@@ -10,6 +10,7 @@ import numpy as np
 
 from mlrun.config.settings import Choice, Costs
 from mlrun.core.errors import ConfigError, suggest, under_key
+from mlrun.core.options import FLAG, checked_options
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task, TaskName
 from mlrun.core.user_code import import_user_object, is_user_name
@@ -125,17 +126,12 @@ def _find(name: str, task: Task) -> Metric:
 
 
 def _checked_options(metric: Metric, given: Mapping[str, Any]) -> dict[str, Any]:
-    for key, value in given.items():
-        option = metric.options.get(key)
-        if option is None:
-            raise ConfigError(f"The metric '{metric.name}' has no option '{key}'.", hint=suggest(key, metric.options))
-        whole = isinstance(option.default, int)
-        if type(value) not in (int, type(option.default)) or not option.above < value < option.below:
-            raise ConfigError(
-                f"The {key} of '{metric.name}' cannot be {value!r}.",
-                hint=f"Give a {'whole ' * whole}number above {option.above:g} and below {option.below:g}.",
-            )
-    return {key: given.get(key, option.default) for key, option in metric.options.items()}
+    try:
+        return checked_options(metric.name, metric.options, given)
+    except ConfigError as error:
+        # `metrics` is a list, so an option's name does not continue its key. The message names the option.
+        error.key = ""
+        raise
 
 
 def _checked_costs(costs: Costs | None, task: Task) -> dict[str, float]:
@@ -157,8 +153,9 @@ def user_metric(name: str, task: Task, options: Mapping[str, Any]) -> Metric:
     keywords = dict(options)
     higher = keywords.pop("higher_is_better", None)
     probabilities = keywords.pop("probabilities", False)
-    if not isinstance(higher, bool | None) or not isinstance(probabilities, bool):
-        raise ConfigError(f"The options higher_is_better and probabilities of '{name}' must be true or false.")
+    if higher is not None:
+        FLAG.check(higher, key="", purpose=f"'higher_is_better' of {name}")
+    FLAG.check(probabilities, key="", purpose=f"'probabilities' of {name}")
     if probabilities and not task.is_classification:
         raise ConfigError(f"'{name}' cannot be given probabilities: this is {task.name}.", hint="Remove the option.")
     function = _wrap_user_function(name, probabilities, keywords)

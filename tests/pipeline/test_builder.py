@@ -10,8 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Feature, Rows
-from mlrun.pipeline.stages import dense
+from mlrun.core.rows import Feature, Rows, dense
 from tests.pipeline import tables
 from tests.pipeline.tables import BINARY, BOOSTER, COUNTS, DENSE, FOREST, LINEAR, REGRESSION, numbers, trained_on
 
@@ -114,7 +113,7 @@ print(tables.recipe_for(rows, tables.LINEAR).key, *{"sklearn", "pandas", "scipy"
     [
         (LINEAR, BINARY, {"scale": "standrd"}, "scale", "Did you mean 'standard'"),
         (LINEAR, BINARY, {"reduce": {"name": "pca", "whitten": True}}, "reduce.whitten", "Did you mean 'whiten'"),
-        (LINEAR, BINARY, {"select": {"name": "anova", "k": 0}}, "select.k", "whole number from 1"),
+        (LINEAR, BINARY, {"select": {"name": "anova", "k": 0}}, "select.k", "whole number of at least 1"),
         (LINEAR, BINARY, {"columns": {"cty": {"encode": "target"}}}, "columns.cty", "Did you mean 'city'"),
         (LINEAR, BINARY, {"columns": {"city": {"transform": "log"}}}, "columns.city.transform", "is categorical"),
         (LINEAR, BINARY, {"columns": {"city": {"impute": "mean"}}}, "columns.city.impute", "Use mode"),

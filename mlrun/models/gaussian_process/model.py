@@ -7,9 +7,9 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
+from mlrun.core.options import NON_NEGATIVE, POSITIVE, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.models.allowed_values import NON_NEGATIVE, POSITIVE, WHOLE, Number
 from mlrun.models.declaration import (
     MODELS,
     FitContext,
@@ -26,18 +26,19 @@ from mlrun.models.gaussian_process.experts import Expert, ExpertFitter, Regions
 from mlrun.models.gaussian_process.kernel import Kernel
 from mlrun.models.gaussian_process.likelihood import Observations, learn_hyperparameters
 from mlrun.models.linear.coefficients import Coefficients
-from mlrun.models.scores import softmax
+from mlrun.models.scores import fit_platt_scaling
 
 _ALLOWED = {
-    "steps": WHOLE,
-    "batch_size": Number(2, 5000, whole=True),
+    "steps": whole(0),
+    "batch_size": whole(2, 5000),
     "mixing": NON_NEGATIVE,
     "noise_factor": POSITIVE,
-    "expert_rows": Number(20, 20_000, whole=True),
+    "expert_rows": whole(20, 20_000),
 }
 _LARGE_ROWS = 7000
 _MAX_COLUMNS = 2500
 _MAX_CALIBRATION_ROWS = 10_000
+_CALIBRATION_TOLERANCE = 1e-5
 # Keeps the calibration finite where the classes can be told apart perfectly.
 _PENALTY = 0.1
 
@@ -110,7 +111,7 @@ class GaussianProcess(Model):
             )
         if rows.weight is not None:
             rows = rows.take(np.flatnonzero(rows.weight))
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.mean()
+        weight = rows.relative_weight
         targets = np.eye(classes)[rows.y] if classes > 2 else rows.y[:, None]
         mean = np.average(targets, axis=0, weights=weight)
         scale = np.sqrt(np.average(np.mean((targets - mean) ** 2, axis=1), weights=weight)) or 1.0
@@ -138,21 +139,9 @@ class GaussianProcess(Model):
 
 
 def _calibration(scores: Array, target: Array, weight: Array) -> Coefficients:
-    """A slope and an intercept for each score, by the log loss. With two classes, this is Platt's scaling."""
-    from scipy.optimize import minimize
-
+    """The map from scores to probabilities, by Platt scaling on evenly spaced rows."""
     every = slice(None, None, len(target) // _MAX_CALIBRATION_ROWS + 1)
-    scores, target, weight = scores[every], target[every], weight[every]
     outputs = scores.shape[1]
-    truth = np.eye(max(outputs, 2))[target]
-
-    def loss_and_gradient(both: Array) -> tuple[float, Array]:
-        slopes, intercepts = both[:outputs], both[outputs:]
-        probabilities = softmax(scores * slopes + intercepts)
-        residuals = ((probabilities - truth) * weight[:, None])[:, -outputs:]
-        loss = -weight @ np.log((probabilities * truth).sum(axis=1) + 1e-300) + _PENALTY * both @ both / 2
-        return loss, np.concatenate([(residuals * scores).sum(axis=0), residuals.sum(axis=0)]) + _PENALTY * both
-
-    start = np.concatenate([np.ones(outputs), np.zeros(outputs)])
-    both = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
-    return Coefficients(np.diag(both[:outputs]), both[outputs:], "softmax")
+    indicators = np.eye(max(outputs, 2))[target[every], -outputs:]
+    slopes, intercepts = fit_platt_scaling(scores[every], indicators, weight[every], _CALIBRATION_TOLERANCE, _PENALTY)
+    return Coefficients(np.diag(slopes), intercepts, "softmax")
