@@ -1,6 +1,7 @@
-"""Rough costs of `auto`'s models, in seconds on one ordinary core for five folds.
+"""Rough costs of `auto`'s models, in seconds on one ordinary core for `ESTIMATED_FOLDS` folds.
 
-They follow from the table's shape alone, never from a clock, so that `fit` tries the same models on any machine.
+They follow from the table's shape alone, never from a clock, so that `fit` tries the same models on any machine. The
+coefficients are empirical.
 """
 
 import math
@@ -9,42 +10,69 @@ from mlrun.models.boosters.sizing import column_count
 from mlrun.models.declaration import Problem
 from mlrun.models.gaussian_process.model import expert_rows
 
+ESTIMATED_FOLDS = 5
+
 # A Gaussian process keeps its training rows, and learns a matrix with a cell for each pair of columns.
-_MOST_PROCESS_CELLS, _MOST_PROCESS_COLUMNS = 5_000_000, 400
+_MAX_PROCESS_CELLS = 5_000_000
+_MAX_PROCESS_COLUMNS = 400
+# Choosing the ratios takes about as long as boosting on this many more columns.
+_RATIO_COLUMNS = 30
+_MAX_ONE_HOT_LEVELS = 30
+_MAX_LINEAR_COEFFICIENTS = 1000
 
 
-def _outputs(problem: Problem) -> int:
-    return len(problem.task.classes) if problem.task.kind == "multiclass" else 1
+def lightgbm_seconds(problem: Problem, added_columns: int = 0) -> float:
+    """Return the cost of LightGBM with early stopping."""
+    seconds_per_row = 1e-4 + 6e-6 * (column_count(problem) + added_columns) ** 0.9
+    return problem.rows * seconds_per_row * _n_outputs(problem)
 
 
-def _width(problem: Problem) -> int:
-    """The columns after one-hot encoding."""
-    return column_count(problem) + sum(min(len(feature.levels), 30) for feature in problem.features)
+def lightgbm_with_ratios_seconds(problem: Problem) -> float:
+    """Return the cost of LightGBM after the step that adds ratios of the columns."""
+    return lightgbm_seconds(problem, _RATIO_COLUMNS)
 
 
-def booster_seconds(problem: Problem, added_columns: int = 0) -> float:
-    return problem.rows * (1e-4 + 6e-6 * (column_count(problem) + added_columns) ** 0.9) * _outputs(problem)
+def catboost_seconds(problem: Problem) -> float:
+    """Return the cost of CatBoost with early stopping."""
+    return 3 * lightgbm_seconds(problem)
 
 
 def linear_seconds(problem: Problem) -> float:
-    coefficients = 0 if problem.text_columns else min(_width(problem) * _outputs(problem), 1000)
-    return 5e-6 * problem.rows * (1 + coefficients**2 / (5000 if problem.task.is_classification else 50_000))
+    """Return the cost of logistic or ridge regression."""
+    n_coefficients = min(_encoded_width(problem) * _n_outputs(problem), _MAX_LINEAR_COEFFICIENTS)
+    if problem.text_columns:
+        n_coefficients = 0
+    scale = 5000 if problem.task.is_classification else 50_000
+    return 5e-6 * problem.rows * (1 + n_coefficients**2 / scale)
 
 
-def network_seconds(problem: Problem) -> float:
-    return 4.5e-4 * problem.rows * (1 + _width(problem) / 600) * (2.2 if _outputs(problem) > 10 else 1)
+def mlp_seconds(problem: Problem) -> float:
+    """Return the cost of the neural network at its usual number of epochs."""
+    many_classes_factor = 2.2 if _n_outputs(problem) > 10 else 1
+    return 4.5e-4 * problem.rows * (1 + _encoded_width(problem) / 600) * many_classes_factor
 
 
-def process_seconds(problem: Problem) -> float:
-    width = _width(problem)
-    if width > _MOST_PROCESS_COLUMNS or width * problem.rows > _MOST_PROCESS_CELLS:
+def gaussian_process_seconds(problem: Problem) -> float:
+    """Return the cost of the Gaussian process, which is infinite for a table that is too large for it."""
+    width = _encoded_width(problem)
+    if width > _MAX_PROCESS_COLUMNS or width * problem.rows > _MAX_PROCESS_CELLS:
         return math.inf
-    experts = problem.rows * 4e-11 * min(0.8 * problem.rows, expert_rows(problem)) ** 2 * (1 + width / 300)
-    return 0.25 * (1 + (width / 150) ** 2) + experts
+    kernel_seconds = 0.25 * (1 + (width / 150) ** 2)
+    rows_per_expert = min(0.8 * problem.rows, expert_rows(problem))
+    return kernel_seconds + problem.rows * 4e-11 * rows_per_expert**2 * (1 + width / 300)
 
 
 def tree_seconds(problem: Problem) -> float:
-    """For one tree of a forest."""
+    """Return the cost of one tree of a forest."""
     if problem.task.is_classification:
-        return problem.rows * (1.2e-6 + 2.2e-7 * _width(problem) ** 0.5 + 5e-8 * _outputs(problem))
-    return problem.rows * (2e-6 + 1e-6 * _width(problem) ** 0.5)
+        return problem.rows * (1.2e-6 + 2.2e-7 * _encoded_width(problem) ** 0.5 + 5e-8 * _n_outputs(problem))
+    return problem.rows * (2e-6 + 1e-6 * _encoded_width(problem) ** 0.5)
+
+
+def _n_outputs(problem: Problem) -> int:
+    return len(problem.task.classes) if problem.task.kind == "multiclass" else 1
+
+
+def _encoded_width(problem: Problem) -> int:
+    """Return the number of columns after one-hot encoding."""
+    return column_count(problem) + sum(min(len(feature.levels), _MAX_ONE_HOT_LEVELS) for feature in problem.features)

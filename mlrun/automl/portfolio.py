@@ -1,117 +1,191 @@
-"""The models that `auto` tries, best value for time first."""
+"""The models that `auto` tries, as a table. To try another model, add a row to `PORTFOLIO`."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from mlrun.automl import costs as seat_costs
+from mlrun.automl import costs
 from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
-from mlrun.models.declaration import Problem
-from mlrun.models.lookup import find_model
+from mlrun.models.declaration import Params, Problem
 from mlrun.pipeline.steps.ratios import gains_from_ratios
 
+# The label of the member that always runs, and whose measured time corrects the other boosters' costs.
 FIRST_BOOSTER = "lightgbm"
+# `fit` stops before this tier.
+TUNE_ONLY_TIER = 5
+
 _USUAL_EPOCHS = 50
-# A model that stops by itself seldom takes more than this many times its usual length.
-_LONGEST_FIT = 3
-# Choosing the ratios takes about as long as boosting on this many more columns.
-_RATIO_COLUMNS = 30
-# A network runs off in a straight line beyond the values that it has seen.
-_RAREST_CLIPPED = {"name": "clip", "lower": 0.001, "upper": 0.999}
+_FEW_ROWS = 3000
 
 
 @dataclass(frozen=True)
-class PortfolioMember:
-    entry: ModelEntry
-    seconds: float
-    # The seat whose built-in space `tune` searches when this one earns weight. By default, this one.
-    family: str | None = None
-    # A seat that is good where this one is. If that has earned little weight, this one waits until the end.
-    kin: str | None = None
-    # A parameter that its time is proportional to, with the value that `seconds` reckons on.
-    length: tuple[str, int] | None = None
+class PortfolioRow:
+    """A member of the portfolio, for any table. Whatever depends on the table is a function of it."""
 
-    @property
-    def label(self) -> str:
-        return self.entry.label or self.entry.name
+    model: str
+    # Tells apart members of the same model, and is appended to the label.
+    variant: str = ""
+    # Members run tier by tier, best value for time first, and each tier is one batch.
+    tier: int = field(kw_only=True)
+    # Its tier on a large table, if that is another.
+    tier_if_large: int | None = None
+    seconds: Callable[[Problem], float] = field(kw_only=True)
+    applies: Callable[[Problem], bool] = lambda problem: True
+    params: Callable[[Problem], Params] = lambda problem: {}
+    options: Params = field(default_factory=dict)
+    preprocessing: Params = field(default_factory=dict)
+    # The member whose built-in space `tune` searches when this one earns weight. By default, this one.
+    searched_as: str | None = None
+    # A member that is good where this one is. If that has earned little weight, this one waits until the end.
+    similar_to: str | None = None
+    # A parameter that its time is proportional to, with the value that `seconds` assumes.
+    length: Callable[[Problem], tuple[str, int] | None] = lambda problem: None
 
-    @property
-    def is_booster(self) -> bool:
-        return find_model(self.entry.name).rounds_parameter is not None
+    def tier_for(self, problem: Problem) -> int:
+        """Return its tier for this table."""
+        return self.tier if self.tier_if_large is None or is_small(problem) else self.tier_if_large
 
-    def scaled(self, factor: float) -> "PortfolioMember":
-        return replace(self, seconds=self.seconds * factor)
-
-    def cut_to(self, share: float) -> "PortfolioMember":
-        """The seat, bounded to `share` times its usual length if it might run longer."""
-        if self.length is None:
-            return self
-        name, usual = self.length
-        if share >= (1 if name in self.entry.params else _LONGEST_FIT):
-            return self
-        entry = self.entry.model_copy(update={"params": {**self.entry.params, name: round(usual * share)}})
-        return replace(self, entry=entry, seconds=self.seconds * min(share, 1))
+    def entry_for(self, problem: Problem) -> ModelEntry:
+        """Return its config entry for this table."""
+        settings = {
+            "name": self.model,
+            "label": f"{self.model}_{self.variant}" if self.variant else None,
+            "params": self.params(problem),
+            "options": self.options,
+            "preprocessing": self.preprocessing,
+        }
+        return ModelEntry.model_validate({key: value for key, value in settings.items() if value})
 
 
-def portfolio(problem: Problem, tunes: bool) -> list[list[PortfolioMember]]:
-    """The seats in waves, each of which runs as one batch."""
-    process, booster = seat_costs.process_seconds(problem), seat_costs.booster_seconds(problem)
-    has_numbers = any(feature.type == "numeric" for feature in problem.features)
-    ratios = {"polynomial": "ratios"} if gains_from_ratios(problem) else {}
-    with_ratios = seat_costs.booster_seconds(problem, _RATIO_COLUMNS) if ratios else booster
-    trees = 100 if problem.rows < 3000 else 60 if is_small(problem) else 40
+def _is_classification(problem: Problem) -> bool:
+    return problem.task.is_classification
 
-    is_large = not is_small(problem)
-    quicker = {"learning_rate": 0.15} if is_large else {}
-    shallow = {"num_leaves": 6, "colsample_bytree": column_share(problem, 0.5), "subsample": 0.8, **quicker}
-    random = {"extra_trees": True, "num_leaves": 96 if is_large else 32, "reg_lambda": 0.3, "learning_rate": 0.08}
-    random |= {"min_child_samples": max(2, leaf_rows(problem) // 4), **quicker}
 
-    def process_variation(suffix: str, **settings: Any) -> PortfolioMember:
-        entry = _entry("gaussian_process", suffix, **settings)
-        return PortfolioMember(entry, process, family="gaussian_process", kin="gaussian_process")
+def _is_regression(problem: Problem) -> bool:
+    return not problem.task.is_classification
 
-    with_derived = [PortfolioMember(_entry("lightgbm", "ratios", preprocessing=ratios), with_ratios)] if ratios else []
-    network = PortfolioMember(
-        _entry("mlp", preprocessing={"outliers": _RAREST_CLIPPED}),
-        seat_costs.network_seconds(problem),
-        kin="gaussian_process",
-        length=("max_iter", _USUAL_EPOCHS),
-    )
-    # For classes the library's own share of the columns is already small.
-    columns = {} if problem.task.is_classification else {"max_features": column_share(problem, 0.8)}
-    forest = PortfolioMember(
-        _entry("extra_trees", params={"n_estimators": trees, **columns}),
-        trees * seat_costs.tree_seconds(problem),
-        length=("n_estimators", trees),
-    )
-    randomised = PortfolioMember(
+
+def _has_numbers(problem: Problem) -> bool:
+    return any(feature.type == "numeric" for feature in problem.features)
+
+
+def _n_trees(problem: Problem) -> int:
+    if problem.rows < _FEW_ROWS:
+        return 100
+    return 60 if is_small(problem) else 40
+
+
+def _forest_params(problem: Problem) -> Params:
+    params: Params = {"n_estimators": _n_trees(problem)}
+    # For classes, the library's own share of the columns is already small.
+    if _is_regression(problem):
+        params["max_features"] = column_share(problem, 0.8)
+    return params
+
+
+def _shallow_params(problem: Problem) -> Params:
+    params = {"num_leaves": 6, "colsample_bytree": column_share(problem, 0.5), "subsample": 0.8}
+    return params if is_small(problem) else {**params, "learning_rate": 0.15}
+
+
+def _randomised_params(problem: Problem) -> Params:
+    return {
+        "extra_trees": True,
+        "num_leaves": 32 if is_small(problem) else 96,
+        "reg_lambda": 0.3,
+        "learning_rate": 0.08 if is_small(problem) else 0.15,
+        "min_child_samples": max(2, leaf_rows(problem) // 4),
+    }
+
+
+PORTFOLIO = (
+    PortfolioRow("logistic", tier=1, seconds=costs.linear_seconds, applies=_is_classification),
+    PortfolioRow("ridge", tier=1, seconds=costs.linear_seconds, applies=_is_regression),
+    # At no cost it is never left out. Under a time limit it takes only the rounds that fit in.
+    PortfolioRow(FIRST_BOOSTER, tier=1, seconds=lambda problem: 0),
+    PortfolioRow("gaussian_process", tier=1, seconds=costs.gaussian_process_seconds),
+    PortfolioRow(
+        "lightgbm",
+        "random",
+        tier=2,
+        tier_if_large=5,
+        seconds=costs.lightgbm_with_ratios_seconds,
+        applies=gains_from_ratios,
+        params=_randomised_params,
         # Its penalty is meant for weights of mean 1, unlike one that a user writes.
-        _entry("lightgbm", "random", params=random, options={"rescale": True}, preprocessing=ratios),
-        with_ratios,
-        family="lightgbm_ratios" if ratios else "lightgbm",
-    )
-    reshaped = [process_variation("power", preprocessing={"transform": "power"})] if has_numbers else []
-    if not problem.task.is_classification:
-        reshaped.insert(0, process_variation("log", preprocessing={"target_transform": "log"}))
-    waves = [
-        [
-            PortfolioMember(
-                _entry("logistic" if problem.task.is_classification else "ridge"), seat_costs.linear_seconds(problem)
-            ),
-            # The first booster is never left out: under a time limit it takes only the rounds that fit in.
-            PortfolioMember(_entry(FIRST_BOOSTER), 0),
-            PortfolioMember(_entry("gaussian_process"), process),
-        ],
-        [*with_derived, network] if is_large else [randomised, forest],
-        [PortfolioMember(_entry("catboost"), 3 * booster), forest if is_large else network],
-        [
-            process_variation("unmixed", params={"mixing": 0.0, "noise_factor": 0.5}),
-            PortfolioMember(_entry("lightgbm", "shallow", params=shallow), booster, family="lightgbm"),
-        ],
-    ]
-    return [*waves, [*([randomised] if is_large else with_derived), *reshaped]] if tunes else waves
-
-
-def _entry(name: str, suffix: str = "", **settings: Any) -> ModelEntry:
-    return ModelEntry.model_validate({"name": name, **({"label": f"{name}_{suffix}"} if suffix else {}), **settings})
+        options={"rescale": True},
+        preprocessing={"polynomial": "ratios"},
+        searched_as="lightgbm_ratios",
+    ),
+    PortfolioRow(
+        "lightgbm",
+        "random",
+        tier=2,
+        tier_if_large=5,
+        seconds=costs.lightgbm_seconds,
+        applies=lambda problem: not gains_from_ratios(problem),
+        params=_randomised_params,
+        options={"rescale": True},
+        searched_as="lightgbm",
+    ),
+    PortfolioRow(
+        "lightgbm",
+        "ratios",
+        tier=5,
+        tier_if_large=2,
+        seconds=costs.lightgbm_with_ratios_seconds,
+        applies=gains_from_ratios,
+        preprocessing={"polynomial": "ratios"},
+    ),
+    PortfolioRow("catboost", tier=3, seconds=costs.catboost_seconds),
+    PortfolioRow(
+        "extra_trees",
+        tier=2,
+        tier_if_large=3,
+        seconds=lambda problem: _n_trees(problem) * costs.tree_seconds(problem),
+        params=_forest_params,
+        length=lambda problem: ("n_estimators", _n_trees(problem)),
+    ),
+    PortfolioRow(
+        "mlp",
+        tier=3,
+        tier_if_large=2,
+        seconds=costs.mlp_seconds,
+        # A network runs off in a straight line beyond the values that it has seen.
+        preprocessing={"outliers": {"name": "clip", "lower": 0.001, "upper": 0.999}},
+        similar_to="gaussian_process",
+        length=lambda problem: ("max_iter", _USUAL_EPOCHS),
+    ),
+    PortfolioRow(
+        "gaussian_process",
+        "unmixed",
+        tier=4,
+        seconds=costs.gaussian_process_seconds,
+        params=lambda problem: {"mixing": 0.0, "noise_factor": 0.5},
+        searched_as="gaussian_process",
+        similar_to="gaussian_process",
+    ),
+    PortfolioRow(
+        "lightgbm", "shallow", tier=4, seconds=costs.lightgbm_seconds, params=_shallow_params, searched_as="lightgbm"
+    ),
+    PortfolioRow(
+        "gaussian_process",
+        "log",
+        tier=5,
+        seconds=costs.gaussian_process_seconds,
+        applies=_is_regression,
+        preprocessing={"target_transform": "log"},
+        searched_as="gaussian_process",
+        similar_to="gaussian_process",
+    ),
+    PortfolioRow(
+        "gaussian_process",
+        "power",
+        tier=5,
+        seconds=costs.gaussian_process_seconds,
+        applies=_has_numbers,
+        preprocessing={"transform": "power"},
+        searched_as="gaussian_process",
+        similar_to="gaussian_process",
+    ),
+)

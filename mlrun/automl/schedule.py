@@ -1,23 +1,21 @@
-"""`auto`: a portfolio across model families, combined with weights learned on their out-of-fold predictions."""
+"""`auto`'s schedule: try the portfolio, search the members that earn weight, and combine them all."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from mlrun.automl.portfolio import FIRST_BOOSTER, PortfolioMember
-from mlrun.automl.selection import Lineup
+from mlrun.automl.portfolio import FIRST_BOOSTER
+from mlrun.automl.selection import Portfolio, PortfolioMember, members_within
 from mlrun.config.settings import ModelEntry
 from mlrun.core.findings import Finding, FindingKind
+from mlrun.engine.budget import Budget
 from mlrun.engine.candidates import Candidate
-from mlrun.engine.cv.cross_validator import KEPT_PER_ENTRY, Engine
-from mlrun.engine.cv.trials import SingleTrial, Trial
-from mlrun.ensembles import stacking, voting  # noqa: F401
-from mlrun.ensembles.declaration import ENSEMBLES, Ensemble
-from mlrun.ensembles.planner import Planner
-from mlrun.ensembles.weights import pool_weighting, weighted_ensemble
-from mlrun.search.budget import Clock, closing_seconds, wall_seconds
-from mlrun.search.entry_plan import EntryPlan, terms_within
+from mlrun.engine.cv.cross_validator import CrossValidator
+from mlrun.engine.cv.trials import KEPT_PER_ENTRY, SingleTrial, Trial
+from mlrun.ensembles.base import Ensemble, MemberPlanner, record_ensemble
+from mlrun.ensembles.weights import learn_out_of_fold_weighting, weighted_ensemble
+from mlrun.search.entry_plan import ENSEMBLE_SLOWNESS, EntryPlan, options_within
 from mlrun.search.entry_search import EntrySearch
 
 LEFT_OUT = FindingKind(
@@ -33,138 +31,160 @@ OUT_OF_TIME = FindingKind(
     "Raise search.time_limit, or use cv.strategy: holdout.",
 )
 
-# Under a time limit, the shares of the cores' time that a wave may be reckoned to need: the first, whose booster is
-# not counted; what that booster leaves for the second; and any later one.
-_FIRST_WAVE, _LEFT_FOR_SECOND, _LATER_WAVE = 0.4, 0.5, 0.85
-# A family's turn in a round of searching: its least number of trials, and its share of the time that is left.
-_TRIALS_A_TURN, _SEARCH_TURN = 4, 0.6
+# Two members and the ensemble.
+_MIN_TRIALS_FOR_TUNE = 3
+# In each round of searching, a member gets one to three batches of this size, by its weight.
+_TRIALS_PER_BATCH = 4
+# With less weight than this, a member keeps those that are similar to it waiting.
 _PROMISING_WEIGHT = 0.2
 
 
-@ENSEMBLES.declare
 class Auto(Ensemble):
+    """A portfolio of different models, combined with weights learned on their out-of-fold predictions."""
+
     name = "auto"
     summary = "Boosters, a Gaussian process, a forest and more, weighted by their held-out predictions. The default."
 
-    def plan(self, entry: ModelEntry, origin: str, planner: Planner) -> EntryPlan:
-        return AutoPlan(entry, origin, planner)
+    def plan(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> EntryPlan:
+        return AutoPlan(entry, origin, cv, planner)
 
 
 class AutoPlan(EntryPlan):
-    turn = 3
+    """Runs the whole portfolio as one batch, or under a time limit tier by tier."""
 
-    def __init__(self, entry: ModelEntry, origin: str, planner: Planner) -> None:
-        self._entry, self._planner, self._engine = entry, planner, planner.engine
-        self._lineup = Lineup(entry, origin, planner)
-        self._searches = planner.search is not None and not entry.members
-        self._refits = not self._engine.folding.fold_models_suffice
-        self._seated: list[SingleTrial] = []
-        self._searched: dict[str, EntrySearch] = {}
+    slowness = ENSEMBLE_SLOWNESS
+
+    def __init__(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> None:
+        tunes = planner.search is not None
+        self._entry = entry
+        self._cv = cv
+        self._planner = planner
+        self._portfolio = Portfolio(entry, origin, cv.maker, len(cv.resampling), tunes)
+        self._is_searching = tunes and not entry.members
+        self._has_final_fit = cv.needs_final_fit(averages_folds=True)
+        self._options = replace(cv.default_options, keeps_models=not self._has_final_fit, warms_up=True)
+        self._portfolio_trials: list[SingleTrial] = []
+        self._searches: dict[str, EntrySearch] = {}
+        # The length that the history may reach before the ensemble is added.
+        self._max_history_length = math.inf
         self._has_only_baseline = False
-        self.required = 3 if self._searches else len(self._lineup.seats) + 1
-        self.size = math.inf if self._searches else self.required
+        self.min_trials = _MIN_TRIALS_FOR_TUNE if self._is_searching else len(self._portfolio.members) + 1
+        self.max_trials = math.inf if self._is_searching else self.min_trials
 
     @property
     def first_candidates(self) -> Sequence[Candidate]:
-        return self._lineup.candidates(self._lineup.seats)
+        return self._portfolio.candidates(self._portfolio.members)
 
-    def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
+    def run(self, n_trials: float, budget: Budget) -> list[Trial]:
+        cv = self._cv
         # One trial is the ensemble itself.
-        last_trial = len(engine.trials) + trials - 1
-        own_terms = engine.terms
-        engine.terms = replace(own_terms, keeps_models=not self._refits, warms_up=True)
-        if clock.is_limited:
-            self._run_waves(clock, last_trial)
+        self._max_history_length = len(cv.history) + n_trials - 1
+        if budget.is_limited:
+            self._run_tiers(budget)
         else:
-            self._try(self.first_candidates, clock, clock, last_trial)
-        while self._searches and self._pool and self._search_round(clock, last_trial):
-            pass
-        engine.terms = own_terms
-        if self._pool:
-            engine.confirm(self._pool, clock.deadline)
-            return [weighted_ensemble(engine, self._entry, self._pool).scored_by(engine)]
-        if any(trial.status != "timeout" for trial in self._seated):
-            return [*self._seated]
+            self._run_batch(self.first_candidates, budget)
+        has_progressed = self._is_searching
+        while has_progressed and self._complete_trials():
+            has_progressed = self._run_search_round(budget)
+        if members := self._complete_trials():
+            cv.rescore_approximate(members, budget)
+            return [record_ensemble(cv, weighted_ensemble(cv, self._entry, self._complete_trials()))]
+        if any(trial.status != "timeout" for trial in self._portfolio_trials):
+            return [*self._portfolio_trials]
         self._has_only_baseline = True
-        return [*filter(None, engine.evaluate([engine.maker.make(ModelEntry(name="baseline"), "model")]))]
+        baseline = cv.maker.make(ModelEntry(name="baseline"), "model")
+        return [trial for trial in cv.evaluate([baseline]) if trial]
 
     def findings(self, winner: Trial) -> list[Finding]:
         if self._has_only_baseline:
             return [OUT_OF_TIME("No model finished within the time limit, so this run holds the baseline.")]
-        left_out = "; ".join(f"{label} ({reason})" for label, reason in self._lineup.left_out.items())
+        left_out = "; ".join(f"{label} ({reason})" for label, reason in self._portfolio.left_out.items())
         return [LEFT_OUT(f"auto left out {left_out}.")] if left_out else []
 
     @property
-    def _pool(self) -> list[SingleTrial]:
-        searched = (sorted(search.trials, key=lambda trial: trial.rank) for search in self._searched.values())
-        trials = [*self._seated, *(trial for best_first in searched for trial in best_first[:KEPT_PER_ENTRY])]
+    def _trials_left(self) -> float:
+        return max(0, self._max_history_length - len(self._cv.history))
+
+    def _complete_trials(self) -> list[SingleTrial]:
+        """Return what the ensemble may combine: the portfolio's trials, and the best few of each search."""
+        trials = list(self._portfolio_trials)
+        for search in self._searches.values():
+            trials += sorted(search.trials, key=lambda trial: trial.rank)[:KEPT_PER_ENTRY]
         return [trial for trial in dict.fromkeys(trials) if trial.status == "complete"]
 
-    def _weights(self) -> dict[SingleTrial, float]:
-        pool = self._pool
-        weights = pool_weighting(self._engine, [*map(self._engine.out_of_fold, pool)]).weights if pool else []
-        return {trial: weight for trial, weight in zip(pool, weights, strict=True) if weight}
+    def _current_weights(self) -> dict[SingleTrial, float]:
+        """Return the trials that would have weight if the ensemble were made now."""
+        trials = self._complete_trials()
+        if not trials:
+            return {}
+        weighting = learn_out_of_fold_weighting(self._cv, [self._cv.out_of_fold(trial) for trial in trials])
+        return {trial: weight for trial, weight in zip(trials, weighting.weights, strict=True) if weight}
 
-    def _until_closing(self, clock: Clock, members: Iterable[SingleTrial]) -> Clock:
-        """The time that is left if these members are still to be finished, tested and saved."""
-        return clock.less(sum(closing_seconds(self._engine, trial, self._refits) for trial in members))
+    def _before_finishing(self, budget: Budget, members: Iterable[SingleTrial]) -> Budget:
+        return budget.before_finishing_members(self._cv.costs, members, has_final_fit=self._has_final_fit)
 
-    def _try(self, batch: Sequence[Candidate], aim: Clock, limit: Clock, last_trial: float) -> None:
-        """Boosters choose their rounds to be done by `aim`, and whatever still runs at `limit` is stopped."""
-        batch = batch[: int(min(len(batch), max(0, last_trial - len(self._engine.trials))))]
-        terms = terms_within(self._engine, aim, self._refits)
-        # Two scouts side by side each have a part of the cores, so their folds take little longer than they do.
-        sharing = max(1, 0.7 * sum(candidate.chooses_rounds for candidate in batch))
-        terms = replace(terms, scout_seconds=terms.scout_seconds / sharing)
-        self._seated += filter(None, self._engine.evaluate(batch, terms, limit.deadline))
+    def _run_batch(self, candidates: Sequence[Candidate], budget: Budget, soft_budget: Budget | None = None) -> None:
+        """Whatever still runs at the end of `budget` is stopped. Boosters aim to be done within `soft_budget`."""
+        candidates = candidates[: int(min(len(candidates), self._trials_left))]
+        n_boosters = sum(candidate.chooses_rounds for candidate in candidates)
+        options = options_within(
+            soft_budget or budget, self._cv, self._options, has_final_fit=self._has_final_fit, n_boosters=n_boosters
+        )
+        self._portfolio_trials += filter(None, self._cv.evaluate(candidates, options, budget))
 
-    def _run_waves(self, clock: Clock, last_trial: float) -> None:
-        cores, lineup = 1 / wall_seconds(self._engine, 1.0), self._lineup
-        first, *later = lineup.waves
-        seconds = clock.seconds_left * cores
-        second = lineup.within(later[0], seconds * _LEFT_FOR_SECOND) if later else []
-        aim = clock.less(sum(seat.seconds for seat in second) / cores)
-        self._try(lineup.take(first, seconds * _FIRST_WAVE), aim, clock, last_trial)
-        for trial in self._seated:
+    def _run_tiers(self, budget: Budget) -> None:
+        # A member that had no room is offered again with each later tier.
+        offered = list(self._portfolio.tiers[0])
+        self._run_first_tier(budget)
+        for tier in self._portfolio.tiers[1:]:
+            offered += tier
+            self._run_later_tier(offered, budget, defers_similar=True)
+        self._run_later_tier(offered, budget, defers_similar=False)
+
+    def _run_first_tier(self, budget: Budget) -> None:
+        costs = self._cv.costs
+        first, *later = self._portfolio.tiers
+        second = members_within(later[0], budget.second_tier_core_seconds(costs)) if later else []
+        before_second = budget.before_tier(costs, sum(member.seconds for member in second))
+        candidates = self._portfolio.take(first, budget.first_tier_core_seconds(costs))
+        self._run_batch(candidates, budget, soft_budget=before_second)
+        for trial in self._portfolio_trials:
             if trial.label == FIRST_BOOSTER and trial.status == "complete" and not trial.cut_short:
-                lineup.time_boosters_by(trial)
-        # A seat that had no room is offered again with each later wave.
-        offered = list(first)
-        for wave in lineup.waves[1:]:
-            offered += wave
-            self._run_wave(offered, clock, last_trial, waits_for_kin=True)
-        self._run_wave(offered, clock, last_trial, waits_for_kin=False)
+                self._portfolio.correct_booster_costs(trial)
 
-    def _run_wave(self, seats: list[PortfolioMember], clock: Clock, last_trial: float, waits_for_kin: bool) -> None:
-        weights = self._weights()
-        weak = {trial.label for trial in self._seated if weights.get(trial, 0) < _PROMISING_WEIGHT}
-        left = self._until_closing(clock, weights)
-        seconds = left.seconds_left * _LATER_WAVE / wall_seconds(self._engine, 1.0)
-        ready = [seat for seat in seats if not (waits_for_kin and seat.kin in weak)]
-        self._try(self._lineup.take(ready, seconds), left, left, last_trial)
+    def _run_later_tier(self, members: list[PortfolioMember], budget: Budget, *, defers_similar: bool) -> None:
+        weights = self._current_weights()
+        if defers_similar:
+            weak = {trial.label for trial in self._portfolio_trials if weights.get(trial, 0) < _PROMISING_WEIGHT}
+            members = [member for member in members if member.similar_to not in weak]
+        budget = self._before_finishing(budget, weights)
+        candidates = self._portfolio.take(members, budget.later_tier_core_seconds(self._cv.costs))
+        self._run_batch(candidates, budget)
 
-    def _search_round(self, clock: Clock, last_trial: float) -> bool:
-        """Give each family that has weight some trials, more for more weight. False once none could be given."""
-        engine, weights, before = self._engine, self._weights(), len(self._engine.trials)
-        left = self._until_closing(clock, weights)
-        seats = {seat.label: seat for seat in self._lineup.seats}
+    def _run_search_round(self, budget: Budget) -> bool:
+        """Search each member that has weight, for longer with more weight. Return whether any trial ended in time."""
+        history = self._cv.history
+        n_before = len(history)
+        weights = self._current_weights()
+        budget = self._before_finishing(budget, weights)
+        members = {member.label: member for member in self._portfolio.members}
         # The first booster is searched even without weight: it has the most to gain from other settings.
-        shares = defaultdict(float, {FIRST_BOOSTER: 0.0})
+        weight_by_label = defaultdict(float, {FIRST_BOOSTER: 0.0})
         for trial, weight in weights.items():
-            shares[seats[trial.label].family or trial.label] += weight
-        seconds = {trial.label: trial.seconds for trial in self._seated if trial.status == "complete"}
-        for family, share in sorted(shares.items(), key=lambda item: -item[1]):
-            # One more trial is kept for polishing.
-            count = min(_TRIALS_A_TURN * math.ceil(2 * share + 0.5), last_trial - len(engine.trials) - 1)
-            turn = left.share(_SEARCH_TURN)
-            if count > 0 and wall_seconds(engine, seconds.get(family, math.inf)) < turn.seconds_left:
-                search = self._search_of(seats[family])
-                search.search(engine, len(search.trials) + count, turn.deadline)
-                search.polish(engine, 1, left, left.deadline, self._refits)
-        return any(trial.status != "timeout" for trial in engine.trials[before:])
+            weight_by_label[members[trial.label].searched_as or trial.label] += weight
+        seconds = {trial.label: trial.seconds for trial in self._portfolio_trials if trial.status == "complete"}
+        for label, weight in sorted(weight_by_label.items(), key=lambda item: -item[1]):
+            n_batches = math.ceil(2 * weight + 0.5)
+            # One trial is kept for refining a booster.
+            n_trials = min(_TRIALS_PER_BATCH * n_batches, self._trials_left - 1)
+            search_budget = budget.for_member_search()
+            if n_trials > 0 and search_budget.can_afford(self._cv.costs, seconds.get(label, math.inf)):
+                search = self._search_of(members[label])
+                search.extend(n_trials, search_budget, budget, has_final_fit=self._has_final_fit)
+        return any(trial.status != "timeout" for trial in history.trials[n_before:])
 
-    def _search_of(self, seat: PortfolioMember) -> EntrySearch:
-        if seat.label not in self._searched:
-            entry, origin = self._lineup.entry_of(seat), self._lineup.origin_of(seat)
-            self._searched[seat.label] = self._planner.searched(entry, f"{origin}.searched")
-        return self._searched[seat.label]
+    def _search_of(self, member: PortfolioMember) -> EntrySearch:
+        if member.label not in self._searches:
+            origin = f"{member.origin}.searched"
+            self._searches[member.label] = self._planner.plan_search(member.entry, origin, self._options)
+        return self._searches[member.label]

@@ -1,105 +1,168 @@
-"""Which of `auto`'s seats are taken, given the data, the config and the time at hand."""
+"""Which of the portfolio's members are tried, given the data, the config and the time at hand."""
 
-from mlrun.automl.costs import booster_seconds
-from mlrun.automl.portfolio import PortfolioMember, portfolio
+from dataclasses import dataclass, replace
+
+from mlrun.automl.costs import ESTIMATED_FOLDS, lightgbm_seconds
+from mlrun.automl.portfolio import PORTFOLIO, TUNE_ONLY_TIER
 from mlrun.config.settings import ModelEntry, Preprocessing
 from mlrun.core.errors import ConfigError
-from mlrun.engine.candidates import Candidate
+from mlrun.engine.budget import LEAST_SHARE_OF_A_MEMBER
+from mlrun.engine.candidates import Candidate, CandidateMaker
 from mlrun.engine.cv.trials import SingleTrial
-from mlrun.ensembles.planner import Planner
+from mlrun.ensembles.base import inherit_steps
+from mlrun.models.lookup import find_model
 
-# The most that one seat may be reckoned to cost, in seconds on one core, for `fit` and for `tune`.
-_QUICK_SECONDS = 6
-_TUNED_SECONDS = 150
-# A model cut to less than this share of its rounds, trees or epochs is not worth its time.
-_SHORTEST_SHARE = 0.3
-_RECKONED_FOLDS = 5
+# With or without a time limit, the most that a member may cost, in seconds on one core.
+_MAX_SECONDS_FOR_FIT = 6
+_MAX_SECONDS_FOR_TUNE = 150
+# A model that stops by itself seldom takes more than this many times its usual length.
+_LONGEST_FIT = 3
+_TOO_SLOW = "too slow here"
 
 
-class Lineup:
-    """With `members`, as in a best.yaml, the seats are exactly those."""
+@dataclass(frozen=True)
+class PortfolioMember:
+    """A member for this table and these folds. `PortfolioRow` explains the fields."""
 
-    def __init__(self, entry: ModelEntry, origin: str, planner: Planner) -> None:
-        self._entry, self._origin, self._planner = entry, origin, planner
+    entry: ModelEntry
+    # Its key in the config, for errors.
+    origin: str
+    seconds: float = 0
+    searched_as: str | None = None
+    similar_to: str | None = None
+    length: tuple[str, int] | None = None
+
+    @property
+    def label(self) -> str:
+        """The name under which it is shown."""
+        return self.entry.label or self.entry.name
+
+    @property
+    def is_booster(self) -> bool:
+        """Whether it chooses its own rounds, and so can shorten itself."""
+        return find_model(self.entry.name).rounds_parameter is not None
+
+    def shorten(self, share: float) -> "PortfolioMember":
+        """Return the member bounded to `share` times its usual length, if it might run longer."""
+        if self.length is None:
+            return self
+        parameter, usual_length = self.length
+        longest_share = 1 if parameter in self.entry.params else _LONGEST_FIT
+        if share >= longest_share:
+            return self
+        params = {**self.entry.params, parameter: round(usual_length * share)}
+        entry = self.entry.model_copy(update={"params": params})
+        return replace(self, entry=entry, seconds=self.seconds * min(share, 1))
+
+
+def members_within(members: list[PortfolioMember], core_seconds: float) -> list[PortfolioMember]:
+    """Return the members that fit into some seconds of one core, in order, and shortened where they can be."""
+    chosen = []
+    for member in members:
+        if not member.seconds:
+            chosen.append(member)
+            continue
+        share = core_seconds / member.seconds
+        can_shorten = member.length is not None or member.is_booster
+        if share >= 1 or (can_shorten and share >= LEAST_SHARE_OF_A_MEMBER):
+            chosen.append(member.shorten(share))
+            # A booster shortens itself, so it counts at its least and leaves room for the rest of its tier.
+            counted_share = LEAST_SHARE_OF_A_MEMBER if member.is_booster else 1
+            core_seconds -= member.seconds * min(share, counted_share)
+    return chosen
+
+
+class Portfolio:
+    """The members for one run, in tiers. If the entry lists `members`, as in a best.yaml, they are exactly those."""
+
+    def __init__(self, entry: ModelEntry, origin: str, maker: CandidateMaker, n_folds: int, tunes: bool) -> None:
+        self._entry = entry
+        self._maker = maker
+        self._cost_scale = n_folds / ESTIMATED_FOLDS
+        # The reason for each model that was not tried, by label.
         self.left_out: dict[str, str] = {}
         self._taken: set[str] = set()
         self._refusals: list[ConfigError] = []
-        if entry.members:
-            self.waves = [[PortfolioMember(member, 0) for member in entry.members]]
-        else:
-            most, folds = _TUNED_SECONDS if planner.search else _QUICK_SECONDS, len(planner.engine.folding)
-            waves = portfolio(planner.engine.maker.problem, tunes=planner.search is not None)
-            scaled = [[seat.scaled(folds / _RECKONED_FOLDS) for seat in wave] for wave in waves]
-            self.waves = [[seat for seat in wave if self._keeps(seat, seat.seconds <= most)] for wave in scaled]
-        # Later waves are checked only when their turn comes, so that a short time limit is not spent on their imports.
-        if not any(self.candidates(wave) for wave in self.waves):
+        self.tiers = [self._listed_members(origin)] if entry.members else self._built_in_tiers(origin, tunes)
+        # Later tiers are checked only when they run, so that a short time limit is not spent on their imports.
+        if not any(self.candidates(tier) for tier in self.tiers):
             raise self._refusals[0]
 
     @property
-    def seats(self) -> list[PortfolioMember]:
-        return [seat for wave in self.waves for seat in wave]
+    def members(self) -> list[PortfolioMember]:
+        """The members of all tiers, in order."""
+        return [member for tier in self.tiers for member in tier]
 
-    def entry_of(self, seat: PortfolioMember) -> ModelEntry:
-        entry = seat.entry
-        if not self._entry.members:
-            # A built-in seat's steps yield to those that the user chose.
-            chosen = self._planner.engine.maker.steps_of(self._entry)
-            kinds = entry.preprocessing.model_fields_set - chosen.model_fields_set
-            own = Preprocessing.model_construct(**{kind: getattr(entry.preprocessing, kind) for kind in kinds})
-            entry = entry.model_copy(update={"preprocessing": own})
-        return self._planner.member(entry, self._entry)
-
-    def origin_of(self, seat: PortfolioMember) -> str:
-        if self._entry.members:
-            return f"{self._origin}.members.{[member is seat.entry for member in self._entry.members].index(True)}"
-        return f"{self._origin}.{seat.label}"
-
-    def candidates(self, seats: list[PortfolioMember]) -> list[Candidate]:
-        """A built-in seat that the config does not suit is left out. Any other refusal is the user's to hear."""
-        made = []
-        for seat in seats:
+    def candidates(self, members: list[PortfolioMember]) -> list[Candidate]:
+        """Return the members' candidates. A built-in member that the config does not suit is left out."""
+        candidates = []
+        for member in members:
             try:
-                made.append(self._planner.engine.maker.make(self.entry_of(seat), self.origin_of(seat)))
+                candidates.append(self._maker.make(member.entry, member.origin))
             except ConfigError as error:
-                if self._entry.members or error.key.startswith(("compute", "cv")):
+                is_users_mistake = self._entry.members or error.key.startswith(("compute", "cv"))
+                if is_users_mistake:
                     raise
                 self._refusals.append(error)
-                self._keeps(seat, False, error.problem.rstrip("."))
-        return made
+                self._leave_out(member, error.problem.rstrip("."))
+        return candidates
 
-    def within(self, seats: list[PortfolioMember], seconds: float) -> list[PortfolioMember]:
-        """The seats that fit into some seconds of one core, cut short where they can be."""
-        chosen = []
-        for seat in seats:
-            if not seat.seconds:
-                chosen.append(seat)
-                continue
-            share = seconds / seat.seconds
-            if share >= 1 or (share >= _SHORTEST_SHARE and (seat.length or seat.is_booster)):
-                chosen.append(seat.cut_to(share))
-                # A booster shortens itself, so the others in its wave can still have their turn.
-                seconds -= seat.seconds * min(share, _SHORTEST_SHARE if seat.is_booster else 1)
-        return chosen
-
-    def take(self, seats: list[PortfolioMember], seconds: float) -> list[Candidate]:
-        """The candidates of those seats that fit in and were not taken before."""
-        seats = [seat for seat in seats if seat.label not in self._taken]
-        chosen = self.within(seats, seconds)
-        self._taken.update(seat.label for seat in chosen)
-        for seat in seats:
-            self.left_out.pop(seat.label, None)
-            self._keeps(seat, seat.label in self._taken)
+    def take(self, members: list[PortfolioMember], core_seconds: float) -> list[Candidate]:
+        """Return the candidates of those members that fit in and were not taken before."""
+        offered = [member for member in members if member.label not in self._taken]
+        chosen = members_within(offered, core_seconds)
+        self._taken.update(member.label for member in chosen)
+        for member in offered:
+            self.left_out.pop(member.label, None)
+            if member.label not in self._taken:
+                self._leave_out(member, _TOO_SLOW)
         return self.candidates(chosen)
 
-    def time_boosters_by(self, first_booster: SingleTrial) -> None:
-        """The rounds that a table needs cannot be told from its shape, but one booster shows them for the others."""
-        engine = self._planner.engine
-        reckoned = booster_seconds(engine.maker.problem) * len(engine.folding) / _RECKONED_FOLDS
-        factor = first_booster.seconds / reckoned
-        self.waves = [[seat.scaled(factor) if seat.is_booster else seat for seat in wave] for wave in self.waves]
+    def correct_booster_costs(self, first_booster: SingleTrial) -> None:
+        """Scale the boosters' costs by a measured one. The rounds that a table needs cannot be told from its shape."""
+        estimated_seconds = lightgbm_seconds(self._maker.problem) * self._cost_scale
+        factor = first_booster.seconds / estimated_seconds
+        self.tiers = [
+            [replace(member, seconds=member.seconds * factor) if member.is_booster else member for member in tier]
+            for tier in self.tiers
+        ]
 
-    def _keeps(self, seat: PortfolioMember, is_kept: bool, reason: str = "too slow here") -> bool:
-        # Variations of a model are not worth a finding.
-        if not is_kept and seat.label == seat.entry.name:
-            self.left_out[seat.label] = reason
-        return is_kept
+    def _listed_members(self, origin: str) -> list[PortfolioMember]:
+        return [
+            PortfolioMember(inherit_steps(member, self._entry), f"{origin}.members.{index}")
+            for index, member in enumerate(self._entry.members)
+        ]
+
+    def _built_in_tiers(self, origin: str, tunes: bool) -> list[list[PortfolioMember]]:
+        problem = self._maker.problem
+        n_tiers = TUNE_ONLY_TIER if tunes else TUNE_ONLY_TIER - 1
+        max_seconds = _MAX_SECONDS_FOR_TUNE if tunes else _MAX_SECONDS_FOR_FIT
+        rows = [row for row in PORTFOLIO if row.applies(problem) and row.tier_for(problem) <= n_tiers]
+        tiers: list[list[PortfolioMember]] = [[] for _ in range(n_tiers)]
+        for row in sorted(rows, key=lambda row: row.tier_for(problem)):
+            entry = row.entry_for(problem)
+            member = PortfolioMember(
+                entry=self._apply_users_steps(entry),
+                origin=f"{origin}.{entry.label or entry.name}",
+                seconds=row.seconds(problem) * self._cost_scale,
+                searched_as=row.searched_as,
+                similar_to=row.similar_to,
+                length=row.length(problem),
+            )
+            if member.seconds <= max_seconds:
+                tiers[row.tier_for(problem) - 1].append(member)
+            else:
+                self._leave_out(member, _TOO_SLOW)
+        return tiers
+
+    def _apply_users_steps(self, entry: ModelEntry) -> ModelEntry:
+        """Return a built-in member's entry with the steps that the user chose in place of its own."""
+        users_kinds = self._maker.steps_of(self._entry).model_fields_set
+        own_kinds = entry.preprocessing.model_fields_set - users_kinds
+        own_steps = Preprocessing.model_construct(**{kind: getattr(entry.preprocessing, kind) for kind in own_kinds})
+        return inherit_steps(entry.model_copy(update={"preprocessing": own_steps}), self._entry)
+
+    def _leave_out(self, member: PortfolioMember, reason: str) -> None:
+        # A variant of a model is not worth a finding.
+        if member.label == member.entry.name:
+            self.left_out[member.label] = reason

@@ -1,28 +1,105 @@
-"""Keeps libraries' warnings off the terminal, and passes on the one kind that matters: a fit that did not converge."""
+"""Sends libraries' warnings to the logger `mlrun.warnings` in place of the terminal. `--debug` shows that log.
 
+A fit's warnings are recorded where it runs, which may be another process, and are issued again by the caller. So the
+caller's own filters decide about deprecations: `-W error::DeprecationWarning` holds for every fit.
+"""
+
+import logging
+import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
+_logger = logging.getLogger("mlrun.warnings")
 _this_thread = threading.local()
 
 
-def _note(message: Warning | str, category: type[Warning], *_place: Any, **_named: Any) -> None:
-    if category.__name__ == "ConvergenceWarning":
-        _this_thread.converged = False
+@dataclass(frozen=True)
+class RecordedWarning:
+    """A warning as plain data, which another process can read without importing the library."""
+
+    message: str
+    class_name: str
+    builtin_class: type[Warning]
+    filename: str
+    line: int
+
+    @property
+    def is_about_convergence(self) -> bool:
+        """Whether a solver said that it did not converge. Several libraries have a class of this name."""
+        return self.class_name == "ConvergenceWarning"
 
 
 @contextmanager
 def quiet_libraries() -> Iterator[None]:
-    """Warning filters belong to the whole process, so this goes once around a run, in its main thread."""
+    """Log warnings rather than print them. Filters belong to the whole process, so enter this in the main thread."""
     with warnings.catch_warnings():
-        warnings.simplefilter("always")
-        warnings.showwarning = _note
+        # These describe the data or a fit. They must be seen each time, since a finding may depend on them.
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("always", RuntimeWarning)
+        warnings.showwarning = _record_or_log
         yield
 
 
-def has_converged() -> bool:
-    """Whether no fit in this thread has warned that it did not, since the last call."""
-    return _this_thread.__dict__.pop("converged", True)
+@contextmanager
+def show_library_warnings() -> Iterator[None]:
+    """Print the logged warnings on stderr, including the deprecations that Python hides by default."""
+    handler = logging.StreamHandler(sys.stderr)
+    _logger.addHandler(handler)
+    try:
+        with log_level(_logger.name, logging.INFO), warnings.catch_warnings():
+            warnings.simplefilter("default", DeprecationWarning)
+            warnings.simplefilter("default", PendingDeprecationWarning)
+            yield
+    finally:
+        _logger.removeHandler(handler)
+
+
+@contextmanager
+def record_warnings() -> Iterator[list[RecordedWarning]]:
+    """Collect the distinct warnings of this thread in a list. It works inside `quiet_libraries`."""
+    recorded: list[RecordedWarning] = []
+    _this_thread.recorded = recorded
+    try:
+        yield recorded
+    finally:
+        _this_thread.recorded = None
+
+
+def reissue_warnings(recorded: Iterable[RecordedWarning]) -> None:
+    """Issue recorded warnings in this thread, under this process's filters."""
+    for warning in recorded:
+        message = warning.message
+        if warning.class_name != warning.builtin_class.__name__:
+            message = f"{warning.class_name}: {message}"
+        warnings.warn_explicit(message, warning.builtin_class, warning.filename, warning.line)
+
+
+@contextmanager
+def log_level(logger_name: str, level: int) -> Iterator[None]:
+    """Set a logger's level for the length of the block."""
+    logger = logging.getLogger(logger_name)
+    previous_level = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(previous_level)
+
+
+def _record_or_log(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, file: Any = None, line: Any = None
+) -> None:
+    recorded = getattr(_this_thread, "recorded", None)
+    if recorded is None:
+        _logger.info("%s:%s: %s: %s", filename, lineno, category.__name__, message)
+        return
+    builtin_class = next(
+        base for base in category.__mro__ if base.__module__ == "builtins" and issubclass(base, Warning)
+    )
+    warning = RecordedWarning(str(message), category.__name__, builtin_class, filename, lineno)
+    if warning not in recorded:
+        recorded.append(warning)

@@ -1,1 +1,1 @@
-"""The CV engine: plans shared work, executes it within one budget, and records what is done."""
+"""The engine: scores batches of candidates, shares work between them, and keeps to the time limit (`budget`)."""

@@ -1,7 +1,7 @@
 """Turns a model entry of the config, and a point of its search space, into something that can be fitted."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +13,7 @@ from mlrun.core.predictions import OutputKind
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.models.by_class import reweights_classes
-from mlrun.models.declaration import AUTO_ROUNDS, Model, Params, Problem, Setting
+from mlrun.models.declaration import AUTO_ROUNDS, Model, Params, Problem, Setting, SubmodelPath
 from mlrun.models.lookup import find_model
 from mlrun.models.rescale_option import RescalePolicy
 from mlrun.pipeline.builder import build_recipe
@@ -28,6 +28,8 @@ OPTION_PREFIX = "options."
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """A model with all of its parameters and its preprocessing, checked and ready to fit."""
+
     model: Model
     setting: Setting
     recipe: Recipe
@@ -39,35 +41,79 @@ class Candidate:
 
     @cached_property
     def key(self) -> str:
-        """Equal for candidates that give the same fit."""
+        """A string that is equal for candidates that give the same fit."""
         return self.key_without(None)
 
     def key_without(self, parameter: str | None) -> str:
+        """Return `key` with one parameter left out. Journal keys are made from it, so it must never change."""
         params = _without(self.setting.params, parameter)
         return json.dumps([self.model.name, params, self.setting.options, self.recipe.key], default=repr)
 
     @property
     def chooses_rounds(self) -> bool:
+        """Whether it is a booster whose number of rounds is still to be found by early stopping."""
         return self.setting.params.get(self.model.rounds_parameter or "") == AUTO_ROUNDS
 
+    def submodel_path(self, problem: Problem) -> SubmodelPath | None:
+        """Return the parameter along which one fit of this candidate answers for others, if there is one."""
+        return None if self.chooses_rounds else self.model.path(self.setting, problem)
+
     def with_params(self, **changes: Any) -> Self:
+        """Return a copy with some parameters changed, unchecked."""
         return replace(self, setting=self.setting.with_params(**changes))
 
-    def as_if_at(self, point: Point) -> Self:
-        """Unchecked, and only for showing a point that the model refused."""
+    def unchecked_at(self, point: Point) -> Self:
+        """Return a copy at another point of the space, only for showing a point that the model refused."""
         return replace(self.with_params(**_canonical(self.model, parameters_of(point))), searched=point)
 
     def pinned_entry(self) -> ModelEntry:
-        """The config entry that gives exactly this candidate, with parameters spelled as the user spelled them."""
-        spelled = {
-            self.model.canonical_name(name): name for name in (*self.entry.params, *parameters_of(self.searched))
-        }
+        """Return the config entry that gives exactly this candidate, with parameters as the user spelled them."""
+        written_names = (*self.entry.params, *parameters_of(self.searched))
+        spelled = {self.model.canonical_name(name): name for name in written_names}
         params = {spelled.get(name, name): value for name, value in self.setting.params.items()}
         pinned = {"name": self.model.name, "params": params, "options": self.setting.options}
         return self.entry.model_copy(update={**pinned, "defaults": "library", "space": None})
 
 
+@dataclass(frozen=True)
+class FitGroup:
+    """Candidates that are sub-models of one fit, and differ only along `path`. Without a path, one plain candidate."""
+
+    candidates: tuple[Candidate, ...]
+    path: SubmodelPath | None = None
+
+    @property
+    def parameter(self) -> str | None:
+        """The parameter in which the candidates differ."""
+        return self.path.parameter if self.path else None
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """Each candidate's value of that parameter."""
+        if self.path is None:
+            return (None,)
+        return tuple(candidate.setting.params[self.path.parameter] for candidate in self.candidates)
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether the sub-models are only close to plain fits."""
+        return bool(self.path and self.path.tolerance)
+
+
+def group_by_shared_fit(candidates: Sequence[Candidate], problem: Problem) -> list[FitGroup]:
+    """Group distinct candidates so that one fit answers for each group."""
+    members: dict[tuple[Hashable, SubmodelPath | None], list[Candidate]] = {}
+    for candidate in candidates:
+        path = candidate.submodel_path(problem)
+        if path and path.parameter in candidate.setting.params:
+            members.setdefault((candidate.key_without(path.parameter), path), []).append(candidate)
+        else:
+            members[candidate.key, None] = [candidate]
+    return [FitGroup(tuple(group), path if len(group) > 1 else None) for (_, path), group in members.items()]
+
+
 def parameters_of(point: Point) -> Params:
+    """Return the model's parameters in a point, without its options and steps."""
     return {
         name.removeprefix("params."): value
         for name, value in point.items()
@@ -75,7 +121,7 @@ def parameters_of(point: Point) -> Params:
     }
 
 
-def _under(prefix: str, point: Point) -> dict[str, Any]:
+def _with_prefix_removed(prefix: str, point: Point) -> dict[str, Any]:
     return {name.removeprefix(prefix): value for name, value in point.items() if name.startswith(prefix)}
 
 
@@ -90,29 +136,29 @@ class CandidateMaker:
         self._recipes: dict[tuple[Any, ...], Recipe] = {}
 
     def model(self, entry: ModelEntry, origin: str) -> Model:
+        """Return the model that an entry names. `origin` is the entry's key in the config, such as `model.0`."""
         with under_key(f"{origin}.name"):
             model = find_model(entry.name)
             model.check_task(self.problem.task)
         return model
 
-    def given(self, entry: ModelEntry, origin: str) -> Setting:
-        """What the entry itself sets, under the model's own names."""
+    def given_setting(self, entry: ModelEntry, origin: str) -> Setting:
+        """Return what the entry itself sets, under the model's own names."""
         return Setting(_canonical(self.model(entry, origin), entry.params), entry.options)
 
     def steps_of(self, entry: ModelEntry) -> Preprocessing:
-        """The config's steps, with the entry's own in their place."""
+        """Return the config's steps, with the entry's own in their place."""
         return self.config.preprocessing.overridden_by(entry.preprocessing)
 
     def make(self, entry: ModelEntry, origin: str, point: Point | None = None, base: Params | None = None) -> Candidate:
-        """`base` holds parameters that go before the model's defaults and yield to the entry and the point."""
+        """Return the entry's candidate at `point`. `base` overrides the model's defaults, and yields to both."""
         point = point or {}
         model = self.model(entry, origin)
         params = {**(base or {}), **_canonical(model, entry.params), **_canonical(model, parameters_of(point))}
-        setting = self._completed(
-            model, Setting(params, {**entry.options, **_under(OPTION_PREFIX, point)}), entry, origin
-        )
-        if steps := _under(STEP_PREFIX, point):
-            entry = self._with_steps(entry, steps)
+        options = {**entry.options, **_with_prefix_removed(OPTION_PREFIX, point)}
+        setting = self._complete_setting(model, Setting(params, options), entry, origin)
+        if steps := _with_prefix_removed(STEP_PREFIX, point):
+            entry = self._apply_step_values(entry, steps)
         recipe = self._recipe(model, setting, entry, origin)
         output_kind = _output_kind(model, setting, recipe, self.problem.task)
         candidate = Candidate(model, setting, recipe, entry, origin, point, output_kind)
@@ -127,14 +173,15 @@ class CandidateMaker:
         steps = self.steps_of(candidate.entry)
         encodings = [steps.encode, *(column.encode for column in steps.columns.values())]
         selects = steps.select.name != "none" or steps.polynomial.name == "ratios"
-        if candidate.recipe.resamples or selects or any(each and each.name == "target" for each in encodings):
+        encodes_target = any(encoding and encoding.name == "target" for encoding in encodings)
+        if candidate.recipe.resamples or selects or encodes_target:
             raise ConfigError(
                 "With oob the steps see every row, so selection, target encoding and resampling would leak.",
                 key="cv.strategy",
                 hint="Use cv.strategy: kfold.",
             )
 
-    def _completed(self, model: Model, given: Setting, entry: ModelEntry, origin: str) -> Setting:
+    def _complete_setting(self, model: Model, given: Setting, entry: ModelEntry, origin: str) -> Setting:
         try:
             # What the user gave is checked first, so that defaults are never computed from nonsense.
             model.check(given, self.problem)
@@ -148,7 +195,7 @@ class CandidateMaker:
             raise
         return Setting(dict(sorted(setting.params.items())), dict(sorted(setting.options.items())))
 
-    def _with_steps(self, entry: ModelEntry, values: dict[str, Any]) -> ModelEntry:
+    def _apply_step_values(self, entry: ModelEntry, values: dict[str, Any]) -> ModelEntry:
         # An option has nothing to apply to at the points where the search turns its step off.
         values = {name: value for name, value in values.items() if values.get(name.rpartition(".")[0]) != "none"}
         merged = with_step_values(self.steps_of(entry), values)
@@ -164,7 +211,8 @@ class CandidateMaker:
             try:
                 self._recipes[key] = build_recipe(steps, capabilities, self.rows, self.problem.task, model.name)
             except ConfigError as error:
-                if error.key.removeprefix(STEP_PREFIX).split(".")[0] in entry.preprocessing.model_fields_set:
+                step_kind = error.key.removeprefix(STEP_PREFIX).split(".")[0]
+                if step_kind in entry.preprocessing.model_fields_set:
                     error.key = f"{origin}.{error.key}"
                 raise
         return self._recipes[key]

@@ -15,60 +15,69 @@ from mlrun.results.run import FoldScores
 
 Scores = Mapping[str, float]
 
-_BLOCKS = 8
-_FEWEST_PER_BLOCK = 50
+# Racing pairs this many blocks of the first fold, if each has enough independent rows or groups.
+_N_BLOCKS = 8
+_MIN_BLOCK_SIZE = 50
 
 
 def as_loss(measure: Measure, score: float) -> float:
+    """Return the score signed so that lower is better."""
     return -score if measure.higher_is_better else score
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """The experiment's metrics, and how predictions are postprocessed before they are scored."""
+
     task: Task
     # The first chooses the winner.
     measures: tuple[Measure, ...]
-    # Compares single folds (for rounds and racing). It is the first metric, unless that one means little before the
-    # threshold has been tuned.
-    guide: Measure
+    # The stopping metric compares single folds, to choose the rounds and to prune. It is the first metric, unless that
+    # one means little before the threshold has been tuned.
+    stopping_measure: Measure
     finisher: PostprocessorFitter
 
     @property
     def primary(self) -> Measure:
+        """The metric that chooses the winner."""
         return self.measures[0]
 
     def predictions(self, rows: Rows, output: Array, feature_count: int = 0) -> Predictions:
+        """Return a model's raw output for `rows`, beside their targets, weights, groups and times."""
         actual = np.full(len(rows), -1) if rows.target is None else rows.target
         threshold = self.finisher.unlearned.threshold
         return Predictions(self.task, actual, output, rows.weight, rows.group, rows.time, threshold, feature_count)
 
     def scores(self, predictions: Predictions) -> dict[str, float]:
-        measures = {measure.name: measure for measure in (*self.measures, self.guide)}
+        """Return every metric by name, the stopping metric included. An undefined one is NaN."""
+        measures = {measure.name: measure for measure in (*self.measures, self.stopping_measure)}
         return {name: float(measure.score(predictions)) for name, measure in measures.items()}
 
-    def guide_loss(self, scores: Scores) -> float:
-        return as_loss(self.guide, scores.get(self.guide.name, math.nan))
+    def stopping_loss(self, scores: Scores) -> float:
+        """Return the stopping metric among `scores`, signed so that lower is better."""
+        return as_loss(self.stopping_measure, scores.get(self.stopping_measure.name, math.nan))
 
     def block_losses(self, predictions: Predictions) -> list[float]:
-        """The guide's loss on disjoint blocks of one fold; none where blocks would be small or depend on each other."""
+        """Return the stopping loss on disjoint blocks of a fold; none where they would be small or dependent."""
         if predictions.time is not None:
             return []
         groups = np.arange(len(predictions)) if predictions.group is None else predictions.group
         distinct, numbers = np.unique(groups, return_inverse=True)
-        if len(distinct) < _BLOCKS * _FEWEST_PER_BLOCK:
+        if len(distinct) < _N_BLOCKS * _MIN_BLOCK_SIZE:
             return []
-        blocks = (predictions.take(np.flatnonzero(numbers % _BLOCKS == block)) for block in range(_BLOCKS))
-        return [as_loss(self.guide, self.guide.score(block)) for block in blocks]
+        block_of_row = numbers % _N_BLOCKS
+        blocks = (predictions.take(np.flatnonzero(block_of_row == block)) for block in range(_N_BLOCKS))
+        return [as_loss(self.stopping_measure, self.stopping_measure.score(block)) for block in blocks]
 
     def summarise(self, folds: Sequence[Scores], pooled: bool = False) -> dict[str, FoldScores]:
-        """Means are taken over the folds where the metric is defined."""
+        """Return each metric's mean and standard deviation over the folds where it is defined."""
         summary = {}
         for measure in self.measures:
-            each = [scores[measure.name] if math.isfinite(scores[measure.name]) else None for scores in folds]
-            defined = np.array([score for score in each if score is not None])
+            by_fold = [scores[measure.name] if math.isfinite(scores[measure.name]) else None for scores in folds]
+            defined = np.array([score for score in by_fold if score is not None])
             summary[measure.name] = FoldScores(
                 mean=float(defined.mean()) if len(defined) else None,
                 std=float(defined.std(ddof=1)) if len(defined) > 1 else None,
-                folds=[] if pooled else each,
+                folds=[] if pooled else by_fold,
             )
         return summary

@@ -4,112 +4,123 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlrun.config.settings import Compute, Config, ModelEntry, Search
+from mlrun.config.settings import Compute, Config, ModelEntry
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
+from mlrun.engine.backend import open_backend
+from mlrun.engine.budget import UNLIMITED
 from mlrun.engine.candidates import CandidateMaker
-from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.cross_validator import CrossValidator
 from mlrun.engine.cv.final_fit import FinalFits
-from mlrun.engine.cv.trials import Trial
-from mlrun.engine.exec.tasks import Part
-from mlrun.engine.session import open_session
-from mlrun.ensembles.declaration import ENSEMBLES, Ensemble, EnsembleTrial, out_of_fold
-from mlrun.ensembles.members import MembersPlan
-from mlrun.ensembles.planner import Planner
+from mlrun.engine.cv.trials import SingleTrial, Trial, single_trials
+from mlrun.engine.evaluator import Evaluator
+from mlrun.engine.exec.tasks import DataSplit
+from mlrun.ensembles.base import Ensemble, EnsembleTrial, MemberPlanner, MembersPlan, out_of_fold
 from mlrun.predictor.learners import Stack, stacked_rows, weighted_mean
 from mlrun.predictor.postprocessing import PostprocessorFitter
-from mlrun.search.budget import Clock
-from mlrun.search.entry_plan import EntryPlan, singles
+from mlrun.search.entry_plan import EntryPlan
 
-_FINAL_TRIALS = 30
+# For a final model that has a `space`.
+_FINAL_MODEL_TRIALS = 30
 
 
-@ENSEMBLES.declare
 class Stacking(Ensemble):
+    """Stacked generalisation, or blending."""
+
     name = "stacking"
     summary = "A `final` model (logistic or ridge by default) on the held-out predictions of its `members`."
     options = {"variant": "kfold trains the final model on every fold's predictions (the default); blending on one's."}
 
-    def plan(self, entry: ModelEntry, origin: str, planner: Planner) -> EntryPlan:
+    def plan(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> EntryPlan:
         blends = self.variant_of(entry, origin, ("kfold", "blending")) == "blending"
-        engine = planner.engine
-        task, truth = engine.scorer.task, engine.folding.rows.without_features()
-        final = entry.final or ModelEntry(name="logistic" if task.is_classification else "ridge")
-        stack = _Stacker(entry, final, f"{origin}.final", blends, planner.search if final.space else None)
-        # The final model's settings are checked now, on a stand-in for the members' predictions.
-        stand_in = np.zeros((len(truth), len(task.classes)) if task.is_classification else len(truth))
-        CandidateMaker(stacked_rows(truth, [stand_in], ["member"], task), task, _plain(engine)).make(
-            final, stack.origin
-        )
-        return MembersPlan(entry, origin, planner, stack.combine)
-
-
-def _plain(engine: Engine) -> Config:
-    """The final model sees probabilities or values, to which the experiment's own steps do not apply."""
-    config = engine.maker.config
-    return Config(seed=config.seed, compute=Compute(jobs=config.compute.jobs))
+        stacker = _Stacker(entry, f"{origin}.final", cv, planner, blends)
+        stacker.check_final_model()
+        return MembersPlan(entry, origin, cv, planner, stacker.combine)
 
 
 class _Stacker:
-    def __init__(self, entry: ModelEntry, final: ModelEntry, origin: str, blends: bool, search: Search | None) -> None:
+    def __init__(
+        self, entry: ModelEntry, final_origin: str, cv: CrossValidator, planner: MemberPlanner, blends: bool
+    ) -> None:
         self._entry = entry
-        self._final = final
-        self.origin = origin
+        self._final_origin = final_origin
+        self._cv = cv
+        self._planner = planner
         self._blends = blends
+        self._task = cv.scorer.task
+        self._final = entry.final or ModelEntry(name="logistic" if self._task.is_classification else "ridge")
         # The final model is searched only where it has a space of its own.
-        self._search = search
+        self._search = planner.search if self._final.space else None
+        # It sees probabilities or values, to which the experiment's own steps do not apply.
+        self._config = Config(seed=cv.config.seed, compute=Compute(jobs=cv.config.compute.jobs))
 
-    def combine(self, engine: Engine, members: list[Trial]) -> EnsembleTrial:
-        task, labels = engine.scorer.task, tuple(member.label for member in members)
-        truth, outputs, folds = self._training_set(engine, members)
-        rows = stacked_rows(truth, outputs, labels, task)
-        scored = len(engine.folding.truth)
+    def check_final_model(self) -> None:
+        """Check the final model's settings before any fit, on a stand-in for the members' predictions."""
+        task = self._task
+        truth = self._cv.resampling.rows.without_features()
+        stand_in = np.zeros((len(truth), len(task.classes)) if task.is_classification else len(truth))
+        rows = stacked_rows(truth, [stand_in], ["member"], task)
+        CandidateMaker(rows, task, self._config).make(self._final, self._final_origin)
+
+    def combine(self, members: list[Trial]) -> EnsembleTrial:
+        """Cross-validate the final model on the members' predictions, and fit it."""
+        resampling = self._cv.resampling
+        labels = tuple(member.label for member in members)
+        truth, outputs, folds = self._training_set(members)
+        rows = stacked_rows(truth, outputs, labels, self._task)
+        n_scored = len(resampling.truth)
         # The plain mean is left only where the rows are too few to train the final model on.
         output = weighted_mean(outputs)
-        scorer = replace(engine.scorer, finisher=PostprocessorFitter())
-        with open_session(rows, scorer, engine.workspace.splitter, _plain(engine)) as session:
-            upper = session.engine(Part("stack", slice(None)), folds)
-            plan = Planner(upper, self._search).plan(self._final, self.origin)
-            tried = plan.run(upper, max(plan.required, _FINAL_TRIALS), Clock())
-            trial = min(singles(tried), key=lambda each: each.rank)
-            upper.confirm([trial])
+        scorer = replace(self._cv.scorer, finisher=PostprocessorFitter())
+        with open_backend(rows, scorer, resampling.splitter, self._config) as backend:
+            evaluator = backend.evaluator(DataSplit("stack", slice(None)), folds)
+            trial = self._choose_final_model(evaluator)
             if trial.status != "complete":
-                return EnsembleTrial(
-                    written=self._entry, status="failed", error=f"The final model failed. {trial.error}"
-                )
+                error = f"The final model failed. {trial.error}"
+                return EnsembleTrial(written_entry=self._entry, status="failed", error=error)
             if folds:
-                output[upper.folding.positions] = upper.out_of_fold(trial)
-            final = FinalFits(upper).learner(trial, Part("final", self._learned_from(engine, np.arange(scored))))
-        written = self._entry.model_copy(update={"final": trial.entry}) if self._search else self._entry
+                output[evaluator.resampling.positions] = evaluator.out_of_fold(trial)
+            training_rows = DataSplit("final", self._training_rows(np.arange(n_scored)))
+            final_model = FinalFits(evaluator).fit(trial, training_rows)
         return EnsembleTrial(
-            written=written,
-            parts=members,
-            output=output[:scored],
-            combine=lambda fitted: Stack(fitted, labels, final, task),
+            written_entry=self._entry.model_copy(update={"final": trial.entry}) if self._search else self._entry,
+            member_trials=members,
+            output=output[:n_scored],
+            combine=lambda fitted: Stack(fitted, labels, final_model, self._task),
             combined_kind=trial.output_kind,
-            combine_warm_up=lambda _: output[scored:],
+            combine_warm_up=lambda _: output[n_scored:],
             chose_rounds_on_folds=trial.chose_rounds_on_folds,
         )
 
-    def _training_set(self, engine: Engine, members: list[Trial]) -> tuple[Rows, list[Array], list[Fold]]:
-        """The final model's rows, each member's output for them, and its folds. Any warm-up rows come last."""
-        folding = engine.folding
-        outputs = [out_of_fold(engine, member) for member in members]
-        folds = [Fold(self._learned_from(engine, learn), apply) for learn, apply in folding.cross_fits()]
-        warm_up = folding.warm_up
+    def _choose_final_model(self, evaluator: Evaluator) -> SingleTrial:
+        plan = self._planner.for_other_rows(evaluator, self._search).plan(self._final, self._final_origin)
+        trials = plan.run(max(plan.min_trials, _FINAL_MODEL_TRIALS), UNLIMITED)
+        best = min(single_trials(trials), key=lambda trial: trial.rank)
+        evaluator.rescore_approximate([best])
+        return best
+
+    def _training_set(self, members: list[Trial]) -> tuple[Rows, list[Array], list[Fold]]:
+        """Return the final model's rows, each member's output for them, and its folds. Any warm-up rows come last."""
+        resampling = self._cv.resampling
+        outputs = [out_of_fold(self._cv, member) for member in members]
+        folds = [Fold(self._training_rows(learn), apply) for learn, apply in resampling.cross_fits()]
+        warm_up = resampling.warm_up
         if warm_up is None:
-            return folding.truth, outputs, folds
+            return resampling.truth, outputs, folds
         outputs = [
-            np.concatenate([output, engine.warm_up_output(member)])
+            np.concatenate([output, self._cv.warm_up_output(member)])
             for output, member in zip(outputs, members, strict=True)
         ]
         # The stack's own warm-up output is never scored, so it is cross-fitted in any order, which covers every row.
-        halves = folding.splitter.folds(replace(warm_up.truth, time=None), 2)
-        warm_folds = [Fold(warm_up.own[half.train], warm_up.own[half.valid]) for half in halves]
-        return warm_up.joint_truth, outputs, [*warm_folds, Fold(warm_up.own, warm_up.serves), *folds]
+        halves = resampling.splitter.folds(replace(warm_up.truth, time=None), 2)
+        own = warm_up.own_positions
+        warm_up_folds = [Fold(own[half.train], own[half.valid]) for half in halves]
+        return warm_up.joint_truth, outputs, [*warm_up_folds, Fold(own, warm_up.applies_to), *folds]
 
-    def _learned_from(self, engine: Engine, usable: Array) -> Array:
-        """Blending learns from a single holdout: the last fold among the predictions that may be used."""
-        if not self._blends or not engine.folding.has_fold_curve:
+    def _training_rows(self, usable: Array) -> Array:
+        """Return which of the usable predictions to learn from. Blending takes a single holdout: their last fold."""
+        resampling = self._cv.resampling
+        if not self._blends or not resampling.has_fold_scores:
             return usable
-        return usable[usable >= max(span.start for span in engine.folding.spans if span.start <= usable[-1])]
+        last_fold_start = max(span.start for span in resampling.spans if span.start <= usable[-1])
+        return usable[usable >= last_fold_start]

@@ -6,17 +6,16 @@ from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError
 from mlrun.core.predictions import mixed_kind
 from mlrun.core.rows import Array
-from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.cross_validator import CrossValidator
 from mlrun.engine.cv.trials import Trial
-from mlrun.ensembles.declaration import ENSEMBLES, Ensemble, EnsembleTrial, out_of_fold
-from mlrun.ensembles.members import MembersPlan
-from mlrun.ensembles.planner import Planner
+from mlrun.ensembles.base import Ensemble, EnsembleTrial, MemberPlanner, MembersPlan, out_of_fold
 from mlrun.predictor.learners import Average, Learner, Vote, as_vote, weighted_mean
 from mlrun.search.entry_plan import EntryPlan
 
 
-@ENSEMBLES.declare
 class Voting(Ensemble):
+    """Soft or hard voting."""
+
     name = "voting"
     summary = "The weighted mean of its `members`."
     options = {
@@ -24,29 +23,33 @@ class Voting(Ensemble):
         "variant": "soft averages probabilities (the default); hard counts the predicted classes.",
     }
 
-    def plan(self, entry: ModelEntry, origin: str, planner: Planner) -> EntryPlan:
-        variants = ("soft", "hard") if planner.engine.scorer.task.is_classification else ("soft",)
+    def plan(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> EntryPlan:
+        variants = ("soft", "hard") if cv.scorer.task.is_classification else ("soft",)
         is_hard = self.variant_of(entry, origin, variants) == "hard"
         weights = self._weights(entry, origin)
 
-        def averaged(learners: tuple[Learner, ...]) -> Learner:
-            return Average(tuple(map(Vote, learners)) if is_hard else learners, tuple(filter(None, weights)))
+        def combine_models(learners: tuple[Learner, ...]) -> Learner:
+            if is_hard:
+                learners = tuple(Vote(learner) for learner in learners)
+            return Average(learners, tuple(weight for weight in weights if weight))
 
-        def voted(outputs: Sequence[Array]) -> Array:
-            return weighted_mean([*map(as_vote, outputs)] if is_hard else outputs, weights)
+        def combine_outputs(outputs: Sequence[Array]) -> Array:
+            if is_hard:
+                outputs = [as_vote(output) for output in outputs]
+            return weighted_mean(outputs, weights)
 
-        def combine(engine: Engine, members: list[Trial]) -> EnsembleTrial:
+        def combine(members: list[Trial]) -> EnsembleTrial:
             return EnsembleTrial(
-                written=entry,
-                parts=members,
+                written_entry=entry,
+                member_trials=members,
                 weights=weights,
-                output=voted([out_of_fold(engine, member) for member in members]),
-                combine=averaged,
-                combine_warm_up=voted,
+                output=combine_outputs([out_of_fold(cv, member) for member in members]),
+                combine=combine_models,
+                combine_warm_up=combine_outputs,
                 combined_kind=mixed_kind(["scores", *(member.output_kind for member in members)]) if is_hard else None,
             )
 
-        return MembersPlan(entry, origin, planner, combine)
+        return MembersPlan(entry, origin, cv, planner, combine)
 
     def _weights(self, entry: ModelEntry, origin: str) -> list[float]:
         weights = self.settings_of(entry, origin).get("weights") or [1] * len(entry.members)

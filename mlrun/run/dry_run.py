@@ -7,43 +7,45 @@ from mlrun.config.model_entries import with_members
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import distinct
 from mlrun.core.progress import Progress
-from mlrun.engine.session import open_session
-from mlrun.ensembles.planner import find_ensemble
+from mlrun.engine.backend import open_backend
+from mlrun.planning import find_ensemble
 from mlrun.results.plan import PlannedModel, RunPlan, Workload
 from mlrun.run.configs import relative
 from mlrun.run.nested_cv import outer_folds
 from mlrun.run.postprocessing import uncalibrated_findings
 from mlrun.run.setup import Setup, set_up
 from mlrun.run.summary import assumptions, data_summary
-from mlrun.run.training import Training
+from mlrun.run.training import Trainer
 
 
 def dry_run(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup, RunPlan]:
+    """Read the data and check every entry. Return the set-up, and what `fit` and `tune` would do."""
     with loaded.locating():
         progress.stage("Reading the data")
         setup = set_up(loaded.config, frame)
         config = setup.config
         # Nothing is fitted, so no cluster is sent the data.
-        local = config.model_copy(update={"compute": config.compute.model_copy(update={"scheduler": None})})
-        with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, local) as session:
-            engine = session.engine(setup.development, setup.splits.folds)
-            fitting = Training(engine, setup.entries, config.search, tunes=False)
-            fit, tune = _workload(setup, fitting, fitting.expected_trials), _search_workload(setup, fitting)
+        local_config = config.model_copy(update={"compute": config.compute.model_copy(update={"scheduler": None})})
+        with open_backend(setup.dataset.rows, setup.scorer, setup.splits.splitter, local_config) as backend:
+            evaluator = backend.evaluator(setup.development, setup.splits.folds)
+            fit_trainer = Trainer(evaluator, setup.entries, config.search, tunes=False)
+            fit = _workload(setup, fit_trainer, fit_trainer.expected_trials)
+            tune = _search_workload(setup, fit_trainer)
     planned = [
         (entry, candidate)
-        for entry, plan in zip(setup.entries, fitting.plans, strict=True)
+        for entry, plan in zip(setup.entries, fit_trainer.plans, strict=True)
         for candidate in plan.first_candidates
     ]
     models = [
         PlannedModel(
             model=candidate.entry.label or candidate.entry.name,
-            part_of=entry.label or entry.name if find_ensemble(entry.name) else None,
+            part_of=(entry.label or entry.name) if find_ensemble(entry.name) else None,
             steps=candidate.recipe.describe(),
         )
         for entry, candidate in planned
     ]
-    of_steps = [finding for _, candidate in planned for finding in candidate.recipe.findings]
-    kinds = [(candidate.entry.label or candidate.entry.name, candidate.output_kind) for _, candidate in planned]
+    step_findings = [finding for _, candidate in planned for finding in candidate.recipe.findings]
+    output_kinds = [(candidate.entry.label or candidate.entry.name, candidate.output_kind) for _, candidate in planned]
     return setup, RunPlan(
         name=config.name,
         config=relative(loaded.path) if loaded.path else None,
@@ -52,30 +54,34 @@ def dry_run(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup
         data=data_summary(setup),
         split=setup.split_summary,
         assumed=assumptions(setup, None, tunes=tune.refusal is None),
-        folds=len(engine.folding),
+        folds=len(evaluator.resampling),
         models=models,
         fit=fit,
         tune=tune,
-        findings=distinct([*setup.findings, *of_steps, *uncalibrated_findings(setup.scorer.finisher, kinds)]),
+        findings=distinct(
+            [*setup.findings, *step_findings, *uncalibrated_findings(setup.scorer.finisher, output_kinds)]
+        ),
     )
 
 
-def _search_workload(setup: Setup, fitting: Training) -> Workload:
-    """A config that says nothing of a search is not at fault when none is possible."""
+def _search_workload(setup: Setup, fit_trainer: Trainer) -> Workload:
+    """Return the work of `tune`. A config that says nothing of a search is not at fault when none is possible."""
     try:
-        tuning = Training(fitting.engine, setup.entries, setup.config.search, tunes=True)
+        tune_trainer = Trainer(fit_trainer.evaluator, setup.entries, setup.config.search, tunes=True)
     except ConfigError as error:
         has_space = any(entry.space is not None for entry in with_members(setup.entries))
         if has_space or "search" in setup.config.model_fields_set:
             raise
         return Workload(refusal=error.problem)
-    return _workload(setup, fitting, tuning.expected_trials)
+    return _workload(setup, fit_trainer, tune_trainer.expected_trials)
 
 
-def _workload(setup: Setup, fitting: Training, candidates: int | None) -> Workload:
+def _workload(setup: Setup, fit_trainer: Trainer, candidates: int | None) -> Workload:
     if candidates is None:
         return Workload()
     # An ensemble counts as a candidate, but is made from its members' predictions.
-    ensembles = sum(plan.required - len(plan.first_candidates) for plan in fitting.plans)
-    procedure = (candidates - ensembles) * len(fitting.engine.folding) + setup.task.is_supervised
-    return Workload(candidates=candidates, fits=procedure * (1 + len(outer_folds(setup))) + setup.refits_on_test_rows)
+    n_ensembles = sum(plan.min_trials - len(plan.first_candidates) for plan in fit_trainer.plans)
+    evaluator = fit_trainer.evaluator
+    fits_per_training = (candidates - n_ensembles) * len(evaluator.resampling) + int(evaluator.needs_final_fit())
+    n_trainings = 1 + len(outer_folds(setup))
+    return Workload(candidates=candidates, fits=fits_per_training * n_trainings + int(setup.refits_on_test_rows))

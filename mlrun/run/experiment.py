@@ -10,8 +10,9 @@ from mlrun.core.errors import Interrupted, UsageError
 from mlrun.core.findings import announce
 from mlrun.core.predictions import Predictions
 from mlrun.core.progress import Progress
+from mlrun.engine.backend import Backend, open_backend
+from mlrun.engine.budget import Budget
 from mlrun.engine.exec.journal import Journal
-from mlrun.engine.session import Session, open_session
 from mlrun.predictor.predictor import output_in_pieces
 from mlrun.results.run import RunResult
 from mlrun.run.nested_cv import nested_scores, outer_folds
@@ -19,41 +20,39 @@ from mlrun.run.refit import REFIT_SKIPPED
 from mlrun.run.saving import best_config, save_training
 from mlrun.run.setup import Setup, set_up
 from mlrun.run.summary import summarise
-from mlrun.run.training import Trained, Training
-from mlrun.search.budget import Clock
+from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
 from mlrun.store.run_writer import RunWriter
 
-# Of a time limit, what is kept for scoring the test rows and writing the run.
-_SAVING_SECONDS = 0.2
-_SAVING_SECONDS_A_CELL = 2e-7
-# About how many values are saved for a row besides its probabilities.
-_SAVED_COLUMNS = 8
-# Under `refit: all`, the rest of the time limit is for the last fit.
-_SHARE_BEFORE_REFIT = 0.8
+_EXIT_STATUS_OF_CTRL_C = 130
 
 
 def run_experiment(
     config: Config, frame: Any, writer: RunWriter, progress: Progress, started: float, is_resumed: bool
 ) -> RunResult:
+    """Read the data, train, test, and write the run. The time limit counts from `started`, a `time.time()`."""
     progress.stage("Reading the data")
     setup = set_up(config, frame)
     announce(setup.findings, progress)
-    is_rewritten = is_resumed or setup.config.split != config.split
+    has_config_changed = is_resumed or setup.config.split != config.split
     config = setup.config
-    tunes, journal = writer.manifest.command == "tune", Journal(writer.folder / layout.JOURNAL)
-    with open_session(setup.dataset.rows, setup.scorer, setup.splits.splitter, config, journal) as session:
+    rows = setup.dataset.rows
+    tunes = writer.manifest.command == "tune"
+    budget = Budget.for_run(config.search.time_limit, started, len(rows), len(setup.task.classes))
+    journal = Journal(writer.folder / layout.JOURNAL)
+    with open_backend(rows, setup.scorer, setup.splits.splitter, config, journal) as backend:
         _check_same_data(journal, setup)
-        if is_rewritten:
-            # Only now, so that a refused attempt changes nothing.
+        if has_config_changed:
+            # The config is written only now, so that a refused attempt changes nothing.
             writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
-        engine = session.engine(setup.development, setup.splits.folds, progress)
-        training = Training(engine, setup.entries, config.search, tunes)
+        evaluator = backend.evaluator(setup.development, setup.splits.folds, progress)
+        trainer = Trainer(evaluator, setup.entries, config.search, tunes)
         try:
-            result = _train_and_save(setup, session, training, writer, _clock(setup, started), progress)
+            result = _train_and_save(setup, backend, trainer, writer, budget, progress)
         except KeyboardInterrupt as interrupt:
-            best = f" Best so far: {engine.describe(engine.leader)}." if engine.leader else ""
-            raise Interrupted(f"Interrupted.{best}", getattr(interrupt, "exit_status", 130)) from None
+            best = evaluator.history.describe_best()
+            message = f"Interrupted. Best so far: {best}." if best else "Interrupted."
+            raise Interrupted(message, getattr(interrupt, "exit_status", _EXIT_STATUS_OF_CTRL_C)) from None
         if tunes:
             with writer.path(layout.SEARCH) as path:
                 journal.save_scores(path)
@@ -70,44 +69,42 @@ def _check_same_data(journal: Journal, setup: Setup) -> None:
         )
 
 
-def _clock(setup: Setup, started: float) -> Clock:
-    limit, rows = setup.config.search.time_limit, setup.dataset.rows
-    cells = len(rows) * (len(setup.task.classes) + _SAVED_COLUMNS)
-    return Clock(started + limit - _SAVING_SECONDS - cells * _SAVING_SECONDS_A_CELL) if limit else Clock()
-
-
 def _train_and_save(
-    setup: Setup, session: Session, training: Training, writer: RunWriter, clock: Clock, progress: Progress
+    setup: Setup, backend: Backend, trainer: Trainer, writer: RunWriter, budget: Budget, progress: Progress
 ) -> RunResult:
-    command, outer = writer.manifest.command, outer_folds(setup)
+    command = writer.manifest.command
+    tunes = command == "tune"
     nested = None
-    if outer:
-        share = clock.share(len(outer) / (len(outer) + 1))
-        nested = nested_scores(setup, session, outer, command == "tune", share, progress)
-    expected = None if clock.is_limited or training.expected_trials == 1 else training.expected_trials
-    progress.stage("Searching" if command == "tune" else "Cross-validating", expected)
-    trained = training.run(clock.share(_SHARE_BEFORE_REFIT) if setup.refits_on_test_rows else clock)
-    tested = _test(setup, trained, session.executor.placement.cores)
-    final = trained.learner
-    best = best_config(setup.config, trained.winner, writer.folder)
+    if folds := outer_folds(setup):
+        nested = nested_scores(setup, backend, folds, tunes, budget.for_nested_cv(len(folds)), progress)
+
+    n_steps = None if budget.is_limited or trainer.expected_trials == 1 else trainer.expected_trials
+    progress.stage("Searching" if tunes else "Cross-validating", n_steps)
+    trained = trainer.run(budget.before_refit() if setup.refits_on_test_rows else budget)
+    test_predictions = _predict_test_rows(setup, trained, backend.cores)
+    best_yaml = best_config(setup.config, trained.winner, writer.folder)
+
+    final_model = trained.learner
     if setup.refits_on_test_rows:
-        refitted = training.final_fits.refitted_in_time(trained.winner, setup.all_rows, clock.deadline)
+        refitted = trainer.final_fits.refit(trained.winner, setup.all_rows, budget)
         if refitted is None:
             setup = replace(setup, config=setup.config.model_copy(update={"refit": "development"}))
             skipped = REFIT_SKIPPED("The saved model has not learned from the test rows: there was no time left.")
             trained = replace(trained, findings=[*trained.findings, skipped])
         else:
-            final = refitted
+            final_model = refitted
+
     progress.stage("Saving the run")
-    held_out = save_training(writer, setup, training, trained, tested, final)
+    held_out = save_training(writer, setup, trainer, trained, test_predictions, final_model)
     writer.write_text(layout.CONFIG, dump_config(setup.config, writer.folder))
-    writer.write_text(layout.BEST, best)
-    return summarise(setup, training, trained, held_out, nested, folder=writer.folder, command=command)
+    writer.write_text(layout.BEST, best_yaml)
+    return summarise(setup, trainer, trained, held_out, nested, folder=writer.folder, command=command)
 
 
-def _test(setup: Setup, trained: Trained, threads: int) -> Predictions | None:
+def _predict_test_rows(setup: Setup, trained: Trained, threads: int) -> Predictions | None:
     rows = setup.test_rows
     if not len(rows):
         return None
     output = output_in_pieces(trained.learner, rows, threads)
-    return trained.finish.applied_to(setup.scorer.predictions(rows, output, trained.learner.feature_count), rows)
+    raw = setup.scorer.predictions(rows, output, trained.learner.feature_count)
+    return trained.postprocessor.applied_to(raw, rows)

@@ -8,43 +8,56 @@ from mlrun.config.settings import CrossValidation
 from mlrun.core.folds import Fold
 from mlrun.core.progress import Progress
 from mlrun.core.rows import Array
-from mlrun.engine.exec.tasks import Part
-from mlrun.engine.session import Session
+from mlrun.engine.backend import Backend
+from mlrun.engine.budget import Budget
+from mlrun.engine.exec.tasks import DataSplit
 from mlrun.results.run import FoldScores
 from mlrun.run.setup import Setup
-from mlrun.run.training import Training
-from mlrun.search.budget import Clock
+from mlrun.run.training import Trainer
 from mlrun.splits.plan import cv_folds
+
+# One outer fold, and two for the search inside it.
+_MIN_GIVEN_FOLDS = 3
 
 
 def outer_folds(setup: Setup) -> Sequence[Fold]:
+    """Return the outer folds of `cv.nested` within the development rows; none without it."""
     config = setup.config
     if not config.cv.nested or not setup.task.is_supervised:
         return []
-    outer = CrossValidation(folds=config.cv.nested, window=config.cv.window, fold_column=config.cv.fold_column)
-    rows, given = setup.development_rows.without_features(), setup.dataset.given_folds
-    # Given folds may keep related rows together, so each goes whole into an outer fold. Under time the order does that.
-    merged = None if given is None or rows.time is not None else _merged(given[: len(rows)], config.cv.nested)
-    return cv_folds(rows, setup.task, config.model_copy(update={"cv": outer}), merged)
-
-
-def _merged(labels: Array, count: int) -> Array:
-    """Three folds are left as they are, since the search inside needs two. A negative label is never scored."""
-    distinct = np.unique(labels[labels >= 0])
-    return labels if len(distinct) <= 3 else np.where(labels < 0, -1, np.searchsorted(distinct, labels) % count)
+    outer_cv = CrossValidation(folds=config.cv.nested, window=config.cv.window, fold_column=config.cv.fold_column)
+    rows = setup.development_rows.without_features()
+    given_folds = setup.dataset.given_folds
+    # Given folds may keep related rows together, so each goes whole into an outer fold. A time split does that anyway.
+    labels = None
+    if given_folds is not None and rows.time is None:
+        labels = _merge_folds(given_folds[: len(rows)], config.cv.nested)
+    return cv_folds(rows, setup.task, config.model_copy(update={"cv": outer_cv}), labels)
 
 
 def nested_scores(
-    setup: Setup, session: Session, folds: Sequence[Fold], tunes: bool, clock: Clock, progress: Progress
+    setup: Setup, backend: Backend, folds: Sequence[Fold], tunes: bool, budget: Budget, progress: Progress
 ) -> dict[str, FoldScores]:
-    rows, given, scores = setup.development_rows, setup.dataset.given_folds, []
-    for number, fold in enumerate(folds):
-        training_rows = rows.without_features().take(fold.train)
-        inner = cv_folds(training_rows, setup.task, setup.config, None if given is None else given[fold.train])
-        engine = session.engine(Part(f"outer-{number}", np.asarray(fold.train)), inner, progress)
-        training = Training(engine, setup.entries, setup.config.search, tunes)
-        progress.stage(f"Outer fold {number + 1} of {len(folds)}", training.expected_trials)
-        trained, valid = training.run(clock.share(1 / (len(folds) - number))), rows.take(fold.valid)
+    """Train as the run does on each outer fold's training rows, and score the winner on its validation rows."""
+    rows = setup.development_rows
+    given_folds = setup.dataset.given_folds
+    scores = []
+    for index, fold in enumerate(folds):
+        inner_labels = None if given_folds is None else given_folds[fold.train]
+        inner_folds = cv_folds(rows.without_features().take(fold.train), setup.task, setup.config, inner_labels)
+        evaluator = backend.evaluator(DataSplit(f"outer-{index}", np.asarray(fold.train)), inner_folds, progress)
+        trainer = Trainer(evaluator, setup.entries, setup.config.search, tunes)
+        progress.stage(f"Outer fold {index + 1} of {len(folds)}", trainer.expected_trials)
+        trained = trainer.run(budget.for_next_of(len(folds) - index))
+        valid = rows.take(fold.valid)
         raw = setup.scorer.predictions(valid, trained.learner.output(valid), trained.learner.feature_count)
-        scores.append(setup.scorer.scores(trained.finish.applied_to(raw, valid)))
+        scores.append(setup.scorer.scores(trained.postprocessor.applied_to(raw, valid)))
     return setup.scorer.summarise(scores)
+
+
+def _merge_folds(labels: Array, n_folds: int) -> Array:
+    """Deal the given folds out among `n_folds`, unless they are too few. A negative label is never scored."""
+    distinct = np.unique(labels[labels >= 0])
+    if len(distinct) <= _MIN_GIVEN_FOLDS:
+        return labels
+    return np.where(labels < 0, -1, np.searchsorted(distinct, labels) % n_folds)

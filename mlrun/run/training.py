@@ -2,35 +2,37 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mlrun.config.settings import ModelEntry, Search
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.core.predictions import Predictions
-from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.budget import Budget
 from mlrun.engine.cv.final_fit import FinalFits
-from mlrun.engine.cv.trials import Trial
-from mlrun.ensembles.declaration import out_of_fold
-from mlrun.ensembles.planner import Planner
+from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.evaluator import Evaluator
+from mlrun.ensembles.base import out_of_fold
+from mlrun.planning import Planner
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.postprocessing import Postprocessor
 from mlrun.results.run import Chosen
 from mlrun.run.postprocessing import fit_postprocessor
-from mlrun.search.budget import Clock
-from mlrun.search.entry_plan import FixedEntry, run_plans, share_trials, singles
+from mlrun.search.entry_plan import FixedPlan, run_plans, share_trials
 from mlrun.search.entry_search import DEFAULT_TRIALS
-from mlrun.search.selection import choose
+from mlrun.search.selection import choose_winner
 
 
 @dataclass(frozen=True)
 class Trained:
+    """The winner, with its final model."""
+
     winner: Trial
     # Whether the winner's CV score also chose it.
     was_chosen: bool
     learner: Learner
-    finish: Postprocessor
-    # Before calibration and a tuned threshold. None without cross-validation.
+    postprocessor: Postprocessor
+    # The winner's out-of-fold predictions, before calibration and a tuned threshold. None without cross-validation.
     held_out: Predictions | None
     findings: list[Finding]
 
@@ -41,54 +43,70 @@ class Trained:
         return [choice for choice, was_made in choices.items() if was_made]
 
 
-class Training:
-    """Making one checks every entry, and fits nothing."""
+class Trainer:
+    """Trains the entries of `model` on an evaluator's rows. Making one checks every entry, and fits nothing."""
 
-    def __init__(self, engine: Engine, entries: Sequence[ModelEntry], search: Search, tunes: bool) -> None:
-        self.engine = engine
-        self.plans = Planner(engine, search if tunes else None).plans(entries)
-        self.final_fits = FinalFits(engine)
+    def __init__(self, evaluator: Evaluator, entries: Sequence[ModelEntry], search: Search, tunes: bool) -> None:
+        self.evaluator = evaluator
+        self.plans = Planner(evaluator, search if tunes else None).plan_all(entries)
+        self.final_fits = FinalFits(evaluator)
         self._rule = search.select
         self._tunes = tunes
-        self._trials: float = (search.trials or (math.inf if search.time_limit else DEFAULT_TRIALS)) if tunes else 0
+        # With no trials to share, each plan takes its minimum.
+        self._n_trials = _trial_cap(search) if tunes else 0
         self._check_can_choose()
 
     @property
     def expected_trials(self) -> int | None:
-        total = sum(share_trials(self.plans, self._trials))
+        """The number of trials, or None if only the time limit bounds it."""
+        total = sum(share_trials(self.plans, self._n_trials).values())
         return int(total) if math.isfinite(total) else None
 
-    def run(self, clock: Clock) -> Trained:
-        engine, [first, *others] = self.engine, self.plans
-        if not engine.scorer.task.is_supervised:
-            engine.terms = replace(engine.terms, keeps_models=True)
-        elif isinstance(first, FixedEntry) and not others and not clock.is_limited:
-            # With nothing to choose, the final fit need not wait for the folds.
-            [only] = first.known_candidates()
-            if not only.chooses_rounds and math.isinf(engine.terms.trial_timeout):
-                engine.evaluate([only], alongside=[self.final_fits.course(only)])
-        found = run_plans(self.plans, engine, self._trials, clock)
-        contenders = list(dict.fromkeys(trial for trials in found for trial in trials))
-        winner = choose(contenders, engine.scorer.primary.name, self._rule)
-        final_fit = [self.final_fits.course(trial.candidate) for trial in singles([winner])]
-        engine.confirm(singles([winner]), clock.deadline, alongside=final_fit)
-        engine.progress.stage(f"Fitting {winner.label}")
-        learner = self.final_fits.learner(winner, deadline=clock.deadline)
-        held_out = engine.held_out(out_of_fold(engine, winner), winner.feature_count) if len(engine.folding) else None
-        finish = fit_postprocessor(engine, winner, learner, held_out)
-        was_chosen = len(contenders) > 1 or (self._tunes and len(engine.trials) > 1)
+    def run(self, budget: Budget) -> Trained:
+        """Score the candidates, choose the winner, and fit it and its postprocessor."""
+        evaluator = self.evaluator
+        if not budget.is_limited:
+            self._fit_sure_winner_early()
+        trials_by_plan = run_plans(self.plans, evaluator, self._n_trials, budget)
+        contenders = list(dict.fromkeys(trial for trials in trials_by_plan for trial in trials))
+        winner = choose_winner(contenders, evaluator.scorer.primary.name, self._rule)
+        if isinstance(winner, SingleTrial):
+            evaluator.rescore_approximate([winner], budget, alongside=[self.final_fits.job(winner.candidate)])
+        evaluator.progress.stage(f"Fitting {winner.label}")
+        learner = self.final_fits.fit(winner, budget=budget)
+        held_out = None
+        if len(evaluator.resampling):
+            held_out = evaluator.raw_predictions(out_of_fold(evaluator, winner), winner.feature_count)
+        postprocessor = fit_postprocessor(evaluator, winner, learner, held_out)
+        was_chosen = len(contenders) > 1 or (self._tunes and len(evaluator.history) > 1)
         findings = [finding for plan in self.plans for finding in plan.findings(winner)]
-        return Trained(winner, was_chosen, learner, finish, held_out, findings)
+        return Trained(winner, was_chosen, learner, postprocessor, held_out, findings)
+
+    def _fit_sure_winner_early(self) -> None:
+        """With nothing to choose, run the final fit beside the folds rather than after them."""
+        evaluator = self.evaluator
+        first, *others = self.plans
+        if others or not isinstance(first, FixedPlan) or not evaluator.needs_final_fit():
+            return
+        [candidate] = first.fixed_candidates
+        if not candidate.chooses_rounds and math.isinf(evaluator.default_options.trial_timeout):
+            evaluator.evaluate([candidate], alongside=[self.final_fits.job(candidate)])
 
     def _check_can_choose(self) -> None:
-        folding, primary = self.engine.folding, self.engine.scorer.primary
         if self.expected_trials == 1:
             return
-        if not len(folding):
+        resampling = self.evaluator.resampling
+        metric = self.evaluator.scorer.primary
+        if not len(resampling):
             problem = "With none there are no scores by which to choose among candidates, or to combine them."
             raise ConfigError(problem, key="cv.strategy", hint="Use kfold or holdout, or fit one named model.")
-        if folding.strategy == "loo" and primary.reads == "ranking" and (self._tunes or len(self.plans) > 1):
-            problem = (
-                f"loo pools its predictions, which biases {primary.name}, so that metric cannot choose the winner."
-            )
+        compares = self._tunes or len(self.plans) > 1
+        if compares and resampling.strategy == "loo" and metric.reads == "ranking":
+            problem = f"loo pools its predictions, which biases {metric.name}, so that metric cannot choose the winner."
             raise ConfigError(problem, key="cv.strategy", hint="Put log_loss or brier first in metrics, or use kfold.")
+
+
+def _trial_cap(search: Search) -> float:
+    if search.trials:
+        return search.trials
+    return math.inf if search.time_limit else DEFAULT_TRIALS

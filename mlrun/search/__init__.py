@@ -1,1 +1,1 @@
-"""Ask-and-tell strategies, racing, the time budget, and choosing the winner."""
+"""What to try for each model entry: spaces, strategies, racing, the boosters' schedule, and choosing the winner."""

@@ -1,127 +1,202 @@
 """`n_clusters: auto`, the default: chooses the number of clusters on a sample, before the one fit on all rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mlrun.config.settings import Compute, ModelEntry
+from mlrun.config.settings import Choice, Compute, ModelEntry
 from mlrun.core.findings import Finding
+from mlrun.core.rows import Array
+from mlrun.engine.backend import open_backend
+from mlrun.engine.budget import Budget
 from mlrun.engine.candidates import Candidate, CandidateMaker, parameters_of
-from mlrun.engine.cv.cross_validator import Engine
 from mlrun.engine.cv.trials import SingleTrial, Trial
-from mlrun.engine.exec.tasks import Part
-from mlrun.engine.session import open_session
+from mlrun.engine.evaluator import Evaluator
+from mlrun.engine.exec.tasks import DataSplit
+from mlrun.metrics.measures import resolve_measures
 from mlrun.models.clustering.method import Clustering
-from mlrun.search.budget import Clock
 from mlrun.search.entry_plan import EntryPlan
-from mlrun.search.separation import best_separated, separation_measures
 
-AUTO_COUNT = "auto"
+# By count and then by metric. An undefined score is NaN.
+_Scores = Mapping[int, Mapping[str, float]]
 
+_AUTO = "auto"
 _SAMPLE_ROWS = 2_000
-# The larger counts are tried only if the best of the smaller ones is among their last two.
-_USUAL_MOST, _MOST = 10, 20
-_SHARE_OF_TIME_LIMIT = 0.5
+# Counts up to the second are tried only if the best of those up to the first is among their last two.
+_LARGEST_COUNTS = (10, 20)
 # Inertia always favours the largest count, and known classes must not shape the clusters.
-_CANNOT_CHOOSE = ("inertia", "adjusted_rand")
+_METRICS_THAT_CANNOT_CHOOSE = ("inertia", "adjusted_rand")
+
+_SILHOUETTE = "silhouette"
+_VARIANCE_RATIO = "calinski_harabasz"
+# Kaufman and Rousseeuw's least silhouette for a reasonable structure.
+_WELL_SEPARATED = 0.5
+# As a share of the best silhouette.
+_NEAR_THE_BEST = 0.8
 
 
 def leaves_count_open(maker: CandidateMaker, entry: ModelEntry, origin: str) -> bool:
-    """Whether the entry is a method that needs a number of clusters, and asks for `auto` or says nothing."""
-    model, given = maker.model(entry, origin), maker.given(entry, origin)
+    """Return whether the entry is a method that needs a number of clusters, and asks for `auto` or says nothing."""
+    model = maker.model(entry, origin)
+    given = maker.given_setting(entry, origin)
     if not isinstance(model, Clustering) or not model.has_count(given):
         return False
-    default = AUTO_COUNT if entry.defaults == "mlrun" else None
-    return given.params.get(str(model.count_parameter), default) == AUTO_COUNT
+    default = _AUTO if entry.defaults == "mlrun" else None
+    return given.params.get(str(model.count_parameter), default) == _AUTO
 
 
 def searches_count(maker: CandidateMaker, entry: ModelEntry, origin: str) -> bool:
-    """Whether the entry's space holds the count, as every built-in space does."""
+    """Return whether the entry's space holds the count, as every built-in space does."""
     model = maker.model(entry, origin)
     if entry.space is None:
         return True
     return any(model.canonical_name(name) == model.count_parameter for name in parameters_of(entry.space))
 
 
-def without_count(maker: CandidateMaker, entry: ModelEntry, origin: str) -> ModelEntry:
-    """The entry without the count, under any of its names."""
+def remove_count(maker: CandidateMaker, entry: ModelEntry, origin: str) -> ModelEntry:
+    """Return the entry without the count, under any of its names."""
     model = maker.model(entry, origin)
     params = {key: value for key, value in entry.params.items() if model.canonical_name(key) != model.count_parameter}
     return entry.model_copy(update={"params": params})
 
 
 class AutoCountPlan(EntryPlan):
-    """Chooses the count, and then runs the plan that `plan_of` makes for the entry with that count."""
+    """Chooses the count, and then runs the plan that `make_plan` gives for the entry with that count."""
 
     def __init__(
-        self, maker: CandidateMaker, entry: ModelEntry, origin: str, plan_of: Callable[[ModelEntry, str], EntryPlan]
+        self, evaluator: Evaluator, entry: ModelEntry, origin: str, make_plan: Callable[[ModelEntry, str], EntryPlan]
     ) -> None:
+        self._evaluator = evaluator
         self._entry = entry
         self._origin = origin
-        self._plan_of = plan_of
-        self._parameter = str(maker.model(entry, origin).count_parameter)
-        self._line: str | None = None
-        # Until the count is known, this checks the entry and stands for it.
-        self._plan = plan_of(entry, origin)
-        self.size, self.required, self.turn = self._plan.size, self._plan.required, self._plan.turn
+        self._make_plan = make_plan
+        self._parameter = str(evaluator.maker.model(entry, origin).count_parameter)
+        self._description: str | None = None
+        # Until the count is known, this plan checks the entry and stands for it.
+        self._plan = make_plan(entry, origin)
+        self.max_trials = self._plan.max_trials
+        self.min_trials = self._plan.min_trials
+        self.slowness = self._plan.slowness
 
     @property
     def first_candidates(self) -> Sequence[Candidate]:
         return self._plan.first_candidates
 
-    def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
-        count, reason = self._choose(engine, clock.share(_SHARE_OF_TIME_LIMIT))
+    def run(self, n_trials: float, budget: Budget) -> list[Trial]:
+        count, reason = self._choose_count(budget.for_cluster_count())
         if count is None:
             count = self.first_candidates[0].setting.params.get(self._parameter)
         else:
-            self._plan = self._plan_of(self._with_count(count), self._origin)
+            self._plan = self._make_plan(self._entry_with(count), self._origin)
         label = self._entry.label or self._entry.name
         key = f"model: {{name: {self._entry.name}, params: {{n_clusters: N}}}}"
-        self._line = f"{count or 'the default'} for {label}, {reason} (for another, set {key})"
-        found = self._plan.run(engine, trials, clock)
+        self._description = f"{count or 'the default'} for {label}, {reason} (for another, set {key})"
+        trials = self._plan.run(n_trials, budget)
         self.is_exhaustive = self._plan.is_exhaustive
-        return found
+        return trials
 
     def findings(self, winner: Trial) -> list[Finding]:
         return self._plan.findings(winner)
 
     def chosen_cluster_count(self) -> str | None:
-        return self._line
+        return self._description
 
-    def _with_count(self, count: int) -> ModelEntry:
+    def _entry_with(self, count: int) -> ModelEntry:
         return self._entry.model_copy(update={"params": {**self._entry.params, self._parameter: count}})
 
-    def _choose(self, engine: Engine, clock: Clock) -> tuple[int | None, str]:
-        """The count, or None if none has a score, and how it was chosen."""
-        config, scorer, rows = engine.maker.config, engine.scorer, engine.folding.rows
-        is_sampled = len(rows) > _SAMPLE_ROWS
-        if is_sampled:
+    def _choose_count(self, budget: Budget) -> tuple[int | None, str]:
+        """Return the count, or None if none has a score, and how it was chosen."""
+        config = self._evaluator.config
+        scorer = self._evaluator.scorer
+        resampling = self._evaluator.resampling
+        rows = resampling.rows
+        where = ""
+        if len(rows) > _SAMPLE_ROWS:
             rng = np.random.default_rng(config.seed % 2**64)
             rows = rows.take(np.sort(rng.choice(len(rows), _SAMPLE_ROWS, replace=False)))
-        obeys_metric = bool(config.metrics) and scorer.primary.name not in _CANNOT_CHOOSE
-        measures = (scorer.primary,) if obeys_metric else separation_measures(scorer.task)
-        scorer = replace(scorer, measures=measures, guide=measures[0])
-        local = config.model_copy(update={"compute": Compute(jobs=config.compute.jobs)})
-        with open_session(rows, scorer, engine.workspace.splitter, local) as session:
-            sample = session.engine(Part("sample", slice(None)), [])
-            for most in (_USUAL_MOST, _MOST):
-                scored = self._scored(sample, range(2, min(most, len(rows) - 1) + 1), clock)
-                if not scored:
+            where = f" in {len(rows):,} sampled rows"
+        uses_first_metric = bool(config.metrics) and scorer.primary.name not in _METRICS_THAT_CANNOT_CHOOSE
+        measures = [scorer.primary]
+        if not uses_first_metric:
+            measures = resolve_measures([Choice(name=_SILHOUETTE), Choice(name=_VARIANCE_RATIO)], scorer.task)
+        scorer = replace(scorer, measures=tuple(measures), stopping_measure=measures[0])
+        local_config = config.model_copy(update={"compute": Compute(jobs=config.compute.jobs)})
+        with open_backend(rows, scorer, resampling.splitter, local_config) as backend:
+            sample = backend.evaluator(DataSplit("sample", slice(None)), [])
+            for largest in _LARGEST_COUNTS:
+                trials = self._score_counts(sample, range(2, min(largest, len(rows) - 1) + 1), budget)
+                if not trials:
                     return None, "as no count could be scored"
-                if obeys_metric:
-                    best, criterion = min(scored, key=lambda count: scored[count].loss), measures[0].name
+                if uses_first_metric:
+                    best = min(trials, key=lambda count: trials[count].loss)
+                    criterion = scorer.primary.name
                 else:
-                    best, criterion = best_separated(sample, scored)
-                if best < most - 1:
+                    best, criterion = _best_separated(sample, trials)
+                if best < largest - 1:
                     break
-        where = f" in {len(rows):,} sampled rows" if is_sampled else ""
-        return best, f"the best of {min(scored)} to {max(scored)} by {criterion}{where}"
+        return best, f"the best of {min(trials)} to {max(trials)} by {criterion}{where}"
 
-    def _scored(self, sample: Engine, counts: range, clock: Clock) -> dict[int, SingleTrial]:
-        trials = sample.evaluate([self._candidate(sample, count) for count in counts], deadline=clock.deadline)
+    def _score_counts(self, sample: Evaluator, counts: range, budget: Budget) -> dict[int, SingleTrial]:
+        # Each count gets an origin of its own, because only a few trials of each origin keep their clusters.
+        candidates = [
+            replace(sample.maker.make(self._entry_with(count), self._origin), origin=f"{self._origin}.{count}")
+            for count in counts
+        ]
+        trials = sample.evaluate(candidates, budget=budget)
         return {count: trial for count, trial in zip(counts, trials, strict=True) if trial and np.isfinite(trial.loss)}
 
-    def _candidate(self, sample: Engine, count: int) -> Candidate:
-        # An origin for each count, because the engine keeps only a few trials' clusters for each origin.
-        return replace(sample.maker.make(self._with_count(count), self._origin), origin=f"{self._origin}.{count}")
+
+def _best_separated(evaluator: Evaluator, trials: Mapping[int, SingleTrial]) -> tuple[int, str]:
+    """Return the count that separates the rows best and, in words, what decided."""
+    numeric_scores = _scores_without_indicators(evaluator, trials)
+    if any(scores[_SILHOUETTE] >= _WELL_SEPARATED for scores in numeric_scores.values()):
+        count, criterion = _best_count(numeric_scores)
+        return count, f"{criterion} of the numeric columns"
+    scores = {
+        count: {name: np.nan if score.mean is None else score.mean for name, score in trial.cv.items()}
+        for count, trial in trials.items()
+    }
+    return _best_count(scores)
+
+
+def _scores_without_indicators(evaluator: Evaluator, trials: Mapping[int, SingleTrial]) -> _Scores:
+    """Score the clusters without 0/1 columns. Any such column separates the rows cleanly, and would double the count.
+
+    Empty unless there are such columns, and two others or more: any cut of a single column looks well separated.
+    """
+    recipe = next(iter(trials.values())).candidate.recipe
+    [prepared] = recipe.fit(evaluator.resampling.rows, evaluator.runner.step_context()).training
+    if not isinstance(prepared.values, np.ndarray):
+        return {}
+    is_numeric = np.array([len(np.unique(column)) > 2 for column in prepared.values.T])
+    if is_numeric.all() or is_numeric.sum() < 2:
+        return {}
+    points = prepared.values[:, is_numeric]
+
+    def scores(clusters: Array) -> dict[str, float]:
+        return evaluator.scorer.scores(replace(evaluator.raw_predictions(clusters), points=points))
+
+    return {count: scores(evaluator.out_of_fold(trial)) for count, trial in trials.items()}
+
+
+def _best_count(scores: _Scores) -> tuple[int, str]:
+    """Choose by silhouette, which tends to merge clusters that are distinct but near each other.
+
+    The variance ratio separates them, but keeps rising on rows without clear clusters. So it decides only among the
+    counts that are well separated, and only if it peaks.
+    """
+    silhouettes = {count: each[_SILHOUETTE] for count, each in scores.items()}
+    best = max(silhouettes, key=silhouettes.__getitem__)
+    least_silhouette = max(_WELL_SEPARATED, _NEAR_THE_BEST * silhouettes[best])
+    # The ratio is undefined, and in effect infinite, where the rows of each cluster are all the same.
+    ratios = {
+        count: np.nan_to_num(each[_VARIANCE_RATIO], nan=np.inf)
+        for count, each in scores.items()
+        if silhouettes[count] >= least_silhouette
+    }
+    best_by_ratio = max(ratios, key=ratios.__getitem__, default=best)
+    is_still_rising = best_by_ratio >= max(scores) - 1
+    if best_by_ratio == best or is_still_rising:
+        return best, _SILHOUETTE
+    return best_by_ratio, f"{_SILHOUETTE} and {_VARIANCE_RATIO}"

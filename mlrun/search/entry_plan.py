@@ -1,30 +1,30 @@
-"""The work that one entry of `model` stands for, checked before anything is fitted."""
+"""Plans: the work that one entry of `model` stands for, checked before anything is fitted."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
 
 from mlrun.core.findings import Finding
+from mlrun.engine.budget import Budget
 from mlrun.engine.candidates import Candidate
-from mlrun.engine.cv.cross_validator import Engine
 from mlrun.engine.cv.job import CVOptions
 from mlrun.engine.cv.trials import SingleTrial, Trial
-from mlrun.engine.exec.executor import Deadline
-from mlrun.search.budget import Clock, closing_seconds
+from mlrun.engine.evaluator import Evaluator
 
-# A fold that shares the cores takes about this much longer than a scout that had them all.
-_SHARED_SLOWDOWN = 1.6
-# After every `Model.complexity_rank`: the turn of a model that may not end by itself.
-_LAST_TURN = 4
+# Values of `EntryPlan.slowness`. A single model that is sure to end soon has its `complexity_rank`, from 0 to 3.
+ENSEMBLE_SLOWNESS = 3
+_MAY_NOT_END = 4
 
 
 class EntryPlan(ABC):
-    # The most candidates that it could use, and the number that it takes whatever the cap on trials.
-    size: float = 1
-    required: int = 1
-    # Under a time limit, entries run in this order, so that a slow one cannot leave a quick one without time.
-    turn: int = 0
+    """What is tried for one entry: a fixed model, a search, or an ensemble."""
+
+    # The most trials that it could use, and the number that it takes whatever the cap on trials.
+    max_trials: float = 1
+    min_trials: int = 1
+    # Under a time limit, quick entries run first, so that a slow one cannot leave them without time.
+    slowness: int = 0
     # Set once it has gone through a whole space, with no need of a strategy.
     is_exhaustive: bool = False
 
@@ -33,78 +33,113 @@ class EntryPlan(ABC):
     def first_candidates(self) -> Sequence[Candidate]:
         """Candidates that stand for the entry in a description of the plan."""
 
-    def known_candidates(self) -> Sequence[Candidate]:
-        """Those that are sure to be cross-validated in full, and can share one batch with other entries'."""
+    @property
+    def fixed_candidates(self) -> Sequence[Candidate]:
+        """The candidates that are sure to be scored in full, and so can share one batch with other entries'."""
         return []
 
     @abstractmethod
-    def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
-        """Cross-validate, and return the trials that may win."""
+    def run(self, n_trials: float, budget: Budget) -> list[Trial]:
+        """Score up to `n_trials` candidates, and return the trials that may win."""
 
     def findings(self, winner: Trial) -> list[Finding]:
+        """Return what the user should know about this entry, given the run's winner."""
         return []
 
     def chosen_cluster_count(self) -> str | None:
-        """One line on the number of clusters that it chose by itself, if it did."""
+        """Return one line on the number of clusters that it chose by itself, if it did."""
         return None
 
 
-class FixedEntry(EntryPlan):
-    """One model as it is configured."""
+@dataclass(frozen=True)
+class Batch:
+    """Candidates to score together."""
 
-    def __init__(self, candidate: Candidate) -> None:
-        self._candidate = candidate
-        self.turn = turn_of(candidate)
+    candidates: Sequence[Candidate]
+    options: CVOptions
+    budget: Budget
+
+
+# Ask and tell as a generator: it yields a batch, and is sent a trial for each candidate (None if it never began).
+Batches = Generator[Batch, list[SingleTrial | None], None]
+
+
+class SingleModelPlan(EntryPlan):
+    """The plan for one model. A subclass only decides what to try, in `batches`; this class has it scored."""
+
+    def __init__(self, evaluator: Evaluator, example: Candidate) -> None:
+        self.trials: list[SingleTrial] = []
+        self.slowness = example.model.complexity_rank if example.model.ends_soon(example.setting) else _MAY_NOT_END
+        self._evaluator = evaluator
+        self._example = example
 
     @property
     def first_candidates(self) -> Sequence[Candidate]:
-        return [self._candidate]
+        return [self._example]
 
-    def known_candidates(self) -> Sequence[Candidate]:
-        return [self._candidate]
+    @abstractmethod
+    def batches(self, n_trials: float, budget: Budget) -> Batches:
+        """Yield the batches of the whole plan, and add their trials to `trials`."""
 
-    def run(self, engine: Engine, trials: float, clock: Clock) -> list[Trial]:
-        return [*filter(None, engine.evaluate([self._candidate], terms_within(engine, clock), clock.deadline))]
+    def run(self, n_trials: float, budget: Budget) -> list[Trial]:
+        self.run_batches(self.batches(n_trials, budget))
+        return list(dict.fromkeys(self.trials))
 
-
-def turn_of(candidate: Candidate) -> int:
-    model = candidate.model
-    return model.complexity_rank if model.ends_soon(candidate.setting) else _LAST_TURN
-
-
-def terms_within(engine: Engine, clock: Clock, refits: bool = True) -> CVOptions:
-    """Under a time limit, folds' models are kept to fall back on, and a booster takes only the rounds that fit in."""
-    if not clock.is_limited:
-        return engine.terms
-    waves = math.ceil((len(engine.folding) - 1) / engine.executor.placement.most_units)
-    fits = 1 + _SHARED_SLOWDOWN * waves + (1.5 if refits else 0.8)
-    keeps = engine.terms.keeps_models or not engine.folding.pooled
-    return replace(engine.terms, keeps_models=keeps, scout_seconds=max(clock.seconds_left, 0) / fits)
+    def run_batches(self, batches: Batches) -> None:
+        """Score each batch, and tell the generator its trials."""
+        batch = next(batches, None)
+        while batch:
+            trials = self._evaluator.evaluate(batch.candidates, batch.options, batch.budget)
+            try:
+                batch = batches.send(trials)
+            except StopIteration:
+                return
 
 
-def deadline_leaving_final_fit(engine: Engine, clock: Clock) -> Deadline:
-    return lambda: clock.end - closing_seconds(engine, engine.leader, refits=True)
+class FixedPlan(SingleModelPlan):
+    """One model as it is configured."""
+
+    @property
+    def fixed_candidates(self) -> Sequence[Candidate]:
+        return [self._example]
+
+    def batches(self, n_trials: float, budget: Budget) -> Batches:
+        options = options_within(budget, self._evaluator, self._evaluator.default_options)
+        trials = yield Batch([self._example], options, budget)
+        self.trials += filter(None, trials)
 
 
-def run_plans(plans: Sequence[EntryPlan], engine: Engine, trials: float, clock: Clock) -> list[list[Trial]]:
-    """Each plan's contenders. Trials and time are shared evenly, and what one plan leaves goes to the others."""
-    if not clock.is_limited:
-        engine.evaluate([candidate for plan in plans for candidate in plan.known_candidates()])
-    allowed = dict(zip(plans, share_trials(plans, trials), strict=True))
-    order = (
-        sorted(plans, key=lambda plan: (plan.turn == _LAST_TURN, plan.size, plan.turn)) if clock.is_limited else plans
-    )
-    found = {plan: plan.run(engine, allowed[plan], clock.share(1 / (len(plans) - at))) for at, plan in enumerate(order)}
-    return [found[plan] for plan in plans]
+def options_within(
+    budget: Budget, evaluator: Evaluator, options: CVOptions, *, has_final_fit: bool = True, n_boosters: int = 1
+) -> CVOptions:
+    """Adapt options to a time limit: keep the folds' models to fall back on, and boost only for as long as fits in."""
+    if not budget.is_limited:
+        return options
+    seconds = budget.early_stopping_seconds(evaluator.costs, has_final_fit=has_final_fit, n_boosters=n_boosters)
+    keeps_models = options.keeps_models or not evaluator.resampling.pooled
+    return replace(options, keeps_models=keeps_models, early_stopping_seconds=seconds)
 
 
-def share_trials(plans: Sequence[EntryPlan], trials: float) -> list[float]:
+def run_plans(plans: Sequence[EntryPlan], evaluator: Evaluator, n_trials: float, budget: Budget) -> list[list[Trial]]:
+    """Return each plan's trials that may win. Trials and time are shared evenly; what one leaves goes to the others."""
+    order = list(plans)
+    if budget.is_limited:
+        order.sort(key=lambda plan: (plan.slowness == _MAY_NOT_END, plan.max_trials, plan.slowness))
+    else:
+        evaluator.evaluate([candidate for plan in plans for candidate in plan.fixed_candidates])
+    allowed_trials = share_trials(plans, n_trials)
+    results = {}
+    for n_done, plan in enumerate(order):
+        results[plan] = plan.run(allowed_trials[plan], budget.for_next_of(len(plans) - n_done))
+    return [results[plan] for plan in plans]
+
+
+def share_trials(plans: Sequence[EntryPlan], n_trials: float) -> dict[EntryPlan, float]:
+    """Share trials evenly. What a plan with a small space cannot use goes to the larger ones."""
     shares: dict[EntryPlan, float] = {}
-    for done, plan in enumerate(sorted(plans, key=lambda plan: plan.size)):
-        even = trials if math.isinf(trials) else (trials - sum(shares.values())) // (len(plans) - done)
-        shares[plan] = max(plan.required, min(plan.size, even))
-    return [shares[plan] for plan in plans]
-
-
-def singles(trials: Sequence[Trial]) -> list[SingleTrial]:
-    return [trial for trial in trials if isinstance(trial, SingleTrial)]
+    for plan in sorted(plans, key=lambda plan: plan.max_trials):
+        even_share = n_trials
+        if math.isfinite(n_trials):
+            even_share = (n_trials - sum(shares.values())) // (len(plans) - len(shares))
+        shares[plan] = max(plan.min_trials, min(plan.max_trials, even_share))
+    return shares

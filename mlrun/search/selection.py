@@ -9,26 +9,29 @@ from mlrun.core.errors import NoResultError
 from mlrun.engine.cv.trials import SingleTrial, Trial
 
 
-def causes(trials: Sequence[Trial]) -> list[str]:
-    """Each distinct reason for which trials failed or timed out, once, with a count."""
+def failure_causes(trials: Sequence[Trial]) -> list[str]:
+    """Return each distinct reason for which trials failed or timed out, once, with a count."""
     counts = Counter((trial.label, trial.error) for trial in trials if trial.error)
     return [f"{count} x {label}: {error}" for (label, error), count in counts.most_common()]
 
 
-def choose(trials: Sequence[Trial], metric: str, rule: Literal["best", "one_se"] = "best") -> Trial:
+def choose_winner(trials: Sequence[Trial], metric: str, rule: Literal["best", "one_se"] = "best") -> Trial:
+    """Return the best trial or, under `one_se`, the simplest within one standard error of it."""
     complete = [trial for trial in trials if trial.status == "complete"]
     if not complete:
         if all(trial.status == "timeout" for trial in trials):
             raise NoResultError(
                 "No candidate finished in time.", hint="Allow more time, use fewer folds, or use model: auto."
             )
-        raise NoResultError("\n  ".join(["No candidate could be fitted:", *causes(trials)]))
+        raise NoResultError("\n  ".join(["No candidate could be fitted:", *failure_causes(trials)]))
     best = min(complete, key=lambda trial: trial.rank)
     scores = best.cv.get(metric)
     if rule == "best" or scores is None or scores.std is None:
         return best
-    reach = best.loss + scores.std / math.sqrt(len(scores.folds))
-    close = [trial for trial in complete if trial.loss <= reach and trial.undefined_folds == best.undefined_folds]
+    highest_loss = best.loss + scores.std / math.sqrt(len(scores.folds))
+    close = [
+        trial for trial in complete if trial.loss <= highest_loss and trial.undefined_folds == best.undefined_folds
+    ]
     return min(close, key=lambda trial: (_complexity(trial, close), trial.loss))
 
 
@@ -54,7 +57,7 @@ def _size(trial: SingleTrial, parameter: str, sign: int) -> float:
 
 
 def elbow(counts: Sequence[int], inertias: Sequence[float]) -> int | None:
-    """The count at which the falling curve lies furthest below the chord between its ends.
+    """Return the count at which the falling curve lies furthest below the chord between its ends.
 
     The scale is logarithmic, so that one huge early drop cannot hide the later bend.
     """
@@ -62,5 +65,7 @@ def elbow(counts: Sequence[int], inertias: Sequence[float]) -> int | None:
         return None
     heights = [math.log(inertia + 1e-9 * inertias[0]) for inertia in inertias]
     slope = (heights[-1] - heights[0]) / (counts[-1] - counts[0])
-    depth, count = max((heights[0] + slope * (k - counts[0]) - y, k) for k, y in zip(counts, heights, strict=True))
+    chord = [heights[0] + slope * (count - counts[0]) for count in counts]
+    depths = [on_chord - height for on_chord, height in zip(chord, heights, strict=True)]
+    depth, count = max(zip(depths, counts, strict=True))
     return count if depth > 1e-9 else None

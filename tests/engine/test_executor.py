@@ -1,4 +1,4 @@
-"""The order in which the executor runs the units of several courses."""
+"""The order in which the executor runs the tasks of several jobs."""
 
 from dataclasses import dataclass
 
@@ -8,35 +8,35 @@ from mlrun.engine.exec.tasks import FitResult
 
 
 @dataclass(frozen=True)
-class NamedUnit:
+class NamedTask:
     key: str
     reruns: bool = False
-    seconds_allowed: float = 1.0
+    timeout: float = 1.0
 
 
 class OneAtATime:
-    """A placement that notes each unit as it starts. Its many cores make the executor look at every course."""
+    """A dispatcher that notes each task as it starts. Its many cores make the executor look at every job."""
 
-    cores, most_units, most_threads = 8, 1, 1
+    cores, parallel_fits, max_threads_per_fit = 8, 1, 1
 
     def __init__(self):
         self.started = []
 
-    def job(self, unit, threads, stop, seconds_left):
-        self.started.append(unit.key)
+    def dispatch(self, task, threads, stop, seconds_left):
+        self.started.append(task.key)
         return FitResult
 
-    def observe(self, unit, outcome):
+    def record_time(self, task, seconds):
         pass
 
 
-def course(*stages):
+def job(*stages):
     for stage in stages:
-        yield [NamedUnit(key) for key in stage.split()]
+        yield [NamedTask(key) for key in stage.split()]
 
 
-def test_lone_units_go_first_and_then_earlier_courses_finish_first():
-    placement, journal = OneAtATime(), Journal(None)
-    Executor(placement, journal).run([course("a0", "a1 a2", "a3 a4"), course("b1 b2"), course("c0", "c1 c2")])
+def test_lone_tasks_go_first_and_then_earlier_jobs_finish_first():
+    dispatcher, journal = OneAtATime(), Journal(None)
+    Executor(dispatcher, journal).run([job("a0", "a1 a2", "a3 a4"), job("b1 b2"), job("c0", "c1 c2")])
     journal.close()
-    assert placement.started == ["a0", "c0", "a1", "a2", "a3", "a4", "b1", "b2", "c1", "c2"]
+    assert dispatcher.started == ["a0", "c0", "a1", "a2", "a3", "a4", "b1", "b2", "c1", "c2"]

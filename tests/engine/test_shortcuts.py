@@ -1,6 +1,10 @@
 """Every shortcut of the engine, held to the plain path: clone, fit and predict for each candidate on each fold."""
 
 import itertools
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import mlrun
-from mlrun.engine.exec.runner import FitRunner
 from mlrun.pipeline.recipe import Recipe
+from tests.engine.simulation import Simulation
 
 FOLDS = 3
 CASES = {
@@ -70,16 +74,16 @@ def tune(tmp_path, frame, model, metric, **settings):
     return mlrun.tune(config | settings, data=frame, out=tmp_path / "run")
 
 
-@pytest.fixture
-def units(monkeypatch):
-    ran, run = [], FitRunner.run
-    monkeypatch.setattr(FitRunner, "run", lambda self, unit, *rest: ran.append(unit) or run(self, unit, *rest))
-    return ran
+def count_shared_fits(result):
+    """Count the fits in a search's journal that answered for several candidates."""
+    with closing(sqlite3.connect(Path(result.run, "search.sqlite"))) as journal:
+        facts = [json.loads(value) for (value,) in journal.execute("SELECT value FROM facts")]
+    return sum(len(fact["values"]) > 1 for fact in facts if isinstance(fact, dict))
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", CASES)
-def test_a_family_is_one_fit_with_the_scores_of_many(name, tmp_path, units, monkeypatch):
+def test_sub_models_share_one_fit_and_have_the_scores_of_plain_fits(name, tmp_path, monkeypatch):
     estimator, space, tolerance = CASES[name]
     classes = name == "catboost" or is_classifier(estimator)
     frame, prepared, prepare = table(classes), [], Recipe.fit
@@ -92,7 +96,7 @@ def test_a_family_is_one_fit_with_the_scores_of_many(name, tmp_path, units, monk
     for candidate in result.candidates:
         expected = list(plain_scores(estimator, candidate.params, frame, classes))
         assert candidate.cv[result.metric].folds == pytest.approx(expected, rel=tolerance)
-    assert sum(unit.parameter is not None for unit in units) == 2 * FOLDS
+    assert count_shared_fits(result) == 2 * FOLDS
     assert len(prepared) == FOLDS + 1
 
 
@@ -104,18 +108,20 @@ def test_chosen_rounds_are_one_count_for_all_folds(tmp_path):
     assert result.best.cv["log_loss"].folds == pytest.approx(expected, rel=1e-9)
 
 
-def test_a_single_holdout_does_not_choose_the_rounds_that_it_scores(tmp_path, units):
+def test_a_single_holdout_does_not_choose_the_rounds_that_it_scores():
     model = {"name": "lightgbm", "space": {"num_leaves": [4]}}
-    tune(tmp_path, table(classes=True).drop(columns="fold"), model, "log_loss", cv={"strategy": "holdout"})
-    [scout], [scored] = [u for u in units if u.scouts], [u for u in units if not u.scouts and u.part.valid is not None]
-    assert not set(scored.part.valid) & {*scout.part.train, *scout.part.valid}
+    simulation = Simulation(model, cv={"strategy": "holdout"})
+    simulation.train()
+    [stopped] = [task.split for task in simulation.tasks if task.stops_early]
+    [scored] = [task.split for task in simulation.tasks if not task.stops_early and task.split.valid is not None]
+    assert not set(scored.valid) & {*stopped.train, *stopped.valid}
 
 
-def test_dart_takes_the_plain_path(tmp_path, units):
+def test_dart_takes_the_plain_path(tmp_path):
     frame = table(classes=True)
     model = {"name": "lightgbm", "params": {"boosting_type": "dart"}, "space": {"n_estimators": [10, 30]}}
     result = tune(tmp_path, frame, model, "log_loss")
-    assert all(unit.parameter is None for unit in units)
+    assert count_shared_fits(result) == 0
     for candidate in result.candidates:
         expected = list(plain_scores(CASES["lightgbm"][0], candidate.params, frame, classes=True))
         assert candidate.cv["log_loss"].folds == pytest.approx(expected, rel=1e-9)

@@ -29,7 +29,7 @@ def test_independent_evidence_is_multiplied_and_noise_gets_no_weight(classes):
     weighting = weighting_of(Task("classification", tuple("abcd"[:classes])), drawn(truth, rng), outputs)
     assert_allclose(weighting.weights, [0.5, 0.5, 0], atol=0.02)
     assert weighting.rule.power == pytest.approx(2, abs=0.1)
-    assert np.abs(weighting.combined(outputs) - truth).mean() < 0.01
+    assert np.abs(weighting.combine(outputs) - truth).mean() < 0.01
 
 
 def test_only_the_given_rows_and_their_weights_are_learned_from():
@@ -47,11 +47,11 @@ def test_values_are_weighted_by_inverse_variance_and_a_wild_one_is_bounded():
     outputs = [actual + rng.normal(scale=spread, size=len(actual)) for spread in (1, 2)]
     weighting = weighting_of(Task("regression"), actual, outputs)
     assert_allclose(weighting.weights, [0.8, 0.2], atol=0.03)
-    assert weighting.combined([np.array([5.0]), np.array([1e9])]).item() == pytest.approx(8, abs=0.5)
+    assert weighting.combine([np.array([5.0]), np.array([1e9])]).item() == pytest.approx(8, abs=0.5)
 
 
 def test_a_lone_member_is_bounded_too():
     actual = np.arange(100.0)
     weighting = weighting_of(Task("regression"), actual, [actual, actual[::-1]])
     assert weighting.weights == [1, 0]
-    assert weighting.combined([np.array([150.0, 1e9]), np.zeros(2)]).tolist() == [150, 198]
+    assert weighting.combine([np.array([150.0, 1e9]), np.zeros(2)]).tolist() == [150, 198]

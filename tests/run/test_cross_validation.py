@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import mlrun
 from mlrun.core.errors import ConfigError
-from mlrun.engine.exec import runner as workspace
+from mlrun.engine.exec.runner import FitRunner
 from tests.samples import ODD_NAMES, check_round_trip, fit, noise, quick, stored_predictions, table, tune
 
 SPLITS = {
@@ -119,14 +119,14 @@ def test_given_folds_are_used_as_they_are():
 @pytest.mark.parametrize("split", SPLITS)
 @pytest.mark.parametrize("ensemble", ENSEMBLES)
 def test_ensembles_fit_no_member_twice(ensemble, split, monkeypatch):
-    fits, plain = Counter(), workspace._fit
+    fits, plain = Counter(), FitRunner.run
 
-    def counted(unit, *arguments):
-        if ".members." in unit.candidate.origin:
-            fits[unit.candidate.key, unit.part.name] += 1
-        return plain(unit, *arguments)
+    def counted(runner, task, *arguments):
+        if ".members." in task.candidate.origin:
+            fits[task.candidate.key, task.split.name] += 1
+        return plain(runner, task, *arguments)
 
-    monkeypatch.setattr(workspace, "_fit", counted)
+    monkeypatch.setattr(FitRunner, "run", counted)
     kind = "regression" if split in ("random", "time", "shuffle") else "binary"
     frame = structured(kind)
     result = fit(frame, model=ENSEMBLES[ensemble], **SPLITS[split])

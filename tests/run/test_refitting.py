@@ -50,7 +50,7 @@ def test_a_given_test_file_is_not_learned_from():
 
 
 def test_without_time_for_the_refit_the_tested_model_is_saved(monkeypatch):
-    monkeypatch.setattr(FinalFits, "refitted_in_time", lambda *_: None)
+    monkeypatch.setattr(FinalFits, "refit", lambda *_: None)
     frame = series(200)
     result = fit(frame, **BY_TIME)
     assert_learned_from(result, frame[:160])

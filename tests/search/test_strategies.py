@@ -1,3 +1,6 @@
+"""Search strategies, spaces and racing, on losses that are known."""
+
+import logging
 import math
 
 import numpy as np
@@ -11,12 +14,11 @@ from mlrun.engine.cv.trials import FoldLosses
 from mlrun.search.racing import is_hopeless
 from mlrun.search.selection import elbow
 from mlrun.search.space import SearchSpace, point_key
-from mlrun.search.strategies.base import RandomSearch
-from mlrun.search.strategies.coarse_to_fine import CoarseToFine
+from mlrun.search.strategies.base import CoarseToFine, RandomSearch
 from mlrun.search.strategies.gaussian_process import GaussianProcessSearch
 from mlrun.search.strategies.optuna_samplers import OptunaSearch
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 STRATEGIES = {
     "random": RandomSearch,
@@ -60,15 +62,26 @@ def test_feedback_leads_to_better_points_than_chance(name):
     assert late_losses(name) < 0.7 * late_losses("random")
 
 
+def test_optuna_is_quiet_and_keeps_the_callers_log_level(caplog):
+    search("tpe", BOWL, bowl, 4)
+    logger = logging.getLogger("optuna")
+    logger.addHandler(caplog.handler)
+    with caplog.at_level(logging.DEBUG, "optuna"):
+        search("tpe", BOWL, bowl, 12)
+        assert logger.level == logging.DEBUG
+    logger.removeHandler(caplog.handler)
+    assert not caplog.records
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.integers(1, 50), st.integers(1, 500), st.booleans(), st.booleans(), st.floats(0, 1))
 def test_bounds_are_inclusive_and_never_passed(low, width, log, whole, share):
     low, high = (low, low + width) if whole else (low / 7, (low + width) / 7)
     [axis] = SearchSpace({"x": Range(low=low, high=high, log=log)}).axes.values()
-    assert low <= axis.at(share) <= high
-    assert isinstance(axis.at(share), int) == whole
-    assert (axis.at(0), axis.at(1)) == pytest.approx((low, high), rel=1e-3)
-    assert axis.at(axis.share(axis.at(share))) == pytest.approx(axis.at(share), rel=1e-3)
+    assert low <= axis.from_unit(share) <= high
+    assert isinstance(axis.from_unit(share), int) == whole
+    assert (axis.from_unit(0), axis.from_unit(1)) == pytest.approx((low, high), rel=1e-3)
+    assert axis.from_unit(axis.to_unit(axis.from_unit(share))) == pytest.approx(axis.from_unit(share), rel=1e-3)
 
 
 def test_a_stepped_grid_has_every_step():
@@ -79,10 +92,10 @@ def test_a_stepped_grid_has_every_step():
 @pytest.mark.parametrize("seed", range(20))
 def test_racing_is_the_one_sided_paired_t_test(seed):
     random = np.random.default_rng(seed)
-    leader = random.normal(size=5)
-    challenger = leader[:4] + random.normal(0.8, 1, size=4)
-    expected = stats.ttest_rel(challenger, leader[:4], alternative="greater").pvalue < 0.05
-    assert is_hopeless(FoldLosses(list(challenger)), FoldLosses(list(leader))) == expected
+    best = random.normal(size=5)
+    challenger = best[:4] + random.normal(0.8, 1, size=4)
+    expected = stats.ttest_rel(challenger, best[:4], alternative="greater").pvalue < 0.05
+    assert is_hopeless(FoldLosses(list(challenger)), FoldLosses(list(best))) == expected
 
 
 def test_two_folds_alone_prune_nothing():

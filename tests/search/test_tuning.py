@@ -1,3 +1,5 @@
+"""`tune` on single models, from a table to its result."""
+
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,200 +1,213 @@
-"""The one CV loop: takes a family through the folds, in stages where rounds must be chosen or it may be pruned."""
+"""The one CV loop: takes a group of candidates through the folds, in stages where it stops early or is raced."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mlrun.engine.candidates import Candidate
-from mlrun.engine.cv.fit_groups import Family
+from mlrun.engine.candidates import Candidate, FitGroup
 from mlrun.engine.cv.resampling import Resampling
 from mlrun.engine.cv.trials import FoldLosses, SingleTrial
-from mlrun.engine.exec.tasks import FitResult, FitTask
+from mlrun.engine.exec.executor import Job
+from mlrun.engine.exec.journal import OutputKey
+from mlrun.engine.exec.tasks import TRIAL_TIMEOUT_ERROR, FitResult, FitTask
 from mlrun.engine.scoring import Scorer
 
-# Says whether a candidate with this evidence is hopeless.
-Race = Callable[[FoldLosses], bool]
 # A finished trial, with its scores on each fold before any calibration or tuned threshold.
-Scored = tuple[SingleTrial, list[dict[str, float]]]
+TrialWithScores = tuple[SingleTrial, list[dict[str, float]]]
 
 # Bounds the folds held in memory under leave-one-out.
-_MOST_UNITS_A_STAGE = 128
+_MAX_FOLDS_PER_STAGE = 128
+# Racing looks after the first fold, whose blocks it can pair, and then after each fold from this one on.
+_MIN_FOLDS_TO_PAIR = 3
 
 
 @dataclass(frozen=True)
 class CVOptions:
     """How a batch of candidates is run."""
 
-    # Gather evidence for racing, and prune by `race` once there is a trial to race against.
-    racing: bool = False
-    race: Race | None = None
+    # Score blocks of the first fold, so that these trials can be raced, or be raced against.
+    scores_blocks: bool = False
+    # Given a candidate's losses so far, says whether to prune it.
+    should_prune: Callable[[FoldLosses], bool] | None = None
     keeps_models: bool = False
+    # Fit even where the journal has the scores.
     reruns: bool = False
     # Also fit the warm-up fold, if there is one, because the predictions are going to be combined.
     warms_up: bool = False
     trial_timeout: float = math.inf
-    scout_seconds: float = math.inf
+    early_stopping_seconds: float = math.inf
 
 
-class _Stopped(Exception):
-    def __init__(self, outcome: FitResult) -> None:
-        self.outcome = outcome
+class FitFailed(Exception):
+    """A task of a job failed or timed out."""
+
+    def __init__(self, result: FitResult) -> None:
+        self.result = result
 
 
-class FamilyCourse:
-    def __init__(self, family: Family, folding: Resampling, scorer: Scorer, terms: CVOptions) -> None:
-        self._family = family
-        self._folding = folding
+@dataclass(frozen=True)
+class _FinishedFold:
+    task_key: str
+    result: FitResult
+
+
+class CVJob:
+    """Cross-validates one group of candidates, with one fit on each fold."""
+
+    def __init__(self, group: FitGroup, resampling: Resampling, scorer: Scorer, options: CVOptions) -> None:
+        self._group = group
+        self._resampling = resampling
         self._scorer = scorer
-        self._terms = terms
-        self._lead = family.members[0]
-        self._parameter = family.path.parameter if family.path else None
-        self._values: tuple[Any, ...] = tuple(
-            member.setting.params.get(self._parameter or "") for member in family.members
-        )
-        # By fold, in running order.
-        self._done: dict[int, tuple[str, FitResult]] = {}
-        self._seconds = 0.0
+        self._options = options
+        # What is fitted on each fold, and the sub-models that are scored. Early stopping changes these.
+        self._candidate = group.candidates[0]
+        self._parameter = group.parameter
+        self._values = group.values
+        # By fold index, in running order.
+        self._finished: dict[int, _FinishedFold] = {}
+        self.seconds = 0.0
 
-    def run(self) -> Generator[list[FitTask], list[FitResult], list[Scored]]:
-        try:
-            if self._lead.chooses_rounds:
-                yield from self._scout()
-            for stage in self._stages():
-                if self._is_hopeless():
-                    return self._pruned()
-                yield from self._run_folds(stage)
-        except _Stopped as stopped:
-            return (yield from self._stopped(stopped.outcome))
-        return self._complete()
+    def run(self) -> Job[list[TrialWithScores]]:
+        """Run the folds and return a trial for each candidate. Raises `FitFailed` at the first fit that fails."""
+        if self._candidate.chooses_rounds:
+            yield from self._stop_early()
+        for folds in self._stages():
+            if self._should_prune():
+                return self._pruned_trials()
+            yield from self._run_folds(folds, [self._task(fold) for fold in folds])
+        return [self._complete_trial(candidate, position) for candidate, position in self._sub_models()]
 
-    def _stages(self) -> Iterator[list[int]]:
-        order = self._folding.order
-        while (done := len(self._done)) < len(order):
-            # Racing looks after the first fold if that has blocks to pair, and after each from the third on.
-            next_race = 1 if done == 0 else max(3, done + 1)
-            end = next_race if self._terms.race else done + _MOST_UNITS_A_STAGE
-            yield order[done:end]
+    @property
+    def candidates(self) -> tuple[Candidate, ...]:
+        """The group's candidates, with their rounds where those were chosen on a holdout."""
+        return self._group.candidates
 
-    def _unit(self, fold: int) -> FitTask:
-        terms = self._terms
-        return FitTask(
-            self._lead,
-            self._folding.part(fold),
-            self._parameter,
-            self._values,
-            scores_blocks=terms.racing and fold == self._first_fold,
-            keeps_model=terms.keeps_models,
-            reruns=terms.reruns,
-            seconds_allowed=terms.trial_timeout - self._seconds,
-        )
+    @property
+    def output_keys(self) -> set[OutputKey]:
+        """Every output that it has written to the journal, whether or not a trial uses it."""
+        return {
+            (fold.task_key, position) for fold in self._finished.values() for position in range(len(fold.result.values))
+        }
 
     @property
     def _first_fold(self) -> int:
-        return 0 if self._folding.rows.time is None else len(self._folding) - 1
+        return 0 if self._resampling.rows.time is None else len(self._resampling) - 1
 
-    def _outcomes(self, units: list[FitTask]) -> Generator[list[FitTask], list[FitResult], list[FitResult]]:
-        if self._seconds >= self._terms.trial_timeout:
-            raise _Stopped(FitResult("timeout", "It ran past search.trial_timeout."))
-        outcomes = yield units
-        self._seconds += sum(outcome.seconds for outcome in outcomes)
-        if outcomes[0].status != "complete":
-            raise _Stopped(outcomes[0])
-        return outcomes
+    def _stages(self) -> Iterator[list[int]]:
+        order = self._resampling.running_order
+        while (n_done := len(self._finished)) < len(order):
+            if self._options.should_prune is None:
+                end = n_done + _MAX_FOLDS_PER_STAGE
+            elif n_done == 0:
+                end = 1
+            else:
+                end = max(_MIN_FOLDS_TO_PAIR, n_done + 1)
+            yield order[n_done:end]
 
-    def _run_folds(self, folds: list[int]) -> Generator[list[FitTask], list[FitResult], None]:
-        units = [self._unit(fold) for fold in folds]
-        outcomes = yield from self._outcomes(units)
-        self._done.update(zip(folds, zip((unit.key for unit in units), outcomes, strict=True), strict=True))
+    def _task(self, fold: int) -> FitTask:
+        options = self._options
+        return FitTask(
+            self._candidate,
+            self._resampling.split(fold),
+            self._parameter,
+            self._values,
+            scores_blocks=options.scores_blocks and fold == self._first_fold,
+            keeps_model=options.keeps_models,
+            reruns=options.reruns,
+            timeout=options.trial_timeout - self.seconds,
+        )
 
-    def _scout(self) -> Generator[list[FitTask], list[FitResult], None]:
-        """One fit finds the range of useful rounds. The mean over all folds then chooses one count from that range."""
-        rounds = self._lead.model.rounds_parameter
+    def _run_tasks(self, tasks: list[FitTask]) -> Job[list[FitResult]]:
+        if self.seconds >= self._options.trial_timeout:
+            raise FitFailed(FitResult("timeout", TRIAL_TIMEOUT_ERROR))
+        results = yield tasks
+        self.seconds += sum(result.seconds for result in results)
+        if results[0].status != "complete":
+            raise FitFailed(results[0])
+        return results
+
+    def _run_folds(self, folds: list[int], tasks: list[FitTask]) -> Job[list[FitResult]]:
+        results = yield from self._run_tasks(tasks)
+        for fold, task, result in zip(folds, tasks, results, strict=True):
+            self._finished[fold] = _FinishedFold(task.key, result)
+        return results
+
+    def _stop_early(self) -> Job[None]:
+        """Find the range of useful rounds with one fit. The mean over all folds then chooses a count from that."""
+        rounds = self._candidate.model.rounds_parameter
         assert rounds is not None
-        scouting: dict[str, Any] = {"parameter": rounds, "scouts": True, "scout_seconds": self._terms.scout_seconds}
-        if self._folding.has_fold_curve:
-            unit = replace(self._unit(self._first_fold), **scouting)
-            [outcome] = yield from self._outcomes([unit])
-            self._done[self._first_fold] = (unit.key, outcome)
-            self._parameter, self._values = rounds, tuple(outcome.values)
-        else:
-            unit = FitTask(
-                self._lead, self._folding.scouting_part, seconds_allowed=self._terms.trial_timeout, **scouting
-            )
-            [outcome] = yield from self._outcomes([unit])
-            self._lead = self._lead.with_params(**{rounds: outcome.best_round})
-            self._family = Family((self._lead,))
+        early_stopping: dict[str, Any] = {
+            "parameter": rounds,
+            "stops_early": True,
+            "early_stopping_seconds": self._options.early_stopping_seconds,
+        }
+        if self._resampling.has_fold_scores:
+            task = replace(self._task(self._first_fold), **early_stopping)
+            [result] = yield from self._run_folds([self._first_fold], [task])
+            self._parameter = rounds
+            self._values = tuple(result.values)
+            return
+        # A single fold would choose the rounds on the rows that score them, so an inner holdout chooses.
+        split = self._resampling.early_stopping_split
+        task = FitTask(self._candidate, split, timeout=self._options.trial_timeout, **early_stopping)
+        [result] = yield from self._run_tasks([task])
+        self._candidate = self._candidate.with_params(**{rounds: result.best_round})
+        self._group = FitGroup((self._candidate,))
 
-    def _evidence(self, position: int) -> FoldLosses:
-        outcomes = [outcome for _, outcome in self._done.values()]
-        losses = [self._scorer.guide_loss(outcome.scores[position]) for outcome in outcomes]
-        return FoldLosses(losses, outcomes[0].block_losses[position] if outcomes else [])
+    def _fold_losses(self, position: int) -> FoldLosses:
+        results = [fold.result for fold in self._finished.values()]
+        losses = [self._scorer.stopping_loss(result.scores[position]) for result in results]
+        return FoldLosses(losses, results[0].block_losses[position] if results else [])
 
-    def _read_outs(self) -> list[tuple[Candidate, int]]:
-        """Each member with its position among the values; a scouted booster takes the best of its checkpoints."""
-        if not self._lead.chooses_rounds:
-            return [(member, position) for position, member in enumerate(self._family.members)]
-        losses = np.array([self._evidence(position).folds for position in range(len(self._values))])
-        is_defined = np.isfinite(losses).any(axis=0)
-        totals = losses[:, is_defined].sum(axis=1)
-        # Unlike argmin, sorting puts NaN last.
-        best = int(totals.argsort(kind="stable")[0])
-        if not np.isfinite(losses).any():
+    def _sub_models(self) -> list[tuple[Candidate, int]]:
+        """Return each candidate with its position among the values. An early-stopped booster takes its best."""
+        if not self._candidate.chooses_rounds:
+            return [(candidate, position) for position, candidate in enumerate(self._group.candidates)]
+        best = self._best_checkpoint()
+        return [(self._candidate.with_params(**{str(self._parameter): self._values[best]}), best)]
+
+    def _best_checkpoint(self) -> int:
+        # Shape (checkpoints, folds).
+        losses = np.array([self._fold_losses(position).folds for position in range(len(self._values))])
+        is_fold_defined = np.isfinite(losses).any(axis=0)
+        if not is_fold_defined.any():
             # The metric says nothing here, so the booster's own loss decides.
-            best = self._values.index(self._done[self._first_fold][1].best_round)
-        return [(self._lead.with_params(**{str(self._parameter): self._values[best]}), best)]
+            return self._values.index(self._finished[self._first_fold].result.best_round)
+        totals = losses[:, is_fold_defined].sum(axis=1)
+        # Unlike argmin, sorting puts NaN last.
+        return int(totals.argsort(kind="stable")[0])
 
-    def _is_hopeless(self) -> bool:
-        race = self._terms.race
-        return bool(race and self._done and all(race(self._evidence(position)) for _, position in self._read_outs()))
+    def _should_prune(self) -> bool:
+        should_prune = self._options.should_prune
+        if should_prune is None or not self._finished:
+            return False
+        return all(should_prune(self._fold_losses(position)) for _, position in self._sub_models())
 
-    def _trial(self, candidate: Candidate, **result: Any) -> SingleTrial:
-        return SingleTrial(candidate=candidate, seconds=self._seconds / len(self._family.members), **result)
+    def _trial(self, candidate: Candidate, position: int) -> SingleTrial:
+        seconds = self.seconds / len(self._group.candidates)
+        return SingleTrial(candidate=candidate, seconds=seconds, fold_losses=self._fold_losses(position))
 
-    def _pruned(self) -> list[Scored]:
-        return [
-            (self._trial(candidate, status="pruned", evidence=self._evidence(position)), [])
-            for candidate, position in self._read_outs()
-        ]
+    def _pruned_trials(self) -> list[TrialWithScores]:
+        trials = [self._trial(candidate, position) for candidate, position in self._sub_models()]
+        return [(replace(trial, status="pruned"), []) for trial in trials]
 
-    def _stopped(self, outcome: FitResult) -> Generator[list[FitTask], list[FitResult], list[Scored]]:
-        members = self._family.members
-        if len(members) == 1 or (outcome.status == "timeout" and not outcome.repeatable):
-            return [(self._trial(member, status=outcome.status, error=outcome.error), []) for member in members]
-        # One bad value must not take its whole family down.
-        scored = []
-        for member in members:
-            scored += yield from FamilyCourse(Family((member,)), self._folding, self._scorer, self._terms).run()
-        return scored
-
-    def _complete(self) -> list[Scored]:
-        folds = [self._done[fold] for fold in sorted(self._done)]
-        outcomes = [outcome for _, outcome in folds]
-        models = [outcome.models for outcome in outcomes if outcome.models]
-        return [
-            (
-                self._trial(
-                    candidate,
-                    evidence=self._evidence(position),
-                    approximate=bool(self._family.path and self._family.path.tolerance),
-                    chose_rounds_on_folds=self._lead.chooses_rounds,
-                    converged=all(outcome.converged for outcome in outcomes),
-                    cut_short=any(each.best_round == each.values[-1] for each in outcomes if each.best_round),
-                    feature_count=max((outcome.feature_count for outcome in outcomes), default=0),
-                    fold_seconds=max((outcome.seconds for outcome in outcomes), default=0),
-                    predict_seconds=max((outcome.predict_seconds for outcome in outcomes), default=0),
-                    output_keys=[(key, position) for key, _ in folds],
-                    fold_models=[(each, self._values[position]) for each in models]
-                    if len(models) == len(folds)
-                    else [],
-                ),
-                [outcome.scores[position] for outcome in outcomes],
-            )
-            for candidate, position in self._read_outs()
-        ]
-
-    @property
-    def all_output_keys(self) -> set[tuple[str, int]]:
-        return {(key, position) for key, outcome in self._done.values() for position in range(len(outcome.values))}
+    def _complete_trial(self, candidate: Candidate, position: int) -> TrialWithScores:
+        folds = [self._finished[index] for index in sorted(self._finished)]
+        results = [fold.result for fold in folds]
+        trial = self._trial(candidate, position)
+        trial.approximate = self._group.is_approximate
+        trial.chose_rounds_on_folds = self._candidate.chooses_rounds
+        trial.converged = all(result.converged for result in results)
+        trial.cut_short = any(result.best_round == result.values[-1] for result in results if result.best_round)
+        trial.feature_count = max((result.feature_count for result in results), default=0)
+        trial.fold_seconds = max((result.seconds for result in results), default=0)
+        trial.predict_seconds = max((result.predict_seconds for result in results), default=0)
+        trial.output_keys = [(fold.task_key, position) for fold in folds]
+        # A fold that came from the journal has no model, and the others are of no use without it.
+        models = [result.models for result in results if result.models]
+        if len(models) == len(folds):
+            trial.fold_models = [(each, self._values[position]) for each in models]
+        return trial, [result.scores[position] for result in results]

@@ -1,24 +1,29 @@
-"""A trial is a candidate with its cross-validated result."""
+"""Trials, which are candidates with their scores, and the history that keeps them."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from mlrun.config.settings import ModelEntry
 from mlrun.core.predictions import OutputKind
+from mlrun.core.progress import Progress
 from mlrun.core.rows import Array
 from mlrun.engine.candidates import Candidate, Point
 from mlrun.engine.exec.journal import OutputKey
-from mlrun.engine.exec.tasks import UnitModels
+from mlrun.engine.exec.tasks import FittedModels
 from mlrun.predictor.learners import Learner
 from mlrun.results.run import FoldScores, Member, Status
+
+# For each model entry, this many of the best trials keep their predictions. Others' are computed again if asked for.
+KEPT_PER_ENTRY = 3
+_UNNUMBERED = -1
 
 
 @dataclass(frozen=True)
 class FoldLosses:
-    """The guide metric's losses so far: for each fold in running order, and for blocks of the first."""
+    """The stopping metric's losses so far: for each fold in running order, and for blocks of the first fold."""
 
     folds: list[float] = field(default_factory=list)
     blocks: list[float] = field(default_factory=list)
@@ -26,7 +31,9 @@ class FoldLosses:
 
 @dataclass(eq=False, kw_only=True)
 class Trial(ABC):
-    id: int = -1
+    """A single model or an ensemble, with its scores."""
+
+    id: int = _UNNUMBERED
     status: Status = "complete"
     error: str | None = None
     cv: dict[str, FoldScores] = field(default_factory=dict)
@@ -42,19 +49,22 @@ class Trial(ABC):
 
     @property
     def rank(self) -> tuple[bool, int, float]:
-        """Lower is better. A candidate cannot get ahead by having no score on its hard folds."""
+        """A sort key, lowest for the best. A candidate cannot get ahead by having no score on its hard folds."""
         return self.status != "complete", self.undefined_folds, self.loss
 
     @property
+    @abstractmethod
     def label(self) -> str:
-        return self.entry.label or self.entry.name
+        """The name under which it is shown."""
 
     @property
     def searched(self) -> Point:
+        """The values that a search chose for it."""
         return {}
 
     @property
     def members(self) -> list[Member]:
+        """An ensemble's members that have any weight."""
         return []
 
     @property
@@ -64,35 +74,39 @@ class Trial(ABC):
 
     @property
     @abstractmethod
-    def output_kind(self) -> OutputKind: ...
+    def output_kind(self) -> OutputKind:
+        """What its raw output is, which decides how that is calibrated."""
 
     @abstractmethod
     def leaves(self) -> list["SingleTrial"]:
-        """The single models that the final model is made of."""
+        """Return the single models that the final model is made of."""
 
     @abstractmethod
-    def assemble(self, learner_of: Callable[["SingleTrial"], Learner]) -> Learner: ...
+    def assemble(self, learner_of: Callable[["SingleTrial"], Learner]) -> Learner:
+        """Return the final model, given the fitted model of each of its leaves."""
 
     @abstractmethod
     def warm_up_output(self, output_of: Callable[["SingleTrial"], Array]) -> Array:
-        """Its output for the rows of `Folding.warm_up`, given that of any single model."""
+        """Return its output for the rows of `Resampling.warm_up`, given that of any single model."""
 
 
 @dataclass(eq=False, kw_only=True)
 class SingleTrial(Trial):
+    """The trial of one candidate."""
+
     candidate: Candidate
-    evidence: FoldLosses = field(default_factory=FoldLosses)
-    # Scored along a path that is only close to the plain fit.
+    fold_losses: FoldLosses = field(default_factory=FoldLosses)
+    # Whether it was scored as a sub-model that is only close to the plain fit.
     approximate: bool = False
     converged: bool = True
-    # A booster whose loss was still falling when its time or its rounds ran out.
+    # Whether it is a booster whose loss was still falling when its time or its rounds ran out.
     cut_short: bool = False
-    # The slowest fold, and the part of that spent on predicting: what the final fit's time is reckoned from.
+    # The slowest fold, and the part of that spent on predicting. The final fit's time is estimated from these.
     fold_seconds: float = 0.0
     predict_seconds: float = 0.0
     output_keys: list[OutputKey] = field(default_factory=list)
-    # For each fold, where they were kept: what was fitted, and the value to read it out at.
-    fold_models: list[tuple[UnitModels, Any]] = field(default_factory=list)
+    # For each fold, if they were kept: what was fitted, and this trial's value of the sub-model parameter.
+    fold_models: list[tuple[FittedModels, Any]] = field(default_factory=list)
 
     @property
     def entry(self) -> ModelEntry:
@@ -118,3 +132,63 @@ class SingleTrial(Trial):
 
     def warm_up_output(self, output_of: Callable[["SingleTrial"], Array]) -> Array:
         return output_of(self)
+
+
+def single_trials(trials: Iterable[Trial]) -> list[SingleTrial]:
+    """Return the trials that are not ensembles."""
+    return [trial for trial in trials if isinstance(trial, SingleTrial)]
+
+
+class TrialHistory:
+    """Every trial on one set of folds, and the best so far. It runs nothing."""
+
+    def __init__(self, metric: str, progress: Progress) -> None:
+        # In the order that they were asked for, which does not depend on the order in which they finished.
+        self.trials: list[Trial] = []
+        self.best: Trial | None = None
+        self._metric = metric
+        self._progress = progress
+        self._by_candidate: dict[str, SingleTrial] = {}
+        self._kept_by_entry: dict[str, list[SingleTrial]] = {}
+
+    def __len__(self) -> int:
+        return len(self.trials)
+
+    def find(self, candidate: Candidate) -> SingleTrial | None:
+        """Return the trial of a candidate that gives the same fit, if one has finished."""
+        return self._by_candidate.get(candidate.key)
+
+    def record(self, candidate: Candidate, trial: SingleTrial) -> None:
+        """Note a candidate's trial as soon as it finishes. `number` gives it its place later."""
+        self._by_candidate[candidate.key] = trial
+        self._report(trial)
+
+    def number(self, trial: Trial) -> None:
+        """Give a trial the next place in `trials`, unless it has one."""
+        if trial.id == _UNNUMBERED:
+            trial.id = len(self.trials)
+            self.trials.append(trial)
+
+    def add(self, trial: Trial) -> None:
+        """Add a trial that needed no fit: an ensemble of others, or a candidate that was refused."""
+        self.number(trial)
+        self._report(trial)
+
+    def keep_if_among_best(self, trial: SingleTrial) -> SingleTrial | None:
+        """Rank a trial among the few best of its entry, and return the one that this pushes out, if any."""
+        kept = self._kept_by_entry.setdefault(trial.candidate.origin, [])
+        kept.append(trial)
+        kept.sort(key=lambda each: each.rank)
+        return kept.pop() if len(kept) > KEPT_PER_ENTRY else None
+
+    def describe_best(self) -> str | None:
+        """Return the best trial's label and score, or None if no trial has a score."""
+        if self.best is None:
+            return None
+        return f"{self.best.label}, {self._metric} {self.best.cv[self._metric].mean:.4g}"
+
+    def _report(self, trial: Trial) -> None:
+        self._progress.advance()
+        if math.isfinite(trial.loss) and (self.best is None or trial.rank < self.best.rank):
+            self.best = trial
+            self._progress.best(str(self.describe_best()))

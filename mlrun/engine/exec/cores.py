@@ -1,7 +1,5 @@
-"""One budget for workers times threads."""
+"""Counts the cores, and limits the thread pools of native libraries."""
 
-import math
-import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -10,7 +8,7 @@ from typing import Any, Literal
 
 
 def usable_cores(jobs: int | Literal["auto"] = "auto") -> int:
-    """`auto` respects CPU affinity and container quotas."""
+    """Return the number of cores that `jobs` stands for. `auto` respects CPU affinity and container quotas."""
     from joblib import cpu_count
 
     return cpu_count() if jobs == "auto" else jobs
@@ -27,6 +25,7 @@ class NativeThreads:
 
     @contextmanager
     def limited_to(self, threads: int) -> Iterator[None]:
+        """Limit OpenMP in this thread for the length of the block. BLAS stays limited until `release`."""
         from threadpoolctl import ThreadpoolController
 
         with self._lock:
@@ -40,21 +39,7 @@ class NativeThreads:
             yield
 
     def release(self) -> None:
+        """Give BLAS its threads back."""
         with self._lock:
             self._restore.close()
             self._module_count = 0
-
-
-def single_threaded_environment() -> dict[str, str]:
-    """For a worker process, whose libraries must not each start a thread per core."""
-    return {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-
-
-def threads_worth_having(cells: int) -> int:
-    """On a small table, more threads spend longer waiting for each other than they save."""
-    return math.ceil(cells / 20_000) or 1
-
-
-def fits_at_once(table_bytes: int) -> int:
-    """Each running fit holds a copy of its fold, so a large table gets few fits with many threads each."""
-    return max(1, 2**30 // max(table_bytes, 1))

@@ -1,13 +1,14 @@
-"""Runs units on the workers of a dask.distributed scheduler."""
+"""Runs tasks on the workers of a dask.distributed scheduler."""
 
 import logging
 import threading
 import uuid
+import warnings
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from mlrun.core.errors import ConfigError, RunError
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_level, quiet_libraries
 from mlrun.engine.exec.processes import WorkerProcesses
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
@@ -17,59 +18,67 @@ _POLL_SECONDS = 0.5
 _CLOSING_SECONDS = 0.7
 
 
-def _run_on_worker(plugin_name: str, unit: FitTask, seconds_left: float, isolated: bool) -> FitResult:
+def _run_on_worker(plugin_name: str, task: FitTask, seconds_left: float, is_isolated: bool) -> FitResult:
     from distributed import get_worker
 
     plugin: Any = get_worker().plugins[plugin_name]
     stop = threading.Event()
     plugin.running.add(stop)
     try:
-        return (plugin.processes if isolated else plugin.workspace).run(unit, 1, stop, seconds_left)
+        runner = plugin.processes if is_isolated else plugin.runner
+        return runner.run(task, 1, stop, seconds_left)
     finally:
         stop.set()
         plugin.running.discard(stop)
 
 
-def _data_plugin(workspace: FitRunner) -> Any:
+def _data_plugin(runner: FitRunner) -> Any:
     """The scheduler hands a plugin to each worker once, also to one that joins or restarts later."""
     from distributed import WorkerPlugin
 
     class DataPlugin(WorkerPlugin):
-        def __init__(self, workspace: FitRunner) -> None:
-            self.workspace = workspace
+        def __init__(self, runner: FitRunner) -> None:
+            self.runner = runner
 
         def setup(self, worker: Any) -> None:
             self.running: set[threading.Event] = set()
             self.quiet = ExitStack()
             self.quiet.enter_context(quiet_libraries())
-            self.processes = WorkerProcesses(self.workspace)
+            # Every warning travels back with its result, and the client's filters decide about it.
+            warnings.simplefilter("always")
+            self.processes = WorkerProcesses(self.runner)
 
         def teardown(self, worker: Any) -> None:
             for stop in list(self.running):
                 stop.set()
             self.quiet.close()
             self.processes.close()
-            self.workspace.native_threads.release()
+            self.runner.close()
 
-    return DataPlugin(workspace)
+    return DataPlugin(runner)
 
 
 class DaskCluster:
-    def __init__(self, address: str, workspace: FitRunner) -> None:
+    """A connection to a Dask scheduler, whose workers each get the data once."""
+
+    def __init__(self, address: str, runner: FitRunner) -> None:
         try:
             from distributed import Client
         except ImportError as error:
             hint = 'Install it from mlrun\'s folder: pip install ".[dask]"'
             raise ConfigError("A scheduler needs dask.distributed.", key="compute.scheduler", hint=hint) from error
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         self._address = address
         self._plugin_name = f"mlrun-{uuid.uuid4().hex}"
+        self._restore_logging = ExitStack()
         with ExitStack() as unless_ready:
+            # Dask logs a traceback for each lost connection, which `run` reports in one line.
+            self._restore_logging.enter_context(log_level("distributed", logging.CRITICAL))
+            unless_ready.push(self._restore_logging)
             try:
                 self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
                 unless_ready.callback(self.close)
                 self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-                self._client.register_plugin(_data_plugin(workspace), name=self._plugin_name)
+                self._client.register_plugin(_data_plugin(runner), name=self._plugin_name)
             except (OSError, ValueError, ImportError) as error:
                 raise ConfigError(
                     f"No Dask workers with mlrun answer at {address} ({error}).",
@@ -79,12 +88,12 @@ class DaskCluster:
             self.cores = sum(self._client.nthreads().values())
             unless_ready.pop_all()
 
-    def run(self, unit: FitTask, stop: threading.Event, seconds_left: float, isolated: bool) -> FitResult:
-        """Dask itself runs a unit again when its worker is lost, and gives up on one that keeps killing workers."""
+    def run(self, task: FitTask, stop: threading.Event, seconds_left: float, is_isolated: bool) -> FitResult:
+        """Run a task on the cluster. Dask runs it again if its worker is lost, unless it keeps killing workers."""
         from distributed import KilledWorker
 
         try:
-            future = self._client.submit(_run_on_worker, self._plugin_name, unit, seconds_left, isolated, pure=False)
+            future = self._client.submit(_run_on_worker, self._plugin_name, task, seconds_left, is_isolated, pure=False)
             while not stop.is_set():
                 with suppress(TimeoutError):
                     return future.result(timeout=_POLL_SECONDS)
@@ -100,10 +109,11 @@ class DaskCluster:
         return out_of_time()
 
     def close(self) -> None:
-        """Waits only a moment, since a scheduler that has died would keep Ctrl-C waiting."""
+        """Free the workers' data and disconnect. It waits only a moment, so a dead scheduler cannot block Ctrl-C."""
         leaving = threading.Thread(target=self._leave, daemon=True)
         leaving.start()
         leaving.join(_CLOSING_SECONDS)
+        self._restore_logging.close()
 
     def _leave(self) -> None:
         # A scheduler that is gone holds no data to free.

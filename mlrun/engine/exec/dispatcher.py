@@ -1,12 +1,12 @@
-"""Decides where a unit runs: in a thread, in a worker process, or on a cluster."""
+"""Decides where a task runs (in a thread, in a worker process or on a cluster), and how many run at once."""
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
 from mlrun.core.user_code import is_user_name
-from mlrun.engine.exec.cores import fits_at_once, threads_worth_having
 from mlrun.engine.exec.dask_cluster import DaskCluster
 from mlrun.engine.exec.processes import WorkerProcesses
 from mlrun.engine.exec.runner import FitRunner
@@ -14,60 +14,85 @@ from mlrun.engine.exec.tasks import FitResult, FitTask
 from mlrun.models.boosters.booster import Booster
 
 # About what it costs to start workers. A model that cannot run in several threads moves there after this long.
-_WORTH_PROCESSES_SECONDS = 1.5
+_WORKER_START_SECONDS = 1.5
 # On more rows, one fit that holds the GIL could keep Ctrl-C waiting.
-_MOST_ROWS_UNDER_THE_GIL = 10_000
+_MAX_ROWS_UNDER_THE_GIL = 10_000
+# With less work than this for each, threads spend longer waiting for each other than they save.
+_CELLS_PER_THREAD = 20_000
+# Each running fit holds a copy of its fold, so a large table gets few fits with many threads each.
+_BYTES_FOR_RUNNING_FITS = 2**30
 
 
 class Dispatcher:
-    def __init__(self, workspace: FitRunner, cores: int, scheduler: str | None = None) -> None:
-        self._workspace = workspace
-        self._processes = WorkerProcesses(workspace)
-        self._cluster = DaskCluster(scheduler, workspace) if scheduler else None
-        self._seconds_by_model: dict[str, float] = {}
-        self.cores = self._cluster.cores if self._cluster else cores
-        # Fits cannot share a GPU: CatBoost takes nearly all of its memory.
-        local_units = 1 if workspace.device == "cuda" else min(cores, fits_at_once(workspace.rows.nbytes))
-        self.most_units = self.cores if self._cluster else local_units
-        self.most_threads = 1 if self._cluster else threads_worth_having(math.prod(workspace.rows.values.shape))
+    """Hands out the function that runs each task. It owns the worker processes and the connection to a cluster."""
 
-    def job(self, unit: FitTask, threads: int, stop: threading.Event, seconds_left: float) -> Callable[[], FitResult]:
-        isolated = self._needs_isolation(unit, seconds_left)
+    def __init__(self, runner: FitRunner, cores: int, scheduler: str | None = None) -> None:
+        self._runner = runner
+        self._processes = WorkerProcesses(runner)
+        self._cluster = DaskCluster(scheduler, runner) if scheduler else None
+        self._seconds_by_model: dict[str, float] = defaultdict(float)
         if self._cluster:
-            return partial(self._cluster.run, unit, stop, seconds_left, isolated)
-        venue = self._processes if isolated or self._starves_threads(unit) else self._workspace
-        return partial(venue.run, unit, threads, stop, seconds_left)
+            self.cores = self._cluster.cores
+            self.parallel_fits = self._cluster.cores
+            self.max_threads_per_fit = 1
+        else:
+            self.cores = cores
+            self.parallel_fits = _local_parallel_fits(runner, cores)
+            n_cells = math.prod(runner.rows.values.shape)
+            self.max_threads_per_fit = max(1, math.ceil(n_cells / _CELLS_PER_THREAD))
 
-    def observe(self, unit: FitTask, outcome: FitResult) -> None:
-        name = unit.candidate.model.name
-        self._seconds_by_model[name] = self._seconds_by_model.get(name, 0) + outcome.seconds
+    def dispatch(
+        self, task: FitTask, threads: int, stop: threading.Event, seconds_left: float
+    ) -> Callable[[], FitResult]:
+        """Return a function that runs the task and waits for its result. Setting `stop` cancels it."""
+        is_isolated = self._needs_isolation(task, seconds_left)
+        if self._cluster:
+            return partial(self._cluster.run, task, stop, seconds_left, is_isolated)
+        if is_isolated or self._gains_from_processes(task):
+            return partial(self._processes.run, task, threads, stop, seconds_left)
+        return partial(self._runner.run, task, threads, stop, seconds_left)
+
+    def record_time(self, task: FitTask, seconds: float) -> None:
+        """Note how long a task took, which decides where its model runs from then on."""
+        self._seconds_by_model[task.candidate.model.name] += seconds
 
     def close(self) -> None:
+        """End the workers, leave the cluster, and restore this process's thread pools."""
         self._processes.close()
-        self._workspace.native_threads.release()
+        self._runner.close()
         if self._cluster:
             self._cluster.close()
 
-    def _needs_isolation(self, unit: FitTask, seconds_left: float) -> bool:
-        model = unit.candidate.model
+    def _needs_isolation(self, task: FitTask, seconds_left: float) -> bool:
+        """Return whether the fit may crash, or may have to be stopped by force."""
+        model = task.candidate.model
         if model.name.startswith("__main__."):
-            # Defined in a script or notebook, where no other process can import it.
+            # The model is defined in a script or notebook, where no other process can import it.
             return False
-        if self._workspace.device == "cuda" and isinstance(model, Booster):
+        if self._runner.device == "cuda" and isinstance(model, Booster):
             # On a GPU, CatBoost can be stopped only by force, and a fault in any library can abort the process.
             return True
-        if is_user_name(model.name) or math.isfinite(unit.seconds_allowed):
+        if is_user_name(model.name) or math.isfinite(task.timeout):
             return True
-        if not model.releases_gil and len(self._workspace.rows) > _MOST_ROWS_UNDER_THE_GIL:
+        if not model.releases_gil and len(self._runner.rows) > _MAX_ROWS_UNDER_THE_GIL:
             return True
-        return math.isfinite(seconds_left) and not model.ends_soon(unit.candidate.setting)
+        return math.isfinite(seconds_left) and not model.ends_soon(task.candidate.setting)
 
-    def _starves_threads(self, unit: FitTask) -> bool:
-        model = unit.candidate.model
-        used = self._seconds_by_model.get(model.name, 0)
+    def _gains_from_processes(self, task: FitTask) -> bool:
+        """Return whether the model's fits wait for each other in threads, and have taken long enough to move."""
+        model = task.candidate.model
+        holds_global_lock = model.takes_turns or not model.releases_gil
         return (
-            (model.takes_turns or not model.releases_gil)
+            holds_global_lock
             and not is_user_name(model.name)
             and self.cores > 1
-            and used > _WORTH_PROCESSES_SECONDS
+            and self._seconds_by_model[model.name] > _WORKER_START_SECONDS
         )
+
+
+def _local_parallel_fits(runner: FitRunner, cores: int) -> int:
+    if runner.device == "cuda":
+        # Fits cannot share a GPU: CatBoost takes nearly all of its memory.
+        return 1
+    fits_in_memory = _BYTES_FOR_RUNNING_FITS // max(runner.rows.nbytes, 1)
+    return max(1, min(cores, fits_in_memory))

@@ -1,151 +1,171 @@
-"""Runs many courses of units side by side, keeping the cores busy and the journal up to date."""
+"""Runs the tasks of many jobs side by side, keeping the cores busy and the journal up to date."""
 
-import math
 import queue
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
+from mlrun.core.library_warnings import reissue_warnings
+from mlrun.engine.budget import UNLIMITED, Budget
 from mlrun.engine.exec.dispatcher import Dispatcher
 from mlrun.engine.exec.journal import Journal
 from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
 
-# Yields the units that can run together, and is sent their outcomes in order. If one fails, it is sent that one alone.
-Course = Generator[list[FitTask], list[FitResult], None]
-# A function, because the time to keep in hand depends on the results so far.
-Deadline = Callable[[], float]
+T = TypeVar("T")
+# A job is a generator. It yields a stage of tasks that can run together, and is sent their results in order.
+# If a task fails, the job is sent that result alone. `T` is what it returns to a job that delegates to it.
+Job = Generator[list[FitTask], list[FitResult], T]
+
+# Starting jobs a little ahead lets each one's lone first task run while there is other work beside it.
+_WAITING_TASKS_PER_CORE = 2
+# How often the deadline is read again while fits run.
+_POLL_SECONDS = 0.5
 
 
-def no_deadline() -> float:
-    return math.inf
+class Executor:
+    """Runs jobs. All decisions are made in the calling thread; tasks run in daemon threads, so Ctrl-C never waits."""
+
+    def __init__(self, dispatcher: Dispatcher, journal: Journal) -> None:
+        self._dispatcher = dispatcher
+        self._journal = journal
+        self.cores = dispatcher.cores
+        self.parallel_fits = dispatcher.parallel_fits
+
+    def run(self, jobs: Iterable[Job[None]], budget: Budget = UNLIMITED) -> None:
+        """Run the jobs to their end. At the deadline, those under way get a timeout, and the others never start."""
+        _EventLoop(self._dispatcher, self._journal, budget).run(jobs)
 
 
 @dataclass(eq=False)
 class _Stage:
-    course: Course
-    # The course's place among those of the pass.
-    turn: int
-    outcomes: list[FitResult | None]
-    over: bool = False
+    job: Job[None]
+    job_number: int
+    # None for each task that has not finished.
+    results: list[FitResult | None]
+    is_over: bool = False
+
+    @property
+    def finished(self) -> list[FitResult]:
+        return [result for result in self.results if result]
 
     @property
     def priority(self) -> tuple[bool, int]:
-        """A lone unit holds up its course, so it goes first. Then earlier courses finish first, in case time ends."""
-        return len(self.outcomes) > 1, self.turn
+        """A lone task holds up its job, so it goes first. Then earlier jobs finish first, in case time runs out."""
+        return len(self.results) > 1, self.job_number
 
 
 @dataclass(eq=False)
-class _Job:
-    unit: FitTask
+class _QueuedTask:
+    task: FitTask
     stage: _Stage
     position: int
     threads: int = 1
     stop: threading.Event = field(default_factory=threading.Event)
 
 
-class Executor:
-    """All decisions are made in the calling thread. Units run in daemon threads, so that Ctrl-C never waits."""
+class _EventLoop:
+    """The state of one call of `Executor.run`."""
 
-    def __init__(self, placement: Dispatcher, journal: Journal) -> None:
-        self.placement = placement
-        self.journal = journal
-
-    def run(self, courses: Iterable[Course], deadline: Deadline = no_deadline) -> None:
-        """At the deadline, courses under way are told that they timed out, and the others never start."""
-        _Pass(self.placement, self.journal, deadline).run(courses)
-
-
-class _Pass:
-    def __init__(self, placement: Dispatcher, journal: Journal, deadline: Deadline) -> None:
-        self._placement = placement
+    def __init__(self, dispatcher: Dispatcher, journal: Journal, budget: Budget) -> None:
+        self._dispatcher = dispatcher
         self._journal = journal
-        self._deadline = deadline
-        self._waiting: deque[_Job] = deque()
-        self._running: list[_Job] = []
-        self._done: queue.SimpleQueue[tuple[_Job, FitResult | BaseException]] = queue.SimpleQueue()
+        self._budget = budget
+        self._waiting: deque[_QueuedTask] = deque()
+        self._running: list[_QueuedTask] = []
+        self._done: queue.SimpleQueue[tuple[_QueuedTask, FitResult | BaseException]] = queue.SimpleQueue()
 
-    def run(self, courses: Iterable[Course]) -> None:
-        unstarted = enumerate(courses)
+    def run(self, jobs: Iterable[Job[None]]) -> None:
+        unstarted = deque(enumerate(jobs))
         try:
-            while (seconds_left := self._deadline() - time.time()) > 0:
-                # Looking a little ahead starts each course's lone first unit while there is other work beside it.
-                while len(self._waiting) < 2 * self._placement.cores and (numbered := next(unstarted, None)):
-                    self._advance(*numbered, None)
-                self._start_jobs(seconds_left)
+            while (seconds_left := self._budget.seconds_left) > 0:
+                while unstarted and len(self._waiting) < _WAITING_TASKS_PER_CORE * self._dispatcher.cores:
+                    job_number, job = unstarted.popleft()
+                    self._advance(job, job_number, None)
+                self._start_tasks(seconds_left)
                 if not self._running:
                     return
-                self._collect(seconds_left)
-            while self._running or self._waiting:
-                self._end_stage((self._running or self._waiting)[0].stage, [out_of_time()])
+                self._collect_result(seconds_left)
+            while unfinished := [*self._running, *self._waiting]:
+                self._end_stage(unfinished[0].stage, [out_of_time()])
         finally:
-            for job in self._running:
-                job.stop.set()
+            for queued in self._running:
+                queued.stop.set()
 
-    def _advance(self, turn: int, course: Course, outcomes: list[FitResult] | None) -> None:
-        """Take a course to its next stage that the journal cannot answer."""
+    def _advance(self, job: Job[None], job_number: int, results: list[FitResult] | None) -> None:
+        """Take a job to its next stage that the journal cannot answer, and queue that stage's tasks."""
         while True:
             try:
-                units = next(course) if outcomes is None else course.send(outcomes)
+                tasks = next(job) if results is None else job.send(results)
             except StopIteration:
                 return
-            stage = _Stage(course, turn, [None if unit.reruns else self._journal.outcome(unit.key) for unit in units])
-            known = [outcome for outcome in stage.outcomes if outcome]
-            outcomes = [outcome for outcome in known if outcome.status != "complete"][:1] or known
-            if len(known) < len(units) and all(outcome.status == "complete" for outcome in known):
-                jobs = (_Job(unit, stage, at) for at, unit in enumerate(units) if stage.outcomes[at] is None)
-                self._waiting = deque(sorted([*self._waiting, *jobs], key=lambda job: job.stage.priority))
+            journalled = [None if task.reruns else self._journal.result(task.key) for task in tasks]
+            stage = _Stage(job, job_number, journalled)
+            results = stage.finished
+            if failures := [result for result in results if result.status != "complete"]:
+                results = failures[:1]
+            elif len(results) < len(tasks):
+                self._enqueue(stage, tasks)
                 return
 
-    def _start_jobs(self, seconds_left: float) -> None:
-        placement = self._placement
-        while self._waiting and len(self._running) < placement.most_units:
-            free = placement.cores - sum(job.threads for job in self._running)
-            if free < 1:
-                return
-            sharers = min(len(self._waiting), placement.most_units - len(self._running))
-            job = self._waiting.popleft()
-            job.threads = min(max(1, free // sharers), placement.most_threads)
-            # The units of a stage share one allowance.
-            spent = sum(outcome.seconds for outcome in job.stage.outcomes if outcome)
-            unit = replace(job.unit, seconds_allowed=job.unit.seconds_allowed - spent)
-            work = placement.job(unit, job.threads, job.stop, seconds_left)
-            self._running.append(job)
-            threading.Thread(target=self._work, args=(job, work), daemon=True).start()
+    def _enqueue(self, stage: _Stage, tasks: list[FitTask]) -> None:
+        for position, task in enumerate(tasks):
+            if stage.results[position] is None:
+                self._waiting.append(_QueuedTask(task, stage, position))
+        self._waiting = deque(sorted(self._waiting, key=lambda queued: queued.stage.priority))
 
-    def _work(self, job: _Job, work: Callable[[], FitResult]) -> None:
+    def _start_tasks(self, seconds_left: float) -> None:
+        dispatcher = self._dispatcher
+        while self._waiting and len(self._running) < dispatcher.parallel_fits:
+            free_cores = dispatcher.cores - sum(queued.threads for queued in self._running)
+            if free_cores < 1:
+                return
+            n_starting = min(len(self._waiting), dispatcher.parallel_fits - len(self._running))
+            queued = self._waiting.popleft()
+            queued.threads = min(max(1, free_cores // n_starting), dispatcher.max_threads_per_fit)
+            # The tasks of a stage share one timeout.
+            seconds_spent = sum(result.seconds for result in queued.stage.finished)
+            task = replace(queued.task, timeout=queued.task.timeout - seconds_spent)
+            run_task = dispatcher.dispatch(task, queued.threads, queued.stop, seconds_left)
+            self._running.append(queued)
+            threading.Thread(target=self._run_in_thread, args=(queued, run_task), daemon=True).start()
+
+    def _run_in_thread(self, queued: _QueuedTask, run_task: Callable[[], FitResult]) -> None:
         try:
-            self._done.put((job, work()))
+            self._done.put((queued, run_task()))
         except BaseException as error:
-            self._done.put((job, error))
+            self._done.put((queued, error))
 
-    def _collect(self, seconds_left: float) -> None:
+    def _collect_result(self, seconds_left: float) -> None:
         try:
-            job, outcome = self._done.get(timeout=min(seconds_left, 0.5))
+            queued, result = self._done.get(timeout=min(seconds_left, _POLL_SECONDS))
         except queue.Empty:
             return
-        job.stop.set()
-        if job.stage.over:
+        queued.stop.set()
+        stage = queued.stage
+        if stage.is_over:
             return
-        if isinstance(outcome, BaseException):
-            raise outcome
-        self._running.remove(job)
-        self._placement.observe(job.unit, outcome)
-        if outcome.repeatable:
-            self._journal.record(job.unit.key, outcome)
-        outcome.outputs = []
-        job.stage.outcomes[job.position] = outcome
-        if outcome.status != "complete":
-            self._end_stage(job.stage, [outcome])
-        elif all(job.stage.outcomes):
-            self._end_stage(job.stage, [each for each in job.stage.outcomes if each])
+        if isinstance(result, BaseException):
+            raise result
+        self._running.remove(queued)
+        reissue_warnings(result.warnings)
+        self._dispatcher.record_time(queued.task, result.seconds)
+        if result.repeatable:
+            self._journal.record(queued.task.key, result)
+        # The journal holds the predictions from here on.
+        result.outputs = []
+        stage.results[queued.position] = result
+        if result.status != "complete":
+            self._end_stage(stage, [result])
+        elif all(stage.results):
+            self._end_stage(stage, stage.finished)
 
-    def _end_stage(self, stage: _Stage, outcomes: list[FitResult]) -> None:
-        stage.over = True
-        for job in self._running:
-            if job.stage is stage:
-                job.stop.set()
-        self._running = [job for job in self._running if job.stage is not stage]
-        self._waiting = deque(job for job in self._waiting if job.stage is not stage)
-        self._advance(stage.turn, stage.course, outcomes)
+    def _end_stage(self, stage: _Stage, results: list[FitResult]) -> None:
+        stage.is_over = True
+        for queued in self._running:
+            if queued.stage is stage:
+                queued.stop.set()
+        self._running = [queued for queued in self._running if queued.stage is not stage]
+        self._waiting = deque(queued for queued in self._waiting if queued.stage is not stage)
+        self._advance(stage.job, stage.job_number, results)

@@ -10,26 +10,29 @@ from typing import Any
 from mlrun.core.rows import Rows
 from mlrun.pipeline.recipe import Prepared
 
-# For folds that no fit is using at the moment.
-IDLE_BYTES = 512 * 2**20
-_MOST_IDLE_FOLDS = 64
+# Limits on the folds that no fit is using at the moment.
+_MAX_IDLE_BYTES = 512 * 2**20
+_MAX_IDLE_FOLDS = 64
 
 
 @dataclass
 class PreparedFold:
+    """A fold after preprocessing: the fitted steps, the training sets, and any validation rows."""
+
     prepared: Prepared
     valid: Rows | None
     _spare_caches: list[list[dict[Hashable, Any]]] = field(default_factory=list)
 
     @property
     def nbytes(self) -> int:
-        rows = sum(rows.nbytes for rows in (*self.prepared.training, self.valid) if rows is not None)
-        # Each cache of binned data or decompositions is reckoned at half the size of its rows.
-        return rows + rows * len(self._spare_caches) // 2
+        """An estimate of the memory that it holds."""
+        row_bytes = sum(rows.nbytes for rows in (*self.prepared.training, self.valid) if rows is not None)
+        # Each cache of binned data or decompositions is estimated at half the size of its rows.
+        return row_bytes + row_bytes * len(self._spare_caches) // 2
 
     @contextmanager
-    def caches(self) -> Iterator[list[dict[Hashable, Any]]]:
-        """A `FitContext.cache` for each training set. Binned data is not safe to share, so one fit has it at a time."""
+    def model_caches(self) -> Iterator[list[dict[Hashable, Any]]]:
+        """Lend a `FitContext.cache` for each training set. Binned data is not safe to share between running fits."""
         try:
             caches = self._spare_caches.pop()
         except IndexError:
@@ -45,13 +48,16 @@ class _Entry:
     users: int = 0
 
 
-class PreparedCache:
+class FoldCache:
+    """A thread-safe cache that evicts the least recently used folds."""
+
     def __init__(self) -> None:
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._lock = threading.Lock()
 
     @contextmanager
     def use(self, key: Hashable, build: Callable[[], PreparedFold]) -> Iterator[PreparedFold]:
+        """Lend the fold under `key`. If several threads need a missing one, one builds it while the others wait."""
         with self._lock:
             entry = self._entries.setdefault(key, _Entry())
             entry.users += 1
@@ -68,9 +74,11 @@ class PreparedCache:
 
     def _evict(self) -> None:
         idle = {key: entry.fold.nbytes if entry.fold else 0 for key, entry in self._entries.items() if not entry.users}
-        total, count = sum(idle.values()), len(idle)
+        total_bytes = sum(idle.values())
+        count = len(idle)
         for key, size in idle.items():
-            if total <= IDLE_BYTES and count <= _MOST_IDLE_FOLDS:
+            if total_bytes <= _MAX_IDLE_BYTES and count <= _MAX_IDLE_FOLDS:
                 break
             del self._entries[key]
-            total, count = total - size, count - 1
+            total_bytes -= size
+            count -= 1

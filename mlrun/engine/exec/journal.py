@@ -17,11 +17,11 @@ from mlrun.core.errors import RunError, StoredRunError
 from mlrun.core.rows import Array
 from mlrun.engine.exec.tasks import FitResult
 
-# A read-out of a unit: its key, and the position among its values.
+# One output of a task: the task's key, and the position among its values.
 OutputKey = tuple[str, int]
 
 # The write-ahead log keeps the file whole through a kill or a power cut, without a disk flush for every fit.
-_SETUP = """
+_SCHEMA = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA page_size = 16384;
     PRAGMA journal_mode = WAL;
@@ -30,53 +30,61 @@ _SETUP = """
     CREATE TABLE IF NOT EXISTS outputs (unit TEXT, position INTEGER, dtype TEXT, shape TEXT, data BLOB,
                                         PRIMARY KEY (unit, position));
 """
-_PLAIN_FIELDS = [field.name for field in fields(FitResult) if field.name not in ("outputs", "models")]
+_STORED_FIELDS = [field.name for field in fields(FitResult) if field.name not in ("outputs", "models", "warnings")]
 
 
 class Journal:
+    """A SQLite file of task results and their outputs."""
+
     def __init__(self, path: Path | None) -> None:
         """Without a path, the journal is a temporary file that vanishes when it is closed."""
         self._path = path
-        with self._explained():
+        with self._translate_errors():
             self._database = sqlite3.connect(path or "")
-            self._database.executescript(_SETUP)
+            self._database.executescript(_SCHEMA)
 
-    def outcome(self, key: str) -> FitResult | None:
+    def result(self, key: str) -> FitResult | None:
+        """Return the recorded result of a task, without its outputs, or None if it has not run."""
         fact = self._fact(key)
         return None if fact is None else FitResult(**fact)
 
-    def record(self, key: str, outcome: FitResult) -> None:
+    def record(self, key: str, result: FitResult) -> None:
+        """Write a task's result and outputs in one transaction."""
         outputs = (
             (key, position, output.dtype.str, json.dumps(output.shape), np.ascontiguousarray(output).data)
-            for position, output in enumerate(outcome.outputs)
+            for position, output in enumerate(result.outputs)
         )
-        with self._explained(), self._database:
-            self._put_fact(key, {name: getattr(outcome, name) for name in _PLAIN_FIELDS})
+        with self._translate_errors(), self._database:
+            self._put_fact(key, {name: getattr(result, name) for name in _STORED_FIELDS})
             self._database.executemany("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?)", outputs)
 
     def output(self, key: OutputKey) -> Array | None:
-        """None if it was dropped."""
+        """Return a recorded output, or None if it was dropped."""
         query = "SELECT dtype, shape, data FROM outputs WHERE unit = ? AND position = ?"
-        with self._explained():
+        with self._translate_errors():
             found = self._database.execute(query, key).fetchone()
-        return None if found is None else np.frombuffer(found[2], found[0]).reshape(json.loads(found[1]))
+        if found is None:
+            return None
+        dtype, shape, data = found
+        return np.frombuffer(data, dtype).reshape(json.loads(shape))
 
     def drop_outputs(self, keys: Iterable[OutputKey]) -> None:
-        with self._explained(), self._database:
+        """Delete outputs to free space. Their scores stay."""
+        with self._translate_errors(), self._database:
             self._database.executemany("DELETE FROM outputs WHERE unit = ? AND position = ?", keys)
 
     def remembered(self, key: str, compute: Callable[[], Any]) -> Any:
-        """The plain data that `compute` gave the first time that it was asked for under this key."""
+        """Return the JSON data under `key`, which `compute` gives the first time that it is asked for."""
         value = self._fact(key)
         if value is None:
             value = compute()
-            with self._explained(), self._database:
+            with self._translate_errors(), self._database:
                 self._put_fact(key, value)
         return value
 
     def save_scores(self, path: Path) -> None:
         """Write a small journal without the predictions: enough to extend a finished search."""
-        with self._explained():
+        with self._translate_errors():
             path.unlink(missing_ok=True)
             self._database.execute("ATTACH ? AS saved", (str(path),))
             with self._database:
@@ -85,10 +93,11 @@ class Journal:
             self._database.execute("DETACH saved")
 
     def close(self) -> None:
+        """Close the file."""
         self._database.close()
 
     def _fact(self, key: str) -> Any:
-        with self._explained():
+        with self._translate_errors():
             found = self._database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
         return None if found is None else json.loads(found[0])
 
@@ -96,7 +105,7 @@ class Journal:
         self._database.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         where = str(self._path or "the temporary folder")
         try:
             yield

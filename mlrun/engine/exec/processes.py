@@ -1,7 +1,9 @@
 """Worker processes, for fits that hold the GIL, may crash, or must be stopped by force.
 
-They are plain subprocesses rather than a pool, because each must be killed alone, must die with its parent, and must
-not run the calling script again. Nothing is ever forked: a fork after a threaded fit hangs the boosters.
+They are plain subprocesses, because joblib's pool cannot keep three guarantees. Killing one worker must leave the other
+fits running, while a pool then fails them all. A crash must be put down to the one task that caused it. And a worker
+must die with its parent, even during a fit that holds the GIL. Nothing is ever forked: a fork after a threaded fit
+hangs the boosters.
 """
 
 import math
@@ -14,14 +16,19 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from mlrun.engine.exec.cores import single_threaded_environment
 from mlrun.engine.exec.runner import FitRunner
-from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
+from mlrun.engine.exec.tasks import TRIAL_TIMEOUT_ERROR, FitResult, FitTask, out_of_time
+
+# A worker's libraries must not each start a thread for every core.
+_SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# The exit status after SIGKILL, which is how Linux ends a process that takes too much memory.
+_KILLED = -9
 
 
 class _Worker:
     def __init__(self) -> None:
-        environment = {**single_threaded_environment(), "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        import_path = os.pathsep.join(map(os.path.abspath, sys.path))
+        environment = {**os.environ, **_SINGLE_THREADED, "PYTHONPATH": import_path}
         self.has_data = False
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mlrun.engine.exec.worker"],
@@ -35,7 +42,7 @@ class _Worker:
         )
 
     def ask(self, message: Any, stop: threading.Event, seconds: float = math.inf) -> Any:
-        """The worker's answer. It is killed if `stop` is set, or `seconds` pass, before that comes."""
+        """Send a message and return the answer. The worker is killed if `stop` is set or `seconds` pass first."""
         assert self.process.stdin and self.process.stdout
         answered = threading.Event()
 
@@ -62,15 +69,15 @@ class _Worker:
 class WorkerProcesses:
     """Starts workers as they are needed. Each gets the data once."""
 
-    def __init__(self, workspace: FitRunner) -> None:
-        self._workspace = workspace
+    def __init__(self, runner: FitRunner) -> None:
+        self._runner = runner
         self._lock = threading.Lock()
         self._all: list[_Worker] = []
         self._idle: list[_Worker] = []
         self._closed = False
 
-    def run(self, unit: FitTask, threads: int, stop: threading.Event, seconds_left: float) -> FitResult:
-        """The caller sets `stop` to cancel the unit, and in any case once it has the outcome."""
+    def run(self, task: FitTask, threads: int, stop: threading.Event, seconds_left: float) -> FitResult:
+        """Run a task in an idle worker. The caller sets `stop` to cancel it, and also once it has the result."""
         with self._lock:
             if self._closed:
                 return out_of_time()
@@ -83,28 +90,30 @@ class WorkerProcesses:
         started = math.inf
         try:
             if not worker.has_data:
-                worker.has_data = worker.ask(self._workspace, stop, seconds_left)
+                worker.has_data = worker.ask(self._runner, stop, seconds_left)
             # Starting the worker is not the trial's time.
             started = time.perf_counter()
-            outcome = worker.ask((unit, threads), stop, min(unit.seconds_allowed, seconds_left))
+            result = worker.ask((task, threads), stop, min(task.timeout, seconds_left))
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             worker.end()
-            return _lost(unit, worker.process.returncode, max(time.perf_counter() - started, 0), seconds_left)
+            seconds = max(time.perf_counter() - started, 0)
+            return _lost_worker_result(task, worker.process.returncode, seconds, seconds_left)
         with self._lock:
             self._idle.append(worker)
-        return outcome
+        return result
 
     def close(self) -> None:
+        """Kill all workers, busy or not."""
         with self._lock:
             self._closed = True
         for worker in self._all:
             worker.end()
 
 
-def _lost(unit: FitTask, exit_status: int, seconds: float, seconds_left: float) -> FitResult:
-    if seconds >= unit.seconds_allowed:
-        return FitResult("timeout", "It ran past search.trial_timeout.", seconds=seconds)
+def _lost_worker_result(task: FitTask, exit_status: int, seconds: float, seconds_left: float) -> FitResult:
+    if seconds >= task.timeout:
+        return FitResult("timeout", TRIAL_TIMEOUT_ERROR, seconds=seconds)
     if seconds >= seconds_left:
         return out_of_time(seconds=seconds)
-    cause = "was killed, perhaps for lack of memory" if exit_status == -9 else f"crashed with status {exit_status}"
+    cause = "was killed, perhaps for lack of memory" if exit_status == _KILLED else f"crashed with status {exit_status}"
     return FitResult("failed", f"Its worker process {cause}.", repeatable=False, seconds=seconds)

@@ -1,34 +1,32 @@
-"""Carries out units: the one place where steps and models are fitted and read out."""
+"""Carries out tasks: the one place where steps and models are fitted and scored."""
 
 import math
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mlrun.core.errors import ConfigError, MlrunError
 from mlrun.core.folds import Splitter
-from mlrun.core.library_warnings import has_converged
+from mlrun.core.library_warnings import record_warnings
+from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
-from mlrun.engine.cv.baseline import baseline_output
-from mlrun.engine.cv.trials import Trial
 from mlrun.engine.exec.cores import NativeThreads
-from mlrun.engine.exec.fold_cache import PreparedCache, PreparedFold
-from mlrun.engine.exec.tasks import FitResult, FitTask, UnitModels, out_of_time
+from mlrun.engine.exec.fold_cache import FoldCache, PreparedFold
+from mlrun.engine.exec.tasks import FitResult, FitTask, FittedModels, out_of_time
 from mlrun.engine.scoring import Scorer
-from mlrun.models.declaration import FitContext, Fitted, FittedPath, OutOfTime
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, OutOfTime, Setting
 from mlrun.models.fitting import fit_model, fit_model_path, scout_model
 from mlrun.pipeline.declaration import StepContext
 from mlrun.predictor.learners import weighted_mean
-from mlrun.predictor.postprocessing import PostprocessorFitter
 
-_CHECKPOINTS = 7
+# How many round counts are scored after early stopping.
+_N_CHECKPOINTS = 7
 # With class weights, the largest share of a class that may have no out-of-bag prediction.
-_MOST_ALWAYS_IN_BAG = 0.05
+_MAX_SHARE_ALWAYS_IN_BAG = 0.05
 
 
 @dataclass(frozen=True)
@@ -41,14 +39,8 @@ class _StoppableContext(FitContext):
         super().check_deadline()
 
 
-def _checkpoints(best_round: int, rounds: int) -> list[int]:
-    """Round counts around one fold's best, among which the mean over all folds then chooses."""
-    spread = np.geomspace(max(1, best_round // 2), rounds, _CHECKPOINTS - 1)
-    return sorted({best_round, *map(round, spread.tolist())})
-
-
 class FitRunner:
-    """The experiment's rows, with the caches of whichever process holds them."""
+    """Runs tasks on the experiment's rows. Each process has its own copy, with its own cache of preprocessed folds."""
 
     def __init__(self, rows: Rows, scorer: Scorer, splitter: Splitter, seed: int, device: str) -> None:
         self.rows = rows
@@ -56,153 +48,175 @@ class FitRunner:
         self.splitter = splitter
         self.seed = seed
         self.device = device
-        self.native_threads = NativeThreads()
-        self._prepared = PreparedCache()
+        self._native_threads = NativeThreads()
+        self._folds = FoldCache()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FitRunner, (self.rows, self.scorer, self.splitter, self.seed, self.device)
+        return type(self), (self.rows, self.scorer, self.splitter, self.seed, self.device)
 
-    def context(self, threads: int = 1, stop: threading.Event | None = None, seconds: float = math.inf) -> FitContext:
+    def run(self, task: FitTask, threads: int, stop: threading.Event, seconds_left: float) -> FitResult:
+        """Fit and score one task. An exception becomes a failed result, so that a search can go on and report it."""
+        started = time.perf_counter()
+        fold_key = (task.split.name, task.candidate.recipe.key)
+        with record_warnings() as warnings:
+            try:
+                with (
+                    self._native_threads.limited_to(self._openmp_threads(threads)),
+                    self._folds.use(fold_key, lambda: self._preprocess(task, threads)) as fold,
+                ):
+                    result = self._fit_and_score(task, fold, self.fit_context(threads, stop, seconds_left))
+            except Warning:
+                # The caller's filters made this warning an error, so it must not pass as one more failed candidate.
+                raise
+            except Exception as error:
+                result = _failure(error)
+        result.warnings = warnings
+        result.converged = not any(warning.is_about_convergence for warning in warnings)
+        result.seconds = time.perf_counter() - started
+        return result
+
+    def fit_context(
+        self, threads: int = 1, stop: threading.Event | None = None, seconds_left: float = math.inf
+    ) -> FitContext:
+        """Return what a model's fit may use besides its rows."""
         return _StoppableContext(
             self.scorer.task,
             self.splitter,
             self.seed,
             threads,
             self.device,
-            deadline=time.time() + seconds,
+            deadline=time.time() + seconds_left,
             scores_probabilities=any(measure.reads == "probability" for measure in self.scorer.measures),
             stop=stop or threading.Event(),
         )
 
     def step_context(self, threads: int = 1) -> StepContext:
+        """Return what a step's fit may use besides its rows."""
         return StepContext(self.scorer.task, self.splitter, self.seed, threads)
 
-    def finisher_for(self, trial: Trial) -> PostprocessorFitter:
-        """How this trial's predictions are calibrated and thresholded."""
-        finisher = self.scorer.finisher.for_output(trial.output_kind)
-        recipes = [leaf.candidate.recipe for leaf in trial.leaves() if leaf.output_kind == "median"]
-        if not recipes:
-            return finisher
-        return replace(finisher, fit_target=partial(recipes[0].fit_target, context=self.step_context()))
+    def baseline_output(self, training: Rows, n_rows: int) -> Array:
+        """Return the output for `n_rows` new rows of the model that ignores the features."""
+        fitted = fit_model(MODELS.get("baseline"), training.without_features(), Setting(), self.fit_context())
+        return fitted.predict(Rows(np.empty((n_rows, 0)), ()))
 
-    def run(self, unit: FitTask, threads: int, stop: threading.Event, seconds_left: float) -> FitResult:
-        """A candidate that raises becomes a failed outcome, so that the search can go on and report the cause."""
-        started = time.perf_counter()
-        # scikit-learn's clusterings add up in an order that depends on the thread count.
-        openmp_threads = threads if self.scorer.task.is_supervised else 1
-        try:
-            key = (unit.part.name, unit.candidate.recipe.key)
-            with (
-                self.native_threads.limited_to(openmp_threads),
-                self._prepared.use(key, lambda: self._prepare(unit, threads)) as fold,
-            ):
-                outcome = self._fit_and_score(unit, fold, self.context(threads, stop, seconds_left))
-        except OutOfTime:
-            outcome = out_of_time()
-        except MemoryError as error:
-            outcome = FitResult("failed", f"Out of memory. {error}".strip(), repeatable=False)
-        except Exception as error:
-            outcome = FitResult(
-                "failed", str(error) if isinstance(error, MlrunError) else f"{type(error).__name__}: {error}"
-            )
-        outcome.converged = has_converged()
-        outcome.seconds = time.perf_counter() - started
-        return outcome
+    def close(self) -> None:
+        """Restore the thread pools of this process."""
+        self._native_threads.release()
 
-    def _prepare(self, unit: FitTask, threads: int) -> PreparedFold:
-        part = unit.part
-        prepared = unit.candidate.recipe.fit(self.rows.take(part.train), self.step_context(threads))
-        if part.valid is None or part.scoring != "held_out":
+    def _openmp_threads(self, threads: int) -> int:
+        return threads
+
+    def _preprocess(self, task: FitTask, threads: int) -> PreparedFold:
+        split = task.split
+        prepared = task.candidate.recipe.fit(self.rows.take(split.train), self.step_context(threads))
+        if split.valid is None or split.scores_training_rows:
             return PreparedFold(prepared, None)
-        return PreparedFold(prepared, prepared.steps.transform(self.rows.take(part.valid)))
+        return PreparedFold(prepared, prepared.steps.transform(self.rows.take(split.valid)))
 
-    def _fit_and_score(self, unit: FitTask, fold: PreparedFold, context: FitContext) -> FitResult:
-        outcome = FitResult(values=list(unit.values), feature_count=len(fold.prepared.steps.features))
+    def _fit_and_score(self, task: FitTask, fold: PreparedFold, context: FitContext) -> FitResult:
+        result = FitResult(values=list(task.values), feature_count=len(fold.prepared.steps.features))
         fits: list[Fitted | FittedPath] = []
-        with fold.caches() as caches:
+        with fold.model_caches() as caches:
             for training, cache in zip(fold.prepared.training, caches, strict=True):
                 own_context = replace(context, cache=cache)
-                if unit.scouts and not fits:
-                    fits.append(self._scout(unit, training, fold, own_context, outcome))
+                if task.stops_early and not fits:
+                    assert fold.valid is not None
+                    fits.append(_fit_with_early_stopping(task, training, fold.valid, own_context, result))
                 else:
-                    fits.append(_fit(unit, training, outcome.values, own_context))
-        models = UnitModels(fold.prepared.steps, tuple(fits))
-        if unit.part.valid is not None:
+                    fits.append(_fit(task, training, result.values, own_context))
+        models = FittedModels(fold.prepared.steps, tuple(fits))
+        if task.split.valid is not None:
             started = time.perf_counter()
-            self._score(unit, fold, models, context, outcome)
-            outcome.predict_seconds = time.perf_counter() - started
-        outcome.models = models if unit.keeps_model else None
-        return outcome
+            for predictions in self._predict(task, fold, models, result.values, context.threads):
+                result.outputs.append(predictions.output)
+                result.scores.append(self.scorer.scores(predictions))
+                result.block_losses.append(self.scorer.block_losses(predictions) if task.scores_blocks else [])
+            result.predict_seconds = time.perf_counter() - started
+        if task.keeps_model:
+            result.models = models
+        return result
 
-    def _scout(
-        self, unit: FitTask, training: Rows, fold: PreparedFold, context: FitContext, outcome: FitResult
-    ) -> Fitted | FittedPath:
-        assert fold.valid is not None
-        context = replace(context, settle_by=time.time() + unit.scout_seconds)
-        scouted = scout_model(unit.candidate.model, training, fold.valid, unit.candidate.setting, context)
-        outcome.best_round = scouted.best_round
-        outcome.values = list(_checkpoints(scouted.best_round, scouted.rounds))
-        return scouted.path
-
-    def _score(
-        self, unit: FitTask, fold: PreparedFold, models: UnitModels, context: FitContext, outcome: FitResult
-    ) -> None:
-        assert unit.part.valid is not None
+    def _predict(
+        self, task: FitTask, fold: PreparedFold, models: FittedModels, values: Sequence[Any], threads: int
+    ) -> Iterator[Predictions]:
+        """Yield the predictions for the validation rows at each value."""
+        assert task.split.valid is not None
         # Scores need no features, and leaving them out saves a copy.
-        truth = self.rows.without_features().take(unit.part.valid)
-        outputs = self._read_out(unit, fold, models, outcome.values, context.threads)
-        for value, output in zip(outcome.values, outputs, strict=True):
+        truth = self.rows.without_features().take(task.split.valid)
+        outputs: Iterable[Array]
+        if fold.valid is None:
+            outputs = (self._out_of_bag_output(task, fold, models.pipeline_at(value).models[0]) for value in values)
+        else:
+            outputs = _held_out_outputs(models, fold.valid, values, threads)
+        for output in outputs:
             if not np.isfinite(output).all():
                 raise ValueError("The model predicted NaN or infinity.")
-            predictions = self.scorer.predictions(truth, output, outcome.feature_count)
-            if unit.part.scoring == "clusters":
-                [points] = fold.prepared.training
-                figures = models.at(value).models[0].figures(points)
-                predictions = replace(predictions, points=points.values, model_figures=figures)
-            outcome.outputs.append(output)
-            outcome.scores.append(self.scorer.scores(predictions))
-            outcome.block_losses.append(self.scorer.block_losses(predictions) if unit.scores_blocks else [])
+            yield self.scorer.predictions(truth, output, len(models.steps.features))
 
-    def _read_out(
-        self, unit: FitTask, fold: PreparedFold, models: UnitModels, values: Sequence[Any], threads: int
-    ) -> Iterable[Array]:
-        if unit.part.scoring == "clusters":
-            return (np.asarray(models.at(value).models[0].training_clusters()) for value in values)
-        if unit.part.scoring == "out_of_bag":
-            return (self._out_of_bag(unit, fold, models.at(value).models[0]) for value in values)
-        assert fold.valid is not None
-        each = [
-            fit.predict_each(fold.valid, values, threads)
-            if isinstance(fit, FittedPath)
-            else [fit.predict(fold.valid, threads)]
-            for fit in models.fits
-        ]
-        return (models.steps.restore(weighted_mean(outputs)) for outputs in zip(*each, strict=True))
-
-    def _out_of_bag(self, unit: FitTask, fold: PreparedFold, model: Fitted) -> Array:
+    def _out_of_bag_output(self, task: FitTask, fold: PreparedFold, model: Fitted) -> Array:
         [training] = fold.prepared.training
         output = np.array(model.out_of_bag(training))
-        if unit.candidate.output_kind in ("shifted", "shifted_scores"):
+        if task.candidate.output_kind in ("shifted", "shifted_scores"):
             _check_classes_leave_the_bag(training, output)
         # A row that every tree saw gets the prediction that uses no features.
-        output = np.where(np.isnan(output), baseline_output(training, len(training), self.context()), output)
+        output = np.where(np.isnan(output), self.baseline_output(training, len(training)), output)
         positions = np.arange(len(self.rows))
-        scored = np.isin(positions[unit.part.train], positions[unit.part.valid])
-        return fold.prepared.steps.restore(output[scored])
+        is_scored = np.isin(positions[task.split.train], positions[task.split.valid])
+        return fold.prepared.steps.restore(output[is_scored])
+
+
+def _failure(error: Exception) -> FitResult:
+    if isinstance(error, OutOfTime):
+        return out_of_time()
+    if isinstance(error, MemoryError):
+        return FitResult("failed", f"Out of memory. {error}".strip(), repeatable=False)
+    if isinstance(error, MlrunError):
+        return FitResult("failed", str(error))
+    return FitResult("failed", f"{type(error).__name__}: {error}")
+
+
+def _fit(task: FitTask, training: Rows, values: Sequence[Any], context: FitContext) -> Fitted | FittedPath:
+    candidate = task.candidate
+    if task.parameter is None:
+        return fit_model(candidate.model, training, candidate.setting, context)
+    setting = candidate.setting.with_params(**{task.parameter: values[-1]})
+    return fit_model_path(candidate.model, training, setting, values, context)
+
+
+def _fit_with_early_stopping(
+    task: FitTask, training: Rows, valid: Rows, context: FitContext, result: FitResult
+) -> FittedPath:
+    """Boost until the validation loss stops falling, and put the round counts worth scoring in `result`."""
+    context = replace(context, settle_by=time.time() + task.early_stopping_seconds)
+    stopped = scout_model(task.candidate.model, training, valid, task.candidate.setting, context)
+    result.best_round = stopped.best_round
+    result.values = list(_checkpoints(stopped.best_round, stopped.rounds))
+    return stopped.path
+
+
+def _checkpoints(best_round: int, n_rounds: int) -> list[int]:
+    """Return round counts around one fold's best, among which the mean over all folds then chooses."""
+    spread = np.geomspace(max(1, best_round // 2), n_rounds, _N_CHECKPOINTS - 1)
+    return sorted({best_round, *map(round, spread.tolist())})
+
+
+def _held_out_outputs(models: FittedModels, valid: Rows, values: Sequence[Any], threads: int) -> Iterator[Array]:
+    """Yield the output at each value, averaged over the training sets and in the target's own units."""
+    outputs_by_fit = [
+        fit.predict_each(valid, values, threads) if isinstance(fit, FittedPath) else [fit.predict(valid, threads)]
+        for fit in models.fits
+    ]
+    for outputs in zip(*outputs_by_fit, strict=True):
+        yield models.steps.restore(weighted_mean(outputs))
 
 
 def _check_classes_leave_the_bag(training: Rows, output: Array) -> None:
     """Rows are drawn by their weight, so every tree may see a heavy class, and the score would then be far too low."""
-    always_in_bag = np.bincount(training.y, np.isnan(output).any(axis=1)) / np.maximum(np.bincount(training.y), 1)
-    if always_in_bag.max() > _MOST_ALWAYS_IN_BAG:
+    is_always_in_bag = np.isnan(output).any(axis=1)
+    class_sizes = np.maximum(np.bincount(training.y), 1)
+    largest_share = (np.bincount(training.y, is_always_in_bag) / class_sizes).max()
+    if largest_share > _MAX_SHARE_ALWAYS_IN_BAG:
         raise ConfigError(
-            f"With class weights every tree trains on {always_in_bag.max():.0%} of one class's rows, "
+            f"With class weights every tree trains on {largest_share:.0%} of one class's rows, "
             "so oob cannot score them. Use cv.strategy: kfold."
         )
-
-
-def _fit(unit: FitTask, training: Rows, values: Sequence[Any], context: FitContext) -> Fitted | FittedPath:
-    model, setting = unit.candidate.model, unit.candidate.setting
-    if unit.parameter is None:
-        return fit_model(model, training, setting, context)
-    return fit_model_path(model, training, setting.with_params(**{unit.parameter: values[-1]}), values, context)

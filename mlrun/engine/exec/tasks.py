@@ -1,4 +1,4 @@
-"""The unit of work, and what comes of it. A unit is a pure function of the data and its own fields."""
+"""One fit as a task, and its result. A result depends only on the data and the task's own fields."""
 
 import hashlib
 import math
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from mlrun.core.library_warnings import RecordedWarning
 from mlrun.core.rows import Array
 from mlrun.engine.candidates import Candidate
 from mlrun.models.declaration import Fitted, FittedPath
@@ -13,61 +14,65 @@ from mlrun.pipeline.recipe import FittedSteps
 from mlrun.predictor.learners import FittedPipeline
 
 TIME_LIMIT_ERROR = "The time limit was reached."
+TRIAL_TIMEOUT_ERROR = "It ran past search.trial_timeout."
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """Positions in the experiment's rows to train on and, if any, to score. `name` stands for them in keys."""
+class DataSplit:
+    """Positions in the experiment's rows to train on and, if any, to score. `name` stands for them in journal keys."""
 
     name: str
     train: Array | slice
     valid: Array | slice | None = None
-    # `out_of_bag` and `clusters` score the training rows themselves; `valid` then picks among those.
-    scoring: Literal["held_out", "out_of_bag", "clusters"] = "held_out"
+    # Whether `valid` picks among the training rows, as out-of-bag scores do, rather than holding other rows.
+    scores_training_rows: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class FitTask:
-    """One fit, read out at each of `values` of `parameter`. With no parameter it is the plain fit."""
+    """One fit, scored at each of the `values` of a sub-model `parameter`. With no parameter it is the plain fit."""
 
     candidate: Candidate
-    part: Part
+    split: DataSplit
     parameter: str | None = None
     values: tuple[Any, ...] = (None,)
-    # Find the useful range of boosting rounds on this part, and read out along it in place of `values`.
-    scouts: bool = False
-    # Also score blocks of the rows, as evidence for racing.
+    # Stop boosting early on the validation rows, and score round counts around the best in place of `values`.
+    stops_early: bool = False
+    # Also score blocks of the validation rows, for racing.
     scores_blocks: bool = False
     keeps_model: bool = False
-    # Run it even if the journal has its scores, for the sake of its model or its predictions.
+    # Run even if the journal has the scores, because the model or the predictions are needed.
     reruns: bool = False
-    seconds_allowed: float = math.inf
-    # A scout settles for the rounds that it has reached by then.
-    scout_seconds: float = math.inf
+    timeout: float = math.inf
+    # A soft deadline: early stopping makes do with the rounds that it has reached by then.
+    early_stopping_seconds: float = math.inf
 
     @cached_property
     def key(self) -> str:
-        identity = (self.candidate.key_without(self.parameter), self.part.name, self.values, self.scouts)
-        return hashlib.sha256(repr((*identity, self.scores_blocks)).encode()).hexdigest()[:32]
+        """The task's name in the journal. Stored searches depend on it, so it must never change."""
+        candidate_key = self.candidate.key_without(self.parameter)
+        identity = (candidate_key, self.split.name, self.values, self.stops_early, self.scores_blocks)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
-class UnitModels:
-    """What a unit fitted: a model, or a path of models, for each training set of the recipe."""
+class FittedModels:
+    """What a task fitted: the steps, and a model or a path of sub-models for each training set that they made."""
 
     steps: FittedSteps
     fits: tuple[Fitted | FittedPath, ...]
 
-    def at(self, value: Any) -> FittedPipeline:
-        return FittedPipeline(
-            self.steps, tuple(fit.at(value) if isinstance(fit, FittedPath) else fit for fit in self.fits)
-        )
+    def pipeline_at(self, value: Any) -> FittedPipeline:
+        """Return the pipeline at one value of the sub-model parameter. A plain fit ignores the value."""
+        models = tuple(fit.at(value) if isinstance(fit, FittedPath) else fit for fit in self.fits)
+        return FittedPipeline(self.steps, models)
 
 
 @dataclass
 class FitResult:
-    """The lists run along the unit's read-outs. All but `outputs` and `models` is plain data."""
+    """What came of a task. `scores`, `block_losses` and `outputs` have an item for each of `values`."""
 
+    # The journal stores these fields under these names.
     status: Literal["complete", "failed", "timeout"] = "complete"
     error: str | None = None
     # A failure that a second try might not meet (a killed worker, the end of the time limit) is not journalled.
@@ -80,9 +85,13 @@ class FitResult:
     best_round: int | None = None
     feature_count: int = 0
     converged: bool = True
+
+    # The journal stores outputs apart, and the other two not at all.
     outputs: list[Array] = field(default_factory=list)
-    models: UnitModels | None = None
+    models: FittedModels | None = None
+    warnings: list[RecordedWarning] = field(default_factory=list)
 
 
 def out_of_time(seconds: float = 0.0) -> FitResult:
+    """Return the result of a task that the time limit stopped after `seconds`."""
     return FitResult("timeout", TIME_LIMIT_ERROR, repeatable=False, seconds=seconds)

@@ -1,4 +1,4 @@
-"""The program of a worker process: takes a workspace, then answers units until its parent closes the pipe or dies."""
+"""The program of a worker process: takes a runner, then answers tasks until its parent closes the pipe or dies."""
 
 import importlib
 import math
@@ -7,6 +7,7 @@ import pickle
 import queue
 import sys
 import threading
+import warnings
 from typing import Any
 
 from mlrun.core.library_warnings import quiet_libraries
@@ -32,12 +33,13 @@ def _die_with_parent() -> None:
 
 
 def serve() -> None:
+    """Read a runner from stdin, and then write the result of each task that follows to stdout."""
     _die_with_parent()
     # Whatever a library prints must not end up among the answers.
     answers = os.fdopen(os.dup(1), "wb")
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
+    devnull = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(devnull, 1)
+    os.dup2(devnull, 2)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
 
@@ -45,15 +47,17 @@ def serve() -> None:
         pickle.dump(message, answers, protocol=pickle.HIGHEST_PROTOCOL)
         answers.flush()
 
-    workspace = inbox.get()
+    runner = inbox.get()
     # The slowest import is made before the first trial's clock starts.
     importlib.import_module("sklearn.ensemble")
     answer(True)
     while True:
-        unit, threads = inbox.get()
-        answer(workspace.run(unit, threads, threading.Event(), math.inf))
+        task, threads = inbox.get()
+        answer(runner.run(task, threads, threading.Event(), math.inf))
 
 
 if __name__ == "__main__":
     with quiet_libraries():
+        # Every warning travels back with its result, and the parent's filters decide about it.
+        warnings.simplefilter("always")
         serve()

@@ -12,12 +12,17 @@ from mlrun.search.strategies.base import Strategy
 
 _STARTUP_TRIALS = 8
 # The fit is cubic in the points that it sees, so a long search models only its best.
-_MOST_MODELLED = 150
+_MAX_MODELLED_POINTS = 150
+# Expected improvement is compared on random points, and on points scattered around the best few.
 _RANDOM_OPTIONS = 400
 _NEARBY_OPTIONS = 400
+_N_CENTRES = 3
+_NEARBY_SPREAD = 0.15
 
 
 class GaussianProcessSearch(Strategy):
+    """Starts at random, and then proposes the points with the highest expected improvement."""
+
     def proposals(self) -> Iterator[Point]:
         if len(self.scored) >= _STARTUP_TRIALS:
             yield from self._by_expected_improvement()
@@ -29,23 +34,26 @@ class GaussianProcessSearch(Strategy):
         from sklearn.gaussian_process import GaussianProcessRegressor
         from threadpoolctl import threadpool_limits
 
-        best_first = sorted(self.history, key=lambda told: told[1])[:_MOST_MODELLED]
+        best_first = sorted(self.history, key=lambda told: told[1])[:_MAX_MODELLED_POINTS]
         seen = self._inputs([point for point, _ in best_first])
         # Ranks, made normal, keep a few terrible or failed points from flattening the differences among the good ones.
         losses = ndtri((rankdata([loss for _, loss in best_first]) - 0.5) / len(best_first))
         # On matrices this small threads only cost time, and they could change the last digits of a replayed search.
         with threadpool_limits(1):
             process = GaussianProcessRegressor(self._kernel(seen.shape[1])).fit(seen, losses)
-        options = self._options([point for point, _ in best_first[:3]])
+        options = self._options([point for point, _ in best_first[:_N_CENTRES]])
         inputs = self._inputs(options)
         while options:
             mean, spread = process.predict(inputs, return_std=True)
             spread = np.sqrt(np.maximum(spread**2 - process.kernel_.k2.noise_level, 1e-12))
             gain = (process.predict(seen).min() - mean) / spread
-            choice = int(np.argmax(spread * (gain * ndtr(gain) + np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi))))
+            density = np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi)
+            expected_improvement = spread * (gain * ndtr(gain) + density)
+            choice = int(np.argmax(expected_improvement))
             yield options.pop(choice)
             # The rest of the batch is chosen as if this point had turned out as predicted.
-            seen, losses = np.vstack([seen, inputs[choice]]), np.append(losses, mean[choice])
+            seen = np.vstack([seen, inputs[choice]])
+            losses = np.append(losses, mean[choice])
             inputs = np.delete(inputs, choice, axis=0)
             process = GaussianProcessRegressor(process.kernel_, optimizer=None).fit(seen, losses)
 
@@ -56,17 +64,18 @@ class GaussianProcessSearch(Strategy):
         shape = Matern(np.full(width, 0.7), length_scale_bounds=(0.1, 10), nu=2.5)
         return ConstantKernel(1.0, (0.3, 10)) * shape + WhiteKernel(0.05, (1e-4, 1))
 
-    def _options(self, leaders: list[Point]) -> list[Point]:
+    def _options(self, best_points: list[Point]) -> list[Point]:
         width = len(self.space.axes)
-        centres = np.array([self.space.shares(point) for point in leaders])
+        centres = np.array([self.space.to_unit(point) for point in best_points])
         nearby = centres[self.random.integers(len(centres), size=_NEARBY_OPTIONS)]
-        nearby = np.clip(nearby + self.random.normal(0, 0.15, nearby.shape), 0, 1)
-        points = map(self.space.at, np.vstack([self.random.random((_RANDOM_OPTIONS, width)), nearby]))
-        return [point for key, point in {point_key(point): point for point in points}.items() if key not in self._asked]
+        nearby = np.clip(nearby + self.random.normal(0, _NEARBY_SPREAD, nearby.shape), 0, 1)
+        points = map(self.space.from_unit, np.vstack([self.random.random((_RANDOM_OPTIONS, width)), nearby]))
+        distinct = {point_key(point): point for point in points}
+        return [point for key, point in distinct.items() if key not in self._asked]
 
     def _inputs(self, points: list[Point]) -> Array:
         """Ordered axes as their share of the way, the others one-hot."""
-        shares = np.array([self.space.shares(point) for point in points]).reshape(len(points), len(self.space.axes))
+        shares = np.array([self.space.to_unit(point) for point in points]).reshape(len(points), len(self.space.axes))
         return np.column_stack([
             column if axis.is_ordered else np.eye(int(axis.size))[(column * axis.size).astype(int)]
             for axis, column in zip(self.space.axes.values(), shares.T, strict=True)

@@ -1,0 +1,69 @@
+"""Opens the workers and the journal once, for any number of evaluators on the same rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from mlrun.config.settings import Config
+from mlrun.core.folds import Fold, Splitter
+from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.progress import SILENT, Progress
+from mlrun.core.rows import Rows
+from mlrun.engine.candidates import CandidateMaker
+from mlrun.engine.clustering import ClusterEvaluator, ClusterRunner
+from mlrun.engine.cv.cross_validator import CrossValidator
+from mlrun.engine.cv.resampling import OutOfBag, Resampling, SingleFit
+from mlrun.engine.evaluator import Evaluator
+from mlrun.engine.exec.cores import usable_cores
+from mlrun.engine.exec.dispatcher import Dispatcher
+from mlrun.engine.exec.executor import Executor
+from mlrun.engine.exec.journal import Journal
+from mlrun.engine.exec.runner import FitRunner
+from mlrun.engine.exec.tasks import DataSplit
+from mlrun.engine.scoring import Scorer
+
+
+class Backend:
+    """Where fits run and where their results are written. `open_backend` makes one."""
+
+    def __init__(self, runner: FitRunner, dispatcher: Dispatcher, journal: Journal, config: Config) -> None:
+        self.cores = dispatcher.cores
+        self._runner = runner
+        self._executor = Executor(dispatcher, journal)
+        self._journal = journal
+        self._config = config
+
+    def evaluator(self, whole: DataSplit, folds: Sequence[Fold], progress: Progress = SILENT) -> Evaluator:
+        """Return what scores candidates on the rows `whole`, whose name no other evaluator's rows may have.
+
+        `folds` are positions within those rows.
+        """
+        runner = self._runner
+        task = runner.scorer.task
+        strategy = self._config.cv.strategy
+        evaluator_class: type[Evaluator] = CrossValidator
+        resampling: Resampling
+        if not task.is_supervised:
+            evaluator_class = ClusterEvaluator
+            resampling = SingleFit(runner.rows, whole, runner.splitter)
+        elif strategy == "oob":
+            resampling = OutOfBag(runner.rows, whole, runner.splitter)
+        else:
+            resampling = Resampling(runner.rows, whole, folds, strategy, runner.splitter)
+        maker = CandidateMaker(resampling.rows, task, self._config)
+        return evaluator_class(self._executor, self._journal, runner, resampling, maker, progress)
+
+
+@contextmanager
+def open_backend(
+    rows: Rows, scorer: Scorer, splitter: Splitter, config: Config, journal: Journal | None = None
+) -> Iterator[Backend]:
+    """Open a backend, and close it and `journal` at the end. Without a journal, results go to a temporary file."""
+    compute = config.compute
+    runner_class = FitRunner if scorer.task.is_supervised else ClusterRunner
+    runner = runner_class(rows, scorer, splitter, config.seed, compute.device)
+    with (
+        quiet_libraries(),
+        closing(journal or Journal(None)) as journal,
+        closing(Dispatcher(runner, usable_cores(compute.jobs), compute.scheduler)) as dispatcher,
+    ):
+        yield Backend(runner, dispatcher, journal, config)

@@ -1,0 +1,51 @@
+"""What becomes of a library's warnings during a fit, in a thread and in a worker process."""
+
+import logging
+import subprocess
+import sys
+import warnings
+
+import pytest
+from sklearn.linear_model import Ridge
+
+from tests.samples import codes, config_for, fit, table
+
+UNCONVERGED = {"name": "logistic", "params": {"solver": "saga", "max_iter": 1}}
+HERE = "tests.engine.test_warnings_in_fits"
+
+
+class OutdatedRidge(Ridge):
+    def fit(self, X, y):
+        warnings.warn("This call is going away.", FutureWarning, stacklevel=1)
+        return super().fit(X, y)
+
+
+def outdated_metric(actual, predicted):
+    warnings.warn("This call is going away.", DeprecationWarning, stacklevel=1)
+    return 0.0
+
+
+def test_a_solver_that_does_not_converge_gives_a_finding_and_a_log_line_but_no_warning(caplog, recwarn):
+    with caplog.at_level(logging.INFO, "mlrun.warnings"):
+        result = fit(table(), model=UNCONVERGED)
+    assert "not-converged" in codes(result)
+    assert "ConvergenceWarning" in caplog.text
+    assert not recwarn
+
+
+def test_a_deprecation_in_a_thread_is_an_error_under_the_callers_filters():
+    metrics = ["rmse", {"name": f"{HERE}.outdated_metric", "higher_is_better": False}]
+    with pytest.raises(DeprecationWarning, match="going away"):
+        fit(table("regression"), model="ridge", metrics=metrics)
+
+
+def test_a_deprecation_in_a_worker_process_is_an_error_under_the_callers_filters():
+    with pytest.raises(FutureWarning, match="going away"):
+        fit(table("regression"), model=f"{HERE}.OutdatedRidge")
+
+
+@pytest.mark.parametrize("flags", [[], ["--debug"]], ids=["plain", "debug"])
+def test_only_debug_shows_the_warnings(flags, tmp_path):
+    (tmp_path / "config.yaml").write_text(str(config_for(table(), model=UNCONVERGED)))
+    command = subprocess.run([sys.executable, "-m", "mlrun", "fit", *flags], capture_output=True, text=True, check=True)
+    assert ("ConvergenceWarning" in command.stderr) == bool(flags)
