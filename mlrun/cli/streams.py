@@ -24,6 +24,10 @@ def own_streams(*, show_chatter: bool) -> Iterator[tuple[TextIOWrapper, TextIOWr
             os.dup2(chatter.fileno(), descriptor)
         stack.enter_context(redirect_stdout(chatter))
         stack.enter_context(redirect_stderr(chatter))
+        if show_chatter:
+            from mlrun.core.library_warnings import show_library_warnings
+
+            stack.enter_context(show_library_warnings())
         yield out, err
 
 
