@@ -23,17 +23,17 @@ from mlrun.config.settings import Choice, Compute, Config, Costs, ModelEntry, Se
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task
-from mlrun.engine.cv.cross_validator import Engine
-from mlrun.engine.exec.tasks import Part
+from mlrun.engine.backend import open_backend
+from mlrun.engine.budget import Budget
+from mlrun.engine.evaluator import Evaluator
+from mlrun.engine.exec.tasks import DataSplit
 from mlrun.engine.scoring import Scorer
-from mlrun.engine.session import open_session
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.paired import compare_folds, compare_rows
 from mlrun.predictor.conformal import fit_row_errors
 from mlrun.predictor.postprocessing import PostprocessorFitter
-from mlrun.run.training import Trained, Training
-from mlrun.search.budget import Clock
+from mlrun.run.training import Trained, Trainer
 from mlrun.splits.splitter import RowSplitter
 
 Random = np.random.Generator
@@ -190,13 +190,13 @@ def false_win_on_folds(rng: Random) -> float:
 
 def cross_validated(
     name: str, rows: Rows, task: Task, finisher: PostprocessorFitter, rng: Random
-) -> tuple[Trained, Engine]:
+) -> tuple[Trained, Evaluator]:
     """What `mlrun fit` does with one model: five folds, then the final fit."""
     goal = measure("f1" if task.is_classification else "rmse", task)
     scorer, splitter = Scorer(task, (goal,), goal, finisher), RowSplitter(task, seed=int(rng.integers(2**31)))
-    with open_session(rows, scorer, splitter, Config(compute=Compute(jobs=1))) as session:
-        engine = session.engine(Part("development", slice(None)), splitter.folds(rows, 5))
-        return Training(engine, [ModelEntry(name=name)], Search(), tunes=False).run(Clock()), engine
+    with open_backend(rows, scorer, splitter, Config(compute=Compute(jobs=1))) as session:
+        engine = session.evaluator(DataSplit("development", slice(None)), splitter.folds(rows, 5))
+        return Trainer(engine, [ModelEntry(name=name)], Search(), tunes=False).run(Budget()), engine
 
 
 def linear_rows(rng: Random, rows: int, task: Task) -> Rows:
@@ -214,14 +214,14 @@ def tuned_f1_error(rng: Random) -> float:
     finisher = PostprocessorFitter(threshold=measure("f1", BINARY))
     trained, engine = cross_validated("logistic", linear_rows(rng, 200, BINARY), BINARY, finisher, rng)
     new, scorer = linear_rows(rng, 5000, BINARY), engine.scorer
-    decided = trained.finish.applied_to(scorer.predictions(new, trained.learner.output(new)))
+    decided = trained.postprocessor.applied_to(scorer.predictions(new, trained.learner.output(new)))
     return trained.winner.cv["f1"].mean - scorer.primary.score(decided)
 
 
 def prediction_interval_covers(rng: Random) -> float:
     rows, new = linear_rows(rng, 200, REGRESSION), linear_rows(rng, 1000, REGRESSION)
     trained, engine = cross_validated("ridge", rows, REGRESSION, PostprocessorFitter(), rng)
-    errors, output = fit_row_errors(rows, engine.folding.positions, trained.held_out), trained.learner.output(new)
+    errors, output = fit_row_errors(rows, engine.resampling.positions, trained.held_out), trained.learner.output(new)
     low, high = errors.quantiles.bounds(output, errors.scales(new, output), 0.9)
     return np.mean((low <= new.y) & (new.y <= high))
 

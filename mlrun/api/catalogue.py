@@ -8,11 +8,11 @@ from mlrun.config.schema import json_schema
 from mlrun.core.errors import UsageError, suggest
 from mlrun.core.findings import FINDING_KINDS
 from mlrun.core.registry import import_modules
-from mlrun.ensembles.declaration import ENSEMBLES
 from mlrun.metrics.declaration import METRICS
 from mlrun.metrics.measures import TABLES
 from mlrun.models.declaration import MODELS
 from mlrun.pipeline.declaration import STEPS, SUPERVISED
+from mlrun.planning import ENSEMBLES
 from mlrun.results.catalogue import Catalogue, Entry
 
 

@@ -7,7 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from mlrun.core.findings import Finding, FindingKind
-from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.cv.cross_validator import CrossValidator
+from mlrun.engine.evaluator import Evaluator
 from mlrun.engine.scoring import as_loss
 from mlrun.metrics.paired import compare_folds, compare_rows
 from mlrun.results.run import Estimate, FoldScores
@@ -31,7 +32,7 @@ _Z_OF_95_PERCENT = 1.96
 
 
 def baseline_findings(
-    engine: Engine,
+    engine: Evaluator,
     trained: Trained,
     nested: dict[str, FoldScores] | None,
     cv_baseline: dict[str, FoldScores],
@@ -64,13 +65,13 @@ def baseline_findings(
     return [NO_BETTER_THAN_BASELINE(f"By {name}, the winner is not clearly better than the baseline{behind}.")]
 
 
-def _test_is_better(engine: Engine, score: Estimate | None, baseline: float | None) -> bool | None:
+def _test_is_better(engine: Evaluator, score: Estimate | None, baseline: float | None) -> bool | None:
     measure = engine.scorer.primary
     worst = None if score is None else score.low if measure.higher_is_better else score.high
     return None if worst is None or baseline is None else as_loss(measure, worst - baseline) < 0
 
 
-def _nested_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:
+def _nested_is_better(engine: Evaluator, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:
     if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
         return None
     count = len(scores.folds)
@@ -81,7 +82,7 @@ def _nested_is_better(engine: Engine, scores: FoldScores | None, baseline: FoldS
     return as_loss(engine.scorer.primary, scores.mean - baseline.mean) < 0 and chance < _CHANCE_LEVEL
 
 
-def _cv_is_better(engine: Engine, trained: Trained, baseline: FoldScores | None) -> bool | None:
+def _cv_is_better(engine: Evaluator, trained: Trained, baseline: FoldScores | None) -> bool | None:
     """The best of many tries leads by luck alone, so the level is divided among the tries (Bonferroni)."""
     scores = trained.winner.cv.get(engine.scorer.primary.name)
     if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
@@ -89,10 +90,10 @@ def _cv_is_better(engine: Engine, trained: Trained, baseline: FoldScores | None)
     lead = -as_loss(engine.scorer.primary, scores.mean - baseline.mean)
     if lead <= 0:
         return False
-    tries = len(engine.trials) if trained.was_chosen else 1
+    tries = len(engine.history.trials) if trained.was_chosen else 1
     if trained.winner.chose_rounds_on_folds:
         tries *= _TRIES_IN_CHOOSING_ROUNDS
-    chance = _chance_by_folds(baseline.folds, scores.folds, engine.folding.valid_to_train_ratio)
+    chance = _chance_by_folds(baseline.folds, scores.folds, engine.resampling.valid_to_train_ratio)
     if tries > 1 or chance is None:
         # A few folds can agree by luck, and cannot reach a small level even for a real lead. Their rows tell more.
         by_rows = _chance_by_rows(engine, trained, lead)
@@ -113,20 +114,20 @@ def _chance_by_folds(
     return None if chance is None or math.isnan(chance) else chance / 2
 
 
-def _chance_by_rows(engine: Engine, trained: Trained, lead: float) -> float | None:
+def _chance_by_rows(engine: Evaluator, trained: Trained, lead: float) -> float | None:
     """The one-sided p-value of the mean lead, with a fold's variance estimated from the rows within the folds."""
-    assert trained.held_out is not None
-    folding, measure = engine.folding, engine.scorer.primary
-    own, plain = engine.finished(trained.held_out, trained.winner), engine.baseline_predictions()
+    assert trained.held_out is not None and isinstance(engine, CrossValidator)
+    folding, measure = engine.resampling, engine.scorer.primary
+    own, plain = engine.postprocess(trained.held_out, trained.winner), engine.baseline_predictions()
     spans = [slice(None)] if folding.pooled else folding.spans
     errors = []
     for span in spans[:_MOST_FOLDS_FOR_VARIANCE]:
-        difference = compare_rows(measure, plain.take(span), own.take(span), engine.workspace.seed)
+        difference = compare_rows(measure, plain.take(span), own.take(span), engine.runner.seed)
         if difference.low is not None and difference.high is not None:
             errors.append((difference.high - difference.low) / (2 * _Z_OF_95_PERCENT))
     if not errors:
         return None
-    if folding.has_fold_curve:
+    if folding.has_fold_scores:
         # Nadeau and Bengio's allowance for the folds' shared training rows.
         variance_factor = 1 / len(spans) + folding.valid_to_train_ratio
     else:

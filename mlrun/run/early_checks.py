@@ -18,7 +18,7 @@ def check_spelling(loaded: LoadedConfig) -> None:
             _check_metrics(config.metrics)
         _check_steps(config.preprocessing, "preprocessing")
         _check_own_steps(config.model, "model")
-        from mlrun.ensembles.planner import check_names
+        from mlrun.planning import check_names
 
         check_names(config.model)
 

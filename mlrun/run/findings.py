@@ -1,14 +1,14 @@
 """Findings about how the candidates and the winner did."""
 
 from mlrun.core.findings import Finding, FindingKind
-from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.evaluator import Evaluator
 from mlrun.engine.exec.tasks import TIME_LIMIT_ERROR
 from mlrun.evaluation.estimates import UNDEFINED_METRIC
 from mlrun.metrics.thresholds import threshold_findings
 from mlrun.results.run import RunResult
 from mlrun.run.postprocessing import uncalibrated_findings
-from mlrun.run.training import Trained, Training
-from mlrun.search.selection import causes
+from mlrun.run.training import Trained, Trainer
+from mlrun.search.selection import failure_causes
 
 OPTIMISTIC_GATE = FindingKind(
     "optimistic-gate",
@@ -36,15 +36,17 @@ NOT_CONVERGED = FindingKind(
 )
 
 
-def training_findings(training: Training, trained: Trained) -> list[Finding]:
-    engine, winner = training.engine, trained.winner
+def training_findings(training: Trainer, trained: Trained) -> list[Finding]:
+    engine, winner = training.evaluator, trained.winner
     found = [*trained.findings, *_undefined_scores(engine, trained)]
-    cut = [trial for trial in engine.trials if trial.error == TIME_LIMIT_ERROR]
-    found += map(CANDIDATES_FAILED, causes([trial for trial in engine.trials if trial not in cut]))
+    cut = [trial for trial in engine.history.trials if trial.error == TIME_LIMIT_ERROR]
+    found += map(CANDIDATES_FAILED, failure_causes([trial for trial in engine.history.trials if trial not in cut]))
     if training.final_fits.fell_back:
         found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))
     elif cut:
-        found.append(TIME_LIMIT_REACHED(f"The time limit stopped {len(cut)} of {len(engine.trials)} candidates."))
+        found.append(
+            TIME_LIMIT_REACHED(f"The time limit stopped {len(cut)} of {len(engine.history.trials)} candidates.")
+        )
     found += uncalibrated_findings(engine.scorer.finisher, [(winner.label, winner.output_kind)])
     for leaf in winner.leaves():
         found += leaf.candidate.recipe.findings
@@ -52,11 +54,11 @@ def training_findings(training: Training, trained: Trained) -> list[Finding]:
             found.append(NOT_CONVERGED(f"{leaf.label} did not converge on every fold."))
     goal = engine.scorer.finisher.threshold
     if trained.held_out is not None and not isinstance(goal, float):
-        found += threshold_findings(trained.finish.applied_to(trained.held_out), goal)
+        found += threshold_findings(trained.postprocessor.applied_to(trained.held_out), goal)
     return found
 
 
-def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
+def _undefined_scores(engine: Evaluator, trained: Trained) -> list[Finding]:
     found = []
     for measure in engine.scorer.measures:
         scores = trained.winner.cv.get(measure.name)
@@ -65,8 +67,8 @@ def _undefined_scores(engine: Engine, trained: Trained) -> list[Finding]:
         if not engine.scorer.task.is_supervised:
             found.append(UNDEFINED_METRIC(f"{measure.name} is undefined for the clusters that were found."))
             continue
-        span = engine.folding.spans[scores.folds.index(None)] if scores.folds else slice(None)
-        reason = measure.why_undefined(engine.finished(trained.held_out, trained.winner).take(span))
+        span = engine.resampling.spans[scores.folds.index(None)] if scores.folds else slice(None)
+        reason = measure.why_undefined(engine.postprocess(trained.held_out, trained.winner).take(span))
         where = f"{scores.folds.count(None)} of {len(scores.folds)} folds" if scores.folds else "the held-out rows"
         rest = "" if scores.mean is None else " Its mean is over the other folds."
         found.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {where}: {reason}.{rest}"))

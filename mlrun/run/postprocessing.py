@@ -8,10 +8,9 @@ from mlrun.core.errors import RunError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import OutputKind, Predictions
 from mlrun.core.rows import Array
-from mlrun.engine.cv.cross_validator import Engine
-from mlrun.engine.cv.resampling import Resampling
+from mlrun.engine.cv.cross_validator import CrossValidator
 from mlrun.engine.cv.trials import SingleTrial, Trial
-from mlrun.engine.exec.tasks import Part
+from mlrun.engine.evaluator import Evaluator
 from mlrun.predictor.learners import FittedPipeline, Learner
 from mlrun.predictor.postprocessing import Postprocessor, PostprocessorFitter
 from mlrun.predictor.predictor import output_in_pieces
@@ -35,27 +34,29 @@ _ROWS_FOR_ONE_HOLDOUT = 50_000
 _EVENTS_PER_PARAMETER = 10
 
 
-def fit_postprocessor(engine: Engine, winner: Trial, learner: Learner, held_out: Predictions | None) -> Postprocessor:
+def fit_postprocessor(
+    engine: Evaluator, winner: Trial, learner: Learner, held_out: Predictions | None
+) -> Postprocessor:
     """`held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`."""
-    finisher = engine.workspace.finisher_for(winner)
-    positions = engine.folding.positions
+    finisher = engine.postprocessor_fitter(winner)
+    positions = engine.resampling.positions
     if held_out is None and finisher.corrects:
         assert isinstance(winner, SingleTrial)
         held_out, positions = _predictions_on_inner_folds(engine, winner)
     if held_out is None:
         return finisher.unlearned
     in_sample = _trusted_in_sample(engine, learner) if finisher.corrects else None
-    rows = engine.workspace.rows.take(positions) if finisher.reads_features else None
+    rows = engine.runner.rows.take(positions) if finisher.reads_features else None
     return finisher.fit(held_out, in_sample, rows)
 
 
-def _trusted_in_sample(engine: Engine, learner: Learner) -> Predictions | None:
+def _trusted_in_sample(engine: Evaluator, learner: Learner) -> Predictions | None:
     """A classifier's predictions for its training rows, if it is linear and too small to overfit them.
 
     The final fit's level can differ from that of the folds' fits, as after undersampling or stochastic gradient
     descent. These predictions show that level, which the held-out ones cannot.
     """
-    rows, task = engine.folding.rows, engine.scorer.task
+    rows, task = engine.resampling.rows, engine.scorer.task
     is_linear = isinstance(learner, FittedPipeline) and learner.models[0].coefficients() is not None
     if not is_linear or not task.is_classification or rows.text:
         return None
@@ -66,19 +67,18 @@ def _trusted_in_sample(engine: Engine, learner: Learner) -> Predictions | None:
     return engine.scorer.predictions(rows, output_in_pieces(learner, rows))
 
 
-def _predictions_on_inner_folds(engine: Engine, winner: SingleTrial) -> tuple[Predictions, Array]:
+def _predictions_on_inner_folds(engine: Evaluator, winner: SingleTrial) -> tuple[Predictions, Array]:
     """With the position of each one's row."""
-    workspace, whole = engine.workspace, engine.folding.whole
-    rows, splitter = engine.folding.rows.without_features(), workspace.splitter
+    assert isinstance(engine, CrossValidator)
+    rows, splitter = engine.resampling.rows.without_features(), engine.resampling.splitter
     folds = [splitter.holdout(rows)] if len(rows) >= _ROWS_FOR_ONE_HOLDOUT else splitter.folds(rows)
-    folding = Resampling(workspace.rows, Part(f"{whole.name}/calibration", whole.train), folds, "kfold", splitter)
-    inner = Engine(engine.executor, workspace, folding, engine.maker, engine.maker.config)
+    inner = engine.on_other_folds("calibration", folds)
     [trial] = inner.evaluate([winner.candidate])
     assert trial is not None
     if trial.status != "complete":
         problem = f"{winner.label} failed on the folds that calibrate it. {trial.error}"
         raise RunError(problem, hint="calibrate: none does without them.")
-    return inner.held_out(inner.out_of_fold(trial)), folding.positions
+    return inner.raw_predictions(inner.out_of_fold(trial)), inner.resampling.positions
 
 
 def calibration_assumed(finisher: PostprocessorFitter, kind: OutputKind) -> dict[str, str]:

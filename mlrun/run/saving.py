@@ -19,7 +19,7 @@ from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.predictor import Predictor, Probe, prediction_columns
 from mlrun.run.setup import Setup
-from mlrun.run.training import Trained, Training
+from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
 from mlrun.store.held_out import HeldOut, ScoredRows
 from mlrun.store.model_file import save_object
@@ -30,16 +30,22 @@ _ROWS_AT_ONCE = 100_000
 
 
 def save_training(
-    writer: RunWriter, setup: Setup, training: Training, trained: Trained, tested: Predictions | None, final: Learner
+    writer: RunWriter, setup: Setup, training: Trainer, trained: Trained, tested: Predictions | None, final: Learner
 ) -> HeldOut:
     """`final` is the model to save: the one that was tested, or that one fitted again on all rows."""
-    finished = trained.held_out and training.engine.finished(trained.held_out, trained.winner)
+    finished = trained.held_out and training.evaluator.postprocess(trained.held_out, trained.winner)
     errors = None
     if setup.task.kind == "regression" and finished:
-        errors = fit_row_errors(setup.development_rows, training.engine.folding.positions, finished)
+        errors = fit_row_errors(setup.development_rows, training.evaluator.resampling.positions, finished)
     rows = setup.training_rows
     predictor = Predictor(
-        setup.dataset.schema, setup.task, final, trained.finish, errors, profile_rows(rows), Probe.of(final, rows)
+        setup.dataset.schema,
+        setup.task,
+        final,
+        trained.postprocessor,
+        errors,
+        profile_rows(rows),
+        Probe.of(final, rows),
     )
     with writer.path(layout.MODEL) as path:
         save_object(predictor, path)
@@ -64,13 +70,13 @@ def best_config(config: Config, winner: Trial, folder: Path) -> str:
 
 def _held_out(
     setup: Setup,
-    training: Training,
+    training: Trainer,
     trained: Trained,
     finished: Predictions | None,
     tested: Predictions | None,
     errors: RowErrors | None,
 ) -> HeldOut:
-    dataset, folding = setup.dataset, training.engine.folding
+    dataset, folding = setup.dataset, training.evaluator.resampling
     hashes = hash_rows(dataset.rows, setup.task.classes)
     nothing = setup.scorer.predictions(
         dataset.rows.take(slice(0)), np.empty((0, len(setup.task.classes)) if setup.task.is_classification else 0)

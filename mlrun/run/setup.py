@@ -12,7 +12,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.dataset.dependence.choice import plain_strategy
 from mlrun.data.dataset.loading import Dataset, load_dataset
-from mlrun.engine.exec.tasks import Part
+from mlrun.engine.exec.tasks import DataSplit
 from mlrun.engine.scoring import Scorer
 from mlrun.evaluation.gates import Gates
 from mlrun.evaluation.metric_choice import threshold_metric
@@ -41,8 +41,8 @@ class Setup:
         return self.dataset.task
 
     @property
-    def development(self) -> Part:
-        return Part("development", slice(0, len(self.splits.development)))
+    def development(self) -> DataSplit:
+        return DataSplit("development", slice(0, len(self.splits.development)))
 
     @property
     def test(self) -> slice:
@@ -62,10 +62,10 @@ class Setup:
         return self.dataset.rows.take(self.all_rows.train) if self.config.refit == "all" else self.development_rows
 
     @property
-    def all_rows(self) -> Part:
+    def all_rows(self) -> DataSplit:
         """What `refit: all` learns from. A binary model has no place for a third class."""
         new_class = self.dataset.new_class
-        return Part("all", slice(None) if new_class is None else np.flatnonzero(new_class == ""))
+        return DataSplit("all", slice(None) if new_class is None else np.flatnonzero(new_class == ""))
 
     @property
     def refits_on_test_rows(self) -> bool:

@@ -8,8 +8,7 @@ from mlrun.config.writing import written
 from mlrun.core.findings import distinct
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
-from mlrun.engine.cv.baseline import baseline_output
-from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.cv.trials import SingleTrial, Trial, single_trials
 from mlrun.evaluation.estimates import UNDEFINED_METRIC, estimates, values
 from mlrun.evaluation.interval_coverage import interval_coverage
 from mlrun.metrics.new_classes import as_scored_by, with_new_classes
@@ -24,14 +23,13 @@ from mlrun.run.findings import gate_findings, training_findings
 from mlrun.run.postprocessing import calibration_assumed
 from mlrun.run.refit import describe_refit
 from mlrun.run.setup import Setup
-from mlrun.run.training import Trained, Training
-from mlrun.search.entry_plan import singles
+from mlrun.run.training import Trained, Trainer
 from mlrun.store.held_out import HeldOut
 
 
 def summarise(
     setup: Setup,
-    training: Training,
+    training: Trainer,
     trained: Trained,
     held_out: HeldOut,
     nested: dict[str, FoldScores] | None,
@@ -39,9 +37,9 @@ def summarise(
     folder: Path,
     command: Literal["fit", "tune"],
 ) -> RunResult:
-    engine, winner, scorer, task = training.engine, trained.winner, setup.scorer, setup.task
+    engine, winner, scorer, task = training.evaluator, trained.winner, setup.scorer, setup.task
     findings = [*setup.findings, *training_findings(training, trained)]
-    cv_baseline = engine.baseline() if task.is_supervised and len(engine.folding) else {}
+    cv_baseline = engine.baseline_scores()
     test, test_baseline = None, {}
     source: Literal["test", "nested", "cv", "none"] = "nested" if nested else "cv" if winner.cv else "none"
     headline, baseline = _means(nested or winner.cv), _means(cv_baseline)
@@ -58,7 +56,7 @@ def summarise(
     if winner.entry.name != "baseline":
         findings += baseline_findings(engine, trained, nested, cv_baseline, test, test_baseline)
         if task.kind == "binary":
-            decided = trained.finish.applied_to(trained.held_out) if trained.held_out else tested
+            decided = trained.postprocessor.applied_to(trained.held_out) if trained.held_out else tested
             findings += missed_class_findings(decided, scorer.finisher.threshold) if decided else []
     chosen_on_folds = trained.chosen_on_folds if task.is_supervised else []
     result = RunResult(
@@ -72,7 +70,7 @@ def summarise(
         data=data_summary(setup),
         split=setup.split_summary,
         assumed=assumptions(setup, winner, command == "tune"),
-        candidates=[candidate_result(setup, trial) for trial in engine.trials],
+        candidates=[candidate_result(setup, trial) for trial in engine.history.trials],
         best=candidate_result(setup, winner),
         optimistic=bool(chosen_on_folds),
         chosen_on_folds=chosen_on_folds,
@@ -81,7 +79,7 @@ def summarise(
         headline_source=source,
         headline=headline,
         baseline=baseline,
-        threshold=float(trained.finish.threshold) if task.kind == "binary" else None,
+        threshold=float(trained.postprocessor.threshold) if task.kind == "binary" else None,
         confusion=confusion(with_new_classes(tested, new_class))
         if tested is not None and task.is_classification
         else None,
@@ -95,7 +93,7 @@ def summarise(
         result.assumed["search"] = "every point of the space"
     if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:
         result.clusters = cluster_profiles(setup.development_rows, trained.held_out.output)
-        result.cluster_counts = cluster_counts(singles(engine.trials), winner, result.data.rows)
+        result.cluster_counts = cluster_counts(single_trials(engine.history.trials), winner, result.data.rows)
     return result
 
 
@@ -103,12 +101,12 @@ def _means(scores: dict[str, FoldScores]) -> dict[str, float | None]:
     return {name: each.mean for name, each in scores.items()}
 
 
-def _test_baseline(setup: Setup, training: Training, new_class: Array | None) -> dict[str, float | None]:
+def _test_baseline(setup: Setup, training: Trainer, new_class: Array | None) -> dict[str, float | None]:
     """The baseline gets a tuned threshold too: calling everyone positive can be a hard cost to beat."""
-    scorer, context = setup.scorer, training.engine.workspace.context()
+    scorer, runner = setup.scorer, training.evaluator.runner
 
     def predictions(rows: Rows) -> Predictions:
-        return scorer.predictions(rows, baseline_output(setup.development_rows, len(rows), context))
+        return scorer.predictions(rows, runner.baseline_output(setup.development_rows, len(rows)))
 
     finish = scorer.finisher.fit(predictions(setup.development_rows))
     tested = finish.applied_to(predictions(setup.test_rows))

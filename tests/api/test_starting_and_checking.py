@@ -9,7 +9,7 @@ import mlrun
 from mlrun.cli.app import run
 from mlrun.config.loading import load_config
 from mlrun.core.errors import ConfigError, UsageError
-from mlrun.engine.cv.cross_validator import Engine
+from mlrun.engine.evaluator import Evaluator
 
 ROOT = Path(__file__).parents[2]
 PENGUINS = ROOT / "datasets" / "penguins.csv"
@@ -77,7 +77,7 @@ def test_suggestions_work_once_uncommented():
     ],
 )
 def test_check_counts_the_work_and_does_none(example, overrides, verb, candidates, fits, monkeypatch):
-    monkeypatch.setattr(Engine, "evaluate", lambda *_, **__: pytest.fail("A candidate was trained."))
+    monkeypatch.setattr(Evaluator, "evaluate", lambda *_, **__: pytest.fail("A candidate was trained."))
     workload = getattr(mlrun.check(ROOT / "configs" / f"{example}.yaml", overrides=overrides), verb)
     assert (workload.candidates, workload.fits) == (candidates, fits)
     assert not list(Path().iterdir())

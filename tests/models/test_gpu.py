@@ -64,7 +64,7 @@ def test_fits_on_a_gpu_take_turns_in_a_worker(catboost_fits, monkeypatch, tmp_pa
     def run_here(processes, unit, *terms):
         assert busy.acquire(blocking=False), "Two fits ran at once."
         sent.append(unit)
-        outcome = processes._workspace.run(unit, *terms)
+        outcome = processes._runner.run(unit, *terms)
         busy.release()
         return outcome
 
