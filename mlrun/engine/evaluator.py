@@ -161,11 +161,16 @@ class Evaluator(ABC):
         self, candidates: Sequence[Candidate], failure: FitResult, seconds: float, options: CVOptions
     ) -> Job[list[SingleTrial]]:
         """Give the trials of a group whose fit failed. One bad value must not take the others down with it."""
-        hit_time_limit = failure.status == "timeout" and not failure.repeatable
-        if len(candidates) == 1 or hit_time_limit:
+        if len(candidates) == 1 or failure.hit_time_limit:
             seconds_each = seconds / len(candidates)
             return [
-                SingleTrial(candidate=candidate, status=failure.status, error=failure.error, seconds=seconds_each)
+                SingleTrial(
+                    candidate=candidate,
+                    status=failure.status,
+                    error=failure.error,
+                    hit_time_limit=failure.hit_time_limit,
+                    seconds=seconds_each,
+                )
                 for candidate in candidates
             ]
         trials = []

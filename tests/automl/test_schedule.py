@@ -37,7 +37,7 @@ def test_what_the_limit_cuts_off_has_no_score_and_no_weight():
     simulation = Simulation("auto", 30, cost=lambda task: 100 if task.candidate.model.name == "extra_trees" else 1)
     trained = simulation.train(tunes=False)
     [forest] = [trial for trial in simulation.trials if trial.label == "extra_trees"]
-    assert (forest.status, forest.cv) == ("timeout", {})
+    assert (forest.status, forest.hit_time_limit, forest.cv) == ("timeout", True, {})
     assert "extra_trees" not in {member.label for member in trained.winner.members}
     assert simulation.now == pytest.approx(30)
 

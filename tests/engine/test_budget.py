@@ -51,7 +51,7 @@ def test_only_a_model_with_nothing_to_fall_back_on_may_end_late():
 
 
 def test_a_search_stops_in_time_for_the_final_fit():
-    simulation = Simulation({"name": "knn", "space": {"n_neighbors": {"low": 1, "high": 60}}}, time_limit=20)
+    simulation = Simulation({"name": "decision_tree", "space": {"max_depth": {"low": 1, "high": 60}}}, time_limit=20)
     simulation.train()
     assert simulation.tasks[-1].split.valid is None
     assert not simulation.trainer.final_fits.fell_back

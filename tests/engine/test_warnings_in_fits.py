@@ -7,6 +7,7 @@ import warnings
 
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeRegressor
 
 from tests.samples import codes, config_for, fit, table
 
@@ -20,11 +21,6 @@ class OutdatedRidge(Ridge):
         return super().fit(X, y)
 
 
-def outdated_metric(actual, predicted):
-    warnings.warn("This call is going away.", DeprecationWarning, stacklevel=1)
-    return 0.0
-
-
 def test_a_solver_that_does_not_converge_gives_a_finding_and_a_log_line_but_no_warning(caplog, recwarn):
     with caplog.at_level(logging.INFO, "mlrun.warnings"):
         result = fit(table(), model=UNCONVERGED)
@@ -33,10 +29,13 @@ def test_a_solver_that_does_not_converge_gives_a_finding_and_a_log_line_but_no_w
     assert not recwarn
 
 
-def test_a_deprecation_in_a_thread_is_an_error_under_the_callers_filters():
-    metrics = ["rmse", {"name": f"{HERE}.outdated_metric", "higher_is_better": False}]
+def test_a_deprecation_in_a_thread_is_an_error_under_the_callers_filters(monkeypatch):
+    def outdated_fit(*arguments, **options):
+        warnings.warn("This call is going away.", DeprecationWarning, stacklevel=1)
+
+    monkeypatch.setattr(DecisionTreeRegressor, "fit", outdated_fit)
     with pytest.raises(DeprecationWarning, match="going away"):
-        fit(table("regression"), model="ridge", metrics=metrics)
+        fit(table("regression"), model=["ridge", "decision_tree"])
 
 
 def test_a_deprecation_in_a_worker_process_is_an_error_under_the_callers_filters():

@@ -136,6 +136,7 @@ class CrossValidator(Evaluator):
             trial.seconds += result.seconds
             if result.status != "complete":
                 trial.status = result.status
+                trial.hit_time_limit = result.hit_time_limit
                 trial.error = result.error if result.status == "timeout" else f"{_WARM_UP_FAILED} {result.error}"
 
     def _single_warm_up_output(self, trial: SingleTrial) -> Array:

@@ -36,6 +36,8 @@ class Trial(ABC):
     id: int = _UNNUMBERED
     status: Status = "complete"
     error: str | None = None
+    # Whether `search.time_limit` stopped it, which is no fault of the candidate.
+    hit_time_limit: bool = False
     cv: dict[str, FoldScores] = field(default_factory=dict)
     # The first metric, signed so that lower is better, and the number of folds on which it was undefined.
     loss: float = math.inf

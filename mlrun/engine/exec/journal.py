@@ -20,6 +20,7 @@ from mlrun.engine.exec.tasks import FitResult
 # One output of a task: the task's key, and the position among its values.
 OutputKey = tuple[str, int]
 
+# The column `unit` holds a task's key. Unfinished runs have it under that name.
 # The write-ahead log keeps the file whole through a kill or a power cut, without a disk flush for every fit.
 _SCHEMA = """
     PRAGMA locking_mode = EXCLUSIVE;

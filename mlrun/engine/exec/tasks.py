@@ -91,6 +91,11 @@ class FitResult:
     models: FittedModels | None = None
     warnings: list[RecordedWarning] = field(default_factory=list)
 
+    @property
+    def hit_time_limit(self) -> bool:
+        """Whether `search.time_limit` stopped it, as opposed to its own timeout."""
+        return self.status == "timeout" and not self.repeatable
+
 
 def out_of_time(seconds: float = 0.0) -> FitResult:
     """Return the result of a task that the time limit stopped after `seconds`."""
