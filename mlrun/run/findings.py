@@ -2,7 +2,6 @@
 
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.engine.evaluator import Evaluator
-from mlrun.engine.exec.tasks import TIME_LIMIT_ERROR
 from mlrun.evaluation.estimates import UNDEFINED_METRIC
 from mlrun.metrics.thresholds import threshold_findings
 from mlrun.results.run import RunResult
@@ -39,7 +38,7 @@ NOT_CONVERGED = FindingKind(
 def training_findings(training: Trainer, trained: Trained) -> list[Finding]:
     engine, winner = training.evaluator, trained.winner
     found = [*trained.findings, *_undefined_scores(engine, trained)]
-    cut = [trial for trial in engine.history.trials if trial.error == TIME_LIMIT_ERROR]
+    cut = [trial for trial in engine.history.trials if trial.hit_time_limit]
     found += map(CANDIDATES_FAILED, failure_causes([trial for trial in engine.history.trials if trial not in cut]))
     if training.final_fits.fell_back:
         found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))
