@@ -76,7 +76,7 @@ def spread_by_terms(residuals: Array, fitted: Array, matrix: Array, weight: Arra
         weighted = matrix if weight is None else matrix * np.sqrt(weight)[:, None]
         # The residuals differ from the target by a combination of the terms, so each half's fit is the same.
         checks += _GOLDFELD_QUANDT.tested(
-            *het_goldfeldquandt(residuals[order], weighted[order], alternative="two-sided")[:2]
+            *het_goldfeldquandt(residuals[order], weighted[order], alternative="two-sided", result_object=False)[:2]
         )
     return checks
 
