@@ -1,4 +1,4 @@
-# Score on aircraft that the model has never seen: no tail number is on both sides of any split.
+# Score on aircraft that the model has never seen: no tail number is on both sides of the test split or a fold.
 #   mlrun fit configs/groups.yaml
 data:
   path: ../datasets/flights.csv

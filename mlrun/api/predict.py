@@ -14,11 +14,11 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, distinct
 from mlrun.core.library_warnings import quiet_libraries
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.threads import available_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.data.dataset.drift import DriftWatch
 from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
 from mlrun.data.io.writing import TableWriter, labelled
-from mlrun.engine.exec.cores import usable_cores
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.outputs import PredictionSummary
 from mlrun.store.finding import RunReference, find_run
@@ -84,7 +84,7 @@ def predict(
     if path and source and path.is_file() and source.is_file() and path.samefile(source):
         raise UsageError(f"The output would replace the data, {source}.", hint="Choose another --output.")
     predictor = trusted_predictor(stored, trust)
-    threads = usable_cores(jobs or "auto")
+    threads = jobs or available_cores()
     drift = DriftWatch(predictor.profile)
     row_count = 0
     findings: list[Finding] = []

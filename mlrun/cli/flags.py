@@ -8,9 +8,9 @@ from typer import Argument, BadParameter, Option
 
 def _cores(written: str) -> int:
     if written.casefold() in ("auto", "-1"):
-        from mlrun.engine.exec.cores import usable_cores
+        from mlrun.core.threads import available_cores
 
-        return usable_cores()
+        return available_cores()
     if not written.isdecimal() or int(written) < 1:
         raise BadParameter("It should be a whole number of at least 1, or auto.")
     return int(written)

@@ -13,6 +13,7 @@ from io import TextIOWrapper
 from typing import TYPE_CHECKING, Any, TextIO
 
 from mlrun.core.errors import Interrupted, MlrunError, RunError, UsageError
+from mlrun.core.library_warnings import show_library_warnings
 from mlrun.render.text import nearest_ascii, safe_lines
 
 if TYPE_CHECKING:
@@ -111,6 +112,8 @@ def reserved_streams(*, show_library_output: bool) -> Iterator[tuple[TextIOWrapp
             os.dup2(library_output.fileno(), descriptor)
         stack.enter_context(redirect_stdout(library_output))
         stack.enter_context(redirect_stderr(library_output))
+        if show_library_output:
+            stack.enter_context(show_library_warnings())
         yield out, err
 
 

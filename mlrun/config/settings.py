@@ -78,7 +78,7 @@ class TestColumn(ConfigSection):
 
 
 class Split(ConfigSection):
-    """How the test set is chosen. Cross-validation and every inner split follow the same rules."""
+    """How the test set is chosen. Cross-validation follows the same rules, and so do inner splits where they can."""
 
     strategy: Annotated[Literal["random", "stratified", "structured"], AnyCase] | None = None
     """By default structured with a group or time, given or found in the data; else stratified, or random for values."""

@@ -134,9 +134,9 @@ def rows_of_file(
     `laid_out_as` is another run whose sheet, header and skipped lines apply, so that both number the rows alike.
     """
     # Only this path loads a model, so stored predictions are scored without waiting for these imports.
+    from mlrun.core.threads import available_cores
     from mlrun.data.dataset.drift import DriftWatch
     from mlrun.data.dataset.new_rows import read_new_rows
-    from mlrun.engine.exec.cores import usable_cores
     from mlrun.predictor.learners import FittedPipeline
 
     as_tested = as_tested and run.has_tested_model
@@ -145,7 +145,7 @@ def rows_of_file(
     if laid_out_as:
         schema = replace(schema, habits=trusted_predictor(laid_out_as, trust).schema.habits)
     new = read_new_rows(source, schema, predictor.task, labelled=True)
-    predictions = predictor.predictions(new.rows, usable_cores(jobs or "auto"))
+    predictions = predictor.predictions(new.rows, jobs or available_cores())
     learner = predictor.learner
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)

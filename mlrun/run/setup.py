@@ -12,7 +12,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.dataset.dependence.default_split import plain_strategy
 from mlrun.data.dataset.loading import Dataset, load_dataset
-from mlrun.engine.exec.tasks import Part
+from mlrun.engine.exec.tasks import DataSplit
 from mlrun.engine.scoring import Scorer
 from mlrun.evaluation.estimates import threshold_metric
 from mlrun.evaluation.gates import Gates
@@ -46,9 +46,9 @@ class Setup:
         return self.dataset.task
 
     @property
-    def development(self) -> Part:
+    def development(self) -> DataSplit:
         """The rows that are not test rows. Cross-validation and the search use only these."""
-        return Part("development", slice(0, len(self.splits.development)))
+        return DataSplit("development", slice(0, len(self.splits.development)))
 
     @property
     def test(self) -> slice:
@@ -71,10 +71,10 @@ class Setup:
         return self.dataset.rows.take(self.all_rows.train) if self.config.refit == "all" else self.development_rows
 
     @property
-    def all_rows(self) -> Part:
+    def all_rows(self) -> DataSplit:
         """The rows that `refit: all` learns from: all but those of a class that training lacked."""
         new_class = self.dataset.new_class
-        return Part("all", slice(None) if new_class is None else np.flatnonzero(new_class == ""))
+        return DataSplit("all", slice(None) if new_class is None else np.flatnonzero(new_class == ""))
 
     @property
     def refits_on_test_rows(self) -> bool:

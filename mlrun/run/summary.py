@@ -9,8 +9,7 @@ from mlrun.config.writing import written
 from mlrun.core.findings import distinct
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
-from mlrun.engine.cv.baseline import baseline_output
-from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.cv.trials import SingleTrial, Trial, single_trials
 from mlrun.evaluation.estimates import UNDEFINED_METRIC, estimates, point_estimates
 from mlrun.evaluation.interval_coverage import interval_coverage
 from mlrun.metrics.new_classes import as_scored_by, with_new_classes
@@ -24,14 +23,13 @@ from mlrun.run.configs import relative
 from mlrun.run.findings import gate_findings, training_findings
 from mlrun.run.postprocessing import calibration_assumed
 from mlrun.run.setup import Setup
-from mlrun.run.training import Trained, Training
-from mlrun.search.entry_plan import singles
+from mlrun.run.training import Trained, Trainer
 from mlrun.store.held_out import HeldOut
 
 
 def summarise(
     setup: Setup,
-    training: Training,
+    training: Trainer,
     trained: Trained,
     held_out: HeldOut,
     nested: dict[str, FoldScores] | None,
@@ -40,9 +38,9 @@ def summarise(
     command: Literal["fit", "tune"],
 ) -> RunResult:
     """Score the test predictions, apply the gates, and gather the candidates and findings into the run's result."""
-    engine, winner, scorer, task = training.engine, trained.winner, setup.scorer, setup.task
+    engine, winner, scorer, task = training.evaluator, trained.winner, setup.scorer, setup.task
     findings = [*setup.findings, *training_findings(training, trained)]
-    cv_baseline = engine.baseline() if task.is_supervised and len(engine.folding) else {}
+    cv_baseline = engine.baseline_scores()
     test = None
     test_baseline: dict[str, float | None] = {}
     headline = _means(nested or winner.cv)
@@ -64,7 +62,7 @@ def summarise(
     if winner.entry.name != "baseline":
         findings += baseline_findings(engine, trained, nested, cv_baseline, test, test_baseline)
         if task.kind == "binary":
-            decided = trained.finish.applied_to(trained.held_out) if trained.held_out else tested
+            decided = trained.postprocessor.applied_to(trained.held_out) if trained.held_out else tested
             findings += missed_class_findings(decided, scorer.finisher.threshold) if decided else []
     chosen_on_folds = trained.chosen_on_folds if task.is_supervised else []
     result = RunResult(
@@ -78,7 +76,7 @@ def summarise(
         data=data_summary(setup),
         split=setup.split_summary,
         assumed=assumptions(setup, winner, command == "tune"),
-        candidates=[_candidate_result(setup, trial) for trial in engine.trials],
+        candidates=[_candidate_result(setup, trial) for trial in engine.history.trials],
         best=_candidate_result(setup, winner),
         optimistic=bool(chosen_on_folds),
         chosen_on_folds=chosen_on_folds,
@@ -87,7 +85,7 @@ def summarise(
         headline_source=source,
         headline=headline,
         baseline=baseline,
-        threshold=float(trained.finish.threshold) if task.kind == "binary" else None,
+        threshold=float(trained.postprocessor.threshold) if task.kind == "binary" else None,
         confusion=_test_confusion(tested, new_class),
         gates=setup.gates.apply(headline),
         findings=distinct(findings),
@@ -99,7 +97,7 @@ def summarise(
         result.assumed["search"] = "every point of the space"
     if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:
         result.clusters = cluster_profiles(setup.development_rows, trained.held_out.output)
-        result.cluster_counts = cluster_counts(singles(engine.trials), winner, result.data.rows)
+        result.cluster_counts = cluster_counts(single_trials(engine.history.trials), winner, result.data.rows)
     return result
 
 
@@ -122,15 +120,15 @@ def _means(scores: dict[str, FoldScores]) -> dict[str, float | None]:
     return {name: each.mean for name, each in scores.items()}
 
 
-def _test_baseline(setup: Setup, training: Training, new_class: Array | None) -> dict[str, float | None]:
+def _test_baseline(setup: Setup, training: Trainer, new_class: Array | None) -> dict[str, float | None]:
     """The test scores of a model that ignores the features.
 
     It gets a tuned threshold too, because calling every row positive can be a hard cost to beat.
     """
-    scorer, context = setup.scorer, training.engine.workspace.context()
+    scorer, runner = setup.scorer, training.evaluator.runner
 
     def predictions(rows: Rows) -> Predictions:
-        return scorer.predictions(rows, baseline_output(setup.development_rows, len(rows), context))
+        return scorer.predictions(rows, runner.baseline_output(setup.development_rows, len(rows)))
 
     finish = scorer.finisher.fit(predictions(setup.development_rows))
     tested = finish.applied_to(predictions(setup.test_rows))

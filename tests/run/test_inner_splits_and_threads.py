@@ -1,9 +1,7 @@
 """What a run does out of sight: which rows its inner splits part, and how many threads it asks for."""
 
 import os
-import sys
 
-import joblib.externals.loky
 import numpy as np
 import pytest
 import xgboost
@@ -50,7 +48,8 @@ def test_no_inner_split_parts_a_patient(settings, monkeypatch):
 def test_xgboost_gets_no_more_threads_than_the_containers_quota(quota, monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 16)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    monkeypatch.setattr(sys.modules[joblib.externals.loky.cpu_count.__module__], "_cpu_count_cgroup", lambda _: quota)
+    # joblib takes this bound as it takes a container's quota.
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", str(quota))
     asked, plain = [], xgboost.Booster.__init__
 
     def watched(self, params=None, *arguments, **options):

@@ -1,13 +1,10 @@
 """Every slow fit here would take many minutes, so a limit that does not hold shows as a test that never ends."""
 
 import signal
-import sys
 
-import joblib.externals.loky
 import numpy as np
 import pytest
 
-from mlrun.engine.exec.cores import usable_cores
 from mlrun.models.declaration import Setting
 from mlrun.models.lookup import find_model
 from tests.survival.commands import is_alive
@@ -95,11 +92,3 @@ def test_a_one_hot_past_memory_is_refused(project):
     project.configure(data=data, model="lda", preprocessing={"encode": "onehot"})
     message = project.start("fit", limits=MEMORY_CAP).error(2)
     assert "GB" in message
-
-
-def test_a_container_quota_bounds_the_cores(monkeypatch):
-    context = sys.modules[joblib.externals.loky.cpu_count.__module__]
-    monkeypatch.setattr("os.cpu_count", lambda: 16)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(16)), raising=False)
-    monkeypatch.setattr(context, "_cpu_count_cgroup", lambda _: 1)
-    assert usable_cores() == 1

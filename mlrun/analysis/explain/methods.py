@@ -18,7 +18,7 @@ from mlrun.core.errors import UsageError, suggest
 from mlrun.core.findings import FindingKind
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
-from mlrun.engine.exec.cores import usable_cores
+from mlrun.core.threads import available_cores
 from mlrun.pipeline.statistics import sampled
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Explanation
@@ -68,7 +68,7 @@ class ExplainRequest:
     @cached_property
     def threads(self) -> int:
         """How many threads a prediction may use."""
-        return usable_cores(self.jobs or "auto")
+        return self.jobs or available_cores()
 
     @cached_property
     def columns(self) -> list[int]:
