@@ -189,14 +189,17 @@ def false_win_on_folds(rng: Random) -> float:
 
 
 def cross_validated(
-    name: str, rows: Rows, task: Task, finisher: PostprocessorFitter, rng: Random
+    name: str, rows: Rows, task: Task, postprocessor_fitter: PostprocessorFitter, rng: Random
 ) -> tuple[Trained, Evaluator]:
     """What `mlrun fit` does with one model: five folds, then the final fit."""
     goal = measure("f1" if task.is_classification else "rmse", task)
-    scorer, splitter = Scorer(task, (goal,), goal, finisher), RowSplitter(task, seed=int(rng.integers(2**31)))
-    with open_backend(rows, scorer, splitter, Config(compute=Compute(jobs=1))) as session:
-        engine = session.evaluator(DataSplit("development", slice(None)), splitter.folds(rows, 5))
-        return Trainer(engine, [ModelEntry(name=name)], Search(), tunes=False).run(Budget()), engine
+    scorer, splitter = (
+        Scorer(task, (goal,), goal, postprocessor_fitter),
+        RowSplitter(task, seed=int(rng.integers(2**31))),
+    )
+    with open_backend(rows, scorer, splitter, Config(compute=Compute(jobs=1))) as backend:
+        evaluator = backend.evaluator(DataSplit("development", slice(None)), splitter.folds(rows, 5))
+        return Trainer(evaluator, [ModelEntry(name=name)], Search(), tunes=False).run(Budget()), evaluator
 
 
 def linear_rows(rng: Random, rows: int, task: Task) -> Rows:
@@ -211,17 +214,17 @@ def linear_rows(rng: Random, rows: int, task: Task) -> Rows:
 
 def tuned_f1_error(rng: Random) -> float:
     """The CV score less the score of the final model and threshold on new rows."""
-    finisher = PostprocessorFitter(threshold=measure("f1", BINARY))
-    trained, engine = cross_validated("logistic", linear_rows(rng, 200, BINARY), BINARY, finisher, rng)
-    new, scorer = linear_rows(rng, 5000, BINARY), engine.scorer
-    decided = trained.postprocessor.applied_to(scorer.predictions(new, trained.learner.output(new)))
+    postprocessor_fitter = PostprocessorFitter(threshold=measure("f1", BINARY))
+    trained, evaluator = cross_validated("logistic", linear_rows(rng, 200, BINARY), BINARY, postprocessor_fitter, rng)
+    new, scorer = linear_rows(rng, 5000, BINARY), evaluator.scorer
+    decided = trained.postprocessor.apply(scorer.predictions(new, trained.learner.output(new)))
     return trained.winner.cv["f1"].mean - scorer.primary.score(decided)
 
 
 def prediction_interval_covers(rng: Random) -> float:
     rows, new = linear_rows(rng, 200, REGRESSION), linear_rows(rng, 1000, REGRESSION)
-    trained, engine = cross_validated("ridge", rows, REGRESSION, PostprocessorFitter(), rng)
-    errors, output = fit_row_errors(rows, engine.resampling.positions, trained.held_out), trained.learner.output(new)
+    trained, evaluator = cross_validated("ridge", rows, REGRESSION, PostprocessorFitter(), rng)
+    errors, output = fit_row_errors(rows, evaluator.resampling.positions, trained.held_out), trained.learner.output(new)
     low, high = errors.quantiles.bounds(output, errors.scales(new, output), 0.9)
     return np.mean((low <= new.y) & (new.y <= high))
 

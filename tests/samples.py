@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mlrun
-from mlrun.store.finding import find_run
+from mlrun.store.lookup import find_run
 
 ODD_NAMES = ["distance, km", "a[0]", "x<1", "a b", "a_b"]
 CATEGORY = "[/x]"

@@ -10,7 +10,7 @@ from mlrun.analysis.decoding import level_name
 from mlrun.core.rows import Array, Feature, Rows, iso_date
 from mlrun.engine.cv.trials import SingleTrial
 from mlrun.models.protocols import count_parameter
-from mlrun.results.run import ClusterCount, ClusterProfile, Trait
+from mlrun.results.run import ClusterCount, ClusterFeature, ClusterProfile
 from mlrun.search.selection import elbow
 
 # The least difference from the other rows, in standard deviations of the column.
@@ -91,11 +91,11 @@ class _Contrast:
     # The share of its variance that lies between the clusters.
     eta_squared: float
 
-    def in_cluster(self, cluster: int) -> Trait:
+    def in_cluster(self, cluster: int) -> ClusterFeature:
         """Its value in one cluster, beside its value over all rows."""
         mean = self.means[cluster]
         decode = iso_date if self.feature.type == "date" else float
-        return Trait(
+        return ClusterFeature(
             column=self.feature.name,
             level=self.level,
             value=None if np.isnan(mean) else decode(mean),
@@ -104,7 +104,7 @@ class _Contrast:
         )
 
 
-def _distinguishing_features(rows: Rows, clusters: Array) -> list[list[Trait]]:
+def _distinguishing_features(rows: Rows, clusters: Array) -> list[list[ClusterFeature]]:
     """For each cluster, numbered from 0, its values of whatever stands out in any cluster. Strongest first."""
     count = int(clusters.max()) + 1
     contrasts = [

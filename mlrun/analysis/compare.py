@@ -5,13 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlrun.analysis.pairing import Pairing, as_task, nested_scores, pair_runs, scoring_parts, valid_to_train_ratio
+from mlrun.analysis.pairing import (
+    Pairing,
+    nested_scores,
+    pair_runs,
+    reorder_classes,
+    scoring_parts,
+    valid_to_train_ratio,
+)
 from mlrun.core.errors import UsageError
-from mlrun.core.findings import Finding, FindingKind, distinct
+from mlrun.core.findings import Finding, FindingKind, deduplicate
 from mlrun.core.wording import counted
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
-from mlrun.metrics.new_classes import as_scored_by
+from mlrun.metrics.new_classes import prepare_new_classes
 from mlrun.metrics.paired import Difference, compare_folds, compare_rows, holm
 from mlrun.results.comparison import ComparedRun, Comparison, RunDifference, Verdict
 from mlrun.results.run import Estimate
@@ -72,7 +79,7 @@ def compare_runs(runs: Sequence[StoredRun], measures: Sequence[Measure]) -> Comp
         runs=scores,
         comparisons=comparisons,
         verdicts=[_in_words(each, first, pairing) for each, pairing in zip(by_first_metric, pairings, strict=True)],
-        findings=distinct(findings),
+        findings=deduplicate(findings),
     )
 
 
@@ -120,18 +127,20 @@ def _require_same_problem(first: StoredRun, run: StoredRun) -> None:
 def _own_scores(run: StoredRun, first: StoredRun, measures: Sequence[Measure]) -> ComparedRun:
     """The run's scores on its own held-out rows, with the classes in the order of `first`."""
     task = first.task
-    test = as_task(run.held_out.test.predictions, task)
-    out_of_fold = as_task(run.held_out.out_of_fold.predictions, task)
+    test = reorder_classes(run.held_out.test.predictions, task)
+    out_of_fold = reorder_classes(run.held_out.out_of_fold.predictions, task)
     if not task.is_supervised:
         scored = f"all {run.result.data.rows:,} rows"
         scores = [Estimate(value=run.result.headline.get(measure.name)) for measure in measures]
     elif len(test):
         scored = f"{len(test):,} test rows"
-        others = as_task(run.held_out.out_of_fold_once, task)
+        others = reorder_classes(run.held_out.out_of_fold_once, task)
         if (new_class := run.held_out.test_new_class) is not None:
             # Such rows are negatives, whichever class is the positive one here.
             test = replace(test, actual=np.where(new_class == "", test.actual, 0))
-        scores = [estimate(each, as_scored_by(each, test, new_class), run.config.seed, others) for each in measures]
+        scores = [
+            estimate(each, prepare_new_classes(each, test, new_class), run.config.seed, others) for each in measures
+        ]
     elif nested := nested_scores(run, first, [measure.name for measure in measures]):
         scored = f"{len(nested[measures[0].name].folds)} outer folds"
         scores = [Estimate(value=nested[measure.name].mean) for measure in measures]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlrun.analysis.correlations import inflation_factors, strongest_pairs, strongest_with
 from mlrun.config.settings import Config
-from mlrun.core.findings import Finding, distinct
+from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.rows import Array, iso_date, sample_positions
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
@@ -43,7 +43,7 @@ _SECONDS_PER_DAY = 86_400
 def describe_table(table: Table, config: Config, path: str | None) -> Description:
     """Summarise every column, and with a target check it as `fit` would. `path` only labels the result."""
     roles = roles_of(config, table.names)
-    chosen = {roles.target, *roles.insisted}
+    chosen = {roles.target, *roles.requested}
     as_written = {column.name: column for column in table.columns}
     by_name, sentinel_findings = resolve_sentinels(as_written, roles, config.data, table.names)
     columns = [_describe_column(column, name in chosen) for name, column in by_name.items()]
@@ -65,7 +65,7 @@ def describe_table(table: Table, config: Config, path: str | None) -> Descriptio
     numeric = [column for name, column in by_name.items() if name in usable]
     if numeric:
         _describe_relations(description, numeric, target)
-    description.findings = distinct(description.findings)
+    description.findings = deduplicate(description.findings)
     return description
 
 
@@ -79,7 +79,7 @@ def roles_of(config: Config, names: list[str]) -> Roles:
 def _describe_target(description: Description, column: Column, roles: Roles, config: Config) -> tuple[Task, Array]:
     """Returns the task, and the target as numbers."""
     given = "classification" if roles.is_clustering else config.task
-    task, _ = infer_task(column, given, config.data.positive, column.name in roles.insisted)
+    task, _ = infer_task(column, given, config.data.positive, column.name in roles.requested)
     description.target = column.name
     description.task = "clustering" if roles.is_clustering else task.name
     values = encode_target(column, task.classes)

@@ -36,7 +36,7 @@ class Pairing:
         return len(self.parts) if self.basis == "folds" else sum(len(first) for first, _ in self.parts)
 
 
-def as_task(predictions: Predictions, task: Task) -> Predictions:
+def reorder_classes(predictions: Predictions, task: Task) -> Predictions:
     """The same predictions with the classes in the order of `task`, and so with its positive class."""
     if predictions.task.classes == task.classes:
         return predictions
@@ -136,7 +136,7 @@ def _take(scored: ScoredRows, positions: Array) -> ScoredRows:
 def _shared_rows(first: ScoredRows, second: ScoredRows, same_file: bool) -> tuple[Predictions, Predictions]:
     """Both runs' predictions for the rows that both scored, in the order and with the weights of `first`."""
     of_first = first.predictions
-    of_second = as_task(second.predictions, of_first.task)
+    of_second = reorder_classes(second.predictions, of_first.task)
     own, other = _matches(first.row_numbers, second.row_numbers)
     # One file can hold several tables, as a workbook does, and then equal numbers are not equal rows.
     if not same_file or not np.array_equal(of_first.actual[own], of_second.actual[other]):

@@ -81,7 +81,7 @@ class Refits:
         return self.scorer.primary.score(predictor.predictions(rows))
 
 
-def mean_and_spread(scores: Sequence[float] | Array) -> tuple[float | None, float | None]:
+def mean_and_std(scores: Sequence[float] | Array) -> tuple[float | None, float | None]:
     """Return the mean and standard deviation of the scores that are defined; None where they are too few."""
     defined = np.array(scores, dtype=float).ravel()
     defined = defined[np.isfinite(defined)]

@@ -9,7 +9,7 @@ from mlrun.core.user_code import allow_imports_from, restoring_import_path
 from mlrun.evaluation.estimates import AskedMetrics, metric_choices
 from mlrun.metrics.measures import resolve_measures
 from mlrun.results.comparison import Comparison
-from mlrun.store.finding import RunReference, find_run
+from mlrun.store.lookup import RunReference, find_run
 from mlrun.store.trust import require_trust
 
 

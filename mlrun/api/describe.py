@@ -9,10 +9,10 @@ from mlrun.core.data_argument import path_of
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
-from mlrun.data.io.opening import opened
+from mlrun.data.io.opening import open_source
 from mlrun.data.table import Table, read_table
 from mlrun.results.description import Description
-from mlrun.run.configs import ConfigSource, open_config, relative
+from mlrun.run.configs import ConfigSource, open_config, relative_path
 
 
 @restoring_import_path()
@@ -46,7 +46,7 @@ def describe(
             raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
         progress.stage("Describing the data")
         table = _read_all_columns(path or frame, config)
-        return describe_table(table, config, relative(path) if path else None)
+        return describe_table(table, config, relative_path(path) if path else None)
 
 
 def _config_and_frame(source: Any) -> tuple[ConfigSource, Any]:
@@ -69,9 +69,9 @@ def _read_all_columns(source: Any, config: Config) -> Table:
     try:
         return read_table(source, config.data)
     except DataError:
-        with opened(source, config.data) as file:
+        with open_source(source, config.data) as file:
             roles = roles_of(config, file.names)
-            unused = {*file.names} - {*roles.candidates, *roles.special, *roles.insisted}
+            unused = {*file.names} - {*roles.candidates, *roles.special, *roles.requested}
         if not unused:
             raise
     types = dict.fromkeys(unused, "categorical") | config.data.types

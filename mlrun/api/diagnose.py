@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlrun.analysis.diagnose.diagnosis import check_options, diagnose_run
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.results.diagnosis import Diagnosis
 from mlrun.run.reopening import reopen_for_analysis
-from mlrun.store.finding import RunReference, find_run
+from mlrun.store.lookup import RunReference, find_run
 
 
 @restoring_import_path()
@@ -55,5 +55,5 @@ def diagnose(
     if len(stored.held_out.test.row_numbers) or len(stored.held_out.out_of_fold.row_numbers):
         held_out = stored_rows(stored).of_known_classes
     progress.stage("Checking the residuals")
-    with quiet_libraries():
+    with log_library_warnings():
         return diagnose_run(stored, reopened, held_out, options)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from mlrun.analysis.pairing import as_task
+from mlrun.analysis.pairing import reorder_classes
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
 from mlrun.config.writing import to_mapping
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
-from mlrun.core.findings import distinct
+from mlrun.core.findings import deduplicate
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.task import Task
 from mlrun.core.user_code import allow_imports_from, restoring_import_path
@@ -21,11 +21,11 @@ from mlrun.evaluation.interval_coverage import interval_coverage
 from mlrun.evaluation.scored_rows import EvaluationRows, rows_of_file, select_rows, stored_rows
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
-from mlrun.metrics.new_classes import with_new_classes
+from mlrun.metrics.new_classes import append_new_classes
 from mlrun.metrics.tables import calibration_bins, confusion
 from mlrun.results.run import BaselineScores, Estimate, Evaluation, GateResult
-from mlrun.store.finding import RunReference, find_run
-from mlrun.store.run_data import own_data
+from mlrun.store.lookup import RunReference, find_run
+from mlrun.store.run_data import find_training_data
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import require_trust
 
@@ -105,7 +105,7 @@ def evaluate(
     # Out-of-fold rows set the prediction intervals themselves, so their coverage is shown only on request.
     if interval is not None or not rows.is_out_of_fold:
         evaluation.intervals, shortfall = interval_coverage(stored.held_out, rows.predictions, interval)
-        evaluation.findings = distinct(evaluation.findings + shortfall)
+        evaluation.findings = deduplicate(evaluation.findings + shortfall)
     return evaluation
 
 
@@ -155,7 +155,7 @@ def _gates_on_new_rows(gates: Gates, rows: EvaluationRows, seed: int) -> list[Ga
 def _score_baseline(
     baseline: StoredRun, rows: EvaluationRows, task: Task, measures: list[Measure], seed: int
 ) -> BaselineScores:
-    out_of_fold = as_task(baseline.held_out.out_of_fold_once, task)
+    out_of_fold = reorder_classes(baseline.held_out.out_of_fold_once, task)
     scores, _ = rows.score(measures, seed, out_of_fold)
     return BaselineScores(run=str(baseline), metrics=scores)
 
@@ -174,7 +174,7 @@ def _score_rows(run: StoredRun, rows: EvaluationRows, measures: list[Measure], s
         positive=run.task.positive,
         threshold=run.result.threshold,
         metrics=scores,
-        findings=distinct(rows.findings + score_findings),
+        findings=deduplicate(rows.findings + score_findings),
     )
 
 
@@ -184,7 +184,7 @@ def _evaluate_stored_clustering(
     """A clustering's scores need its features, so those that the run did not store are computed from its data."""
     stored_scores = {name: Estimate(value=value) for name, value in run.result.headline.items()}
     if missing := [measure for measure in measures if measure.name not in stored_scores]:
-        config, _ = own_data(run)
+        config, _ = find_training_data(run)
         rows = rows_of_file(run, config.data.path, trust, jobs)
         evaluation = _score_rows(run, rows, missing, run.config.seed)
     else:
@@ -200,7 +200,7 @@ def _add_tables(
     evaluation: Evaluation, rows: EvaluationRows, choices: list[Choice], measures: list[Measure], always_confusion: bool
 ) -> None:
     """Add a classifier's curves, confusion table and calibration table, where the metrics ask for them."""
-    every_class = with_new_classes(rows.predictions, rows.new_class)
+    every_class = append_new_classes(rows.predictions, rows.new_class)
     # A binary run's curves are of its positive class against everything else.
     predictions = rows.predictions if rows.predictions.task.kind == "binary" else every_class
     asked = {choice.name for choice in choices}

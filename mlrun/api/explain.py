@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from mlrun.analysis.explain.methods import ExplainRequest, explain_run
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
 from mlrun.data.names import Names
 from mlrun.results.explanation import Explanation
 from mlrun.run.reopening import reopen_for_analysis
-from mlrun.store.finding import RunReference, find_run
+from mlrun.store.lookup import RunReference, find_run
 
 
 @restoring_import_path()
@@ -65,5 +65,5 @@ def explain(
         trust=trust,
         progress=progress,
     )
-    with quiet_libraries():
+    with log_library_warnings():
         return explain_run(request, method)

@@ -8,8 +8,8 @@ from mlrun.core.user_code import restoring_import_path
 from mlrun.exporting.dependencies import find_dependencies
 from mlrun.exporting.mlflow import check_can_export, write_mlflow_model
 from mlrun.results.outputs import ExportedModel
-from mlrun.store.finding import RunReference, find_run
-from mlrun.store.trust import trusted_predictor
+from mlrun.store.lookup import RunReference, find_run
+from mlrun.store.trust import load_predictor
 
 
 @restoring_import_path()
@@ -25,7 +25,7 @@ def export(
     folder = stored.folder / "mlflow" if output is None else Path(output)
     check_can_export(folder)
     progress.stage("Exporting")
-    predictor = trusted_predictor(stored, trust)
+    predictor = load_predictor(stored, trust)
     dependencies = find_dependencies(stored)
     write_mlflow_model(stored, predictor, dependencies, folder)
     return ExportedModel(

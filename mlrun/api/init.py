@@ -7,15 +7,15 @@ from pathlib import Path
 from mlrun.config.loading import LoadedConfig
 from mlrun.config.settings import Config
 from mlrun.core.errors import UsageError
-from mlrun.core.findings import Finding, distinct
+from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.wording import listed_ends
-from mlrun.data.io.opening import opened
+from mlrun.data.io.opening import open_source
 from mlrun.results.run import StarterConfig
 from mlrun.run.configs import DEFAULT_CONFIG, check_spelling, open_config
 from mlrun.run.dry_run import dry_run
-from mlrun.run.setup import Setup, set_up
+from mlrun.run.setup import RunSetup, set_up
 from mlrun.run.starter_config import starter_text
 
 _MOST_COLUMNS_LISTED = 20
@@ -70,7 +70,9 @@ def init(
     return StarterConfig(config=str(path), text=text, task=setup.task.name, findings=findings)
 
 
-def _check_against_data(loaded: LoadedConfig, has_overrides: bool, progress: Progress) -> tuple[Setup, list[Finding]]:
+def _check_against_data(
+    loaded: LoadedConfig, has_overrides: bool, progress: Progress
+) -> tuple[RunSetup, list[Finding]]:
     """Read and split the data as `fit` would."""
     if has_overrides or loaded.config.task == "clustering":
         check_spelling(loaded)
@@ -80,12 +82,12 @@ def _check_against_data(loaded: LoadedConfig, has_overrides: bool, progress: Pro
     progress.stage("Reading the data")
     with loaded.locating():
         setup = set_up(loaded.config)
-    return setup, distinct(setup.findings)
+    return setup, deduplicate(setup.findings)
 
 
 def _require_target(config: Config) -> None:
     if config.data.target is None and config.task != "clustering":
-        with opened(config.data.path, config.data) as source:
+        with open_source(config.data.path, config.data) as source:
             columns = listed_ends(source.names, _MOST_COLUMNS_LISTED)
         hint = f"Give --target one of {columns}, or look for clusters with --task clustering."
         raise UsageError("No column to predict is named.", hint=hint)

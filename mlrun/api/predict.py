@@ -11,18 +11,18 @@ from typing import Any
 
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
-from mlrun.core.findings import Finding, distinct
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.findings import Finding, deduplicate
+from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.threads import available_cores
 from mlrun.core.user_code import restoring_import_path
-from mlrun.data.dataset.drift import DriftWatch
+from mlrun.data.dataset.drift import DriftMonitor
 from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
 from mlrun.data.io.writing import TableWriter, labelled
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.outputs import PredictionSummary
-from mlrun.store.finding import RunReference, find_run
-from mlrun.store.trust import trusted_predictor
+from mlrun.store.lookup import RunReference, find_run
+from mlrun.store.trust import load_predictor
 
 # How many batches may wait to be predicted or written. It bounds the memory.
 _MOST_PENDING_BATCHES = 2
@@ -43,7 +43,7 @@ def load(run: RunReference = None, *, trust: bool = False) -> Predictor:
         model = mlrun.load("churn")
         predictions = model.predict(new_customers)
     """
-    return trusted_predictor(find_run(run), trust)
+    return load_predictor(find_run(run), trust)
 
 
 @restoring_import_path()
@@ -83,9 +83,9 @@ def predict(
     source = path_of(data)
     if path and source and path.is_file() and source.is_file() and path.samefile(source):
         raise UsageError(f"The output would replace the data, {source}.", hint="Choose another --output.")
-    predictor = trusted_predictor(stored, trust)
+    predictor = load_predictor(stored, trust)
     threads = jobs or available_cores()
-    drift = DriftWatch(predictor.profile)
+    drift = DriftMonitor(predictor.profile)
     row_count = 0
     findings: list[Finding] = []
     output_columns = partial(_output_columns, predictor, interval, threads)
@@ -95,7 +95,7 @@ def predict(
     in_background = threads > 1 and writes_regular_file
     with (
         TableWriter(path) as table,
-        quiet_libraries(),
+        log_library_warnings(),
         _batch_writer(output_columns, table, in_background) as write_batch,
     ):
         for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
@@ -107,7 +107,7 @@ def predict(
         run=str(stored),
         rows=row_count,
         output=None if path is None else str(path),
-        findings=distinct(findings + drift.findings()),
+        findings=deduplicate(findings + drift.findings()),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from mlrun.analysis.report.sections import ReportContents
 from mlrun.core.errors import UsageError
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
 from mlrun.evaluation.scored_rows import stored_rows
@@ -15,8 +15,8 @@ from mlrun.render.figures import images
 from mlrun.render.html_report import report_page
 from mlrun.results.outputs import Report
 from mlrun.run.reopening import reopen_for_analysis
-from mlrun.store.finding import RunReference, find_run
-from mlrun.store.run_data import own_data
+from mlrun.store.lookup import RunReference, find_run
+from mlrun.store.run_data import find_training_data
 
 _FILE_NAME = "report.html"
 
@@ -55,7 +55,7 @@ def report(
         raise UsageError(f"{page} exists and is not an HTML file.", hint="Give --output a name that ends in .html.")
     if data is not None:
         # Data that was named must be the right data. Data that is merely gone only costs its sections.
-        own_data(stored, data)
+        find_training_data(stored, data)
     held_out = None
     if stored.task.is_supervised and stored.result.headline_source != "none":
         held_out = stored_rows(stored).of_known_classes
@@ -64,7 +64,7 @@ def report(
 
     drawings = {}
     saved = []
-    with quiet_libraries():
+    with log_library_warnings():
         sections = contents.sections()
         charts = [chart for section in sections for chart in section.charts]
         progress.stage("Drawing", len(charts))

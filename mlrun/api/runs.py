@@ -6,7 +6,7 @@ from pathlib import Path
 from mlrun.core.errors import StoredRunError
 from mlrun.results.listings import RunList, RunSummary
 from mlrun.store import layout
-from mlrun.store.finding import last_activity, runs_in
+from mlrun.store.lookup import last_activity, runs_in
 from mlrun.store.stored_run import StoredRun
 
 

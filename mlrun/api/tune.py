@@ -9,7 +9,7 @@ from mlrun.core.user_code import restoring_import_path
 from mlrun.results.run import RunResult
 from mlrun.run.configs import ConfigSource, arguments_as_overrides, open_config
 from mlrun.run.folder import OutputFolder, create_run, managing_folder, resume_run, resumed_config
-from mlrun.store.finding import RunReference, find_run
+from mlrun.store.lookup import RunReference, find_run
 
 
 @restoring_import_path()

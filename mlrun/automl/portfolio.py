@@ -7,7 +7,7 @@ from mlrun.automl import costs
 from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
 from mlrun.models.declaration import Params, Problem
-from mlrun.pipeline.steps.ratios import gains_from_ratios
+from mlrun.pipeline.steps.ratios import may_benefit_from_ratios
 
 # The label of the member that always runs, and whose measured time corrects the other boosters' costs.
 FIRST_BOOSTER = "lightgbm"
@@ -110,7 +110,7 @@ PORTFOLIO = (
         tier=2,
         tier_if_large=5,
         seconds=costs.lightgbm_with_ratios_seconds,
-        applies=gains_from_ratios,
+        applies=may_benefit_from_ratios,
         params=_randomised_params,
         # Its penalty is meant for weights of mean 1, unlike one that a user writes.
         options={"rescale": True},
@@ -123,7 +123,7 @@ PORTFOLIO = (
         tier=2,
         tier_if_large=5,
         seconds=costs.lightgbm_seconds,
-        applies=lambda problem: not gains_from_ratios(problem),
+        applies=lambda problem: not may_benefit_from_ratios(problem),
         params=_randomised_params,
         options={"rescale": True},
         searched_as="lightgbm",
@@ -134,7 +134,7 @@ PORTFOLIO = (
         tier=5,
         tier_if_large=2,
         seconds=costs.lightgbm_with_ratios_seconds,
-        applies=gains_from_ratios,
+        applies=may_benefit_from_ratios,
         preprocessing={"polynomial": "ratios"},
     ),
     PortfolioRow("catboost", tier=3, seconds=costs.catboost_seconds),

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, field_validator
 
 from mlrun.config import spelling
-from mlrun.config.parts import ConfigSection
+from mlrun.config.section import ConfigSection
 from mlrun.config.spelling import AnyCase, Integer, Invalid, NoNulls, Number, Text, Texts, json_types
 from mlrun.core.wording import canonical
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mlrun.config import yaml_text
-from mlrun.config.parts import Range, validate
+from mlrun.config.section import Range, validate
 from mlrun.config.settings import Gate
 from mlrun.config.spelling import as_names
 from mlrun.config.step_settings import ColumnSteps, Preprocessing
@@ -41,7 +41,7 @@ def apply_override(tree: MappingTree, override: str) -> None:
     _set_key(tree, key, value, location)
 
 
-def with_step_values(preprocessing: Preprocessing, values: Mapping[str, Any]) -> Preprocessing:
+def apply_step_values(preprocessing: Preprocessing, values: Mapping[str, Any]) -> Preprocessing:
     """Return the steps with the values that a search chose, keyed like `scale`, `select.k` or `columns.age.scale`."""
     if not values:
         return preprocessing

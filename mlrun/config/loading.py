@@ -10,7 +10,7 @@ from typing import Any
 
 from mlrun.config import yaml_text
 from mlrun.config.editing import apply_override, merge
-from mlrun.config.parts import validate
+from mlrun.config.section import validate
 from mlrun.config.settings import Config
 from mlrun.config.spelling import describe_value
 from mlrun.config.tree import MappingTree, locate, tree_from_python

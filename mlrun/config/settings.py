@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mlrun.config import spelling
 from mlrun.config.data_settings import Data
-from mlrun.config.parts import Choice, ConfigSection, Duration, Range, read_name
+from mlrun.config.section import Choice, ConfigSection, Duration, Range, read_name
 from mlrun.config.spelling import (
     AnyCase,
     FreeMapping,
@@ -160,13 +160,13 @@ class ModelEntry(ConfigSection):
         return f"{super().hint_for_unknown_key(unknown)} A model's own parameters go under 'params:'."
 
 
-def with_members(entries: Iterable[ModelEntry]) -> Iterator[ModelEntry]:
+def walk_models(entries: Iterable[ModelEntry]) -> Iterator[ModelEntry]:
     """Yield the entries, and at any depth the members and final models of those that are ensembles."""
     for entry in entries:
         yield entry
-        yield from with_members(entry.members)
+        yield from walk_models(entry.members)
         if entry.final:
-            yield from with_members([entry.final])
+            yield from walk_models([entry.final])
 
 
 class Search(ConfigSection):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import field_validator
 
 from mlrun.config import spelling
-from mlrun.config.parts import AUTO, NONE, Choice, ConfigSection
+from mlrun.config.section import AUTO, NONE, Choice, ConfigSection
 from mlrun.config.spelling import NoNulls, SwitchOrAuto
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.config import yaml_text
-from mlrun.config.parts import Choice, ConfigSection, Duration
+from mlrun.config.section import Choice, ConfigSection, Duration
 from mlrun.config.settings import Config, ModelEntry
 
 PATH_KEYS = ("path", "test_path")

@@ -55,7 +55,7 @@ class FindingKind:
         )
 
 
-def distinct(findings: Iterable[Finding]) -> list[Finding]:
+def deduplicate(findings: Iterable[Finding]) -> list[Finding]:
     """The findings without repeats, warnings first."""
     unique = {(finding.code, finding.message): finding for finding in findings}
     return sorted(unique.values(), key=lambda finding: finding.level != "warning")
@@ -63,7 +63,7 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
 
 def announce(findings: Iterable[Finding], progress: Progress) -> None:
     """Show the warnings before the first fit. Raise a `DataError` instead if any of them stops training."""
-    warnings = [finding for finding in distinct(findings) if finding.level == "warning"]
+    warnings = [finding for finding in deduplicate(findings) if finding.level == "warning"]
     if blocking := [finding for finding in warnings if finding.stops]:
         *earlier, last = blocking
         earlier_lines = [f"{finding.message} {finding.advice}" for finding in earlier]

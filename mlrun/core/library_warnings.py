@@ -34,7 +34,7 @@ class RecordedWarning:
 
 
 @contextmanager
-def quiet_libraries() -> Iterator[None]:
+def log_library_warnings() -> Iterator[None]:
     """Log warnings rather than print them. Filters belong to the whole process, so enter this in the main thread."""
     with warnings.catch_warnings():
         # These describe the data or a fit. They must be seen each time, since a finding may depend on them.
@@ -60,7 +60,7 @@ def show_library_warnings() -> Iterator[None]:
 
 @contextmanager
 def record_warnings() -> Iterator[list[RecordedWarning]]:
-    """Collect the distinct warnings of this thread in a list. It works inside `quiet_libraries`."""
+    """Collect the distinct warnings of this thread in a list. It works inside `log_library_warnings`."""
     recorded: list[RecordedWarning] = []
     _this_thread.recorded = recorded
     try:

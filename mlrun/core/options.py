@@ -110,7 +110,7 @@ class Option:
         return f"{self.summary} Takes {self.values.wording}.{default}"
 
 
-def checked_options(owner: str, declared: Mapping[str, Option], written: Mapping[str, Any]) -> Options:
+def check_options(owner: str, declared: Mapping[str, Option], written: Mapping[str, Any]) -> Options:
     """Every declared option under its own name, with the written value or else the default."""
     spellings = {spelling: name for name, option in declared.items() for spelling in (name, *option.aliases)}
     given: Options = {}

@@ -26,7 +26,7 @@ OutputKind = Literal["plain", "scores", "shifted", "shifted_scores", "median"]
 _TIE_TOLERANCE = 1e-12
 
 
-def mixed_kind(kinds: Collection[OutputKind]) -> OutputKind:
+def combine_output_kinds(kinds: Collection[OutputKind]) -> OutputKind:
     """The kind of an output that combines outputs of these kinds, and so has all their biases."""
     biased = set(kinds) - {"plain"}
     if len(biased) > 1:

@@ -8,14 +8,14 @@ from typing import Any
 from mlrun.config.data_settings import ColumnType, Data
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
-from mlrun.data.io.opening import opened
+from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import Source
 from mlrun.data.io.text_table import TextTable
 from mlrun.data.names import Names
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.dates import strptime_format
 from mlrun.data.types.inference import TypeInferrer
-from mlrun.data.types.totals import refuse_last_sums, refuse_subtotals
+from mlrun.data.types.totals import check_last_row_is_data, check_no_subtotals
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Table:
 
 def read_table(source: Any, settings: Data) -> Table:
     """Read and type every column of a path or DataFrame. Only the settings on how to read are used."""
-    with opened(source, settings) as file:
+    with open_source(source, settings) as file:
         columns, rows, findings = read_columns(file, configured_formats(file, settings), settings.missing)
     padding = [name for name in file.unnamed if columns[name].missing == rows]
     return Table([column for name, column in columns.items() if name not in padding], rows, findings)
@@ -76,9 +76,9 @@ def read_columns(
     inferrer = TypeInferrer(source, positions, formats, missing, as_written=as_written)
     columns, rows = inferrer.read()
     if not rows:
-        raise source.has_no_rows()
+        raise source.no_rows_error()
     if isinstance(source, TextTable):
-        refuse_last_sums(list(columns.values()), rows, source.locate)
+        check_last_row_is_data(list(columns.values()), rows, source.locate)
         declared = [name for name in formats if formats[name].type]
-        refuse_subtotals(list(columns.values()), declared, source.locate)
+        check_no_subtotals(list(columns.values()), declared, source.locate)
     return columns, rows, inferrer.findings

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from mlrun.config.settings import Config
 from mlrun.core.folds import Fold, Splitter
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
 from mlrun.core.threads import available_cores, limit_threads
@@ -63,7 +63,7 @@ def open_backend(
     runner = runner_class(rows, scorer, splitter, config.seed, compute.device)
     cores = available_cores() if compute.jobs == "auto" else compute.jobs
     with (
-        quiet_libraries(),
+        log_library_warnings(),
         # Held between the fits too, so that what is computed from their predictions does not depend on the cores.
         limit_threads(cores),
         closing(journal or Journal(None)) as journal,

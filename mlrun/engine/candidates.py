@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from mlrun.config.editing import with_step_values
+from mlrun.config.editing import apply_step_values
 from mlrun.config.settings import Config, ModelEntry, Preprocessing
 from mlrun.core.errors import ConfigError, under_key
 from mlrun.core.predictions import OutputKind
@@ -199,7 +199,7 @@ class CandidateMaker:
     def _apply_step_values(self, entry: ModelEntry, values: dict[str, Any]) -> ModelEntry:
         # An option has nothing to apply to at the points where the search turns its step off.
         values = {name: value for name, value in values.items() if values.get(name.rpartition(".")[0]) != "none"}
-        merged = with_step_values(self.steps_of(entry), values)
+        merged = apply_step_values(self.steps_of(entry), values)
         own = entry.preprocessing.model_fields_set | {name.split(".")[0] for name in values}
         steps = Preprocessing.model_construct(**{kind: getattr(merged, kind) for kind in own})
         return entry.model_copy(update={"preprocessing": steps})

@@ -122,7 +122,7 @@ class Evaluator(ABC):
 
     def postprocessor_fitter(self, trial: Trial) -> PostprocessorFitter:
         """Return what learns the trial's calibration and threshold."""
-        fitter = self.scorer.finisher.for_output(trial.output_kind)
+        fitter = self.scorer.postprocessor_fitter.for_output(trial.output_kind)
         recipes = [leaf.candidate.recipe for leaf in trial.leaves() if leaf.output_kind == "median"]
         if not recipes:
             return fitter

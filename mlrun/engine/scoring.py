@@ -35,7 +35,7 @@ class Scorer:
     # The stopping metric compares single folds, to choose the rounds and to prune. It is the first metric, unless that
     # one means little before the threshold has been tuned.
     stopping_measure: Measure
-    finisher: PostprocessorFitter
+    postprocessor_fitter: PostprocessorFitter
 
     @property
     def primary(self) -> Measure:
@@ -45,7 +45,7 @@ class Scorer:
     def predictions(self, rows: Rows, output: Array, feature_count: int = 0) -> Predictions:
         """Return a model's raw output for `rows`, beside their targets, weights, groups and times."""
         actual = np.full(len(rows), -1) if rows.target is None else rows.target
-        threshold = self.finisher.unlearned.threshold
+        threshold = self.postprocessor_fitter.default_postprocessor.threshold
         return Predictions(self.task, actual, output, rows.weight, rows.group, rows.time, threshold, feature_count)
 
     def scores(self, predictions: Predictions) -> dict[str, float]:

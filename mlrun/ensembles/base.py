@@ -9,7 +9,7 @@ from mlrun.config.settings import ModelEntry, Search
 from mlrun.core.errors import ConfigError, under_key
 from mlrun.core.findings import Finding
 from mlrun.core.options import one_of, unknown_option
-from mlrun.core.predictions import OutputKind, mixed_kind
+from mlrun.core.predictions import OutputKind, combine_output_kinds
 from mlrun.core.rows import Array
 from mlrun.engine.budget import Budget
 from mlrun.engine.candidates import Candidate
@@ -98,7 +98,7 @@ class EnsembleTrial(Trial):
 
     @property
     def output_kind(self) -> OutputKind:
-        return self.combined_kind or mixed_kind([member.output_kind for member, _ in self._used_members])
+        return self.combined_kind or combine_output_kinds([member.output_kind for member, _ in self._used_members])
 
     @property
     def _used_members(self) -> list[tuple[Trial, float | None]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mlrun.config.settings import ModelEntry
 from mlrun.core.errors import ConfigError
 from mlrun.core.options import NON_NEGATIVE
-from mlrun.core.predictions import mixed_kind
+from mlrun.core.predictions import combine_output_kinds
 from mlrun.core.rows import Array
 from mlrun.engine.cv.cross_validator import CrossValidator
 from mlrun.engine.cv.trials import Trial
@@ -47,7 +47,9 @@ class Voting(Ensemble):
                 output=combine_outputs([out_of_fold(cv, member) for member in members]),
                 combine=combine_models,
                 combine_warm_up=combine_outputs,
-                combined_kind=mixed_kind(["scores", *(member.output_kind for member in members)]) if is_hard else None,
+                combined_kind=combine_output_kinds(["scores", *(member.output_kind for member in members)])
+                if is_hard
+                else None,
             )
 
         return MembersPlan(entry, origin, cv, planner, combine)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.analysis.pairing import as_task
+from mlrun.analysis.pairing import reorder_classes
 from mlrun.core.errors import DataError, UsageError
 from mlrun.core.findings import FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.evaluation.scored_rows import EvaluationRows, rows_of_file, stored_rows
 from mlrun.evaluation.trained_rows import GROUPS_NOT_CHECKED
-from mlrun.store.run_data import own_data
+from mlrun.store.run_data import find_training_data
 from mlrun.store.stored_run import StoredRun
 
 SCORED_BEFORE_REFIT = FindingKind(
@@ -65,7 +65,7 @@ def _prediction_pairs(
     elif _have_same_table(run, baseline):
         yield stored_rows(run), stored_rows(baseline)
     else:
-        config, _ = own_data(run)
+        config, _ = find_training_data(run)
         ours = stored_rows(run)
         yield ours, _baseline_predictions(ours, run, baseline, config.data.test_path or config.data.path, trust, jobs)
 
@@ -91,7 +91,7 @@ def _prediction_problem(run: StoredRun) -> tuple[str | None, str, set[str]]:
 
 def _align_predictions(ours: Predictions, theirs: Predictions) -> Predictions:
     """Their output with our weights and positive class. Which class is the rarer can change as the data grows."""
-    theirs = as_task(theirs, ours.task)
+    theirs = reorder_classes(theirs, ours.task)
     return replace(ours, output=theirs.output, threshold=theirs.threshold, feature_count=theirs.feature_count)
 
 

@@ -10,7 +10,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.metrics.intervals import estimate
 from mlrun.metrics.measures import Measure
-from mlrun.metrics.new_classes import as_scored_by
+from mlrun.metrics.new_classes import prepare_new_classes
 from mlrun.results.run import Estimate
 from mlrun.store.stored_run import StoredRun
 
@@ -48,12 +48,12 @@ def estimates(
     """Each metric's score with its 95% interval, and findings about the scores that are undefined or unbounded.
 
     `rows` names what was scored, as in "the test rows". `out_of_fold` is as for `estimate`, and `new_class` as for
-    `as_scored_by`.
+    `prepare_new_classes`.
     """
     scores: dict[str, Estimate] = {}
     undefined: list[Finding] = []
     for measure in measures:
-        scored = as_scored_by(measure, predictions, new_class)
+        scored = prepare_new_classes(measure, predictions, new_class)
         scores[measure.name] = estimate(measure, scored, seed, out_of_fold)
         if scores[measure.name].value is None:
             reason = measure.why_undefined(scored)

@@ -8,8 +8,8 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.weights import effective_count, mean, row_weights, weighed_rows
-from mlrun.predictor.conformal import USUAL_LEVEL, interval_bounds
+from mlrun.metrics.weights import drop_zero_weight_rows, effective_sample_size, mean, row_weights
+from mlrun.predictor.conformal import DEFAULT_LEVEL, interval_bounds
 from mlrun.results.run import IntervalQuality
 from mlrun.store.held_out import HeldOut
 
@@ -39,10 +39,10 @@ def interval_coverage(
     """
     errors = held_out.errors
     if level is None:
-        level = USUAL_LEVEL
+        level = DEFAULT_LEVEL
         if errors is None or len(errors) * (1 - level) < 1:
             return None, []
-    rows = weighed_rows(scored)
+    rows = drop_zero_weight_rows(scored)
     # This raises for a run that cannot give intervals at the level.
     low, high = interval_bounds(errors, rows.output, rows.error_scales, level)
     if errors is None or not len(rows):
@@ -76,7 +76,7 @@ def _covers_too_few(covered: Array, rows: Predictions, level: float, tolerance: 
     allowed = 1 - level
     excess = _arcsine(missed) - _arcsine(allowed)
     # On the arcsine scale a share of n rows has a variance of 1 / 4n. The calibration rows were a sample too.
-    standard_error = math.sqrt(1 / effective_count(row_weights(rows)) + 1 / calibration_rows) / 2
+    standard_error = math.sqrt(1 / effective_sample_size(row_weights(rows)) + 1 / calibration_rows) / 2
     return missed > tolerance * allowed and excess > _CRITICAL_Z * standard_error
 
 

@@ -17,7 +17,7 @@ from mlrun.evaluation.trained_rows import overlap_with_training
 from mlrun.metrics.measures import Measure
 from mlrun.results.run import Estimate
 from mlrun.store.stored_run import StoredRun
-from mlrun.store.trust import trusted_predictor
+from mlrun.store.trust import load_predictor
 
 TRAINING_ROWS_SCORED = FindingKind(
     "training-rows-scored",
@@ -135,15 +135,15 @@ def rows_of_file(
     """
     # Only this path loads a model, so stored predictions are scored without waiting for these imports.
     from mlrun.core.threads import available_cores
-    from mlrun.data.dataset.drift import DriftWatch
+    from mlrun.data.dataset.drift import DriftMonitor
     from mlrun.data.dataset.new_rows import read_new_rows
     from mlrun.predictor.learners import FittedPipeline
 
     as_tested = as_tested and run.has_tested_model
-    predictor = trusted_predictor(run, trust, as_tested=as_tested)
+    predictor = load_predictor(run, trust, as_tested=as_tested)
     schema = predictor.schema
     if laid_out_as:
-        schema = replace(schema, habits=trusted_predictor(laid_out_as, trust).schema.habits)
+        schema = replace(schema, habits=load_predictor(laid_out_as, trust).schema.habits)
     new = read_new_rows(source, schema, predictor.task, labelled=True)
     predictions = predictor.predictions(new.rows, jobs or available_cores())
     learner = predictor.learner
@@ -151,7 +151,7 @@ def rows_of_file(
         points = learner.steps.transform(new.rows)
         predictions = replace(predictions, points=points.values, model_figures=learner.models[0].figures(points))
     overlap = overlap_with_training(run, new, with_test_rows=run.config.refit == "all" and not as_tested)
-    drift = DriftWatch(predictor.profile)
+    drift = DriftMonitor(predictor.profile)
     drift.add(new.rows)
     name = source.name if isinstance(source, Path) else "the DataFrame"
     return EvaluationRows(

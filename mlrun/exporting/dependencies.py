@@ -7,7 +7,7 @@ from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 from mlrun.config.loading import load_config
-from mlrun.config.settings import ModelEntry, with_members
+from mlrun.config.settings import ModelEntry, walk_models
 from mlrun.core.user_code import is_user_name
 from mlrun.store import layout
 from mlrun.store.model_file import kinds_in
@@ -64,7 +64,7 @@ def _library_modules(run: StoredRun) -> set[str]:
 
 
 def _model_names(entries: Sequence[ModelEntry]) -> Iterator[str]:
-    for entry in with_members(entries):
+    for entry in walk_models(entries):
         yield entry.name
         if base := entry.options.get("base"):
             yield base if isinstance(base, str) else base["name"]

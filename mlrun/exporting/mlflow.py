@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlrun.core.errors import UsageError
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_library_warnings
 from mlrun.exporting.dependencies import Dependencies
 from mlrun.predictor.predictor import Predictor
 from mlrun.store import layout
@@ -44,7 +44,7 @@ def write_mlflow_model(run: StoredRun, predictor: Predictor, dependencies: Depen
         for name in (layout.MODEL, layout.MANIFEST):
             shutil.copyfile(run.folder / name, run_files / name)
         built = Path(scratch, "model")
-        with _export_environment(), _without_pip_warning(), quiet_libraries():
+        with _export_environment(), _without_pip_warning(), log_library_warnings():
             _save_pyfunc(predictor, dependencies, run_files, built)
         if destination.exists():
             destination.rmdir()

@@ -9,7 +9,7 @@ import numpy as np
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.metrics.declaration import Undefined
-from mlrun.metrics.weights import weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows
 from mlrun.results.run import Curve
 
 _MAX_PLOTTED_POINTS = 400
@@ -89,7 +89,7 @@ def curves(predictions: Predictions, kind: Literal["roc", "pr"]) -> dict[str, Cu
 
     A point counts the scores at or above its threshold as positive. The first, where none is, has no threshold.
     """
-    predictions = weighed_rows(predictions)
+    predictions = drop_zero_weight_rows(predictions)
     if not len(predictions) or predictions.actual.min() == predictions.actual.max():
         return {}
     if predictions.task.kind == "binary":

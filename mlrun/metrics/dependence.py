@@ -8,7 +8,7 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.weights import effective_count, row_weights
+from mlrun.metrics.weights import effective_sample_size, row_weights
 
 # The fewest rows, groups or periods from which a variance is estimated.
 MIN_BLOCKS = 3
@@ -42,7 +42,7 @@ class Blocks:
         Groups that are nearly all single rows leave little to estimate, and approach independent rows.
         """
         dependence = min(max(self.dependent_rows - 1, _TINY), 1)
-        return (effective_count(self.shares) - 1) / dependence**2
+        return (effective_sample_size(self.shares) - 1) / dependence**2
 
 
 def _leave_one_out(influence: Array, shares: Array) -> Array:
@@ -58,7 +58,9 @@ def dependent_blocks(predictions: Predictions) -> list[Blocks]:
         codes = np.unique(predictions.group, return_inverse=True)[1]
         if codes.max() + 1 < len(predictions):
             shares = np.bincount(codes, weights) / weights.sum()
-            found.append(Blocks(codes, shares, dependent_rows=effective_count(weights) / effective_count(shares)))
+            found.append(
+                Blocks(codes, shares, dependent_rows=effective_sample_size(weights) / effective_sample_size(shares))
+            )
     if predictions.time is not None:
         codes = _time_blocks(predictions.time)
         # Rows of only one or two periods say nothing about change over time, so their interval is for those periods.
@@ -74,7 +76,7 @@ def _time_blocks(time: Array) -> Array:
     return _periods(time, int(np.clip(cube_root, _MIN_TIME_BLOCKS, _MAX_TIME_BLOCKS)))
 
 
-def separate_parts(predictions: Predictions, count: int) -> Array:
+def assign_parts(predictions: Predictions, count: int) -> Array:
     """Assign each row to one of up to `count` parts of about equal size: periods, or else whole groups or rows."""
     if predictions.time is not None and (periods := _periods(predictions.time, count)).any():
         return periods

@@ -19,7 +19,7 @@ from mlrun.metrics.dependence import (
 )
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.out_of_fold import has_infinite_mean, next_score_bounds, pool_if_heavy_tailed
-from mlrun.metrics.weights import Influence, row_weights, weighed_rows
+from mlrun.metrics.weights import Influence, drop_zero_weight_rows, row_weights
 from mlrun.results.run import Estimate
 
 # Pseudo-counts of mistakes beside those seen, which steady a variance that rests on very few.
@@ -41,7 +41,7 @@ def estimate(
     `out_of_fold` are predictions for other rows, each once. They widen the interval by what the scored rows cannot
     show: a heavy tail, a drift, or how groups differ. `high` alone is None where the tail allows no upper bound.
     """
-    predictions = weighed_rows(predictions)
+    predictions = drop_zero_weight_rows(predictions)
     value = measure.score(predictions)
     if math.isnan(value):
         return Estimate(value=None)
@@ -55,7 +55,7 @@ def estimate(
     least, most = _score_range(measure, predictions)
     intervals = [_sampling_bounds(measure, predictions, value, seed)]
     has_upper_bound = True
-    if out_of_fold is not None and len(others := weighed_rows(out_of_fold)):
+    if out_of_fold is not None and len(others := drop_zero_weight_rows(out_of_fold)):
         intervals.append(next_score_bounds(measure, predictions, others, (least, most)))
         pooled = pool_if_heavy_tailed(predictions, others)
         if pooled is not None and math.isfinite(pooled_value := measure.score(pooled)):

@@ -10,12 +10,12 @@ import numpy as np
 
 from mlrun.config.settings import Choice, Costs
 from mlrun.core.errors import ConfigError, suggest, under_key
-from mlrun.core.options import FLAG, checked_options
+from mlrun.core.options import FLAG, check_options
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task, TaskName
 from mlrun.core.user_code import import_user_object, is_user_name
 from mlrun.metrics.declaration import METRICS, Metric, Reads, Undefined
-from mlrun.metrics.weights import weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows
 
 # Names under `metrics` that ask for a table and not for a score.
 TABLES = ("confusion", "calibration")
@@ -52,7 +52,7 @@ class Measure:
         return self._score_or_reason(predictions)[1]
 
     def _score_or_reason(self, predictions: Predictions) -> tuple[float, str]:
-        predictions = weighed_rows(predictions)
+        predictions = drop_zero_weight_rows(predictions)
         if not len(predictions):
             return math.nan, "there are no rows to score"
         if not np.isfinite(predictions.output).all():
@@ -127,7 +127,7 @@ def _find(name: str, task: Task) -> Metric:
 
 def _checked_options(metric: Metric, given: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        return checked_options(metric.name, metric.options, given)
+        return check_options(metric.name, metric.options, given)
     except ConfigError as error:
         # `metrics` is a list, so an option's name does not continue its key. The message names the option.
         error.key = ""

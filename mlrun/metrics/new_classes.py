@@ -15,7 +15,7 @@ _OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "ece")
 _OF_TWO_CLASSES = ("specificity", "cost")
 
 
-def as_scored_by(measure: Measure, predictions: Predictions, new_class: Array | None) -> Predictions:
+def prepare_new_classes(measure: Measure, predictions: Predictions, new_class: Array | None) -> Predictions:
     """The predictions in the form in which `measure` counts the rows of new classes.
 
     `new_class` has the label of each such row and "" for the others. In `predictions` those rows have the first class.
@@ -23,15 +23,15 @@ def as_scored_by(measure: Measure, predictions: Predictions, new_class: Array | 
     if new_class is None:
         return predictions
     if predictions.task.kind != "binary":
-        return with_new_classes(predictions, new_class)
+        return append_new_classes(predictions, new_class)
     if measure.reads == "ranking" or measure.metric_name in _OF_THE_POSITIVE_CLASS:
         return predictions
     if measure.reads == "probability" or measure.metric_name in _OF_TWO_CLASSES or is_user_name(measure.metric_name):
         return _as_certain_mistakes(predictions, new_class != "")
-    return with_new_classes(predictions, new_class)
+    return append_new_classes(predictions, new_class)
 
 
-def with_new_classes(predictions: Predictions, new_class: Array | None) -> Predictions:
+def append_new_classes(predictions: Predictions, new_class: Array | None) -> Predictions:
     """Append the new classes to the known ones, at probability 0. Of two classes only the decisions are kept."""
     if new_class is None:
         return predictions

@@ -12,9 +12,9 @@ import numpy as np
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.metrics.bounds import t_quantile
-from mlrun.metrics.dependence import MIN_BLOCKS, separate_parts
+from mlrun.metrics.dependence import MIN_BLOCKS, assign_parts
 from mlrun.metrics.measures import Measure
-from mlrun.metrics.weights import effective_count, row_weights
+from mlrun.metrics.weights import effective_sample_size, row_weights
 
 _PARTS = 5
 # From this many groups on, the scored rows show the variation between groups well enough.
@@ -40,7 +40,7 @@ def next_score_bounds(
     has_few_groups = out_of_fold.group is not None and _has_few_groups(predictions)
     if not has_time and not has_few_groups:
         return None
-    parts = separate_parts(out_of_fold, _PARTS)
+    parts = assign_parts(out_of_fold, _PARTS)
     scores = [measure.score(out_of_fold.take(parts == part)) for part in np.unique(parts)]
     transform, inverse = _variance_stabilising_transform(*limits)
     with np.errstate(divide="ignore"):
@@ -67,8 +67,8 @@ def _has_few_groups(predictions: Predictions) -> bool:
         return False
     weights = row_weights(predictions)
     codes = np.unique(predictions.group, return_inverse=True)[1]
-    groups = effective_count(np.bincount(codes, weights))
-    return groups < _AMPLE_GROUPS and effective_count(weights) >= _MIN_ROWS_PER_GROUP * groups
+    groups = effective_sample_size(np.bincount(codes, weights))
+    return groups < _AMPLE_GROUPS and effective_sample_size(weights) >= _MIN_ROWS_PER_GROUP * groups
 
 
 def _variance_stabilising_transform(least: float, most: float) -> Transform:

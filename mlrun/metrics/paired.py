@@ -18,7 +18,7 @@ from mlrun.metrics.dependence import (
     score_variance,
 )
 from mlrun.metrics.measures import Measure
-from mlrun.metrics.weights import weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows
 
 _RESAMPLES = 2_000
 # More blocks than this are merged at random first, which keeps their total and its variance.
@@ -47,8 +47,8 @@ def compare_rows(measure: Measure, first: Predictions, second: Predictions, seed
     The weights, groups and times are those of `first`. An AUC gets DeLong's test, and any other metric a bootstrap.
     """
     # Only what the rows show can be tested, so an adjusted R² of the fit gives way to the held-out R².
-    second = weighed_rows(replace(second, weight=first.weight, adjusted_r2=None))
-    first = weighed_rows(replace(first, adjusted_r2=None))
+    second = drop_zero_weight_rows(replace(second, weight=first.weight, adjusted_r2=None))
+    first = drop_zero_weight_rows(replace(first, adjusted_r2=None))
     metric = measure.metric
     method = "DeLong" if metric.is_auc else "paired bootstrap"
     reference = measure.score(first)

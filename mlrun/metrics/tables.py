@@ -7,7 +7,7 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.weights import Influence, effective_count, row_weights, weighed_rows
+from mlrun.metrics.weights import Influence, drop_zero_weight_rows, effective_sample_size, row_weights
 from mlrun.results.run import CalibrationBin, Confusion
 
 _IMAGINARY_STEP = 1e-30
@@ -71,7 +71,8 @@ def counts_influence(predictions: Predictions, score: Callable[[ClassCounts], Ar
     smallest_class = counts.actual[counts.actual > 0].min()
     trials = span / cost_of_a_mistake if cost_of_a_mistake else smallest_class
     return Influence(
-        weights * effects[predictions.actual, predictions.predicted], trials * effective_count(weights) / counts.total
+        weights * effects[predictions.actual, predictions.predicted],
+        trials * effective_sample_size(weights) / counts.total,
     )
 
 
@@ -98,7 +99,7 @@ def bin_probabilities(predictions: Predictions, bins: int) -> tuple[Array, Array
 
 def calibration_bins(predictions: Predictions, bins: int = CALIBRATION_BINS) -> list[CalibrationBin]:
     """The mean probability and the observed rate in bins of equal width. Empty bins are left out."""
-    predictions = weighed_rows(predictions)
+    predictions = drop_zero_weight_rows(predictions)
     bin_of_row, probability, outcome = bin_probabilities(predictions, bins)
     weights = row_weights(predictions)
     rows = np.bincount(bin_of_row)

@@ -12,7 +12,7 @@ from mlrun.core.rows import Array
 from mlrun.metrics.curves import binary_ranking, positions_to_plot
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.tables import ClassCounts, confusion, safe_divide
-from mlrun.metrics.weights import weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows
 
 PRECISION_OUT_OF_REACH = FindingKind(
     "precision-out-of-reach",
@@ -65,7 +65,7 @@ def best_threshold(predictions: Predictions, goal: Measure | PrecisionFloor) -> 
     check_goal(goal)
     if predictions.task.kind != "binary":
         raise ConfigError("A threshold needs two classes.", hint="Remove it.", key="threshold")
-    predictions = weighed_rows(predictions)
+    predictions = drop_zero_weight_rows(predictions)
     if not len(predictions) or predictions.actual.min() == predictions.actual.max():
         return _DEFAULT_THRESHOLD
     thresholds, counts = _counts_by_threshold(predictions)
@@ -84,7 +84,7 @@ def threshold_findings(predictions: Predictions, goal: Measure | PrecisionFloor)
     """Warn if no threshold reaches the precision that was asked for."""
     if not isinstance(goal, PrecisionFloor):
         return []
-    best = binary_ranking(weighed_rows(predictions)).precision.max()
+    best = binary_ranking(drop_zero_weight_rows(predictions)).precision.max()
     if best >= goal.precision - _ROUNDING:
         return []
     return [PRECISION_OUT_OF_REACH(f"The best precision at any threshold is {best:.3f}, below {goal.precision:g}.")]
@@ -113,7 +113,7 @@ def missed_class_findings(predictions: Predictions, goal: float | Measure | Prec
 
 def threshold_sweep(predictions: Predictions) -> ThresholdSweep:
     """Precision, recall, specificity and F1 along the thresholds."""
-    thresholds, counts = _counts_by_threshold(weighed_rows(predictions))
+    thresholds, counts = _counts_by_threshold(drop_zero_weight_rows(predictions))
     specificity, recall = safe_divide(counts.correct, counts.actual).T
     f1 = safe_divide(2 * counts.correct, counts.actual + counts.predicted)[:, 1]
     # Ascending, and without the highest threshold, where nothing is predicted positive and precision has no value.

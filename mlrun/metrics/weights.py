@@ -22,7 +22,7 @@ class Influence:
     explained: Array | None = None
 
 
-def weighed_rows(predictions: Predictions) -> Predictions:
+def drop_zero_weight_rows(predictions: Predictions) -> Predictions:
     """Drop the rows of weight 0, which count for nothing."""
     if predictions.weight is None or predictions.weight.all():
         return predictions
@@ -41,7 +41,7 @@ def mean(values: Array, predictions: Predictions) -> float:
     )
 
 
-def effective_count(weights: Array) -> float:
+def effective_sample_size(weights: Array) -> float:
     """Kish's effective sample size: this many equal weights would give a mean the same variance."""
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
@@ -58,4 +58,4 @@ def mean_influence(values: Array, weights: Array) -> Influence:
     """The influence of each row on the weighted mean of `values`."""
     shares = weights / weights.sum()
     deviations = values - (shares * values).sum()
-    return Influence(bessel_correct(shares * deviations, shares), effective_count(weights))
+    return Influence(bessel_correct(shares * deviations, shares), effective_sample_size(weights))

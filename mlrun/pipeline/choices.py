@@ -7,7 +7,7 @@ from typing import Any
 
 from mlrun.config.settings import Choice, Preprocessing
 from mlrun.core.errors import ConfigError, suggest, under_key
-from mlrun.core.options import Options, checked_options
+from mlrun.core.options import Options, check_options
 from mlrun.pipeline.data_profile import ColumnProfile, DataProfile
 from mlrun.pipeline.declaration import STEPS, PlanContext, Step
 from mlrun.pipeline.stages import Stage
@@ -77,7 +77,7 @@ def configure_step(kind: str, choice: Choice, key: str) -> ConfiguredStep:
     """Look up the step that the config names under `key`, and check its options."""
     with under_key(key):
         step = STEPS[kind].get(choice.name)
-        return ConfiguredStep(kind, step, checked_options(step.name, step.options, choice.options), key)
+        return ConfiguredStep(kind, step, check_options(step.name, step.options, choice.options), key)
 
 
 class StepChoices:

@@ -77,7 +77,7 @@ def target_matrix(rows: Rows, task: Task) -> Array:
     return rows.y.astype(np.float64)[:, np.newaxis]
 
 
-def sampled(rows: Rows, most: int, seed: int) -> Rows:
+def sample_rows(rows: Rows, most: int, seed: int) -> Rows:
     """A random sample of at most `most` rows, in their order."""
     if len(rows) <= most:
         return rows

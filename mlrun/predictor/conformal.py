@@ -14,12 +14,12 @@ from mlrun.core.errors import UsageError
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.metrics.dependence import separate_parts
-from mlrun.metrics.weights import effective_count, row_weights
+from mlrun.metrics.dependence import assign_parts
+from mlrun.metrics.weights import effective_sample_size, row_weights
 from mlrun.predictor.error_scale import Bins, ErrorScale, fit_scales
 
 # The level at which the intervals' shape is chosen, and at which their coverage is reported.
-USUAL_LEVEL = 0.9
+DEFAULT_LEVEL = 0.9
 
 _MAX_ROWS = 20_000
 _CROSS_FITS = 5
@@ -82,7 +82,7 @@ class RangeScores:
     def from_scores(cls, scores: Array, weights: Array) -> Self:
         """Sort the scores, and rank them by their weights."""
         order = np.argsort(scores, kind="stable")
-        ranks = np.cumsum(weights[order] / weights.sum()) * effective_count(weights)
+        ranks = np.cumsum(weights[order] / weights.sum()) * effective_sample_size(weights)
         return cls(scores[order], ranks.round(6))
 
     def limits(self, level: float) -> tuple[float, float] | None:
@@ -187,7 +187,7 @@ def fit_row_errors(rows: Rows, positions: Array, held_out: Predictions) -> RowEr
 
 def _cross_fit_scales(held_out: Predictions, codes: Array, bins: Bins) -> Array:
     """Each row's scales, from a fit without that row, its group or its period. The coverage guarantee needs that."""
-    folds = separate_parts(held_out, _CROSS_FITS)
+    folds = assign_parts(held_out, _CROSS_FITS)
     scales = np.empty((len(held_out), 2))
     for fold in np.unique(folds):
         in_fold = folds == fold
@@ -202,7 +202,7 @@ def _predict_scales(sides: tuple[ErrorScale, ErrorScale], output: Array, codes: 
 
 def _range_edges(output: Array, weights: Array) -> Array:
     """The predictions at which one range ends and the next starts. More rows allow more ranges."""
-    n_rows = effective_count(weights)
+    n_rows = effective_sample_size(weights)
     n_ranges = next((count for count, rows_each in _RANGES if n_rows >= count * rows_each), 1)
     edges = np.unique(np.quantile(output, np.arange(1, n_ranges) / n_ranges, method="lower"))
     # Tied predictions must leave no range empty.
@@ -221,7 +221,7 @@ def _fit_quantiles(held_out: Predictions, scales: Array, floor: float | None) ->
     ranges = [RangeScores.from_scores(scores[mask], weights[mask]) for mask in masks]
 
     def total_width(index: int, share_below: float) -> float:
-        limits = replace(ranges[index], share_below=share_below).limits(USUAL_LEVEL)
+        limits = replace(ranges[index], share_below=share_below).limits(DEFAULT_LEVEL)
         if limits is None:
             return math.inf
         mask = masks[index]

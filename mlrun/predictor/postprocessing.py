@@ -12,7 +12,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.metrics.measures import Measure
 from mlrun.metrics.thresholds import best_threshold
-from mlrun.metrics.weights import weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows
 from mlrun.pipeline.recipe import Invertible
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
 from mlrun.predictor.retransformation import MeanByFeatures, MeanCurve, fit_mean, remove_drift
@@ -39,7 +39,7 @@ class Postprocessor:
             return self.calibration(output, rows)
         return self.calibration(output)
 
-    def applied_to(self, raw: Predictions, rows: Rows | None = None) -> Predictions:
+    def apply(self, raw: Predictions, rows: Rows | None = None) -> Predictions:
         """The predictions with their output calibrated and with this threshold."""
         return replace(raw, output=self.calibrated(raw.output, rows), threshold=self.threshold)
 
@@ -94,7 +94,7 @@ class PostprocessorFitter:
         return self.corrects and not is_unchanged
 
     @property
-    def unlearned(self) -> Postprocessor:
+    def default_postprocessor(self) -> Postprocessor:
         """The postprocessor to use without held-out predictions: no calibration, and a fixed threshold."""
         return Postprocessor(threshold=self.threshold) if isinstance(self.threshold, float) else Postprocessor()
 
@@ -106,17 +106,17 @@ class PostprocessorFitter:
         `in_sample` are the final model's predictions for its training rows, given only if it cannot overfit them.
         `rows` hold the features of the held-out predictions, where `reads_features` asks for them.
         """
-        if self.corrects and len(weighed_rows(held_out)):
+        if self.corrects and len(drop_zero_weight_rows(held_out)):
             if self.output_kind == "median":
                 return self._fit_mean_correction(held_out, rows)
             return self._fit_probability_correction(held_out, in_sample)
         if not self.learns or held_out.actual.min() == held_out.actual.max():
-            return self.unlearned
-        postprocessor = self.unlearned
+            return self.default_postprocessor
+        postprocessor = self.default_postprocessor
         if self.calibrate == "sigmoid" or self.calibrate == "isotonic":
             postprocessor = replace(postprocessor, calibration=fit_calibration(self.calibrate, held_out))
         if not isinstance(self.threshold, float):
-            threshold = best_threshold(postprocessor.applied_to(held_out), self.threshold)
+            threshold = best_threshold(postprocessor.apply(held_out), self.threshold)
             postprocessor = replace(postprocessor, threshold=threshold)
         return postprocessor
 
@@ -130,7 +130,7 @@ class PostprocessorFitter:
 
         has_class_thresholds = self.corrects and raw.task.kind == "multiclass" and self.output_kind != "scores"
         threshold_shape = raw.output.shape if has_class_thresholds else len(raw)
-        threshold = np.full(threshold_shape, self.unlearned.threshold)
+        threshold = np.full(threshold_shape, self.default_postprocessor.threshold)
         output = raw.output.copy()
         for train, valid in pairs:
             postprocessor = self.fit(raw.take(train), rows=take_rows(train))

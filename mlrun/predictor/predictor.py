@@ -10,7 +10,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.core.threads import available_cores
-from mlrun.data.dataset.drift import Profile
+from mlrun.data.dataset.drift import FeatureProfile
 from mlrun.data.dataset.new_rows import read_new_rows
 from mlrun.data.dataset.schema import Schema
 from mlrun.predictor.conformal import ErrorSizes, RowErrors, interval_bounds
@@ -51,7 +51,7 @@ class Probe:
         return np.allclose(output, self.output, rtol=1e-5, atol=1e-6 * np.abs(self.output).max())
 
 
-def output_in_pieces(learner: Learner, rows: Rows, threads: int = 1) -> Array:
+def output_in_batches(learner: Learner, rows: Rows, threads: int = 1) -> Array:
     """The learner's output, computed in batches that bound the memory."""
     size = max(_MIN_BATCH_ROWS, _CELLS_PER_BATCH // max(learner.feature_count, 1))
     outputs = [learner.output(rows.take(slice(start, start + size)), threads) for start in range(0, len(rows), size)]
@@ -80,12 +80,12 @@ class Predictor:
     # For prediction intervals; None where the run cannot give any.
     errors: RowErrors | ErrorSizes | None
     # The training rows' distributions, with which new rows are compared to find drift.
-    profile: Profile
+    profile: FeatureProfile
     probe: Probe
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
         """The calibrated probabilities, values or cluster numbers of these rows."""
-        return self.finish.calibrated(output_in_pieces(self.learner, rows, threads), rows)
+        return self.finish.calibrated(output_in_batches(self.learner, rows, threads), rows)
 
     def predictions(self, rows: Rows, threads: int = 1) -> Predictions:
         """The output beside the actual target, ready to be scored."""

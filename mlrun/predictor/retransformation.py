@@ -13,7 +13,7 @@ import numpy as np
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.metrics.weights import effective_count, mean, row_weights, weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows, effective_sample_size, mean, row_weights
 from mlrun.pipeline.recipe import Invertible, target_column
 from mlrun.predictor.error_scale import Bins, ErrorScale, boost_factors
 
@@ -107,7 +107,7 @@ def fit_mean_curve(held_out: Predictions) -> MeanCurve:
 
     With one bin and a positive target, every prediction is multiplied by the ratio of the totals.
     """
-    held_out = weighed_rows(held_out)
+    held_out = drop_zero_weight_rows(held_out)
     actual = held_out.actual.astype(np.float64)
     output = _capped_output(held_out)
     medians, means = _increasing_bin_means(output, actual, row_weights(held_out))
@@ -159,7 +159,7 @@ def _increasing_bin_means(output: Array, actual: Array, weight: Array) -> tuple[
         total_weight, _, total_target = sums
         return total_target / total_weight
 
-    n_bins = int(np.clip(effective_count(weight) // _ROWS_PER_BIN, 1, _MAX_BINS))
+    n_bins = int(np.clip(effective_sample_size(weight) // _ROWS_PER_BIN, 1, _MAX_BINS))
     bins = _equal_bins(output, n_bins)
     bin_sums = np.column_stack([np.bincount(bins, values) for values in (weight, weight * output, weight * actual)])
     has_weight = bin_sums[:, 0] > 0

@@ -12,7 +12,7 @@ import numpy as np
 from mlrun.core.predictions import Predictions, Threshold
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
-from mlrun.metrics.weights import effective_count, row_weights, weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows, effective_sample_size, row_weights
 from mlrun.models.scores import shares, softmax
 
 # The scale on which the output is taken to be linear in the log-odds: its logarithm, or the margin behind `squash`.
@@ -77,7 +77,7 @@ def _make_likeliest(probabilities: Array, chosen: Array) -> Array:
 
 def fit_temperature_scaling(held_out: Predictions, *, may_be_margins: bool) -> TemperatureScaling:
     """Fit by maximum likelihood. Where the output may be squashed margins, the scale that fits better is taken."""
-    held_out = weighed_rows(held_out)
+    held_out = drop_zero_weight_rows(held_out)
     floor = _floor(held_out.output)
     output, target, share = _sample(held_out)
     scales: list[Scale] = ["log", "margin"] if may_be_margins and held_out.task.kind == "binary" else ["log"]
@@ -92,7 +92,7 @@ def fit_temperature_scaling(held_out: Predictions, *, may_be_margins: bool) -> T
 
 def refit_biases(scaling: TemperatureScaling, predictions: Predictions) -> TemperatureScaling:
     """The same slope, with the biases that make each class's mean probability its share of these rows."""
-    output, target, share = _sample(weighed_rows(predictions))
+    output, target, share = _sample(drop_zero_weight_rows(predictions))
     scores = _scores(output, scaling.scale, scaling.floor)
     _, _, biases = _fit_line(scores, target, share, scaling.slope)
     return replace(scaling, biases=biases)
@@ -127,7 +127,7 @@ def _platt_targets(held_out: Predictions) -> Array:
     """Platt's targets for a row of each class: a little short of certainty, so that the fit stays finite."""
     classes = len(held_out.task.classes)
     weight = row_weights(held_out)
-    counts = np.bincount(held_out.actual, weight, classes) / weight.sum() * effective_count(weight)
+    counts = np.bincount(held_out.actual, weight, classes) / weight.sum() * effective_sample_size(weight)
     smoothing = 1 / (counts[:, None] + 2)
     return np.where(np.eye(classes, dtype=bool), 1 - smoothing, smoothing / (classes - 1))
 

@@ -9,7 +9,7 @@ from mlrun.core.wording import first_few
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import number
 from mlrun.render.text import shortened
-from mlrun.results.run import ClusterProfile, RunResult, Trait
+from mlrun.results.run import ClusterFeature, ClusterProfile, RunResult
 
 _MOST_PROFILE_ROWS = 20
 _STANDS_OUT = "*"
@@ -86,7 +86,7 @@ def profile_table(clusters: list[ClusterProfile], most_clusters: int) -> Profile
     return ProfileTable(caption, headings, size_rows + rows[:_MOST_PROFILE_ROWS], notes)
 
 
-def _trait_row(traits: Sequence[Trait]) -> tuple[str, list[str]]:
+def _trait_row(traits: Sequence[ClusterFeature]) -> tuple[str, list[str]]:
     """One trait of each cluster, and then of all rows."""
     first = traits[0]
     is_share = first.level is not None

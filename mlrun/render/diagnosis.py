@@ -11,7 +11,15 @@ from mlrun.core.wording import first_few
 from mlrun.render.console import heading, indented, show_pairs, show_rest, styled, table
 from mlrun.render.findings import show_findings
 from mlrun.render.numbers import UNDEFINED, brief, number, p_value, setting
-from mlrun.results.diagnosis import Basis, Check, Coefficient, Diagnosis, FitStatistics, InfluentialRow, TrainingCurve
+from mlrun.results.diagnosis import (
+    Check,
+    Coefficient,
+    Diagnosis,
+    FitStatistics,
+    InfluentialRow,
+    TableBasis,
+    TrainingCurve,
+)
 
 _MOST_TERMS = 40
 _MOST_NAMES = 16
@@ -67,7 +75,7 @@ def _odds(ratio: float | None) -> str:
     return f"{ratio:.5f}" if ratio is not None and abs(ratio - 1) < 0.01 else brief(ratio)
 
 
-def _show_basis(console: Console, basis: Basis) -> None:
+def _show_basis(console: Console, basis: TableBasis) -> None:
     imputed = [f"{name} ({count:,})" for name, count in basis.imputed.items()]
     references = [f"{name}={'|'.join(levels)}" for name, levels in basis.reference_levels.items()]
     errors = _ERRORS[basis.errors] + (", corrected for small samples" if basis.small_sample_correction else "")
@@ -88,7 +96,7 @@ def _with_reason(choice: str, reason: str | None) -> str:
     return f"{choice}. {reason}" if reason else choice
 
 
-def _show_coefficients(console: Console, terms: list[Coefficient], label: str | None, basis: Basis) -> None:
+def _show_coefficients(console: Console, terms: list[Coefficient], label: str | None, basis: TableBasis) -> None:
     shown = terms
     is_cut_short = len(terms) > _MOST_TERMS
     if is_cut_short:
@@ -112,7 +120,7 @@ def _show_coefficients(console: Console, terms: list[Coefficient], label: str | 
     show_rest(console, len(terms) - len(shown))
 
 
-def _coefficients_subtitle(label: str | None, basis: Basis, is_cut_short: bool) -> str:
+def _coefficients_subtitle(label: str | None, basis: TableBasis, is_cut_short: bool) -> str:
     reference = basis.reference_class
     parts = []
     if reference is not None:
@@ -125,7 +133,7 @@ def _coefficients_subtitle(label: str | None, basis: Basis, is_cut_short: bool) 
     return "; ".join(parts)
 
 
-def _coefficient_cells(each: Coefficient, basis: Basis, statistic_name: str) -> dict[str, str]:
+def _coefficient_cells(each: Coefficient, basis: TableBasis, statistic_name: str) -> dict[str, str]:
     """One term's cells, by the header of their column."""
     cells = {"term": each.term, "estimate": brief(each.estimate), "se": brief(each.se)}
     if basis.reference_class is None:

@@ -10,7 +10,7 @@ from mlrun.render.console import heading, indented, show_pairs, show_rest, style
 from mlrun.render.findings import show_findings
 from mlrun.render.numbers import number
 from mlrun.render.text import shortened
-from mlrun.results.explanation import Dependence, Explanation, Importance, RowExplanation, once_a_set
+from mlrun.results.explanation import Dependence, Explanation, Importance, RowExplanation, first_of_each_set
 
 _MOST_LINES = 25
 _MOST_RULES = 200
@@ -30,7 +30,7 @@ def show_explanation(console: Console, result: Explanation) -> None:
     elif result.coefficients:
         _show_coefficients(console, result)
     elif result.importances:
-        _show_importances(console, once_a_set(result.importances))
+        _show_importances(console, first_of_each_set(result.importances))
     for dependence in result.dependence:
         _show_dependence(console, dependence)
     if result.rules:

@@ -6,8 +6,8 @@ from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
 
-Errors = Literal["classical", "hc3", "clustered", "hac"]
-Family = Literal["least squares", "logistic", "multinomial logistic", "Poisson"]
+StandardErrorKind = Literal["classical", "hc3", "clustered", "hac"]
+GlmFamily = Literal["least squares", "logistic", "multinomial logistic", "Poisson"]
 
 
 class Coefficient(Record):
@@ -52,11 +52,11 @@ class FitStatistics(Record):
     residual_df: int | None = None
 
 
-class Basis(Record):
+class TableBasis(Record):
     """What the table of coefficients was computed from."""
 
     method: str
-    errors: Errors
+    errors: StandardErrorKind
     # Whether the errors are corrected for few rows, groups or periods, with degrees of freedom for each term.
     small_sample_correction: bool = False
     # False where no rows give p-values that hold, so that the table has only estimates.
@@ -124,7 +124,7 @@ class Diagnosis(Document):
     task: TaskName
     model: str
     # These four are for linear, logistic and Poisson models.
-    basis: Basis | None = None
+    basis: TableBasis | None = None
     coefficients: list[Coefficient] = []
     fit: FitStatistics | None = None
     influential_rows: list[InfluentialRow] = []

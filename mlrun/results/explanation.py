@@ -25,7 +25,7 @@ class Importance(Record):
         return first_few([self.feature, *self.shuffled_with], 3)
 
 
-def once_a_set(importances: Sequence[Importance]) -> list[Importance]:
+def first_of_each_set(importances: Sequence[Importance]) -> list[Importance]:
     """The importances with only the first column of each set that was shuffled together."""
     firsts: dict[frozenset[str], Importance] = {}
     for each in importances:
@@ -33,7 +33,7 @@ def once_a_set(importances: Sequence[Importance]) -> list[Importance]:
     return list(firsts.values())
 
 
-class Weight(Record):
+class ModelCoefficient(Record):
     """A coefficient of the saved model. `label` is the class, where each has its own."""
 
     term: str
@@ -88,7 +88,7 @@ class Explanation(Document):
     metric: str | None = None
     # Largest first.
     importances: list[Importance] = []
-    coefficients: list[Weight] = []
+    coefficients: list[ModelCoefficient] = []
     row: RowExplanation | None = None
     dependence: list[Dependence] = []
     rules: str | None = None

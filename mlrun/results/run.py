@@ -117,7 +117,7 @@ class Curve(Record):
     chance: float | None = None
 
 
-class Trait(Record):
+class ClusterFeature(Record):
     """A column's mean in a cluster and in all rows. With a `level`, that level's share."""
 
     column: str
@@ -136,7 +136,7 @@ class ClusterProfile(Record):
     rows: int
     profile: dict[str, float | str | None]
     # The same for every cluster: what stands out in any of them, strongest first. None in runs that did not store it.
-    traits: list[Trait] | None = None
+    traits: list[ClusterFeature] | None = None
 
 
 class ClusterCount(Record):

@@ -12,7 +12,7 @@ from mlrun.core.errors import ConfigError, StoredRunError, suggest
 from mlrun.core.progress import Progress
 from mlrun.core.user_code import allow_imports_from, is_user_name
 from mlrun.store import layout
-from mlrun.store.finding import find_run
+from mlrun.store.lookup import find_run
 
 # A file, a mapping, or None for the default.
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -69,7 +69,7 @@ def _default_config(progress: Progress) -> Path:
     return path
 
 
-def relative(path: Path) -> str:
+def relative_path(path: Path) -> str:
     """The path from the working folder, as a run records it."""
     if path.drive != Path.cwd().drive:
         return path.as_posix()

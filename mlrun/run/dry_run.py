@@ -3,22 +3,22 @@
 from typing import Any
 
 from mlrun.config.loading import LoadedConfig
-from mlrun.config.settings import with_members
+from mlrun.config.settings import walk_models
 from mlrun.core.errors import ConfigError
-from mlrun.core.findings import distinct
+from mlrun.core.findings import deduplicate
 from mlrun.core.progress import Progress
 from mlrun.engine.backend import open_backend
 from mlrun.planning import find_ensemble
 from mlrun.results.run import PlannedModel, RunPlan, Workload
-from mlrun.run.configs import relative
+from mlrun.run.configs import relative_path
 from mlrun.run.nested_cv import outer_folds
 from mlrun.run.postprocessing import uncalibrated_findings
-from mlrun.run.setup import Setup, set_up
+from mlrun.run.setup import RunSetup, set_up
 from mlrun.run.summary import assumptions, data_summary
 from mlrun.run.training import Trainer
 
 
-def dry_run(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup, RunPlan]:
+def dry_run(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[RunSetup, RunPlan]:
     """Read the data and check every entry. Return the set-up, and what `fit` and `tune` would do."""
     with loaded.locating():
         progress.stage("Reading the data")
@@ -48,7 +48,7 @@ def dry_run(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup
     output_kinds = [(candidate.entry.label or candidate.entry.name, candidate.output_kind) for _, candidate in planned]
     return setup, RunPlan(
         name=config.name,
-        config=relative(loaded.path) if loaded.path else None,
+        config=relative_path(loaded.path) if loaded.path else None,
         task=setup.task.name,
         metrics=[measure.name for measure in setup.scorer.measures],
         data=data_summary(setup),
@@ -58,25 +58,25 @@ def dry_run(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[Setup
         models=models,
         fit=fit,
         tune=tune,
-        findings=distinct(
-            [*setup.findings, *step_findings, *uncalibrated_findings(setup.scorer.finisher, output_kinds)]
+        findings=deduplicate(
+            [*setup.findings, *step_findings, *uncalibrated_findings(setup.scorer.postprocessor_fitter, output_kinds)]
         ),
     )
 
 
-def _search_workload(setup: Setup, fit_trainer: Trainer) -> Workload:
+def _search_workload(setup: RunSetup, fit_trainer: Trainer) -> Workload:
     """Return the work of `tune`. A config that says nothing of a search is not at fault when none is possible."""
     try:
         tune_trainer = Trainer(fit_trainer.evaluator, setup.entries, setup.config.search, tunes=True)
     except ConfigError as error:
-        has_space = any(entry.space is not None for entry in with_members(setup.entries))
+        has_space = any(entry.space is not None for entry in walk_models(setup.entries))
         if has_space or "search" in setup.config.model_fields_set:
             raise
         return Workload(refusal=error.problem)
     return _workload(setup, fit_trainer, tune_trainer.expected_trials)
 
 
-def _workload(setup: Setup, fit_trainer: Trainer, candidates: int | None) -> Workload:
+def _workload(setup: RunSetup, fit_trainer: Trainer, candidates: int | None) -> Workload:
     if candidates is None:
         return Workload()
     # An ensemble counts as a candidate, but is made from its members' predictions.

@@ -13,12 +13,12 @@ from mlrun.core.progress import Progress
 from mlrun.engine.backend import Backend, open_backend
 from mlrun.engine.budget import Budget
 from mlrun.engine.exec.journal import Journal
-from mlrun.predictor.predictor import output_in_pieces
+from mlrun.predictor.predictor import output_in_batches
 from mlrun.results.run import RunResult
 from mlrun.run.findings import REFIT_SKIPPED
 from mlrun.run.nested_cv import nested_scores, outer_folds
 from mlrun.run.saving import best_config, save_training
-from mlrun.run.setup import Setup, set_up
+from mlrun.run.setup import RunSetup, set_up
 from mlrun.run.summary import summarise
 from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
@@ -61,7 +61,7 @@ def run_experiment(
     return result
 
 
-def _check_same_data(journal: Journal, setup: Setup) -> None:
+def _check_same_data(journal: Journal, setup: RunSetup) -> None:
     if journal.remembered("data", lambda: setup.dataset.hash) != setup.dataset.hash:
         raise UsageError(
             f"The data has changed since this search began: {setup.config.data.path or 'the DataFrame'}.",
@@ -70,7 +70,7 @@ def _check_same_data(journal: Journal, setup: Setup) -> None:
 
 
 def _train_and_save(
-    setup: Setup, backend: Backend, trainer: Trainer, writer: RunWriter, budget: Budget, progress: Progress
+    setup: RunSetup, backend: Backend, trainer: Trainer, writer: RunWriter, budget: Budget, progress: Progress
 ) -> RunResult:
     command = writer.manifest.command
     tunes = command == "tune"
@@ -101,10 +101,10 @@ def _train_and_save(
     return summarise(setup, trainer, trained, held_out, nested, folder=writer.folder, command=command)
 
 
-def _predict_test_rows(setup: Setup, trained: Trained, threads: int) -> Predictions | None:
+def _predict_test_rows(setup: RunSetup, trained: Trained, threads: int) -> Predictions | None:
     rows = setup.test_rows
     if not len(rows):
         return None
-    output = output_in_pieces(trained.learner, rows, threads)
+    output = output_in_batches(trained.learner, rows, threads)
     raw = setup.scorer.predictions(rows, output, trained.learner.feature_count)
-    return trained.postprocessor.applied_to(raw, rows)
+    return trained.postprocessor.apply(raw, rows)

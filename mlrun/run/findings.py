@@ -41,40 +41,40 @@ NOT_CONVERGED = FindingKind(
 )
 
 
-def training_findings(training: Trainer, trained: Trained) -> list[Finding]:
+def training_findings(trainer: Trainer, trained: Trained) -> list[Finding]:
     """Findings about failed and stopped candidates, and about the winner's scores, steps and threshold."""
-    engine, winner = training.evaluator, trained.winner
-    found = [*trained.findings, *_undefined_scores(engine, trained)]
-    cut = [trial for trial in engine.history.trials if trial.hit_time_limit]
-    found += map(CANDIDATES_FAILED, failure_causes([trial for trial in engine.history.trials if trial not in cut]))
-    if training.final_fits.fell_back:
+    evaluator, winner = trainer.evaluator, trained.winner
+    found = [*trained.findings, *_undefined_scores(evaluator, trained)]
+    cut = [trial for trial in evaluator.history.trials if trial.hit_time_limit]
+    found += map(CANDIDATES_FAILED, failure_causes([trial for trial in evaluator.history.trials if trial not in cut]))
+    if trainer.final_fits.fell_back:
         found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))
     elif cut:
         found.append(
-            TIME_LIMIT_REACHED(f"The time limit stopped {len(cut)} of {len(engine.history.trials)} candidates.")
+            TIME_LIMIT_REACHED(f"The time limit stopped {len(cut)} of {len(evaluator.history.trials)} candidates.")
         )
-    found += uncalibrated_findings(engine.scorer.finisher, [(winner.label, winner.output_kind)])
+    found += uncalibrated_findings(evaluator.scorer.postprocessor_fitter, [(winner.label, winner.output_kind)])
     for leaf in winner.leaves():
         found += leaf.candidate.recipe.findings
         if not leaf.converged and leaf is winner:
             found.append(NOT_CONVERGED(f"{leaf.label} did not converge on every fold."))
-    goal = engine.scorer.finisher.threshold
+    goal = evaluator.scorer.postprocessor_fitter.threshold
     if trained.held_out is not None and not isinstance(goal, float):
-        found += threshold_findings(trained.postprocessor.applied_to(trained.held_out), goal)
+        found += threshold_findings(trained.postprocessor.apply(trained.held_out), goal)
     return found
 
 
-def _undefined_scores(engine: Evaluator, trained: Trained) -> list[Finding]:
+def _undefined_scores(evaluator: Evaluator, trained: Trained) -> list[Finding]:
     found = []
-    for measure in engine.scorer.measures:
+    for measure in evaluator.scorer.measures:
         scores = trained.winner.cv.get(measure.name)
         if trained.held_out is None or scores is None or (scores.mean is not None and None not in scores.folds):
             continue
-        if not engine.scorer.task.is_supervised:
+        if not evaluator.scorer.task.is_supervised:
             found.append(UNDEFINED_METRIC(f"{measure.name} is undefined for the clusters that were found."))
             continue
-        span = engine.resampling.spans[scores.folds.index(None)] if scores.folds else slice(None)
-        reason = measure.why_undefined(engine.postprocess(trained.held_out, trained.winner).take(span))
+        span = evaluator.resampling.spans[scores.folds.index(None)] if scores.folds else slice(None)
+        reason = measure.why_undefined(evaluator.postprocess(trained.held_out, trained.winner).take(span))
         where = f"{scores.folds.count(None)} of {len(scores.folds)} folds" if scores.folds else "the held-out rows"
         about_mean = "" if scores.mean is None else " Its mean is over the other folds."
         found.append(UNDEFINED_METRIC(f"{measure.name} is undefined on {where}: {reason}.{about_mean}"))

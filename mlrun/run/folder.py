@@ -20,9 +20,9 @@ from mlrun.core.data_argument import frame_of
 from mlrun.core.errors import Interrupted, NoResultError, RunError, UsageError
 from mlrun.core.progress import Progress
 from mlrun.core.user_code import allow_imports_from
-from mlrun.run.configs import DEFAULT_CONFIG, ConfigSource, check_spelling, open_config, relative
+from mlrun.run.configs import DEFAULT_CONFIG, ConfigSource, check_spelling, open_config, relative_path
 from mlrun.store import layout
-from mlrun.store.run_data import with_found_data
+from mlrun.store.run_data import config_with_current_paths
 from mlrun.store.run_writer import RunWriter
 from mlrun.store.stored_run import Manifest, StoredRun
 
@@ -83,7 +83,7 @@ def create_run(
         writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
         if extends and extends.has_usable_scores:
             with writer.file(layout.JOURNAL) as journal:
-                journal.write(extends.search_scores())
+                journal.write(extends.read_search_journal())
         writer.write_text(layout.MANIFEST, manifest.to_json())
     except BaseException:
         writer.discard()
@@ -150,14 +150,14 @@ def _config_to_record(config: Config, frame: Any) -> Config:
 
 def _config_file(loaded: LoadedConfig, extends: StoredRun | None) -> str | None:
     if loaded.path:
-        return relative(loaded.path)
+        return relative_path(loaded.path)
     return extends.manifest.config_file if extends else None
 
 
 def _data_files(config: Config) -> list[str]:
     if not config.data.path:
         return []
-    return [relative(path) for path in (config.data.path, config.data.test_path) if path]
+    return [relative_path(path) for path in (config.data.path, config.data.test_path) if path]
 
 
 def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str], progress: Progress) -> LoadedConfig:
@@ -167,7 +167,7 @@ def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str
     """
     if run.manifest.command != "tune":
         raise UsageError(f"{run} comes from `mlrun fit`, so there is no search to resume.", hint="Run `mlrun tune`.")
-    stored_settings = to_mapping(with_found_data(run), None)
+    stored_settings = to_mapping(config_with_current_paths(run), None)
     if source is None:
         allow_imports_from(Path(run.manifest.config_file or DEFAULT_CONFIG).absolute().parent)
         allow_imports_from(Path.cwd())

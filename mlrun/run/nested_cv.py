@@ -12,7 +12,7 @@ from mlrun.engine.backend import Backend
 from mlrun.engine.budget import Budget
 from mlrun.engine.exec.tasks import DataSplit
 from mlrun.results.run import FoldScores
-from mlrun.run.setup import Setup
+from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trainer
 from mlrun.splits.plan import cv_folds
 
@@ -20,7 +20,7 @@ from mlrun.splits.plan import cv_folds
 _MIN_GIVEN_FOLDS = 3
 
 
-def outer_folds(setup: Setup) -> Sequence[Fold]:
+def outer_folds(setup: RunSetup) -> Sequence[Fold]:
     """Return the outer folds of `cv.nested` within the development rows; none without it."""
     config = setup.config
     if not config.cv.nested or not setup.task.is_supervised:
@@ -36,7 +36,7 @@ def outer_folds(setup: Setup) -> Sequence[Fold]:
 
 
 def nested_scores(
-    setup: Setup, backend: Backend, folds: Sequence[Fold], tunes: bool, budget: Budget, progress: Progress
+    setup: RunSetup, backend: Backend, folds: Sequence[Fold], tunes: bool, budget: Budget, progress: Progress
 ) -> dict[str, FoldScores]:
     """Train as the run does on each outer fold's training rows, and score the winner on its validation rows."""
     rows = setup.development_rows
@@ -51,7 +51,7 @@ def nested_scores(
         trained = trainer.run(budget.for_next_of(len(folds) - index))
         valid = rows.take(fold.valid)
         raw = setup.scorer.predictions(valid, trained.learner.output(valid), trained.learner.feature_count)
-        scores.append(setup.scorer.scores(trained.postprocessor.applied_to(raw, valid)))
+        scores.append(setup.scorer.scores(trained.postprocessor.apply(raw, valid)))
     return setup.scorer.summarise(scores)
 
 

@@ -13,7 +13,7 @@ from mlrun.engine.cv.trials import SingleTrial, Trial
 from mlrun.engine.evaluator import Evaluator
 from mlrun.predictor.learners import FittedPipeline, Learner
 from mlrun.predictor.postprocessing import Postprocessor, PostprocessorFitter
-from mlrun.predictor.predictor import output_in_pieces
+from mlrun.predictor.predictor import output_in_batches
 
 SCORES_NOT_PROBABILITIES = FindingKind(
     "scores-not-probabilities",
@@ -35,31 +35,31 @@ _EVENTS_PER_PARAMETER = 10
 
 
 def fit_postprocessor(
-    engine: Evaluator, winner: Trial, learner: Learner, held_out: Predictions | None
+    evaluator: Evaluator, winner: Trial, learner: Learner, held_out: Predictions | None
 ) -> Postprocessor:
     """Fit what is applied to the winner's output: its calibration or back-transformation, and its threshold.
 
     `held_out` are the winner's out-of-fold predictions, or None under `cv.strategy: none`.
     """
-    finisher = engine.postprocessor_fitter(winner)
-    positions = engine.resampling.positions
-    if held_out is None and finisher.corrects:
+    postprocessor_fitter = evaluator.postprocessor_fitter(winner)
+    positions = evaluator.resampling.positions
+    if held_out is None and postprocessor_fitter.corrects:
         assert isinstance(winner, SingleTrial)
-        held_out, positions = _predictions_on_inner_folds(engine, winner)
+        held_out, positions = _predictions_on_inner_folds(evaluator, winner)
     if held_out is None:
-        return finisher.unlearned
-    in_sample = _trusted_in_sample(engine, learner) if finisher.corrects else None
-    rows = engine.runner.rows.take(positions) if finisher.reads_features else None
-    return finisher.fit(held_out, in_sample, rows)
+        return postprocessor_fitter.default_postprocessor
+    in_sample = _trusted_in_sample(evaluator, learner) if postprocessor_fitter.corrects else None
+    rows = evaluator.runner.rows.take(positions) if postprocessor_fitter.reads_features else None
+    return postprocessor_fitter.fit(held_out, in_sample, rows)
 
 
-def _trusted_in_sample(engine: Evaluator, learner: Learner) -> Predictions | None:
+def _trusted_in_sample(evaluator: Evaluator, learner: Learner) -> Predictions | None:
     """A classifier's predictions for its training rows, if it is linear and too small to overfit them.
 
     The final fit's level can differ from that of the folds' fits, as after undersampling or stochastic gradient
     descent. These predictions show that level, which the held-out ones cannot.
     """
-    rows, task = engine.resampling.rows, engine.scorer.task
+    rows, task = evaluator.resampling.rows, evaluator.scorer.task
     is_linear = isinstance(learner, FittedPipeline) and learner.models[0].coefficients() is not None
     if not is_linear or not task.is_classification or rows.text:
         return None
@@ -69,15 +69,15 @@ def _trusted_in_sample(engine: Evaluator, learner: Learner) -> Predictions | Non
     rows_of_rarest_class = np.bincount(rows.y, minlength=len(task.classes)).min()
     if rows_of_rarest_class < _EVENTS_PER_PARAMETER * parameters:
         return None
-    return engine.scorer.predictions(rows, output_in_pieces(learner, rows))
+    return evaluator.scorer.predictions(rows, output_in_batches(learner, rows))
 
 
-def _predictions_on_inner_folds(engine: Evaluator, winner: SingleTrial) -> tuple[Predictions, Array]:
+def _predictions_on_inner_folds(evaluator: Evaluator, winner: SingleTrial) -> tuple[Predictions, Array]:
     """Out-of-fold predictions from folds made only for calibration, and the position of each one's row."""
-    assert isinstance(engine, CrossValidator)
-    rows, splitter = engine.resampling.rows.without_features(), engine.resampling.splitter
+    assert isinstance(evaluator, CrossValidator)
+    rows, splitter = evaluator.resampling.rows.without_features(), evaluator.resampling.splitter
     folds = [splitter.holdout(rows)] if len(rows) >= _ROWS_FOR_ONE_HOLDOUT else splitter.folds(rows)
-    inner = engine.on_other_folds("calibration", folds)
+    inner = evaluator.on_other_folds("calibration", folds)
     [trial] = inner.evaluate([winner.candidate])
     assert trial is not None
     if trial.status != "complete":

@@ -8,20 +8,20 @@ import numpy as np
 from mlrun.analysis.refits import Refits
 from mlrun.analysis.reopened_run import ReopenedRun
 from mlrun.config.loading import load_config
-from mlrun.config.settings import Compute, ModelEntry, with_members
+from mlrun.config.settings import Compute, ModelEntry, walk_models
 from mlrun.core.errors import StoredRunError
 from mlrun.core.progress import Progress
 from mlrun.predictor.predictor import Predictor
-from mlrun.run.setup import Setup, set_up
+from mlrun.run.setup import RunSetup, set_up
 from mlrun.store import layout
-from mlrun.store.run_data import own_data
+from mlrun.store.run_data import find_training_data
 from mlrun.store.stored_run import StoredRun
-from mlrun.store.trust import require_trust, trusted_predictor
+from mlrun.store.trust import load_predictor, require_trust
 
 
-def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int | None = None) -> Setup:
+def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int | None = None) -> RunSetup:
     """Rebuild the run's setup, with the winner as its only model and with this machine's cores."""
-    config, frame = own_data(run, data)
+    config, frame = find_training_data(run, data)
     winner = load_config(run.folder / layout.BEST).config.model
     metric_names = [*(choice.name for choice in config.metrics), *config.gates, *_importable_names(config.threshold)]
     require_trust(run, [*metric_names, *_code_names(winner)], trust)
@@ -39,11 +39,11 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
     return setup
 
 
-def _has_same_split(setup: Setup, run: StoredRun) -> bool:
+def _has_same_split(setup: RunSetup, run: StoredRun) -> bool:
     return np.array_equal(setup.dataset.row_numbers[setup.development.train], run.held_out.development_rows)
 
 
-def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
+def make_refits(setup: RunSetup, saved: Predictor, progress: Progress) -> Refits:
     """What the analyses need to fit the winner again on the run's folds."""
     splits = setup.splits
     return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
@@ -52,7 +52,7 @@ def refits_of(setup: Setup, saved: Predictor, progress: Progress) -> Refits:
 def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, jobs: int | None, progress: Progress) -> ReopenedRun:
     """Read the run's data again, split it as the run did, and load its model."""
     setup = reopen(run, data, trust=trust, jobs=jobs)
-    predictor = trusted_predictor(run, trust)
+    predictor = load_predictor(run, trust)
     return ReopenedRun(
         config=setup.config,
         dataset=setup.dataset,
@@ -60,13 +60,13 @@ def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, jobs: int | N
         test_rows=setup.test_rows,
         training_rows=setup.training_rows,
         predictor=predictor,
-        refits=refits_of(setup, predictor, progress),
+        refits=make_refits(setup, predictor, progress),
     )
 
 
 def _code_names(entries: list[ModelEntry]) -> Iterator[str]:
     """Every name in the entries that could be a class or a function: a model, a base learner or a loss."""
-    for entry in with_members(entries):
+    for entry in walk_models(entries):
         yield entry.name
         yield from _importable_names([entry.params, entry.options])
 

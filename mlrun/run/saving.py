@@ -19,7 +19,7 @@ from mlrun.predictor.conformal import RowErrors, fit_row_errors
 from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.predictor import Predictor, Probe, prediction_columns
-from mlrun.run.setup import Setup
+from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
 from mlrun.store.held_out import HeldOut, ScoredRows
@@ -31,16 +31,16 @@ _ROWS_AT_ONCE = 100_000
 
 
 def save_training(
-    writer: RunWriter, setup: Setup, training: Trainer, trained: Trained, tested: Predictions | None, final: Learner
+    writer: RunWriter, setup: RunSetup, trainer: Trainer, trained: Trained, tested: Predictions | None, final: Learner
 ) -> HeldOut:
     """Write the model and its held-out predictions, and return those predictions.
 
     `final` is the model to save: the one that was tested, or that one fitted again on all rows.
     """
-    finished = trained.held_out and training.evaluator.postprocess(trained.held_out, trained.winner)
+    finished = trained.held_out and trainer.evaluator.postprocess(trained.held_out, trained.winner)
     errors = None
     if setup.task.kind == "regression" and finished:
-        errors = fit_row_errors(setup.development_rows, training.evaluator.resampling.positions, finished)
+        errors = fit_row_errors(setup.development_rows, trainer.evaluator.resampling.positions, finished)
     rows = setup.training_rows
     predictor = Predictor(
         setup.dataset.schema,
@@ -58,7 +58,7 @@ def save_training(
         probe = Probe.of(trained.learner, setup.development_rows)
         with writer.path(layout.TESTED_MODEL) as path:
             save_object(replace(predictor, learner=trained.learner, probe=probe), path)
-    held_out = _held_out(setup, training, trained, finished, tested, errors)
+    held_out = _held_out(setup, trainer, trained, finished, tested, errors)
     with writer.file(layout.HELD_OUT) as file:
         held_out.save(file)
     with writer.path(layout.PREDICTIONS) as path:
@@ -73,14 +73,14 @@ def best_config(config: Config, winner: Trial, folder: Path) -> str:
 
 
 def _held_out(
-    setup: Setup,
-    training: Trainer,
+    setup: RunSetup,
+    trainer: Trainer,
     trained: Trained,
     finished: Predictions | None,
     tested: Predictions | None,
     errors: RowErrors | None,
 ) -> HeldOut:
-    dataset, folding = setup.dataset, training.evaluator.resampling
+    dataset, resampling = setup.dataset, trainer.evaluator.resampling
     hashes = hash_rows(dataset.rows, setup.task.classes)
     no_predictions = _no_predictions(setup)
     out_of_fold = no_predictions if finished is None else finished
@@ -90,14 +90,14 @@ def _held_out(
     if errors and tested is not None:
         tested = replace(tested, error_scales=errors.scales(setup.test_rows, tested.output))
     elif errors:
-        scales = errors.scales(dataset.rows.take(folding.positions), out_of_fold.output)
+        scales = errors.scales(dataset.rows.take(resampling.positions), out_of_fold.output)
         out_of_fold = replace(out_of_fold, error_scales=scales)
-    repeats, folds = folding.repeats_and_numbers
+    repeats, folds = resampling.repeats_and_numbers
     groups = dataset.group_hashes
     test = no_predictions if tested is None else tested
     return HeldOut(
         test=ScoredRows(test, dataset.row_numbers[setup.test], hashes[setup.test]),
-        out_of_fold=ScoredRows(out_of_fold, dataset.row_numbers[folding.positions], hashes[folding.positions]),
+        out_of_fold=ScoredRows(out_of_fold, dataset.row_numbers[resampling.positions], hashes[resampling.positions]),
         repeats=repeats,
         folds=folds,
         development_rows=dataset.row_numbers[setup.development.train],
@@ -110,13 +110,13 @@ def _held_out(
     )
 
 
-def _no_predictions(setup: Setup) -> Predictions:
+def _no_predictions(setup: RunSetup) -> Predictions:
     """Predictions for no rows, which stand in for a test set or folds that the run lacks."""
     shape = (0, len(setup.task.classes)) if setup.task.is_classification else 0
     return setup.scorer.predictions(setup.dataset.rows.take(slice(0)), np.empty(shape))
 
 
-def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
+def _write_predictions(path: Path, setup: RunSetup, held_out: HeldOut) -> None:
     """Write predictions.csv: the out-of-fold predictions by repeat and row, and then the test predictions by row."""
     no_fold = np.ma.masked_all(len(held_out.test.row_numbers), dtype=int)
     parts: list[tuple[str, ScoredRows, Array, Array]] = [
@@ -139,7 +139,7 @@ def _write_predictions(path: Path, setup: Setup, held_out: HeldOut) -> None:
                 table.write(key_columns | _value_columns(setup, scored.predictions.take(batch), new_class))
 
 
-def _value_columns(setup: Setup, predictions: Predictions, new_class: Array | None) -> dict[str, Any]:
+def _value_columns(setup: RunSetup, predictions: Predictions, new_class: Array | None) -> dict[str, Any]:
     """The actual and predicted values. `new_class` has the label of each row whose class training lacked, or ""."""
     classes = setup.task.classes or setup.dataset.schema.labels
     columns = prediction_columns(setup.task, predictions.output, predictions.threshold)

@@ -29,7 +29,7 @@ _DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
-class Setup:
+class RunSetup:
     """What a run has before its first fit: the resolved config, the data, the splits, the metrics and the gates."""
 
     # The config with its split and refit resolved, so that running it again infers nothing.
@@ -101,7 +101,7 @@ class Setup:
         return [*self.dataset.findings, *self.splits.findings]
 
 
-def set_up(config: Config, frame: Any = None, test_row_numbers: Array | None = None) -> Setup:
+def set_up(config: Config, frame: Any = None, test_row_numbers: Array | None = None) -> RunSetup:
     """Read and split the data. `test_row_numbers` name the test rows, in place of a new draw."""
     dataset = load_dataset(config, frame)
     if test_row_numbers is not None:
@@ -119,7 +119,7 @@ def set_up(config: Config, frame: Any = None, test_row_numbers: Array | None = N
     splits = _add_split_reason(splits, dataset)
     order = np.concatenate([splits.development, splits.test])
     dataset = replace(dataset.take(order), given_test=None)
-    return Setup(_resolve_refit(config, splits), dataset, splits, scorer, gates)
+    return RunSetup(_resolve_refit(config, splits), dataset, splits, scorer, gates)
 
 
 def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:

@@ -12,7 +12,7 @@ from mlrun.config.writing import to_mapping
 from mlrun.core.wording import counted
 from mlrun.data.dataset.checks.sentinels import SENTINEL
 from mlrun.data.dataset.dependence.default_split import plain_strategy
-from mlrun.run.setup import Setup
+from mlrun.run.setup import RunSetup
 
 # The sections that are written key by key, so that each key can have a comment.
 _SECTIONS = ("data", "split", "search")
@@ -41,7 +41,7 @@ class _Line:
         return text
 
 
-def starter_text(setup: Setup, given: Config, folder: Path | None) -> str:
+def starter_text(setup: RunSetup, given: Config, folder: Path | None) -> str:
     """The YAML that `init` writes. `given` is the config before its split was resolved.
 
     Paths are relative to `folder`, where the config will be, or absolute without one.
@@ -69,7 +69,7 @@ def _given_lines(config: Config, folder: Path | None) -> Iterator[_Line]:
             yield _Line(name, value)
 
 
-def _inferred_lines(setup: Setup) -> Iterator[_Line]:
+def _inferred_lines(setup: RunSetup) -> Iterator[_Line]:
     task = setup.task
     yield _Line("task", task.name, "inferred from the target")
     yield from _data_lines(setup)
@@ -84,7 +84,7 @@ def _inferred_lines(setup: Setup) -> Iterator[_Line]:
     yield _Line("metrics", [measure.name for measure in setup.scorer.measures], "the first chooses the winner")
 
 
-def _data_lines(setup: Setup) -> Iterator[_Line]:
+def _data_lines(setup: RunSetup) -> Iterator[_Line]:
     if setup.task.is_supervised:
         yield _Line("data.target", setup.dataset.schema.target)
     if setup.task.positive is not None:
@@ -95,7 +95,7 @@ def _data_lines(setup: Setup) -> Iterator[_Line]:
     yield _Line("data.drop", [], "columns that the model should not see")
 
 
-def _split_lines(setup: Setup) -> Iterator[_Line]:
+def _split_lines(setup: RunSetup) -> Iterator[_Line]:
     split = setup.config.split
     test_rows = len(setup.splits.test)
     comment = "scored once, after every choice is made"

@@ -6,30 +6,30 @@ from typing import Literal
 from mlrun.analysis.clusters import cluster_counts, cluster_profiles
 from mlrun.config.settings import Search
 from mlrun.config.writing import written
-from mlrun.core.findings import distinct
+from mlrun.core.findings import deduplicate
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.cv.trials import SingleTrial, Trial, single_trials
 from mlrun.evaluation.estimates import UNDEFINED_METRIC, estimates, point_estimates
 from mlrun.evaluation.interval_coverage import interval_coverage
-from mlrun.metrics.new_classes import as_scored_by, with_new_classes
+from mlrun.metrics.new_classes import append_new_classes, prepare_new_classes
 from mlrun.metrics.tables import confusion
 from mlrun.metrics.thresholds import missed_class_findings
 from mlrun.models.declaration import RESCALE
 from mlrun.models.rescaling import QUANTITIES
 from mlrun.results.run import CandidateResult, Confusion, DataSummary, FoldScores, HeadlineSource, RunResult
-from mlrun.run.baseline_test import baseline_findings
-from mlrun.run.configs import relative
+from mlrun.run.baseline_comparison import baseline_findings
+from mlrun.run.configs import relative_path
 from mlrun.run.findings import gate_findings, training_findings
 from mlrun.run.postprocessing import calibration_assumed
-from mlrun.run.setup import Setup
+from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trained, Trainer
 from mlrun.store.held_out import HeldOut
 
 
 def summarise(
-    setup: Setup,
-    training: Trainer,
+    setup: RunSetup,
+    trainer: Trainer,
     trained: Trained,
     held_out: HeldOut,
     nested: dict[str, FoldScores] | None,
@@ -38,9 +38,9 @@ def summarise(
     command: Literal["fit", "tune"],
 ) -> RunResult:
     """Score the test predictions, apply the gates, and gather the candidates and findings into the run's result."""
-    engine, winner, scorer, task = training.evaluator, trained.winner, setup.scorer, setup.task
-    findings = [*setup.findings, *training_findings(training, trained)]
-    cv_baseline = engine.baseline_scores()
+    evaluator, winner, scorer, task = trainer.evaluator, trained.winner, setup.scorer, setup.task
+    findings = [*setup.findings, *training_findings(trainer, trained)]
+    cv_baseline = evaluator.baseline_scores()
     test = None
     test_baseline: dict[str, float | None] = {}
     headline = _means(nested or winner.cv)
@@ -51,7 +51,7 @@ def summarise(
         test, score_findings = estimates(
             scorer.measures, tested, setup.config.seed, "the test rows", held_out.out_of_fold_once, new_class
         )
-        test_baseline = _test_baseline(setup, training, new_class)
+        test_baseline = _test_baseline(setup, trainer, new_class)
         headline = point_estimates(test)
         baseline = test_baseline
         _, coverage_findings = interval_coverage(held_out, tested)
@@ -60,10 +60,10 @@ def summarise(
     if source == "none" and setup.gates.each:
         findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
     if winner.entry.name != "baseline":
-        findings += baseline_findings(engine, trained, nested, cv_baseline, test, test_baseline)
+        findings += baseline_findings(evaluator, trained, nested, cv_baseline, test, test_baseline)
         if task.kind == "binary":
-            decided = trained.postprocessor.applied_to(trained.held_out) if trained.held_out else tested
-            findings += missed_class_findings(decided, scorer.finisher.threshold) if decided else []
+            decided = trained.postprocessor.apply(trained.held_out) if trained.held_out else tested
+            findings += missed_class_findings(decided, scorer.postprocessor_fitter.threshold) if decided else []
     chosen_on_folds = trained.chosen_on_folds if task.is_supervised else []
     result = RunResult(
         run=str(folder),
@@ -76,7 +76,7 @@ def summarise(
         data=data_summary(setup),
         split=setup.split_summary,
         assumed=assumptions(setup, winner, command == "tune"),
-        candidates=[_candidate_result(setup, trial) for trial in engine.history.trials],
+        candidates=[_candidate_result(setup, trial) for trial in evaluator.history.trials],
         best=_candidate_result(setup, winner),
         optimistic=bool(chosen_on_folds),
         chosen_on_folds=chosen_on_folds,
@@ -88,16 +88,16 @@ def summarise(
         threshold=float(trained.postprocessor.threshold) if task.kind == "binary" else None,
         confusion=_test_confusion(tested, new_class),
         gates=setup.gates.apply(headline),
-        findings=distinct(findings),
+        findings=deduplicate(findings),
     )
     result.findings += gate_findings(result)
-    if counts := [line for plan in training.plans if (line := plan.chosen_cluster_count())]:
+    if counts := [line for plan in trainer.plans if (line := plan.chosen_cluster_count())]:
         result.assumed["clusters"] = "; ".join(counts)
-    if all(plan.is_exhaustive for plan in training.plans) and not setup.config.search.time_limit:
+    if all(plan.is_exhaustive for plan in trainer.plans) and not setup.config.search.time_limit:
         result.assumed["search"] = "every point of the space"
     if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:
         result.clusters = cluster_profiles(setup.development_rows, trained.held_out.output)
-        result.cluster_counts = cluster_counts(single_trials(engine.history.trials), winner, result.data.rows)
+        result.cluster_counts = cluster_counts(single_trials(evaluator.history.trials), winner, result.data.rows)
     return result
 
 
@@ -113,35 +113,35 @@ def _headline_source(*, has_test: bool, has_nested: bool, has_cv: bool) -> Headl
 def _test_confusion(tested: Predictions | None, new_class: Array | None) -> Confusion | None:
     if tested is None or not tested.task.is_classification:
         return None
-    return confusion(with_new_classes(tested, new_class))
+    return confusion(append_new_classes(tested, new_class))
 
 
 def _means(scores: dict[str, FoldScores]) -> dict[str, float | None]:
     return {name: each.mean for name, each in scores.items()}
 
 
-def _test_baseline(setup: Setup, training: Trainer, new_class: Array | None) -> dict[str, float | None]:
+def _test_baseline(setup: RunSetup, trainer: Trainer, new_class: Array | None) -> dict[str, float | None]:
     """The test scores of a model that ignores the features.
 
     It gets a tuned threshold too, because calling every row positive can be a hard cost to beat.
     """
-    scorer, runner = setup.scorer, training.evaluator.runner
+    scorer, runner = setup.scorer, trainer.evaluator.runner
 
     def predictions(rows: Rows) -> Predictions:
         return scorer.predictions(rows, runner.baseline_output(setup.development_rows, len(rows)))
 
-    finish = scorer.finisher.fit(predictions(setup.development_rows))
-    tested = finish.applied_to(predictions(setup.test_rows))
-    scores = {each.name: float(each.score(as_scored_by(each, tested, new_class))) for each in scorer.measures}
+    postprocessor = scorer.postprocessor_fitter.fit(predictions(setup.development_rows))
+    tested = postprocessor.apply(predictions(setup.test_rows))
+    scores = {each.name: float(each.score(prepare_new_classes(each, tested, new_class))) for each in scorer.measures}
     return _means(scorer.summarise([scores]))
 
 
-def data_summary(setup: Setup) -> DataSummary:
+def data_summary(setup: RunSetup) -> DataSummary:
     """The size, target and features of the data, for a result."""
     dataset = setup.dataset
     path = setup.config.data.path
     return DataSummary(
-        path=relative(path) if path else None,
+        path=relative_path(path) if path else None,
         hash=dataset.hash,
         target=dataset.schema.target,
         rows=len(dataset.rows),
@@ -158,7 +158,7 @@ def _rescaled_quantities(winner: Trial) -> str:
     return ", ".join(quantity for quantity in QUANTITIES if quantity in used)
 
 
-def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, str]:
+def assumptions(setup: RunSetup, winner: Trial | None, tunes: bool) -> dict[str, str]:
     """What was inferred or left at its default, as a line for each topic. A dry run has no `winner`."""
     assumed = {**setup.dataset.assumed, **setup.splits.assumed, **_refit_assumed(setup)}
     if isinstance(winner, SingleTrial):
@@ -166,13 +166,13 @@ def assumptions(setup: Setup, winner: Trial | None, tunes: bool) -> dict[str, st
     if winner and (rescaled := _rescaled_quantities(winner)):
         assumed["units"] = f"{rescaled} rescaled for fitting (options: {{rescale: false}} on the model undoes it)"
     if winner:
-        assumed |= calibration_assumed(setup.scorer.finisher, winner.output_kind)
+        assumed |= calibration_assumed(setup.scorer.postprocessor_fitter, winner.output_kind)
     if tunes:
         assumed["search"] = _describe_search(setup.config.search)
     return assumed
 
 
-def _refit_assumed(setup: Setup) -> dict[str, str]:
+def _refit_assumed(setup: RunSetup) -> dict[str, str]:
     """The line on what the saved model learns from, under a time split."""
     if not setup.config.split.time or not len(setup.splits.test):
         return {}
@@ -187,7 +187,7 @@ def _describe_search(search: Search) -> str:
     return f"{search.strategy}{surrogate}{limit}"
 
 
-def _candidate_result(setup: Setup, trial: Trial) -> CandidateResult:
+def _candidate_result(setup: RunSetup, trial: Trial) -> CandidateResult:
     entry = trial.entry
     return CandidateResult(
         id=trial.id,

@@ -17,7 +17,7 @@ from mlrun.engine.cv.job import CVOptions
 from mlrun.engine.cv.trials import SingleTrial
 from mlrun.engine.evaluator import Evaluator
 from mlrun.models.protocols import RefinableModel
-from mlrun.pipeline.steps.ratios import gains_from_ratios
+from mlrun.pipeline.steps.ratios import may_benefit_from_ratios
 from mlrun.search.entry_plan import Batch, Batches, options_within
 from mlrun.search.entry_search import EntrySearch
 from mlrun.search.entry_space import EntrySpace
@@ -99,7 +99,7 @@ class BoosterSearch(EntrySearch):
         names_columns = any(word in name for name in self._given_params for word in _PARAMETERS_BY_COLUMN)
         if entry.defaults == "library" or chooses_columns or names_columns:
             return False
-        return gains_from_ratios(maker.problem)
+        return may_benefit_from_ratios(maker.problem)
 
     def _lower_learning_rate(self, factor: float) -> None:
         params = self._space.quick_params

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrun.config.parts import Duration
+from mlrun.config.section import Duration
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.folds import Fold

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mlrun.config.parts import Duration
+from mlrun.config.section import Duration
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array
 

@@ -9,7 +9,7 @@ from mlrun.core.errors import DataError
 from mlrun.store.stored_run import StoredRun
 
 
-def with_found_data(run: StoredRun) -> Config:
+def config_with_current_paths(run: StoredRun) -> Config:
     """Return the run's config with each data file where it is now."""
     found = {}
     for key, recorded in zip(("path", "test_path"), run.manifest.data_files, strict=False):
@@ -17,11 +17,11 @@ def with_found_data(run: StoredRun) -> Config:
     return _with_paths(run.config, **found)
 
 
-def own_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
+def find_training_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
     """Return the config and DataFrame (or None) that give exactly the run's rows. `data` says where they are now."""
     from mlrun.data.dataset.hashing import hash_sources
 
-    config = with_found_data(run)
+    config = config_with_current_paths(run)
     if path := path_of(data):
         config = _with_paths(config, path=path.absolute())
     frame = frame_of(data)

@@ -118,7 +118,7 @@ class StoredRun:
 
         return load_held_out(self.folder / layout.HELD_OUT, self.task)
 
-    def search_scores(self) -> bytes:
+    def read_search_journal(self) -> bytes:
         """Return the content of the journal with which a finished search is extended."""
         try:
             return (self.folder / layout.SEARCH).read_bytes()

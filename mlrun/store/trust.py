@@ -29,11 +29,11 @@ def require_trust(run: StoredRun, names: Iterable[str], trust: bool) -> None:
         raise StoredRunError(f"The run {run} would import and run '{user_names[0]}'.", hint=hint)
 
 
-def trusted_predictor(run: StoredRun, trust: bool, *, as_tested: bool = False) -> "Predictor":
+def load_predictor(run: StoredRun, trust: bool, *, as_tested: bool = False) -> "Predictor":
     """Load the run's model. With `trust` it may hold a user's own classes."""
-    from mlrun.core.library_warnings import quiet_libraries
+    from mlrun.core.library_warnings import log_library_warnings
 
     if trust:
         _allow_user_modules(run)
-    with quiet_libraries():
+    with log_library_warnings():
         return run.predictor(trust, as_tested=as_tested)

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import precision_score
 
 import mlrun
-from mlrun.analysis.pairing import as_task
+from mlrun.analysis.pairing import reorder_classes
 from mlrun.cli.app import run
 from mlrun.core.errors import UsageError
 from mlrun.core.predictions import Predictions
@@ -152,7 +152,7 @@ def test_reordering_the_classes_keeps_every_label(order, seed, threshold):
     rng, task, other = np.random.default_rng(seed), Task("classification", tuple(sorted(order))), tuple(order)
     output = rng.dirichlet(np.ones(len(order)), 20).round(1 if len(order) == 2 else 9)
     before = Predictions(task, rng.integers(len(order), size=20), output, threshold=threshold)
-    after = as_task(before, Task("classification", other))
+    after = reorder_classes(before, Task("classification", other))
     for side in ("actual", "predicted"):
         assert [task.classes[at] for at in getattr(before, side)] == [other[at] for at in getattr(after, side)]
 

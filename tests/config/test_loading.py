@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mlrun.config.loading import MAX_BYTES, load_config
-from mlrun.config.parts import Duration
+from mlrun.config.section import Duration
 from mlrun.config.settings import Choice, PrecisionFloor, Range
 from mlrun.core.errors import ConfigError
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from mlrun.config.editing import with_step_values
+from mlrun.config.editing import apply_step_values
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Preprocessing
 from mlrun.config.writing import to_mapping
@@ -83,7 +83,7 @@ def test_a_bad_override_is_named(override, message):
 def test_searched_values_go_into_the_steps():
     configured = Preprocessing(select={"name": "anova", "k": 3}, reduce={"name": "pca", "components": 2})
     values = {"select.k": 9, "select": "chi2", "reduce": "pca", "polynomial": 2, "columns.a.b.scale": "robust"}
-    steps = with_step_values(configured, values)
+    steps = apply_step_values(configured, values)
     assert steps.select == Choice(name="chi2", options={"k": 9})
     assert steps.reduce == configured.reduce
     assert steps.polynomial == Choice(name="polynomial", options={"degree": 2})
@@ -92,5 +92,5 @@ def test_searched_values_go_into_the_steps():
 
 def test_a_searched_step_that_does_not_exist_is_named():
     with pytest.raises(ConfigError, match="Did you mean 'scale'") as caught:
-        with_step_values(Preprocessing(), {"scael": "robust"})
+        apply_step_values(Preprocessing(), {"scael": "robust"})
     assert caught.value.key == "preprocessing.scael"

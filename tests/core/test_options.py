@@ -14,7 +14,7 @@ from mlrun.core.options import (
     SHARE_UP_TO_ONE,
     Option,
     between,
-    checked_options,
+    check_options,
     one_of,
     rising_pair,
     whole,
@@ -45,8 +45,8 @@ def test_values_take_only_what_they_declare(values, taken, refused):
 
 
 def test_options_get_their_own_names_and_their_defaults():
-    assert checked_options("pca", DECLARED, {"n_features": 3}) == {"k": 3, "whiten": False}
-    assert checked_options("pca", DECLARED, {"k": None}) == {"k": None, "whiten": False}
+    assert check_options("pca", DECLARED, {"n_features": 3}) == {"k": 3, "whiten": False}
+    assert check_options("pca", DECLARED, {"k": None}) == {"k": None, "whiten": False}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_options_get_their_own_names_and_their_defaults():
 )
 def test_an_error_gives_the_key_the_problem_and_what_to_do(written, message):
     with pytest.raises(ConfigError) as raised:
-        checked_options("pca", DECLARED, written)
+        check_options("pca", DECLARED, written)
     assert str(raised.value) == message
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlrun.config.settings import Choice, Config
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.rows import Feature, Rows
 from mlrun.core.task import Task
 from mlrun.engine.backend import Backend
@@ -55,7 +55,7 @@ class Simulation:
 
     def train(self, tunes=True, then=lambda trainer, trained: trained):
         """Train, and return what `then` makes of that while the backend is still open."""
-        with quiet_libraries(), closing(Journal(None)) as journal, closing(self._runner):
+        with log_library_warnings(), closing(Journal(None)) as journal, closing(self._runner):
             backend = Backend(self._runner, self, journal, self.config)
             folds = cv_folds(self._runner.rows, TASK, self.config)
             evaluator = backend.evaluator(DataSplit("development", slice(None)), folds)

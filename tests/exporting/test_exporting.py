@@ -12,7 +12,7 @@ import mlrun
 from mlrun.cli.app import run
 from mlrun.core.errors import StoredRunError, UsageError
 from mlrun.exporting.dependencies import find_dependencies
-from mlrun.store.finding import find_run
+from mlrun.store.lookup import find_run
 from mlrun.store.pyfunc import ServedModel
 
 ROOT = Path(__file__).parents[2]

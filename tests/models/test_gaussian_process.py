@@ -80,11 +80,11 @@ def test_an_expert_is_weighted_kernel_ridge_and_leaves_whole_groups_out():
 def test_it_finds_the_direction_that_matters():
     train, new = ripple(300, seed=0), ripple(300, seed=1)
     process = ready("gaussian_process", train, "regression")
-    mixed, unmixed, unlearned = (
+    mixed, unmixed, default_postprocessor = (
         r2_score(new.y, process.fit(**params).predict(new)) for params in ({}, {"mixing": 0}, {"steps": 0})
     )
     assert mixed > 0.97
-    assert mixed > unmixed > unlearned
+    assert mixed > unmixed > default_postprocessor
 
 
 def test_local_experts_are_nearly_as_good_as_one():

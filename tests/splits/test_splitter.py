@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
-from mlrun.config.parts import Duration
+from mlrun.config.section import Duration
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
 from mlrun.splits.splitter import RowSplitter

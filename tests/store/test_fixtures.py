@@ -15,7 +15,7 @@ from mlrun.core.registry import import_modules
 from mlrun.core.stored import STORED_KINDS
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.run.reopening import reopen
-from mlrun.store.finding import find_run
+from mlrun.store.lookup import find_run
 from mlrun.store.migrations import RUN_FORMAT, migrated_state
 from tests.store.make_fixtures import FIXTURES
 

@@ -7,7 +7,7 @@ import pytest
 
 import mlrun
 from mlrun.core.errors import StoredRunError, UsageError
-from mlrun.store.finding import find_run
+from mlrun.store.lookup import find_run
 from mlrun.store.migrations import RUN_FORMAT
 from tests.survival.commands import contents, scores
 

@@ -9,7 +9,7 @@ from mlrun.analysis.diagnose.estimation import Estimation
 from mlrun.analysis.diagnose.weighted_fit import FULL_LEVERAGE, left_out_residuals
 from mlrun.core.rows import Array
 from mlrun.core.wording import first_few
-from mlrun.results.diagnosis import Check, Family, InfluentialRow
+from mlrun.results.diagnosis import Check, GlmFamily, InfluentialRow
 
 _HIGH_VIF = 10
 _HIGH_LEVERAGE = 0.5
@@ -24,7 +24,7 @@ _DISPERSION = CheckKind(
 )
 
 
-def fit_checks(design: Design, fit: Estimation, family: Family) -> tuple[list[Check], list[InfluentialRow]]:
+def fit_checks(design: Design, fit: Estimation, family: GlmFamily) -> tuple[list[Check], list[InfluentialRow]]:
     """The checks that suit this kind of model, and the rows with the largest Cook's distances."""
     numbers = design.numbers
     found = [_collinearity(design)]

@@ -10,7 +10,7 @@ from mlrun.config.settings import Config
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.metrics.weights import weighed_rows
+from mlrun.metrics.weights import drop_zero_weight_rows
 from mlrun.results.diagnosis import Check
 
 _SIGNIFICANCE_LEVEL = 0.05
@@ -156,7 +156,7 @@ def autocorrelation(ordered: Array) -> list[Check]:
 
 def held_out_checks(predictions: Predictions) -> list[Check]:
     """Check the errors of any model, on predictions for rows that it never saw."""
-    predictions = weighed_rows(predictions)
+    predictions = drop_zero_weight_rows(predictions)
     if predictions.time is not None:
         predictions = predictions.take(np.argsort(predictions.time, kind="stable"))
     fitted, actual = _fitted_and_actual(predictions)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.analysis.refits import Refits, mean_and_spread
+from mlrun.analysis.refits import Refits, mean_and_std
 from mlrun.core.errors import RunError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.folds import Fold
@@ -101,8 +101,8 @@ class TrainingCurves:
             train.append(refits.score(model, refits.rows.take(training[::stride])))
             valid.append(refits.score(model, refits.rows.take(fold.valid)))
         self._fold_losses.append(np.array([self._loss(score) for score in valid]))
-        mean, std = mean_and_spread(valid)
-        return [CurvePoint(value=value, train=mean_and_spread(train)[0], validation=mean, validation_std=std)]
+        mean, std = mean_and_std(valid)
+        return [CurvePoint(value=value, train=mean_and_std(train)[0], validation=mean, validation_std=std)]
 
     def _curve(self, along: str, points: list[CurvePoint], meaning: str) -> TrainingCurve:
         metric = self._refits.scorer.primary.name
@@ -119,7 +119,7 @@ class TrainingCurves:
             return "The metric is undefined on some of these rows."
         # Folds differ in how hard they are, so the noise in the gain is read fold by fold.
         gains = self._fold_losses[-2] - self._fold_losses[-1]
-        _, std = mean_and_spread(gains)
+        _, std = mean_and_std(gains)
         noise = 0 if std is None else std / len(gains) ** 0.5
         if before - last > max(_NEGLIGIBLE_CHANGE * abs(last), noise):
             growth = "Validation was still improving at the end, so more rows would probably help."

@@ -14,7 +14,7 @@ from mlrun.core.rows import Array, Feature, Rows, dense
 from mlrun.pipeline.builder import build_recipe
 from mlrun.pipeline.declaration import StepContext
 from mlrun.pipeline.recipe import Recipe
-from mlrun.pipeline.steps.impute import flag_name
+from mlrun.pipeline.steps.impute import indicator_name
 
 MAX_TERMS = 1000
 _MAX_CELLS = 50_000_000
@@ -94,7 +94,7 @@ def build_design(
         # The components, and any selection before them, stay those of the training rows.
         prepared = recipe.fit(training, context).steps.transform(rows)
     kept, references = _chosen_terms(rows, prepared.features, selected)
-    unused_flags = {flag_name(rows.features[index].name) for index in must_be_present}
+    unused_flags = {indicator_name(rows.features[index].name) for index in must_be_present}
     kept = [index for index in kept if prepared.features[index].name not in unused_flags]
     _check_size(len(rows), len(kept))
 
@@ -141,7 +141,7 @@ def _columns_in_terms(rows: Rows, recipe: Recipe, selected: tuple[Feature, ...] 
     read = sorted({position for branch in recipe.branches for position in branch.positions})
     if selected is None:
         return read
-    terms = [each for each in selected if each.name != flag_name(each.sources[0])]
+    terms = [each for each in selected if each.name != indicator_name(each.sources[0])]
     sources = {source for each in terms for source in each.sources}
     # A component names no column as its source, and is made of them all.
     if not sources <= {*rows.names, *rows.text}:

@@ -15,7 +15,7 @@ from mlrun.analysis.reopened_run import HeldOutPredictions, ReopenedRun
 from mlrun.core.errors import ConfigError, UsageError, suggest
 from mlrun.core.findings import FindingKind
 from mlrun.pipeline.declaration import StepContext
-from mlrun.results.diagnosis import Diagnosis, Errors
+from mlrun.results.diagnosis import Diagnosis, StandardErrorKind
 from mlrun.store.stored_run import StoredRun
 
 NOT_LINEAR = FindingKind(
@@ -46,7 +46,7 @@ class ParameterRange:
 class DiagnoseOptions:
     """The arguments of `mlrun.diagnose`, once `check_options` has checked them against the run."""
 
-    errors: Errors | None
+    errors: StandardErrorKind | None
     all_rows: bool
     curves: bool
     parameter: ParameterRange | None
@@ -84,16 +84,16 @@ def diagnose_run(
     return diagnosis
 
 
-def _checked_errors(run: StoredRun, errors: str | None) -> Errors | None:
+def _checked_errors(run: StoredRun, errors: str | None) -> StandardErrorKind | None:
     if errors is None:
         return None
-    if (errors := errors.casefold()) not in get_args(Errors):
-        raise UsageError(f"There are no '{errors}' standard errors.", hint=suggest(errors, get_args(Errors)))
+    if (errors := errors.casefold()) not in get_args(StandardErrorKind):
+        raise UsageError(f"There are no '{errors}' standard errors.", hint=suggest(errors, get_args(StandardErrorKind)))
     if not family_of(run.result.best.model, run.task):
         raise UsageError(f"{run.result.best.label} has no coefficients for --errors.", hint=NOT_LINEAR.advice)
     if errors == "clustered" and not run.config.split.group:
         raise UsageError("Clustered errors need groups, and the run has none.", hint="Fit it with split.group.")
-    return cast(Errors, errors)
+    return cast(StandardErrorKind, errors)
 
 
 def _inference_table(run: StoredRun, reopened: ReopenedRun, options: DiagnoseOptions) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from mlrun.analysis.diagnose.design import MAX_TERMS, Design, NoTable
 from mlrun.analysis.diagnose.standard_errors import CLASSICAL, ChosenErrors, Covariance, asked_errors, default_errors
 from mlrun.analysis.diagnose.weighted_fit import WeightedFit, weighted_fit
 from mlrun.core.rows import Array
-from mlrun.results.diagnosis import Errors, Family, FitStatistics
+from mlrun.results.diagnosis import FitStatistics, GlmFamily, StandardErrorKind
 
 # Over a term's whole range, a standard error of this many log-odds only comes from a likelihood without a maximum.
 _DIVERGENT_ERROR = 300
@@ -43,7 +43,7 @@ class Estimation:
         return replace(self, covariances=unknown, statistics=statistics)
 
 
-def estimate(design: Design, family: Family, errors: Errors | None = None) -> Estimation:
+def estimate(design: Design, family: GlmFamily, errors: StandardErrorKind | None = None) -> Estimation:
     """Fit the design. Without `errors`, choose those under which the p-values hold. Raises `NoTable`."""
     if not np.ptp(design.rows.y):
         raise NoTable("The target is the same in every row.")
@@ -66,7 +66,7 @@ def estimate(design: Design, family: Family, errors: Errors | None = None) -> Es
     return replace(classical, covariances=covariances, statistics=statistics, errors=chosen)
 
 
-def _robust_covariance(fit: WeightedFit, design: Design, family: Family, errors: ChosenErrors) -> Covariance:
+def _robust_covariance(fit: WeightedFit, design: Design, family: GlmFamily, errors: ChosenErrors) -> Covariance:
     clusters = design.clusters if design.clusters is not None and design.clusters.any() else None
     if errors.kind == "hac":
         time = design.numbers if design.rows.time is None else design.rows.time
@@ -148,7 +148,7 @@ def _least_squares(design: Design) -> tuple[Estimation, list[WeightedFit]]:
     return estimation, [weighted]
 
 
-def _generalised(design: Design, family: Family) -> tuple[Estimation, list[WeightedFit]]:
+def _generalised(design: Design, family: GlmFamily) -> tuple[Estimation, list[WeightedFit]]:
     from statsmodels.genmod.families import Binomial, Poisson
     from statsmodels.genmod.generalized_linear_model import GLM
 

@@ -16,7 +16,7 @@ from mlrun.core.task import Task
 from mlrun.core.wording import first_few
 from mlrun.models.lookup import find_linear_model
 from mlrun.pipeline.declaration import STEPS, StepContext
-from mlrun.results.diagnosis import Basis, Coefficient, Errors, Family
+from mlrun.results.diagnosis import Coefficient, GlmFamily, StandardErrorKind, TableBasis
 
 SELECTED_TERMS = FindingKind(
     "selected-terms",
@@ -62,7 +62,7 @@ ALIASED_TERMS = FindingKind(
 )
 
 
-def family_of(model: str, task: Task) -> Family | None:
+def family_of(model: str, task: Task) -> GlmFamily | None:
     """The kind of inference table that a model gets, or None if it has no coefficients."""
     linear = find_linear_model(model)
     if linear is None or linear.loss == "hinge":
@@ -92,7 +92,7 @@ class Inference:
     # With the winner as its only model.
     config: Config
     context: StepContext
-    family: Family
+    family: GlmFamily
     # What reaches the saved model.
     features: tuple[Feature, ...]
     # The names of the settings that a search chose.
@@ -119,7 +119,7 @@ class Inference:
         paths = [name.split(".") for name in self.searched]
         return "The search" if any(_SHAPING_STEPS.intersection(path) for path in paths) else None
 
-    def fields(self, errors: Errors | None = None, *, all_rows: bool = False) -> dict[str, Any]:
+    def fields(self, errors: StandardErrorKind | None = None, *, all_rows: bool = False) -> dict[str, Any]:
         """The fields of a `Diagnosis` that hold the table. Raises `NoTable`.
 
         `all_rows` keeps every training row, even those that have imputed values or that selected the terms.
@@ -149,12 +149,12 @@ class Inference:
             "findings": findings,
         }
 
-    def _table(self, sample: NumberedRows, errors: Errors | None) -> _Table:
+    def _table(self, sample: NumberedRows, errors: StandardErrorKind | None) -> _Table:
         selected = self.features if self._selects else None
         design = build_design(self.training.rows, self._steps, self.context, selected, sample)
         return _Table(design, estimate(design, self.family, errors))
 
-    def _valid_table(self, errors: Errors | None) -> _Table:
+    def _valid_table(self, errors: StandardErrorKind | None) -> _Table:
         """On rows under which p-values hold: complete ones that selected no terms."""
         sample = self.unseen if self._selector else self.training
         if sample is None:
@@ -199,7 +199,7 @@ class Inference:
     def _sample_of(self, table: _Table) -> NumberedRows:
         return self.unseen if self.unseen and table.is_on_unseen_rows else self.training
 
-    def _basis(self, table: _Table, reference_class: str | None) -> Basis:
+    def _basis(self, table: _Table, reference_class: str | None) -> TableBasis:
         design = table.design
         errors = table.fit.errors
         steps = self._steps
@@ -220,7 +220,7 @@ class Inference:
             assumed["errors"] = f"{errors.reason}; --errors classical ignores that."
         if table.choice_of_rows:
             assumed["rows"] = table.choice_of_rows
-        return Basis(
+        return TableBasis(
             method=self.family if design.rows.weight is None else f"weighted {self.family}",
             errors=errors.kind,
             small_sample_correction=errors.corrected,

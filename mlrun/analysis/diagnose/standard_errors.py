@@ -9,7 +9,7 @@ from mlrun.analysis.diagnose.design import Design
 from mlrun.analysis.diagnose.small_sample import cluster_correction, period_correction
 from mlrun.analysis.diagnose.weighted_fit import FULL_LEVERAGE, WeightedFit, left_out_residuals, summing_matrix
 from mlrun.core.rows import Array
-from mlrun.results.diagnosis import Errors, Family
+from mlrun.results.diagnosis import GlmFamily, StandardErrorKind
 
 # Robust errors cost little where they are needless, so weak evidence of unequal variance or shared shocks is enough.
 _SIGNIFICANCE_LEVEL = 0.05
@@ -31,7 +31,7 @@ _BANDWIDTH_FACTOR = 1.3
 class ChosenErrors:
     """The kind of standard errors that a table uses, and why."""
 
-    kind: Errors
+    kind: StandardErrorKind
     # Whether they get the small-sample correction.
     corrected: bool = False
     # Why the default chose them. Empty for classical errors and for those that were asked for.
@@ -41,12 +41,12 @@ class ChosenErrors:
 CLASSICAL = ChosenErrors("classical")
 
 
-def asked_errors(kind: Errors) -> ChosenErrors:
+def asked_errors(kind: StandardErrorKind) -> ChosenErrors:
     """The errors that the user asked for: by the textbook formula, except that Newey-West's are always corrected."""
     return ChosenErrors(kind, corrected=kind == "hac")
 
 
-def default_errors(design: Design, family: Family, fits: list[WeightedFit]) -> ChosenErrors:
+def default_errors(design: Design, family: GlmFamily, fits: list[WeightedFit]) -> ChosenErrors:
     """Choose the errors under which the p-values hold. Classical ones stay where nothing speaks against them.
 
     `fits` has one for each equation.

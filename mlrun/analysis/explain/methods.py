@@ -19,11 +19,11 @@ from mlrun.core.findings import FindingKind
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
 from mlrun.core.threads import available_cores
-from mlrun.pipeline.statistics import sampled
+from mlrun.pipeline.statistics import sample_rows
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Explanation
 from mlrun.store.stored_run import StoredRun
-from mlrun.store.trust import trusted_predictor
+from mlrun.store.trust import load_predictor
 
 UNDEFINED_IMPORTANCE = FindingKind(
     "undefined-importance",
@@ -84,7 +84,7 @@ class ExplainRequest:
     @cached_property
     def sample(self) -> Rows:
         """A sample of the training rows."""
-        return sampled(self.reopened.training_rows, _SAMPLE_ROWS, self.run.config.seed)
+        return sample_rows(self.reopened.training_rows, _SAMPLE_ROWS, self.run.config.seed)
 
 
 def explain_run(request: ExplainRequest, method: str | None) -> Explanation:
@@ -175,7 +175,7 @@ def _held_out(request: ExplainRequest) -> tuple[list[tuple[Predictor, Rows]], st
         why = f"out-of-fold rows. There is no test set, so the model was fitted again in {len(folds)} folds"
         return [(model, refits.rows.take(fold.valid)) for model, fold in models], why
     if request.run.has_tested_model:
-        tested = trusted_predictor(request.run, request.trust, as_tested=True)
+        tested = load_predictor(request.run, request.trust, as_tested=True)
         return [(tested, reopened.test_rows)], "test rows, with the model from before it learned from them"
     if reopened.config.refit == "all":
         request.progress.stage("Fitting without the test rows")
@@ -211,7 +211,7 @@ def _folds_in_words(refits: Refits) -> str:
 
 
 def _impurity(request: ExplainRequest) -> dict[str, Any]:
-    predictor = trusted_predictor(request.run, request.trust)
+    predictor = load_predictor(request.run, request.trust)
     importances, covered = structure.impurity_importances(predictor.learner, request.model)
     return {
         "importances": importances,
@@ -238,7 +238,7 @@ def _coefficients(request: ExplainRequest) -> dict[str, Any]:
 
 
 def _rules(request: ExplainRequest) -> dict[str, Any]:
-    rules = structure.rules(trusted_predictor(request.run, request.trust), request.model)
+    rules = structure.rules(load_predictor(request.run, request.trust), request.model)
     meaning = "Follow the conditions that hold down to a prediction. Values are as the preprocessing leaves them."
     return {"rules": rules, "meaning": meaning, "source": "The saved model."}
 

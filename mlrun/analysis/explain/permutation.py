@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlrun.analysis.explain.columns import column_names, column_values, rank_importances
-from mlrun.analysis.refits import mean_and_spread
+from mlrun.analysis.refits import mean_and_std
 from mlrun.core.progress import Progress
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.scoring import as_loss
@@ -72,7 +72,7 @@ class PermutationImportance:
         partners = {}
         for columns, increases_of_set in zip(sets, np.hstack(increases), strict=True):
             for column in columns:
-                summaries[names[column]] = mean_and_spread(increases_of_set)
+                summaries[names[column]] = mean_and_std(increases_of_set)
                 partners[names[column]] = [names[other] for other in columns if other != column]
         importances = [
             each.model_copy(update={"shuffled_with": partners[each.feature]}) for each in rank_importances(summaries)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlrun.analysis.explain.columns import column_names, column_values, rank_importances, replace_column
 from mlrun.analysis.explain.structure import pipelines
-from mlrun.analysis.refits import Refits, mean_and_spread
+from mlrun.analysis.refits import Refits, mean_and_std
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.engine.scoring import as_loss
@@ -35,7 +35,7 @@ def drop_column_importances(refits: Refits, columns: Sequence[int]) -> list[Impo
     with_every_column = losses(refits.rows)
     return rank_importances(
         {
-            names[index]: mean_and_spread(losses(_make_constant(refits.rows, index)) - with_every_column)
+            names[index]: mean_and_std(losses(_make_constant(refits.rows, index)) - with_every_column)
             for index in columns
         }
     )

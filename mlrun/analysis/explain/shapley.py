@@ -12,7 +12,7 @@ from mlrun.analysis.explain.structure import only_pipeline
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Array, Rows, dense
 from mlrun.core.task import Task
-from mlrun.pipeline.statistics import sampled
+from mlrun.pipeline.statistics import sample_rows
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.predictor.predictor import Predictor
 from mlrun.predictor.retransformation import MeanByFeatures
@@ -50,7 +50,7 @@ def shap_values(predictor: Predictor, rows: Rows, background: Rows, seed: int, t
     """SHAP values for a sample of `rows`. `background` are the rows that the model was trained on."""
     width = predictor.learner.feature_count * max(len(predictor.task.classes), 1)
     most = int(np.clip(_MAX_CELLS // width, _MIN_ROWS, _MAX_ROWS))
-    rows = sampled(rows, most, seed)
+    rows = sample_rows(rows, most, seed)
     if (own := _from_model(predictor, rows, background, most, seed, threads)) is not None:
         return own
     return _from_shap_library(predictor, rows, background, seed, threads)
@@ -68,8 +68,8 @@ def _from_model(
     if pipeline is None:
         return None
     # The training rows show how the model's scores become its output, which a single row cannot.
-    parts = (rows, sampled(background, most, seed))
-    found = _values_of_scores(pipeline, parts, sampled(background, _ROWS_FOR_MEANS, seed), threads)
+    parts = (rows, sample_rows(background, most, seed))
+    found = _values_of_scores(pipeline, parts, sample_rows(background, _ROWS_FOR_MEANS, seed), threads)
     if found is None:
         return None
     values, base = found
@@ -170,10 +170,10 @@ def _from_shap_library(predictor: Predictor, rows: Rows, background: Rows, seed:
         raise UsageError("Only a single booster or linear model gives SHAP values without the shap library.", hint=hint)
     import shap
 
-    background = sampled(background, _BACKGROUND_ROWS, seed)
+    background = sample_rows(background, _BACKGROUND_ROWS, seed)
     calls = 2 * len(names) + 1
     affordable = _MAX_PREDICTED_ROWS // (calls * len(background))
-    rows = sampled(rows, max(_MIN_ROWS, affordable), seed)
+    rows = sample_rows(rows, max(_MIN_ROWS, affordable), seed)
     pools = [np.concatenate([column_values(part, index) for part in (rows, background)]) for index in range(len(names))]
 
     # The library mixes row numbers in place of values, so that text and missing cells are mixed like any other.

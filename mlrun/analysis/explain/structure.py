@@ -12,7 +12,7 @@ from mlrun.core.task import Task
 from mlrun.pipeline.statistics import column_variances
 from mlrun.predictor.learners import Average, FittedPipeline, Learner, Stack, Vote
 from mlrun.predictor.predictor import Predictor
-from mlrun.results.explanation import Importance, Weight
+from mlrun.results.explanation import Importance, ModelCoefficient
 
 _ANY_MODEL = "--method permutation and --method shap work for any model."
 
@@ -58,7 +58,9 @@ def impurity_importances(learner: Learner, name: str) -> tuple[list[Importance],
     return rank_importances({column: (total / covered, None) for column, total in totals.items()}), covered
 
 
-def coefficients(learner: Learner, rows: Rows, task: Task, name: str) -> tuple[list[Weight], list[Importance]]:
+def coefficients(
+    learner: Learner, rows: Rows, task: Task, name: str
+) -> tuple[list[ModelCoefficient], list[Importance]]:
     """The weights with any scaling undone, and each term's effect for one standard deviation."""
     pipeline = only_pipeline(learner)
     linear = pipeline.models[0].coefficients() if pipeline else None
@@ -74,7 +76,7 @@ def coefficients(learner: Learner, rows: Rows, task: Task, name: str) -> tuple[l
     table = np.column_stack([intercepts + weights @ offsets, weights * slopes])
     labels = task.classes if len(table) > 1 else (None,)
     listed = [
-        Weight(term=term, label=label, coefficient=value)
+        ModelCoefficient(term=term, label=label, coefficient=value)
         for label, values in zip(labels, table, strict=True)
         for term, value in zip(["intercept", *prepared.names], values, strict=True)
     ]

@@ -7,7 +7,7 @@ from mlrun.core.predictions import decide
 from mlrun.core.rows import Array, Feature, Rows, sample_positions
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.charts import Axis, Bars, Chart, Mark, Panel, Points, Rule, Surface
-from mlrun.results.explanation import Explanation, once_a_set
+from mlrun.results.explanation import Explanation, first_of_each_set
 
 _MAX_BARS = 15
 
@@ -20,7 +20,7 @@ _MARGIN_OF_A_CONSTANT = 0.5
 
 def importance_charts(explanation: Explanation) -> list[Chart]:
     """A bar chart of the largest importances, or nothing if none is defined."""
-    known = [each for each in once_a_set(explanation.importances) if each.importance is not None]
+    known = [each for each in first_of_each_set(explanation.importances) if each.importance is not None]
     shown = known[:_MAX_BARS]
     if not shown:
         return []

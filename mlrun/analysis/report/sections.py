@@ -20,9 +20,9 @@ from mlrun.core.progress import Progress
 from mlrun.data.dataset.loading import Dataset, load_dataset
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.results.charts import Chart, ChartSection
-from mlrun.store.run_data import own_data
+from mlrun.store.run_data import find_training_data
 from mlrun.store.stored_run import StoredRun
-from mlrun.store.trust import trusted_predictor
+from mlrun.store.trust import load_predictor
 
 SECTION_LEFT_OUT = FindingKind(
     "section-left-out",
@@ -74,7 +74,7 @@ class ReportContents:
     @cached_property
     def _dataset(self) -> Dataset:
         self.progress.stage("Reading the data")
-        return load_dataset(*own_data(self.run, self.data))
+        return load_dataset(*find_training_data(self.run, self.data))
 
     def _predictions(self) -> ChartSection:
         if self.held_out is None:
@@ -106,7 +106,7 @@ class ReportContents:
         dataset = self._dataset
         clustered = self.run.held_out.out_of_fold
         labels = clustered.predictions.output[np.argsort(clustered.row_numbers)]
-        learner = trusted_predictor(self.run, self.trust).learner
+        learner = load_predictor(self.run, self.trust).learner
         if isinstance(learner, FittedPipeline):
             yield from shape_charts(self.run.result, dataset.rows, labels, learner.steps)
 

@@ -39,7 +39,7 @@ _PSEUDO_COUNT = 0.5
 
 @stored("profile")
 @dataclass(frozen=True, eq=False)
-class Profile:
+class FeatureProfile:
     """Each feature's training rows in a few bins. The last bin holds the missing values."""
 
     rows: int
@@ -51,7 +51,7 @@ class Profile:
     level_bins: dict[str, Array]
 
 
-def profile_rows(rows: Rows) -> Profile:
+def profile_rows(rows: Rows) -> FeatureProfile:
     """Summarise the distribution of each feature in the training rows."""
     sample = _sample(rows.values, _MOST_PROFILED_ROWS)
     edges = _quantile_edges(sample)
@@ -60,13 +60,13 @@ def profile_rows(rows: Rows) -> Profile:
         for position, feature in enumerate(rows.features)
         if feature.type == "categorical"
     }
-    return Profile(len(sample), edges, _bin_counts(sample, rows.features, edges, level_bins), level_bins)
+    return FeatureProfile(len(sample), edges, _bin_counts(sample, rows.features, edges, level_bins), level_bins)
 
 
-class DriftWatch:
+class DriftMonitor:
     """Compares new rows, batch by batch, with the profile of the training rows."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: FeatureProfile) -> None:
         self._profile = profile
         self._features: tuple[Feature, ...] = ()
         self._counts = np.zeros(profile.counts.shape)

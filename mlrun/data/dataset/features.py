@@ -53,7 +53,7 @@ def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str
     """The candidate features less the constants and the identifiers, and findings that name those."""
     constant = [name for name in roles.candidates if is_constant(columns[name])]
     varying = [name for name in roles.candidates if name not in constant]
-    identifiers = [name for name in varying if name not in roles.insisted and is_identifier(columns[name])]
+    identifiers = [name for name in varying if name not in roles.requested and is_identifier(columns[name])]
     if identifiers == varying:
         # A lone 1, 2, 3... is the x of a curve.
         identifiers = [name for name in identifiers if columns[name].type != "numeric" or has_id_name(name)]

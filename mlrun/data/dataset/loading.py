@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mlrun.config.settings import Config, Split
 from mlrun.core.errors import ConfigError
-from mlrun.core.findings import Finding, distinct
+from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.rows import Array, sample_positions, sample_size
 from mlrun.core.task import Task
 from mlrun.data.dataset.checks.classes import check_classes
@@ -67,7 +67,7 @@ def load_dataset(config: Config, frame: Any = None) -> Dataset:
     if duplicates.kept is not None:
         dataset = dataset.take(duplicates.kept)
     findings = dataset.findings + duplicates.findings + _check_development_rows(dataset, config)
-    return replace(dataset, findings=distinct(findings))
+    return replace(dataset, findings=deduplicate(findings))
 
 
 def _read_dataset(config: Config, source: Any) -> tuple[Dataset, DuplicateHandling]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mlrun.core.findings import Finding, distinct
+from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.task import Task
 from mlrun.data.dataset.reading import TypedFile, open_with_schema
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
@@ -52,7 +52,7 @@ def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[s
         batches = reader.source.batches()
         batch = next(batches, None)
         if batch is None:
-            raise reader.source.has_no_rows()
+            raise reader.source.no_rows_error()
         first_row = 0
         while batch is not None:
             # Reading ahead lets the last batch carry what the reader found at the end of the file.
@@ -77,5 +77,5 @@ def _build_unlabelled_rows(file: TypedFile, schema: Schema) -> LoadedRows:
 
 
 def _as_new_rows(loaded: LoadedRows, kept: dict[str, pa.Array]) -> NewRows:
-    loaded = replace(loaded, findings=distinct(loaded.findings))
+    loaded = replace(loaded, findings=deduplicate(loaded.findings))
     return NewRows(**vars(loaded), kept=kept)

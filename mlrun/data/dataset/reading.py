@@ -10,13 +10,13 @@ from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.core.findings import Finding
 from mlrun.core.wording import listed
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.io.opening import opened
+from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import Batch, Source
 from mlrun.data.io.text_table import TextTable
 from mlrun.data.names import Names
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.inference import TypeInferrer
-from mlrun.data.types.totals import refuse_last_sums
+from mlrun.data.types.totals import check_last_row_is_data
 
 _SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
 _CORRECT_THE_FILE = (
@@ -60,11 +60,11 @@ class SchemaReader:
         """Read the whole file, or one batch of it that begins at row `start`."""
         columns, size = self._inferrer.read(batch, start)
         if not size:
-            raise self.source.has_no_rows()
+            raise self.source.no_rows_error()
         self._check_scales(columns)
         if batch is None and isinstance(self.source, TextTable) and self._schema.target in columns:
             # One row of totals would swamp a score. Among predictions it does no harm.
-            refuse_last_sums(list(columns.values()), size, self.source.locate)
+            check_last_row_is_data(list(columns.values()), size, self.source.locate)
         return TypedFile(self.source.label, columns, size, self.source.locate, self._inferrer.findings)
 
     def keep_as_written(self, names: Sequence[str]) -> dict[str, int]:
@@ -120,7 +120,7 @@ def open_with_schema(
     `labelled` rows are there to be scored. Others are predicted, and the empty ones keep their place.
     """
     try:
-        with opened(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
+        with open_source(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
             source.keeps_empty_rows = not labelled
             yield SchemaReader(source, schema, required, optional)
     except ReadingError as error:

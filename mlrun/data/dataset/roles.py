@@ -32,7 +32,7 @@ class Roles:
     # The columns that may become features.
     candidates: tuple[str, ...]
     # The columns that the user named in `data.features` or `data.types`. No heuristic overrules that.
-    insisted: frozenset[str]
+    requested: frozenset[str]
     # The months, quarters or weeks within `time`, where that holds years.
     time_within: str | None = None
 
@@ -76,8 +76,8 @@ def assign_roles(config: Config, columns: list[str]) -> Roles:
     else:
         candidates = tuple(name for name in listed_features if name not in dropped)
     typed = [names.find(name, f"data.types.{name}") for name in data.types]
-    insisted = frozenset(listed_features + typed)
-    return Roles(target, is_clustering, weight, group, time, test, fold, candidates, insisted, time_within)
+    requested = frozenset(listed_features + typed)
+    return Roles(target, is_clustering, weight, group, time, test, fold, candidates, requested, time_within)
 
 
 def _find(names: Names, written: str | None, key: str) -> str | None:

@@ -16,7 +16,7 @@ from mlrun.data.dataset.reading import TypedFile, read_unused_columns
 from mlrun.data.dataset.roles import Roles, assign_roles
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.target import class_names, infer_task, label_cells
-from mlrun.data.io.opening import opened
+from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import FileDialect, Source
 from mlrun.data.table import configured_formats, read_columns
 from mlrun.data.types.column import Column, ColumnFormat
@@ -41,7 +41,7 @@ class TrainingData:
 
 def read_training_file(config: Config, data: Any) -> TrainingData:
     """Read a path or DataFrame, and settle all that the config leaves open about its columns."""
-    with opened(data, config.data, key="data.path") as source:
+    with open_source(data, config.data, key="data.path") as source:
         roles = assign_roles(config, source.names)
         configured = configured_formats(source, config.data)
         forms = _needed_forms(roles, configured, config)
@@ -54,7 +54,7 @@ def read_training_file(config: Config, data: Any) -> TrainingData:
         if roles.target and not roles.is_clustering:
             target = columns[roles.target]
             _check_label_spellings(target, forms[roles.target], source.locate)
-            task, task_reason = infer_task(target, config.task, config.data.positive, roles.target in roles.insisted)
+            task, task_reason = infer_task(target, config.task, config.data.positive, roles.target in roles.requested)
             if config.split.is_open:
                 split = choose_split(config, columns, target, task)
                 roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)

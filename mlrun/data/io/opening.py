@@ -38,7 +38,7 @@ _UNKNOWN_DIALECT = FileDialect()
 
 
 @contextmanager
-def opened(data: Any, settings: Data, dialect: FileDialect = _UNKNOWN_DIALECT, key: str = "") -> Iterator[Source]:
+def open_source(data: Any, settings: Data, dialect: FileDialect = _UNKNOWN_DIALECT, key: str = "") -> Iterator[Source]:
     """Open a path or a DataFrame. Within the block, a damaged file raises a `DataError`.
 
     `dialect` is the training file's, and `key` is the config key that names `data`.

@@ -137,7 +137,7 @@ class Source(ABC):
         while block := list(islice(remaining, self.batch_rows)):
             yield [pa.array(column, pa.string()) for column in zip(*block, strict=True)]
 
-    def has_no_rows(self) -> DataError:
+    def no_rows_error(self) -> DataError:
         """The error to raise for a source without rows of data."""
         return DataError("There are no rows of data.", hint="It holds at most a header.", where=self.label)
 

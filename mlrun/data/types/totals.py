@@ -19,7 +19,7 @@ _SAMPLED_TERMS = 1000
 _ROUNDING_TOLERANCE = 1e-4
 
 
-def refuse_last_sums(columns: Sequence[Column], rows: int, locate: Callable[[int], str]) -> None:
+def check_last_row_is_data(columns: Sequence[Column], rows: int, locate: Callable[[int], str]) -> None:
     """Raise if the last row holds the sums of two columns, or of one with an empty cell where a label would be."""
     numeric = [column for column in columns if column.type == "numeric"]
     sums = [column.name for column in numeric if _is_sum(column.values[-1], column.values[:-1])]
@@ -31,7 +31,7 @@ def refuse_last_sums(columns: Sequence[Column], rows: int, locate: Callable[[int
         )
 
 
-def refuse_subtotals(columns: Sequence[Column], declared: Collection[str], locate: Callable[[int], str]) -> None:
+def check_no_subtotals(columns: Sequence[Column], declared: Collection[str], locate: Callable[[int], str]) -> None:
     """Raise if a row called Total adds up the rows next to it, unless its column's type is `declared`."""
     numbers = [column.values for column in columns if column.type == "numeric"]
     for column in columns:

@@ -68,10 +68,10 @@ class CrossValidator(Evaluator):
 
         outputs = [output(resampling.split(fold), span.stop - span.start) for fold, span in enumerate(resampling.spans)]
         raw = self.raw_predictions(np.concatenate(outputs))
-        return self._cross_fit(self.scorer.finisher, raw, warm_up_output)
+        return self._cross_fit(self.scorer.postprocessor_fitter, raw, warm_up_output)
 
     def _score(self, group: FitGroup, options: CVOptions) -> Job[list[SingleTrial]]:
-        fitter = self.scorer.finisher.for_output(group.candidates[0].output_kind)
+        fitter = self.scorer.postprocessor_fitter.for_output(group.candidates[0].output_kind)
         if fitter.correction_changes(self.scorer.stopping_measure):
             # Racing sees the model's own output, by which a good candidate could look hopeless.
             options = replace(options, should_prune=None)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from mlrun.core.errors import ConfigError, RunError
-from mlrun.core.library_warnings import log_level, quiet_libraries
+from mlrun.core.library_warnings import log_level, log_library_warnings
 from mlrun.engine.exec.processes import WorkerProcesses
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
@@ -43,7 +43,7 @@ def _data_plugin(runner: FitRunner) -> Any:
         def setup(self, worker: Any) -> None:
             self.running: set[threading.Event] = set()
             self.quiet = ExitStack()
-            self.quiet.enter_context(quiet_libraries())
+            self.quiet.enter_context(log_library_warnings())
             # Every warning travels back with its result, and the client's filters decide about it.
             warnings.simplefilter("always")
             self.processes = WorkerProcesses(self.runner)

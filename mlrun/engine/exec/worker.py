@@ -10,7 +10,7 @@ import threading
 import warnings
 from typing import Any
 
-from mlrun.core.library_warnings import quiet_libraries
+from mlrun.core.library_warnings import log_library_warnings
 
 
 def _listen(inbox: "queue.SimpleQueue[Any]") -> None:
@@ -57,7 +57,7 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
-    with quiet_libraries():
+    with log_library_warnings():
         # Every warning travels back with its result, and the parent's filters decide about it.
         warnings.simplefilter("always")
         serve()

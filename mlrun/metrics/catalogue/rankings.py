@@ -8,7 +8,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.metrics.curves import Ranking, increments, rankings
 from mlrun.metrics.declaration import METRICS, Metric
-from mlrun.metrics.weights import Influence, bessel_correct, effective_count, mean_influence, row_weights
+from mlrun.metrics.weights import Influence, bessel_correct, effective_sample_size, mean_influence, row_weights
 
 # An AUC varies about as a proportion of this many trials per row of a rare class: 3 at 0.5, nearer 2 close to 1.
 _AUC_TRIALS_PER_ROW = 2.5
@@ -57,7 +57,7 @@ def _average_precision_influence(ranking: Ranking, is_positive: Array, weights: 
     rows = weights * np.where(is_positive, as_positive[entries], as_negative[entries])
     # The cap keeps the correction finite for a lone positive.
     shares = is_positive * np.minimum(weights / ranking.true_positives[-1], 0.5)
-    return Influence(bessel_correct(rows, shares), effective_count(weights[is_positive]))
+    return Influence(bessel_correct(rows, shares), effective_sample_size(weights[is_positive]))
 
 
 def _declare(

@@ -149,12 +149,12 @@ class MissingIndicator:
         return np.isnan(rows.values).astype(np.float64)
 
 
-def flag_name(column: str) -> str:
+def indicator_name(column: str) -> str:
     """The name of a column's missing indicator."""
     return f"missing({column})"
 
 
 def indicate_missing(rows: Rows, context: StepContext) -> StepResult:
     """Make a missing indicator of each column. The builder adds this step, so it is not in the catalogue."""
-    features = tuple(Feature(flag_name(feature.name), derived_from=feature.sources) for feature in rows.features)
+    features = tuple(Feature(indicator_name(feature.name), derived_from=feature.sources) for feature in rows.features)
     return StepResult(MissingIndicator(), features)

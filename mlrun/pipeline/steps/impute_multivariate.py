@@ -9,7 +9,7 @@ from mlrun.core.options import Option, one_of, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import StepContext, StepResult, step
-from mlrun.pipeline.statistics import min_and_max, sampled
+from mlrun.pipeline.statistics import min_and_max, sample_rows
 from mlrun.pipeline.steps.scale import Rescale, fit_standardiser
 
 # How many rows are imputed at a time, which bounds the memory.
@@ -62,7 +62,7 @@ def _prepare_fill(rows: Rows, context: StepContext, max_rows: int) -> tuple[Esti
         high=np.nan_to_num(high),
         empty=np.isnan(low),
     )
-    table = fill.standard.apply(sampled(rows, max_rows, context.seed))
+    table = fill.standard.apply(sample_rows(rows, max_rows, context.seed))
     table[:, np.isnan(table).all(axis=0)] = 0.0
     return fill, table
 

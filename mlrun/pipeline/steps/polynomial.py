@@ -16,7 +16,7 @@ from mlrun.core.stored import stored
 from mlrun.pipeline.declaration import STEPS, PlanContext, Step, StepContext, StepResult, step
 from mlrun.pipeline.size import check_size
 from mlrun.pipeline.stages import hstack
-from mlrun.pipeline.steps.impute import flag_name
+from mlrun.pipeline.steps.impute import indicator_name
 
 STEPS["polynomial"].add(Step("none", "Add no products."))
 
@@ -91,7 +91,7 @@ def _paired_terms(features: Sequence[Feature], pairs: Sequence[Sequence[str]]) -
         return [
             position
             for position, feature in enumerate(features)
-            if feature.sources == (name,) and feature.name != flag_name(name)
+            if feature.sources == (name,) and feature.name != indicator_name(name)
         ]
 
     terms: list[Term] = []

@@ -14,7 +14,7 @@ from mlrun.models.fitting import fit_model
 from mlrun.models.rescaling import RescalePolicy
 from mlrun.pipeline.declaration import SUPERVISED, PlanContext, StepContext, StepResult, step
 from mlrun.pipeline.stages import hstack
-from mlrun.pipeline.statistics import mean_and_std, sampled
+from mlrun.pipeline.statistics import mean_and_std, sample_rows
 
 # The order of the operators is part of the run format.
 _OPERATORS = "/*-+"
@@ -77,7 +77,7 @@ def _combine(operator: str, left: Array, right: Array, factor: float) -> Array:
     return left + factor * right
 
 
-def gains_from_ratios(problem: Problem) -> bool:
+def may_benefit_from_ratios(problem: Problem) -> bool:
     """Whether a search should try the step by default. Beside thousands of words, a few more columns change little."""
     return sum(feature.type == "numeric" for feature in problem.features) > 1 and not problem.text_columns
 
@@ -100,7 +100,7 @@ def _plan_ratios(options: Options, context: PlanContext) -> Options:
 )
 def ratios(rows: Rows, context: StepContext, k: int, numbers: list[int]) -> StepResult:
     """Choose the `k` most useful combinations of the numeric columns, which are at the positions `numbers`."""
-    sample = sampled(rows, _RANKING_ROWS, context.seed)
+    sample = sample_rows(rows, _RANKING_ROWS, context.seed)
     columns = _choose_columns(sample, numbers, context)
     pairs = _all_pairs(sample, columns)
     if len(pairs.first):

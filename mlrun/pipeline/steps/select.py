@@ -13,7 +13,7 @@ from mlrun.core.task import Task
 from mlrun.models.scales import standard_scale
 from mlrun.pipeline.declaration import STEPS, SUPERVISED, F, PlanContext, Step, StepContext, StepResult, step
 from mlrun.pipeline.stages import keep_columns
-from mlrun.pipeline.statistics import column_variances, find_binary_columns, sampled
+from mlrun.pipeline.statistics import column_variances, find_binary_columns, sample_rows
 from mlrun.pipeline.steps.scale import fit_standardiser
 
 STEPS["select"].add(Step("none", "Keep every column."))
@@ -225,7 +225,7 @@ def _dense_information(rows: Rows, context: StepContext, n_neighbors: int) -> Ar
     """The mutual information of each column, by scikit-learn's nearest-neighbour estimate."""
     from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 
-    sample = sampled(rows, _INFORMATION_ROWS, context.seed)
+    sample = sample_rows(rows, _INFORMATION_ROWS, context.seed)
     is_binary = find_binary_columns(sample.values)
     # The library adds noise in proportion to a column's mean, which would drown one that lies far from 0.
     values = np.where(is_binary, sample.values, fit_standardiser(sample.values).apply(sample))

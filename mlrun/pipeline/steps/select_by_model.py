@@ -11,7 +11,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.models.scales import has_extreme_target, precise_scale
 from mlrun.pipeline.declaration import SUPERVISED, StepContext, StepResult
 from mlrun.pipeline.stages import keep_columns
-from mlrun.pipeline.statistics import sampled, target_matrix
+from mlrun.pipeline.statistics import sample_rows, target_matrix
 from mlrun.pipeline.steps.select import Count, count_to_keep, f_scores, limit_columns, selection_step, top_positions
 
 # These steps fit many models, so they work on a sample of a larger table.
@@ -70,7 +70,7 @@ def rfe(rows: Rows, context: StepContext, k: Count, estimator: str, step: float 
         return keep_columns(rows, context, np.arange(1))
     if step is None:
         step = _DEFAULT_RFE_STEP
-    sample = sampled(rows, _MAX_ROWS, context.seed)
+    sample = sample_rows(rows, _MAX_ROWS, context.seed)
     ranker = Ridge() if estimator == "linear" else _make_forest(context, trees=30)
     if k is None:
         selector = RFECV(ranker, step=step, cv=_sklearn_cv(sample, context), scoring="neg_mean_squared_error")
@@ -108,7 +108,7 @@ def model(
     rows: Rows, context: StepContext, k: Count, estimator: str, alpha: float | None, threshold: float | None
 ) -> StepResult:
     """Keep the columns that are most important in one fit: the best `k`, those above the threshold, or both."""
-    sample = sampled(rows, _MAX_ROWS, context.seed)
+    sample = sample_rows(rows, _MAX_ROWS, context.seed)
     if estimator == "lasso":
         importances = _lasso_importances(sample, context, alpha)
         default_threshold = 0.0
@@ -188,7 +188,7 @@ def forward(rows: Rows, context: StepContext, k: Count) -> StepResult:
     count = count_to_keep(k or _MAX_FORWARD_STEPS, width)
     if k is not None and count == width:
         return keep_columns(rows, context, np.arange(width))
-    sample = sampled(rows, min(_MAX_ROWS, _MAX_FORWARD_CELLS // width), context.seed)
+    sample = sample_rows(rows, min(_MAX_ROWS, _MAX_FORWARD_CELLS // width), context.seed)
     table = np.hstack([sample.values, target_matrix(sample, context.task)])
     folds = [_Residuals(table[fold.train], table[fold.valid], width) for fold in _inner_folds(sample, context)]
     selected: list[int] = []

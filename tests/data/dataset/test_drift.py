@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from mlrun.data.dataset.drift import DriftWatch, profile_rows
+from mlrun.data.dataset.drift import DriftMonitor, profile_rows
 from tests.data.dataset.tables import population
 
 
 def drift_findings(profiled, *batches):
-    watch = DriftWatch(profile_rows(profiled))
+    watch = DriftMonitor(profile_rows(profiled))
     for rows in batches:
         watch.add(rows)
     return {finding.code: finding.message for finding in watch.findings()}

@@ -49,7 +49,7 @@ def check_counters(columns: Mapping[str, Column], roles: Roles, inputs: Sequence
         is_used = name in used
         # A counter is used if it is named like a measurement, and left out unless its name says otherwise.
         is_ambiguous = names_a_measurement(name) if is_used else not names_a_row_number(name)
-        if name in roles.insisted or name == roles.time or not is_ambiguous or not counts_rows(columns[name]):
+        if name in roles.requested or name == roles.time or not is_ambiguous or not counts_rows(columns[name]):
             continue
         order = np.argsort(columns[name].values)
         order = order[sample_positions(len(order), _MOST_ROWS)]

@@ -32,7 +32,7 @@ _Z_OF_95_PERCENT = 1.96
 
 
 def baseline_findings(
-    engine: Evaluator,
+    evaluator: Evaluator,
     trained: Trained,
     nested: dict[str, FoldScores] | None,
     cv_baseline: dict[str, FoldScores],
@@ -40,7 +40,7 @@ def baseline_findings(
     test_baseline: dict[str, float | None],
 ) -> list[Finding]:
     """A warning, unless the test rows, nested CV or CV show the winner to beat the baseline by the first metric."""
-    measure = engine.scorer.primary
+    measure = evaluator.scorer.primary
     name = measure.name
     score = test[name].value if test else None
     baseline_score = test_baseline.get(name)
@@ -48,13 +48,13 @@ def baseline_findings(
 
     def outcomes() -> Iterator[bool | None]:
         """Whether each kind of score shows a lead, cheapest first. None where the run lacks that kind."""
-        yield _test_is_better(engine, (test or {}).get(name), test_baseline.get(name))
-        yield _nested_is_better(engine, (nested or {}).get(name), cv_baseline.get(name))
+        yield _test_is_better(evaluator, (test or {}).get(name), test_baseline.get(name))
+        yield _nested_is_better(evaluator, (nested or {}).get(name), cv_baseline.get(name))
         if is_behind and trained.chosen_on_folds:
             # An optimistic score does not outweigh test rows that say the opposite.
             yield False
         else:
-            yield _cv_is_better(engine, trained, cv_baseline.get(name))
+            yield _cv_is_better(evaluator, trained, cv_baseline.get(name))
 
     was_tested = False
     for is_better in outcomes():
@@ -67,8 +67,8 @@ def baseline_findings(
     return [NO_BETTER_THAN_BASELINE(f"By {name}, the winner is not clearly better than the baseline{behind}.")]
 
 
-def _test_is_better(engine: Evaluator, score: Estimate | None, baseline: float | None) -> bool | None:
-    measure = engine.scorer.primary
+def _test_is_better(evaluator: Evaluator, score: Estimate | None, baseline: float | None) -> bool | None:
+    measure = evaluator.scorer.primary
     if score is None or baseline is None:
         return None
     worse_end = score.low if measure.higher_is_better else score.high
@@ -77,7 +77,7 @@ def _test_is_better(engine: Evaluator, score: Estimate | None, baseline: float |
     return as_loss(measure, worse_end - baseline) < 0
 
 
-def _nested_is_better(engine: Evaluator, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:
+def _nested_is_better(evaluator: Evaluator, scores: FoldScores | None, baseline: FoldScores | None) -> bool | None:
     if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
         return None
     count = len(scores.folds)
@@ -86,24 +86,24 @@ def _nested_is_better(engine: Evaluator, scores: FoldScores | None, baseline: Fo
     p_value = _p_value_from_folds([baseline.mean] * count, scores.folds, valid_to_train_ratio)
     if p_value is None:
         return None
-    return as_loss(engine.scorer.primary, scores.mean - baseline.mean) < 0 and p_value < _SIGNIFICANCE_LEVEL
+    return as_loss(evaluator.scorer.primary, scores.mean - baseline.mean) < 0 and p_value < _SIGNIFICANCE_LEVEL
 
 
-def _cv_is_better(engine: Evaluator, trained: Trained, baseline: FoldScores | None) -> bool | None:
+def _cv_is_better(evaluator: Evaluator, trained: Trained, baseline: FoldScores | None) -> bool | None:
     """The best of many tries leads by luck alone, so the level is divided among the tries (Bonferroni)."""
-    scores = trained.winner.cv.get(engine.scorer.primary.name)
+    scores = trained.winner.cv.get(evaluator.scorer.primary.name)
     if scores is None or baseline is None or scores.mean is None or baseline.mean is None:
         return None
-    lead = -as_loss(engine.scorer.primary, scores.mean - baseline.mean)
+    lead = -as_loss(evaluator.scorer.primary, scores.mean - baseline.mean)
     if lead <= 0:
         return False
-    tries = len(engine.history.trials) if trained.was_chosen else 1
+    tries = len(evaluator.history.trials) if trained.was_chosen else 1
     if trained.winner.chose_rounds_on_folds:
         tries *= _TRIES_IN_CHOOSING_ROUNDS
-    p_value = _p_value_from_folds(baseline.folds, scores.folds, engine.resampling.valid_to_train_ratio)
+    p_value = _p_value_from_folds(baseline.folds, scores.folds, evaluator.resampling.valid_to_train_ratio)
     if tries > 1 or p_value is None:
         # A few folds can agree by luck, and cannot reach a small level even for a real lead. Their rows tell more.
-        by_rows = _p_value_from_rows(engine, trained, lead)
+        by_rows = _p_value_from_rows(evaluator, trained, lead)
         p_value = p_value if by_rows is None else by_rows
     if p_value is None:
         # With too few rows for either test, a lead counts only if it chose nothing.
@@ -125,24 +125,24 @@ def _p_value_from_folds(
     return two_sided / 2
 
 
-def _p_value_from_rows(engine: Evaluator, trained: Trained, lead: float) -> float | None:
+def _p_value_from_rows(evaluator: Evaluator, trained: Trained, lead: float) -> float | None:
     """The one-sided p-value of the mean lead, with a fold's variance estimated from the rows within the folds."""
-    assert trained.held_out is not None and isinstance(engine, CrossValidator)
-    folding, measure = engine.resampling, engine.scorer.primary
-    own, plain = engine.postprocess(trained.held_out, trained.winner), engine.baseline_predictions()
-    spans = [slice(None)] if folding.pooled else folding.spans
+    assert trained.held_out is not None and isinstance(evaluator, CrossValidator)
+    resampling, measure = evaluator.resampling, evaluator.scorer.primary
+    own, plain = evaluator.postprocess(trained.held_out, trained.winner), evaluator.baseline_predictions()
+    spans = [slice(None)] if resampling.pooled else resampling.spans
     errors = []
     for span in spans[:_MOST_FOLDS_FOR_VARIANCE]:
-        difference = compare_rows(measure, plain.take(span), own.take(span), engine.runner.seed)
+        difference = compare_rows(measure, plain.take(span), own.take(span), evaluator.runner.seed)
         if difference.low is not None and difference.high is not None:
             errors.append((difference.high - difference.low) / (2 * _Z_OF_95_PERCENT))
     if not errors:
         return None
-    if folding.has_fold_scores:
+    if resampling.has_fold_scores:
         # Nadeau and Bengio's allowance for the folds' shared training rows.
-        variance_factor = 1 / len(spans) + folding.valid_to_train_ratio
+        variance_factor = 1 / len(spans) + resampling.valid_to_train_ratio
     else:
         # Under loo and oob each row also trains the others' models, which about doubles the variance.
-        variance_factor = 2.0 if folding.pooled else 1.0
+        variance_factor = 2.0 if resampling.pooled else 1.0
     standard_error = math.sqrt(np.mean(np.square(errors)) * variance_factor)
     return NormalDist().cdf(-lead / standard_error) if standard_error else 0.0
