@@ -143,7 +143,7 @@ def rows_of_file(
     predictor = load_predictor(run, trust, as_tested=as_tested)
     schema = predictor.schema
     if laid_out_as:
-        schema = replace(schema, habits=load_predictor(laid_out_as, trust).schema.habits)
+        schema = replace(schema, dialect=load_predictor(laid_out_as, trust).schema.dialect)
     new = read_new_rows(source, schema, predictor.task, labelled=True)
     predictions = predictor.predictions(new.rows, jobs or available_cores())
     learner = predictor.learner

@@ -75,8 +75,8 @@ class Predictor:
     schema: Schema
     task: Task
     learner: Learner
-    # The calibration and the threshold. The fields' names are part of the run format.
-    finish: Postprocessor
+    # The calibration and the threshold.
+    postprocessor: Postprocessor
     # For prediction intervals; None where the run cannot give any.
     errors: RowErrors | ErrorSizes | None
     # The training rows' distributions, with which new rows are compared to find drift.
@@ -85,7 +85,7 @@ class Predictor:
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
         """The calibrated probabilities, values or cluster numbers of these rows."""
-        return self.finish.calibrated(output_in_batches(self.learner, rows, threads), rows)
+        return self.postprocessor.calibrated(output_in_batches(self.learner, rows, threads), rows)
 
     def predictions(self, rows: Rows, threads: int = 1) -> Predictions:
         """The output beside the actual target, ready to be scored."""
@@ -93,7 +93,7 @@ class Predictor:
         output = self.output(rows, threads)
         # Confidence intervals resample blocks of time, which takes a time for every row.
         time = None if rows.time is None or np.isnan(rows.time).any() else rows.time
-        threshold = self.finish.threshold
+        threshold = self.postprocessor.threshold
         feature_count = self.learner.feature_count
         scales = self._error_scales(rows, output)
         return Predictions(self.task, actual, output, rows.weight, rows.group, time, threshold, feature_count, scales)
@@ -101,7 +101,7 @@ class Predictor:
     def columns(self, rows: Rows, interval: float | None = None, threads: int = 1) -> dict[str, Array]:
         """The columns of `predict` as arrays, with `low` and `high` if an interval's level is given."""
         output = self.output(rows, threads)
-        columns = prediction_columns(self.task, output, self.finish.threshold)
+        columns = prediction_columns(self.task, output, self.postprocessor.threshold)
         if interval is None:
             return columns
         errors = self.errors.quantiles if isinstance(self.errors, RowErrors) else self.errors

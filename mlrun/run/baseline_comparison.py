@@ -128,7 +128,8 @@ def _p_value_from_folds(
 def _p_value_from_rows(evaluator: Evaluator, trained: Trained, lead: float) -> float | None:
     """The one-sided p-value of the mean lead, with a fold's variance estimated from the rows within the folds."""
     assert trained.held_out is not None and isinstance(evaluator, CrossValidator)
-    resampling, measure = evaluator.resampling, evaluator.scorer.primary
+    resampling = evaluator.resampling
+    measure = evaluator.scorer.primary
     own, plain = evaluator.postprocess(trained.held_out, trained.winner), evaluator.baseline_predictions()
     spans = [slice(None)] if resampling.pooled else resampling.spans
     errors = []

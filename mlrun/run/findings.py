@@ -43,7 +43,8 @@ NOT_CONVERGED = FindingKind(
 
 def training_findings(trainer: Trainer, trained: Trained) -> list[Finding]:
     """Findings about failed and stopped candidates, and about the winner's scores, steps and threshold."""
-    evaluator, winner = trainer.evaluator, trained.winner
+    evaluator = trainer.evaluator
+    winner = trained.winner
     found = [*trained.findings, *_undefined_scores(evaluator, trained)]
     cut = [trial for trial in evaluator.history.trials if trial.hit_time_limit]
     found += map(CANDIDATES_FAILED, failure_causes([trial for trial in evaluator.history.trials if trial not in cut]))

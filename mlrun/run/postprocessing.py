@@ -59,7 +59,8 @@ def _trusted_in_sample(evaluator: Evaluator, learner: Learner) -> Predictions | 
     The final fit's level can differ from that of the folds' fits, as after undersampling or stochastic gradient
     descent. These predictions show that level, which the held-out ones cannot.
     """
-    rows, task = evaluator.resampling.rows, evaluator.scorer.task
+    rows = evaluator.resampling.rows
+    task = evaluator.scorer.task
     is_linear = isinstance(learner, FittedPipeline) and learner.models[0].coefficients() is not None
     if not is_linear or not task.is_classification or rows.text:
         return None

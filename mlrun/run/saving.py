@@ -80,7 +80,8 @@ def _held_out(
     tested: Predictions | None,
     errors: RowErrors | None,
 ) -> HeldOut:
-    dataset, resampling = setup.dataset, trainer.evaluator.resampling
+    dataset = setup.dataset
+    resampling = trainer.evaluator.resampling
     hashes = hash_rows(dataset.rows, setup.task.classes)
     no_predictions = _no_predictions(setup)
     out_of_fold = no_predictions if finished is None else finished

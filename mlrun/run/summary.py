@@ -38,7 +38,10 @@ def summarise(
     command: Literal["fit", "tune"],
 ) -> RunResult:
     """Score the test predictions, apply the gates, and gather the candidates and findings into the run's result."""
-    evaluator, winner, scorer, task = trainer.evaluator, trained.winner, setup.scorer, setup.task
+    evaluator = trainer.evaluator
+    winner = trained.winner
+    scorer = setup.scorer
+    task = setup.task
     findings = [*setup.findings, *training_findings(trainer, trained)]
     cv_baseline = evaluator.baseline_scores()
     test = None
@@ -125,7 +128,8 @@ def _test_baseline(setup: RunSetup, trainer: Trainer, new_class: Array | None) -
 
     It gets a tuned threshold too, because calling every row positive can be a hard cost to beat.
     """
-    scorer, runner = setup.scorer, trainer.evaluator.runner
+    scorer = setup.scorer
+    runner = trainer.evaluator.runner
 
     def predictions(rows: Rows) -> Predictions:
         return scorer.predictions(rows, runner.baseline_output(setup.development_rows, len(rows)))

@@ -19,6 +19,10 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         "schema": {"time_within": None},
     },
 }
+# Likewise the fields that the next format renamed.
+_RENAMED_FIELDS: dict[int, dict[str, dict[str, str]]] = {
+    1: {"predictor": {"finish": "postprocessor"}, "schema": {"habits": "dialect", "forms": "formats"}},
+}
 # Format 2 draws the test set again if it leaves fewer groups than this to train on.
 _FEWEST_TRAINING_GROUPS = 5
 
@@ -28,6 +32,8 @@ S = TypeVar("S", bound=BaseModel)
 def migrated_state(kind: str, state: dict[str, Any], written_format: int) -> dict[str, Any]:
     """Return the fields of a stored object as its class declares them today."""
     for each_format in range(written_format, RUN_FORMAT):
+        new_names = _RENAMED_FIELDS[each_format].get(kind, {})
+        state = {new_names.get(name, name): value for name, value in state.items()}
         state = {**_ADDED_FIELDS[each_format].get(kind, {}), **state}
     return state
 

@@ -80,7 +80,7 @@ def test_shap_credits_a_segment_whose_spread_raises_its_mean():
 
 def test_an_equal_spread_gets_no_factors():
     result = fit(segments(2000, noisy_spread=0.3)[0], model="linear", preprocessing={"target_transform": "log"})
-    assert isinstance(mlrun.load(result.run).finish.calibration, MeanCurve)
+    assert isinstance(mlrun.load(result.run).postprocessor.calibration, MeanCurve)
 
 
 @pytest.mark.parametrize(

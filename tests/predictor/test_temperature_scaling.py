@@ -154,7 +154,7 @@ def test_oob_is_refused_where_class_weights_keep_a_class_in_every_bag():
 
 def test_a_model_with_probabilities_of_its_own_is_left_alone():
     result = fit(classes(300)[0], **named("logistic", class_weight=None))
-    assert mlrun.load(result.run).finish.calibration is None
+    assert mlrun.load(result.run).postprocessor.calibration is None
     assert "calibrate" not in result.assumed
 
 

@@ -92,7 +92,7 @@ def _without_mean_factors(predictor: Predictor, parts: Sequence[Rows], output: A
     """
     from scipy.special import exprel
 
-    correction = predictor.finish.calibration
+    correction = predictor.postprocessor.calibration
     if not isinstance(correction, MeanByFeatures):
         return output, {}
     by_part = [correction.log_factors(part) for part in parts]

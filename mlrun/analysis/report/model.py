@@ -52,7 +52,7 @@ def surface_chart(rows: Rows, predictor: Predictor) -> Chart:
     x, y = (_grid_values(feature, values) for feature, values in zip(rows.features, shown.values.T, strict=True))
     grid = np.column_stack([each.ravel() for each in np.meshgrid(x, y)])
     output = predictor.output(Rows(grid, rows.features))
-    predicted = decide(task, output, predictor.finish.threshold).reshape(len(y), len(x))
+    predicted = decide(task, output, predictor.postprocessor.threshold).reshape(len(y), len(x))
     across, up = shown.values.T
     marks: list[Mark]
     if task.is_classification:

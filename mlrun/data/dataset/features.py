@@ -77,7 +77,7 @@ def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str
 def as_feature(column: Column) -> Feature:
     """The description of a numeric, date or categorical column as a feature."""
     if column.type == "categorical":
-        return Feature(column.name, "categorical", column.levels, ordered=bool(column.form.ordered_levels))
+        return Feature(column.name, "categorical", column.levels, ordered=bool(column.format.ordered_levels))
     return Feature(column.name, "date" if column.type == "date" else "numeric")
 
 

@@ -79,9 +79,9 @@ def hash_rows(rows: Rows, classes: tuple[str, ...] = ()) -> Array:
     return add_target_hashes(hash_features(rows), rows.target, classes)
 
 
-def hash_groups(column: Column, form: ColumnFormat) -> Array:
-    """A hash of each row's group, equal in every file. `form` is the column's form in the training schema."""
-    if form.type in ("numeric", "date"):
+def hash_groups(column: Column, column_format: ColumnFormat) -> Array:
+    """A hash of each row's group, equal in every file. `column_format` is the column's format in the training schema."""
+    if column_format.type in ("numeric", "date"):
         return _mix(_float_bits(column.values))
     cells = column.cells
     # A spreadsheet may write 007 as 7 or 7.0.

@@ -73,7 +73,7 @@ def is_identifier(column: Column) -> bool:
     """Whether the column holds nearly unique words, or whole numbers that count the rows or are named as an id."""
     if isinstance(column.contents, NearlyUnique):
         return True
-    if column.type == "categorical" and not column.form.ordered_levels:
+    if column.type == "categorical" and not column.format.ordered_levels:
         known = len(column) - column.missing
         if known >= _FEWEST_ROWS_IF_SOME_REPEAT and column.distinct >= _NEARLY_ALL * known:
             return True

@@ -50,11 +50,11 @@ class SchemaReader:
         self._positions = {name: position for position, name in enumerate(column_names)}
         present = [name for name in optional if name and self._names.get(name)]
         positions = self._find_columns([*required, *present])
-        forms = schema.forms
-        if source.delimiter != schema.habits.delimiter:
+        formats = schema.formats
+        if source.delimiter != schema.dialect.delimiter:
             # The training file's decimal mark says nothing about a file in another dialect.
-            forms = {name: replace(form, decimal=None) for name, form in forms.items()}
-        self._inferrer = TypeInferrer(source, positions, forms, schema.missing, is_later=True)
+            formats = {name: replace(column_format, decimal=None) for name, column_format in formats.items()}
+        self._inferrer = TypeInferrer(source, positions, formats, schema.missing, is_later=True)
 
     def read(self, batch: Batch | None = None, start: int = 0) -> TypedFile:
         """Read the whole file, or one batch of it that begins at row `start`."""
@@ -76,15 +76,15 @@ class SchemaReader:
     def _find_columns(self, names: Sequence[str]) -> dict[str, int]:
         found = {name: match for name in names if (match := self._names.get(name)) is not None}
         if absent := [name for name in names if name not in found]:
-            unknown_to_training = [name for name in self.source.names if name not in self._schema.habits.names]
+            unknown_to_training = [name for name in self.source.names if name not in self._schema.dialect.names]
             hint = did_you_mean(absent[0], unknown_to_training) or f"Its columns are {listed(self.source.names, 15)}."
             raise DataError(f"There is no column {listed(absent)}.", hint=hint, where=self.source.label)
         return {name: self._positions[match] for name, match in found.items()}
 
     def _check_scales(self, columns: Mapping[str, Column]) -> None:
         for name, column in columns.items():
-            scale = column.form.scale
-            training_scale = self._schema.forms[name].scale
+            scale = column.format.scale
+            training_scale = self._schema.formats[name].scale
             if scale and training_scale and scale != training_scale:
                 raise DataError(
                     f"'{name}' holds {_SCALES[scale]}, but in training it held {_SCALES[training_scale]}.",
@@ -95,7 +95,7 @@ class SchemaReader:
 
 def _column_names(source: Source, schema: Schema) -> list[str]:
     """The file's column names. Without a header, a file that lacks one column is taken to lack the target."""
-    training_names = schema.habits.names
+    training_names = schema.dialect.names
     if source.has_header or len(source.names) == len(training_names):
         return source.names
     names = [name for name in training_names if name != schema.target]
@@ -120,7 +120,7 @@ def open_with_schema(
     `labelled` rows are there to be scored. Others are predicted, and the empty ones keep their place.
     """
     try:
-        with open_source(data, Data(missing=list(schema.missing)), schema.habits, key) as source:
+        with open_source(data, Data(missing=list(schema.missing)), schema.dialect, key) as source:
             source.keeps_empty_rows = not labelled
             yield SchemaReader(source, schema, required, optional)
     except ReadingError as error:
@@ -138,7 +138,7 @@ def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> Typed
         if reader.source.has_header:
             # Duplicates of a training row are known by every column that both files have.
             shared = {
-                name: column.form
+                name: column.format
                 for name, column in training_file.columns.items()
                 if name not in file.columns and name in reader.source.names
             }
@@ -146,27 +146,27 @@ def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> Typed
         return file
 
 
-def read_unused_columns(source: Source, forms: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
+def read_unused_columns(source: Source, formats: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
     """Read columns that are no features, since they still show which rows share a subject, a time or everything.
 
     No model will see them, so one that cannot be typed is read as categorical and is no error.
     """
-    if not forms:
+    if not formats:
         return {}
     try:
-        return _read_columns(source, forms, missing)
+        return _read_columns(source, formats, missing)
     except DataError:
-        if len(forms) == 1:
-            return _read_columns(source, dict.fromkeys(forms, ColumnFormat("categorical")), missing)
+        if len(formats) == 1:
+            return _read_columns(source, dict.fromkeys(formats, ColumnFormat("categorical")), missing)
     # Halving finds the column at fault in few passes over the file.
-    items = list(forms.items())
+    items = list(formats.items())
     middle = len(items) // 2
     first_half = read_unused_columns(source, dict(items[:middle]), missing)
     second_half = read_unused_columns(source, dict(items[middle:]), missing)
     return first_half | second_half
 
 
-def _read_columns(source: Source, forms: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
-    positions = {name: position for position, name in enumerate(source.names) if name in forms}
-    columns, _ = TypeInferrer(source, positions, forms, missing).read()
+def _read_columns(source: Source, formats: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
+    positions = {name: position for position, name in enumerate(source.names) if name in formats}
+    columns, _ = TypeInferrer(source, positions, formats, missing).read()
     return columns

@@ -149,8 +149,8 @@ def build_rows(usable: Sequence[UsableRows], schema: Schema) -> LoadedRows:
     if schema.group and _is_in_every_file(schema.group, usable):
         groups = [(each.file.columns[schema.group], each.positions) for each in usable]
         rows = replace(rows, group=encode_groups(groups))
-        form = schema.forms[schema.group]
-        group_hashes = _concatenate([hash_groups(column, form)[positions] for column, positions in groups])
+        group_format = schema.formats[schema.group]
+        group_hashes = _concatenate([hash_groups(column, group_format)[positions] for column, positions in groups])
         if count := sum(int(column.is_missing[positions].sum()) for column, positions in groups):
             message = f"{counted(count, 'row')} without a value in '{schema.group}' form one group."
             findings.append(MISSING_GROUP(message))

@@ -21,11 +21,11 @@ class Schema:
     group: str | None = None
     time: str | None = None
     # How each of the columns above was written.
-    forms: dict[str, ColumnFormat] = field(default_factory=dict)
+    formats: dict[str, ColumnFormat] = field(default_factory=dict)
     # The spellings of a missing value from `data.missing`.
     missing: tuple[str, ...] = ()
     # How the training file was laid out. The field's name is part of the run format.
-    habits: FileDialect = field(default_factory=FileDialect)
+    dialect: FileDialect = field(default_factory=FileDialect)
     # Clustering only: the known classes, which a clustering `Task` does not hold.
     labels: tuple[str, ...] = ()
     # The months, quarters or weeks within `time`, where that holds years.

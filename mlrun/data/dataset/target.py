@@ -97,7 +97,7 @@ def label_cells(target: Column) -> Distinct:
 
 def class_names(target: Column, cells: Distinct) -> tuple[str, ...]:
     """The labels in `cells`, in their declared order or else in natural order."""
-    if levels := target.form.ordered_levels:
+    if levels := target.format.ordered_levels:
         positions = np.unique(level_positions(cells.values, levels))
         return tuple(levels[int(position)] for position in positions if position < len(levels))
     return tuple(sorted(cells.values.to_pylist(), key=_natural_order))

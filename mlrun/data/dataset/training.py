@@ -44,8 +44,8 @@ def read_training_file(config: Config, data: Any) -> TrainingData:
     with open_source(data, config.data, key="data.path") as source:
         roles = assign_roles(config, source.names)
         configured = configured_formats(source, config.data)
-        forms = _needed_forms(roles, configured, config)
-        file = _read_every_column(source, roles, forms, configured, config.data)
+        formats = _needed_formats(roles, configured, config)
+        file = _read_every_column(source, roles, formats, configured, config.data)
         columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, source.names)
 
         task = Task("clustering")
@@ -53,13 +53,13 @@ def read_training_file(config: Config, data: Any) -> TrainingData:
         split = SplitChoice(config.split)
         if roles.target and not roles.is_clustering:
             target = columns[roles.target]
-            _check_label_spellings(target, forms[roles.target], source.locate)
+            _check_label_spellings(target, formats[roles.target], source.locate)
             task, task_reason = infer_task(target, config.task, config.data.positive, roles.target in roles.requested)
             if config.split.is_open:
                 split = choose_split(config, columns, target, task)
                 roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
                 if roles.group:
-                    group_form = _needed_forms(roles, configured, config)[roles.group]
+                    group_form = _needed_formats(roles, configured, config)[roles.group]
                     file.columns[roles.group] = _reread_group(source, roles.group, group_form, config.data)
                     columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, source.names)
 
@@ -94,17 +94,17 @@ def _unknown_levels(column: Column, known: tuple[str, ...]) -> list[str]:
     return [value for value, position in zip(values.to_pylist(), positions, strict=True) if position == len(known)]
 
 
-def _needed_forms(roles: Roles, configured: dict[str, ColumnFormat], config: Config) -> dict[str, ColumnFormat]:
-    """The forms of the columns that are needed. Nothing in the other columns can be an error."""
-    forms = {name: configured[name] for name in (*roles.candidates, *roles.special)}
+def _needed_formats(roles: Roles, configured: dict[str, ColumnFormat], config: Config) -> dict[str, ColumnFormat]:
+    """The formats of the columns that are needed. Nothing in the other columns can be an error."""
+    formats = {name: configured[name] for name in (*roles.candidates, *roles.special)}
     regression_target = roles.target if config.task == "regression" else None
     for name in (roles.weight, regression_target):
         if name:
-            forms[name] = replace(forms[name], type="numeric", ordered_levels=())
+            formats[name] = replace(formats[name], type="numeric", ordered_levels=())
     for name in (roles.group, roles.test):
         if name and name not in (*roles.candidates, roles.time, roles.weight, roles.fold):
-            forms[name] = ColumnFormat("categorical")
-    return forms
+            formats[name] = ColumnFormat("categorical")
+    return formats
 
 
 def _read_every_column(
@@ -112,26 +112,26 @@ def _read_every_column(
 ) -> TypedFile:
     as_written = [name for name in (roles.target, roles.group, roles.test) if name]
     columns, size, findings = read_columns(source, needed, settings.missing, as_written)
-    unused = {name: form for name, form in configured.items() if name not in needed}
+    unused = {name: column_format for name, column_format in configured.items() if name not in needed}
     columns |= read_unused_columns(source, unused, settings.missing)
     in_file_order = {name: columns[name] for name in source.names}
     return TypedFile(source.label, in_file_order, size, source.locate, findings)
 
 
-def _reread_group(source: Source, name: str, form: ColumnFormat, settings: Data) -> Column:
+def _reread_group(source: Source, name: str, column_format: ColumnFormat, settings: Data) -> Column:
     """Read a chosen group as if the config had named it, so that ids such as 999 or 1,013 are labels, not numbers."""
-    columns, _, _ = read_columns(source, {name: form}, settings.missing, [name])
+    columns, _, _ = read_columns(source, {name: column_format}, settings.missing, [name])
     return columns[name]
 
 
 def _build_schema(
     columns: Mapping[str, Column], inputs: list[str], roles: Roles, task: Task, source: Source, settings: Data
 ) -> Schema:
-    forms = {name: columns[name].form for name in inputs + roles.special}
+    formats = {name: columns[name].format for name in inputs + roles.special}
     if roles.target and task.name != "regression":
-        forms[roles.target] = ColumnFormat("categorical", sentinels=forms[roles.target].sentinels)
+        formats[roles.target] = ColumnFormat("categorical", sentinels=formats[roles.target].sentinels)
     if roles.group and roles.group not in (*inputs, roles.time, roles.time_within, roles.weight):
-        forms[roles.group] = ColumnFormat("categorical")
+        formats[roles.group] = ColumnFormat("categorical")
     labels: tuple[str, ...] = ()
     if roles.target and roles.is_clustering:
         labels = class_names(columns[roles.target], label_cells(columns[roles.target]))
@@ -151,9 +151,9 @@ def _build_schema(
         group=roles.group,
         time=roles.time,
         time_within=roles.time_within,
-        forms=forms,
+        formats=formats,
         missing=tuple(settings.missing),
-        habits=dialect,
+        dialect=dialect,
         labels=labels,
     )
 
@@ -174,9 +174,9 @@ def _check_time_columns(columns: Mapping[str, Column], roles: Roles) -> None:
         raise ConfigError(problem, hint="Name the years first, or one column of dates.", key="split.time")
 
 
-def _check_label_spellings(target: Column, form: ColumnFormat, locate: Callable[[int], str]) -> None:
+def _check_label_spellings(target: Column, column_format: ColumnFormat, locate: Callable[[int], str]) -> None:
     """Refuse short labels that differ only in case: they may be different classes. Longer ones were merged."""
-    if target.type != "categorical" or form.type:
+    if target.type != "categorical" or column_format.type:
         return
     if variants := variant_spellings(target.cells):
         spellings = variants[0]

@@ -50,7 +50,7 @@ class Column:
     type: ColumnType
     # Floats for numbers and dates (seconds since 1970), with NaN for missing; the distinct values for the rest.
     contents: Array | Distinct
-    form: ColumnFormat
+    format: ColumnFormat
     # The cells as they were written, where the reader was asked to keep them.
     written: pa.ChunkedArray | None = None
 
@@ -79,7 +79,7 @@ class Column:
         """The values of a categorical or text column, in their declared order, else sorted."""
         if not isinstance(self.contents, Distinct):
             return ()
-        return self.form.ordered_levels or sorted_levels(self.contents.values.to_pylist())
+        return self.format.ordered_levels or sorted_levels(self.contents.values.to_pylist())
 
     @property
     def values(self) -> Array:
@@ -112,7 +112,7 @@ class Column:
             contents = self.contents.without(np.array([number in sentinels for number in numbers], bool))
         else:
             contents = np.where(np.isin(self.contents, sentinels), np.nan, self.contents)
-        return replace(self, contents=contents, form=replace(self.form, sentinels=sentinels))
+        return replace(self, contents=contents, format=replace(self.format, sentinels=sentinels))
 
     def as_time(self, *, within_year: bool = False) -> "Column":
         """The column as numbers if it holds periods, or with `within_year` names of months. Otherwise unchanged."""

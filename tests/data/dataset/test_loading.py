@@ -94,7 +94,7 @@ def test_long_numbers_are_different_groups(load):
 
 def test_time(load):
     dataset = load(table(t=["1970-01-02", "1970-01-03", None]), split={"time": "t"})
-    assert (list(dataset.rows.time[:2]), len(dataset.rows), dataset.schema.forms[dataset.schema.time].type) == (
+    assert (list(dataset.rows.time[:2]), len(dataset.rows), dataset.schema.formats[dataset.schema.time].type) == (
         [86400, 172800],
         40,
         "date",
