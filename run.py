@@ -32,6 +32,7 @@ def install(extras: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
+    """Run the tests or an mlrun command, and return the exit status."""
     if arguments[:1] == ["test"]:
         install("[dev]")
         return subprocess.call([PYTHON, "-m", "pytest", "-n", "auto", *arguments[1:]], cwd=ROOT)

@@ -51,6 +51,7 @@ def _lines(kind: str) -> Iterator[str]:
 
 
 def pages() -> dict[Path, str]:
+    """The text of each reference page, by its path."""
     return {FOLDER / f"{kind}.md": "\n".join(_lines(kind)) + "\n" for kind in _INTRODUCTIONS}
 
 

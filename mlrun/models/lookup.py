@@ -9,7 +9,7 @@ from mlrun.core.user_code import import_user_object, is_user_name
 from mlrun.models.declaration import MODELS, FitContext, Model, Params, Problem, Runtime, Setting
 from mlrun.models.linear.coefficients import LinearModel
 from mlrun.models.multiclass import MULTICLASS_OPTION
-from mlrun.models.scikit import ScikitModel
+from mlrun.models.scikit import ScikitModel, parameter_names
 
 _HINT = "Name a class that inherits from scikit-learn's BaseEstimator and from ClassifierMixin or RegressorMixin."
 
@@ -67,10 +67,20 @@ class UserEstimator(ScikitModel):
 
     def build(self, setting: Setting, context: FitContext) -> Any:
         estimator = super().build(setting, context)
-        return estimator.set_params(n_jobs=1) if "n_jobs" in estimator.get_params(deep=False) else estimator
+        return estimator.set_params(n_jobs=1) if _may_take_all_cores(estimator) else estimator
 
     def build_for_inspection(self, setting: Setting) -> Any:
         try:
             return self._class(**self.library_params(setting, Task(self.tasks[0])))
         except TypeError as error:
             raise ConfigError(f"Cannot create {self.name}: {error}.", key="params") from error
+
+
+def _may_take_all_cores(estimator: Any) -> bool:
+    """`n_jobs=None` means all cores to the boosters. To scikit-learn it means one, and setting it can be deprecated."""
+    params = estimator.get_params(deep=False)
+    if "n_jobs" not in params:
+        return False
+    scikit_bases = [base for base in type(estimator).__mro__ if base.__module__.startswith("sklearn.")]
+    is_scikits_parameter = any("n_jobs" in parameter_names(base) for base in scikit_bases)
+    return params["n_jobs"] is not None or not is_scikits_parameter

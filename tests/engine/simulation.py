@@ -55,7 +55,7 @@ class Simulation:
 
     def train(self, tunes=True, then=lambda trainer, trained: trained):
         """Train, and return what `then` makes of that while the backend is still open."""
-        with log_library_warnings(), closing(Journal(None)) as journal, closing(self._runner):
+        with log_library_warnings(), closing(Journal(None)) as journal:
             backend = Backend(self._runner, self, journal, self.config)
             folds = cv_folds(self._runner.rows, TASK, self.config)
             evaluator = backend.evaluator(DataSplit("development", slice(None)), folds)

@@ -80,7 +80,7 @@ def hash_rows(rows: Rows, classes: tuple[str, ...] = ()) -> Array:
 
 
 def hash_groups(column: Column, column_format: ColumnFormat) -> Array:
-    """A hash of each row's group, equal in every file. `column_format` is the column's format in the training schema."""
+    """A hash of each row's group, equal in every file. `column_format` is the one in the training schema."""
     if column_format.type in ("numeric", "date"):
         return _mix(_float_bits(column.values))
     cells = column.cells
