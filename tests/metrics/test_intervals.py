@@ -59,6 +59,8 @@ def test_the_t_quantile_is_close_to_scipys():
 
 @pytest.mark.parametrize("name", SUPERVISED)
 def test_influence_is_the_slope_of_the_score_in_each_rows_weight(name):
+    if METRICS.get(name).influence is None:
+        pytest.skip("Its interval comes from the jackknife.")
     is_multiclass = name.endswith(("_macro", "_weighted"))
     p = several_classes(np.random.default_rng(0), 400) if is_multiclass else sample(name, 400)
     p = replace(p, weight=np.random.default_rng(1).uniform(0.5, 2, 400))
