@@ -46,8 +46,8 @@ def test_the_contributor_pages_declarations_work_as_they_stand(clone):
     config = {
         "data": {"path": "datasets/diabetes.csv", "target": "progression"},
         "model": "bayesian_ridge",
-        "preprocessing": {"outliers": "seen_range"},
-        "metrics": ["mean_cubed_error", "r2"],
+        "preprocessing": {"outliers": {"name": "seen_range", "margin": 0.1}},
+        "metrics": ["mean_cubed_error", "pearson", "r2"],
         "search": {"trials": 3},
     }
     use = f"import mlrun\nprint(mlrun.tune({config}).test['r2'].value)"
