@@ -40,7 +40,7 @@ def stop_early(params, **context):
 
 
 def test_catboost_stops_early_on_a_gpu_at_the_best_round(catboost_fits, monkeypatch):
-    monkeypatch.setattr("mlrun.models.boosters.catboost._FIRST_DISTANCE", 1)
+    monkeypatch.setattr("mlrun.models.boosters.catboost_training._FIRST_ROUNDS_TIMES_RATE", 1)
     stopped, valid = stop_early({"learning_rate": 0.2})
     outputs = stopped.path.predict_each(valid, range(1, stopped.rounds + 1))
     assert stopped.best_round == np.argmin([log_loss(valid.y, output) for output in outputs]) + 1
@@ -48,7 +48,7 @@ def test_catboost_stops_early_on_a_gpu_at_the_best_round(catboost_fits, monkeypa
 
 
 def test_catboost_on_a_gpu_keeps_its_first_fit_when_time_is_short(catboost_fits, monkeypatch):
-    monkeypatch.setattr("mlrun.models.boosters.catboost._FIRST_DISTANCE", 1)
+    monkeypatch.setattr("mlrun.models.boosters.catboost_training._FIRST_ROUNDS_TIMES_RATE", 1)
     stopped, _ = stop_early({"learning_rate": 0.2}, soft_deadline=0)
     assert catboost_fits == [stopped.best_round] == [5]
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -77,39 +77,6 @@ class UserLoss:
             self._value += float(np.sum((gradient + last_gradient) * (margins - last_margins))) / 2
         self._last = margins.copy(), gradient
         return self._value
-
-
-@dataclass
-class CatBoostUserLoss:
-    """A user's loss under the method names that CatBoost calls on an objective and on a metric."""
-
-    name: str
-    # By target, which is all that tells the training rows from the validation rows here.
-    followed: dict[bytes, UserLoss] = field(default_factory=dict)
-    # Tells CatBoost not to try compiling these methods with numba, which it cannot, and would warn about.
-    no_jit = True
-
-    def _loss(self, target: Any, weight: Any) -> UserLoss:
-        return UserLoss(self.name, np.array(target), None if weight is None else np.array(weight))
-
-    def calc_ders_range(self, margins: Any, target: Any, weight: Any) -> list[tuple[float, float]]:
-        """Each row's first and second derivative. CatBoost maximises, so both change sign."""
-        gradient, hessian = self._loss(target, weight)(np.array(margins))
-        return list(zip((-gradient).tolist(), (-hessian).tolist(), strict=True))
-
-    def evaluate(self, margins: Any, target: Any, weight: Any) -> tuple[float, float]:
-        """The loss on these rows, and the weight that CatBoost passes on to `get_final_error`."""
-        loss = self._loss(target, weight)
-        followed = self.followed.setdefault(loss.target.tobytes(), loss)
-        return followed.value(np.array(margins[0])), 1.0
-
-    def get_final_error(self, error: float, weight: float) -> float:
-        """The loss as `evaluate` gave it."""
-        return error
-
-    def is_max_optimal(self) -> bool:
-        """False, since a lower loss is better."""
-        return False
 
 
 def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
