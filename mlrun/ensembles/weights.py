@@ -14,7 +14,7 @@ from mlrun.engine.cv.trials import SingleTrial
 from mlrun.engine.scoring import as_loss
 from mlrun.ensembles.base import EnsembleTrial
 from mlrun.metrics.measures import Measure
-from mlrun.predictor.learners import Average, Blend, BoundedMean, Learner, Product, weighted_mean
+from mlrun.predictor.learners import Average, Blend, BoundedMean, GeometricMean, Learner, weighted_mean
 
 # Weights are learned from a sample of at most this size.
 _MAX_ROWS = 30_000
@@ -35,7 +35,7 @@ class Weighting:
     """How members are combined. `weights` add up to 1. Without a rule the outputs are simply averaged."""
 
     weights: list[float]
-    rule: Product | BoundedMean | None = None
+    rule: GeometricMean | BoundedMean | None = None
 
     def combine(self, outputs: Sequence[Array]) -> Array:
         """Return the combined output, given the output of every member."""
@@ -65,13 +65,13 @@ def _subsample(rows: Array, max_rows: int) -> Array:
     return rows[:: len(rows) // max_rows + 1]
 
 
-def _product_weights(outputs: Sequence[Array], truth: Predictions, rows: Array) -> tuple[Array, Product]:
+def _product_weights(outputs: Sequence[Array], truth: Predictions, rows: Array) -> tuple[Array, GeometricMean]:
     """Fit a weighted geometric mean of the probabilities by penalised log loss."""
     from scipy.optimize import minimize
 
     classes = len(truth.task.classes)
     counts = np.bincount(truth.actual[rows], minlength=classes) + 1
-    rule = Product(1.0, _PROBABILITY_FLOOR * counts / counts.sum())
+    rule = GeometricMean(1.0, _PROBABILITY_FLOOR * counts / counts.sum())
     rows = _subsample(rows, _MAX_PROBABILITIES // classes)
     weight = np.ones(len(rows)) if truth.weight is None else truth.weight[rows] / truth.weight.mean()
     # Shape (members, classes, rows), and relative to each row's true class.

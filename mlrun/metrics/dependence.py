@@ -58,9 +58,8 @@ def dependent_blocks(predictions: Predictions) -> list[Blocks]:
         codes = np.unique(predictions.group, return_inverse=True)[1]
         if codes.max() + 1 < len(predictions):
             shares = np.bincount(codes, weights) / weights.sum()
-            found.append(
-                Blocks(codes, shares, dependent_rows=effective_sample_size(weights) / effective_sample_size(shares))
-            )
+            rows_per_group = effective_sample_size(weights) / effective_sample_size(shares)
+            found.append(Blocks(codes, shares, dependent_rows=rows_per_group))
     if predictions.time is not None:
         codes = _time_blocks(predictions.time)
         # Rows of only one or two periods say nothing about change over time, so their interval is for those periods.
@@ -80,11 +79,10 @@ def assign_parts(predictions: Predictions, count: int) -> Array:
     """Assign each row to one of up to `count` parts of about equal size: periods, or else whole groups or rows."""
     if predictions.time is not None and (periods := _periods(predictions.time, count)).any():
         return periods
-    blocks = (
-        np.arange(len(predictions))
-        if predictions.group is None
-        else np.unique(predictions.group, return_inverse=True)[1]
-    )
+    if predictions.group is None:
+        blocks = np.arange(len(predictions))
+    else:
+        _, blocks = np.unique(predictions.group, return_inverse=True)
     return merge_blocks(blocks, count, np.random.default_rng(0))
 
 

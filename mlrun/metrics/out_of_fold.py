@@ -23,7 +23,7 @@ _AMPLE_GROUPS = 40
 _MIN_ROWS_PER_GROUP = 2
 
 # A function and its inverse.
-Transform = tuple[Callable[[Array], Array], Callable[[Array], Array]]
+_InvertibleFunction = tuple[Callable[[Array], Array], Callable[[Array], Array]]
 
 # Normal errors have a kurtosis of 3, and Laplace errors of 6.
 _HEAVY_TAILED_KURTOSIS = 5.0
@@ -71,7 +71,7 @@ def _has_few_groups(predictions: Predictions) -> bool:
     return groups < _AMPLE_GROUPS and effective_sample_size(weights) >= _MIN_ROWS_PER_GROUP * groups
 
 
-def _variance_stabilising_transform(least: float, most: float) -> Transform:
+def _variance_stabilising_transform(least: float, most: float) -> _InvertibleFunction:
     """A transform, and its inverse, under which a score varies about as much wherever it lies in its range."""
     if math.isfinite(most - least):
         return (

@@ -79,9 +79,8 @@ def counts_influence(predictions: Predictions, score: Callable[[ClassCounts], Ar
 def confusion(predictions: Predictions) -> Confusion:
     """The confusion matrix of row weights, with a row for each actual class and a column for each predicted one."""
     classes = len(predictions.task.classes)
-    counts = np.bincount(predictions.actual * classes + predictions.predicted, predictions.weight, classes**2).reshape(
-        classes, classes
-    )
+    cells = predictions.actual * classes + predictions.predicted
+    counts = np.bincount(cells, predictions.weight, classes**2).reshape(classes, classes)
     return Confusion(labels=list(predictions.task.classes), counts=counts.astype(float).tolist())
 
 

@@ -36,9 +36,9 @@ def row_weights(predictions: Predictions) -> Array:
 
 def mean(values: Array, predictions: Predictions) -> float:
     """The mean of one value for each row, by the rows' weights."""
-    return float(
-        values.mean() if predictions.weight is None else (values * predictions.weight).sum() / predictions.weight.sum()
-    )
+    if predictions.weight is None:
+        return float(values.mean())
+    return float((values * predictions.weight).sum() / predictions.weight.sum())
 
 
 def effective_sample_size(weights: Array) -> float:

@@ -50,18 +50,19 @@ class Neighbours(Fitted):
         """Whether the library would give up its tree for this many neighbours, which changes how ties fall."""
         return count >= len(self.target) // 2
 
-    def nearest(self, values: Matrix, count: int, as_for: int, threads: int) -> tuple[Array, Array]:
-        """Distances and positions, nearest first, by the search that the library picks for `as_for` neighbours."""
+    def nearest(self, values: Matrix, count: int, planned_count: int, threads: int) -> tuple[Array, Array]:
+        """Distances and positions, nearest first, by the search that the library picks for k = `planned_count`."""
         from sklearn.neighbors import NearestNeighbors
 
-        kind = self.is_exhaustive(as_for)
-        if kind not in self._indexes:
-            self._indexes[kind] = NearestNeighbors(n_neighbors=as_for, **self.search).fit(self.values)
+        exhaustive = self.is_exhaustive(planned_count)
+        if exhaustive not in self._indexes:
+            self._indexes[exhaustive] = NearestNeighbors(n_neighbors=planned_count, **self.search).fit(self.values)
 
         def query(start: int) -> tuple[Array, Array]:
+            block = values[start : start + _BLOCK_ROWS]
             # With its own threads, the library settles ties differently for each thread count.
             with limit_threads(1):
-                return self._indexes[kind].kneighbors(values[start : start + _BLOCK_ROWS], min(count, len(self.target)))
+                return self._indexes[exhaustive].kneighbors(block, min(count, len(self.target)))
 
         with ThreadPoolExecutor(threads) as pool:
             distances, positions = zip(*pool.map(query, range(0, values.shape[0], _BLOCK_ROWS)), strict=True)

@@ -23,9 +23,9 @@ from mlrun.models.protocols import UnitSensitiveModel
 from mlrun.models.scores import squash
 
 # Accepted, and never passed on: threads come from `compute.jobs`, libraries stay silent, and rows are shared.
-MANAGED = frozenset({"n_jobs", "verbose", "copy_X", "warm_start"})
+_IGNORED_PARAMS = frozenset({"n_jobs", "verbose", "copy_X", "warm_start"})
 # liblinear has one random generator for the whole process, so fits that overlap would not repeat.
-LIBLINEAR = threading.Lock()
+LIBLINEAR_LOCK = threading.Lock()
 
 
 @cache
@@ -146,7 +146,7 @@ class ScikitModel(UnitSensitiveModel):
         allowed = self.fast_path_params
         if allowed is None:
             return False
-        params = {name: value for name, value in setting.params.items() if name not in MANAGED}
+        params = {name: value for name, value in setting.params.items() if name not in _IGNORED_PARAMS}
         return all(name in allowed and allowed[name].allows(value) for name, value in params.items())
 
     def check(self, setting: Setting, problem: Problem) -> None:
@@ -163,7 +163,7 @@ class ScikitModel(UnitSensitiveModel):
         """Raise `ConfigError` for a parameter that the estimator does not have, or a value that it would refuse."""
         known = self._known_params(setting, problem.task)
         for name in setting.params:
-            if name not in known and name not in MANAGED:
+            if name not in known and name not in _IGNORED_PARAMS:
                 raise unknown_parameter(self, name, known, problem.task.name)
         estimator_class = self.estimator_class(setting, problem.task)
         private_api.check_sklearn_params(estimator_class, self.library_params(setting, problem.task), self.name)
@@ -181,7 +181,7 @@ class ScikitModel(UnitSensitiveModel):
                 value = self.renamed_values.get(name, {}).get(value, value)
             elif isinstance(value, list) and private_api.takes_tuple(estimator_class, name):
                 value = tuple(value)
-            if name not in MANAGED and name not in self.extra_params:
+            if name not in _IGNORED_PARAMS and name not in self.extra_params:
                 params[name] = value
         return params
 

@@ -15,7 +15,7 @@ from mlrun.models.linear.coefficients import Coefficients, LinearModel, log_grid
 from mlrun.models.linear.logistic_solvers import newton_path
 from mlrun.models.multiclass import MULTICLASS_OPTION, count_votes, read_scheme
 from mlrun.models.rescaling import fit_on_scaled_target
-from mlrun.models.scikit import LIBLINEAR, ScikitModel, check_flags
+from mlrun.models.scikit import LIBLINEAR_LOCK, ScikitModel, check_flags
 from mlrun.models.scores import DecisionScorer, squash
 
 # The L2 penalty that keeps the calibration finite where the classes can be told apart perfectly.
@@ -139,7 +139,7 @@ class LinearSvm(_SupportVectors, LinearModel):
     loss = "hinge"
     extra_params = ("scale_target",)
     default_space = {"C": log_grid(1e-4, 10, 11)}
-    # See `scikit.LIBLINEAR`.
+    # See `scikit.LIBLINEAR_LOCK`.
     runtime = Runtime(holds_global_lock=True)
 
     def check(self, setting: Setting, problem: Problem) -> None:
@@ -148,5 +148,5 @@ class LinearSvm(_SupportVectors, LinearModel):
             raise ConfigError("An L1 penalty needs the loss squared_hinge.", key="params.loss")
 
     def fit_estimator(self, estimator: Any, rows: Rows, setting: Setting) -> Any:
-        with LIBLINEAR:
+        with LIBLINEAR_LOCK:
             return super().fit_estimator(estimator, rows, setting)

@@ -200,8 +200,8 @@ def _between_bins(counts: Array, sums: Array) -> tuple[float, int]:
 
 def _evidence(codes: Array, deviations: Array, variance: float, log_odds: float) -> float:
     """How far the bins' chi-squared passes Laurent and Massart's bound on its tail."""
-    squares, freedom = _between_bins(np.bincount(codes), np.bincount(codes, deviations))
-    bound = freedom + 2 * math.sqrt(freedom * log_odds) + 2 * log_odds
+    squares, df = _between_bins(np.bincount(codes), np.bincount(codes, deviations))
+    bound = df + 2 * math.sqrt(df * log_odds) + 2 * log_odds
     return squares / variance - bound if variance else 0.0
 
 
@@ -209,6 +209,6 @@ def _shrunk_means(codes: Array, deviations: Array, variance: float, size: int) -
     """Each bin's mean ratio, drawn towards 1 as a random effect is. A bin without rows gets 1."""
     counts = np.bincount(codes, minlength=size)
     sums = np.bincount(codes, deviations, size)
-    squares, freedom = _between_bins(counts, sums)
-    variance_between = (squares - freedom * variance) / len(codes)
+    squares, df = _between_bins(counts, sums)
+    variance_between = (squares - df * variance) / len(codes)
     return 1 + sums / (counts + variance / variance_between)

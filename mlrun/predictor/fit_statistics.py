@@ -27,10 +27,10 @@ def adjusted_r2_of_fit(learner: Learner, rows: Rows) -> float | None:
     deviations = rows.y - np.average(rows.y, weights=rows.weight)
     unexplained = np.average(np.square(errors), weights=rows.weight)
     total = np.average(np.square(deviations), weights=rows.weight)
-    freedom = len(rows) - 1 - _count_terms(prepared.values, np.flatnonzero(model.weights[0]))
-    if freedom < 1 or not total:
+    df = len(rows) - 1 - _count_terms(prepared.values, np.flatnonzero(model.weights[0]))
+    if df < 1 or not total:
         return None
-    return float(1 - unexplained / total * (len(rows) - 1) / freedom)
+    return float(1 - unexplained / total * (len(rows) - 1) / df)
 
 
 def _count_terms(values: Matrix, used: np.ndarray) -> int:

@@ -123,7 +123,7 @@ class Stack(Learner):
 
 @stored("blend.product")
 @dataclass(frozen=True)
-class Product:
+class GeometricMean:
     """The weighted geometric mean of probabilities, to a power. A plain mean would be less sure than it could be."""
 
     power: float
@@ -166,7 +166,7 @@ class BoundedMean:
 class Blend(Average):
     """The ensemble of `auto`, which combines its members' outputs by `rule` instead of a plain mean."""
 
-    rule: Product | BoundedMean = field(kw_only=True)
+    rule: GeometricMean | BoundedMean = field(kw_only=True)
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
         assert self.weights is not None

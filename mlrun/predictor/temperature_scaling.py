@@ -16,7 +16,7 @@ from mlrun.metrics.weights import drop_zero_weight_rows, effective_sample_size, 
 from mlrun.models.scores import shares, softmax
 
 # The scale on which the output is taken to be linear in the log-odds: its logarithm, or the margin behind `squash`.
-Scale = Literal["log", "margin"]
+ScoreScale = Literal["log", "margin"]
 
 _SMALLEST_FLOOR = 1e-12
 # Enough to break a tie, also after the probabilities were written to a file.
@@ -39,7 +39,7 @@ _TOLERANCE = 1e-10
 class TemperatureScaling:
     """`softmax(slope * scores + biases)`, where the scores are the model's output on `scale`."""
 
-    scale: Scale
+    scale: ScoreScale
     # Added to the output, since a forest or a vote can give exactly 0.
     floor: float
     slope: float
@@ -80,7 +80,7 @@ def fit_temperature_scaling(held_out: Predictions, *, may_be_margins: bool) -> T
     held_out = drop_zero_weight_rows(held_out)
     floor = _floor(held_out.output)
     output, target, share = _sample(held_out)
-    scales: list[Scale] = ["log", "margin"] if may_be_margins and held_out.task.kind == "binary" else ["log"]
+    scales: list[ScoreScale] = ["log", "margin"] if may_be_margins and held_out.task.kind == "binary" else ["log"]
     fits = []
     losses = []
     for scale in scales:
@@ -105,7 +105,7 @@ def _sample(predictions: Predictions) -> tuple[Array, Array, Array]:
     return predictions.output[positions], target, weight / weight.sum()
 
 
-def _scores(output: Array, scale: Scale, floor: float) -> Array:
+def _scores(output: Array, scale: ScoreScale, floor: float) -> Array:
     if output.shape[1] == 2:
         # Metrics and thresholds read the second column alone, so rows that tie in it must stay tied.
         output = shares(output[:, 1:])

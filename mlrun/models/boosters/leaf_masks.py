@@ -18,11 +18,11 @@ _MAX_LEAVES = 64
 _MAX_TABLE_BYTES = 2**27
 # So many bytes of masks stay in the processor's cache.
 _CACHED_BYTES = 2**19
-_ROWS_A_TASK = 8192
+_ROWS_PER_TASK = 8192
 # Measured nanoseconds for one row. They only choose between the masks and the library.
-_FINDING_A_RANGE = 35
-_MASKING_A_BYTE = 0.025
-_WALKING_A_LEVEL = 5
+_NS_PER_RANGE_LOOKUP = 35
+_NS_PER_MASK_BYTE = 0.025
+_NS_PER_TREE_LEVEL = 5
 # The bits of a split's `decision_type` in LightGBM's model text.
 _CATEGORICAL = 1
 _MISSING_GO_LEFT = 2
@@ -53,7 +53,7 @@ class LeafMasks:
 
     def margins(self, values: Array, threads: int) -> Array:
         """The sum of the trees for dense rows, shape (rows, outputs)."""
-        tasks = threads * math.ceil(len(values) / (threads * _ROWS_A_TASK))
+        tasks = threads * math.ceil(len(values) / (threads * _ROWS_PER_TASK))
         with ThreadPoolExecutor(threads) as pool:
             return np.concatenate(list(pool.map(self._margins, np.array_split(values, tasks))))
 
@@ -108,8 +108,8 @@ def read_leaf_masks(model_text: str) -> LeafMasks | None:
     mask_type = np.min_scalar_type(2 ** max(leaf_counts) - 1)
     row_bytes = len(trees) * mask_type.itemsize
     used_features = {feature for tree in trees for feature in tree["split_feature"].split()}
-    masking_cost = len(used_features) * (_FINDING_A_RANGE + row_bytes * _MASKING_A_BYTE)
-    walking_cost = np.log2(leaf_counts).sum() * _WALKING_A_LEVEL
+    masking_cost = len(used_features) * (_NS_PER_RANGE_LOOKUP + row_bytes * _NS_PER_MASK_BYTE)
+    walking_cost = np.log2(leaf_counts).sum() * _NS_PER_TREE_LEVEL
     if masking_cost > walking_cost:
         return None
     splits: dict[int, list[_Split]] = defaultdict(list)

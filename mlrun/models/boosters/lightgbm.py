@@ -27,7 +27,7 @@ from mlrun.models.boosters.booster import (
     select_params,
 )
 from mlrun.models.boosters.leaf_masks import LeafMasks, read_leaf_masks
-from mlrun.models.boosters.losses import UserLoss, check_class_weights, is_user_loss, row_weights
+from mlrun.models.boosters.losses import UserLoss, check_class_weights, is_user_loss, combine_weights
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
@@ -238,7 +238,7 @@ class LightGBM(Booster):
 
         params = _native_params(run)
         class_weights = _class_weights(params.pop("class_weight", None), run)
-        weight = row_weights(run.rows, class_weights)
+        weight = combine_weights(run.rows, class_weights)
         user_loss = UserLoss(run.loss, run.rows.y, weight) if is_user_loss(run.loss) else None
         binning = _binning_params(params)
         # These two draw their random numbers thread by thread.
@@ -354,7 +354,7 @@ def _add_validation(
     """Give the booster the run's validation rows, and return a function for their current loss."""
     assert run.validation is not None
     rows = run.validation.rows
-    weight = row_weights(rows, class_weights)
+    weight = combine_weights(rows, class_weights)
     dataset = data.valid(rows, class_weights, lambda: _dataset(rows, weight, binning, data.train))
     booster.add_valid(dataset, "valid")
     user_loss = UserLoss(run.loss, rows.y, weight)

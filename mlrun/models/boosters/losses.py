@@ -93,7 +93,7 @@ def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
     return {find_label(label, task, key): weight for label, weight in written.items()}
 
 
-def row_weights(rows: Rows, by_class: Array | None) -> Array | None:
+def combine_weights(rows: Rows, by_class: Array | None) -> Array | None:
     """Each row's weight times that of its class; None where there are neither."""
     if by_class is None:
         return rows.weight

@@ -31,7 +31,7 @@ from mlrun.models.boosters.booster import (
     cached_bins,
     select_params,
 )
-from mlrun.models.boosters.losses import UserLoss, is_user_loss, row_weights
+from mlrun.models.boosters.losses import UserLoss, is_user_loss, combine_weights
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
@@ -193,7 +193,7 @@ class XGBoost(Booster):
             valid = run.validation.rows
             # XGBoost's own validation loss leaves scale_pos_weight out.
             class_weights = np.array([1.0, params.get("scale_pos_weight", 1.0)]) if run.link == "binary" else None
-            valid_weight = row_weights(valid, class_weights)
+            valid_weight = combine_weights(valid, class_weights)
             valid_matrix = data.valid(valid, class_weights, lambda: _matrix(valid, valid_weight, params, data.train))
             valid_user_loss = UserLoss(run.loss, valid.y, valid_weight)
             matrices.append(valid_matrix)

@@ -21,7 +21,7 @@ _MAX_NEIGHBOURS = 250_000_000
 # From this many features, a matrix product finds Euclidean neighbours sooner than a search tree does.
 _TOO_WIDE_FOR_A_TREE = 9
 # A cluster's sparsest row is looked for among this many of the rows that belong to it least.
-_FRINGE_ROWS = 200
+_WEAKEST_MEMBER_COUNT = 200
 # The largest default for `min_samples`.
 _MAX_MIN_SAMPLES = 20
 
@@ -202,18 +202,18 @@ class HDBSCAN(Clustering):
         estimator = self.fit_estimator(self.build(setting, context).set_params(copy=True), rows, setting)
         neighbours = estimator.min_samples or estimator.min_cluster_size
         core_distances = np.zeros(len(rows))
-        for_reach = _fringes(estimator.labels_, estimator.probabilities_)
-        if len(for_reach):
-            core_distances[for_reach] = _core_distances(estimator, rows.values, rows.values[for_reach], neighbours)
+        weakest = _weakest_members(estimator.labels_, estimator.probabilities_)
+        if len(weakest):
+            core_distances[weakest] = _core_distances(estimator, rows.values, rows.values[weakest], neighbours)
         return _within_cluster_density(estimator, rows.values, core_distances)
 
 
-def _fringes(labels: Array, strengths: Array) -> Array:
+def _weakest_members(labels: Array, strengths: Array) -> Array:
     """The positions of each cluster's weakest members."""
     order = np.lexsort((strengths, labels))
     ascending = labels[order]
     place_in_cluster = np.arange(len(order)) - np.searchsorted(ascending, ascending)
-    return order[(ascending >= 0) & (place_in_cluster < _FRINGE_ROWS)]
+    return order[(ascending >= 0) & (place_in_cluster < _WEAKEST_MEMBER_COUNT)]
 
 
 def _cluster_size(problem: Problem, share: float) -> int:

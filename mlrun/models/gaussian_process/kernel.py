@@ -34,9 +34,9 @@ class Kernel:
 
     def radii(self, first: Array, second: Array) -> Array:
         """sqrt(d² + s²) for every pair. One product gives the squares, with no further pass over the matrix."""
-        own = [np.einsum("ij,ij->i", points, points) for points in (first, second)]
-        left = np.column_stack([first, own[0] + self.smoothness**2, np.ones_like(own[0])])
-        right = np.column_stack([-2 * second, np.ones_like(own[1]), own[1]])
+        norms = [np.einsum("ij,ij->i", points, points) for points in (first, second)]
+        left = np.column_stack([first, norms[0] + self.smoothness**2, np.ones_like(norms[0])])
+        right = np.column_stack([-2 * second, np.ones_like(norms[1]), norms[1]])
         squares = left @ right.T
         return np.sqrt(np.maximum(squares, self.smoothness**2, out=squares), out=squares)
 

@@ -53,7 +53,7 @@ def expert_rows(problem: Problem) -> int:
 
 @stored("process")
 @dataclass(frozen=True)
-class Process(Fitted):
+class FittedGaussianProcess(Fitted):
     """A fitted Gaussian process."""
 
     kernel: Kernel
@@ -134,8 +134,8 @@ class GaussianProcess(Model):
             check_deadline=context.check_deadline,
         ).fit(np.arange(len(rows)))
         if left_out is None:
-            return Process(kernel, experts, Coefficients(np.array([[scale]]), mean, "identity"))
-        return Process(kernel, experts, _calibration(left_out, rows.y, weight))
+            return FittedGaussianProcess(kernel, experts, Coefficients(np.array([[scale]]), mean, "identity"))
+        return FittedGaussianProcess(kernel, experts, _calibration(left_out, rows.y, weight))
 
 
 def _calibration(scores: Array, target: Array, weight: Array) -> Coefficients:

@@ -18,7 +18,7 @@ from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Par
 from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, CoefficientPath, Coefficients, LinearModel, log_grid
 from mlrun.models.linear.logistic_solvers import is_small_enough_for_newton, newton_path, reweighted_path
 from mlrun.models.protocols import PathModel, SubmodelPath
-from mlrun.models.scikit import LIBLINEAR, parameter_names
+from mlrun.models.scikit import LIBLINEAR_LOCK, parameter_names
 from mlrun.models.scores import log_losses
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "none": 0.0}
@@ -28,7 +28,8 @@ _LIBRARY_TOLERANCE = 1e-4
 _PATH_TOLERANCE = 2e-3
 # The gap allowed in one fold. The folds' gaps partly cancel, which brings their mean within the path's tolerance.
 _FOLD_GAP = 3.5e-3
-_ROWS_A_COEFFICIENT = 2
+# With fewer rows of the rarest class than this for each feature, the classes count as nearly separable.
+_ROWS_PER_COEFFICIENT = 2
 
 
 class _Penalty(NamedTuple):
@@ -61,7 +62,7 @@ def _score_alike(from_path: Coefficients, plain: Coefficients, rows: Rows) -> bo
 
 def _nearly_separable(rows: Rows) -> bool:
     """Only then does the place where a solver stops move the order of the rows, and not just their probabilities."""
-    return np.bincount(rows.y).min() < _ROWS_A_COEFFICIENT * rows.values.shape[1]
+    return np.bincount(rows.y).min() < _ROWS_PER_COEFFICIENT * rows.values.shape[1]
 
 
 @MODELS.declare
@@ -143,7 +144,7 @@ class Logistic(LinearModel, PathModel):
         if setting.params.get("solver") == "liblinear":
             # It takes two classes only, and the library used to fall back on one against the rest.
             setting = replace(setting, options={"multiclass": "ovr", **setting.options})
-            with LIBLINEAR:
+            with LIBLINEAR_LOCK:
                 return super().fit(rows, setting, context)
         return super().fit(rows, setting, context)
 
@@ -154,12 +155,9 @@ class Logistic(LinearModel, PathModel):
 
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         params = setting.params
-        binary_parts = multiclass.applies(setting, problem.task) or params.get("solver") == "liblinear"
-        if (
-            binary_parts
-            or not self._converges(setting, _LIBRARY_TOLERANCE)
-            or _penalty(params).inverse_strength == math.inf
-        ):
+        fits_binary_models = multiclass.applies(setting, problem.task) or params.get("solver") == "liblinear"
+        is_unpenalised = _penalty(params).inverse_strength == math.inf
+        if fits_binary_models or is_unpenalised or not self._converges(setting, _LIBRARY_TOLERANCE):
             return None
         return SubmodelPath("alpha" if "alpha" in params else "C", tolerance=_PATH_TOLERANCE)
 

@@ -143,9 +143,9 @@ def _measure_gains(rows: Rows, context: StepContext) -> Array:
     }
     fit_context = FitContext(context.task, context.splitter, context.seed, context.threads)
     setting = Setting(params)
-    judge = MODELS.get("lightgbm")
-    setting = RescalePolicy(rows, context.task).completed(judge, setting, written=(), by_default=True)
-    gains = fit_model(judge, rows, setting, fit_context).importances()
+    ranker = MODELS.get("lightgbm")
+    setting = RescalePolicy(rows, context.task).completed(ranker, setting, written=(), by_default=True)
+    gains = fit_model(ranker, rows, setting, fit_context).importances()
     return np.zeros(len(rows.features)) if gains is None else gains
 
 
