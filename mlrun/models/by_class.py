@@ -49,19 +49,18 @@ def key_by_label(params: Params, task: Task) -> Params:
     for name in ("class_weight", *_PRIORS):
         value = params.get(name)
         if name in _PRIORS and isinstance(value, list):
-            value = _label_list(value, task)
+            # A list of the wrong length names no class, which `_check_by_label` reports.
+            is_complete = len(value) == len(task.classes)
+            value = dict(zip(sorted_labels(task), value, strict=True)) if is_complete else {}
         if isinstance(value, dict):
             params[name] = _check_by_label(name, value, task)
     return params
 
 
-def _label_list(values: list[Any], task: Task) -> dict[str, Any]:
-    """A list follows the sorted labels, as in scikit-learn, whichever class is the positive one."""
-    if len(values) != len(task.classes):
-        return {}
+def sorted_labels(task: Task) -> list[str]:
+    """The order that a list of per-class numbers follows, as in scikit-learn, whichever class is the positive one."""
     are_numbers = all(_as_number(label) is not None for label in task.classes)
-    labels = sorted(task.classes, key=float if are_numbers else str)
-    return dict(zip(labels, values, strict=True))
+    return sorted(task.classes, key=float if are_numbers else str)
 
 
 def _check_by_label(name: str, written: dict[Any, Any], task: Task) -> dict[str, float]:

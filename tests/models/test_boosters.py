@@ -410,3 +410,11 @@ def test_cuda_without_a_gpu_is_an_error(name, capfd):
         Case(name, "binary", {}, device="cuda")
     assert raised.value.key == "compute.device"
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("name", "parameter"), [("lightgbm", "class_weight"), ("catboost", "class_weights")])
+@pytest.mark.parametrize("ascending", [("2", "10"), ("2.5", "10.5"), ("high", "low")])
+def test_a_list_of_class_weights_follows_the_sorted_labels(name, parameter, ascending):
+    problem = Problem(Task("classification", ascending[::-1]), 100, (Feature("x"),))
+    setting = MODELS.get(name).completed(Setting({parameter: [1, 5]}), problem)
+    assert setting.params[parameter] == {ascending[0]: 1, ascending[1]: 5}

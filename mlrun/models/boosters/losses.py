@@ -1,4 +1,4 @@
-"""Losses and what weighs on them: the libraries' own by name, a user's function, and class weights."""
+"""The boosters' losses, named as in their library or given as a user's function, and the class weights in them."""
 
 import inspect
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from mlrun.core.options import NON_NEGATIVE
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.core.user_code import import_user_object
-from mlrun.models.by_class import find_label
+from mlrun.models.by_class import find_label, sorted_labels
 
 # For each kind of task, a library's losses with the names of their links. The first is the default.
 Losses = Mapping[TaskKind, Mapping[str, str]]
@@ -84,8 +84,7 @@ def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
     if not task.is_classification:
         raise ConfigError("Class weights need a classification task.", hint="Use data.weight for rows.", key=key)
     if isinstance(written, list | tuple) and len(written) == len(task.classes):
-        are_whole = all(label.removeprefix("-").isdecimal() for label in task.classes)
-        written = dict(zip(sorted(task.classes, key=int if are_whole else str), written, strict=True))
+        written = dict(zip(sorted_labels(task), written, strict=True))
     if not isinstance(written, dict):
         raise ConfigError(f"Cannot use {written!r}.", hint=f"Write it as {{{task.classes[-1]}: 5}}.", key=key)
     for weight in written.values():
