@@ -27,7 +27,7 @@ from mlrun.models.boosters.booster import (
     select_params,
 )
 from mlrun.models.boosters.leaf_masks import LeafMasks, read_leaf_masks
-from mlrun.models.boosters.losses import UserLoss, check_class_weights, is_user_loss, combine_weights
+from mlrun.models.boosters.losses import UserLoss, check_class_weights, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class

@@ -31,7 +31,7 @@ from mlrun.models.boosters.booster import (
     cached_bins,
     select_params,
 )
-from mlrun.models.boosters.losses import UserLoss, is_user_loss, combine_weights
+from mlrun.models.boosters.losses import UserLoss, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
