@@ -389,6 +389,7 @@ def test_starting_points_lie_in_the_space_and_pass_the_checks(name):
         ("catboost", {"dept": 3}, "Did you mean 'depth'"),
         ("catboost", {"bootstrap_type": "Bayesian", "subsample": 0.5}, "subsample"),
         ("catboost", {"nan_mode": "Middle"}, "Middle"),
+        ("catboost", {"langevin": 1}, "params.langevin.*true or false"),
     ],
 )
 def test_mistakes_are_refused_before_any_fit(name, params, message):
@@ -418,3 +419,16 @@ def test_a_list_of_class_weights_follows_the_sorted_labels(name, parameter, asce
     problem = Problem(Task("classification", ascending[::-1]), 100, (Feature("x"),))
     setting = MODELS.get(name).completed(Setting({parameter: [1, 5]}), problem)
     assert setting.params[parameter] == {ascending[0]: 1, ascending[1]: 5}
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "meant"),
+    [
+        ("lightgbm", {"extra_trees": 1, "is_unbalance": 0}, {"extra_trees": True, "is_unbalance": False}),
+        ("lightgbm", {"feature_pre_filter": 0}, {"feature_pre_filter": False}),
+        ("xgboost", {"max_delta_step": np.inf}, {"max_delta_step": 0}),
+    ],
+)
+def test_another_spelling_of_a_value_fits_the_same_model(name, written, meant):
+    first, second = (Case(name, "binary", params) for params in (written, meant))
+    np.testing.assert_array_equal(first.fit(5).predict(first.rows), second.fit(5).predict(second.rows))

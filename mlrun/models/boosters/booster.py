@@ -41,7 +41,7 @@ from mlrun.models.protocols import (
     UnitSensitiveModel,
 )
 
-# The libraries' own documentation writes many of their flags as 0 and 1.
+# XGBoost's documentation writes flags as 0 and 1, so it and LightGBM take those too.
 FLAG_OR_BIT = FLAG | one_of(0, 1)
 
 SET_BY_MLRUN = "mlrun sets it for each fit."

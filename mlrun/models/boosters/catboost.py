@@ -8,9 +8,9 @@ from typing import Any
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.core.options import NON_NEGATIVE, POSITIVE, SHARE_UP_TO_ONE, one_of, whole
+from mlrun.core.options import FLAG, NON_NEGATIVE, POSITIVE, SHARE_UP_TO_ONE, one_of, whole
 from mlrun.models import private_api
-from mlrun.models.boosters.booster import FLAG_OR_BIT, SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, BoostingRun
+from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, BoostingRun
 from mlrun.models.boosters.catboost_training import train_catboost
 from mlrun.models.boosters.losses import check_class_weights, is_user_loss
 from mlrun.models.boosters.sizing import column_count, column_share, column_shares, is_small
@@ -75,7 +75,7 @@ class CatBoost(Booster):
         **dict.fromkeys(("subsample", "rsm"), SHARE_UP_TO_ONE),
         **dict.fromkeys(("l2_leaf_reg", "random_strength", "bagging_temperature"), NON_NEGATIVE),
         **dict.fromkeys(("one_hot_max_size", "max_ctr_complexity", "min_data_in_leaf"), whole(0)),
-        **dict.fromkeys(("langevin", "posterior_sampling", "has_time"), FLAG_OR_BIT),
+        **dict.fromkeys(("langevin", "posterior_sampling", "has_time"), FLAG),
     }
     refused = {
         "task_type": SET_BY_DEVICE,

@@ -45,6 +45,7 @@ _REGRESSION_LOSSES = (
     *("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error", "rmse"),
     *("huber", "fair", *_LOSSES_WITHOUT_MONOTONE),
 )
+_FLAGS = ("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter")
 _GAIN_PENALTIES = ("cegb_penalty_split", "cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled")
 _FILES_AND_NETWORK = (
     *("config", "task", "data", "valid", "input_model", "output_model", "snapshot_freq", "save_binary"),
@@ -121,7 +122,7 @@ class LightGBM(Booster):
         **dict.fromkeys(("reg_alpha", "reg_lambda", "min_split_gain", "min_child_weight"), NON_NEGATIVE),
         **dict.fromkeys(("path_smooth", "cat_smooth", "cat_l2"), NON_NEGATIVE),
         **dict.fromkeys(("scale_pos_weight", "alpha", "sigmoid", "fair_c"), POSITIVE),
-        **dict.fromkeys(("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter"), FLAG_OR_BIT),
+        **dict.fromkeys(_FLAGS, FLAG_OR_BIT),
     }
     refused = {
         "device_type": SET_BY_DEVICE,
@@ -319,8 +320,11 @@ def _uses_goss(params: Params) -> bool:
 
 def _native_params(run: BoostingRun) -> Params:
     task = run.context.task
+    # A flag may be written as 0 or 1, but LightGBM reads only true and false.
+    flags = {name: bool(value) for name, value in select_params(run.params, _FLAGS).items()}
     return {
         **run.params,
+        **flags,
         "objective": "none" if is_user_loss(run.loss) else run.loss,
         "num_class": len(task.classes) if task.kind == "multiclass" else 1,
         "device_type": run.context.device,

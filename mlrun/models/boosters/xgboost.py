@@ -16,6 +16,7 @@ from mlrun.core.options import (
     POSITIVE,
     PROBABILITY,
     SHARE_UP_TO_ONE,
+    Values,
     between,
     one_of,
     whole,
@@ -103,7 +104,8 @@ class XGBoost(Booster):
         **dict.fromkeys(("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"), SHARE_UP_TO_ONE),
         **dict.fromkeys(("rate_drop", "skip_drop", "quantile_alpha"), PROBABILITY),
         **dict.fromkeys(("reg_alpha", "reg_lambda", "gamma", "min_child_weight"), NON_NEGATIVE),
-        **dict.fromkeys(("max_delta_step", "scale_pos_weight"), NON_NEGATIVE),
+        "scale_pos_weight": NON_NEGATIVE,
+        "max_delta_step": NON_NEGATIVE | Values("inf", lambda value: value == math.inf),
     }
     refused = {
         "device": SET_BY_DEVICE,
