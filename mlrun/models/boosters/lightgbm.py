@@ -27,7 +27,7 @@ from mlrun.models.boosters.booster import (
     select_params,
 )
 from mlrun.models.boosters.leaf_masks import LeafMasks, read_leaf_masks
-from mlrun.models.boosters.losses import UserLoss, check_class_weights, is_user_loss, row_weights
+from mlrun.models.boosters.losses import UserLoss, check_class_weights, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
@@ -45,6 +45,7 @@ _REGRESSION_LOSSES = (
     *("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error", "rmse"),
     *("huber", "fair", *_LOSSES_WITHOUT_MONOTONE),
 )
+_FLAGS = ("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter")
 _GAIN_PENALTIES = ("cegb_penalty_split", "cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled")
 _FILES_AND_NETWORK = (
     *("config", "task", "data", "valid", "input_model", "output_model", "snapshot_freq", "save_binary"),
@@ -121,7 +122,7 @@ class LightGBM(Booster):
         **dict.fromkeys(("reg_alpha", "reg_lambda", "min_split_gain", "min_child_weight"), NON_NEGATIVE),
         **dict.fromkeys(("path_smooth", "cat_smooth", "cat_l2"), NON_NEGATIVE),
         **dict.fromkeys(("scale_pos_weight", "alpha", "sigmoid", "fair_c"), POSITIVE),
-        **dict.fromkeys(("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter"), FLAG_OR_BIT),
+        **dict.fromkeys(_FLAGS, FLAG_OR_BIT),
     }
     refused = {
         "device_type": SET_BY_DEVICE,
@@ -238,7 +239,7 @@ class LightGBM(Booster):
 
         params = _native_params(run)
         class_weights = _class_weights(params.pop("class_weight", None), run)
-        weight = row_weights(run.rows, class_weights)
+        weight = combine_weights(run.rows, class_weights)
         user_loss = UserLoss(run.loss, run.rows.y, weight) if is_user_loss(run.loss) else None
         binning = _binning_params(params)
         # These two draw their random numbers thread by thread.
@@ -319,8 +320,11 @@ def _uses_goss(params: Params) -> bool:
 
 def _native_params(run: BoostingRun) -> Params:
     task = run.context.task
+    # A flag may be written as 0 or 1, but LightGBM reads only true and false.
+    flags = {name: bool(value) for name, value in select_params(run.params, _FLAGS).items()}
     return {
         **run.params,
+        **flags,
         "objective": "none" if is_user_loss(run.loss) else run.loss,
         "num_class": len(task.classes) if task.kind == "multiclass" else 1,
         "device_type": run.context.device,
@@ -354,7 +358,7 @@ def _add_validation(
     """Give the booster the run's validation rows, and return a function for their current loss."""
     assert run.validation is not None
     rows = run.validation.rows
-    weight = row_weights(rows, class_weights)
+    weight = combine_weights(rows, class_weights)
     dataset = data.valid(rows, class_weights, lambda: _dataset(rows, weight, binning, data.train))
     booster.add_valid(dataset, "valid")
     user_loss = UserLoss(run.loss, rows.y, weight)

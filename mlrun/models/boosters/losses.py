@@ -1,8 +1,8 @@
-"""Losses and what weighs on them: the libraries' own by name, a user's function, and class weights."""
+"""The boosters' losses, named as in their library or given as a user's function, and the class weights in them."""
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from mlrun.core.options import NON_NEGATIVE
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.core.user_code import import_user_object
-from mlrun.models.by_class import find_label
+from mlrun.models.by_class import find_label, sorted_labels
 
 # For each kind of task, a library's losses with the names of their links. The first is the default.
 Losses = Mapping[TaskKind, Mapping[str, str]]
@@ -79,46 +79,12 @@ class UserLoss:
         return self._value
 
 
-@dataclass
-class CatBoostUserLoss:
-    """A user's loss under the method names that CatBoost calls on an objective and on a metric."""
-
-    name: str
-    # By target, which is all that tells the training rows from the validation rows here.
-    followed: dict[bytes, UserLoss] = field(default_factory=dict)
-    # Tells CatBoost not to try compiling these methods with numba, which it cannot, and would warn about.
-    no_jit = True
-
-    def _loss(self, target: Any, weight: Any) -> UserLoss:
-        return UserLoss(self.name, np.array(target), None if weight is None else np.array(weight))
-
-    def calc_ders_range(self, margins: Any, target: Any, weight: Any) -> list[tuple[float, float]]:
-        """Each row's first and second derivative. CatBoost maximises, so both change sign."""
-        gradient, hessian = self._loss(target, weight)(np.array(margins))
-        return list(zip((-gradient).tolist(), (-hessian).tolist(), strict=True))
-
-    def evaluate(self, margins: Any, target: Any, weight: Any) -> tuple[float, float]:
-        """The loss on these rows, and the weight that CatBoost passes on to `get_final_error`."""
-        loss = self._loss(target, weight)
-        followed = self.followed.setdefault(loss.target.tobytes(), loss)
-        return followed.value(np.array(margins[0])), 1.0
-
-    def get_final_error(self, error: float, weight: float) -> float:
-        """The loss as `evaluate` gave it."""
-        return error
-
-    def is_max_optimal(self) -> bool:
-        """False, since a lower loss is better."""
-        return False
-
-
 def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
     """The weights by class label. A list follows the sorted labels, whichever class is the positive one."""
     if not task.is_classification:
         raise ConfigError("Class weights need a classification task.", hint="Use data.weight for rows.", key=key)
     if isinstance(written, list | tuple) and len(written) == len(task.classes):
-        are_whole = all(label.removeprefix("-").isdecimal() for label in task.classes)
-        written = dict(zip(sorted(task.classes, key=int if are_whole else str), written, strict=True))
+        written = dict(zip(sorted_labels(task), written, strict=True))
     if not isinstance(written, dict):
         raise ConfigError(f"Cannot use {written!r}.", hint=f"Write it as {{{task.classes[-1]}: 5}}.", key=key)
     for weight in written.values():
@@ -126,7 +92,7 @@ def check_class_weights(written: Any, task: Task, key: str) -> dict[str, float]:
     return {find_label(label, task, key): weight for label, weight in written.items()}
 
 
-def row_weights(rows: Rows, by_class: Array | None) -> Array | None:
+def combine_weights(rows: Rows, by_class: Array | None) -> Array | None:
     """Each row's weight times that of its class; None where there are neither."""
     if by_class is None:
         return rows.weight
