@@ -9,7 +9,7 @@ import numpy as np
 from mlrun.analysis.correlations import inflation_factors, strongest_pairs, strongest_with
 from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, deduplicate
-from mlrun.core.rows import Array, iso_date, sample_positions
+from mlrun.core.rows import Array, iso_date, sample_positions, sample_size
 from mlrun.core.task import Task
 from mlrun.core.wording import counted
 from mlrun.data.dataset.checks.classes import check_classes
@@ -97,13 +97,11 @@ def _check_leaks(
     columns: Mapping[str, Column], inputs: Sequence[str], target: Array, task: Task, config: Config
 ) -> list[Finding]:
     known = np.flatnonzero(~np.isnan(target))
-    affordable = max(_MIN_ROWS, _MAX_CELLS // max(len(inputs), 1))
-    size = min(_MAX_ROWS_FOR_LEAKS, affordable)
+    size = sample_size(len(inputs), _MAX_CELLS, _MIN_ROWS, _MAX_ROWS_FOR_LEAKS)
     sample = known[sample_positions(len(known), size)]
     features = tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text")
-    rows, _ = build_feature_rows(
-        [(columns, sample)], features, [name for name in inputs if columns[name].type == "text"]
-    )
+    text_columns = [name for name in inputs if columns[name].type == "text"]
+    rows, _ = build_feature_rows([(columns, sample)], features, text_columns)
     outcomes = target[sample].astype(np.intp) if task.is_classification else target[sample]
     return check_leaks(replace(rows, target=outcomes), task, config.data)
 
@@ -140,14 +138,14 @@ def _describe_column(column: Column, is_feature_by_choice: bool) -> ColumnDescri
     elif not is_feature_by_choice and is_identifier(column):
         remark = "identifier"
     facts = _summarise_values(column) if column.type in ("numeric", "date") else _summarise_levels(column)
-    return ColumnDescription(name=column.name, type=column.type, missing=column.missing, remark=remark, **facts)
+    return ColumnDescription(name=column.name, type=column.type, missing=column.missing_count, remark=remark, **facts)
 
 
 def _summarise_levels(column: Column) -> dict[str, Any]:
     cells = column.cells
     order = np.argsort(-cells.counts, kind="stable")[:_MAX_LEVELS].tolist()
     commonest = [LevelCount(value=cells.values[index].as_py(), rows=int(cells.counts[index])) for index in order]
-    return {"distinct": column.distinct, "commonest": commonest}
+    return {"distinct": column.distinct_count, "commonest": commonest}
 
 
 def _summarise_values(column: Column) -> dict[str, Any]:
@@ -159,7 +157,7 @@ def _summarise_values(column: Column) -> dict[str, Any]:
     summary = {"distinct": distinct_values, "histogram": _histogram(ordered)}
     if column.type == "date":
         return summary | _date_range(ordered)
-    infinite = len(column) - column.missing - len(ordered)
+    infinite = len(column) - column.missing_count - len(ordered)
     return summary | _statistics(ordered) | {"infinite": infinite}
 
 

@@ -71,11 +71,15 @@ def scoring_parts(run: StoredRun) -> list[Array]:
 
 def nested_scores(run: StoredRun, first: StoredRun, metrics: Sequence[str]) -> dict[str, FoldScores] | None:
     """The run's nested scores, if it has all of `metrics` and they mean what they do in `first`."""
-    own, wanted = ((each.task.positive, each.config.costs, each.config.data.weight) for each in (run, first))
     nested = run.result.nested
-    if nested is None or own != wanted:
+    if nested is None or _scoring_settings(run) != _scoring_settings(first):
         return None
     return nested if all(metric in nested for metric in metrics) else None
+
+
+def _scoring_settings(run: StoredRun) -> tuple[object, ...]:
+    """What decides the meaning of a metric: the positive class, the costs and the row weights."""
+    return run.task.positive, run.config.costs, run.config.data.weight
 
 
 def pair_runs(first: StoredRun, second: StoredRun, metrics: Sequence[str]) -> Pairing:

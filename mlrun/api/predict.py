@@ -18,7 +18,7 @@ from mlrun.core.threads import available_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.data.dataset.drift import DriftMonitor
 from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
-from mlrun.data.io.writing import TableWriter, labelled
+from mlrun.data.io.writing import TableWriter, label_column
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.outputs import PredictionSummary
 from mlrun.store.lookup import RunReference, find_run
@@ -116,7 +116,7 @@ def _output_columns(predictor: Predictor, interval: float | None, threads: int, 
     if clash := columns.keys() & batch.kept.keys():
         raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
     if predictor.task.is_classification:
-        columns["prediction"] = labelled(columns["prediction"], predictor.task.classes)
+        columns["prediction"] = label_column(columns["prediction"], predictor.task.classes)
     return {**batch.kept, **columns}
 
 

@@ -148,7 +148,7 @@ def _count_parts_of_key(parent: str, parts: list[str], value: Any) -> int:
     every_part = len(parts)
     # The last part is a field under the key, unless the value is a whole mapping or list.
     before_field = every_part if isinstance(value, dict | list) else max(1, every_part - 1)
-    if parent in ("types", "date_format"):
+    if parent in ("types", "date_format", "sentinels"):
         return every_part
     if parent == "columns":
         step_positions = (at for at in range(1, every_part) if parts[at] in ColumnSteps.model_fields)

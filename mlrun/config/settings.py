@@ -96,7 +96,7 @@ class Split(ConfigSection):
     """What copies have in common: the whole row but for identifiers, or only the features in use."""
 
     @property
-    def is_open(self) -> bool:
+    def is_unspecified(self) -> bool:
         """Whether it is left to the data to say how rows are split."""
         return self.strategy is None and self.group is None and self.time is None
 

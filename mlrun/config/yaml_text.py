@@ -143,9 +143,11 @@ class _Converter:
         return f"{self._source}, line {line + 1}" if self._line_numbers else self._source
 
     def locate(self, node: yaml.Node) -> str:
+        """The location of the line on which a node begins."""
         return self.at(node.start_mark.line)
 
     def convert(self, node: yaml.Node, depth: int = 0) -> Any:
+        """Return a node as a mapping, a list or a scalar's value."""
         self._limit.count(depth, self.locate(node))
         tag = node.tag.removeprefix(_STANDARD_TAG_PREFIX)
         if tag not in _ALLOWED_TAGS:
@@ -192,6 +194,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Quote text that would otherwise be read back as something else."""
         if not text.isprintable():
             quote = '"'
         elif not isinstance(parse_scalar(text), str):
@@ -201,6 +204,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar(f"{_STANDARD_TAG_PREFIX}str", text, style=quote)
 
     def represent_items(self, items: list[Any]) -> yaml.SequenceNode:
+        """Write a list on one line, unless it holds mappings."""
         on_one_line = not any(isinstance(item, dict) for item in items)
         return self.represent_sequence(f"{_STANDARD_TAG_PREFIX}seq", items, flow_style=on_one_line)
 

@@ -42,7 +42,7 @@ def read_table(source: Any, settings: Data) -> Table:
     """Read and type every column of a path or DataFrame. Only the settings on how to read are used."""
     with open_source(source, settings) as file:
         columns, rows, findings = read_columns(file, configured_formats(file, settings), settings.missing)
-    padding = [name for name in file.unnamed if columns[name].missing == rows]
+    padding = [name for name in file.unnamed if columns[name].missing_count == rows]
     return Table([column for name, column in columns.items() if name not in padding], rows, findings)
 
 

@@ -1,4 +1,4 @@
-"""The console, headings and tables that every terminal view is result of.
+"""The console, headings and tables that every terminal view is made of.
 
 A plain `str` is always safe to print or to put in a cell: it is never read as markup, and its control characters are
 escaped. For colour use `styled`.
@@ -57,12 +57,12 @@ def indented(console: Console, content: RenderableType, depth: int = 1) -> None:
 
 def table(*headers: str, numeric: Iterable[int] = ()) -> Table:
     """An empty table without borders. The columns at the positions `numeric` are aligned right and never wrapped."""
-    result = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    empty = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
     right = set(numeric)
     for position, header in enumerate(headers):
         is_number = position in right
-        result.add_column(header, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
-    return result
+        empty.add_column(header, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
+    return empty
 
 
 def show_pairs(console: Console, entries: Mapping[str, str]) -> None:

@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mlrun.core.rows import Array, iso_date
 from mlrun.render.text import safe
-from mlrun.results.charts import Axis, Bars, Chart, Colour, Histogram, Line, Matrix, Panel, Points, Rule, Surface
+from mlrun.results.charts import Axis, Bars, Chart, Colour, Heatmap, Histogram, Line, Panel, Points, Rule, Surface
 
 _INK = "#3a424d"
 _FAINT = "#e6e9ed"
@@ -235,7 +235,7 @@ def _bars(mark: Bars, axes: Axes) -> Any:
 
 
 @_draw_mark.register
-def _matrix(mark: Matrix, axes: Axes) -> Any:
+def _heatmap(mark: Heatmap, axes: Axes) -> Any:
     colours = "RdBu" if mark.signed else "Blues"
     lowest = -1 if mark.signed else 0
     image = axes.imshow(mark.shades, colours, vmin=lowest, vmax=1, aspect="auto", interpolation="none")

@@ -11,7 +11,7 @@ from mlrun.render import numbers, text
 from mlrun.render.clusters import profile_table
 from mlrun.render.figures import is_wide
 from mlrun.render.findings import gate_bounds, gate_status
-from mlrun.render.leaderboard import leaders, mean_and_std
+from mlrun.render.leaderboard import leaders, score_with_std
 from mlrun.results.charts import ChartSection
 from mlrun.results.run import RunResult
 
@@ -33,7 +33,7 @@ def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: M
         "counted": counted,
         "duration": numbers.duration,
         "settings": numbers.settings,
-        "mean_and_std": mean_and_std,
+        "score_with_std": score_with_std,
         "gate_bounds": gate_bounds,
         "gate_status": gate_status,
     }

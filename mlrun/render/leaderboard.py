@@ -16,7 +16,7 @@ _STATUS_WORDS = {"complete": "more scored", "pruned": "pruned", "failed": "faile
 _MOST_BELOW_THE_TOP = 10
 
 
-def mean_and_std(score: FoldScores | None) -> str:
+def score_with_std(score: FoldScores | None) -> str:
     """A cross-validated score as `0.9120 ± 0.0150`, or only its mean where it has no folds."""
     if score is None:
         return UNDEFINED
@@ -45,7 +45,7 @@ def show_leaderboard(console: Console, result: RunResult) -> None:
         board.add_row(
             str(rank),
             candidate.label,
-            mean_and_std(candidate.cv.get(result.metric)),
+            score_with_std(candidate.cv.get(result.metric)),
             *(number(candidate.cv[name].mean) if name in candidate.cv else UNDEFINED for name in other_metrics),
             _searched_values(candidate, in_order) if was_searched else duration(candidate.seconds),
             style="bold" if candidate.id == result.best.id else None,
@@ -89,7 +89,7 @@ def show_winner(console: Console, result: RunResult) -> None:
     members = table("member", "weight" if is_weighted else "", f"cv {result.metric}", numeric=[1, 2])
     for member in sorted(best.members, key=lambda member: -(member.weight or 0)):
         weight = "" if member.weight is None else f"{member.weight:.2f}"
-        members.add_row(member.label, weight, mean_and_std(scores.get(member.id)))
+        members.add_row(member.label, weight, score_with_std(scores.get(member.id)))
     indented(console, members)
 
 

@@ -12,7 +12,7 @@ from mlrun.render.classification import show_confusion
 from mlrun.render.clusters import show_cluster_counts, show_clusters
 from mlrun.render.console import heading, indented, show_next_steps, show_pairs, styled, table
 from mlrun.render.findings import show_findings, show_gates
-from mlrun.render.leaderboard import mean_and_std, show_leaderboard, show_winner
+from mlrun.render.leaderboard import score_with_std, show_leaderboard, show_winner
 from mlrun.render.numbers import duration, interval, number
 from mlrun.results.run import DataSummary, FoldScores, PlannedModel, RunPlan, RunResult, StarterConfig, Workload
 
@@ -83,7 +83,7 @@ def _score_columns(result: RunResult) -> dict[str, dict[str, str]]:
 
 
 def _fold_cells(scores: Mapping[str, FoldScores], with_std: bool) -> dict[str, str]:
-    return {name: mean_and_std(score) if with_std else number(score.mean) for name, score in scores.items()}
+    return {name: score_with_std(score) if with_std else number(score.mean) for name, score in scores.items()}
 
 
 def _suggestions(result: RunResult, config_words: Sequence[str]) -> list[list[str]]:

@@ -61,7 +61,7 @@ class Bars:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class Heatmap:
     """A square table of shaded cells: shares from 0 to 1, or signed values from -1 to 1."""
 
     names: Sequence[str]
@@ -84,7 +84,7 @@ class Surface:
     label: str = ""
 
 
-Mark = Line | Points | Rule | Histogram | Bars | Matrix | Surface
+Mark = Line | Points | Rule | Histogram | Bars | Heatmap | Surface
 
 
 @dataclass(frozen=True)

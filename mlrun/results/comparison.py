@@ -5,7 +5,7 @@ from typing import Literal
 from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
-from mlrun.results.run import Estimate, PairedDifference
+from mlrun.results.run import Estimate
 
 # What two runs share, and so what their scores are paired on.
 PairingUnit = Literal["test rows", "validation rows", "folds", "outer folds", "nothing"]
@@ -22,9 +22,16 @@ class ComparedRun(Record):
     metrics: dict[str, Estimate]
 
 
-class RunDifference(PairedDifference):
-    """A paired difference, with what it was paired on and its verdict."""
+class RunDifference(Record):
+    """A run's score minus the first run's. `p` carries Holm's adjustment, and is None when nothing is shared."""
 
+    run: str
+    metric: str
+    difference: float | None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    method: str
     paired_on: PairingUnit
     # How many rows or folds were paired.
     pairs: int

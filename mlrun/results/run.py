@@ -231,18 +231,6 @@ class Evaluation(Document):
     findings: list[Finding] = []
 
 
-class PairedDifference(Record):
-    """A run's score minus the first run's. `p` carries Holm's adjustment, and is None when nothing is shared."""
-
-    run: str
-    metric: str
-    difference: float | None
-    low: float | None = None
-    high: float | None = None
-    p: float | None = None
-    method: str
-
-
 class PlannedModel(Record):
     """A model that a run would fit, and its preprocessing steps in words."""
 

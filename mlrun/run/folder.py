@@ -186,7 +186,7 @@ def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str
 
 def _fill_in_split(split: Split, recorded: Split) -> Split:
     """Take what `split` leaves open from the run's recorded split. A resolved split always names its strategy."""
-    keys = ["strategy", "group", "time"] if split.is_open and recorded.strategy else []
+    keys = ["strategy", "group", "time"] if split.is_unspecified and recorded.strategy else []
     if "copies" not in split.model_fields_set:
         keys.append("copies")
     return split.model_copy(update={key: getattr(recorded, key) for key in keys})

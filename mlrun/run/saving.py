@@ -13,7 +13,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
 from mlrun.data.dataset.drift import profile_rows
 from mlrun.data.dataset.hashing import hash_rows
-from mlrun.data.io.writing import TableWriter, labelled
+from mlrun.data.io.writing import TableWriter, label_column
 from mlrun.engine.cv.trials import Trial
 from mlrun.predictor.conformal import RowErrors, fit_row_errors
 from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
@@ -130,7 +130,7 @@ def _write_predictions(path: Path, setup: RunSetup, held_out: HeldOut) -> None:
             for batch in np.array_split(in_order, len(in_order) // _ROWS_AT_ONCE + 1):
                 key_columns = {
                     "row": scored.row_numbers[batch],
-                    "part": labelled(np.zeros(len(batch), int), [part]),
+                    "part": label_column(np.zeros(len(batch), int), [part]),
                     "repeat": repeats[batch],
                     "fold": folds[batch],
                 }
@@ -145,12 +145,12 @@ def _value_columns(setup: RunSetup, predictions: Predictions, new_class: Array |
     classes = setup.task.classes or setup.dataset.schema.labels
     columns = prediction_columns(setup.task, predictions.output, predictions.threshold)
     if setup.task.is_classification:
-        columns["prediction"] = labelled(columns["prediction"], classes)
+        columns["prediction"] = label_column(columns["prediction"], classes)
     if new_class is not None:
         known_class = np.take(classes, predictions.actual)
         actual = pa.array(np.where(new_class == "", known_class, new_class))
     elif setup.task.kind == "regression":
         actual = predictions.actual
     else:
-        actual = labelled(predictions.actual, classes)
+        actual = label_column(predictions.actual, classes)
     return {"actual": actual, **columns}

@@ -51,7 +51,7 @@ def migrated_config(config: "Config", result: "RunResult | None", written_format
     if result is not None:
         config = _with_defaults(config, task=result.task)
         data = data.model_copy(update={"features": result.data.features, "drop": []})
-        if split.is_open and result.task != "clustering":
+        if split.is_unspecified and result.task != "clustering":
             strategy = "random" if result.task == "regression" else "stratified"
             split = split.model_copy(update={"strategy": strategy})
     return config.model_copy(update={"data": data, "split": split})

@@ -105,6 +105,7 @@ class _Writer:
         self._kept_alive: list[Any] = []
 
     def write(self, name: str, content: bytes | np.ndarray) -> str:
+        """Add a member to the archive, and return its name."""
         with self._archive.open(name, "w", force_zip64=True) as member:
             if isinstance(content, np.ndarray):
                 np.lib.format.write_array(member, content, allow_pickle=False)
@@ -113,6 +114,7 @@ class _Writer:
         return name
 
     def encode(self, value: Any) -> Any:
+        """Return a value as JSON data. An object is added to `objects` once, and referred to by its number."""
         if isinstance(value, np.bool_ | np.integer | np.floating):
             return {"number": self.encode(value.item()), "dtype": value.dtype.name}
         if isinstance(value, float) and not math.isfinite(value):
@@ -159,6 +161,7 @@ class _Reader:
         self._format = written_format
 
     def decode(self, written: Any) -> Any:
+        """Return the value that `_Writer.encode` made this JSON data from."""
         match written:
             case list():
                 return [self.decode(item) for item in written]
@@ -177,6 +180,7 @@ class _Reader:
         return written
 
     def decode_object(self, entry: Any) -> Any:
+        """Return the object that one entry of the table of objects describes."""
         match entry:
             case {"kind": kind, "state": state}:
                 fields = {name: self.decode(value) for name, value in state.items()}

@@ -44,6 +44,7 @@ def svm(**keys):
         ),
         ({}, "preprocessing.columns.a.b.scale=robust", {"preprocessing": {"columns": {"a.b": {"scale": "robust"}}}}),
         ({}, "data.types.Sepal.Length=text", {"data": {"types": {"Sepal.Length": "text"}}}),
+        ({}, "data.sentinels.Solar.R=keep", {"data": {"sentinels": {"Solar.R": "keep"}}}),
         ({}, "data.target=a: b #1", {"data": {"target": "a: b #1"}}),
         ({}, "data.missing=''", {"data": {"missing": [""]}}),
         ({}, "data.delimiter=|", {"data": {"delimiter": "|"}}),

@@ -6,8 +6,8 @@ from itertools import compress
 
 import numpy as np
 
-from mlrun.config.settings import Choice, Preprocessing
-from mlrun.config.step_settings import ColumnSteps
+from mlrun.config.section import NONE, Choice
+from mlrun.config.step_settings import ColumnSteps, Preprocessing
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Feature, Rows, dense
@@ -20,7 +20,6 @@ MAX_TERMS = 1000
 _MAX_CELLS = 50_000_000
 # A standardised term is aliased when less than this much of it is its own.
 _ALIASING_TOLERANCE = 1e-7
-_NONE = Choice(name="none")
 
 
 class NoTable(Exception):
@@ -151,11 +150,11 @@ def _columns_in_terms(rows: Rows, recipe: Recipe, selected: tuple[Feature, ...] 
 
 def _recipe(rows: Rows, settings: Preprocessing, context: StepContext) -> Recipe:
     """The run's steps, without those that would make the coefficients hard to read or their tests invalid."""
-    plain = settings.model_copy(update={"balance": _NONE, "encode": _encoder(settings.encode)})
+    plain = settings.model_copy(update={"balance": NONE, "encode": _encoder(settings.encode)})
     columns = {name: _replace_steps(steps, encode=_encoder(steps.encode)) for name, steps in settings.columns.items()}
     # Components are defined by the scaling and selection before them, so then those stay.
     if settings.reduce.name == "none":
-        plain = plain.model_copy(update={"scale": _NONE, "select": _NONE})
+        plain = plain.model_copy(update={"scale": NONE, "select": NONE})
         columns = {name: _replace_steps(steps, scale=None) for name, steps in columns.items()}
     if settings.encode.name == "auto":
         for name in (feature.name for feature in rows.features if feature.ordered):

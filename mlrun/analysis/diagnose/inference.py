@@ -9,7 +9,8 @@ import numpy as np
 from mlrun.analysis.diagnose.assumptions import fit_checks
 from mlrun.analysis.diagnose.design import Design, NoTable, NumberedRows, build_design
 from mlrun.analysis.diagnose.estimation import Estimation, estimate
-from mlrun.config.settings import Config, ModelEntry, Preprocessing
+from mlrun.config.settings import Config, ModelEntry
+from mlrun.config.step_settings import Preprocessing
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Feature
 from mlrun.core.task import Task
@@ -39,15 +40,6 @@ _UNPENALISED = (
 )
 _OTHER_LOSS = "The table comes from an unpenalised least-squares refit, not this loss."
 
-
-def _refit_note(model: str) -> str:
-    linear = find_linear_model(model)
-    assert linear is not None
-    if linear.loss == "robust":
-        return _OTHER_LOSS
-    return _UNPENALISED if linear.penalised else ""
-
-
 SEPARATION = FindingKind(
     "perfect-separation",
     "warning",
@@ -60,6 +52,15 @@ ALIASED_TERMS = FindingKind(
     "Some terms are constant or exact combinations of earlier ones, so the table leaves them out.",
     "The terms that stay carry their effect too. Use data.drop to choose which go.",
 )
+
+
+def _refit_note(model: str) -> str:
+    """How the table's fit differs from the saved model. Empty if it does not."""
+    linear = find_linear_model(model)
+    assert linear is not None
+    if linear.loss == "robust":
+        return _OTHER_LOSS
+    return _UNPENALISED if linear.penalised else ""
 
 
 def family_of(model: str, task: Task) -> GlmFamily | None:

@@ -213,13 +213,12 @@ def _folds_in_words(refits: Refits) -> str:
 def _impurity(request: ExplainRequest) -> dict[str, Any]:
     predictor = load_predictor(request.run, request.trust)
     importances, covered = structure.impurity_importances(predictor.learner, request.model)
+    is_all_trees = covered > _WHOLE_ENSEMBLE
     return {
         "importances": importances,
         "meaning": "The column's share of what the splits gained in training. It favours columns with many values, "
         "even useless ones; permutation does not.",
-        "source": "The saved model."
-        if covered > _WHOLE_ENSEMBLE
-        else f"The trees, which are {covered:.0%} of the ensemble.",
+        "source": "The saved model." if is_all_trees else f"The trees, which are {covered:.0%} of the ensemble.",
     }
 
 

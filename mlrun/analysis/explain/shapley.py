@@ -10,7 +10,7 @@ from mlrun.analysis.decoding import decode_value
 from mlrun.analysis.explain.columns import column_names, column_values, rank_importances, sum_by_column
 from mlrun.analysis.explain.structure import only_pipeline
 from mlrun.core.errors import UsageError
-from mlrun.core.rows import Array, Rows, dense
+from mlrun.core.rows import Array, Rows, dense, sample_size
 from mlrun.core.task import Task
 from mlrun.pipeline.statistics import sample_rows
 from mlrun.predictor.learners import FittedPipeline
@@ -49,7 +49,7 @@ class ShapValues:
 def shap_values(predictor: Predictor, rows: Rows, background: Rows, seed: int, threads: int) -> ShapValues:
     """SHAP values for a sample of `rows`. `background` are the rows that the model was trained on."""
     width = predictor.learner.feature_count * max(len(predictor.task.classes), 1)
-    most = int(np.clip(_MAX_CELLS // width, _MIN_ROWS, _MAX_ROWS))
+    most = sample_size(width, _MAX_CELLS, _MIN_ROWS, _MAX_ROWS)
     rows = sample_rows(rows, most, seed)
     if (own := _from_model(predictor, rows, background, most, seed, threads)) is not None:
         return own

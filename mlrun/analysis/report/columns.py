@@ -9,7 +9,7 @@ from mlrun.analysis.decoding import level_name
 from mlrun.analysis.report.sampling import histogram, sample_note
 from mlrun.core.rows import Array, Feature, Rows, sample_positions
 from mlrun.core.task import Task
-from mlrun.results.charts import Axis, Bars, Chart, Matrix, Panel
+from mlrun.results.charts import Axis, Bars, Chart, Heatmap, Panel
 
 _MAX_ROWS = 100_000
 _MAX_DISTRIBUTIONS = 16
@@ -17,7 +17,7 @@ _MAX_CORRELATED = 15
 _MAX_WRITTEN = 8
 _MAX_LEVELS = 8
 
-Column = tuple[Feature, Array]
+_FeatureValues = tuple[Feature, Array]
 
 
 def column_charts(rows: Rows, task: Task, target: str | None, important: Sequence[str]) -> Iterator[Chart]:
@@ -28,10 +28,10 @@ def column_charts(rows: Rows, task: Task, target: str | None, important: Sequenc
     order = sorted(range(len(rows.features)), key=lambda index: rank.get(rows.features[index].name, len(rank)))
     numeric = [index for index in order if rows.features[index].type == "numeric"]
 
-    def columns(positions: list[int]) -> list[Column]:
+    def columns(positions: list[int]) -> list[_FeatureValues]:
         return [(rows.features[index], rows.values[kept, index]) for index in positions]
 
-    targets: list[Column] = []
+    targets: list[_FeatureValues] = []
     if task.is_supervised:
         feature = Feature(f"{target} (target)", "categorical" if task.classes else "numeric", task.classes)
         targets.append((feature, rows.y[kept]))
@@ -51,8 +51,8 @@ def column_charts(rows: Rows, task: Task, target: str | None, important: Sequenc
         caption += _selection_note(len(features), len(numeric), important) + note
         correlations = correlation_matrix(np.column_stack([values for _, values in shown]))
         written = correlations.round(2) if len(shown) <= _MAX_WRITTEN else None
-        matrix = Matrix([feature.name for feature, _ in shown], correlations, signed=True, values=written)
-        yield Chart("correlations", "Correlations", caption, [Panel([matrix])])
+        heatmap = Heatmap([feature.name for feature, _ in shown], correlations, signed=True, values=written)
+        yield Chart("correlations", "Correlations", caption, [Panel([heatmap])])
 
 
 def _varies(values: Array) -> bool:

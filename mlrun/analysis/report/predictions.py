@@ -11,7 +11,7 @@ from mlrun.core.rows import sample_positions
 from mlrun.metrics.curves import curves
 from mlrun.metrics.tables import calibration_bins, confusion
 from mlrun.metrics.thresholds import threshold_sweep
-from mlrun.results.charts import Axis, Chart, Line, Mark, Matrix, Panel, Points, Rule
+from mlrun.results.charts import Axis, Chart, Heatmap, Line, Mark, Panel, Points, Rule
 
 _MAX_CONFUSED_CLASSES = 30
 _MAX_WRITTEN_CLASSES = 12
@@ -27,12 +27,11 @@ def class_charts(predictions: Predictions) -> Iterator[Chart]:
         yield Chart("roc", "ROC curve", caption + _one_against_rest_note(predictions), [panel])
     if lines := _curve_lines(predictions, "pr"):
         caption = "What finding more of a class costs in false alarms."
-        chance = (
-            [Rule("y", np.average(predictions.actual, weights=predictions.weight), "guessing")]
-            if predictions.task.kind == "binary"
-            else []
-        )
-        panel = Panel([*lines, *chance], Axis("recall", "share"), Axis("precision", "share"))
+        marks: list[Mark] = [*lines]
+        if predictions.task.kind == "binary":
+            positive_share = np.average(predictions.actual, weights=predictions.weight)
+            marks.append(Rule("y", positive_share, "guessing"))
+        panel = Panel(marks, Axis("recall", "share"), Axis("precision", "share"))
         yield Chart("pr", "Precision-recall curve", caption + _one_against_rest_note(predictions), [panel])
     yield _calibration(predictions)
     yield _confusion(predictions)
@@ -93,11 +92,11 @@ def _confusion(predictions: Predictions) -> Chart:
     cells = np.ix_(shown, shown)
     shares = counts / np.where(totals > 0, totals, 1)
     written = counts[cells] if len(shown) <= _MAX_WRITTEN_CLASSES else None
-    matrix = Matrix([predictions.task.classes[label] for label in shown], shares[cells], values=written)
+    heatmap = Heatmap([predictions.task.classes[label] for label in shown], shares[cells], values=written)
     caption = "Shaded by the share of each actual class. Correct predictions lie on the diagonal."
     if len(shown) < len(counts):
         caption += f" The {len(shown)} commonest of {len(counts):,} classes."
-    return Chart("confusion", "Confusion matrix", caption, [Panel([matrix], Axis("predicted"), Axis("actual"))])
+    return Chart("confusion", "Confusion matrix", caption, [Panel([heatmap], Axis("predicted"), Axis("actual"))])
 
 
 def residual_charts(predictions: Predictions) -> Iterator[Chart]:

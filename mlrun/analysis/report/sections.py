@@ -54,10 +54,12 @@ class ReportContents:
     def sections(self) -> list[ChartSection]:
         """The sections that have something to show, in the order of the page."""
         result = self.run.result
+        if self.run.task.is_supervised:
+            first = self._predictions()
+        else:
+            first = self._section_or_note("Clusters", self._cluster_charts)
         sections = [
-            self._predictions()
-            if self.run.task.is_supervised
-            else self._section_or_note("Clusters", self._cluster_charts),
+            first,
             ChartSection("Search", [*count_charts(result), *search_charts(result)]),
             self._section_or_note("What the model relies on", self._model_charts),
             self._section_or_note("Data", self._column_charts),

@@ -42,7 +42,7 @@ def is_constant(column: Column) -> bool:
     if isinstance(column.contents, NearlyUnique):
         return False
     if isinstance(column.contents, Distinct):
-        return column.distinct == 0 or (column.distinct == 1 and not column.missing)
+        return column.distinct_count == 0 or (column.distinct_count == 1 and not column.missing_count)
     numbers = column.contents
     if not np.isfinite(numbers[0]):
         return not np.isfinite(numbers).any()

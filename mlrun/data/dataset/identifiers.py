@@ -74,12 +74,12 @@ def is_identifier(column: Column) -> bool:
     if isinstance(column.contents, NearlyUnique):
         return True
     if column.type == "categorical" and not column.format.ordered_levels:
-        known = len(column) - column.missing
-        if known >= _FEWEST_ROWS_IF_SOME_REPEAT and column.distinct >= _NEARLY_ALL * known:
+        known = len(column) - column.missing_count
+        if known >= _FEWEST_ROWS_IF_SOME_REPEAT and column.distinct_count >= _NEARLY_ALL * known:
             return True
-        return len(column) >= _FEWEST_ROWS and column.distinct == len(column)
+        return len(column) >= _FEWEST_ROWS and column.distinct_count == len(column)
     if has_id_name(column.name):
-        return _has_whole_numbers(column) and column.distinct >= _NEARLY_ALL * len(column)
+        return _has_whole_numbers(column) and column.distinct_count >= _NEARLY_ALL * len(column)
     return counts_rows(column) and not (names_a_time(column.name) or names_a_measurement(column.name))
 
 
@@ -100,7 +100,7 @@ def counts_rows(column: Column) -> bool:
         # Row numbers still rise after up to half of the rows have been taken out.
         is_thinned = span <= 2 * len(numbers) and bool((np.diff(numbers) > 0).all())
         is_run = len(numbers) >= _SHORTEST_OTHER_RUN and (is_thinned or is_unbroken)
-    return is_run and column.distinct == len(column)
+    return is_run and column.distinct_count == len(column)
 
 
 def are_whole_numbers(numbers: Array) -> bool:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mlrun.config.settings import Data
+from mlrun.config.data_settings import Data
 from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.core.findings import Finding
 from mlrun.core.wording import listed

@@ -24,7 +24,7 @@ class Schema:
     formats: dict[str, ColumnFormat] = field(default_factory=dict)
     # The spellings of a missing value from `data.missing`.
     missing: tuple[str, ...] = ()
-    # How the training file was laid out. The field's name is part of the run format.
+    # How the training file was laid out.
     dialect: FileDialect = field(default_factory=FileDialect)
     # Clustering only: the known classes, which a clustering `Task` does not hold.
     labels: tuple[str, ...] = ()

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mlrun.config.settings import Config, Data
+from mlrun.config.data_settings import Data
+from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.task import Task
 from mlrun.core.wording import listed
@@ -55,12 +56,12 @@ def read_training_file(config: Config, data: Any) -> TrainingData:
             target = columns[roles.target]
             _check_label_spellings(target, formats[roles.target], source.locate)
             task, task_reason = infer_task(target, config.task, config.data.positive, roles.target in roles.requested)
-            if config.split.is_open:
+            if config.split.is_unspecified:
                 split = choose_split(config, columns, target, task)
                 roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
                 if roles.group:
-                    group_form = _needed_formats(roles, configured, config)[roles.group]
-                    file.columns[roles.group] = _reread_group(source, roles.group, group_form, config.data)
+                    group_format = _needed_formats(roles, configured, config)[roles.group]
+                    file.columns[roles.group] = _reread_group(source, roles.group, group_format, config.data)
                     columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, source.names)
 
     _check_time_columns(columns, roles)

@@ -88,10 +88,12 @@ def _combine_chunks(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _from_series(series: Any) -> pa.Array | pa.ChunkedArray:
+    import pandas as pd
+
     values = series.cat.categories if series.dtype == "category" else series
     # Booleans, numbers, durations, timestamps and strings convert as they are.
     is_simple = values.dtype.kind in "biufmM" or values.dtype == "str"
-    if is_simple and "Sparse" not in str(values.dtype):
+    if is_simple and not isinstance(values.dtype, pd.SparseDtype):
         return pa.array(series, from_pandas=True)
     # Objects of any kind, perhaps mixed: they are read as the text that a CSV file would hold.
     return pa.array(series.astype(object).astype("str"), from_pandas=True)

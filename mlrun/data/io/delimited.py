@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from mlrun.config.settings import Data
+from mlrun.config.data_settings import Data
 from mlrun.data.io.dialect import (
     DELIMITER_NAMES,
     NO_DELIMITER,

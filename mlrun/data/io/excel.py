@@ -7,7 +7,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from mlrun.config.settings import Data
+from mlrun.config.data_settings import Data
 from mlrun.core.errors import ConfigError, DataError, ReadingError, suggest
 from mlrun.core.wording import listed
 from mlrun.data.io.header import KNOWN_HEADER_LINES

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
 
-from mlrun.config.settings import Data
+from mlrun.config.data_settings import Data
 from mlrun.core.errors import ConfigError, DataError, ReadingError
 from mlrun.core.wording import listed
 from mlrun.data.io.source import FileDialect, Line

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from mlrun.config.settings import Data
+from mlrun.config.data_settings import Data
 from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.data.io.arff import ArffSource
 from mlrun.data.io.columnar import DataFrameSource, ParquetSource

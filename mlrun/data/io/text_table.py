@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from mlrun.config.settings import Data
+from mlrun.config.data_settings import Data
 from mlrun.core.errors import DataError, ReadingError
 from mlrun.core.findings import FindingKind
 from mlrun.core.wording import counted, listed, quoted

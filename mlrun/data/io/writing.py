@@ -82,7 +82,7 @@ class TableWriter:
             sys.stdout.write(str(contents, "utf-8"))
 
 
-def labelled(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
+def label_column(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     """Make a column of labels from their positions in `labels`, with -1 for missing."""
     indices = pa.array(codes.astype(np.int32), mask=codes < 0)
     return pa.DictionaryArray.from_arrays(indices, pa.array(labels, pa.string()))

@@ -63,12 +63,12 @@ class Column:
         return self.contents.codes < 0 if isinstance(self.contents, Distinct) else np.isnan(self.contents)
 
     @property
-    def missing(self) -> int:
+    def missing_count(self) -> int:
         """The number of rows without a value."""
         return int(self.is_missing.sum())
 
     @cached_property
-    def distinct(self) -> int:
+    def distinct_count(self) -> int:
         """The number of different values."""
         if isinstance(self.contents, Distinct):
             return len(self.contents)

@@ -242,7 +242,7 @@ def test_a_late_thousands_mark_among_decimal_commas(read, small_batches):
 
 def test_late_missing_values_are_read_like_early_ones(read, small_batches):
     table = read(long_file({0: "k0,NA,NA", 2000: "NA,NA,1", 2500: ",NA,NA", 2600: ",,"}).replace("name", "region"))
-    assert (len(table), table["size"].missing, table["price"].missing) == (2999, 3, 2)
+    assert (len(table), table["size"].missing_count, table["price"].missing_count) == (2999, 3, 2)
     assert list(table["region"].strings[[2000, 2500]]) == ["NA", ""]
 
 

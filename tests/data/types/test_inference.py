@@ -81,8 +81,8 @@ def test_a_stray_word_among_numbers_stops(column, stray):
     cells = [*map(str, range(30)), stray, stray]
     with pytest.raises(DataError, match=r"line 32: .* data\.missing.* data\.types"):
         column(cells)
-    assert column(cells, missing=[stray]).missing == 2
-    assert column(cells, types={"a": "categorical"}).distinct == 31
+    assert column(cells, missing=[stray]).missing_count == 2
+    assert column(cells, types={"a": "categorical"}).distinct_count == 31
 
 
 def test_two_currencies_stop(column):
@@ -104,14 +104,14 @@ def test_zeros_guarded_for_a_spreadsheet(read):
 def test_words_for_missing_are_values_among_words(read):
     table = read("country,level,n\nNA,None,NA\nDE,Low,?\nUS,?,3\nFR,N/A,4\n")
     assert table["country"].levels == ("DE", "FR", "NA", "US")
-    assert (table["level"].levels, table["level"].missing) == (("Low", "None"), 2)
-    assert table["n"].missing == 2
+    assert (table["level"].levels, table["level"].missing_count) == (("Low", "None"), 2)
+    assert table["n"].missing_count == 2
 
 
 def test_a_file_that_writes_na_for_numbers_does_so_for_words(read):
-    assert read("sex,n\nmale,1\nNA,NA\nfemale,3\n")["sex"].missing == 1
-    assert read("sex,n\nmale,1\nNA,2\nfemale,3\n")["sex"].missing == 0
-    assert read("Country,n\nChad,1\nNA,NA\nPeru,3\n")["Country"].missing == 0
+    assert read("sex,n\nmale,1\nNA,NA\nfemale,3\n")["sex"].missing_count == 1
+    assert read("sex,n\nmale,1\nNA,2\nfemale,3\n")["sex"].missing_count == 0
+    assert read("Country,n\nChad,1\nNA,NA\nPeru,3\n")["Country"].missing_count == 0
 
 
 def test_spellings_of_one_level_are_merged_but_not_short_codes(column):

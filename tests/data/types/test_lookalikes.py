@@ -29,7 +29,7 @@ def test_a_single_column_of_times(read):
 @pytest.mark.parametrize(("written", "meant"), [("Mar-21", "2021-03-01"), ("14MAR2021:10:30:00", "2021-03-14 10:30")])
 def test_dates_of_spreadsheets_and_sas(read, written, meant):
     column = read(f"d,y\n{written},1\n0000-00-00,2\n")["d"]
-    assert (column.values[0], column.missing) == (pd.Timestamp(meant).timestamp(), 1)
+    assert (column.values[0], column.missing_count) == (pd.Timestamp(meant).timestamp(), 1)
 
 
 def test_amounts_with_letters_become_a_category_with_a_finding(read):
@@ -78,7 +78,7 @@ def test_a_vast_and_nearly_empty_sheet_is_refused(read, far_cell):
 def test_an_empty_column_is_numeric_in_any_format(read):
     arff = "@attribute x real\n@attribute y real\n@data\n?,1\n?,2\n"
     for table in (read(arff, "a.arff"), read("x,y\n,1\n,2\n"), read("x,y\n?,1\n?,2\n")):
-        assert (table["x"].type, table["x"].missing) == ("numeric", 2)
+        assert (table["x"].type, table["x"].missing_count) == ("numeric", 2)
 
 
 def test_whole_numbers_declared_as_dates_are_not_microseconds():

@@ -95,6 +95,7 @@ class _Groups:
 
     @property
     def are_many_and_small(self) -> bool:
+        """Whether there are so many groups of so few rows that later rows will bring new ones."""
         return bool(len(self.sizes) >= _MANY_VALUES and self.sizes.mean() <= _FEW_ROWS_EACH)
 
 

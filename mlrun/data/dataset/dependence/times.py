@@ -76,7 +76,7 @@ class TimeColumn:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _RowLayout:
     """How the rows are spread over a column's values."""
 
     # The number of values if they are evenly spaced whole numbers, else 0.
@@ -168,7 +168,7 @@ def _test_column(table: LabelledTable, name: str, time_columns: list[str]) -> Ti
     time_codes = factorize(times)
     ignored = [name, *time_columns]
     series = _find_series(table, rows, time_codes, ignored)
-    layout = _Layout(
+    layout = _RowLayout(
         steps=steps,
         series=0 if series is None else int(series.max()) + 1,
         is_sorted=_is_sorted(times),
@@ -186,7 +186,7 @@ def _test_column(table: LabelledTable, name: str, time_columns: list[str]) -> Ti
     return TimeColumn(name, within, len(distinct), is_calendar)
 
 
-def _is_observation_time(table: LabelledTable, name: str, within: str | None, layout: _Layout) -> bool:
+def _is_observation_time(table: LabelledTable, name: str, within: str | None, layout: _RowLayout) -> bool:
     """Whether the column says when each row was observed. The less its values show that, the more its layout must."""
     is_panel = layout.series > 0
     if _is_timestamp(table, name):
