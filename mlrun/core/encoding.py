@@ -1,5 +1,7 @@
 """Detects the encoding of a config or a data file."""
 
+import math
+
 WESTERN = "cp1252"
 # On charset_normalizer's scale of disorder, Western text full of accents stays below this and Greek or Russian read
 # as Windows-1252 does not. The default, 0.2, rejects a column of prices in euros.
@@ -16,7 +18,9 @@ def likely_encoding(raw: bytes, legacy: str = WESTERN) -> str | None:
 
     from charset_normalizer import from_bytes
 
-    best = from_bytes(raw, cp_isolation=["utf_8", "utf_16", legacy], threshold=_MAX_CHAOS).best()
+    # Only Windows-1252 is a guess. Any other was named for the training file, and may look as odd as it likes.
+    threshold = _MAX_CHAOS if legacy == WESTERN else math.inf
+    best = from_bytes(raw, cp_isolation=["utf_8", "utf_16", legacy], threshold=threshold).best()
     return best.encoding if best else None
 
 

@@ -164,3 +164,13 @@ def test_utf16_without_a_mark_is_read_as_in_training(load, later, name, trained)
     dataset = load(f"{name},y\n1.5,a\n2.5,b\n0.5,a\n".encode(trained), encoding=trained)
     for encoding in (trained, "utf-16", "utf-8"):
         assert later(dataset, f"{name},y\n4.5,a\n".encode(encoding)).rows.values.tolist() == [[4.5]]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "levels"),
+    [("latin-1", ("ÀÉÎÕÜ", "éèêë")), ("shift_jis", ("§¶", "±÷")), ("utf-16-le", ("§¶", "±÷"))],
+)
+def test_the_encoding_named_for_training_is_kept_however_unlike_prose_the_text_is(load, later, encoding, levels):
+    contents = ("sign,y\n" + f"{levels[0]},a\n{levels[1]},b\n" * 50).encode(encoding)
+    dataset = load(contents, encoding=encoding)
+    assert later(dataset, contents).rows.values[:2].tolist() == [[0], [1]]
