@@ -7,11 +7,12 @@ caller's own filters decide about deprecations: `-W error::DeprecationWarning` h
 import logging
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 _logger = logging.getLogger("mlrun.warnings")
 _this_thread = threading.local()
@@ -26,6 +27,20 @@ class RecordedWarning:
     builtin_class: type[Warning]
     filename: str
     line: int
+
+    @classmethod
+    def create(cls, message: Warning | str, category: type[Warning], filename: str, line: int) -> Self:
+        """Record a warning from the arguments of `warnings.showwarning`."""
+        builtin_class = next(
+            base for base in category.__mro__ if base.__module__ == "builtins" and issubclass(base, Warning)
+        )
+        return cls(str(message), category.__name__, builtin_class, filename, line)
+
+    @classmethod
+    def from_exception(cls, warning: Warning) -> Self:
+        """Record a warning that was raised, at the place where that happened."""
+        frame = traceback.extract_tb(warning.__traceback__)[-1]
+        return cls.create(warning, type(warning), frame.filename, frame.lineno or 0)
 
     @property
     def is_about_convergence(self) -> bool:
@@ -63,6 +78,7 @@ def record_warnings() -> Iterator[list[RecordedWarning]]:
     """Collect the distinct warnings of this thread in a list. It works inside `log_library_warnings`."""
     recorded: list[RecordedWarning] = []
     _this_thread.recorded = recorded
+    _this_thread.seen = set()
     try:
         yield recorded
     finally:
@@ -97,9 +113,8 @@ def _record_or_log(
     if recorded is None:
         _logger.info("%s:%s: %s: %s", filename, lineno, category.__name__, message)
         return
-    builtin_class = next(
-        base for base in category.__mro__ if base.__module__ == "builtins" and issubclass(base, Warning)
-    )
-    warning = RecordedWarning(str(message), category.__name__, builtin_class, filename, lineno)
-    if warning not in recorded:
+    warning = RecordedWarning.create(message, category, filename, lineno)
+    # A solver may warn in every iteration with other numbers, so looking a warning up must not scan the list.
+    if warning not in _this_thread.seen:
+        _this_thread.seen.add(warning)
         recorded.append(warning)

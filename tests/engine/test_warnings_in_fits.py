@@ -21,6 +21,26 @@ class OutdatedRidge(Ridge):
         return super().fit(X, y)
 
 
+class StrictRidge(Ridge):
+    def fit(self, X, y):
+        with warnings.catch_warnings(action="error"):
+            warnings.warn("The matrix is singular.", RuntimeWarning, stacklevel=1)
+
+
+def test_a_warning_that_an_estimator_raises_in_a_worker_fails_its_candidate_with_the_message():
+    result = fit(table("regression"), model=["ridge", f"{HERE}.StrictRidge"])
+    assert [candidate.error for candidate in result.candidates] == [None, "RuntimeWarning: The matrix is singular."]
+
+
+def test_a_warning_that_a_library_raises_in_a_thread_fails_only_its_candidate(monkeypatch):
+    def strict_fit(*arguments, **options):
+        raise RuntimeWarning("The matrix is singular.")
+
+    monkeypatch.setattr(DecisionTreeRegressor, "fit", strict_fit)
+    result = fit(table("regression"), model=["ridge", "decision_tree"])
+    assert [candidate.status for candidate in result.candidates] == ["complete", "failed"]
+
+
 def test_a_solver_that_does_not_converge_gives_a_finding_and_a_log_line_but_no_warning(caplog, recwarn):
     with caplog.at_level(logging.INFO, "mlrun.warnings"):
         result = fit(table(), model=UNCONVERGED)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlrun.core.errors import ConfigError, MlrunError
 from mlrun.core.folds import Splitter
-from mlrun.core.library_warnings import record_warnings
+from mlrun.core.library_warnings import RecordedWarning, record_warnings
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.core.threads import limit_threads
@@ -65,9 +65,10 @@ class FitRunner:
                     self._folds.use(fold_key, lambda: self._preprocess(task, threads)) as fold,
                 ):
                     result = self._fit_and_score(task, fold, self.fit_context(threads, stop, seconds_left))
-            except Warning:
-                # The caller's filters made this warning an error, so it must not pass as one more failed candidate.
-                raise
+            except Warning as warning:
+                # The caller's filters decide whether this ends the run, or fails only this candidate.
+                warnings.append(RecordedWarning.from_exception(warning))
+                result = _failure(warning)
             except Exception as error:
                 result = _failure(error)
         result.warnings = warnings
