@@ -48,6 +48,9 @@ class Auto(Ensemble):
     def plan(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> EntryPlan:
         return AutoPlan(entry, origin, cv, planner)
 
+    def searches_members(self, entry: ModelEntry) -> bool:
+        return not entry.members
+
 
 class AutoPlan(EntryPlan):
     """Runs the whole portfolio as one batch, or under a time limit tier by tier."""
@@ -61,6 +64,8 @@ class AutoPlan(EntryPlan):
         self._planner = planner
         self._portfolio = Portfolio(entry, origin, cv.maker, len(cv.resampling), tunes)
         self._is_searching = tunes and not entry.members
+        # Listed members are taken as they are, so there is one point to try and no strategy to name.
+        self.is_exhaustive = tunes and bool(entry.members)
         self._has_final_fit = cv.needs_final_fit(averages_folds=True)
         self._options = replace(cv.default_options, keeps_models=not self._has_final_fit, warms_up=True)
         self._portfolio_trials: list[SingleTrial] = []
@@ -87,6 +92,7 @@ class AutoPlan(EntryPlan):
         while has_progressed and self._complete_trials():
             has_progressed = self._run_search_round(budget)
         if members := self._complete_trials():
+            # The new scores may change which trials of a search are its best few.
             cv.rescore_approximate(members, budget)
             return [record_ensemble(cv, weighted_ensemble(cv, self._entry, self._complete_trials()))]
         if any(trial.status != "timeout" for trial in self._portfolio_trials):

@@ -53,6 +53,10 @@ class Ensemble(ABC):
     def plan(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> EntryPlan:
         """Check the entry, and return the plan that scores and combines its members."""
 
+    def searches_members(self, entry: ModelEntry) -> bool:
+        """Return whether `tune` searches the entry's members, rather than taking them as they are configured."""
+        return True
+
     def settings_of(self, entry: ModelEntry, origin: str) -> dict[str, Any]:
         """Return the entry's checked options. No library stands behind an ensemble, so `params` mean the same."""
         for section, given in (("params", entry.params), ("options", entry.options)):
@@ -183,6 +187,8 @@ class MembersPlan(EntryPlan):
     def run(self, n_trials: float, budget: Budget) -> list[Trial]:
         cv = self._cv
         trials_by_member = run_plans(self._plans, cv, n_trials - 1, budget.for_members())
+        searches_final_model = self._entry.final is not None and bool(self._entry.final.space)
+        self.is_exhaustive = all(plan.is_exhaustive for plan in self._plans) and not searches_final_model
         for trials in trials_by_member:
             if not any(trial.status == "complete" for trial in trials):
                 causes = "; ".join(failure_causes(trials)) or "the time limit was reached."

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from mlrun.analysis.clusters import cluster_counts, cluster_profiles
-from mlrun.config.settings import Search
+from mlrun.config.settings import ModelEntry, Search, walk_models
 from mlrun.config.writing import written
 from mlrun.core.findings import deduplicate
 from mlrun.core.predictions import Predictions
@@ -17,6 +17,7 @@ from mlrun.metrics.tables import confusion
 from mlrun.metrics.thresholds import missed_class_findings
 from mlrun.models.declaration import RESCALE
 from mlrun.models.rescaling import QUANTITIES
+from mlrun.planning import find_ensemble
 from mlrun.results.run import CandidateResult, Confusion, DataSummary, FoldScores, HeadlineSource, RunResult
 from mlrun.run.baseline_comparison import baseline_findings
 from mlrun.run.configs import relative_path
@@ -25,6 +26,8 @@ from mlrun.run.postprocessing import calibration_assumed
 from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trained, Trainer
 from mlrun.store.held_out import HeldOut
+
+_FIXED_MEMBERS = "auto takes its listed members as they are (stacking and voting search theirs)"
 
 
 def summarise(
@@ -97,7 +100,7 @@ def summarise(
     if counts := [line for plan in trainer.plans if (line := plan.chosen_cluster_count())]:
         result.assumed["clusters"] = "; ".join(counts)
     if all(plan.is_exhaustive for plan in trainer.plans) and not setup.config.search.time_limit:
-        result.assumed["search"] = "every point of the space"
+        result.assumed["search"] = _describe_search(setup, was_exhaustive=True)
     if not task.is_supervised and isinstance(winner, SingleTrial) and trained.held_out is not None:
         result.clusters = cluster_profiles(setup.development_rows, trained.held_out.output)
         result.cluster_counts = cluster_counts(single_trials(evaluator.history.trials), winner, result.data.rows)
@@ -172,7 +175,7 @@ def assumptions(setup: RunSetup, winner: Trial | None, tunes: bool) -> dict[str,
     if winner:
         assumed |= calibration_assumed(setup.scorer.postprocessor_fitter, winner.output_kind)
     if tunes:
-        assumed["search"] = _describe_search(setup.config.search)
+        assumed["search"] = _describe_search(setup)
     return assumed
 
 
@@ -185,7 +188,22 @@ def _refit_assumed(setup: RunSetup) -> dict[str, str]:
     return {"refit": "the saved model does not learn from the test rows, which are the latest (refit: all adds them)"}
 
 
-def _describe_search(search: Search) -> str:
+def _describe_search(setup: RunSetup, *, was_exhaustive: bool = False) -> str:
+    """The line on how `tune` chooses candidates, and on what it leaves unsearched."""
+    if all(map(_has_fixed_members, setup.entries)):
+        return f"none; {_FIXED_MEMBERS}"
+    method = "every point of the space" if was_exhaustive else _describe_strategy(setup.config.search)
+    if any(map(_has_fixed_members, walk_models(setup.entries))):
+        return f"{method}; {_FIXED_MEMBERS}"
+    return method
+
+
+def _has_fixed_members(entry: ModelEntry) -> bool:
+    ensemble = find_ensemble(entry.name)
+    return ensemble is not None and not ensemble.searches_members(entry)
+
+
+def _describe_strategy(search: Search) -> str:
     surrogate = f" ({search.surrogate})" if search.strategy == "bayesian" else ""
     limit = f", within {search.time_limit:g} s" if search.time_limit else ""
     return f"{search.strategy}{surrogate}{limit}"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mlrun
-from tests.samples import fit, noise, quick, stored_predictions, table, tune
+from tests.samples import config_for, fit, noise, quick, stored_predictions, table, tune
 
 
 def linear_table():
@@ -55,6 +55,21 @@ def test_a_users_own_estimator_can_be_a_member_under_a_time_limit():
     model = {"name": "auto", "members": [quick("lightgbm"), "sklearn.linear_model.Ridge"]}
     result = tune(table("regression"), model=model, search={"time_limit": 600})
     assert [candidate.status for candidate in result.candidates] == ["complete"] * 3
+
+
+def test_tune_and_check_say_that_listed_members_are_not_searched():
+    settings = {"model": {"name": "auto", "members": ["ridge", "knn"]}, "search": {"trials": 5}}
+    result = tune(table("regression"), **settings)
+    assert not any(candidate.searched for candidate in result.candidates)
+    assert result.assumed["search"].startswith("none; auto takes its listed members")
+    assert mlrun.check(config_for(table("regression"), **settings)).assumed["search"] == result.assumed["search"]
+    assert "search" not in fit(table("regression"), **settings).assumed
+
+
+def test_the_strategy_is_named_for_a_model_beside_listed_members():
+    model = [{"name": "auto", "members": ["ridge", "knn"]}, "ridge"]
+    result = tune(table("regression"), model=model, search={"trials": 6, "strategy": "random"})
+    assert result.assumed["search"].startswith("random; auto takes its listed members")
 
 
 def test_a_step_that_the_user_set_holds_for_every_member():
