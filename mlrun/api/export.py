@@ -20,7 +20,20 @@ def export(
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> ExportedModel:
-    """Write a run's model as an MLflow pyfunc folder that needs no mlrun installed. By default it is RUN/mlflow."""
+    """Write a run's model as an MLflow pyfunc folder that needs no mlrun installed.
+
+    Args:
+        run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
+        output: The folder to write. By default `mlflow` in the run's folder.
+        trust: Allow a run that refers to a user's own class or function, whose code then runs.
+        progress: Receives notes and progress. By default nothing is shown.
+
+    Returns:
+        The folder's path, with the model's input columns and the packages that it requires.
+
+    Example:
+        print(mlrun.export("churn", output="churn_model").requirements)
+    """
     stored = find_run(run, progress)
     folder = stored.folder / "mlflow" if output is None else Path(output)
     check_can_export(folder)

@@ -18,7 +18,7 @@ from mlrun.run.dry_run import dry_run
 from mlrun.run.setup import RunSetup, set_up
 from mlrun.run.starter_config import starter_text
 
-_MOST_COLUMNS_LISTED = 20
+_MAX_COLUMNS_LISTED = 20
 
 
 @restoring_import_path()
@@ -88,6 +88,6 @@ def _check_against_data(
 def _require_target(config: Config) -> None:
     if config.data.target is None and config.task != "clustering":
         with open_source(config.data.path, config.data) as source:
-            columns = listed_ends(source.names, _MOST_COLUMNS_LISTED)
+            columns = listed_ends(source.names, _MAX_COLUMNS_LISTED)
         hint = f"Give --target one of {columns}, or look for clusters with --task clustering."
         raise UsageError("No column to predict is named.", hint=hint)

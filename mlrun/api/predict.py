@@ -25,7 +25,7 @@ from mlrun.store.lookup import RunReference, find_run
 from mlrun.store.trust import load_predictor
 
 # How many batches may wait to be predicted or written. It bounds the memory.
-_MOST_PENDING_BATCHES = 2
+_MAX_PENDING_BATCHES = 2
 
 
 @restoring_import_path()
@@ -136,7 +136,7 @@ def _batch_writer(
     def submit(batch: NewRows) -> None:
         predicted = predicting.submit(output_columns, batch)
         pending.append(writing.submit(lambda: table.write(predicted.result())))
-        if len(pending) > _MOST_PENDING_BATCHES:
+        if len(pending) > _MAX_PENDING_BATCHES:
             pending.popleft().result()
 
     with ThreadPoolExecutor(1) as predicting, ThreadPoolExecutor(1) as writing:

@@ -11,7 +11,7 @@ import numpy as np
 from mlrun.core.errors import RunError
 from mlrun.core.predictions import Predictions
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, Rows
 from mlrun.engine.budget import UNLIMITED, Budget, CostModel
 from mlrun.engine.candidates import Candidate, CandidateMaker, FitGroup, group_by_shared_fit
 from mlrun.engine.cv.job import CVOptions
@@ -115,6 +115,10 @@ class Evaluator(ABC):
                 f"{trial.label} was cross-validated once, but failed when its predictions were needed again."
             )
         return output
+
+    def rows_at(self, positions: Array | slice) -> Rows:
+        """Return some of the experiment's rows, such as those of a `DataSplit` or at `resampling.positions`."""
+        return self.runner.rows.take(positions)
 
     def raw_predictions(self, output: Array, feature_count: int = 0) -> Predictions:
         """Return out-of-fold output beside the truth, before calibration and a tuned threshold."""

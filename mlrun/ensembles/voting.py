@@ -40,6 +40,7 @@ class Voting(Ensemble):
             return weighted_mean(outputs, weights)
 
         def combine(members: list[Trial]) -> EnsembleTrial:
+            member_kinds = [member.output_kind for member in members]
             return EnsembleTrial(
                 written_entry=entry,
                 member_trials=members,
@@ -47,9 +48,7 @@ class Voting(Ensemble):
                 output=combine_outputs([out_of_fold(cv, member) for member in members]),
                 combine=combine_models,
                 combine_warm_up=combine_outputs,
-                combined_kind=combine_output_kinds(["scores", *(member.output_kind for member in members)])
-                if is_hard
-                else None,
+                combined_kind=combine_output_kinds(["scores", *member_kinds]) if is_hard else None,
             )
 
         return MembersPlan(entry, origin, cv, planner, combine)

@@ -23,11 +23,11 @@ NO_BETTER_THAN_BASELINE = FindingKind(
 
 # The level of the one-sided tests. It is lenient, because this only decides whether to warn.
 _SIGNIFICANCE_LEVEL = 0.1
-_FEWEST_FOLDS_TO_TEST = 3
+_MIN_FOLDS_TO_TEST = 3
 # A booster's checkpoints are so alike that choosing among them counts as this many independent tries.
 _TRIES_IN_CHOOSING_ROUNDS = 4
 # More folds than this add time, and little to the estimate of a fold's variance.
-_MOST_FOLDS_FOR_VARIANCE = 10
+_MAX_FOLDS_FOR_VARIANCE = 10
 _Z_OF_95_PERCENT = 1.96
 
 
@@ -116,7 +116,7 @@ def _p_value_from_folds(
 ) -> float | None:
     """The one-sided p-value of the difference, from its spread over the folds. None where they are too few."""
     pairs = [(base, own) for base, own in zip(baseline, scores, strict=True) if base is not None and own is not None]
-    if len(pairs) < _FEWEST_FOLDS_TO_TEST:
+    if len(pairs) < _MIN_FOLDS_TO_TEST:
         return None
     baseline_scores, own_scores = zip(*pairs, strict=True)
     two_sided = compare_folds(baseline_scores, own_scores, valid_to_train_ratio).p
@@ -130,11 +130,12 @@ def _p_value_from_rows(evaluator: Evaluator, trained: Trained, lead: float) -> f
     assert trained.held_out is not None and isinstance(evaluator, CrossValidator)
     resampling = evaluator.resampling
     measure = evaluator.scorer.primary
-    own, plain = evaluator.postprocess(trained.held_out, trained.winner), evaluator.baseline_predictions()
+    winner = evaluator.postprocess(trained.held_out, trained.winner)
+    baseline = evaluator.baseline_predictions()
     spans = [slice(None)] if resampling.pooled else resampling.spans
     errors = []
-    for span in spans[:_MOST_FOLDS_FOR_VARIANCE]:
-        difference = compare_rows(measure, plain.take(span), own.take(span), evaluator.runner.seed)
+    for span in spans[:_MAX_FOLDS_FOR_VARIANCE]:
+        difference = compare_rows(measure, baseline.take(span), winner.take(span), evaluator.config.seed)
         if difference.low is not None and difference.high is not None:
             errors.append((difference.high - difference.low) / (2 * _Z_OF_95_PERCENT))
     if not errors:

@@ -24,8 +24,6 @@ from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
 from mlrun.store.run_writer import RunWriter
 
-_EXIT_STATUS_OF_CTRL_C = 130
-
 
 def run_experiment(
     config: Config, frame: Any, writer: RunWriter, progress: Progress, started: float, is_resumed: bool
@@ -52,7 +50,7 @@ def run_experiment(
         except KeyboardInterrupt as interrupt:
             best = evaluator.history.describe_best()
             message = f"Interrupted. Best so far: {best}." if best else "Interrupted."
-            raise Interrupted(message, getattr(interrupt, "exit_status", _EXIT_STATUS_OF_CTRL_C)) from None
+            raise Interrupted(message, getattr(interrupt, "exit_status", Interrupted.exit_status)) from None
         if tunes:
             with writer.path(layout.SEARCH) as path:
                 journal.save_scores(path)

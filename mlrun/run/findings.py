@@ -46,14 +46,14 @@ def training_findings(trainer: Trainer, trained: Trained) -> list[Finding]:
     evaluator = trainer.evaluator
     winner = trained.winner
     found = [*trained.findings, *_undefined_scores(evaluator, trained)]
-    cut = [trial for trial in evaluator.history.trials if trial.hit_time_limit]
-    found += map(CANDIDATES_FAILED, failure_causes([trial for trial in evaluator.history.trials if trial not in cut]))
+    trials = evaluator.history.trials
+    n_stopped = sum(trial.hit_time_limit for trial in trials)
+    causes = failure_causes([trial for trial in trials if not trial.hit_time_limit])
+    found += map(CANDIDATES_FAILED, causes)
     if trainer.final_fits.fell_back:
         found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))
-    elif cut:
-        found.append(
-            TIME_LIMIT_REACHED(f"The time limit stopped {len(cut)} of {len(evaluator.history.trials)} candidates.")
-        )
+    elif n_stopped:
+        found.append(TIME_LIMIT_REACHED(f"The time limit stopped {n_stopped} of {len(trials)} candidates."))
     found += uncalibrated_findings(evaluator.scorer.postprocessor_fitter, [(winner.label, winner.output_kind)])
     for leaf in winner.leaves():
         found += leaf.candidate.recipe.findings

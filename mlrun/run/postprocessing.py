@@ -49,7 +49,7 @@ def fit_postprocessor(
     if held_out is None:
         return postprocessor_fitter.default_postprocessor
     in_sample = _trusted_in_sample(evaluator, learner) if postprocessor_fitter.corrects else None
-    rows = evaluator.runner.rows.take(positions) if postprocessor_fitter.reads_features else None
+    rows = evaluator.rows_at(positions) if postprocessor_fitter.reads_features else None
     return postprocessor_fitter.fit(held_out, in_sample, rows)
 
 
@@ -76,7 +76,8 @@ def _trusted_in_sample(evaluator: Evaluator, learner: Learner) -> Predictions | 
 def _predictions_on_inner_folds(evaluator: Evaluator, winner: SingleTrial) -> tuple[Predictions, Array]:
     """Out-of-fold predictions from folds made only for calibration, and the position of each one's row."""
     assert isinstance(evaluator, CrossValidator)
-    rows, splitter = evaluator.resampling.rows.without_features(), evaluator.resampling.splitter
+    rows = evaluator.resampling.rows.without_features()
+    splitter = evaluator.resampling.splitter
     folds = [splitter.holdout(rows)] if len(rows) >= _ROWS_FOR_ONE_HOLDOUT else splitter.folds(rows)
     inner = evaluator.on_other_folds("calibration", folds)
     [trial] = inner.evaluate([winner.candidate])

@@ -37,10 +37,10 @@ def save_training(
 
     `final` is the model to save: the one that was tested, or that one fitted again on all rows.
     """
-    finished = trained.held_out and trainer.evaluator.postprocess(trained.held_out, trained.winner)
+    postprocessed = trained.held_out and trainer.evaluator.postprocess(trained.held_out, trained.winner)
     errors = None
-    if setup.task.kind == "regression" and finished:
-        errors = fit_row_errors(setup.development_rows, trainer.evaluator.resampling.positions, finished)
+    if setup.task.kind == "regression" and postprocessed:
+        errors = fit_row_errors(setup.development_rows, trainer.evaluator.resampling.positions, postprocessed)
     rows = setup.training_rows
     predictor = Predictor(
         setup.dataset.schema,
@@ -58,7 +58,7 @@ def save_training(
         probe = Probe.of(trained.learner, setup.development_rows)
         with writer.path(layout.TESTED_MODEL) as path:
             save_object(replace(predictor, learner=trained.learner, probe=probe), path)
-    held_out = _held_out(setup, trainer, trained, finished, tested, errors)
+    held_out = _held_out(setup, trainer, trained, postprocessed, tested, errors)
     with writer.file(layout.HELD_OUT) as file:
         held_out.save(file)
     with writer.path(layout.PREDICTIONS) as path:
@@ -76,7 +76,7 @@ def _held_out(
     setup: RunSetup,
     trainer: Trainer,
     trained: Trained,
-    finished: Predictions | None,
+    postprocessed: Predictions | None,
     tested: Predictions | None,
     errors: RowErrors | None,
 ) -> HeldOut:
@@ -84,7 +84,7 @@ def _held_out(
     resampling = trainer.evaluator.resampling
     hashes = hash_rows(dataset.rows, setup.task.classes)
     no_predictions = _no_predictions(setup)
-    out_of_fold = no_predictions if finished is None else finished
+    out_of_fold = no_predictions if postprocessed is None else postprocessed
     if tested is not None and setup.task.kind == "regression":
         tested = replace(tested, adjusted_r2=adjusted_r2_of_fit(trained.learner, setup.development_rows))
     # `evaluate` scores the test rows, or without any the out-of-fold rows, and needs their intervals without the model.

@@ -24,7 +24,7 @@ _Scores = Mapping[int, Mapping[str, float]]
 
 _AUTO = "auto"
 _SAMPLE_ROWS = 2_000
-# Counts up to the second are tried only if the best of those up to the first is among their last two.
+# Counts up to 10 are tried first. If the best is 9 or 10, counts up to 20 are tried too.
 _LARGEST_COUNTS = (10, 20)
 # Inertia always favours the largest count, and known classes must not shape the clusters.
 _METRICS_THAT_CANNOT_CHOOSE = ("inertia", "adjusted_rand")

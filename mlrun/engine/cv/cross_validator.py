@@ -115,7 +115,7 @@ class CrossValidator(Evaluator):
             raw = self.scorer.predictions(warm_up.joint_truth, joint_output, raw.feature_count)
             cross_fits.append((warm_up.own_positions, warm_up.applies_to))
             positions = warm_up.joint_positions
-        rows = self.runner.rows.take(positions) if fitter.reads_features else None
+        rows = self.rows_at(positions) if fitter.reads_features else None
         return fitter.cross_fit(raw, cross_fits, rows).take(slice(n_scored))
 
     def _output_keys(self, trial: SingleTrial) -> list[OutputKey]:

@@ -186,7 +186,7 @@ class SingleFit(Resampling):
     """No folds: one fit on all of `whole`, which is scored on its own training rows."""
 
     def __init__(self, all_rows: Rows, whole: DataSplit, splitter: Splitter) -> None:
-        super().__init__(all_rows, whole, [], "none", splitter)
+        super().__init__(all_rows, whole, [], "single_fit", splitter)
 
     def __len__(self) -> int:
         return 1

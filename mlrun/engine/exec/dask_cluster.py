@@ -42,8 +42,8 @@ def _data_plugin(runner: FitRunner) -> Any:
 
         def setup(self, worker: Any) -> None:
             self.running: set[threading.Event] = set()
-            self.quiet = ExitStack()
-            self.quiet.enter_context(log_library_warnings())
+            self.restore_warnings = ExitStack()
+            self.restore_warnings.enter_context(log_library_warnings())
             # Every warning travels back with its result, and the client's filters decide about it.
             warnings.simplefilter("always")
             self.processes = WorkerProcesses(self.runner)
@@ -51,7 +51,7 @@ def _data_plugin(runner: FitRunner) -> Any:
         def teardown(self, worker: Any) -> None:
             for stop in list(self.running):
                 stop.set()
-            self.quiet.close()
+            self.restore_warnings.close()
             self.processes.close()
 
     return DataPlugin(runner)
