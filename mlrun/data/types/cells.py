@@ -1,5 +1,6 @@
 """Operations on Arrow arrays of cells, and `Distinct`, which holds a column of text as its distinct values."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from mlrun.core.rows import Array
 
 _PADDING = " \t\r\n\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_WIDTH_VARIANTS = re.compile("[\uff01-\uffee]+")
 
 
 def as_strings(cells: pa.Array) -> pa.Array:
@@ -18,6 +20,11 @@ def as_strings(cells: pa.Array) -> pa.Array:
     if pa.types.is_floating(cells.type):
         cells = set_null(cells, to_mask(pc.is_nan(cells)))
     return cells.cast(pa.string())
+
+
+def plain_width(text: str) -> str:
+    """The text with full-width and half-width characters in their plain forms. NFKC throughout would also change m²."""
+    return _WIDTH_VARIANTS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
 
 
 def to_floats(cells: pa.Array) -> Array:
@@ -123,6 +130,13 @@ class Distinct:
             return self
         merged = spellings.dictionary_encode()
         return Distinct(merged.dictionary, look_up(_to_codes(merged.indices), self.codes, -1))
+
+    def with_plain_width(self) -> "Distinct":
+        """The column with `plain_width` applied to its values."""
+        # In UTF-8, every character that would change begins with this byte.
+        if b"\xef" not in string_bytes(self.values).tobytes():
+            return self
+        return self.rename(pa.array(map(plain_width, self.values.to_pylist()), pa.string()))
 
     def without(self, unwanted: Array) -> "Distinct":
         """The column with the values masked by `unwanted` made missing."""

@@ -13,7 +13,7 @@ from mlrun.data.io.source import Batch, Source
 from mlrun.data.types.cells import is_among, matches, select, set_null, string_bytes, string_offsets, to_floats
 from mlrun.data.types.dates import TIMESTAMP, parse_iso_dates
 from mlrun.data.types.missing import is_numeric_na
-from mlrun.data.types.numbers import DecimalMark
+from mlrun.data.types.numbers import DecimalMark, may_be_dotted_codes
 
 # A point that cannot be a thousands mark.
 _DECIMAL_POINT = r"\.(\d{0,2}|\d{4,})$|^[-+]?(0?|\d{4,})\.|[eE]"
@@ -85,7 +85,8 @@ class PlainNumbers:
             numbers = _try_floats(cells)
         if numbers is None or not self._is_unambiguous(cells, decimal, point_is_ambiguous):
             return None
-        return numbers
+        # Whether 3.10 is 3.1 takes the whole column to decide.
+        return None if decimal == "." and may_be_dotted_codes(cells) else numbers
 
     def _is_unambiguous(self, cells: pa.Array, decimal: DecimalMark, point_is_ambiguous: Callable[[], bool]) -> bool:
         """False for codes such as 007, and for 1.234 as long as nothing shows that its mark is a decimal one."""

@@ -14,6 +14,7 @@ from mlrun.data.types.cells import Distinct, look_up
 from mlrun.data.types.dates import DateOrder, parse_parts_of_year, parse_periods
 from mlrun.data.types.levels import level_positions, sorted_levels
 from mlrun.data.types.missing import as_number
+from mlrun.data.types.notations import Notation
 from mlrun.data.types.numbers import DecimalMark, Scale
 
 
@@ -28,6 +29,10 @@ class ColumnFormat:
     decimal: DecimalMark | None = None
     # What follows every number, such as kg.
     unit: str = ""
+    # Whether the numbers are durations, have magnitudes as in 1.2M, or have flags after them.
+    notation: Notation | None = None
+    # Whether full-width letters are other levels than plain ones, as they are to a model of run format 1.
+    keeps_width: bool = False
     # Whether the numbers look like 12% or like 0.12, which a spreadsheet turns into each other as it saves.
     scale: Scale | None = None
     date_order: DateOrder | None = None
@@ -38,6 +43,9 @@ class ColumnFormat:
     @property
     def may_be_plain(self) -> bool:
         """Whether cells that are plain numbers are to be read as such. Under a format like %Y%m%d they may be dates."""
+        if self.notation == "assumed h:mm":
+            # Seconds may contradict the assumption, so they are examined.
+            return False
         is_compact = (self.date_format or "").replace("%", "").isalpha()
         return self.type == "numeric" or (self.type is None and not is_compact)
 

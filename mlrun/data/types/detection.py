@@ -9,12 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array, sample_positions
-from mlrun.data.types.cells import Distinct, NearlyUnique, is_among, matches, select
+from mlrun.core.wording import quoted
+from mlrun.data.types.cells import Distinct, NearlyUnique, is_among, matches, select, to_floats
 from mlrun.data.types.column import ColumnFormat
 from mlrun.data.types.dates import ParsedDates, parse_dates
 from mlrun.data.types.levels import is_free_text
 from mlrun.data.types.missing import NA_VALUES, is_numeric_na
-from mlrun.data.types.numbers import ParsedNumbers, find_shared_unit, looks_numeric, parse_numbers
+from mlrun.data.types.notations import DURATIONS, PAIR, Notation, find_notation, parse_durations, to_plain_notation
+from mlrun.data.types.numbers import (
+    LIMIT,
+    ParsedNumbers,
+    are_dotted_codes,
+    find_commonest_unit,
+    looks_numeric,
+    parse_numbers,
+)
 
 LONG_COLUMN_ROWS = 100_000
 _SAMPLE_ROWS = 200
@@ -33,8 +42,10 @@ _IDENTIFIER_SAMPLE_FACTOR = 30
 _MAX_SAMPLED_REPEATS = 30
 _IDENTIFIER_PROBE_ROWS = 1000
 
-# Amounts such as 1.5K and $3M, or in units that differ from row to row.
-_AMOUNT_WITH_LETTERS = r"^[-+]?\p{Sc}?\d[\d.,]* ?\pL{1,3}$"
+# Digits with a little before them and perhaps a unit after, or a duration's several parts.
+_QUANTITY = r"^(?:[^\pL\d]{0,3}|-?PT?|[A-Z]{1,3}[ \p{Sc}])\d"
+# Amounts in units that differ from row to row.
+_AMOUNT_WITH_LETTERS = r"^[-+]?\p{Sc}?\d[\d.,]*(?: ?\pL{1,3}| [\pL°/²³]{1,8})$"
 _VERSION = r"^\d\.\d\d?\.\d\d?$"
 _ZERO_PADDED = r"^0\d+$"
 _FRACTIONAL = r"^-?\d+[.,]\d*[1-9]"
@@ -47,21 +58,24 @@ class Detection:
     cells: Distinct
     parsed: ParsedNumbers | ParsedDates | None = None
     unit: str = ""
+    notation: Notation = "plain"
     # The spellings of a missing value that were met among numbers or dates.
     na_values: frozenset[str] = frozenset()
     # Why a column that is largely digits is taken for a category.
     category_reason: str = ""
+    # The first row that shows that reason.
+    category_row: int = 0
 
 
 def detect_type(cells: Distinct, given: ColumnFormat, missing: Collection[str]) -> Detection:
     """Parse a column as the type that `given` declares, or else as the first one that a detector finds."""
-    cells = _drop_missing(cells, given, missing)
+    cells = _tidy(cells, given, missing)
     if given.type in ("categorical", "text"):
         return Detection(cells)
     is_na = is_numeric_na(cells.values)
     known = cells.without(is_na)
     if given.type == "numeric":
-        found = _parse_with_unit(known, given.unit)
+        found = _parse_numeric(known, given)
     elif given.type == "date":
         found = Detection(known, parse_dates(known.values, date_format=given.date_format, compact=True))
     elif not len(known):
@@ -95,28 +109,59 @@ def _detect_dates(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> Det
 
 
 def _detect_quantities(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> Detection | None:
-    """Numbers followed by letters, such as 12 kg."""
-    if len(cells) <= _MAX_NUMBERED_LEVELS:
+    """Numbers with a unit or in a notation: 12 kg, 1:30:00, 1.2M, 12.3 e."""
+    if matches(sample, _QUANTITY).mean() < _MIN_SAMPLED_NUMBERS:
         return None
-    if unit := find_shared_unit(sample.to_pylist()):
-        return _parse_with_unit(cells, unit)
+    # A few amounts that repeat, such as 36 months and 60 months, are levels.
+    are_levels = len(cells) <= _MAX_NUMBERED_LEVELS and len(cells) < _NEARLY_ALL * cells.counts.sum()
+    if are_levels and not matches(sample, r":\d\d|^PT").any():
+        return None
+    unit, notation = _find_unit_or_notation(cells, sample, is_numeric=False)
+    if unit or notation != "plain":
+        found, is_number = _parse_quantities(cells, unit, notation)
+        if notation in DURATIONS:
+            # A pair that could mean two things is still a duration, and stops the reading.
+            is_number = is_number | matches(found.cells.values, PAIR)
+        if is_number.all() or _is_measurement(found.cells, is_number):
+            return found
+        return _as_category(found.cells, ~is_number, f"are not numbers in {unit}" if unit else "are not numbers")
     if matches(sample, _AMOUNT_WITH_LETTERS).mean() > _MIN_SAMPLED_AMOUNTS:
         return _as_category(cells, matches(cells.values, _AMOUNT_WITH_LETTERS), "end in letters")
     return None
 
 
+def _find_unit_or_notation(cells: Distinct, sample: pa.Array, *, is_numeric: bool) -> tuple[str, Notation]:
+    """A unit that all the sampled numbers have, else a notation, else a unit that most of them have."""
+    unit, share = find_commonest_unit(select(sample, matches(sample, r"\d")).to_pylist())
+    if share == 1 and _parse_quantities(cells, unit, "plain")[1].all():
+        return unit, "plain"
+    notation = find_notation(cells.values, is_numeric=is_numeric)
+    # Beside 1.2 K, a bare 950 may or may not be in the same unit.
+    has_unit = notation == "plain" and share > 1 / 2 and not looks_numeric(sample).any()
+    return unit if has_unit else "", notation
+
+
 def _detect_numbers(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> Detection | None:
-    if looks_numeric(sample).mean() < _MIN_SAMPLED_NUMBERS:
+    if max(looks_numeric(values).mean() for values in (sample, pc.unique(sample))) < _MIN_SAMPLED_NUMBERS:
         return None
     is_padded = matches(cells.values, _ZERO_PADDED)
     if is_padded.any() and not matches(cells.values, _FRACTIONAL).any():
         return _as_category(cells, is_padded, "begin with a zero")
+    if are_dotted_codes(cells.values, _MAX_NUMBERED_LEVELS):
+        return _as_category(cells, matches(cells.values, r"\.10$"), "look like releases or sections, not decimals")
     parsed = parse_numbers(cells.values)
-    if _row_share(cells, parsed.valid) < 1 / 2:
-        return None
-    if parsed.valid.all() or _is_measurement(cells, parsed.valid):
+    if parsed.valid.all():
         return Detection(cells, parsed)
-    return _as_category(cells, ~parsed.valid, "are not numbers")
+    found, is_number = _parse_quantities(cells, "", "plain")
+    cells = found.cells
+    if _row_share(cells, is_number | matches(cells.values, LIMIT)) >= 1 / 2:
+        # Flags after a few numbers that repeat, as in 4 and 4*, make levels.
+        is_flagged = len(cells) <= _MAX_NUMBERED_LEVELS and is_number.all() and not looks_numeric(cells.values).all()
+        if not is_flagged and (is_number.all() or _is_measurement(cells, is_number)):
+            return found
+    elif np.count_nonzero(is_number) <= _MAX_NUMBERED_LEVELS:
+        return None
+    return _as_category(cells, ~looks_numeric(cells.values) | ~is_number, "are not numbers")
 
 
 # Tried in order. Each gets a column without its missing values, a sample of it and what is known of its format,
@@ -160,7 +205,7 @@ def detect_identifiers(chunks: list[pa.Array], given: ColumnFormat, missing: Col
     found = detect_type(sample, given, missing)
     if found.parsed is not None or found.category_reason or is_free_text(found.cells):
         return None
-    return NearlyUnique(lambda: _drop_missing(Distinct.from_chunks(chunks), given, missing), rows)
+    return NearlyUnique(lambda: _tidy(Distinct.from_chunks(chunks), given, missing), rows)
 
 
 def _take(chunks: list[pa.Array], positions: Array) -> list[pa.Array]:
@@ -170,17 +215,47 @@ def _take(chunks: list[pa.Array], positions: Array) -> list[pa.Array]:
     return [chunk.take(part - (end - len(chunk))) for chunk, part, end in zip(chunks, parts, ends, strict=True)]
 
 
-def _drop_missing(cells: Distinct, given: ColumnFormat, missing: Collection[str]) -> Distinct:
-    return cells.without(is_among(cells.values, NA_VALUES.union(missing).difference(given.ordered_levels)))
+def _tidy(cells: Distinct, given: ColumnFormat, missing: Collection[str]) -> Distinct:
+    """The column without its missing values, and with its characters in their plain width."""
+    spellings = NA_VALUES.union(missing).difference(given.ordered_levels)
+    cells = cells.without(is_among(cells.values, spellings))
+    plain = cells if given.keeps_width and given.type != "numeric" else cells.with_plain_width()
+    return cells if plain is cells else plain.without(is_among(plain.values, spellings))
 
 
-def _parse_with_unit(cells: Distinct, unit: str) -> Detection:
-    numbers = pc.replace_substring_regex(cells.values, f" ?{unit}$", "") if unit else cells.values
-    return Detection(cells, parse_numbers(numbers), unit=unit)
+def _parse_numeric(cells: Distinct, given: ColumnFormat) -> Detection:
+    """Parse a column that is known to be numeric. Only the training file's cells may show how it is written."""
+    if given.notation is None:
+        unit, notation = _find_unit_or_notation(cells, _sample_values(cells), is_numeric=True)
+        return _parse_quantities(cells, unit, notation)[0]
+    return _parse_quantities(cells, given.unit, given.notation, allows_seconds=True)[0]
+
+
+def _parse_quantities(
+    cells: Distinct, unit: str, notation: Notation, *, allows_seconds: bool = False
+) -> tuple[Detection, Array]:
+    """The parsed column, and a mask of its values that are numbers. A missing word with a unit is missing.
+
+    Among durations, a bare number other than 0 has no known unit, unless `allows_seconds`.
+    """
+    if notation in DURATIONS:
+        seconds = parse_durations(cells.values, notation)
+        is_bare = matches(cells.values, r"^-?\d+(\.\d+)?(e[-+]?\d+)?$" if allows_seconds else "^0$")
+        seconds[is_bare] = to_floats(select(cells.values, is_bare))
+        parsed = ParsedNumbers({".": seconds, ",": seconds})
+    else:
+        plain = to_plain_notation(cells.values, notation, unit)
+        parsed = parse_numbers(plain)
+        is_na = ~parsed.valid
+        is_na[is_na] = is_numeric_na(pc.replace_substring_regex(select(plain, is_na), r"^\p{Sc} ?| ?[%\p{Sc}]$", ""))
+        cells = cells.without(is_na)
+        parsed = ParsedNumbers({mark: numbers[~is_na] for mark, numbers in parsed.by_decimal.items()})
+    return Detection(cells, parsed, unit=unit, notation=notation), parsed.valid
 
 
 def _as_category(cells: Distinct, is_cause: Array, problem: str) -> Detection:
-    return Detection(cells, category_reason=f"values such as '{cells.example(is_cause)}' {problem}")
+    row, value = cells.first(is_cause)
+    return Detection(cells, category_reason=f"values such as {quoted(value)} {problem}", category_row=row)
 
 
 def _sample_values(cells: Distinct) -> pa.Array:

@@ -20,8 +20,9 @@ from mlrun.data.types.dates import ParsedDates, parse_iso_dates
 from mlrun.data.types.detection import LONG_COLUMN_ROWS, Detection, detect_identifiers, detect_type
 from mlrun.data.types.levels import is_free_text, is_one_level, level_positions, merge_spellings, variant_spellings
 from mlrun.data.types.missing import mask_sentinels
-from mlrun.data.types.numbers import SCALE_SAMPLE, ParsedNumbers, detect_scale
-from mlrun.data.types.reporting import DECIMAL_COMMA, DIGITS_AS_CATEGORY, MERGED_SPELLINGS, Reporter
+from mlrun.data.types.notations import DURATIONS, PAIR
+from mlrun.data.types.numbers import LIMIT, SCALE_SAMPLE, ParsedNumbers, detect_scale, find_bare_fractions
+from mlrun.data.types.reporting import DECIMAL_COMMA, MERGED_SPELLINGS, Reporter
 
 # A column's contents, and how it was written.
 _Typed = tuple[Array | Distinct, ColumnFormat]
@@ -29,6 +30,14 @@ _Typed = tuple[Array | Distinct, ColumnFormat]
 _PLACE_NAME = re.compile("countr|nation|region|continent|territor", re.IGNORECASE)
 _SHORT_CODE = r"^[A-Z\d]{2,5}$"
 _MIN_CODE_SHARE = 0.75
+_NOTATION_MESSAGES = {
+    "flags": "read without the flags after the numbers",
+    "magnitudes": "read with K, M, B and T as thousands, millions, billions and trillions",
+    "duration": "read as seconds",
+    "h:mm": "read as seconds",
+    "m:ss": "read as seconds, with 3:45 as minutes and seconds",
+    "assumed h:mm": "read as seconds, with 3:45 as hours and minutes (else give it '%M:%S' under data.date_format)",
+}
 
 
 class TypeInferrer:
@@ -109,7 +118,8 @@ class TypeInferrer:
                 self._reporter.report(name, DECIMAL_COMMA)
             numbers = mask_sentinels(raw.plain.numbers, self._missing)
             scale = detect_scale(numbers, has_percent_signs=False)
-            return numbers, ColumnFormat("numeric", decimal=raw.plain.decimal, unit=given.unit, scale=scale)
+            written = ColumnFormat("numeric", decimal=raw.plain.decimal, unit=given.unit, scale=scale)
+            return numbers, replace(written, notation=given.notation or "plain")
         if raw.seconds:
             return np.concatenate(raw.seconds), ColumnFormat("date")
         if raw.chunks and given.type in (None, "date"):
@@ -133,12 +143,7 @@ class TypeInferrer:
         given = self._formats[name]
         cells = found.cells
         if isinstance(found.parsed, ParsedNumbers):
-            numbers, decimal = self._resolver.resolve_numbers(name, given, cells, found.parsed)
-            if found.unit and not self._is_later:
-                self._reporter.report(name, f"read without the unit '{found.unit}'")
-            numbers = mask_sentinels(numbers, self._missing)
-            scale = detect_scale(numbers, has_percent_signs=bool(matches(cells.values[:SCALE_SAMPLE], "%").any()))
-            return cells.per_row(numbers), ColumnFormat("numeric", decimal=decimal, unit=found.unit, scale=scale)
+            return self._type_numbers(name, found, found.parsed)
         if isinstance(found.parsed, ParsedDates):
             seconds, order = self._resolver.resolve_dates(name, given, cells, found.parsed)
             return cells.per_row(seconds), ColumnFormat("date", date_order=order, date_format=given.date_format)
@@ -147,13 +152,59 @@ class TypeInferrer:
         if given.ordered_levels:
             self._check_levels(name, cells, given.ordered_levels)
             return cells, ColumnFormat("categorical", given.ordered_levels)
-        if given.type == "text" or (given.type is None and is_free_text(cells)):
-            return cells, ColumnFormat("text")
+        is_text = given.type == "text" or (given.type is None and is_free_text(cells))
         if found.category_reason:
-            self._reporter.report(name, f"read as a category, because {found.category_reason}", DIGITS_AS_CATEGORY)
+            outcome = "text" if is_text else "a category"
+            self._reporter.report_not_numbers(name, outcome, found.category_reason, found.category_row)
+        if is_text:
+            return cells, ColumnFormat("text")
         if given.type is None and na_values:
             cells = self._apply_na_values(name, cells, na_values)
         return self._merge_spellings(name, cells), ColumnFormat("categorical")
+
+    def _type_numbers(self, name: str, found: Detection, parsed: ParsedNumbers) -> _Typed:
+        cells = found.cells
+        if found.notation in DURATIONS:
+            numbers, decimal = parsed.by_decimal["."], None
+            self._check_durations(name, found, numbers)
+        else:
+            self._check_limits(name, cells, parsed)
+            numbers, decimal = self._resolver.resolve_numbers(name, self._formats[name], cells, parsed)
+            self._check_one_scale(name, cells, numbers)
+        if found.unit and not self._is_later:
+            self._reporter.report(name, f"read without the unit '{found.unit}'")
+        if found.notation != "plain" and not self._is_later:
+            self._reporter.report(name, _NOTATION_MESSAGES[found.notation])
+        numbers = mask_sentinels(numbers, self._missing)
+        scale = detect_scale(numbers, has_percent_signs=bool(matches(cells.values[:SCALE_SAMPLE], "%").any()))
+        written = ColumnFormat("numeric", decimal=decimal, unit=found.unit, notation=found.notation, scale=scale)
+        return cells.per_row(numbers), written
+
+    def _check_durations(self, name: str, found: Detection, seconds: Array) -> None:
+        cells = found.cells
+        is_invalid = np.isnan(seconds)
+        hint = f"Set data.date_format: {{{name}: '%M:%S'}} or '%H:%M'."
+        if is_invalid.any():
+            is_pair = is_invalid & matches(cells.values, PAIR)
+            if not is_pair.any():
+                raise self._reporter.wrong_type_error(name, cells, is_invalid, "is not a duration or a time", "")
+            problem = "could be hours and minutes, or minutes and seconds"
+            raise self._reporter.value_error(name, cells, is_pair, problem, hint)
+        if found.notation == "assumed h:mm" and (seconds % 60).any():
+            problem = "has seconds, but training took values such as 3:45 for hours and minutes without knowing"
+            raise self._reporter.value_error(name, cells, seconds % 60 != 0, problem, hint)
+
+    def _check_limits(self, name: str, cells: Distinct, parsed: ParsedNumbers) -> None:
+        if not parsed.valid.all() and (is_limit := matches(cells.values, LIMIT)).any():
+            hint = "To keep what it says, write a number in its place, such as the limit or half of it."
+            raise self._reporter.wrong_type_error(name, cells, is_limit, "is a limit, not a number", hint)
+
+    def _check_one_scale(self, name: str, cells: Distinct, numbers: Array) -> None:
+        is_fraction = find_bare_fractions(cells.values, numbers)
+        if is_fraction.any():
+            problem = f"has no percent sign, unlike '{cells.example(matches(cells.values, '%'))}'"
+            hint = "12% is read as 12, a hundred times 0.12. Write the whole column in one way."
+            raise self._reporter.value_error(name, cells, is_fraction, problem, hint)
 
     def _check_levels(self, name: str, cells: Distinct, levels: tuple[str, ...]) -> None:
         is_unlisted = level_positions(cells.values, levels) == len(levels)

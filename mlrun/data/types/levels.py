@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mlrun.core.rows import Array, sample_positions
 from mlrun.data.names import name_key
-from mlrun.data.types.cells import Distinct, index_in
+from mlrun.data.types.cells import Distinct, index_in, plain_width
 from mlrun.data.types.missing import NUMERIC_NA_VALUES
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*)?", re.ASCII)
@@ -39,7 +39,8 @@ def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
 
 
 def level_key(level: str) -> str:
-    """A key that is equal for `Yes` and `yes`, and for `2` and `2.0`."""
+    """A key that is equal for `Yes` and `yes`, for `2` and `2.0`, and for full-width and plain letters."""
+    level = plain_width(level)
     integer = _INTEGER_WITH_POINT.fullmatch(level)
     return integer[1] if integer else name_key(level)
 

@@ -15,7 +15,7 @@ NA_VALUES = frozenset(("", "?", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA
 # Missing among numbers and dates, in lower case. In a category they may be values: NA is Namibia, and None an amount.
 NUMERIC_NA_VALUES = frozenset(spelling.lower() for spelling in NA_VALUES).union(
     ("na", "n.a.", "n.a", "none", "nil", "nat", "missing", "unknown", "undefined", "not available", "n.d.", "n/d"),
-    ("(null)", "(blank)", "-", "--", "---", "–", "—", ".", "..", "...", "…"),
+    ("(null)", "(blank)", "-", "--", "---", "–", "—", ".", "..", "...", "…", ":"),
     ("<null>", "#na", "#n/a n/a", "-nan", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"),
     ("0000-00-00", "0000-00-00 00:00:00"),
 )

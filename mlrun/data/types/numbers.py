@@ -1,6 +1,7 @@
 """Parses numbers as people write them: decimal commas, thousands marks, currencies, percentages, (negatives)."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -9,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array
-from mlrun.data.types.cells import matches, select, to_floats
+from mlrun.data.types.cells import matches, select, to_floats, to_mask
 
 DecimalMark: TypeAlias = Literal[".", ","]
 Scale: TypeAlias = Literal["percent", "fraction"]
 
 SCALE_SAMPLE = 1000
+# What a laboratory writes for a value beyond what it can measure: <0.5, >= 100, <LOD.
+LIMIT = r"^[<>≤≥]=? ?(?:[-+]?[\d.,]+|[A-Z]{2,4}$)"
 
 _CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|CNY|BRL|SEK|NOK|DKK|PLN"
 _CURRENCY = rf"(?:(?:US|[RACS])?\p{{Sc}}|(?:{_CURRENCY_CODES}|kr\.?|zł|Kč|Rs\.?))"
@@ -30,6 +33,9 @@ _ACCOUNTING_ZERO = rf"^(?:{_CURRENCY}{_SPACE}*-+|-+{_SPACE}*{_CURRENCY})$"
 # Without a space, only usual units count: 12A is a seat.
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( (?:[^\W\d]|[°/²³]){1,8}|[kcm]?m|[km]?g|ml|ms|min|h|s|°[CF]?)")
 _INFINITE = r"(?i)^[-+]?inf(inity)?$"
+# The second part counts up from 0, so it is small and never padded.
+_DOTTED_CODE = r"^\d+\.[1-3]?\d$"
+_PROBE_CELLS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +121,39 @@ def find_other_currencies(values: pa.Array) -> Array:
     return has_sign & ~matches(values, f"[{first_sign}]")
 
 
-def find_shared_unit(values: list[str]) -> str:
-    """The unit of values such as `12 kg` and `7.5kg` if all have the same one, else ""."""
-    units = {match[1].strip() if match else "" for match in map(_WITH_UNIT.fullmatch, values)}
-    return units.pop() if len(units) == 1 else ""
+def find_bare_fractions(values: pa.Array, numbers: Array) -> Array:
+    """A mask of the values such as 0.12 in a column that also has values such as 12%."""
+    has_sign = matches(values, "%")
+    sizes = np.abs(numbers)
+    return has_sign.any() & ~has_sign & (sizes > 0) & (sizes <= 1)
+
+
+def find_commonest_unit(values: list[str]) -> tuple[str, float]:
+    """The commonest unit of values such as `12 kg` and `7.5kg`, or "", and the share of the values that have it."""
+    units = Counter(match[1].strip() for match in map(_WITH_UNIT.fullmatch, values) if match)
+    unit, count = units.most_common(1)[0] if units else ("", 0)
+    return unit, count / max(len(values), 1)
+
+
+def may_be_dotted_codes(cells: pa.Array) -> bool:
+    """Whether the cells look like releases or sections, with 3.10 beside 3.9.
+
+    Decimals are written either all to one length or without closing zeros, and these are neither.
+    """
+    if not to_mask(pc.ends_with(cells, ".10")).any():
+        return False
+    for part in (cells[:_PROBE_CELLS], cells):
+        if matches(part, r"\.(0\d|[4-9]\d|\d{3})").any():
+            return False
+    return bool(matches(cells, r"^\d+\.\d$").any())
+
+
+def are_dotted_codes(values: pa.Array, max_levels: int) -> bool:
+    """Whether a column's distinct values are codes in which 3.10 comes after 3.9, and is not 3.1."""
+    if not may_be_dotted_codes(values) or not matches(values, _DOTTED_CODE).all():
+        return False
+    codes = set(values.to_pylist())
+    majors = [code.removesuffix(".10") for code in codes if code.endswith(".10") and code != "0.10"]
+    # One 3.10 among many measurements is a slip of the pen, unless the count goes on.
+    neighbours = (11, 1, 9) if len(codes) <= max_levels else (11,)
+    return any(f"{major}.{minor}" in codes for major in majors for minor in neighbours)

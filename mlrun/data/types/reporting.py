@@ -17,7 +17,7 @@ VALUE_FORMAT = FindingKind(
 DIGITS_AS_CATEGORY = FindingKind(
     "digits-as-category",
     "info",
-    "A column that is largely numbers or dates was read as a category, because some values are neither.",
+    "A column that is largely numbers or dates was read as a category or as text, because some values are neither.",
     "To read it otherwise, set its type under data.types, and list any words for 'missing' in data.missing.",
 )
 MERGED_SPELLINGS = FindingKind(
@@ -48,6 +48,11 @@ class Reporter:
     def report(self, name: str, message: str, kind: FindingKind = VALUE_FORMAT) -> None:
         """Record how a column was read."""
         self._columns.setdefault((kind, message), {})[name] = None
+
+    def report_not_numbers(self, name: str, outcome: str, reason: str, row: int) -> None:
+        """Record why a column that is largely digits was read as `outcome`, and which row shows it."""
+        where = self._locate(self.first_row + row)
+        self.report(name, f"read as {outcome}, because {reason} ({where})", DIGITS_AS_CATEGORY)
 
     def value_error(self, name: str, cells: Distinct, mask: Array, problem: str, hint: str) -> DataError:
         """The error for the first row that holds one of the masked values."""

@@ -33,8 +33,8 @@ def test_dates_of_spreadsheets_and_sas(read, written, meant):
 
 
 def test_amounts_with_letters_become_a_category_with_a_finding(read):
-    table = read("x,y\n" + "".join(f"${row}.5{'KM'[row % 2]},1\n" for row in range(30)))
-    assert "'$0.5K' end in letters" in table.findings[0].message
+    table = read("x,y\n" + "".join(f"${row}.5{'AC'[row % 2]},1\n" for row in range(30)))
+    assert "'$0.5A' end in letters" in table.findings[0].message
 
 
 @pytest.mark.parametrize(

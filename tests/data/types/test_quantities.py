@@ -1,0 +1,163 @@
+"""Durations, magnitudes, units, flags and limits, and the codes that look like them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlrun.core.errors import DataError
+from mlrun.data.dataset.new_rows import read_new_rows
+from mlrun.store.migrations import migrated_state
+
+NAN = np.nan
+MEASURED = [f"{number}.5" for number in range(20)]
+
+
+def as_file(cells):
+    return "k,a,y\n" + "".join(f'{"xy"[row % 2]},"{cell}",{row * 7 % 11}.25\n' for row, cell in enumerate(cells))
+
+
+@pytest.fixture
+def later(load, saved):
+    """Trains on some cells, and gives the values of a later file's cells or of a DataFrame."""
+
+    def later(training, new):
+        dataset = load(as_file(training), features=["a"])
+        source = new if isinstance(new, pd.DataFrame) else saved(as_file(new), "later.csv")
+        return read_new_rows(source, dataset.schema, dataset.task, labelled=False).rows.values[:, 0].tolist()
+
+    return later
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["10:47:02", "33:43:51", "0:00:01.25", "-0:30:00", "NaT", "0"], [38822, 121431, 1.25, -1800, NAN, 0]),
+        (["1 days 02:03:04", "1 day, 2:03:04.5", "-1 days +23:00:00", "0:00:07"], [93784, 93784.5, -3600, 7]),
+        (["PT1H30M", "P1DT0.5S", "P2W", "PT45S"], [5400, 86400.5, 1209600, 45]),
+        (["1h 30m", "45m", "2 hrs, 5 mins", "1m3s", "250ms", "1.5 Hours"], [5400, 2700, 7500, 63, 0.25, 5400]),
+        (["2:30 PM", "12:05 am", "12:00:01 p.m.", "9am", "14:30"], [52200, 300, 43201, 32400, 52200]),
+        (["09:05", "14:30"] * 9, [32700, 52200] * 9),
+        (["1:23.4", "1:25"], [83.4, 85]),
+        (["59:12", "4:13", "1:02:03"], [3552, 253, 3723]),
+        (["286.04K", "1.20M", "950", "-", "2B"], [286040, 1200000, 950, NAN, 2e9]),
+        (["$3.5B", "($2m)", "-$1,200K", "$4 million"], [3.5e9, -2e6, -1.2e6, 4e6]),
+        (["2bn", "300m", "5k"], [2e9, 3e8, 5000]),
+        (["1,5 M €", "300 k €"], [1.5e6, 3e5]),
+        (["12 m", "7.5 m"], [12, 7.5]),
+        (["300 K", "273.15 K"], [300, 273.15]),
+        (["90 min", "45 min"], [90, 45]),
+        (["61.5 kW", "NaN kW", "null kW", "- kW", "kW", "70 kW", "8 kW", "9 kW"], [61.5, *[NAN] * 4, 70, 8, 9]),
+        (["12%", "nan%", "7%"], [12, NAN, 7]),
+        (["12.3 e", "45 (p)", "7*", "8 bep", "9 d", ":", ": c", "10"], [12.3, 45, 7, 8, 9, NAN, NAN, 10]),
+        (["１２．５", "－３", "４"], [12.5, -3, 4]),
+    ],
+)
+def test_quantities(read, cells, numbers):
+    column = read(as_file(cells))["a"]
+    assert column.type == "numeric"
+    np.testing.assert_array_equal(column.values, numbers)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2:1", "0:0", "3:2"],
+        [f"{goals}:{goals + 3}" for goals in range(15, 35)],
+        [f"{floor}{door}" for floor in range(1, 15) for door in "BKM"],
+        [f"{row}{seat}" for row in range(1, 15) for seat in "DHS"],
+        ["36 months", "60 months"] * 9,
+        ["3", "4", "4*"] * 9,
+        ["3.1", "3.10", "3.2"] * 9,
+        ["3.9", "3.10", "3.11"] * 9,
+    ],
+)
+def test_lookalikes_keep_their_levels(read, cells):
+    assert set(read(as_file(cells))["a"].levels) == set(cells)
+
+
+@pytest.mark.parametrize(
+    "cells", [["3.10", "3.11", "3.20"], ["3.1", "3.10", "3.75"], ["3.1", "3.10", "3.05"], [*MEASURED, "3.1", "3.10"]]
+)
+def test_decimals_are_no_codes(read, cells):
+    assert read(as_file(cells))["a"].values.tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([*MEASURED, *["<3"] * 90], "line 22: '<3' .* a limit"),
+        (["12%", "0.12", "7%"], "line 3: '0.12' .* unlike '12%'"),
+        (["14:30:15", "14:30"], r"line 3: '14:30' .* data\.date_format"),
+        ([*(f"1:00:{second}" for second in range(10, 30)), "90"], "line 22: '90' .* not a duration"),
+        ([*(f"{number} kW" for number in MEASURED), "90 hp"], "line 22: '90 hp'"),
+        ([*MEASURED, "5 d"], "line 22: '5 d'"),
+    ],
+)
+def test_stops(read, cells, message):
+    with pytest.raises(DataError, match=message):
+        read(as_file(cells))
+
+
+def test_keys_settle_what_the_cells_do_not(read):
+    assert read(as_file(["3:45", "1:00:00"]), date_format={"a": "%M:%S"})["a"].values.tolist() == [225, 3600]
+    for cells, numbers in [(["5 d", "6"], [5, 6]), (["3K", "2B"], [3e3, 2e9]), (["3.1", "3.10"], [3.1, 3.1])]:
+        assert read(as_file(cells), types={"a": "numeric"})["a"].values.tolist() == numbers
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ([*MEASURED, *["absent"] * 90], "'absent' are not numbers (data.csv, line 22)"),
+        ([f"{number} {'kg' if number < 20 else 'lb'}" for number in range(30)], "'20 lb' are not numbers in kg"),
+        (["3.9", "3.10", "3.1"], "'3.10' look like releases or sections, not decimals (data.csv, line 3)"),
+    ],
+)
+def test_a_finding_names_the_value_that_kept_numbers_from_being_read(read, cells, cause):
+    assert cause in read(as_file(cells)).findings[0].message
+
+
+def test_later_rows_are_read_as_training_was(later):
+    magnitudes = [f"{number}{suffix}" for number in MEASURED for suffix in "KM"]
+    assert later(magnitudes, ["12 m"]) == [12e6]
+    assert later(magnitudes, ["300 K", "7"]) == [3e5, 7]
+    assert later([f"{number} K" for number in MEASURED], ["300 K", "NaN K"])[0] == 300
+    assert later(MEASURED, ["7 p", "８"]) == [7, 8]
+    laps = [f"1:{second}.5" for second in range(10, 30)]
+    assert later(laps, ["3:45", "1:00:00", "12"]) == [225, 3600, 12]
+    assert later(laps, pd.DataFrame({"a": pd.to_timedelta(["3min"])})) == [180]
+    assert later([f"{hour}:05" for hour in range(20)], ["3:45:00", "3:45 PM"]) == [13500, 56700]
+
+
+@pytest.mark.parametrize(
+    ("training", "cell"),
+    [
+        (MEASURED, "1.2M"),
+        (MEASURED, "1:00:00"),
+        (MEASURED, "5 d"),
+        ([f"{minute}:05" for minute in range(20)], "0:03:45"),
+        ([f"{minute}:05" for minute in range(20)], "225"),
+        ([f"1:00:{second}" for second in range(10, 30)], "3:45"),
+    ],
+)
+def test_later_rows_stop_at_what_training_did_not_settle(later, training, cell):
+    with pytest.raises(DataError, match=f"line 2: '{cell}'"):
+        later(training, [cell])
+
+
+def test_full_width_letters_are_the_plain_level(read, later):
+    assert read(as_file(["Ａ", "A", "a", "m²"]))["a"].levels == ("A", "a", "m²")
+    assert later(["A", "a", "Ｂ"] * 9, ["Ａ", "B", "ａ"]) == [0, 1, 2]
+
+
+def test_an_earlier_model_keeps_its_full_width_levels(load, saved):
+    dataset = load(as_file(["A", "B"] * 9), features=["a"])
+    added = migrated_state("column-form", {}, written_format=1)
+    schema = replace(
+        dataset.schema,
+        features=(replace(dataset.schema.features[0], levels=("A", "Ａ")),),
+        formats={"a": replace(dataset.schema.formats["a"], **added)},
+    )
+    rows = read_new_rows(saved(as_file(["Ａ", "A"]), "later.csv"), schema, dataset.task, labelled=False).rows
+    assert rows.values[:, 0].tolist() == [1, 0]
