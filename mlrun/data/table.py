@@ -15,6 +15,7 @@ from mlrun.data.names import Names
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.dates import strptime_format
 from mlrun.data.types.inference import TypeInferrer
+from mlrun.data.types.notations import CLOCK_FORMATS
 from mlrun.data.types.totals import check_last_row_is_data, check_no_subtotals
 
 
@@ -57,6 +58,8 @@ def configured_formats(source: Source, settings: Data) -> dict[str, ColumnFormat
         for key, written in settings.date_format.items():
             name = names.find(key, f"data.date_format.{key}")
             formats[name] = ColumnFormat("date", date_format=strptime_format(written))
+            if written in CLOCK_FORMATS:
+                formats[name] = ColumnFormat("numeric", notation=CLOCK_FORMATS[written])
     for name, declared in types.items():
         if isinstance(declared, str):
             formats[name] = replace(formats[name], type=declared)
