@@ -122,9 +122,10 @@ def _detect_quantities(cells: Distinct, sample: pa.Array, given: ColumnFormat) -
         if notation in DURATIONS:
             # A pair that could mean two things is still a duration, and stops the reading.
             is_number = is_number | matches(found.cells.values, PAIR)
-        if is_number.all() or _is_measurement(found.cells, is_number):
+        if is_number.all() or (is_number.mean() >= 1 / 2 and _is_measurement(found.cells, is_number)):
             return found
-        return _as_category(found.cells, ~is_number, f"are not numbers in {unit}" if unit else "are not numbers")
+        if _row_share(found.cells, is_number) >= 1 / 2:
+            return _as_category(found.cells, ~is_number, f"are not numbers in {unit}" if unit else "are not numbers")
     if matches(sample, _AMOUNT_WITH_LETTERS).mean() > _MIN_SAMPLED_AMOUNTS:
         return _as_category(cells, matches(cells.values, _AMOUNT_WITH_LETTERS), "end in letters")
     return None
@@ -133,7 +134,8 @@ def _detect_quantities(cells: Distinct, sample: pa.Array, given: ColumnFormat) -
 def _find_unit_or_notation(cells: Distinct, sample: pa.Array, *, is_numeric: bool) -> tuple[str, Notation]:
     """A unit that all the sampled numbers have, else a notation, else a unit that most of them have."""
     unit, share = find_commonest_unit(select(sample, matches(sample, r"\d")).to_pylist())
-    if share == 1 and _parse_quantities(cells, unit, "plain")[1].all():
+    # pandas writes durations of whole days as 3 days, and the same column may later come typed.
+    if share == 1 and unit != "days" and matches(cells.values, rf"^(?:\D*|[-+]?[\d.,]+ ?{unit})$").all():
         return unit, "plain"
     notation = find_notation(cells.values, is_numeric=is_numeric)
     # Beside 1.2 K, a bare 950 may or may not be in the same unit.

@@ -50,8 +50,10 @@ _DOUBTFUL_DURATION = rf"^-?{_COUNT} ?[md]$"
 _EXPONENTS = {3: "k|thousand", 6: "m|mn|mln|million", 9: "b|bn|billion", 12: "t|tn|trillion"}
 _SUFFIX = f"(?i:{'|'.join(_EXPONENTS.values())})"
 # What an apartment (12B), a unit (300 K) and a flag (5.2 b) do not look like.
-_EVIDENT_MAGNITUDE = rf"\p{{Sc}}.*\d ?{_SUFFIX}\)?$|\d ?{_SUFFIX} ?\p{{Sc}}$"
+_EVIDENT_MAGNITUDE = (
+    rf"\p{{Sc}}.*\d ?{_SUFFIX}\)?$|\d ?{_SUFFIX} ?\p{{Sc}}$"
     r"|\d(?:k| ?(?i:bn|mln|[a-z]+illion))$|[.,]\d+[KM]\)?$|\d{3}K$"
+)
 
 # Footnote marks, a letter in brackets, and those of Eurostat's flags that are not also units.
 _FLAG = r" ?(?:[*†‡]{1,3}|\(\pL\)|\[\pL\])| (?:[bepru]|b?d?e?[epu]|bd)"
