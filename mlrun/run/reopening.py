@@ -11,6 +11,7 @@ from mlrun.config.loading import load_config
 from mlrun.config.settings import Compute, ModelEntry, walk_models
 from mlrun.core.errors import StoredRunError
 from mlrun.core.progress import Progress
+from mlrun.data.dataset.hashing import hash_rows
 from mlrun.predictor.predictor import Predictor
 from mlrun.run.setup import RunSetup, set_up
 from mlrun.store import layout
@@ -35,6 +36,12 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
     if not _has_same_split(setup, run):
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
+        )
+    hashes = hash_rows(setup.dataset.rows, setup.dataset.task.classes)
+    if not np.array_equal(hashes[setup.development.train], run.held_out.development_hashes):
+        raise StoredRunError(
+            f"This release reads the data of {run} differently from the one that fitted it.",
+            hint="Fit it again. Its saved model still predicts as before.",
         )
     return setup
 
