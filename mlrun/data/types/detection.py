@@ -127,6 +127,8 @@ def _detect_quantities(cells: Distinct, sample: pa.Array, given: ColumnFormat) -
         if _row_share(found.cells, is_number) >= 1 / 2:
             return _as_category(found.cells, ~is_number, f"are not numbers in {unit}" if unit else "are not numbers")
     if matches(sample, _AMOUNT_WITH_LETTERS).mean() > _MIN_SAMPLED_AMOUNTS:
+        if (is_bare := looks_numeric(cells.values)).any():
+            return _as_category(cells, is_bare, "lack the letters that others end in")
         return _as_category(cells, matches(cells.values, _AMOUNT_WITH_LETTERS), "end in letters")
     return None
 

@@ -20,7 +20,7 @@ PAIR = r"^-?\d+:[0-5]\d$"
 
 _SECONDS = {"weeks": 604_800, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
 # A comma before three digits may be a thousands mark.
-_COUNT = r"\d+(?:\.\d+|,\d\d?)?"
+_COUNT = r"\d{1,15}(?:\.\d+|,\d\d?)?"
 # Single letters are in lower case, since 12D is a seat.
 _UNIT_WORDS = {
     "weeks": "(?i:weeks?|wks?)",
@@ -30,14 +30,14 @@ _UNIT_WORDS = {
     "seconds": "s|(?i:seconds?|secs?)",
     "milliseconds": "ms",
 }
-_CLOCK = r"(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+_CLOCK = r"(?P<hours>\d{1,15}):(?P<minutes>[0-5]\d)"
 _CLOCK_SECONDS = r"(?P<seconds>[0-5]\d(?:[.,]\d+)?)"
 _HALF_DAY = r" ?(?i:(?P<half>[ap])\.?m\.?)"
 _DURATION_PATTERNS = (
     rf"(?P<minus>-)?{_CLOCK}:{_CLOCK_SECONDS}",
-    r"(?P<minus>-)?(?P<minutes>\d+):(?P<seconds>[0-5]\d[.,]\d+)",
+    r"(?P<minus>-)?(?P<minutes>\d{1,15}):(?P<seconds>[0-5]\d[.,]\d+)",
     # In Python and pandas the sign belongs to the days alone: -1 days +23:00:00 is an hour less than nothing.
-    rf"(?P<days>-?\d+) days?,? \+?{_CLOCK}(?::{_CLOCK_SECONDS})?",
+    rf"(?P<days>-?\d{1, 15}) days?,? \+?{_CLOCK}(?::{_CLOCK_SECONDS})?",
     rf"(?P<hours>0?\d|1[0-2])(?::(?P<minutes>[0-5]\d)(?::{_CLOCK_SECONDS})?)?{_HALF_DAY}",
     # ISO 8601, without years and months, whose lengths vary.
     rf"(?P<minus>-)?P(?:(?P<weeks>{_COUNT})W)?(?:(?P<days>{_COUNT})D)?"
@@ -101,7 +101,7 @@ def parse_durations(values: pa.Array, notation: Notation) -> Array:
     """Each duration in seconds, and each time of day in seconds since midnight. NaN for other values."""
     patterns = list(_DURATION_PATTERNS)
     if notation == "m:ss":
-        patterns.append(r"(?P<minus>-)?(?P<minutes>\d+):(?P<seconds>[0-5]\d)")
+        patterns.append(r"(?P<minus>-)?(?P<minutes>\d{1,15}):(?P<seconds>[0-5]\d)")
     elif notation != "duration":
         patterns.append(rf"(?P<minus>-)?{_CLOCK}")
     seconds = np.full(len(values), np.nan)

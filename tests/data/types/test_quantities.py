@@ -112,6 +112,7 @@ def test_keys_settle_what_the_cells_do_not(read):
     [
         ([*MEASURED, *["absent"] * 90], "'absent' are not numbers (data.csv, line 22)"),
         ([f"{number} {'kg' if number < 20 else 'lb'}" for number in range(30)], "'20 lb' are not numbers in kg"),
+        ([*(f"{number} K" for number in MEASURED), "950"], "'950' lack the letters"),
         (["3.9", "3.10", "3.1"], "'3.10' look like releases or sections, not decimals (data.csv, line 3)"),
     ],
 )
