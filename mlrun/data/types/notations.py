@@ -37,7 +37,7 @@ _DURATION_PATTERNS = (
     rf"(?P<minus>-)?{_CLOCK}:{_CLOCK_SECONDS}",
     r"(?P<minus>-)?(?P<minutes>\d{1,15}):(?P<seconds>[0-5]\d[.,]\d+)",
     # In Python and pandas the sign belongs to the days alone: -1 days +23:00:00 is an hour less than nothing.
-    rf"(?P<days>-?\d{1, 15}) days?,? \+?{_CLOCK}(?::{_CLOCK_SECONDS})?",
+    rf"(?P<days>-?\d{{1,15}}) days?,? \+?{_CLOCK}(?::{_CLOCK_SECONDS})?",
     rf"(?P<hours>0?\d|1[0-2])(?::(?P<minutes>[0-5]\d)(?::{_CLOCK_SECONDS})?)?{_HALF_DAY}",
     # ISO 8601, without years and months, whose lengths vary.
     rf"(?P<minus>-)?P(?:(?P<weeks>{_COUNT})W)?(?:(?P<days>{_COUNT})D)?"
