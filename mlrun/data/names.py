@@ -6,6 +6,9 @@ from functools import cached_property
 
 from mlrun.core.errors import ConfigError, suggest
 
+# What `unique_names` calls the column in which R writes its row names, and pandas its index.
+UNNAMED_FIRST_COLUMN = "column_1"
+
 
 def tidy_name(written: str) -> str:
     """The name with its accents composed, invisible characters removed and whitespace collapsed."""
@@ -21,8 +24,8 @@ def name_key(name: str) -> str:
 
 
 def _loose_key(name: str) -> str:
-    """A `name_key` without accents and separators."""
-    letters = unicodedata.normalize("NFKD", name_key(name))
+    """A `name_key` without accents, separators and the `#` of a header that is written as a comment."""
+    letters = unicodedata.normalize("NFKD", name_key(name).removeprefix("#"))
     return "".join(letter for letter in letters if letter not in " _-" and not unicodedata.combining(letter))
 
 

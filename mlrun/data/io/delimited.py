@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mlrun.config.data_settings import Data
+from mlrun.data.io.comments import MAX_COMMENT_LINES, is_marked, without_stray_quotes
 from mlrun.data.io.dialect import (
     DELIMITER_NAMES,
     NO_DELIMITER,
@@ -25,7 +26,7 @@ from mlrun.data.io.dialect import (
 from mlrun.data.io.header import SAMPLE_LINES
 from mlrun.data.io.non_data import find_empty_rows
 from mlrun.data.io.source import FILE_DIALECT, Batch, FileDialect, Line, reading_threads
-from mlrun.data.io.text_file import TextFile, open_bytes
+from mlrun.data.io.text_file import TextFile, format_suffix, open_bytes
 from mlrun.data.io.text_table import TextTable
 from mlrun.data.types.cells import string_bytes
 
@@ -36,6 +37,7 @@ _LARGE_FILE_BLOCKS = 8
 _CPU_CACHE_BYTES = 1 << 17
 _SAMPLE_CHARACTERS = 200_000
 _MIN_SAMPLE_LINES = 10
+_DELIMITERS_BY_SUFFIX = {".tsv": "\t", ".tab": "\t"}
 # Excel's way to name the delimiter, on a first line of its own.
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
@@ -45,9 +47,7 @@ class DelimitedSource(TextTable):
 
     def __init__(self, file: TextFile, settings: Data, dialect: FileDialect) -> None:
         self._file = file
-        with file.open() as text:
-            sample = text.readlines(_SAMPLE_CHARACTERS)[:SAMPLE_LINES]
-            sample += islice(text, max(0, _MIN_SAMPLE_LINES - len(sample)))
+        sample = _read_sample(file)
         self._rewrite_quotes = double_quote_rewriter(sample)
         if self._rewrite_quotes:
             sample = [self._rewrite_quotes(line) for line in sample]
@@ -59,7 +59,8 @@ class DelimitedSource(TextTable):
         elif sep_line:
             self.delimiter = check_delimiter(sep_line[1])
         else:
-            self.delimiter = detect_delimiter(sample, dialect.delimiter)
+            declared = _DELIMITERS_BY_SUFFIX.get(format_suffix(file.path), "")
+            self.delimiter = detect_delimiter(sample, dialect.delimiter, declared)
         if self._rewrite_quotes is None:
             self._rewrite_quotes = single_quote_rewriter(sample, self.delimiter)
         # Arrow would take the quotes of `a, "b"` as part of the value.
@@ -71,7 +72,7 @@ class DelimitedSource(TextTable):
 
     def lines(self) -> Iterator[Line]:
         with self._file.open() as text:
-            lines = map(self._rewrite_quotes, text) if self._rewrite_quotes else text
+            lines = without_stray_quotes(map(self._rewrite_quotes, text) if self._rewrite_quotes else text)
             yield from islice(split_lines(lines, self.delimiter, self._file.path.name), self._sep_lines, None)
 
     def raw_batches(self) -> Iterator[Batch]:
@@ -110,6 +111,24 @@ class DelimitedSource(TextTable):
             traits.append("unusually quoted")
         if traits:
             self.report(FILE_DIALECT(f"{self.label}: read as {', '.join(traits)} text."))
+
+
+def _read_sample(file: TextFile) -> list[str]:
+    """The first lines below any opening comments, which say nothing of the table's delimiter or quotes."""
+    with file.open() as text:
+        comments: list[str] = []
+        line = text.readline()
+        while (line.isspace() or is_marked(line)) and len(comments) < MAX_COMMENT_LINES:
+            comments.append(line)
+            line = text.readline()
+        if not line:
+            # Every row begins with `#`.
+            return comments[-SAMPLE_LINES:]
+        sample = [line, *text.readlines(_SAMPLE_CHARACTERS)][:SAMPLE_LINES]
+        sample += islice(text, max(0, _MIN_SAMPLE_LINES - len(sample)))
+    # The last comment may be the header.
+    header = [line for line in comments[-1:] if any(mark in line for mark in ",;\t|")]
+    return [*without_stray_quotes(header), *sample]
 
 
 @dataclass(frozen=True)

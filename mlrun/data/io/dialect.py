@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from mlrun.core.errors import ConfigError, DataError
@@ -107,21 +108,26 @@ class _Score(NamedTuple):
     numberlike_cells: int
     is_not_whitespace: bool
     regular_rows: int
+    # How many lines above the table it leaves unexplained, negated.
+    earliness: int
 
 
-def detect_delimiter(sample: list[str], expected: str = "") -> str:
+def detect_delimiter(sample: list[str], expected: str = "", declared: str = "") -> str:
     """The delimiter under which the lines look most like a table: rows of one width, a header, and many numbers.
 
-    `expected` is the training file's delimiter, which is tried besides the usual ones.
+    `expected` is the training file's delimiter, which is tried besides the usual ones. `declared` is the one that
+    the file's extension names, which is believed unless it makes no table.
     """
     text = "".join(sample)
     candidates = [delimiter for delimiter in (*DELIMITER_NAMES, *expected) if delimiter in text]
     scores = {delimiter: score for delimiter in candidates if (score := _score(sample, delimiter))}
     if not scores:
         return NO_DELIMITER
+    if declared in scores and scores[declared].is_table:
+        return declared
     first, *others = (line.strip() for line in sample if line.strip())
     has_one_name = not any(delimiter in first for delimiter in scores)
-    if has_one_name and others and all(map(_is_one_value, others)):
+    if has_one_name and others and (declared or all(map(_is_one_value, others))):
         return NO_DELIMITER
     if WHITESPACE in scores:
         if any(_splits_cleanly(sample, delimiter) for delimiter in scores if delimiter != WHITESPACE):
@@ -130,7 +136,24 @@ def detect_delimiter(sample: list[str], expected: str = "") -> str:
         elif all(_DECIMAL_COMMA.fullmatch(word) for word in text.split() if "," in word):
             # And so would the halves of `1,5 2,25`.
             scores.pop(",", None)
-    return max(scores, key=lambda delimiter: scores[delimiter])
+    return _best_delimiter(scores)
+
+
+def _best_delimiter(scores: dict[str, _Score]) -> str:
+    """Of the best score's table and those that reach as far up, the one whose cells are most like values."""
+    best = max(scores, key=lambda delimiter: scores[delimiter])
+    # Names may be years, or absent, so a likelier header counts only against a table that starts below it.
+    rivals = [
+        delimiter
+        for delimiter, score in scores.items()
+        if score.is_table and score.is_not_whitespace and score.earliness >= scores[best].earliness
+    ]
+    # Values often hold commas, and hardly ever tabs.
+    if "\t" in rivals and (best != WHITESPACE or scores["\t"].numberlike_cells >= scores[best].numberlike_cells):
+        return "\t"
+    if best == WHITESPACE:
+        return best
+    return max([best, *rivals], key=lambda delimiter: scores[delimiter].numberlike_cells)
 
 
 def _score(sample: list[str], delimiter: str) -> _Score | None:
@@ -146,13 +169,16 @@ def _score(sample: list[str], delimiter: str) -> _Score | None:
         if width == 1 or not is_short_file or sum(len(row) == width for row in rows) < 2:
             return None
     regular = [row for row in rows if len(row) == width]
-    is_regular = len(regular) >= _MIN_REGULAR_SHARE * len(rows)
+    # A title may be as wide by chance, so the table starts with two such rows together.
+    starts = (position for position, pair in enumerate(pairwise(rows)) if len(pair[0]) == len(pair[1]) == width)
+    start = next(starts, rows.index(regular[0]))
+    has_short_header = start > 0 and len(rows[start - 1]) == width - 1 > 1
+    is_regular = len(regular) + has_short_header >= _MIN_REGULAR_SHARE * len(rows)
     numberlike = sum(map(is_numberlike, _last_cells(regular)))
     if delimiter == WHITESPACE and not (is_regular and numberlike):
         return None
-    opening_rows = rows[: rows.index(regular[0]) + 1]
-    has_header = any(_could_be_header(row, width) for row in opening_rows)
-    return _Score(is_regular or numberlike > 0, has_header, numberlike, delimiter != WHITESPACE, len(regular))
+    has_header = any(_could_be_header(row, width) for row in rows[: start + 1])
+    return _Score(is_regular or numberlike > 0, has_header, numberlike, delimiter != WHITESPACE, len(regular), -start)
 
 
 def _splits_cleanly(sample: list[str], delimiter: str) -> bool:
@@ -186,7 +212,7 @@ def _last_cells(rows: list[list[str]]) -> list[str]:
 
 
 def _could_be_header(row: list[str], width: int) -> bool:
-    # Rows that end in a delimiter, or begin with R's row numbers, are one cell wider than their header.
+    # Rows that end in a delimiter, or begin with R's row names, are one cell wider than their header.
     if len(row) == 1 or len(row) not in (width, width - 1):
         return False
     cells = row[:SAMPLE_COLUMNS]

@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median_high
 
 from mlrun.config.data_settings import Data
 from mlrun.core.errors import ConfigError, DataError, ReadingError
 from mlrun.core.wording import listed
+from mlrun.data.io.comments import is_bare_mark, is_marked, is_prose, without_mark
 from mlrun.data.io.source import FileDialect, Line
-from mlrun.data.names import name_key
+from mlrun.data.names import UNNAMED_FIRST_COLUMN, name_key
 from mlrun.data.types.missing import NUMERIC_NA_VALUES
 
 SAMPLE_LINES = 200
@@ -30,9 +31,12 @@ _NUMBERLIKE = re.compile(r"'?[-+−(]*[$€£¥₹]? ?[-(]?[.,]?\d[\d.,'’ \xa0
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\S{0,8}[/°%^²³$€£]\S{0,8}|[kmcµunh]?(m[23]?|g|l|s|w|wh|v|a|pa|hz|j|n|t|b|bar|mol|cal)"
     r"|(unit|year|yr|month|week|day|hour|hr|min|sec|count|point|lb|deg|degree|gram)s?"
-    r"|ft|in|oz|h|d|c|f|k|pcs|ppm|ppb|rpm|mph|mpg|bpm|hp|mmhg|percent|usd|eur|gbp|chf",
+    r"|ft|in|oz|h|d|c|f|k|pcs|ppm|ppb|rpm|mph|mpg|bpm|hp|mmhg|percent|usd|eur|gbp|chf"
+    # The widths and types under the header of a USGS table.
+    r"|\d{1,3}[sdn]",
     re.IGNORECASE,
 )
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Layout:
     names: list[str]
     has_header: bool
     first_data_line: int
-    # Titles and units, which are neither header nor data.
+    # Comments, titles and units, which are neither header nor data.
     skipped: list[Line]
 
 
@@ -55,25 +59,26 @@ def find_layout(first_lines: Sequence[Line], settings: Data, label: str, dialect
     """Find the layout from a file's first lines, `data.header` and the training file's dialect."""
     lines = [line for line in first_lines if any(map(str.strip, line.cells))]
     _check_is_text(lines, label)
-    sample = _Sample(lines, settings.missing)
+    comments = _opening_comments(lines, settings.missing)
+    sample = _Sample(lines[len(comments) :], settings.missing)
     header = settings.header
-    if not dialect.has_header and not _lists_positions(lines[0].filled, dialect.names):
+    if not dialect.has_header and not _lists_positions(sample.lines[0].filled, dialect.names):
         header = False
     if header is False or header == 0:
-        return _headerless_layout(sample, first_lines, len(dialect.names))
+        return _headerless_layout(sample, comments, first_lines, len(dialect.names))
 
+    known_names = dialect.names or [name for name in (settings.target, *(settings.features or ())) if name]
+    unmarked = [without_mark(line, sample.field_count, known_names) for line in comments]
     if header is None or header is True:
-        position = sample.find_header(dialect.names)
+        header_line = sample.find_commented_header(unmarked, known_names) or sample.find_header(dialect.names)
+    elif given := next((line for line in unmarked + sample.lines if line.number == header), None):
+        header_line = given
     else:
-        numbers = [line.number for line in lines]
-        if header not in numbers:
-            raise ConfigError(f"Line {header} of {label} holds no names.", hint="Count from 1.", key="data.header")
-        position = numbers.index(header)
-    skipped = lines[:position]
-    header_line, *rows = lines[position:]
+        raise ConfigError(f"Line {header} of {label} holds no names.", hint="Count from 1.", key="data.header")
+    rows = [line for line in sample.lines if line.number > header_line.number]
+    skipped = [line for line in lines[: len(lines) - len(rows)] if line.number != header_line.number]
 
-    has_known_name = not set(map(name_key, dialect.names)).isdisjoint(map(name_key, header_line.filled))
-    if header is None and rows and not has_known_name and sample.looks_like_data(header_line):
+    if header is None and rows and not _count_known(header_line, dialect.names) and sample.looks_like_data(header_line):
         raise ReadingError(
             f"This line reads like data, not like column names: {listed(header_line.filled, 4)}.",
             hint=f"If there is no header, set data.header: false and the columns are called 0, 1, 2 and so on. "
@@ -82,7 +87,7 @@ def find_layout(first_lines: Sequence[Line], settings: Data, label: str, dialect
         )
     if len(rows) > 2 and _is_units_row(rows[0], header_line, sample, label):
         skipped.append(rows.pop(0))
-    names = _column_names(header_line, rows, sample.field_count)
+    names = _column_names(header_line, rows, sample.field_count, dialect.names)
     return Layout(names, True, _line_after([header_line, *skipped], first_lines), skipped)
 
 
@@ -101,12 +106,12 @@ class _Sample:
             position for position, column in enumerate(columns[:SAMPLE_COLUMNS]) if self._is_numeric(column)
         ]
 
-    def find_header(self, known_names: Collection[str]) -> int:
-        """The position in `lines` of the one with most of `known_names`, or else of the likeliest header."""
+    def find_header(self, known_names: Collection[str]) -> Line:
+        """The line with most of `known_names`, or else the likeliest header."""
         if keys := set(map(name_key, known_names)):
             hits = [len(keys.intersection(map(name_key, line.cells))) for line in self.lines[:KNOWN_HEADER_LINES]]
             if max(hits) > len(keys) / 2:
-                return hits.index(max(hits))
+                return self.lines[hits.index(max(hits))]
         best = next((position for position, line in enumerate(self.lines) if self._could_be_header(line)), 0)
         end = min(best + _LOOKAHEAD_LINES, len(self.lines) - 1)
         for position in range(best + 1, end):
@@ -115,7 +120,35 @@ class _Sample:
             line = self.lines[position]
             if self._is_full(line) and not self._has_text_over_numbers(line):
                 break  # The data has begun.
-        return best
+        return self.lines[best]
+
+    def find_commented_header(self, comments: list[Line], known_names: Collection[str]) -> Line | None:
+        """The comment that names the columns, if the lines below do not. `comments` are without their marks."""
+        worded = [line for line in comments if any(map(str.isalnum, line.text))]
+        fitting = [line for line in worded if self._fits(line) and self._could_be_header(line)]
+        if not fitting:
+            return None
+        words = [name for name in known_names if not is_numberlike(name)]
+        best = max(reversed(fitting), key=lambda line: _count_known(line, words))
+        hits_below = max(_count_known(line, words) for line in self.lines[:KNOWN_HEADER_LINES])
+        if _count_known(best, words) > hits_below:
+            return best
+        # With no name to go by, only the last comment is taken, or the one before a line of units.
+        last = worded[-1]
+        if last is not fitting[-1] or not self.looks_like_data(self.lines[0]) or self.looks_like_data(last):
+            return None
+        # Words such as year and month are names as often as they are units.
+        units = [cell for cell in last.filled if _UNIT.fullmatch(cell)]
+        is_units = len(units) >= len(last.filled) / 2 and not all(map(str.isalnum, units))
+        return worded[-2] if is_units and len(worded) > 1 and worded[-2:] == fitting[-2:] else last
+
+    def is_marked_row(self, line: Line) -> bool:
+        """Whether a line that begins with `#` is a row of the table, whose first value begins so."""
+        if len(line.cells) != self.field_count or is_bare_mark(line.cells[0]):
+            return False
+        if not self._numeric_positions:
+            return not is_prose(line.cells[0])
+        return self.looks_like_data(line) and not self._has_text_over_numbers(self.lines[0])
 
     def looks_like_data(self, line: Line) -> bool:
         """Whether a line has numbers where the data does or, in a table without numbers, values that recur."""
@@ -140,6 +173,9 @@ class _Sample:
         cells = self._drop_missing(column[:_CELLS_PER_COLUMN])
         return bool(cells) and sum(map(is_numberlike, cells)) >= _MIN_NUMERIC_SHARE * len(cells)
 
+    def _fits(self, line: Line) -> bool:
+        return len(line.cells) >= self._used_columns and line.width <= self.field_count
+
     def _is_full(self, line: Line) -> bool:
         return len(line.filled) >= self._used_columns
 
@@ -159,7 +195,9 @@ class _Sample:
     def _is_better_header(self, position: int, best: Line) -> bool:
         """Whether a later line is the header, and `best` only export details or headings over the names."""
         line = self.lines[position]
-        if not self._is_full(line) or len(line.filled) < len(best.filled) or any(map(is_numberlike, line.cells)):
+        # A title with commas in it may have more cells than the table.
+        has_fewer_names = len(line.filled) < min(len(best.filled), self.field_count)
+        if not self._is_full(line) or has_fewer_names or any(map(is_numberlike, line.cells)):
             return False
         follows_blank_line = line.number > self.lines[position - 1].number + 1
         if not self._numeric_positions:
@@ -179,9 +217,22 @@ def _check_is_text(lines: list[Line], label: str) -> None:
         raise ReadingError("The first line is not readable text.", hint=hint, where=label)
 
 
-def _headerless_layout(sample: _Sample, first_lines: Sequence[Line], known_width: int) -> Layout:
+def _opening_comments(lines: list[Line], missing: Collection[str]) -> list[Line]:
+    """The first lines that begin with `#`, up to any that is a row of data. At least one line is left."""
+    marked = list(takewhile(lambda line: is_marked(line.filled[0]), lines))
+    if not marked:
+        return []
+    table = _Sample(lines[len(marked) :] or lines[len(lines) // 2 :][-SAMPLE_LINES:], missing)
+    return list(takewhile(lambda line: line is not lines[-1] and not table.is_marked_row(line), marked))
+
+
+def _count_known(line: Line, known_names: Collection[str]) -> int:
+    return len(set(map(name_key, known_names)).intersection(map(name_key, line.filled)))
+
+
+def _headerless_layout(sample: _Sample, comments: list[Line], first_lines: Sequence[Line], known_width: int) -> Layout:
     rows = [line for line in sample.lines if len(line.cells) == sample.field_count]
-    skipped = [line for line in sample.lines if line.number < rows[0].number]
+    skipped = comments + [line for line in sample.lines if line.number < rows[0].number]
     width = max(line.width for line in rows)
     # In a later file, an empty last column is a missing value and not padding.
     width = max(width, min(sample.field_count, known_width))
@@ -207,7 +258,9 @@ def _are_numbered_names(cells: list[str]) -> bool:
         return False
     steps = {int(after) - int(before) for before, after in pairwise(cells)}
     min_length = 3 if cells[0] == "0" else 5
-    return steps == {1} and (len(cells[0]) == _YEAR_DIGITS or len(cells) >= min_length)
+    if len(cells[0]) == _YEAR_DIGITS:
+        return steps == {1} or (steps == {-1} and len(cells) > 2)
+    return steps == {1} and len(cells) >= min_length
 
 
 def _is_units_row(line: Line, header: Line, sample: _Sample, label: str) -> bool:
@@ -233,14 +286,23 @@ def _is_units_row(line: Line, header: Line, sample: _Sample, label: str) -> bool
     )
 
 
-def _column_names(header: Line, below: list[Line], field_count: int) -> list[str]:
+def _column_names(header: Line, below: list[Line], field_count: int, known_names: Sequence[str]) -> list[str]:
     rows = [line for line in below if len(line.cells) == field_count]
     widths = [line.width for line in rows]
-    if len(rows) > 2 and len(header.cells) == field_count - 1 and max(widths) == field_count:
-        # R writes no name over its row numbers.
-        first_cells = [line.cells[0].strip() for line in rows]
-        if first_cells == [str(number) for number in range(1, len(rows) + 1)]:
-            return ["", *header.cells]
+    # R writes no name over its row names. One or two long rows are more likely faulty, unless training had such.
+    has_evidence = len(rows) > 2 or UNNAMED_FIRST_COLUMN in known_names
+    is_one_short = len(header.cells) == field_count - 1 and field_count in widths
+    if has_evidence and is_one_short and _begin_with_row_names(rows):
+        return ["", *header.cells]
     # Unnamed columns at the end are padding, unless most rows use them.
     usual_width = median_high(widths) if widths else 0
     return header.cells[: max(header.width, usual_width)]
+
+
+def _begin_with_row_names(rows: list[Line]) -> bool:
+    """Whether the first cells all differ, and are neither measurements nor dates that a space parts from times."""
+    names = {line.cells[0].strip() for line in rows}
+    if len(names) < len(rows) or "" in names or any(map(_FRACTION.fullmatch, names)):
+        return False
+    first, second, *_ = rows[0].cells
+    return not (is_numberlike(first) and not first.isdecimal() and ":" in second)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array
+from mlrun.data.io.comments import is_bare_mark, is_marked, is_prose
 from mlrun.data.io.header import is_numberlike
 from mlrun.data.io.source import Batch
 from mlrun.data.types.cells import as_strings, is_among, select, string_bytes, string_offsets, to_mask
@@ -91,6 +92,13 @@ def _trim(cells: pa.Array) -> pa.Array:
     return pc.ascii_trim_whitespace(cells) if has_spaces else cells
 
 
+def is_comment(cells: Sequence[str], width: int) -> bool:
+    """Whether a row that is not `width` cells wide is a comment, rather than faulty data that begins with `#`."""
+    if len(cells) > width:
+        return is_bare_mark(cells[0])
+    return is_prose(cells[0]) or (is_marked(cells[0]) and not any(map(is_numberlike, cells)))
+
+
 def is_footnote(cells: Sequence[str], *, is_set_apart: bool) -> bool:
     """Whether a row with too few cells is a footnote, rather than data that was cut short."""
     first = cells[0].strip()
@@ -122,7 +130,7 @@ def _as_footer(batch: Batch, position: int, follows_empty_row: bool) -> Footer |
     label_column, *other_columns = (column for column, cell in enumerate(cells) if cell)
     label = cells[label_column]
     above = _cells_above(batch[label_column], position)
-    if label in above:
+    if label in above or (is_marked(label) and any(map(is_marked, above))):
         return None
     text = " ".join(filter(None, cells))
     is_under_numbers = sum(map(is_numberlike, above)) > len(above) / 2

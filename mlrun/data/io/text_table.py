@@ -13,6 +13,7 @@ from mlrun.config.data_settings import Data
 from mlrun.core.errors import DataError, ReadingError
 from mlrun.core.findings import FindingKind
 from mlrun.core.wording import counted, listed, quoted
+from mlrun.data.io.comments import MAX_COMMENT_LINES, is_marked
 from mlrun.data.io.header import SAMPLE_LINES, find_layout
 from mlrun.data.io.non_data import (
     MAX_FOOTER_ROWS,
@@ -20,6 +21,7 @@ from mlrun.data.io.non_data import (
     find_empty_rows,
     find_footers,
     find_repeated_headers,
+    is_comment,
     is_footnote,
 )
 from mlrun.data.io.source import Batch, FileDialect, Line, Source
@@ -82,10 +84,10 @@ class TextTable(Source):
                 # Delimiters make an empty row. A line of nothing but spaces is blank.
                 if count > 1:
                     yield Line(line.number, [""] * width)
-            elif count > width:
-                raise self._ragged_row_error(line)
-            elif line.cells[0].startswith("#"):
+            elif is_comment(line.cells, width):
                 comments.append(line)
+            elif count > width or is_marked(line.cells[0]):
+                raise self._ragged_row_error(line)
             elif footnotes or is_footnote(line.cells, is_set_apart=line.number > last_data_line + 1):
                 footnotes.append(line)
             else:
@@ -140,15 +142,20 @@ class TextTable(Source):
 
     def _read_first_lines(self, header: int | bool | None) -> list[Line]:
         header_line = 0 if header is None or isinstance(header, bool) else header
-        lines = []
+        comments: list[Line] = []
+        lines: list[Line] = []
         cells = 0
         for line in self._kept_lines():
+            # Opening comments do not count towards the sample.
+            if not lines and len(comments) < MAX_COMMENT_LINES and (not line.filled or is_marked(line.filled[0])):
+                comments.append(line)
+                continue
             lines.append(line)
             cells += len(line.cells)
             wanted = SAMPLE_LINES if cells < _MAX_SAMPLE_CELLS else _WIDE_SAMPLE_LINES
             if len(lines) >= header_line + wanted:
                 break
-        return lines
+        return comments + lines
 
     @cached_property
     def _skip_numbers(self) -> set[int]:
