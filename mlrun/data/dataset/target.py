@@ -11,7 +11,7 @@ from mlrun.core.rows import Array, sample_positions
 from mlrun.core.task import Task, TaskName
 from mlrun.core.wording import listed
 from mlrun.data.dataset.identifiers import are_whole_numbers, name_words
-from mlrun.data.types.cells import Distinct
+from mlrun.data.types.cells import Distinct, look_up
 from mlrun.data.types.column import Column
 from mlrun.data.types.levels import level_key, level_positions, merge_spellings, variant_spellings
 from mlrun.data.types.missing import as_number
@@ -76,8 +76,24 @@ def infer_task(target: Column, given: TaskName | None, positive: str | None, is_
 
 def encode_target(target: Column, classes: tuple[str, ...]) -> Array:
     """The target as floats, with NaN for missing: values, or class positions and `len(classes)` for a new label."""
-    values = target.codes_in(classes) if classes else target.values
+    if classes:
+        values = look_up(label_positions(target.cells.values, classes), target.cells.codes, np.nan)
+    else:
+        values = target.values
     return np.where(_is_missing(target), np.nan, values)
+
+
+def label_positions(labels: pa.Array, classes: tuple[str, ...]) -> Array:
+    """Like `level_positions`, but a label that is no class also matches the one that differs only by a final dot."""
+    positions = level_positions(labels, classes)
+    unmatched = np.flatnonzero(positions == len(classes))
+    if len(unmatched):
+        written = labels.take(unmatched).to_pylist()
+        respelled = [label[:-1].rstrip() if label.endswith(".") else f"{label}." for label in written]
+        # A label that respelling makes a missing word is still a new class.
+        found = level_positions(pa.array(respelled), classes)
+        positions[unmatched] = np.nan_to_num(found, nan=len(classes))
+    return positions
 
 
 def label_cells(target: Column) -> Distinct:
