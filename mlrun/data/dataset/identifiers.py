@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from mlrun.core.rows import Array
+from mlrun.data.names import UNNAMED_FIRST_COLUMN
 from mlrun.data.types.cells import NearlyUnique
 from mlrun.data.types.column import Column
 
@@ -35,6 +36,7 @@ _SHORTEST_RUN_FROM_ONE = 20
 _SHORTEST_OTHER_RUN = 200
 # The first rows rule out nearly every column, so they are tested before the rest.
 _FIRST_ROWS = 1000
+_YEARS = range(1800, 2101)
 
 
 def name_words(name: str) -> str:
@@ -71,7 +73,7 @@ def names_a_measurement(name: str) -> bool:
 
 def is_identifier(column: Column) -> bool:
     """Whether the column holds nearly unique words, or whole numbers that count the rows or are named as an id."""
-    if isinstance(column.contents, NearlyUnique):
+    if isinstance(column.contents, NearlyUnique) or _holds_row_names(column):
         return True
     if column.type == "categorical" and not column.format.ordered_levels:
         known = len(column) - column.missing_count
@@ -95,7 +97,7 @@ def counts_rows(column: Column) -> bool:
     is_unbroken = span == len(numbers)
     if is_unbroken and numbers.min() in (0, 1):
         # A nameless first column is where pandas writes its index.
-        is_run = len(numbers) >= _SHORTEST_RUN_FROM_ONE or column.name == "column_1"
+        is_run = len(numbers) >= _SHORTEST_RUN_FROM_ONE or column.name == UNNAMED_FIRST_COLUMN
     else:
         # Row numbers still rise after up to half of the rows have been taken out.
         is_thinned = span <= 2 * len(numbers) and bool((np.diff(numbers) > 0).all())
@@ -106,6 +108,16 @@ def counts_rows(column: Column) -> bool:
 def are_whole_numbers(numbers: Array) -> bool:
     """Whether no number is missing or has a fraction."""
     return bool((numbers == np.round(numbers)).all())
+
+
+def _holds_row_names(column: Column) -> bool:
+    """Whether this is a nameless first column that differs in every row, and holds no times or measurements."""
+    if column.name != UNNAMED_FIRST_COLUMN or column.type == "date" or column.distinct_count < len(column):
+        return False
+    if column.type != "numeric":
+        return True
+    are_years = column.values.min() >= _YEARS.start and column.values.max() < _YEARS.stop
+    return are_whole_numbers(column.values) and not are_years
 
 
 def _has_whole_numbers(column: Column) -> bool:

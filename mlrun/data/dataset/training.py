@@ -7,6 +7,7 @@ from typing import Any
 from mlrun.config.data_settings import Data
 from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.rows import Array
 from mlrun.core.task import Task
 from mlrun.core.wording import listed
 from mlrun.data.dataset.checks.counters import check_counters
@@ -16,7 +17,7 @@ from mlrun.data.dataset.features import as_feature, choose_inputs
 from mlrun.data.dataset.reading import TypedFile, read_unused_columns
 from mlrun.data.dataset.roles import Roles, assign_roles
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.dataset.target import class_names, infer_task, label_cells
+from mlrun.data.dataset.target import class_names, infer_task, label_cells, label_positions
 from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import FileDialect, Source
 from mlrun.data.table import configured_formats, read_columns
@@ -77,21 +78,21 @@ def add_test_levels(training: TrainingData, test_file: TypedFile) -> TrainingDat
     features = []
     for feature in training.schema.features:
         if feature.type == "categorical" and not feature.ordered:
-            added = _unknown_levels(test_file.columns[feature.name], feature.levels)
+            added = _unknown_levels(test_file.columns[feature.name], feature.levels, level_positions)
             feature = replace(feature, levels=sorted_levels([*feature.levels, *added]))
         features.append(feature)
     schema = replace(training.schema, features=tuple(features))
 
     task = training.task
     if task.kind == "multiclass" and schema.target:
-        added = _unknown_levels(test_file.columns[schema.target], task.classes)
+        added = _unknown_levels(test_file.columns[schema.target], task.classes, label_positions)
         task = replace(task, classes=task.classes + sorted_levels(added))
     return replace(training, schema=schema, task=task)
 
 
-def _unknown_levels(column: Column, known: tuple[str, ...]) -> list[str]:
+def _unknown_levels(column: Column, known: tuple[str, ...], find_positions: Callable[..., Array]) -> list[str]:
     values = column.cells.values
-    positions = level_positions(values, known)
+    positions = find_positions(values, known)
     return [value for value, position in zip(values.to_pylist(), positions, strict=True) if position == len(known)]
 
 
