@@ -36,6 +36,8 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
         )
+    if setup.task.classes != run.task.classes:
+        raise StoredRunError(f"The data of {run} no longer gives the classes that it had.", hint="Fit it again.")
     return setup
 
 
