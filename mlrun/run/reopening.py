@@ -38,7 +38,8 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
         )
     hashes = hash_rows(setup.dataset.rows, setup.dataset.task.classes)
-    if not np.array_equal(hashes[setup.development.train], run.held_out.development_hashes):
+    has_same_rows = np.array_equal(hashes[setup.development.train], run.held_out.development_hashes)
+    if not has_same_rows or setup.task.classes != run.task.classes:
         raise StoredRunError(
             f"This release reads the data of {run} differently from the one that fitted it.",
             hint="Fit it again. Its saved model still predicts as before.",
