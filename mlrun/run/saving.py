@@ -61,8 +61,7 @@ def save_training(
     held_out = _held_out(setup, trainer, trained, postprocessed, tested, errors)
     with writer.file(layout.HELD_OUT) as file:
         held_out.save(file)
-    with writer.path(layout.PREDICTIONS) as path:
-        _write_predictions(path, setup, held_out)
+    _write_predictions(writer.folder / layout.PREDICTIONS, setup, held_out)
     return held_out
 
 

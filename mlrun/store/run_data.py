@@ -5,7 +5,7 @@ from typing import Any
 
 from mlrun.config.settings import Config
 from mlrun.core.data_argument import frame_of, path_of
-from mlrun.core.errors import DataError
+from mlrun.core.errors import DataError, StoredRunError
 from mlrun.store.stored_run import StoredRun
 
 
@@ -15,6 +15,16 @@ def config_with_current_paths(run: StoredRun) -> Config:
     for key, recorded in zip(("path", "test_path"), run.manifest.data_files, strict=False):
         found[key] = _find_file(getattr(run.config.data, key), Path(recorded))
     return _with_paths(run.config, **found)
+
+
+def data_files(run: StoredRun) -> list[Path]:
+    """Return where the run's data files are now, as far as that is known."""
+    try:
+        data = config_with_current_paths(run).data
+    except StoredRunError:
+        # A run predicts without its config, so a damaged one is no reason to stop.
+        return [Path(name) for name in run.manifest.data_files]
+    return [path for path in (data.path, data.test_path) if path]
 
 
 def find_training_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
