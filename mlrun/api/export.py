@@ -17,6 +17,7 @@ def export(
     run: RunReference = None,
     *,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> ExportedModel:
@@ -25,6 +26,7 @@ def export(
     Args:
         run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
         output: The folder to write. By default `mlflow` in the run's folder.
+        force: Replace an earlier export at `output`. No other folder is ever replaced.
         trust: Allow a run that refers to a user's own class or function, whose code then runs.
         progress: Receives notes and progress. By default nothing is shown.
 
@@ -36,11 +38,11 @@ def export(
     """
     stored = find_run(run, progress)
     folder = stored.folder / "mlflow" if output is None else Path(output)
-    check_can_export(folder)
+    check_can_export(folder, force)
     progress.stage("Exporting")
     predictor = load_predictor(stored, trust)
     dependencies = find_dependencies(stored)
-    write_mlflow_model(stored, predictor, dependencies, folder)
+    write_mlflow_model(stored, predictor, dependencies, folder, force)
     return ExportedModel(
         run=str(stored),
         output=str(folder),

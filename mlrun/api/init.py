@@ -10,6 +10,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
+from mlrun.core.whole_files import whole_file
 from mlrun.core.wording import listed_ends
 from mlrun.data.io.opening import open_source
 from mlrun.results.run import StarterConfig
@@ -17,6 +18,7 @@ from mlrun.run.configs import DEFAULT_CONFIG, check_spelling, open_config
 from mlrun.run.dry_run import dry_run
 from mlrun.run.setup import RunSetup, set_up
 from mlrun.run.starter_config import starter_text
+from mlrun.store.outputs import OutputFile
 
 _MAX_COLUMNS_LISTED = 20
 
@@ -40,7 +42,7 @@ def init(
         task: `classification`, `regression` or `clustering`. By default it is inferred from the target.
         output: The config file to write.
         overrides: More settings for the config, as for `--set`, such as `["split.group=customer"]`.
-        force: Replace `output` if it exists.
+        force: Replace `output` if it exists and is not empty.
         progress: Receives notes and progress. By default nothing is shown.
 
     Returns:
@@ -52,21 +54,19 @@ def init(
     """
     source = Path(data)
     path = Path(output)
-    if path.exists() and source.exists() and path.samefile(source):
-        raise UsageError(f"The config would replace the data, {source}.", hint="Choose another --output.")
-    if path.exists() and not force:
-        raise UsageError(f"{path} already exists.", hint="Choose another --output, or replace it with --force.")
     name = source.name.partition(".")[0].strip() or None
     settings = {"name": name, "task": task, "data": {"path": str(source), "target": target}}
     loaded = open_config(settings, overrides, progress)
+    inputs = [file for file in (source, loaded.config.data.path, loaded.config.data.test_path) if file]
+    destination = OutputFile(path, force, "a config", inputs=inputs)
+    destination.check()
     _require_target(loaded.config)
     setup, findings = _check_against_data(loaded, bool(overrides), progress)
     folder = path.absolute().parent
     keeps_absolute_path = source.is_absolute() and not source.is_relative_to(folder)
     text = starter_text(setup, loaded.config, None if keeps_absolute_path else folder)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w" if force else "x", encoding="utf-8") as file:
-        file.write(text)
+    with whole_file(path, destination.check) as file:
+        file.write(text.encode())
     return StarterConfig(config=str(path), text=text, task=setup.task.name, findings=findings)
 
 

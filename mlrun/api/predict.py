@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mlrun.api.earlier_predictions import holds_predictions
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, deduplicate
@@ -16,12 +17,16 @@ from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.threads import available_cores
 from mlrun.core.user_code import restoring_import_path
+from mlrun.core.whole_files import is_stream
 from mlrun.data.dataset.drift import DriftMonitor
 from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
 from mlrun.data.io.writing import TableWriter, label_column
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.outputs import PredictionSummary
 from mlrun.store.lookup import RunReference, find_run
+from mlrun.store.outputs import OutputFile
+from mlrun.store.run_data import data_files
+from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor
 
 # How many batches may wait to be predicted or written. It bounds the memory.
@@ -55,6 +60,7 @@ def predict(
     keep: Sequence[str] = (),
     interval: float | None = None,
     jobs: int | None = None,
+    force: bool = False,
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> PredictionSummary:
@@ -69,6 +75,7 @@ def predict(
         keep: Columns of `data` to copy to the output, such as an id.
         interval: For regression, the level of the prediction intervals to add, such as 0.9.
         jobs: How many cores to use. By default all.
+        force: Replace `output` even if it is read-only, or holds something other than earlier predictions.
         trust: Allow a run that refers to a user's own class or function, whose code then runs.
         progress: Receives notes and progress. By default nothing is shown.
 
@@ -80,10 +87,11 @@ def predict(
     """
     stored = find_run(run, progress)
     path = None if output is None else Path(output)
-    source = path_of(data)
-    if path and source and path.is_file() and source.is_file() and path.samefile(source):
-        raise UsageError(f"The output would replace the data, {source}.", hint="Choose another --output.")
     predictor = load_predictor(stored, trust)
+    check = None
+    if path:
+        check = _output_file(path, force, stored, predictor, data, keep).check
+        check()
     threads = jobs or available_cores()
     drift = DriftMonitor(predictor.profile)
     row_count = 0
@@ -91,10 +99,9 @@ def predict(
     output_columns = partial(_output_columns, predictor, interval, threads)
     progress.stage("Predicting")
     # A write to a pipe may block for ever, and only the main thread can be interrupted.
-    writes_regular_file = path is not None and (path.is_file() or not path.exists())
-    in_background = threads > 1 and writes_regular_file
+    in_background = threads > 1 and path is not None and not is_stream(path)
     with (
-        TableWriter(path) as table,
+        TableWriter(path, check) as table,
         log_library_warnings(),
         _batch_writer(output_columns, table, in_background) as write_batch,
     ):
@@ -108,6 +115,21 @@ def predict(
         rows=row_count,
         output=None if path is None else str(path),
         findings=deduplicate(findings + drift.findings()),
+    )
+
+
+def _output_file(
+    path: Path, force: bool, run: StoredRun, predictor: Predictor, data: Any, keep: Sequence[str]
+) -> OutputFile:
+    source = path_of(data)
+    return OutputFile(
+        path,
+        force,
+        "predictions",
+        partial(holds_predictions, data, keep, predictor.schema),
+        inputs=[source] if source else [],
+        # Finding them loads the run's config, which a new file need not wait for.
+        training_files=data_files(run) if os.path.lexists(path) else [],
     )
 
 

@@ -1,22 +1,27 @@
 """`report`: a stored run as one HTML file."""
 
 import os
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mlrun.analysis.report.sections import ReportContents
-from mlrun.core.errors import UsageError
+from mlrun.core.data_argument import path_of
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
+from mlrun.core.whole_files import check_place, whole_file
 from mlrun.evaluation.scored_rows import stored_rows
-from mlrun.render.figures import images
-from mlrun.render.html_report import report_page
+from mlrun.render.figures import images, is_plot
+from mlrun.render.html_report import is_report, report_page
+from mlrun.results.charts import Chart
 from mlrun.results.outputs import Report
 from mlrun.run.reopening import reopen_for_analysis
 from mlrun.store.lookup import RunReference, find_run
-from mlrun.store.run_data import find_training_data
+from mlrun.store.outputs import OutputFile
+from mlrun.store.run_data import data_files, find_training_data
 
 _FILE_NAME = "report.html"
 
@@ -30,6 +35,7 @@ def report(
     output: PathLike | None = None,
     plots: PathLike | None = None,
     data: Any = None,
+    force: bool = False,
     trust: bool = False,
     progress: Progress = SILENT,
 ) -> Report:
@@ -40,6 +46,7 @@ def report(
         output: The page's path. By default report.html in the run's folder.
         plots: A folder in which to save each chart as a PNG file, too.
         data: The run's own data, where it has moved or was a DataFrame.
+        force: Replace the page and the plots even if they are read-only, or mlrun did not write them.
         trust: Allow the run to import and run the user's own code that it names.
         progress: Receives the stages of the work as they start.
 
@@ -50,9 +57,12 @@ def report(
         print(mlrun.report("runs/churn", plots="figures").output)
     """
     stored = find_run(run, progress)
-    page = stored.folder / _FILE_NAME if output is None else Path(output)
-    if page.exists() and page.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{page} exists and is not an HTML file.", hint="Give --output a name that ends in .html.")
+    inputs = [path for path in (path_of(data), *data_files(stored)) if path]
+    page_path = stored.folder / _FILE_NAME if output is None else Path(output)
+    page = OutputFile(page_path, force, "a report", is_report, inputs)
+    page.check()
+    if plots is not None:
+        check_place(Path(plots), folder=True, flag="--plots")
     if data is not None:
         # Data that was named must be the right data. Data that is merely gone only costs its sections.
         find_training_data(stored, data)
@@ -62,28 +72,34 @@ def report(
     reopen = partial(reopen_for_analysis, stored, data, trust=trust, jobs=None, progress=progress)
     contents = ReportContents(stored, held_out, reopen, data, trust, progress)
 
-    drawings = {}
-    saved = []
     with log_library_warnings():
         sections = contents.sections()
         charts = [chart for section in sections for chart in section.charts]
+        plot_files = {} if plots is None else _plot_files(Path(plots), charts, force, inputs)
         progress.stage("Drawing", len(charts))
+        drawn = {}
         for chart in charts:
-            drawn = images(chart, ["svg"] if plots is None else ["svg", "png"])
-            drawings[chart.name] = drawn["svg"]
-            if plots is not None:
-                saved.append(_write(Path(plots, f"{chart.name}.png"), drawn["png"], "--plots"))
+            drawn[chart.name] = images(chart, ["svg"] if plots is None else ["svg", "png"])
             progress.advance()
-    written = _write(page, report_page(stored.result, sections, drawings).encode(), "--output")
-    return Report(run=str(stored), output=written, charts=list(drawings), plots=saved, findings=contents.findings)
+    html = report_page(stored.result, sections, {name: formats["svg"] for name, formats in drawn.items()})
+    _write_together([(page, html.encode()), *((file, drawn[name]["png"]) for name, file in plot_files.items())])
+    saved = [str(file.path) for file in plot_files.values()]
+    return Report(run=str(stored), output=str(page.path), charts=list(drawn), plots=saved, findings=contents.findings)
 
 
-def _write(path: Path, content: bytes, flag: str) -> str:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {path}: {error.strerror}.", hint=f"Choose another place with {flag}."
-        ) from error
-    return str(path)
+def _plot_files(folder: Path, charts: Sequence[Chart], force: bool, inputs: Sequence[Path]) -> dict[str, OutputFile]:
+    """Each chart's file by its name. Raise unless every one of them may be written."""
+    files = {}
+    for chart in charts:
+        files[chart.name] = OutputFile(folder / f"{chart.name}.png", force, "a plot", is_plot, inputs, flag="--plots")
+        files[chart.name].check()
+    return files
+
+
+def _write_together(contents: Sequence[tuple[OutputFile, bytes]]) -> None:
+    """No file is moved into place until all are written, so that a full disk leaves no mix of two reports."""
+    with ExitStack() as pending:
+        for file, content in contents:
+            stream = pending.enter_context(whole_file(file.path, file.check))
+            stream.write(content)
+            stream.flush()

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from mlrun.core.whole_files import descriptor_of
+
 
 def _cores(written: str) -> int:
     if written.casefold() in ("auto", "-1"):
@@ -24,6 +26,13 @@ def _share(written: str) -> float:
     return number / 100 if written.endswith("%") else number
 
 
+def not_a_standard_stream(path: Path | None) -> Path | None:
+    """Refuse a name of stdout or stderr: while a command works they lead nowhere, so its file would be lost."""
+    if path and descriptor_of(path) in (1, 2):
+        raise BadParameter("It should be a file, and not the command's own stdout or stderr.")
+    return path
+
+
 ConfigArgument = Annotated[
     Path | None,
     Argument(metavar="CONFIG", help="The config file. By default ./config.yaml, else that of the latest run."),
@@ -38,6 +47,7 @@ Overrides = Annotated[
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="The run's folder. By default runs/NAME-TIMESTAMP.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", parser=_cores, help="Cores to use. By default all.")]
 Trust = Annotated[bool, Option("--trust", help="Load a run that holds its author's own classes or functions.")]
+Force = Annotated[bool, Option("--force", help="Replace a file that mlrun did not write, or that is read-only.")]
 Interval = Annotated[
     float | None,
     Option("--interval", metavar="LEVEL", parser=_share, help="Prediction intervals that cover this share, as in 0.9."),

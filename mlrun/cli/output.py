@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from mlrun.core.errors import Interrupted, MlrunError, RunError, UsageError
 from mlrun.core.library_warnings import show_library_warnings
-from mlrun.render.text import nearest_ascii, safe_lines
+from mlrun.core.safe_text import safe_lines
+from mlrun.render.text import nearest_ascii
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -68,7 +69,7 @@ def report_failure(error: BaseException, out: TextIO, err: TextIO, *, as_json: b
     # Either stream may be the very thing that failed; the exit status still tells.
     with suppress(OSError):
         if debug:
-            traceback.print_exception(error, file=err)
+            err.write(safe_lines("".join(traceback.format_exception(error))))
         prefix = "" if isinstance(failure, Interrupted) else "Error: "
         print(prefix + safe_lines(str(failure)), file=err, flush=True)
     if as_json:

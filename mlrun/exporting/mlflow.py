@@ -5,15 +5,17 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlrun.core.errors import UsageError
 from mlrun.core.library_warnings import log_library_warnings
+from mlrun.core.whole_files import real_path, scratch_folder, whole_path
 from mlrun.exporting.dependencies import Dependencies
 from mlrun.predictor.predictor import Predictor
 from mlrun.store import layout
+from mlrun.store.outputs import check_output_folder
 from mlrun.store.stored_run import StoredRun
 
 _ENVIRONMENT = {
@@ -23,32 +25,31 @@ _ENVIRONMENT = {
 }
 
 
-def check_can_export(folder: Path) -> None:
-    """Raise unless MLflow is installed, and `folder` is new or empty."""
+def check_can_export(folder: Path, force: bool) -> None:
+    """Raise unless MLflow is installed, and `folder` is new or empty, or with `force` an earlier export."""
     if find_spec("mlflow") is None:
         raise UsageError("Exporting needs MLflow.", hint='In mlrun\'s source folder, run: pip install ".[mlflow]"')
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} already exists and is not an empty folder.", hint="Choose another --output.")
+    check_output_folder(folder, force=force, is_earlier_output=_is_export)
 
 
-def write_mlflow_model(run: StoredRun, predictor: Predictor, dependencies: Dependencies, folder: Path) -> None:
+def _is_export(folder: Path) -> bool:
+    description = folder / "MLmodel"
+    return description.is_file() and b"loader_module: mlrun." in description.read_bytes()
+
+
+def write_mlflow_model(
+    run: StoredRun, predictor: Predictor, dependencies: Dependencies, folder: Path, force: bool
+) -> None:
     """Write the model of `run` to `folder`, whole or not at all."""
-    destination = folder.resolve()
-    if any(destination.is_relative_to(source.resolve()) for source in dependencies.code):
+    if any(real_path(folder).is_relative_to(source.resolve()) for source in dependencies.code):
         raise UsageError(f"{folder} is inside code that the model must carry.", hint="Choose another --output.")
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    # Built beside its place and then moved, so that a failure leaves nothing that looks like a model.
-    with TemporaryDirectory(prefix=".export-", dir=destination.parent) as scratch:
-        run_files = Path(scratch, "run")
+    with whole_path(folder, partial(check_can_export, folder, force)) as built, scratch_folder(built.parent) as scratch:
+        run_files = scratch / "run"
         run_files.mkdir()
         for name in (layout.MODEL, layout.MANIFEST):
             shutil.copyfile(run.folder / name, run_files / name)
-        built = Path(scratch, "model")
         with _export_environment(), _without_pip_warning(), log_library_warnings():
             _save_pyfunc(predictor, dependencies, run_files, built)
-        if destination.exists():
-            destination.rmdir()
-        built.rename(destination)
 
 
 def _save_pyfunc(predictor: Predictor, dependencies: Dependencies, run_files: Path, folder: Path) -> None:

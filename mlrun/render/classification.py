@@ -6,9 +6,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from mlrun.core.safe_text import safe
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import amount, number
-from mlrun.render.text import safe
 from mlrun.results.run import CalibrationBin, Confusion, Curve
 
 _MOST_MISTAKES = 10

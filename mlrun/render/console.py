@@ -13,7 +13,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from mlrun.render.text import safe, supports_animation, terminal_width
+from mlrun.core.safe_text import safe
+from mlrun.render.text import supports_animation, terminal_width
 
 # Prose is hard to read in lines longer than this.
 _MOST_COLUMNS = 120

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from mlrun.core.findings import Finding
+from mlrun.core.safe_text import safe
 from mlrun.core.wording import counted
 from mlrun.render.classification import reliability_rows, show_confusion, show_curves, show_reliability
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.findings import gate_bounds, gate_status, show_findings, show_gates
 from mlrun.render.numbers import UNDEFINED, amount, interval, number
-from mlrun.render.text import safe
 from mlrun.results.run import Evaluation
 
 # Markup, an underscore that could open emphasis, and what would make a link, mention or emoji of plain text.

@@ -1,9 +1,11 @@
 """Draws a chart with matplotlib and saves it as an image. It does not use pyplot, so it needs no display."""
 
 import math
+import struct
 from collections.abc import Sequence
 from functools import singledispatch
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -14,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mlrun.core.rows import Array, iso_date
-from mlrun.render.text import safe
+from mlrun.core.safe_text import safe
 from mlrun.results.charts import Axis, Bars, Chart, Colour, Heatmap, Histogram, Line, Panel, Points, Rule, Surface
 
 _INK = "#3a424d"
@@ -79,6 +81,10 @@ _LINE_STYLES: dict[str, dict[str, Any]] = {
 # More points than this are smaller as pixels than as shapes.
 _MOST_VECTOR_POINTS = 150
 _FEW_POINTS = 15
+_METADATA: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "png": {"Software": "mlrun"}}
+_PNG_HEAD_BYTES = 256
+# The widths, and the heights of a row of panels, of mlrun 0.2.0's plots. Those name only matplotlib as their maker.
+_UNMARKED_PIXELS = {735: 540, 1530: 285}
 
 
 def is_wide(chart: Chart) -> bool:
@@ -93,9 +99,21 @@ def images(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
         figure = _figure(chart)
         for kind in formats:
             file = BytesIO()
-            figure.savefig(file, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
+            figure.savefig(file, format=kind, dpi=150, metadata=_METADATA.get(kind))
             saved[kind] = file.getvalue()
     return saved
+
+
+def is_plot(path: Path) -> bool:
+    """Whether the file is a PNG image that `images` made."""
+    with path.open("rb") as file:
+        head = file.read(_PNG_HEAD_BYTES)
+    if not head.startswith(b"\x89PNG"):
+        return False
+    if b"tEXtSoftware\0Matplotlib" in head:
+        width, height = struct.unpack_from(">II", head, offset=16)
+        return width in _UNMARKED_PIXELS and height % _UNMARKED_PIXELS[width] == 0
+    return b"tEXtSoftware\0mlrun" in head
 
 
 def _figure(chart: Chart) -> Figure:

@@ -2,12 +2,14 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mlrun.core.safe_text import safe
 from mlrun.core.wording import counted
-from mlrun.render import numbers, text
+from mlrun.render import numbers
 from mlrun.render.clusters import profile_table
 from mlrun.render.figures import is_wide
 from mlrun.render.findings import gate_bounds, gate_status
@@ -16,6 +18,8 @@ from mlrun.results.charts import ChartSection
 from mlrun.results.run import RunResult
 
 _MOST_CANDIDATES = 10
+# The title is well within this.
+_HEAD_BYTES = 8192
 
 
 def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: Mapping[str, bytes]) -> str:
@@ -48,5 +52,12 @@ def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: M
     )
 
 
+def is_report(path: Path) -> bool:
+    """Whether the file begins as the page of a report does."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return head.lstrip().startswith(b"<!doctype html>") and b": mlrun report</title>" in head
+
+
 def _escape_control_characters(value: Any) -> Any:
-    return text.safe(value) if type(value) is str else value
+    return safe(value) if type(value) is str else value

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
 from mlrun.core.progress import Progress
-from mlrun.render.text import safe, supports_animation
+from mlrun.core.safe_text import safe
+from mlrun.render.text import supports_animation
 
 if TYPE_CHECKING:
     import rich.progress

@@ -1,24 +1,11 @@
-"""What a terminal can show, and text made safe to show. It imports no library, so that errors stay quick."""
+"""What a terminal can show. It imports no library, so that errors stay quick."""
 
 import os
-import re
 from typing import TextIO
 
-# Control characters, and the marks that reverse the direction of text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ASCII = {"±": "+/-", "²": "2", "×": "x", "…": "...", "─": "-", "━": "-", "│": "|", "█": "#", "·": ".", "•": "*"}
 _DEFAULT_WIDTH = 80
 _NARROWEST = 40
-
-
-def safe(text: object) -> str:
-    """The text as one line with its control characters escaped, so that a terminal shows them and obeys none."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
-
-
-def safe_lines(text: str) -> str:
-    """The same as `safe`, but line breaks are kept."""
-    return "\n".join(safe(line) for line in text.split("\n"))
 
 
 def nearest_ascii(error: UnicodeError) -> tuple[str, int]:

@@ -6,17 +6,19 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Self
 
-from mlrun.core.errors import RunError, StoredRunError, UsageError
+from mlrun.core.errors import StoredRunError, UsageError
+from mlrun.core.whole_files import is_scratch, try_lock, whole_file, whole_path
 from mlrun.results.run import RunResult
 from mlrun.store import layout
 from mlrun.store.migrations import RUN_FORMAT
 from mlrun.store.stored_run import Manifest, library_versions
 
-_PARTIAL = "partial-"
+# What mlrun 0.2.0 put before the name of a file that it was writing.
+_OLD_PARTIAL = "partial-"
 _MAX_FOLDER_NAME_LENGTH = 80
 
 
@@ -39,6 +41,7 @@ class RunWriter:
                 folder.mkdir(parents=True, exist_ok=True)
                 # Another command may have filled the folder between the first look and the lock.
                 if _is_vacant(folder) and writer._try_lock() and _is_vacant(folder):
+                    writer._remove_old_partial_files()
                     return writer
             writer.close()
         raise UsageError(f"{out} is not empty, and a run never overwrites anything.", hint="Choose another --out.")
@@ -49,30 +52,18 @@ class RunWriter:
         writer = cls(folder, manifest)
         with _explaining_os_errors(folder, "Copy the run to a folder that you can write to, and resume the copy."):
             if writer._try_lock() and not (folder / layout.RESULT).exists():
+                writer._remove_old_partial_files()
                 return writer
         writer.close()
         raise StoredRunError(f"Another command is still working on {folder}.", hint="Wait for it, or stop it first.")
 
-    @contextmanager
-    def file(self, name: str) -> Iterator[IO[bytes]]:
+    def file(self, name: str) -> AbstractContextManager[IO[bytes]]:
         """Write one file, which appears under its name only when it is whole and on the disk."""
-        with self.path(name) as partial, partial.open("wb") as stream:
-            yield stream
+        return whole_file(self.folder / name)
 
-    @contextmanager
-    def path(self, name: str) -> Iterator[Path]:
+    def path(self, name: str) -> AbstractContextManager[Path]:
         """Write one file as `file` does, for code that needs a path to write to."""
-        partial = self.folder / f"{_PARTIAL}{name}"
-        try:
-            yield partial
-            with partial.open("rb+") as written:
-                os.fsync(written.fileno())
-            partial.replace(self.folder / name)
-        except OSError as error:
-            hint = "Free some disk space. Earlier runs are unharmed."
-            raise RunError(f"Cannot write {self.folder / name}: {error.strerror or error}.", hint=hint) from error
-        finally:
-            partial.unlink(missing_ok=True)
+        return whole_path(self.folder / name)
 
     def write_text(self, name: str, text: str) -> None:
         """Write one text file in UTF-8, as `file` does."""
@@ -117,15 +108,16 @@ class RunWriter:
 
     def _try_lock(self) -> bool:
         """Take the system's lock on the lock file, which ends when the file is closed or this process dies."""
-        # Not `FileLock`, which adds an audit hook to the caller's process for good.
-        from filelock import lock_descriptor
-
         self._lock_file = (self.folder / layout.LOCK).open("ab")
-        return lock_descriptor(self._lock_file.fileno(), blocking=False)
+        return try_lock(self._lock_file)
 
     def _remove(self, pattern: str) -> None:
         for path in self.folder.glob(pattern):
             path.unlink(missing_ok=True)
+
+    def _remove_old_partial_files(self) -> None:
+        for name in layout.CONTENT_FILES:
+            self._remove(f"{_OLD_PARTIAL}{name}")
 
 
 def _default_folders(manifest: Manifest) -> Iterator[Path]:
@@ -139,7 +131,7 @@ def _default_folders(manifest: Manifest) -> Iterator[Path]:
 
 def _is_vacant(folder: Path) -> bool:
     """Empty, or holding only what a command left that was killed before it had written its manifest."""
-    names = {path.name.removeprefix(_PARTIAL) for path in folder.iterdir()}
+    names = {path.name.removeprefix(_OLD_PARTIAL) for path in folder.iterdir() if not is_scratch(path)}
     if not names:
         return True
     if (folder / layout.MANIFEST).exists():

@@ -99,7 +99,7 @@ def test_without_its_data_the_rest_still_comes(table):
     assert "cannot be found" in Page(report.output).text
     with pytest.raises(DataError, match="is not the data"):
         mlrun.report(result, data=table.head())
-    with pytest.raises(UsageError, match="not an HTML file"):
+    with pytest.raises(UsageError, match="does not look like a report"):
         mlrun.report(result, output="moved.csv")
 
 

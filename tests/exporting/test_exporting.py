@@ -63,6 +63,28 @@ def test_the_folder_predicts_with_the_threshold_and_stands_alone(capfd):
         mlrun.export(output="model")
 
 
+def test_force_replaces_an_earlier_export_and_no_other_folder(monkeypatch):
+    result = fit("diabetes", "model=ridge")
+    Path("versions/1").mkdir(parents=True, mode=0o750)
+    Path("model").symlink_to("versions/1")
+    mlrun.export(output="model")
+    Path("model/stale").write_text("earlier")
+    with monkeypatch.context() as patch:
+        patch.setattr("mlflow.pyfunc.save_model", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            mlrun.export(output="model", force=True)
+    assert Path("model/stale").exists()
+    assert run(["export", "--output", "model", "--force"]) == 0
+    assert Path("model").is_symlink() and Path("model/MLmodel").exists() and not Path("model/stale").exists()
+    assert [(path.name, path.stat().st_mode & 0o777) for path in Path("versions").iterdir()] == [("1", 0o750)]
+    for folder in (".", "versions", result.run):
+        with pytest.raises(UsageError, match="Even --force"):
+            mlrun.export(output=folder, force=True)
+    Path(result.run).rename("model/run")
+    with pytest.raises(UsageError, match="holds a run"):
+        mlrun.export("model/run", output="model", force=True)
+
+
 def test_own_code_needs_trust_and_is_carried():
     Path("exported_estimator.py").write_text(OWN_MODEL)
     fit("diabetes", "model=exported_estimator.Shrunk")

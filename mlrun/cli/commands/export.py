@@ -18,13 +18,14 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "--out", "-o", metavar="DIR", help="A new folder. By default RUN/mlflow.")
     ] = None,
+    force: Annotated[bool, Option("--force", help="Replace an earlier export in that folder.")] = False,
     trust: Trust = False,
 ) -> Output:
     """Write a run's model as an MLflow folder, for serving.
 
     Preprocessing, calibration and the threshold are included. It loads where mlrun is not installed.
     """
-    exported = mlrun.export(run, output=output, trust=trust, progress=invocation.progress)
+    exported = mlrun.export(run, output=output, force=force, trust=trust, progress=invocation.progress)
     from mlrun.render.outputs import show_exported
 
     return Output(exported, show_exported)

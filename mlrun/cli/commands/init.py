@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Overrides
+from mlrun.cli.flags import Overrides, not_a_standard_stream
 from mlrun.cli.output import Output
 
 _DEFAULT_OUTPUT = Path("config.yaml")
@@ -27,7 +27,10 @@ def init(
         Option("--task", metavar="TASK", help="classification, regression or clustering. By default the target's."),
     ] = None,
     output: Annotated[
-        Path, Option("--output", "--out", "-o", metavar="FILE", help="The config file to write.")
+        Path,
+        Option(
+            "--output", "--out", "-o", metavar="FILE", callback=not_a_standard_stream, help="The config file to write."
+        ),
     ] = _DEFAULT_OUTPUT,
     overrides: Overrides = None,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,

@@ -10,10 +10,16 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Interval, Jobs, RunArgument, Trust
+from mlrun.cli.flags import Force, Interval, Jobs, RunArgument, Trust, not_a_standard_stream
 from mlrun.cli.output import Output
+from mlrun.core.whole_files import descriptor_of, scratch_folder
 
-_NAMES_OF_STDOUT = (Path("-"), Path("/dev/stdout"))
+
+def _file_or_none(output: Path | None) -> Path | None:
+    """Every name of stdout means the same as no --output."""
+    if output is None or output == Path("-") or descriptor_of(output) == 1:
+        return None
+    return not_a_standard_stream(output)
 
 
 @command("mlrun predict --data new.csv --keep id --output scores.csv", "mlrun predict --data new.csv --interval 0.9")
@@ -25,7 +31,12 @@ def predict(
     output: Annotated[
         Path | None,
         Option(
-            "--output", "--out", "-o", metavar="FILE", help="A .csv, .parquet or .jsonl file. By default CSV on stdout."
+            "--output",
+            "--out",
+            "-o",
+            metavar="FILE",
+            callback=_file_or_none,
+            help="A .csv, .parquet or .jsonl file. By default CSV on stdout.",
         ),
     ] = None,
     keep: Annotated[
@@ -33,6 +44,7 @@ def predict(
     ] = None,
     interval: Interval = None,
     jobs: Jobs = None,
+    force: Force = False,
     trust: Trust = False,
 ) -> Output:
     """Predict new rows with a saved run.
@@ -43,19 +55,24 @@ def predict(
     from mlrun.results.outputs import PredictedRows
 
     verb = partial(mlrun.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)
-    if output is not None and output not in _NAMES_OF_STDOUT:
-        return Output(verb(output=output, progress=invocation.progress), show_predictions)
+    if output is not None:
+        summary = verb(output=output, force=force, progress=invocation.progress)
+        return Output(summary, show_predictions)
     if not invocation.as_json:
         # The CSV is data, so it is the same in every locale.
         invocation.stdout.reconfigure(encoding="utf-8", newline="")
-        with redirect_stdout(invocation.stdout):
-            summary = verb(progress=invocation.progress.notes_only())
+        try:
+            with redirect_stdout(invocation.stdout):
+                summary = verb(progress=invocation.progress.notes_only())
+        except BrokenPipeError:
+            # A reader that stops early, such as `head`, has all that it wants.
+            return Output({}, "", to_stderr=True)
         return Output(summary, show_predictions, to_stderr=True)
-    from tempfile import TemporaryDirectory
+    from tempfile import gettempdir
 
     # The verb writes JSON rows only to a file.
-    with TemporaryDirectory() as folder:
-        file = Path(folder, "predictions.jsonl")
+    with scratch_folder(Path(gettempdir())) as folder:
+        file = folder / "predictions.jsonl"
         summary = verb(output=file, progress=invocation.progress)
         rows = [json.loads(line) for line in file.read_bytes().splitlines()]
     return Output(PredictedRows.model_validate({**dict(summary), "output": None, "predictions": rows}))

@@ -7,7 +7,7 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import MovedData, RunArgument, Trust
+from mlrun.cli.flags import Force, MovedData, RunArgument, Trust, not_a_standard_stream
 from mlrun.cli.output import Output
 
 
@@ -17,10 +17,18 @@ def report(
     run: RunArgument = None,
     output: Annotated[
         Path | None,
-        Option("--output", "--out", "-o", metavar="FILE", help="By default report.html in the run's folder."),
+        Option(
+            "--output",
+            "--out",
+            "-o",
+            metavar="FILE",
+            callback=not_a_standard_stream,
+            help="By default report.html in the run's folder.",
+        ),
     ] = None,
     plots: Annotated[Path | None, Option("--plots", metavar="DIR", help="Also save each plot there as a PNG.")] = None,
     data: MovedData = None,
+    force: Force = False,
     trust: Trust = False,
 ) -> Output:
     """Write one self-contained HTML file with a run's verdict and plots.
@@ -29,5 +37,7 @@ def report(
     """
     from mlrun.render.outputs import show_report
 
-    written = mlrun.report(run, output=output, plots=plots, data=data, trust=trust, progress=invocation.progress)
+    written = mlrun.report(
+        run, output=output, plots=plots, data=data, force=force, trust=trust, progress=invocation.progress
+    )
     return Output(written, show_report)

@@ -1,19 +1,24 @@
 """Writes a table batch by batch, as CSV, Parquet or JSON Lines."""
 
+import csv
 import gzip
+import io
 import json
-import secrets
+import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlrun.core.errors import RunError, UsageError
+from mlrun.core.errors import UsageError
+from mlrun.core.safe_text import safe_lines
+from mlrun.core.whole_files import check_place, whole_file
 from mlrun.data.types.cells import as_strings, matches, set_null, string_bytes, to_floats
 
 _PARQUET = (".parquet", ".pq")
@@ -22,21 +27,25 @@ _UNSUPPORTED = (".xlsx", ".xls", ".ods", ".json", ".arff", ".zip", ".bz2", ".xz"
 # Text that a spreadsheet would run as a formula, unless it is a number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^\s*[-+]?[\d.,]*(\d[eE][-+]?\d+)?%?$"
+# How much of a text file is read to find its first row.
+_FIRST_ROW_BYTES = 4_000_000
 
 
 class TableWriter:
     """A context manager that writes a table in the format of the path's extension.
 
-    The file appears only once it is complete. With no path, CSV goes to standard output.
+    The file appears only once it is complete, and `check` is called just before: see `whole_path`. With no path, CSV
+    goes to standard output. Control characters are escaped on a terminal, and nowhere else.
     """
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, check: Callable[[], None] | None = None) -> None:
         self._path = None if path is None else Path(path)
-        name = self._path.name.lower() if self._path else ""
-        self._is_gzipped = name.endswith(".gz")
-        self._suffix = Path(name.removesuffix(".gz")).suffix
+        self._check = check
+        self._suffix, self._is_gzipped = _format_of(self._path or Path())
         if self._suffix in _UNSUPPORTED:
             raise UsageError(f"Cannot write a {self._suffix} file.", hint="Use .csv, .tsv, .parquet or .jsonl.")
+        if self._path:
+            check_place(self._path)
         self._resources = ExitStack()
         self._stream: Any = None
         self._parquet: Any = None
@@ -44,7 +53,7 @@ class TableWriter:
 
     def __enter__(self) -> Self:
         if self._path:
-            self._stream = self._resources.enter_context(_open_atomically(self._path))
+            self._stream = self._resources.enter_context(whole_file(self._path, self._check))
             if self._is_gzipped:
                 self._stream = self._resources.enter_context(gzip.open(self._stream, "wb", compresslevel=1))
         return self
@@ -60,7 +69,7 @@ class TableWriter:
         elif self._suffix in _JSON_LINES:
             self._write_lines(_json_lines(arrays))
         else:
-            delimiter = "\t" if self._suffix == ".tsv" else ","
+            delimiter = _delimiter(self._suffix)
             if not self._has_header:
                 self._write_lines(_csv_lines([pa.array([name]) for name in arrays], delimiter))
                 self._has_header = True
@@ -76,6 +85,8 @@ class TableWriter:
 
     def _write_lines(self, lines: pa.Array) -> None:
         contents = string_bytes(lines).data
+        if (self._stream or sys.stdout).isatty():
+            contents = memoryview(safe_lines(str(contents, "utf-8")).encode())
         if self._stream:
             self._stream.write(contents)
         else:
@@ -88,27 +99,60 @@ def label_column(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(indices, pa.array(labels, pa.string()))
 
 
-@contextmanager
-def _open_atomically(path: Path) -> Iterator[IO[bytes]]:
-    """Open a temporary file that replaces `path` if the block succeeds."""
-    # A device or a pipe, such as /dev/null, must be written to and never replaced.
-    is_special = path.exists() and not path.is_file()
-    partial = path if is_special else path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+class Outline(NamedTuple):
+    """A written table's columns, and the last cell of its first row."""
+
+    names: Sequence[str] = ()
+    last_cell: Any = None
+
+
+def read_outline(path: Path) -> Outline:
+    """Read the start of a file as `TableWriter` would have written it. The outline of any other file is empty."""
+    suffix, is_gzipped = _format_of(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        stream = partial.open("wb")
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.", hint="Choose another place.") from error
+        with gzip.open(path) if is_gzipped else path.open("rb") as file:
+            if suffix in _PARQUET:
+                return _parquet_outline(file)
+            start = file.read(_FIRST_ROW_BYTES).decode("utf-8-sig", "replace")
+        row = json.loads(start.partition("\n")[0]) if suffix in _JSON_LINES else _first_csv_row(start, suffix)
+    except (ValueError, OverflowError, OSError, EOFError, RecursionError, zlib.error, csv.Error, pa.ArrowException):
+        return Outline()
+    return Outline(list(row), list(row.values())[-1]) if isinstance(row, dict) and row else Outline()
+
+
+def _parquet_outline(file: Any) -> Outline:
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.ParquetFile(file)
+    names = table.schema_arrow.names
+    first = next(table.iter_batches(batch_size=1, columns=names[-1:]), None)
+    # pandas, Spark and others sign their files in the metadata.
+    return Outline() if not first or table.schema_arrow.metadata else Outline(names, first[0][0].as_py())
+
+
+def _first_csv_row(text: str, suffix: str) -> dict[str, str]:
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=_delimiter(suffix))
+    limit = csv.field_size_limit(_FIRST_ROW_BYTES)
     try:
-        with stream:
-            yield stream
-        if not is_special:
-            partial.replace(path)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.", hint="Any earlier file is unharmed.") from error
+        names = map(_without_formula_guard, next(rows, []))
+        return dict(zip(names, next(rows, []), strict=True))
     finally:
-        if not is_special:
-            partial.unlink(missing_ok=True)
+        csv.field_size_limit(limit)
+
+
+def _without_formula_guard(cell: str) -> str:
+    is_guarded = cell.startswith("'") and re.match(_FORMULA, cell[1:])
+    return cell[1:] if is_guarded else cell
+
+
+def _format_of(path: Path) -> tuple[str, bool]:
+    """The extension that names the format, and whether the file is gzipped."""
+    name = path.name.lower()
+    return Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
+
+
+def _delimiter(suffix: str) -> str:
+    return "\t" if suffix == ".tsv" else ","
 
 
 def _to_arrow(column: Any) -> pa.Array:

@@ -1,0 +1,220 @@
+"""What `predict`, `report` and `init` may replace, and what they do to pipes and terminals."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mlrun
+from mlrun.cli.app import run
+from mlrun.core.errors import UsageError
+from mlrun.core.progress import Progress
+
+MLRUN = [sys.executable, "-m", "mlrun"]
+RED = "\x1b[31mred"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, limits and terminals")
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(120, 2)), columns=["a", "b"])
+    table["amount"] = table.a + random.normal(size=120)
+    table["colour"] = np.where(table.b + random.normal(size=120) > 0, RED, "blue")
+    table["id"] = table["-ref"] = [f"row {number}" for number in range(120)]
+    table.to_csv(folder / "train.csv", index=False)
+    table.to_csv(folder / "new.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for target, model in (("amount", "ridge"), ("colour", "logistic")):
+            unused = [name for name in table if name not in ("a", "b", target)]
+            config = {"data": {"path": "train.csv", "target": target, "drop": unused}, "model": model}
+            mlrun.fit(config, out=f"runs/{target}", jobs=1)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(project, tmp_path):
+    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
+
+
+def predict(output, model="amount", **options):
+    return mlrun.predict(model, data="new.csv", output=output, **options)
+
+
+def snapshot():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def assert_refused(words, verb, *arguments, **options):
+    before = snapshot()
+    with pytest.raises(UsageError, match=words):
+        verb(*arguments, **options)
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet", "out.parquet.gz", "out.jsonl", "out"])
+def test_earlier_predictions_are_replaced_whatever_model_made_them(name):
+    Path(name).touch()
+    Path(name).chmod(0o600)
+    mode = Path(name).stat().st_mode
+    predict(name, keep=["id,-ref"])
+    predict(name, keep=["id,-ref"], interval=0.8)
+    predict(name, "colour", keep=["id", "a"])
+    predict(name, keep=["id"])
+    predict(name, keep=["a", "b", "amount"])
+    predict(name, keep=["a", "b", "amount"])
+    assert Path(name).stat().st_mode == mode
+
+
+def test_a_copy_of_earlier_predictions_is_replaced():
+    Path("out.csv").write_bytes(b"\xef\xbb\xbfid,prediction,probability_x,probability_y\r\nrow 1,x,0.9,0.1\r\n")
+    assert predict("out.csv").rows == 120
+
+
+def test_earlier_predictions_with_a_long_text_are_replaced():
+    pd.read_csv("new.csv").head(2).assign(text="word, " * 50_000).to_parquet("long.parquet")
+    for _ in range(2):
+        mlrun.predict("amount", data="long.parquet", output="out.csv", keep=["text"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("config.yaml", "data: {path: train.csv}\n"),
+        ("mine.csv", "team,prediction\nOslo,3\n"),
+        ("mine.csv", "a,b,prediction\n1,2,3\n"),
+        ("mine.csv", "id,amount,prediction\nrow 1,2,3\n"),
+        ("mine.csv", "id,prediction\nrow 1,it will rain\n"),
+        ("mine.csv", "id,prediction,checked\nrow 1,2,1\n"),
+        ("mine.csv", "a,b,prediction,probability_x,probability_y\n1,2,x,0.9,0.1\n"),
+        ("mine.jsonl", '{"team": "Oslo", "prediction": 3}\n'),
+        ("mine.jsonl", '["prediction"]\n'),
+        ("mine.parquet", "prediction\n1\n"),
+        ("mine.csv.gz", "prediction\n1\n"),
+    ],
+)
+def test_a_users_file_is_replaced_only_by_force(name, content):
+    Path(name).write_text(content)
+    assert_refused("does not look like predictions.*--force", predict, name)
+    assert run(["predict", "amount", "--data", "new.csv", "--output", name, "--force"]) == 0
+    assert Path(name).read_bytes() != content.encode()
+
+
+def test_a_parquet_file_from_pandas_is_the_users():
+    pd.DataFrame({"prediction": [1.5]}).to_parquet("mine.parquet")
+    assert_refused("--force", predict, "mine.parquet")
+
+
+@posix_only
+def test_the_training_file_is_refused_under_any_name():
+    Path("soft.csv").symlink_to("train.csv")
+    Path("hard.csv").hardlink_to("train.csv")
+    for name in ("train.csv", "runs/../train.csv", "soft.csv", "hard.csv"):
+        assert_refused("trained on", predict, name)
+
+
+def test_a_read_only_file_is_refused_even_if_it_holds_predictions():
+    predict("out.csv")
+    Path("out.csv").chmod(0o444)
+    assert_refused("read-only", predict, "out.csv")
+
+
+@pytest.mark.parametrize("name", ["amount/predictions.csv", "colour/config.yaml", "amount/search.sqlite"])
+def test_not_even_force_writes_a_runs_own_file(name):
+    path = Path("runs", name)
+    assert_refused("run's own", predict, path, force=True)
+    assert_refused("run's own", mlrun.report, "amount", output=path, force=True)
+    assert_refused("run's own", mlrun.init, "train.csv", "amount", output=path, force=True)
+
+
+def test_not_even_force_replaces_what_the_command_reads():
+    assert_refused("replace the data", predict, "new.csv", force=True)
+    assert_refused("replace the data", mlrun.report, "amount", output="train.csv", force=True)
+    test_path = ["data.test_path=new.csv"]
+    assert_refused("replace the data", mlrun.init, "train.csv", "a", output="new.csv", overrides=test_path, force=True)
+
+
+def test_predictions_may_be_kept_in_the_runs_folder():
+    for _ in range(2):
+        predict("runs/amount/scores.csv")
+
+
+def test_a_file_that_appears_during_the_work_is_unharmed():
+    class Intruder(Progress):
+        def stage(self, title, total=None):
+            Path("out.csv").write_text("mine")
+
+    with pytest.raises(UsageError, match="already exists"):
+        predict("out.csv", progress=Intruder())
+    assert Path("out.csv").read_text() == "mine"
+
+
+def test_a_report_replaces_its_own_page_and_plots_and_no_others():
+    Path("page.html").write_text("<!doctype html><title>Mine</title>")
+    assert_refused("does not look like a report", mlrun.report, "amount", output="page.html")
+    assert_refused("not a folder.*--plots", mlrun.report, "amount", plots="page.html")
+    Path("plots").mkdir()
+    Path("plots/residuals.png").write_text("mine")
+    assert_refused("residuals.png.*--plots", mlrun.report, "amount", plots="plots")
+    assert run(["report", "amount", "--output", "page.html", "--plots", "plots", "--force"]) == 0
+    assert mlrun.report("amount", output="page.html", plots="plots").plots
+
+
+@pytest.mark.parametrize(("inches", "expected"), [((4.9, 3.6), True), ((2.55 * 4, 1.9 * 2), True), ((6.4, 4.8), False)])
+def test_a_plot_from_the_last_release_is_told_from_a_users_by_its_size(inches, expected):
+    from matplotlib.figure import Figure
+
+    from mlrun.render.figures import is_plot
+
+    Figure(figsize=inches).savefig("plot.png", dpi=150)
+    assert is_plot(Path("plot.png")) == expected
+
+
+@posix_only
+@pytest.mark.parametrize("line", ["report amount -o earlier --force", "init train.csv -t amount -o earlier --force"])
+def test_a_limit_on_file_size_harms_no_earlier_file(line):
+    Path("earlier").write_text("earlier")
+    before = snapshot()
+    command = ["bash", "-c", 'ulimit -f 0 && exec "$@"', "bash", *MLRUN, *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, snapshot()) == (3, before)
+    assert "Cannot write earlier" in done.stderr
+
+
+@posix_only
+def test_devices_and_other_names_of_stdout(capfd):
+    Path("log").symlink_to("/dev/stdout")
+    for name, lines in (("/dev/stdout", 121), ("/dev/fd/1", 121), ("log", 121), ("/dev/null", 1)):
+        assert run(["predict", "amount", "--data", "new.csv", "--output", name]) == 0
+        assert len(capfd.readouterr().out.splitlines()) == lines
+    assert run(["report", "amount", "--output", "/dev/stdout"]) == 2
+
+
+@posix_only
+def test_a_reader_that_has_left_ends_predict_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*MLRUN, "predict", "runs/amount", "--data", "new.csv"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@posix_only
+def test_control_codes_are_escaped_on_a_terminal_and_exact_elsewhere(capsys):
+    pd.read_csv("new.csv").head(3).to_csv("new.csv", index=False)
+    predict(None, "colour")
+    assert RED in capsys.readouterr().out
+    screen, terminal = os.openpty()
+    subprocess.run([*MLRUN, "predict", "colour", "--data", "new.csv"], stdout=terminal, check=True)
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "\\x1b[31mred" in shown and "\x1b" not in shown
