@@ -17,7 +17,7 @@ from mlrun.data.dataset.roles import checked_weights, encode_groups
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.target import MOST_CLASSES, encode_target
 from mlrun.data.types.column import Column
-from mlrun.data.types.dates import combined_time
+from mlrun.data.types.periods import combined_time
 
 MISSING_TARGET = FindingKind(
     "missing-target",

@@ -11,10 +11,11 @@ from mlrun.config.data_settings import ColumnType
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.data.types.cells import Distinct, look_up
-from mlrun.data.types.dates import DateOrder, parse_parts_of_year, parse_periods
+from mlrun.data.types.dates import DateOrder
 from mlrun.data.types.levels import level_positions, sorted_levels
 from mlrun.data.types.missing import as_number
 from mlrun.data.types.numbers import DecimalMark, Scale
+from mlrun.data.types.periods import parse_parts_of_year, parse_periods
 
 
 @stored("column-form")

@@ -1,4 +1,4 @@
-"""Parses dates as seconds since 1970 in UTC, and periods such as `2021 Q3` as numbers that sort by time.
+"""Parses dates as seconds since 1970 in UTC.
 
 A time without a zone is taken to be in UTC.
 """
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array
-from mlrun.data.types.cells import Distinct, index_in, look_up, matches, select, set_null, to_floats
+from mlrun.data.types.cells import index_in, look_up, matches, select, set_null, to_floats
 
 DateOrder: TypeAlias = Literal["day first", "month first"]
 DATE_ORDERS: tuple[DateOrder, DateOrder] = ("day first", "month first")
@@ -26,8 +26,8 @@ _DAY_SECONDS = 86_400
 _FIRST_TWO_DIGIT_YEAR = 69
 _PROBE_CELLS = 8
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH_NAME = r"(?:jan|febr?|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ch|il|e|y|ust|ember|ober)?\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 # Hours ahead of UTC. Where a name has several meanings, this is the one in email (RFC 5322) or in Britain.
 _ZONES = {
@@ -51,14 +51,14 @@ _YEAR = r"(?P<year>\d{4}|\d\d)"
 # The only pattern in which day and month can be taken for each other. It is written here with the day first.
 _DAY_MONTH_YEAR = rf"(?P<day>\d\d?)(?:[-/]|\. ?)(?P<month>\d\d?)(?:[-/]|\. ?){_YEAR}"
 _DATE_PATTERNS = (
-    rf"(?P<year>\d{{4}})[-/. ](?P<month>\d\d?|{_MONTH})[-/. ](?P<day>\d\d?)",
+    rf"(?P<year>\d{{4}})[-/. ](?P<month>\d\d?|{MONTH_NAME})[-/. ](?P<day>\d\d?)",
     _DAY_MONTH_YEAR,
-    rf"{_DAY}\.?[-/ ]?(?:of )?(?P<month>{_MONTH}),?[-/ ]?{_YEAR}",
-    rf"(?P<month>{_MONTH})[-/ ]{_DAY},?[-/ ]{_YEAR}",
+    rf"{_DAY}\.?[-/ ]?(?:of )?(?P<month>{MONTH_NAME}),?[-/ ]?{_YEAR}",
+    rf"(?P<month>{MONTH_NAME})[-/ ]{_DAY},?[-/ ]{_YEAR}",
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
-    rf"(?P<month>{_MONTH}|\d\d?)[-/ ](?P<year>(?:19|20)\d\d)",
+    rf"(?P<month>{MONTH_NAME}|\d\d?)[-/ ](?P<year>(?:19|20)\d\d)",
     # A spreadsheet writes a month as Mar-21, and a day as 21-Mar.
-    rf"(?P<month>{_MONTH})-(?P<year>\d\d)",
+    rf"(?P<month>{MONTH_NAME})-(?P<year>\d\d)",
 )
 # Only for columns that are known to hold dates, since these are numbers too.
 _COMPACT_PATTERNS = (r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)", r"(?P<year>\d{4})")
@@ -67,19 +67,6 @@ _EPOCH_COUNTS = (
     (r"^\d{5}(\.\d+)?$", 25569, _DAY_SECONDS),  # A spreadsheet's days.
     (r"^\d{9,10}(\.\d+)?$", 0, 1),  # Unix seconds.
     (r"^\d{12,13}$", 0, 0.001),  # Unix milliseconds.
-)
-
-_PERIOD_YEAR = r"(?:fy ?)?(?P<year>(?:19|20)\d\d)"
-_PART_OF_YEAR = r"(?:q|qtr|quarter|w|wk|week|m|h|p)[-_ ]?(?P<part>\d\d?)"
-_PERIOD_PATTERNS = (
-    rf"{_PERIOD_YEAR}[-_/:. ]?{_PART_OF_YEAR}",
-    rf"{_PART_OF_YEAR}[-_/, ]+{_PERIOD_YEAR}",
-    r"(?P<part>[1-4])q ?(?P<year>(?:19|20)\d\d)",
-    rf"{_PERIOD_YEAR}[-_/ ]?(?P<month>{_MONTH})",
-    # A fiscal year, or a season such as 2019/20.
-    rf"{_PERIOD_YEAR}(?:[-/]\d\d(?:\d\d)?)?",
-    # A running count, such as `week 112`, sorts as a year does.
-    r"(?:year|quarter|month|week|wk|day|period)[-_ ]?(?P<year>\d+)",
 )
 
 
@@ -181,7 +168,7 @@ def _days_since_1970(fields: pa.StructArray, day_field: str, month_field: str) -
     century = np.select([year < _FIRST_TWO_DIGIT_YEAR, year < 100], [2000, 1900], default=0)
     month = _number_field(fields, month_field, default=1)
     if month_field in fields.type.names:
-        by_name = index_in(pc.utf8_slice_codeunits(fields.field(month_field), 0, 3), _MONTHS)
+        by_name = index_in(pc.utf8_slice_codeunits(fields.field(month_field), 0, 3), MONTHS)
         month = np.where(by_name >= 0, by_name + 1, month)
     day = _number_field(fields, day_field, default=1)
 
@@ -244,45 +231,3 @@ def order_in_format(date_format: str | None) -> DateOrder | None:
     if not date_format or "%d" not in date_format or "%m" not in date_format or date_format.lower().startswith("%y"):
         return None
     return "day first" if date_format.index("%d") < date_format.index("%m") else "month first"
-
-
-def combined_time(years: Array, within: Array) -> Array:
-    """Combine years with their months, quarters or weeks into numbers that sort by both: 2024 and 3 give 2024.03."""
-    return years + within / 100
-
-
-def parse_periods(cells: Distinct) -> Array | None:
-    """A `combined_time` for each row, with NaN for missing. None unless all values are periods of one pattern."""
-    for pattern in _PERIOD_PATTERNS:
-        if found := _match_all(cells, pattern):
-            years = np.array([float(match["year"]) for match in found])
-            times = combined_time(years, np.array([_part_of_year(match) for match in found]))
-            # Ids such as 2019-17 look like seasons, but many of them share a year.
-            are_mostly_distinct = len(np.unique(times)) > len(times) / 2
-            return cells.per_row(times) if are_mostly_distinct else None
-    return None
-
-
-def parse_parts_of_year(cells: Distinct) -> Array | None:
-    """The number of each row's month name, or quarter such as Q3. None unless all values are such."""
-    found = _match_all(cells, rf"(?P<month>{_MONTH})|{_PART_OF_YEAR}")
-    return cells.per_row(np.array([_part_of_year(match) for match in found])) if found else None
-
-
-def _match_all(cells: Distinct, pattern: str) -> list[re.Match[str]]:
-    """A match for each distinct value, or none at all if one of them does not match."""
-    compiled = re.compile(pattern)
-    found = []
-    for value in cells.values:
-        match = compiled.fullmatch(value.as_py().lower())
-        if match is None:
-            return []
-        found.append(match)
-    return found
-
-
-def _part_of_year(match: re.Match[str]) -> int:
-    groups = match.groupdict()
-    if month := groups.get("month"):
-        return _MONTHS.index(month[:3]) + 1
-    return int(groups.get("part") or 0)

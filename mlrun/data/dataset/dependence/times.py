@@ -20,7 +20,7 @@ from mlrun.data.dataset.dependence.statistics import (
 from mlrun.data.dataset.identifiers import name_words
 from mlrun.data.types.cells import NearlyUnique
 from mlrun.data.types.column import Column
-from mlrun.data.types.dates import combined_time
+from mlrun.data.types.periods import combined_time
 
 _TIME_NAME = re.compile(
     r"\b(years?|yr|quarter|qtr|months?|weeks?|wk|days?|hours?|time|t|period|date|timestamp|season|wave|trend)\b"
