@@ -1,5 +1,6 @@
 """Tidies column names, makes them unique, and finds them as people type them."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -24,6 +25,12 @@ def _loose_key(name: str) -> str:
     """A `name_key` without accents and separators."""
     letters = unicodedata.normalize("NFKD", name_key(name))
     return "".join(letter for letter in letters if letter not in " _-" and not unicodedata.combining(letter))
+
+
+def name_words(name: str) -> str:
+    """A column's name as lower-case words: `CustomerID` and `customer_id` become `customer id`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+|#", spaced.lower()))
 
 
 def unique_names(written: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from mlrun.core.rows import Array
+from mlrun.data.names import name_words
 from mlrun.data.types.cells import NearlyUnique
 from mlrun.data.types.column import Column
 
@@ -35,12 +36,6 @@ _SHORTEST_RUN_FROM_ONE = 20
 _SHORTEST_OTHER_RUN = 200
 # The first rows rule out nearly every column, so they are tested before the rest.
 _FIRST_ROWS = 1000
-
-
-def name_words(name: str) -> str:
-    """A column's name as lower-case words: `CustomerID` and `customer_id` become `customer id`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W\d_]+|#", spaced.lower()))
 
 
 def has_id_name(name: str) -> bool:

@@ -10,7 +10,8 @@ from mlrun.core.errors import ConfigError, DataError, suggest
 from mlrun.core.rows import Array, sample_positions
 from mlrun.core.task import Task, TaskName
 from mlrun.core.wording import listed
-from mlrun.data.dataset.identifiers import are_whole_numbers, name_words
+from mlrun.data.dataset.identifiers import are_whole_numbers
+from mlrun.data.names import name_words
 from mlrun.data.types.cells import Distinct
 from mlrun.data.types.column import Column
 from mlrun.data.types.levels import level_key, level_positions, merge_spellings, variant_spellings

@@ -17,7 +17,8 @@ from mlrun.data.dataset.dependence.statistics import (
     ranks,
 )
 from mlrun.data.dataset.dependence.times import may_be_time
-from mlrun.data.dataset.identifiers import are_whole_numbers, name_words, names_an_entity
+from mlrun.data.dataset.identifiers import are_whole_numbers, names_an_entity
+from mlrun.data.names import name_words
 
 # Kinds of things and places. Later rows have the same ones, so they are subjects only in a panel.
 _CATEGORY_NAME = re.compile(

@@ -17,7 +17,7 @@ from mlrun.data.dataset.dependence.statistics import (
     group_means,
     neighbour_correlation,
 )
-from mlrun.data.dataset.identifiers import name_words
+from mlrun.data.names import name_words
 from mlrun.data.types.cells import NearlyUnique
 from mlrun.data.types.column import Column
 from mlrun.data.types.periods import combined_time
