@@ -15,6 +15,12 @@ YEAR = 365.2425 * DAY
 # Weekdays count from Monday, which is 0.
 _THURSDAY = 3
 _SATURDAY = 5
+# Months differ in length and their first working days vary. Weeks differ by the hour of daylight saving.
+_MONTH_TOLERANCE = 4 * DAY
+_WEEK_TOLERANCE = HOUR
+_REGULAR_SHARE = 0.8
+# A calendar year may lack its holidays, and the rows at its ends may be test rows.
+_NEARLY_A_YEAR = 0.95 * YEAR
 
 
 def _truncate(seconds: Array, unit: str) -> Array:
@@ -65,14 +71,28 @@ _CYCLES = {
 
 
 def varying_parts(seconds: Array) -> tuple[str, ...]:
-    """The calendar parts that differ between these dates."""
+    """The calendar parts that differ between these dates, and that their spacing gives a meaning."""
     moments = np.unique(seconds[~np.isnan(seconds)])
     if len(moments) < 2:
         return ()
-    parts = [part for part in ("month", "day", "weekday", "hour") if np.ptp(_PARTS[part](moments)) > 0]
-    # Less than a year cannot tell a season from a trend, and a model that tries extrapolates wildly.
-    has_seasons = "month" in parts and moments[-1] - moments[0] >= YEAR
+    steps = np.diff(moments)
+    meaningful = ["month", "day", "weekday", "hour"]
+    if _are_multiples(steps, YEAR / 12, _MONTH_TOLERANCE):
+        meaningful = ["month"]
+    elif _are_multiples(steps, 7 * DAY, _WEEK_TOLERANCE):
+        meaningful = ["month", "day"]
+    parts = [part for part in meaningful if np.ptp(_PARTS[part](moments)) > 0]
+    # Each date stands for the time until the next, so January to December is a year.
+    covered = moments[-1] - moments[0] + min(np.median(steps), YEAR / 4)
+    # Much less than a year cannot tell a season from a trend, and a model that tries extrapolates wildly.
+    has_seasons = "month" in parts and covered >= _NEARLY_A_YEAR
     return (*parts, "season") if has_seasons else tuple(parts)
+
+
+def _are_multiples(steps: Array, period: float, tolerance: float) -> bool:
+    """Whether nearly all steps are a whole number of periods. Holidays shift a few dates of a regular series."""
+    periods = np.maximum(np.round(steps / period), 1)
+    return bool(np.mean(np.abs(steps - periods * period) <= tolerance) >= _REGULAR_SHARE)
 
 
 def calendar_parts(varying: tuple[str, ...], cyclic: bool) -> tuple[str, ...]:
