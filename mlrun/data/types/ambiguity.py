@@ -1,22 +1,26 @@
-"""Decides what 1,234 and 01/02/2020 mean: each column's decimal mark, and its order of day and month."""
+"""Decides what 1,234 and 01/02/2020 mean: each column's decimal mark, and its dates' order, century and zone."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from mlrun.core.rows import Array
 from mlrun.data.types.cells import Distinct, matches, select
+from mlrun.data.types.centuries import century_shifts, choose_last_year
 from mlrun.data.types.column import ColumnFormat
-from mlrun.data.types.dates import DATE_ORDERS, DateOrder, ParsedDates, order_in_format
+from mlrun.data.types.date_order import evident_order, infer_order, possible_orders
+from mlrun.data.types.dates import DateOrder, ParsedDates, order_in_format
 from mlrun.data.types.numbers import DecimalMark, ParsedNumbers, find_other_currencies
 from mlrun.data.types.reporting import DECIMAL_COMMA, Reporter
+from mlrun.data.types.zones import SEVERAL_OFFSETS, Times
 
 T = TypeVar("T")
 
-# Fewer values than these can fall into a pattern, or into order, by chance.
+# Fewer values than these can fall into a pattern by chance.
 _MIN_PATTERN_VALUES = 5
-_MIN_SORTED_VALUES = 12
+_ORDER_FORMATS = {"day first": "%d/%m/%Y", "month first": "%m/%d/%Y", "year first": "%y/%m/%d"}
 
 
 class AmbiguityResolver:
@@ -42,7 +46,7 @@ class AmbiguityResolver:
             decimals = [column.evident_decimal for column in columns if isinstance(column, ParsedNumbers)]
             self.file_decimal = _consensus([*plain_decimals, *decimals])
         if self._file_order is None:
-            self._file_order = _consensus(column.evident_order for column in columns if isinstance(column, ParsedDates))
+            self._file_order = _consensus(evident_order(each) for each in columns if isinstance(each, ParsedDates))
 
     def resolve_numbers(
         self, name: str, given: ColumnFormat, cells: Distinct, parsed: ParsedNumbers
@@ -71,24 +75,73 @@ class AmbiguityResolver:
 
     def resolve_dates(
         self, name: str, given: ColumnFormat, cells: Distinct, parsed: ParsedDates
-    ) -> tuple[Array, DateOrder | None]:
-        """Seconds for each distinct value, and the order of day and month if anything showed it."""
-        given_order = given.date_order or order_in_format(given.date_format)
-        evident = self._orders.get(name) or parsed.evident_order
-        order = self._choose(given_order, evident) or self._file_order
-        if parsed.ambiguous.any():
-            reason = "" if evident else ", as the file's other dates are"
-            if order is None:
-                order, reason = self._infer_order(name, cells, parsed)
-            if order != given_order and name not in self._orders:
-                self._reporter.report(name, f"dates read {order}{reason}")
-            self._orders[name] = order
+    ) -> tuple[Array, ColumnFormat]:
+        """Seconds for each row, and how the column is written."""
+        order = self._resolve_order(name, given, cells, parsed)
         seconds = parsed.by_order[order or "day first"]
         if np.isnan(seconds).any():
             problem = f"is not a date with the {order}, as the others are" if order else "is not a date"
             hint = "If the dates have an unusual form, set data.date_format."
             raise self._reporter.wrong_type_error(name, cells, np.isnan(seconds), problem, hint)
-        return seconds, order
+        last_year = given.last_two_digit_year
+        if parsed.has_short_year.any():
+            clock = Times(seconds, parsed.offsets).on_the_clock()
+            if last_year is None:
+                last_year = choose_last_year(name, clock, parsed.has_short_year)
+                self._reporter.report(name, f"two-digit years read as {last_year - 99} to {last_year}")
+            seconds = seconds + century_shifts(clock, last_year) * parsed.has_short_year
+        offsets = None if np.isnan(parsed.offsets).all() else cells.per_row(parsed.offsets)
+        times = Times(cells.per_row(seconds), offsets)
+        return self.resolve_times(name, replace(given, date_order=order, last_two_digit_year=last_year), times)
+
+    def resolve_times(self, name: str, given: ColumnFormat, times: Times) -> tuple[Array, ColumnFormat]:
+        """Seconds for each row in the zone of the training file's column, and how the column is written."""
+        zone = given.time_zone if self._is_later else times.zone
+        if zone is None:
+            # Nothing tells how far from UTC the training file's clocks were, so only the clock can be compared.
+            seconds = times.on_the_clock()
+            if times.zone:
+                self._reporter.report(name, "read without the time zone, since training had none")
+        elif zone == SEVERAL_OFFSETS:
+            seconds = times.seconds
+            if times.lacks_zone.any():
+                others = "the training file's times" if self._is_later else "the others"
+                problem = f"has no time zone, and {others} have several. Write its offset, such as +01:00"
+                raise self._reporter.row_error(int(times.lacks_zone.argmax()), f"The time in '{name}' {problem}.")
+        else:
+            seconds = times.assuming(zone)
+        written = ColumnFormat(
+            "date",
+            date_order=given.date_order,
+            date_format=given.date_format,
+            last_two_digit_year=given.last_two_digit_year or choose_last_year(name, seconds, None),
+            time_zone=zone,
+        )
+        return seconds, written
+
+    def _resolve_order(self, name: str, given: ColumnFormat, cells: Distinct, parsed: ParsedDates) -> DateOrder | None:
+        """The order of day, month and year, if anything shows it."""
+        given_order = given.date_order or order_in_format(given.date_format)
+        file_order = self._file_order
+        if not parsed.may_begin_with_year.any():
+            given_order, file_order = (None if each == "year first" else each for each in (given_order, file_order))
+        elif given_order == "year first":
+            return given_order
+        # What is known to end with the year is not doubted for the shape of a few values.
+        known_order = self._orders.get(name) or given_order
+        orders = possible_orders(parsed, may_be_year_first=known_order is None)
+        evident = self._orders.get(name) or (orders[0] if len(orders) == 1 else None)
+        order = self._choose(given_order, evident)
+        reason = ""
+        if order is None and file_order and ("year first" not in orders or file_order in orders):
+            order, reason = file_order, ", as the file's other dates are"
+        if parsed.ambiguous(("day first", "month first", *orders)).any() or order == "year first":
+            if order is None:
+                order, reason = self._infer_order(name, cells, parsed, orders)
+            if order != given_order and name not in self._orders:
+                self._reporter.report(name, f"dates read {order}{reason}")
+            self._orders[name] = order
+        return order
 
     def _choose(self, given: T | None, evident: T | None) -> T | None:
         """What was given wins in the training file, and what is evident wins in a later one."""
@@ -112,21 +165,19 @@ class AmbiguityResolver:
         problem = "could have a decimal mark or a thousands mark, and nothing in the file shows which"
         raise self._reporter.value_error(name, cells, parsed.ambiguous, problem, "Set data.decimal to '.' or ','.")
 
-    def _infer_order(self, name: str, cells: Distinct, parsed: ParsedDates) -> tuple[DateOrder, str]:
-        """Decide for a column in which no day is above 12. Returns the order, and the reason to tell the user."""
-        if matches(select(cells.values, parsed.ambiguous), r"^\d+\. ?\d+\.").all():
-            return "day first", ", because dates with dots are written that way"
+    def _infer_order(
+        self, name: str, cells: Distinct, parsed: ParsedDates, orders: tuple[DateOrder, ...]
+    ) -> tuple[DateOrder, str]:
+        """Decide for a column whose values allow several orders. Returns the order, and the reason to tell the user."""
         # In a later file, a pattern among the rows would make one row's prediction depend on the others.
-        if not self._is_later:
-            for order in DATE_ORDERS:
-                if _is_monthly(parsed.by_order[order][parsed.valid]):
-                    return order, ", because that makes every date the 1st of a month"
-            sorting = [order for order in DATE_ORDERS if _is_sorted(cells.per_row(parsed.by_order[order]))]
-            if len(sorting) == 1 and len(cells) >= _MIN_SORTED_VALUES:
-                return sorting[0], ", because only that puts the rows in order of time"
-        problem = "could have the day or the month first, and nothing in the file shows which"
-        hint = "Set data.date_format to '%d/%m/%Y' or '%m/%d/%Y'."
-        raise self._reporter.value_error(name, cells, parsed.ambiguous, problem, hint)
+        if inferred := infer_order(cells, parsed, orders, from_rows=not self._is_later):
+            order, reason = inferred
+            return order, f", because {reason}"
+        firsts = " or the ".join(order.removesuffix(" first") for order in orders)
+        problem = f"could have the {firsts} first, and nothing in the file shows which"
+        formats = " or ".join(f"'{_ORDER_FORMATS[order]}'" for order in orders)
+        hint = f"Set data.date_format to {formats}."
+        raise self._reporter.value_error(name, cells, parsed.ambiguous(orders), problem, hint)
 
     def _report_number_format(self, name: str, cells: Distinct, decimal: DecimalMark | None) -> None:
         if decimal == "," and matches(cells.values, ",").any():
@@ -141,16 +192,3 @@ class AmbiguityResolver:
 def _consensus(evidence: Iterable[T | None]) -> T | None:
     found = {item for item in evidence if item is not None}
     return found.pop() if len(found) == 1 else None
-
-
-def _is_monthly(seconds: Array) -> bool:
-    """Whether all are firsts of months, in several years. Within one year they could as well be days of January."""
-    days = np.unique(seconds.astype("datetime64[s]").astype("datetime64[D]"))
-    years = np.unique(days.astype("datetime64[Y]"))
-    are_firsts = bool((days == days.astype("datetime64[M]")).all())
-    return are_firsts and len(days) >= _MIN_PATTERN_VALUES and len(years) > 1
-
-
-def _is_sorted(seconds: Array) -> bool:
-    steps = np.diff(seconds[~np.isnan(seconds)])
-    return bool((steps >= 0).all() or (steps <= 0).all())
