@@ -15,7 +15,7 @@ RUN_FORMAT = 2
 # By format, then by stored kind: the fields that the next format added, each with the value that changes nothing.
 _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
     1: {
-        "column-form": {"scale": None, "sentinels": ()},
+        "column-form": {"scale": None, "sentinels": (), "last_two_digit_year": 2068, "time_zone": "UTC"},
         "schema": {"time_within": None},
     },
 }

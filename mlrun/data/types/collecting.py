@@ -14,6 +14,7 @@ from mlrun.data.types.cells import is_among, matches, select, set_null, string_b
 from mlrun.data.types.dates import TIMESTAMP, parse_iso_dates
 from mlrun.data.types.missing import is_numeric_na
 from mlrun.data.types.numbers import DecimalMark
+from mlrun.data.types.zones import Times
 
 # A point that cannot be a thousands mark.
 _DECIMAL_POINT = r"\.(\d{0,2}|\d{4,})$|^[-+]?(0?|\d{4,})\.|[eE]"
@@ -125,7 +126,7 @@ class RawColumn:
     # None unless every cell so far was a plain number or missing.
     plain: PlainNumbers | None
     # The seconds of each batch. None unless every cell so far was an ISO date or empty.
-    seconds: list[Array] | None
+    seconds: list[Times] | None
     keeps_cells: bool
     chunks: list[pa.Array] = field(default_factory=list)
 

@@ -33,6 +33,10 @@ class ColumnFormat:
     scale: Scale | None = None
     date_order: DateOrder | None = None
     date_format: str | None = None
+    # Two-digit years stand for the hundred years that end with this one.
+    last_two_digit_year: int | None = None
+    # The zone of the times that name none, as `Times.zone` gives it.
+    time_zone: str | None = None
     # Numbers that stand for a missing value in this column, such as -999.
     sentinels: tuple[float, ...] = ()
 

@@ -17,11 +17,13 @@ from mlrun.data.types.cells import Distinct, is_among, matches
 from mlrun.data.types.collecting import ColumnCollector, RawColumn
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.dates import ParsedDates, parse_iso_dates
+from mlrun.data.types.day_numbers import are_day_numbers, day_numbers_to_seconds
 from mlrun.data.types.detection import LONG_COLUMN_ROWS, Detection, detect_identifiers, detect_type
 from mlrun.data.types.levels import is_free_text, is_one_level, level_positions, merge_spellings, variant_spellings
 from mlrun.data.types.missing import mask_sentinels
 from mlrun.data.types.numbers import SCALE_SAMPLE, ParsedNumbers, detect_scale
 from mlrun.data.types.reporting import DECIMAL_COMMA, DIGITS_AS_CATEGORY, MERGED_SPELLINGS, Reporter
+from mlrun.data.types.zones import Times
 
 # A column's contents, and how it was written.
 _Typed = tuple[Array | Distinct, ColumnFormat]
@@ -108,14 +110,17 @@ class TypeInferrer:
             if raw.plain.decimal == ",":
                 self._reporter.report(name, DECIMAL_COMMA)
             numbers = mask_sentinels(raw.plain.numbers, self._missing)
+            if given.type is None and are_day_numbers(name, numbers):
+                self._reporter.report(name, "read as dates, from a spreadsheet's day numbers")
+                return self._resolver.resolve_times(name, given, Times(day_numbers_to_seconds(numbers)))
             scale = detect_scale(numbers, has_percent_signs=False)
             return numbers, ColumnFormat("numeric", decimal=raw.plain.decimal, unit=given.unit, scale=scale)
         if raw.seconds:
-            return np.concatenate(raw.seconds), ColumnFormat("date")
+            return self._resolver.resolve_times(name, given, Times.concatenate(raw.seconds))
         if raw.chunks and given.type in (None, "date"):
             may_be_exact = pa.types.is_temporal(raw.chunks[0].type) or self._may_be_iso_dates(given)
-            if may_be_exact and (seconds := parse_iso_dates(raw.chunks)) is not None:
-                return seconds, ColumnFormat("date", date_format=given.date_format)
+            if may_be_exact and (times := parse_iso_dates(raw.chunks)) is not None:
+                return self._resolver.resolve_times(name, given, times)
         if given.type is None and (identifiers := detect_identifiers(raw.chunks, given, self._missing)) is not None:
             return identifiers, ColumnFormat("categorical")
         return None
@@ -140,8 +145,7 @@ class TypeInferrer:
             scale = detect_scale(numbers, has_percent_signs=bool(matches(cells.values[:SCALE_SAMPLE], "%").any()))
             return cells.per_row(numbers), ColumnFormat("numeric", decimal=decimal, unit=found.unit, scale=scale)
         if isinstance(found.parsed, ParsedDates):
-            seconds, order = self._resolver.resolve_dates(name, given, cells, found.parsed)
-            return cells.per_row(seconds), ColumnFormat("date", date_order=order, date_format=given.date_format)
+            return self._resolver.resolve_dates(name, given, cells, found.parsed)
         if self._is_later:
             return cells, given
         if given.ordered_levels:

@@ -55,6 +55,10 @@ class Reporter:
         where = self._locate(self.first_row + row)
         return ReadingError(f"{quoted(value)} in column '{name}' {problem}.", hint=hint, where=where)
 
+    def row_error(self, row: int, problem: str) -> DataError:
+        """The error for a row whose text is no longer at hand."""
+        return ReadingError(problem, where=self._locate(self.first_row + row))
+
     def wrong_type_error(self, name: str, cells: Distinct, mask: Array, problem: str, extra_hint: str) -> DataError:
         """A `value_error` for values that are not of the column's type, with the usual remedies."""
         hint = (
