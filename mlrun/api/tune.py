@@ -58,4 +58,4 @@ def tune(
         # The engine is imported only now, so that a mistake in the config is reported without waiting for it.
         from mlrun.run.experiment import run_experiment
 
-        return run_experiment(run.config, run.frame, run.writer, progress, started, run.is_resumed)
+        return run_experiment(run.config, run.frame, run.writer, progress, started, run.is_resumed, run.scores_from)

@@ -17,18 +17,29 @@ from mlrun.predictor.predictor import output_in_batches
 from mlrun.results.run import RunResult
 from mlrun.run.findings import REFIT_SKIPPED
 from mlrun.run.nested_cv import nested_scores, outer_folds
+from mlrun.run.reopening import check_same_rows
 from mlrun.run.saving import best_config, save_training
 from mlrun.run.setup import RunSetup, set_up
 from mlrun.run.summary import summarise
 from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
 from mlrun.store.run_writer import RunWriter
+from mlrun.store.stored_run import StoredRun
 
 
 def run_experiment(
-    config: Config, frame: Any, writer: RunWriter, progress: Progress, started: float, is_resumed: bool
+    config: Config,
+    frame: Any,
+    writer: RunWriter,
+    progress: Progress,
+    started: float,
+    is_resumed: bool,
+    scores_from: StoredRun | None = None,
 ) -> RunResult:
-    """Read the data, train, test, and write the run. The time limit counts from `started`, a `time.time()`."""
+    """Read the data, train, test, and write the run. The time limit counts from `started`, a `time.time()`.
+
+    `scores_from` is a finished search whose scores are in the journal already.
+    """
     progress.stage("Reading the data")
     setup = set_up(config, frame)
     announce(setup.findings, progress)
@@ -40,6 +51,8 @@ def run_experiment(
     journal = Journal(writer.folder / layout.JOURNAL)
     with open_backend(rows, setup.scorer, setup.splits.splitter, config, journal) as backend:
         _check_same_data(journal, setup)
+        if scores_from:
+            check_same_rows(setup, scores_from)
         if has_config_changed:
             # The config is written only now, so that a refused attempt changes nothing.
             writer.write_text(layout.CONFIG, dump_config(config, writer.folder))

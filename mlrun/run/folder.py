@@ -53,6 +53,8 @@ class PreparedRun:
     frame: Any
     writer: RunWriter
     is_resumed: bool = False
+    # The finished search whose scores the run starts with.
+    scores_from: StoredRun | None = None
 
     @property
     def config(self) -> Config:
@@ -81,14 +83,15 @@ def create_run(
     writer = RunWriter.create(None if out is None else Path(out), manifest)
     try:
         writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
-        if extends and extends.has_usable_scores:
+        scores_from = extends if extends and extends.has_usable_scores else None
+        if scores_from:
             with writer.file(layout.JOURNAL) as journal:
-                journal.write(extends.read_search_journal())
+                journal.write(scores_from.read_search_journal())
         writer.write_text(layout.MANIFEST, manifest.to_json())
     except BaseException:
         writer.discard()
         raise
-    return PreparedRun(loaded, frame, writer)
+    return PreparedRun(loaded, frame, writer, scores_from=scores_from)
 
 
 def resume_run(

@@ -11,6 +11,7 @@ from mlrun.config.loading import load_config
 from mlrun.config.settings import Compute, ModelEntry, walk_models
 from mlrun.core.errors import StoredRunError
 from mlrun.core.progress import Progress
+from mlrun.data.dataset.hashing import hash_rows
 from mlrun.predictor.predictor import Predictor
 from mlrun.run.setup import RunSetup, set_up
 from mlrun.store import layout
@@ -36,7 +37,18 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
         )
+    check_same_rows(setup, run)
     return setup
+
+
+def check_same_rows(setup: RunSetup, run: StoredRun) -> None:
+    """Stop if the run's file now gives other development rows, as when a later release reads a column differently."""
+    hashes = hash_rows(setup.development_rows, setup.task.classes)
+    if not np.array_equal(hashes, run.held_out.development_hashes):
+        raise StoredRunError(
+            f"The data of {run} is now read differently than when it was fitted.",
+            hint="Fit it again. Its model still predicts as it did.",
+        )
 
 
 def _has_same_split(setup: RunSetup, run: StoredRun) -> bool:
