@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Rows
 from mlrun.pipeline.dates import varying_parts
 from mlrun.pipeline.levels import level_slots
 
@@ -59,8 +59,8 @@ def _compute_profile(rows: Rows) -> DataProfile:
     n_missing = np.isnan(rows.values).sum(axis=0)
     minima = np.fmin.reduce(rows.values, axis=0, initial=np.inf)
     columns = [
-        _profile_column(feature, rows.values[:, position], position, int(n_missing[position]), float(minima[position]))
-        for position, feature in enumerate(rows.features)
+        _profile_column(rows, position, int(n_missing[position]), float(minima[position]))
+        for position in range(len(rows.features))
     ]
     columns += [ColumnProfile(name, "text") for name in rows.text]
     has_classes = rows.target is not None and np.issubdtype(rows.y.dtype, np.integer)
@@ -73,14 +73,16 @@ def _compute_profile(rows: Rows) -> DataProfile:
     )
 
 
-def _profile_column(feature: Feature, values: Array, position: int, n_missing: int, minimum: float) -> ColumnProfile:
+def _profile_column(rows: Rows, position: int, n_missing: int, minimum: float) -> ColumnProfile:
+    feature = rows.features[position]
+    values = rows.values[:, position]
     n_levels = 0
     date_parts: tuple[str, ...] = ()
     if feature.type == "categorical":
         counts = np.bincount(level_slots(values, len(feature.levels)))
         n_levels = int(np.count_nonzero(counts))
     elif feature.type == "date":
-        date_parts = varying_parts(values)
+        date_parts = varying_parts(values, is_split_by_time=rows.time is not None)
     return ColumnProfile(
         feature.name, feature.type, position, n_missing, minimum, n_levels, feature.ordered, date_parts
     )

@@ -21,6 +21,8 @@ _WEEK_TOLERANCE = HOUR
 _REGULAR_SHARE = 0.8
 # A calendar year may lack its holidays, and the rows at its ends may be test rows.
 _NEARLY_A_YEAR = 0.95 * YEAR
+# A split by time keeps the latest dates for the test, usually a fifth, and the saved model learns from those too.
+_DEVELOPMENT_SHARE = 0.8
 
 
 def _truncate(seconds: Array, unit: str) -> Array:
@@ -70,7 +72,7 @@ _CYCLES = {
 }
 
 
-def varying_parts(seconds: Array) -> tuple[str, ...]:
+def varying_parts(seconds: Array, *, is_split_by_time: bool = False) -> tuple[str, ...]:
     """The calendar parts that differ between these dates, and that their spacing gives a meaning."""
     moments = np.unique(seconds[~np.isnan(seconds)])
     if len(moments) < 2:
@@ -84,6 +86,8 @@ def varying_parts(seconds: Array) -> tuple[str, ...]:
     parts = [part for part in meaningful if np.ptp(_PARTS[part](moments)) > 0]
     # Each date stands for the time until the next, so January to December is a year.
     covered = moments[-1] - moments[0] + min(np.median(steps), YEAR / 4)
+    if is_split_by_time:
+        covered /= _DEVELOPMENT_SHARE
     # Much less than a year cannot tell a season from a trend, and a model that tries extrapolates wildly.
     has_seasons = "month" in parts and covered >= _NEARLY_A_YEAR
     return (*parts, "season") if has_seasons else tuple(parts)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import mlrun
 from mlrun.core.rows import Feature, Rows
 from mlrun.pipeline.dates import varying_parts
 from tests.pipeline.tables import FOREST, trained_on
@@ -42,3 +43,12 @@ def test_the_parts_follow_the_spacing_and_the_span(last, step, parts, zone):
 def test_sparse_dates_keep_their_weekday():
     days = np.random.default_rng(0).choice(20_000, 60, replace=False)
     assert "weekday" in varying_parts(days * 86400.0)
+
+
+def test_a_calendar_year_gets_its_wave_though_its_end_is_the_test_set(tmp_path):
+    wave = 12 - 10 * np.cos(2 * np.pi * np.arange(365) / 365)
+    days = pd.date_range("2023-01-01", "2023-12-31")
+    frame = pd.DataFrame({"day": days, "y": wave + np.random.default_rng(0).normal(size=365)})
+    config = {"data": {"target": "y"}, "model": "ridge", "split": {"time": "day"}}
+    model = mlrun.load(mlrun.fit(config, data=frame, out=tmp_path / "run"))
+    assert_allclose(model.predict(pd.DataFrame({"day": ["2024-01-01", "2024-07-01"]})).prediction, [2, 22], atol=1)
