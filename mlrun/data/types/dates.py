@@ -111,7 +111,7 @@ def parse_iso_dates(chunks: list[pa.Array]) -> Times | None:
 
 def _cast_to_times(cells: pa.Array, dtype: pa.TimestampType) -> Times:
     seconds = to_floats(cells.cast(dtype, safe=False).cast(pa.int64())) / 1e6
-    if dtype.tz is None:
+    if dtype.tz is None or cells.type != pa.string():
         return Times(seconds, declared_zone=cells.type.tz if pa.types.is_timestamp(cells.type) else None)
     endings = pc.binary_slice(cells.cast(pa.binary()), -_ISO_ZONE_LENGTH).cast(pa.string()).dictionary_encode()
     offsets = _utc_offset(pc.extract_regex(pc.utf8_lower(endings.dictionary), f"{_ZONE}$"))
