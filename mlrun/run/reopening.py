@@ -37,14 +37,18 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
         )
-    hashes = hash_rows(setup.dataset.rows, setup.dataset.task.classes)
-    has_same_rows = np.array_equal(hashes[setup.development.train], run.held_out.development_hashes)
-    if not has_same_rows or setup.task.classes != run.task.classes:
-        raise StoredRunError(
-            f"This release reads the data of {run} differently from the one that fitted it.",
-            hint="Fit it again. Its saved model still predicts as before.",
-        )
+    check_same_rows(setup, run)
     return setup
+
+
+def check_same_rows(setup: RunSetup, run: StoredRun) -> None:
+    """Stop if the run's file now gives other development rows, as when a later release reads a column differently."""
+    hashes = hash_rows(setup.development_rows, setup.task.classes)
+    if setup.task.classes != run.task.classes or not np.array_equal(hashes, run.held_out.development_hashes):
+        raise StoredRunError(
+            f"The data of {run} is now read differently than when it was fitted.",
+            hint="Fit it again. Its model still predicts as it did.",
+        )
 
 
 def _has_same_split(setup: RunSetup, run: StoredRun) -> bool:

@@ -11,11 +11,12 @@ from mlrun.config.data_settings import ColumnType
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.data.types.cells import Distinct, look_up
-from mlrun.data.types.dates import DateOrder, parse_parts_of_year, parse_periods
+from mlrun.data.types.dates import DateOrder
 from mlrun.data.types.levels import level_positions, sorted_levels
 from mlrun.data.types.missing import as_number
 from mlrun.data.types.notations import Notation
 from mlrun.data.types.numbers import DecimalMark, Scale
+from mlrun.data.types.periods import parse_parts_of_year, parse_periods
 
 
 @stored("column-form")
@@ -37,6 +38,10 @@ class ColumnFormat:
     scale: Scale | None = None
     date_order: DateOrder | None = None
     date_format: str | None = None
+    # Two-digit years stand for the hundred years that end with this one.
+    last_two_digit_year: int | None = None
+    # The zone of the times that name none, as `Times.zone` gives it.
+    time_zone: str | None = None
     # Numbers that stand for a missing value in this column, such as -999.
     sentinels: tuple[float, ...] = ()
 
