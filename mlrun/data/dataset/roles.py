@@ -11,6 +11,7 @@ from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError, suggest
 from mlrun.core.rows import Array
 from mlrun.core.wording import listed_ends
+from mlrun.data.io.source import INSTANCE_WEIGHT
 from mlrun.data.names import Names
 from mlrun.data.types.cells import Distinct
 from mlrun.data.types.column import Column
@@ -57,6 +58,8 @@ def assign_roles(config: Config, columns: list[str]) -> Roles:
     fold = _find(names, config.cv.fold_column, "cv.fold_column")
     dropped = _find_all(names, data.drop, "data.drop")
     listed_features = _find_all(names, data.features or [], "data.features")
+    if weight is None and INSTANCE_WEIGHT in columns and INSTANCE_WEIGHT not in (target, *dropped):
+        weight = INSTANCE_WEIGHT
 
     columns_by_key: dict[str, list[str | None]] = {
         "data.weight": [weight],
@@ -71,7 +74,7 @@ def assign_roles(config: Config, columns: list[str]) -> Roles:
             raise ConfigError(f"'{target}' is what is to be predicted.", hint="Name another column here.", key=key)
 
     if data.features is None:
-        excluded = {target, weight, group, test, fold, *dropped}
+        excluded = {target, weight, group, test, fold, INSTANCE_WEIGHT, *dropped}
         candidates = tuple(name for name in columns if name not in excluded)
     else:
         candidates = tuple(name for name in listed_features if name not in dropped)
@@ -121,6 +124,13 @@ def _is_clustering(config: Config, columns: list[str]) -> bool:
         hint=f"Set it to one of {listed_ends(columns)}. To look for clusters instead, set task: clustering.",
         key="data.target",
     )
+
+
+def weights_assumed(roles: Roles, config: Config) -> dict[str, str]:
+    """The line that says so if the weights come from the file and not from the config."""
+    if roles.weight is None or config.data.weight is not None:
+        return {}
+    return {"weights": f"the file's instance weights (data.drop: [{INSTANCE_WEIGHT}] ignores them)"}
 
 
 def checked_weights(column: Column, positions: Array, locate: Callable[[int], str]) -> Array:

@@ -3,14 +3,15 @@
 import datetime
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
 from mlrun.config.data_settings import Data
 from mlrun.core.errors import ConfigError, DataError, ReadingError, suggest
 from mlrun.core.wording import listed
 from mlrun.data.io.header import KNOWN_HEADER_LINES
+from mlrun.data.io.non_data import is_total_label
 from mlrun.data.io.source import FILE_DIALECT, FileDialect, Line
 from mlrun.data.io.text_file import open_bytes
 from mlrun.data.io.text_table import TextTable
@@ -30,13 +31,19 @@ _SAMPLE_ROWS = 100
 _Cells = list[list[Any]]
 
 
+class _Sheet(NamedTuple):
+    cells: _Cells
+    # The first and the last (row, column) of each merged range, counted from 0.
+    merged: list[tuple[tuple[int, int], tuple[int, int]]]
+
+
 class ExcelSource(TextTable):
     """One sheet of a workbook, held in memory, with its cells as the text that a CSV file would hold."""
 
     def __init__(self, path: Path, settings: Data, dialect: FileDialect) -> None:
         try:
             with open_bytes(path) as stream, CalamineWorkbook.from_filelike(stream) as book:
-                sheet, self._cells = _choose_sheet(book, settings.sheet, dialect, path)
+                name, sheet = _choose_sheet(book, settings.sheet, dialect, path)
                 has_other_sheets = len(book.sheet_names) > 1
         except BaseException as error:
             # Some damage makes the Rust library panic, with an exception that cannot be imported.
@@ -44,9 +51,17 @@ class ExcelSource(TextTable):
                 raise
             hint = _FAR_CELLS_HINT if "Cell limit" in str(error) else _DAMAGE_HINT
             raise DataError(f"The workbook cannot be read ({error}).", hint=hint, where=path.name) from error
+        self._cells = sheet.cells
+        if dialect.as_declared:
+            _convert_to_seconds(self._cells, datetime.timedelta)
         super().__init__(path.name, settings, dialect)
+        if dialect.as_declared:
+            # Above the data, a time is a column's name and a merged cell is a title or a heading.
+            first_row = self.layout.first_data_line - 1
+            _convert_to_seconds(self._cells[first_row:], datetime.time)
+            _fill_merged_cells(sheet, first_row, self.label)
         if has_other_sheets and settings.sheet is None:
-            self.report(FILE_DIALECT(f"{self.label}: read the sheet '{sheet}'."))
+            self.report(FILE_DIALECT(f"{self.label}: read the sheet '{name}'."))
 
     def lines(self) -> Iterator[Line]:
         for number, row in enumerate(self._cells, 1):
@@ -62,16 +77,59 @@ def _as_text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
 
 
-def _read_sheet(book: Any, name: str, path: Path) -> _Cells:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+def _convert_to_seconds(rows: _Cells, kind: type) -> None:
+    """Replace the durations, or the times of day, by their seconds."""
+    for row in rows:
+        if kind in map(type, row):
+            row[:] = [_seconds(cell) if isinstance(cell, kind) else cell for cell in row]
+
+
+def _seconds(cell: Any) -> float:
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
+    return cell.total_seconds()
+
+
+def _fill_merged_cells(sheet: _Sheet, first_row: int, label: str) -> None:
+    """Give a merged range's value to all its cells, in the rows that hold something else too.
+
+    A row that holds nothing else is a note, or the lower half of a tall row.
+    """
+    cells = sheet.cells
+    filled = list(map(_count_filled, cells)) if sheet.merged else []
+    room = sum(map(len, cells))
+    for (top, left), (bottom, right) in sorted(sheet.merged):
+        if not (first_row <= top < len(cells) and left < len(cells[top])):
+            continue
+        value = cells[top][left]
+        rows = range(top, min(bottom + 1, len(cells)))
+        # A row of totals is recognised by its one label.
+        width = 1 if is_total_label(str(value)) else len(cells[top][left : right + 1])
+        room -= len(rows) * max(width, 1)
+        if room < 0:
+            raise DataError("The merged cells overlap.", hint=_DAMAGE_HINT, where=label)
+        for row in rows:
+            if outside := filled[row] - _count_filled(cells[row][left : left + width]):
+                cells[row][left : left + width] = [value] * width
+                filled[row] = outside + _count_filled([value] * width)
+
+
+def _read_sheet(book: Any, name: str, path: Path) -> _Sheet:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        # The library does not give those of an OpenDocument file.
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        merged = []
     rows, columns = (last + 1 for last in sheet.end or (0, 0))
     if rows * columns > max(_SMALL_SHEET_CELLS, _MAX_CELLS_PER_BYTE * path.stat().st_size):
         problem = f"The sheet '{name}' is nearly empty, but reaches to row {rows:,} and column {columns:,}."
         raise DataError(problem, hint=_FAR_CELLS_HINT, where=path.name)
-    return sheet.to_python(skip_empty_area=False)
+    return _Sheet(sheet.to_python(skip_empty_area=False), merged)
 
 
-def _choose_sheet(book: Any, given: str | int | None, dialect: FileDialect, path: Path) -> tuple[str, _Cells]:
+def _choose_sheet(book: Any, given: str | int | None, dialect: FileDialect, path: Path) -> tuple[str, _Sheet]:
     """The name and cells of the sheet in `data.sheet`, else of the one like the training file, else of the largest."""
     if given is not None:
         name = _find_sheet(book.sheet_names, given)
@@ -85,17 +143,18 @@ def _choose_sheet(book: Any, given: str | int | None, dialect: FileDialect, path
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     }
-    sizes = {name: sum(map(_count_filled, rows)) for name, rows in sheets.items()}
+    sizes = {name: sum(map(_count_filled, sheet.cells)) for name, sheet in sheets.items()}
     if not any(sizes.values()):
         raise DataError("Every sheet is empty.", hint="It needs a header and rows of data.", where=path.name)
-    like_training = [name for name, rows in sheets.items() if _has_header(rows, dialect.names)]
+    like_training = [name for name, sheet in sheets.items() if _has_header(sheet.cells, dialect.names)]
     if dialect.sheet is not None:
         name = _find_sheet(book.sheet_names, dialect.sheet)
         if name is not None and name in like_training:
             return name, sheets[name]
 
     largest, *others = sorted(like_training or sheets, key=lambda name: -sizes[name])
-    rivals = [name for name in others if sizes[name] * _DOMINANT_RATIO > sizes[largest] and _is_table(sheets[name])]
+    large = [name for name in others if sizes[name] * _DOMINANT_RATIO > sizes[largest]]
+    rivals = [name for name in large if _is_table(sheets[name].cells)]
     if rivals:
         problem = f"Several sheets hold a table: {listed([largest, *rivals])}."
         raise ReadingError(problem, hint="Name one in data.sheet.", where=path.name)

@@ -2,9 +2,10 @@
 
 import csv
 import lzma
+import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -15,25 +16,33 @@ import pyarrow as pa
 from mlrun.config.data_settings import Data
 from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.data.io.arff import ArffSource
-from mlrun.data.io.columnar import DataFrameSource, ParquetSource
+from mlrun.data.io.columnar import ARROW_FILE_SIGNATURE, DataFrameSource, FeatherSource, ParquetSource
 from mlrun.data.io.delimited import DelimitedSource
 from mlrun.data.io.json_records import JsonSource
-from mlrun.data.io.source import FileDialect, Source
+from mlrun.data.io.libsvm import LibsvmSource, looks_like_libsvm
+from mlrun.data.io.source import DAMAGE_HINT, FileDialect, Source
+from mlrun.data.io.statistical import StatisticalFormat, StatisticalSource
 from mlrun.data.io.text_file import TextFile, format_suffix, open_bytes
 
 # Binary formats are known by their first bytes: many a ".xls" export is really text, and the reverse.
-_BINARY_READERS: dict[bytes, Callable[[Path], Source]] = {b"PAR1": ParquetSource}
 _EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_SIGNATURE_BYTES = max(map(len, [*_BINARY_READERS, *_EXCEL_SIGNATURES]))
-# Text formats are known by their extension. Any other text is taken to be delimited.
-_TEXT_READERS: dict[str, Callable[[TextFile], Source]] = {
-    ".arff": ArffSource,
-    ".json": JsonSource,
-    ".jsonl": JsonSource,
-    ".ndjson": JsonSource,
+_ARROW_SIGNATURES = (ARROW_FILE_SIGNATURE, b"\xff\xff\xff\xff")
+_STATISTICAL_SIGNATURES: dict[StatisticalFormat, bytes] = {
+    # Before Stata 13 a file began with its version, its byte order and a 1.
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "sav": rb"\$FL[23]@",
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
 }
-# Extensions of files that must not be read as delimited text when no reader above takes them.
-_NOT_TEXT = (".parquet", ".feather", ".pkl", ".npy", ".sav", ".dta", ".rds", ".pdf", ".html", ".xml", ".tar")
+_SIGNATURE_BYTES = 32
+# Text formats are known by their extension, and libsvm also by its content. Any other text is taken to be delimited.
+_JSON = (".json", ".jsonl", ".ndjson")
+_LIBSVM = (".libsvm", ".svm", ".svmlight")
+# Extensions of files that must not be read as delimited text when no reader takes them.
+_NOT_TEXT = (
+    *(".parquet", ".feather", ".arrow", ".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
+    *(".sas7bcat", ".por", ".pkl", ".npy", ".rds", ".pdf", ".html", ".xml", ".tar"),
+)
 _UNKNOWN_DIALECT = FileDialect()
 
 
@@ -44,7 +53,7 @@ def open_source(data: Any, settings: Data, dialect: FileDialect = _UNKNOWN_DIALE
     `dialect` is the training file's, and `key` is the config key that names `data`.
     """
     if not isinstance(data, str | PathLike):
-        yield DataFrameSource(data)
+        yield DataFrameSource(data, dialect)
         return
     path = Path(data)
     if not path.is_file():
@@ -55,8 +64,7 @@ def open_source(data: Any, settings: Data, dialect: FileDialect = _UNKNOWN_DIALE
         hint = "Set data.encoding to the file's encoding, or save it again as UTF-8."
         raise ReadingError(f"The text cannot be decoded ({error}).", hint=hint, where=path.name) from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException) as error:
-        hint = "Check that it is complete, and that its extension names its format."
-        raise DataError(f"The file cannot be read ({error}).", hint=hint, where=path.name) from error
+        raise DataError(f"The file cannot be read ({error}).", hint=DAMAGE_HINT, where=path.name) from error
 
 
 def _not_a_file_error(path: Path, key: str) -> DataError:
@@ -70,19 +78,29 @@ def _not_a_file_error(path: Path, key: str) -> DataError:
 def _open_file(path: Path, settings: Data, dialect: FileDialect) -> Source:
     with open_bytes(path) as stream:
         start = stream.read(_SIGNATURE_BYTES)
-    for signature, reader in _BINARY_READERS.items():
-        if start.startswith(signature):
-            return reader(path)
+    if start.startswith(b"PAR1"):
+        return ParquetSource(path, dialect)
+    if start.startswith(_ARROW_SIGNATURES):
+        return FeatherSource(path, dialect)
     if start.startswith(_EXCEL_SIGNATURES):
         from mlrun.data.io.excel import ExcelSource
 
         return ExcelSource(path, settings, dialect)
+    for kind, signature in _STATISTICAL_SIGNATURES.items():
+        if re.match(signature, start):
+            return StatisticalSource(path, kind, settings, dialect)
 
     suffix = format_suffix(path)
     if suffix in _NOT_TEXT:
-        hint = "Save it as CSV, Excel, Parquet, JSON Lines or ARFF."
+        hint = "It is damaged, or not in a format that mlrun reads. Save it again, for example as CSV or Parquet."
         raise DataError(f"This {suffix} file cannot be read.", hint=hint, where=path.name)
+    # A line such as `7 10:30` is libsvm only if nothing says that the file is delimited.
+    is_delimited = settings.delimiter or settings.header is not None or not dialect.has_header
+    if suffix in _LIBSVM or (not is_delimited and looks_like_libsvm(path)):
+        return LibsvmSource(path, dialect)
     file = TextFile.from_path(path, settings.encoding, dialect.encoding)
-    if suffix in _TEXT_READERS:
-        return _TEXT_READERS[suffix](file)
+    if suffix == ".arff":
+        return ArffSource(file, dialect)
+    if suffix in _JSON:
+        return JsonSource(file)
     return DelimitedSource(file, settings, dialect)

@@ -20,6 +20,9 @@ MAX_COLUMNS = 100_000
 BATCH_CELLS = 500_000
 _MIN_BATCH_ROWS = 500
 _MOST_THREADS = 4
+# The column in which a reader gives the weights that its format stores with the rows.
+INSTANCE_WEIGHT = "(instance weight)"
+DAMAGE_HINT = "Check that it is complete, and that its extension names its format."
 
 FILE_DIALECT = FindingKind(
     "file-dialect",
@@ -77,6 +80,11 @@ class FileDialect:
     sheet: str | int | None = None
     # The text of the lines in `data.skip_lines`, since a later file has them in other places if at all.
     skipped: tuple[str, ...] = ()
+    # The categories that were written as numbers. Where a later file has value labels for them, they are not applied.
+    coded: tuple[str, ...] = ()
+    # False for a model of 0.2.0, which learned from whole seconds, times of day and bytes as text, merged cells
+    # as empty, and ARFF without its date formats and escapes.
+    as_declared: bool = True
 
 
 class Source(ABC):
@@ -111,6 +119,8 @@ class Source(ABC):
         self.parsed_na_values: set[str] = set()
         # The positions of columns that must stay text, whatever they hold.
         self.kept_as_text: set[int] = set()
+        # The positions of columns whose value labels, if the format has any, are not to be applied.
+        self.kept_as_codes: set[int] = set()
         self.findings: list[Finding] = []
 
         originals = dict(zip(self.names, map(tidy_name, raw_names), strict=True))
