@@ -16,6 +16,7 @@ RUN_FORMAT = 2
 _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
     1: {
         "column-form": {"scale": None, "sentinels": ()},
+        "file-habits": {"coded": (), "as_declared": False},
         "schema": {"time_within": None},
     },
 }

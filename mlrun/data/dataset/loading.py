@@ -16,7 +16,7 @@ from mlrun.data.dataset.checks.leakage import check_leaks
 from mlrun.data.dataset.duplicates import DuplicateHandling, find_duplicates, handle_duplicates
 from mlrun.data.dataset.hashing import hash_sources
 from mlrun.data.dataset.reading import TypedFile, read_test_file
-from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row
+from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row, weights_assumed
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.training import add_test_levels, read_training_file
@@ -93,7 +93,7 @@ def _read_dataset(config: Config, source: Any) -> tuple[Dataset, DuplicateHandli
         **vars(loaded),
         task=training.task,
         schema=training.schema,
-        assumed={"task": training.task_reason},
+        assumed={"task": training.task_reason, **weights_assumed(training.roles, config)},
         given_test=given_test,
         given_folds=given_folds,
         hash=hash_sources(sources),

@@ -136,6 +136,8 @@ def _build_schema(
     labels: tuple[str, ...] = ()
     if roles.target and roles.is_clustering:
         labels = class_names(columns[roles.target], label_cells(columns[roles.target]))
+    coded = {source.names[position] for position in source.kept_as_codes}
+    coded.update(name for name in formats if columns[name].type == "numeric")
     dialect = FileDialect(
         names=tuple(source.names),
         has_header=source.has_header,
@@ -143,6 +145,7 @@ def _build_schema(
         delimiter=source.delimiter,
         sheet=settings.sheet,
         skipped=source.skipped_text,
+        coded=tuple(name for name in formats if name in coded and formats[name].type != "numeric"),
     )
     return Schema(
         features=tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text"),

@@ -100,6 +100,11 @@ def is_footnote(cells: Sequence[str], *, is_set_apart: bool) -> bool:
     return (is_set_apart or is_sentence) and not any(map(is_numberlike, cells))
 
 
+def is_total_label(text: str) -> bool:
+    """Whether a cell labels its row as a sum or a mean."""
+    return any(label.fullmatch(text.strip()) for label in (_SUM_LABEL, _MEAN_LABEL))
+
+
 def find_footers(batch: Batch, is_empty: Array) -> Iterator[Footer]:
     """Yield the footers of a file's last batch, from the bottom up. `is_empty` masks its empty rows."""
     if len(batch) == 1:

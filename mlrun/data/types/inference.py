@@ -48,6 +48,7 @@ class TypeInferrer:
         as_written: Collection[str] = (),
         is_later: bool = False,
     ) -> None:
+        source.kept_as_codes.update(positions[name] for name in positions if formats[name].type == "numeric")
         self._source = source
         self._positions = positions
         self._formats = formats
