@@ -53,6 +53,9 @@ def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, jobs: int | N
     """Read the run's data again, split it as the run did, and load its model."""
     setup = reopen(run, data, trust=trust, jobs=jobs)
     predictor = load_predictor(run, trust)
+    if setup.dataset.schema.features != predictor.schema.features:
+        # The model would take one level for another.
+        raise StoredRunError(f"The columns of {run} now get other types or levels than it had.", hint="Fit it again.")
     return ReopenedRun(
         config=setup.config,
         dataset=setup.dataset,
