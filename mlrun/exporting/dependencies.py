@@ -22,6 +22,7 @@ _ALWAYS_REQUIRED = (
     "pyarrow",
     "pydantic",
     "pyyaml",
+    "regex",
     "scikit-learn",
     "scipy",
 )

@@ -2,6 +2,7 @@
 
 A stored search is extended by looking its fits up under hashes of these keys, and a hash cannot be migrated. The steps
 of format 1 therefore keep the labels that they had there, wherever their code is now. A new step needs no entry.
+The text steps have none either: format 1 split words by another rule, so its fits must not be found.
 """
 
 _FORMAT_1_LABELS = {
@@ -20,7 +21,6 @@ _FORMAT_1_LABELS = {
     "steps.select": [f"select.{name}" for name in ("variance", "correlation", "vif", "anova", "chi2", "mutual_info")],
     "steps.select_by_model": ["select.rfe", "select.model", "select.forward"],
     "steps.smote": ["balance.smote"],
-    "steps.text": ["text.counts", "text.tfidf"],
     "steps.transform": [
         f"{kind}.{name}" for kind in ("transform", "target_transform") for name in ("log", "power", "quantile")
     ],

@@ -17,6 +17,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
     1: {
         "column-form": {"scale": None, "sentinels": ()},
         "schema": {"time_within": None},
+        "step.term_reader": {"any_script": False},
     },
 }
 # Likewise the fields that the next format renamed.

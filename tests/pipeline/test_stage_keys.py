@@ -2,6 +2,7 @@
 
 import pytest
 
+from mlrun.pipeline import stage_keys
 from mlrun.pipeline.stage_keys import stage_key
 from tests.pipeline import tables
 from tests.pipeline.tables import BINARY, BOOSTER, DENSE, LINEAR, REGRESSION
@@ -17,7 +18,10 @@ from tests.pipeline.tables import BINARY, BOOSTER, DENSE, LINEAR, REGRESSION
         (LINEAR, REGRESSION, {"polynomial": 2, "reduce": "pca", "target_transform": "log"}, "2533e5627b2d510c"),
     ],
 )
-def test_a_recipe_keeps_the_key_that_stored_searches_know_it_by(model, task, steps, key):
+def test_a_recipe_keeps_the_key_that_stored_searches_know_it_by(model, task, steps, key, monkeypatch):
+    # Format 1 split words by another rule, so its fits on this table, which has text, must not be found.
+    assert tables.recipe_for(tables.mixed(task), model, task, **steps).key != key
+    monkeypatch.setitem(stage_keys._LABEL_OF, "text.tfidf", "mlrun.pipeline.steps.text")
     assert tables.recipe_for(tables.mixed(task), model, task, **steps).key == key
 
 
