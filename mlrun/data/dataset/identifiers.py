@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from mlrun.core.rows import Array
+from mlrun.core.words import normalize_text
 from mlrun.data.types.cells import NearlyUnique
 from mlrun.data.types.column import Column
 
@@ -39,7 +40,7 @@ _FIRST_ROWS = 1000
 
 def name_words(name: str) -> str:
     """A column's name as lower-case words: `CustomerID` and `customer_id` become `customer id`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", normalize_text(name))
     return " ".join(re.findall(r"[^\W\d_]+|#", spaced.lower()))
 
 

@@ -4,7 +4,7 @@ A model stores the vocabulary and the weights as plain data. The vectorizer is r
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from mlrun.core.options import FLAG, SHARE, Option, Values, between, one_of, rising_pair, whole
 from mlrun.core.rows import Array, Feature, Matrix, Rows
 from mlrun.core.stored import stored
+from mlrun.core.words import normalize_text, split_words
 from mlrun.pipeline.declaration import STEPS, Step, StepContext, StepResult, step
 
 STEPS["text"].add(Step("auto", "tfidf; counts for a model of counts such as multinomial Bayes."))
@@ -25,7 +26,11 @@ _OPTIONS = {
     "max_features": Option(None, "Keep only this many of the commonest terms.", whole(1)),
     "min_df": Option(1, "Leave out terms in fewer rows than this number or share.", whole(1) | SHARE),
     "max_df": Option(1.0, "Leave out terms in more than this share of the rows.", between(0, 1)),
-    "analyzer": Option("word", "Count runs of words or of characters.", one_of("word", "char")),
+    "analyzer": Option(
+        "word",
+        "Count runs of words or of characters. In a script without spaces, `word` counts characters and their pairs.",
+        one_of("word", "char"),
+    ),
     "lowercase": Option(True, "Ignore case.", FLAG),
     "stop_words": Option(None, "Words to leave out.", one_of("english") | _WORDS),
     "binary": Option(False, "Count a term once in each row.", FLAG),
@@ -42,16 +47,29 @@ class TermSettings:
     characters: bool
     lowercase: bool
     stop_words: tuple[str, ...]
+    # False in models of run format 1, which keep scikit-learn's own rule for words.
+    any_script: bool
 
     def vectorizer_arguments(self) -> dict[str, Any]:
         """These settings as keywords of scikit-learn's vectorizers."""
-        return {
+        arguments: dict[str, Any] = {
             "analyzer": "char" if self.characters else "word",
             "ngram_range": (self.shortest, self.longest),
             "lowercase": self.lowercase,
             "stop_words": None if self.characters else list(self.stop_words),
             "dtype": np.float64,
         }
+        if self.any_script:
+            arguments["preprocessor"] = self._normalize
+        if self.any_script and not self.characters:
+            # Longer runs hold the pairs of characters already.
+            arguments["tokenizer"] = partial(split_words, character_pairs=self.longest == 1)
+            arguments["token_pattern"] = None
+        return arguments
+
+    def _normalize(self, text: str) -> str:
+        normalized = normalize_text(text)
+        return normalized.lower() if self.lowercase else normalized
 
 
 @stored("step.terms")
@@ -95,7 +113,8 @@ def _make_settings(
     shortest, longest = (1, ngram_range) if isinstance(ngram_range, int) else ngram_range
     if stop_words == "english":
         stop_words = sorted(ENGLISH_STOP_WORDS)
-    return TermSettings(shortest, longest, analyzer == "char", lowercase, tuple(stop_words or ()))
+    left_out = tuple(map(normalize_text, stop_words or ()))
+    return TermSettings(shortest, longest, analyzer == "char", lowercase, left_out, any_script=True)
 
 
 def _count_terms(texts: Array, settings: TermSettings) -> tuple[Array, Matrix]:
