@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlrun.core.rows import Array, sample_positions
+from mlrun.core.words import count_unspaced_letters
 from mlrun.data.names import name_key
 from mlrun.data.types.cells import Distinct, index_in
 from mlrun.data.types.missing import NUMERIC_NA_VALUES
@@ -28,6 +29,8 @@ _TEXT_SAMPLE = 300
 # Values of this many words are text, however they are capitalised.
 _SENTENCE_WORDS = 6
 _MIN_LOWER_CASE_SHARE = 0.4
+# In a script without spaces, this many letters count as a word. A person's name then makes fewer than two.
+_LETTERS_PER_UNSPACED_WORD = 2.5
 
 
 def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
@@ -108,10 +111,12 @@ def is_free_text(cells: Distinct) -> bool:
     if len(cells) < _MIN_TEXT_VALUES or is_repetitive:
         return False
     sample = cells.values.take(sample_positions(len(cells), _TEXT_SAMPLE)).to_pylist()
-    words = [word for value in sample for word in value.split()]
-    words_per_value = len(words) / len(sample)
+    pieces = [piece for value in sample for piece in value.split()]
+    words = np.array([max(1, count_unspaced_letters(piece) / _LETTERS_PER_UNSPACED_WORD) for piece in pieces])
+    words_per_value = words.sum() / len(sample)
     if words_per_value >= _SENTENCE_WORDS:
         return True
-    lower_case_words = sum(word[0].isalpha() and not word[0].isupper() for word in words)
+    starts_lower = np.array([piece[0].isalpha() and not piece[0].isupper() for piece in pieces], dtype=bool)
+    lower_case_words = words[starts_lower | (words > 1)].sum()
     min_words = 2 if len(cells) >= _NEARLY_ALL_DISTINCT * filled_rows else 3
-    return lower_case_words >= _MIN_LOWER_CASE_SHARE * len(words) and words_per_value >= min_words
+    return bool(lower_case_words >= _MIN_LOWER_CASE_SHARE * words.sum() and words_per_value >= min_words)
