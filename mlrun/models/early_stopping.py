@@ -3,10 +3,11 @@
 Every booster stops by `EarlyStopper`. Models that train in epochs stop in `fit_best_epoch`.
 """
 
+import copy
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -100,7 +101,10 @@ def prepare_holdout(
 
 
 class EarlyStopper:
-    """Follows a validation loss. Call `record` whenever `is_due`, and stop once it returns True or at `max_rounds`."""
+    """Follows a validation loss. Call `record` whenever `is_due`, and stop once it returns True or at `max_rounds`.
+
+    With `min_gain` it follows the libraries' own rule: every round is checked, and any larger gain is progress.
+    """
 
     def __init__(
         self,
@@ -111,9 +115,12 @@ class EarlyStopper:
         patience: int | None = None,
         soft_deadline: float = math.inf,
         is_classification: bool = False,
+        min_gain: float | None = None,
     ) -> None:
         self.max_rounds = max_rounds or _default_max_rounds(learning_rate, rows)
         self.best_round = 1
+        self.checks_every_round = min_gain is not None
+        self._min_gain = min_gain or 0.0
         self._fixed_patience = patience
         self._min_patience = max(10, math.ceil(1.5 / learning_rate))
         self._rows = rows
@@ -127,7 +134,9 @@ class EarlyStopper:
         self._next_due = 1
 
     @classmethod
-    def for_fit(cls, model: EarlyStoppingModel, rows: Rows, setting: Setting, context: FitContext) -> Self:
+    def for_fit(
+        cls, model: EarlyStoppingModel, rows: Rows, setting: Setting, context: FitContext, min_gain: float | None = None
+    ) -> Self:
         """The stopper for one fit of any booster."""
         option = read_early_stopping(setting)
         given_rounds = setting.params.get(model.rounds_parameter)
@@ -138,21 +147,22 @@ class EarlyStopper:
             patience=option.patience if option else None,
             soft_deadline=context.soft_deadline,
             is_classification=context.task.is_classification,
+            min_gain=min_gain,
         )
 
     def is_due(self, rounds: int) -> bool:
         """Whether the loss should be computed and recorded after this many rounds."""
-        return rounds >= min(self._next_due, self.max_rounds)
+        return self.checks_every_round or rounds >= min(self._next_due, self.max_rounds)
 
     def record(self, rounds: int, loss: float) -> bool:
         """Take the loss after `rounds` rounds, and say whether to stop."""
         self._next_due = rounds + 1 + rounds // _ROUNDS_PER_LONGER_INTERVAL
         if math.isinf(self._first_loss):
             self._first_loss = loss
-        if loss < self._best_loss:
+        if loss < self._best_loss - self._min_gain:
             self._best_loss = loss
             self.best_round = rounds
-            if self._is_progress(loss):
+            if self.checks_every_round or self._is_progress(loss):
                 self._progress_loss = loss
                 self._progress_round = rounds
         if self._is_near_zero(loss) and not self._fixed_patience:
@@ -191,10 +201,25 @@ class Validation:
 
     rows: Rows
     stopper: EarlyStopper
+    # The stoppers of any further losses.
+    _others: list[EarlyStopper] = field(default_factory=list, init=False)
 
     def should_stop(self, rounds: int, compute_loss: Callable[[], float]) -> bool:
         """Whether to stop after this many rounds. The loss is computed only when it is due."""
         return self.stopper.is_due(rounds) and self.stopper.record(rounds, compute_loss())
+
+    def should_stop_on_any(self, rounds: int, compute_losses: Callable[[], Sequence[float]]) -> bool:
+        """The same for several losses. The first of them to stall ends the run, and gives the best round."""
+        if not self.stopper.is_due(rounds):
+            return False
+        losses = compute_losses()
+        if not self._others:
+            self._others.extend(copy.copy(self.stopper) for _ in losses[1:])
+        for stopper, loss in zip((self.stopper, *self._others), losses, strict=True):
+            if stopper.record(rounds, loss):
+                self.stopper.best_round = stopper.best_round
+                return True
+        return False
 
 
 def read_epoch_stopping(setting: Setting) -> EarlyStoppingOption | None:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlrun.core.errors import ConfigError
+from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.options import COUNT, FLAG, POSITIVE, Values, one_of, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
+from mlrun.models.boosters.stopping_metrics import RELATIVE_METRICS, Metrics, listed_metrics
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.constraints import check_interactions, check_monotone, interaction_groups, monotone_directions
 from mlrun.models.declaration import (
@@ -69,6 +70,8 @@ class BoostingRun:
     context: FitContext
     # None unless the run stops early.
     validation: Validation | None
+    # The library's metrics that it stops on. Without any, it stops on the loss.
+    metrics: list[str]
 
 
 class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
@@ -80,7 +83,10 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     rounds_parameter = "n_estimators"
     loss_parameter = "objective"
     seed_parameter = "random_state"
+    metric_parameter = "eval_metric"
     losses: Losses
+    # The metrics for early stopping. None where the library checks them itself.
+    metrics: Metrics | None = None
     # How the target may be rescaled under each loss. Any other loss is defined in the target's own units.
     target_scalings: Mapping[str, TargetScaling]
     # The values that each parameter may have.
@@ -122,6 +128,14 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         """The name under which `losses` lists a loss."""
         return loss
 
+    def named_metrics(self, params: Params) -> list[str]:
+        """The metrics that the parameters name for early stopping."""
+        return listed_metrics(params.get(self.metric_parameter))
+
+    def has_metric(self, metric: str, kind: TaskKind) -> bool:
+        """Whether the library can compute the metric for this kind of task."""
+        return self.metrics is None or metric in self.metrics[kind]
+
     def default_loss(self, kind: TaskKind) -> str:
         """The loss for this kind of task where none is given."""
         return next(iter(self.losses[kind]))
@@ -129,6 +143,12 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
         loss = setting.params.get(self.loss_parameter) or self.default_loss("regression")
         return self.target_scalings.get(self.loss_name(loss))
+
+    def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
+        names = super().parameters_in_units(quantity, setting)
+        if quantity == "target" and any(metric in RELATIVE_METRICS for metric in self.named_metrics(setting.params)):
+            return (*names, self.metric_parameter)
+        return names
 
     def check(self, setting: Setting, problem: Problem) -> None:
         check_option_names(self, setting, self.parameter_names)
@@ -174,6 +194,12 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
             allowed.check(value, key)
         elif name == self.loss_parameter:
             check_loss(value if is_user_loss(value) else self.loss_name(value), self.losses, problem.task, key)
+        elif name == self.metric_parameter and self.metrics:
+            kind = problem.task.kind
+            for metric in self.named_metrics({name: value}):
+                if not self.has_metric(metric, kind):
+                    hint = suggest(metric, self.metrics[kind])
+                    raise ConfigError(f"'{metric}' is not a {kind} metric of {self.name}.", hint=hint, key=key)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         rounds: Any = given.params.get(self.rounds_parameter) or AUTO_ROUNDS
@@ -214,7 +240,8 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         options = dict(setting.options)
         params.setdefault(self.seed_parameter, problem.seed)
         if patience := params.pop("early_stopping_rounds", None):
-            options["early_stopping"] = {"patience": patience}
+            written = options.get("early_stopping")
+            options["early_stopping"] = {**(written if isinstance(written, dict) else {}), "patience": patience}
         if params.get(self.rounds_parameter) == AUTO_ROUNDS:
             if self.revises_earlier_trees(params):
                 params[self.rounds_parameter] = _DART_ROUNDS
@@ -244,15 +271,25 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     def fit_with_early_stopping(
         self, rows: Rows, valid: Rows, setting: Setting, context: FitContext
     ) -> EarlyStoppedFit:
-        stopper = EarlyStopper.for_fit(self, rows, setting, context)
+        stopper = EarlyStopper.for_fit(self, rows, setting, context, self._min_gain(setting))
         path = self.train(self._plan_run(rows, setting, stopper.max_rounds, context, Validation(valid, stopper)))
         return EarlyStoppedFit(path, stopper.best_round, len(path.kept_rounds))
+
+    def _min_gain(self, setting: Setting) -> float | None:
+        """A setting that gives both the metric and the patience, or LightGBM's least gain, stops as in the library."""
+        option = read_early_stopping(setting)
+        gives_rule = option and option.patience and self.named_metrics(setting.params)
+        return setting.params.get("early_stopping_min_delta", 0.0 if gives_rule else None)
 
     def _plan_run(
         self, rows: Rows, setting: Setting, rounds: int, context: FitContext, validation: Validation | None = None
     ) -> BoostingRun:
         params = {name: value for name, value in setting.params.items() if name not in self.ignored}
         params.pop(self.rounds_parameter, None)
+        named = self.named_metrics(params) if validation else []
+        params.pop(self.metric_parameter, None)
+        # A fold that holds two of many classes is a binary task, to which a given metric may not apply.
+        metrics = [metric for metric in named if self.has_metric(metric, context.task.kind)]
         if directions := params.pop("monotone_constraints", None):
             key = "params.monotone_constraints"
             params["monotone_constraints"] = monotone_directions(directions, rows.features, key)
@@ -260,7 +297,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
             params["interaction_constraints"] = interaction_groups(groups, rows.features)
         loss, link = self._loss_and_link(params.pop(self.loss_parameter, None), context.task)
         check_target(rows, loss, link)
-        return BoostingRun(rows, params, rounds, loss, link, context, validation)
+        return BoostingRun(rows, params, rounds, loss, link, context, validation, metrics)
 
     def _loss_and_link(self, given: str | None, task: Task) -> tuple[str, str]:
         losses = self.losses[task.kind]

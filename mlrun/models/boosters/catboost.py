@@ -8,7 +8,8 @@ from typing import Any
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.core.options import FLAG, NON_NEGATIVE, POSITIVE, SHARE_UP_TO_ONE, one_of, whole
+from mlrun.core.options import FLAG, NON_NEGATIVE, POSITIVE, SHARE_UP_TO_ONE, Values, one_of, whole
+from mlrun.core.task import TaskKind
 from mlrun.models import private_api
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, BoostingRun
 from mlrun.models.boosters.catboost_training import train_catboost
@@ -72,6 +73,7 @@ class CatBoost(Booster):
         "bootstrap_type": one_of("Bayesian", "Bernoulli", "MVS", "Poisson", "No"),
         "auto_class_weights": one_of("None", "Balanced", "SqrtBalanced"),
         "scale_pos_weight": POSITIVE,
+        "eval_metric": Values("the name of one metric", lambda value: isinstance(value, str)),
         **dict.fromkeys(("subsample", "rsm"), SHARE_UP_TO_ONE),
         **dict.fromkeys(("l2_leaf_reg", "random_strength", "bagging_temperature"), NON_NEGATIVE),
         **dict.fromkeys(("one_hot_max_size", "max_ctr_complexity", "min_data_in_leaf"), whole(0)),
@@ -88,7 +90,7 @@ class CatBoost(Booster):
     }
     ignored = (
         *("thread_count", "verbose", "silent", "logging_level", "metric_period", "allow_writing_files", "train_dir"),
-        *("eval_metric", "custom_metric", "custom_loss", "classes_count", "use_best_model", "od_type"),
+        *("custom_metric", "custom_loss", "classes_count", "use_best_model", "od_type"),
     )
 
     def capabilities(self, setting: Setting) -> Capabilities:
@@ -102,6 +104,9 @@ class CatBoost(Booster):
 
     def loss_name(self, loss: Any) -> Any:
         return str(loss).partition(":")[0]
+
+    def has_metric(self, metric: str, kind: TaskKind) -> bool:
+        return kind == "multiclass" or self.loss_name(metric) not in self.losses["multiclass"]
 
     def revises_earlier_trees(self, params: Params) -> bool:
         return any(params.get(name) for name in ("model_shrink_rate", "langevin", "posterior_sampling"))
@@ -119,8 +124,10 @@ class CatBoost(Booster):
             if problem.task.kind == "multiclass":
                 hint = "Use lightgbm or xgboost."
                 raise ConfigError("catboost takes no multiclass loss of yours.", hint=hint, key="params.loss_function")
-            return
-        plain = {name: value for name, value in params.items() if name not in (*self.ignored, "iterations")}
+            # CatBoost can check the other parameters only beside a loss of its own.
+            loss = self.default_loss(problem.task.kind)
+        unchecked = {*self.ignored, "iterations"} - {"custom_metric", "custom_loss"}
+        plain = {name: value for name, value in params.items() if name not in unchecked}
         plain |= {"loss_function": loss, "task_type": "GPU" if problem.device == "cuda" else "CPU"}
         if "monotone_constraints" in plain:
             plain["monotone_constraints"] = {"0": 1}
@@ -137,6 +144,9 @@ class CatBoost(Booster):
             params["class_weights"] = check_class_weights(params["class_weights"], problem.task, "params.class_weights")
         if "subsample" in params and (problem.task.kind == "multiclass" or problem.device == "cuda"):
             params.setdefault("bootstrap_type", "Bernoulli")
+        if params.get("use_best_model") is False and read_early_stopping(setting):
+            hint = "Leave it out, or give iterations without early stopping."
+            raise ConfigError("Early stopping always keeps the best round.", hint=hint, key="params.use_best_model")
         if params.get("iterations") == AUTO_ROUNDS or read_early_stopping(setting):
             # The round count is chosen from one long fit, so nothing else may follow from it.
             pinned = {"learning_rate": self.early_stopping_rate(problem), **_pinned_params(params, problem)}
@@ -162,7 +172,8 @@ class CatBoost(Booster):
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         defaults = {
             "depth": 4 if problem.rows < 1000 else 6,
-            "l2_leaf_reg": 0.2 if is_small(problem) else 3.0,
+            # Under a light penalty, rare terms fit the noise.
+            "l2_leaf_reg": 0.2 if is_small(problem) and not problem.text_columns else 3.0,
             "border_count": _border_count(problem),
             "one_hot_max_size": 64,
             **_pinned_params(given, problem),
@@ -217,6 +228,9 @@ def _pinned_params(params: Params, problem: Problem) -> Params:
 
 def _border_count(problem: Problem) -> int:
     """Every leaf scores every border of every column, which on a small or wide table is most of the work."""
+    if problem.text_columns:
+        # Most terms have few values, so fewer borders would mainly blur the numbers.
+        return 254
     columns = column_count(problem)
     if problem.rows < 2000 or columns > 200:
         return 64 if columns <= 16 else 32

@@ -15,8 +15,7 @@ from mlrun.models.boosters.booster import BoostingRun, cached_bins, select_param
 from mlrun.models.boosters.losses import UserLoss, is_user_loss
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
-from mlrun.models.declaration import FitContext, OutOfTime, Params
-from mlrun.models.early_stopping import EarlyStopper
+from mlrun.models.declaration import OutOfTime, Params
 
 # The parameters that decide how the rows are binned.
 _BINNING = (
@@ -93,10 +92,10 @@ def _fit(params: Params, pool: Any, valid_pool: Any, callbacks: list[Any] | None
 
 def _fit_on_cpu(run: BoostingRun, params: Params, pool: Any, valid_pool: Any) -> Any:
     if run.validation:
-        period = max(1, round(0.5 / params["learning_rate"]))
-        callback = _Callback(run.context, run.validation.stopper, period)
+        period = 1 if run.validation.stopper.checks_every_round else max(1, round(0.5 / params["learning_rate"]))
     else:
-        callback = _Callback(run.context, None, run.rounds)
+        period = run.rounds
+    callback = _Callback(run, period)
     needs_callback = run.validation is not None or math.isfinite(run.context.deadline)
     model = _fit({**params, "metric_period": callback.period}, pool, valid_pool, [callback] if needs_callback else None)
     if callback.timed_out:
@@ -114,9 +113,9 @@ def _fit_on_gpu(run: BoostingRun, params: Params, pool: Any, valid_pool: Any) ->
         started = time.time()
         model = _fit({**params, "iterations": rounds, "metric_period": 1}, pool, valid_pool)
         finished = time.time()
-        losses = next(iter(model.get_evals_result()["validation"].values()))
+        history = model.get_evals_result()["validation"]
         # These rounds are paid for, so all of them count, and the last decides whether to go on.
-        stops = [run.validation.stopper.record(done + 1, losses[done]) for done in range(recorded, rounds)]
+        stops = [run.validation.stopper.record(at + 1, _loss_at(at, history, run)) for at in range(recorded, rounds)]
         affordable_growth = (run.context.soft_deadline - finished) / (finished - started)
         growth = min(_MAX_GROWTH, affordable_growth)
         if stops[-1] or growth < _MIN_GROWTH:
@@ -142,28 +141,41 @@ def _native_params(run: BoostingRun) -> Params:
         params["class_weights"] = weights_by_class(params["class_weights"], task).tolist()
     if is_user_loss(run.loss):
         params["loss_function"] = params["eval_metric"] = _UserObjective(run.loss)
+    if run.metrics:
+        params["eval_metric"] = run.metrics[0]
     return params
+
+
+def _loss_at(position: int, history: dict[str, list[float]], run: BoostingRun) -> float:
+    """One value of what the run stops on, from CatBoost's history of its loss and any named metric. Lower is better."""
+    from catboost.core import is_maximizable_metric
+
+    if not run.metrics:
+        return next(iter(history.values()))[position]
+    # CatBoost respells a metric's options, so it is found by its bare name. It comes after a loss of the same name.
+    name = run.metrics[0].partition(":")[0]
+    values = [values for spelling, values in history.items() if spelling.partition(":")[0] == name][-1]
+    return -values[position] if is_maximizable_metric(run.metrics[0]) else values[position]
 
 
 @dataclass
 class _Callback:
     """CatBoost hands a callback the whole history of losses every round, so it records one only every `period`."""
 
-    context: FitContext
-    stopper: EarlyStopper | None
+    run: BoostingRun
     period: int
     timed_out: bool = False
 
     def after_iteration(self, info: Any) -> bool:
         """Whether to go on training."""
         try:
-            self.context.check_deadline()
+            self.run.context.check_deadline()
         except OutOfTime:
             # CatBoost would turn the exception into one of its own.
             self.timed_out = True
-        if self.stopper and (info.iteration - 1) % self.period == 0:
-            losses = next(iter(info.metrics["validation"].values()))
-            if self.stopper.record(info.iteration, losses[-1]):
+        if self.run.validation and (info.iteration - 1) % self.period == 0:
+            loss = _loss_at(-1, info.metrics["validation"], self.run)
+            if self.run.validation.stopper.record(info.iteration, loss):
                 return False
         return not self.timed_out
 

@@ -29,6 +29,7 @@ from mlrun.models.boosters.booster import (
 from mlrun.models.boosters.leaf_masks import LeafMasks, read_leaf_masks
 from mlrun.models.boosters.losses import UserLoss, check_class_weights, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
+from mlrun.models.boosters.stopping_metrics import LIGHTGBM_METRICS, LIGHTGBM_NO_METRIC
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
@@ -45,13 +46,18 @@ _REGRESSION_LOSSES = (
     *("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error", "rmse"),
     *("huber", "fair", *_LOSSES_WITHOUT_MONOTONE),
 )
-_FLAGS = ("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter")
+# Under any other loss LightGBM switches `reg_sqrt` off.
+_LOSSES_WITH_SQRT = tuple(loss for loss in _REGRESSION_LOSSES if loss != "huber")
+_FLAGS = ("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter", "first_metric_only")
 _GAIN_PENALTIES = ("cegb_penalty_split", "cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled")
 _FILES_AND_NETWORK = (
     *("config", "task", "data", "valid", "input_model", "output_model", "snapshot_freq", "save_binary"),
     *("machines", "machine_list_filename", "num_machines", "tree_learner", "forcedbins_filename"),
 )
-
+_PREDICTION = (
+    *("start_iteration_predict", "num_iteration_predict", "predict_raw_score", "predict_leaf_index"),
+    *("predict_contrib", "pred_early_stop"),
+)
 
 # The parameters that decide how the rows are binned.
 _BINNING = (
@@ -83,6 +89,8 @@ class LightGBM(Booster):
     summary = "Gradient-boosted trees grown leaf by leaf (LightGBM), with GOSS and DART."
     complexity = {"n_estimators": 1, "num_leaves": 1, "max_depth": 1, "min_child_samples": -1, "reg_lambda": -1}
     library_rate = 0.1
+    metric_parameter = "metric"
+    metrics = LIGHTGBM_METRICS
     losses = {
         "binary": {"binary": "binary", "cross_entropy": "binary", "xentropy": "binary"},
         "multiclass": {
@@ -104,7 +112,14 @@ class LightGBM(Booster):
         **dict.fromkeys(("poisson", "gamma", "tweedie"), "log_link"),
     }
     in_units = {
-        "target": ("reg_alpha", "min_split_gain", "max_delta_step", "fair_c", *_GAIN_PENALTIES),
+        "target": (
+            "reg_alpha",
+            "min_split_gain",
+            "max_delta_step",
+            "fair_c",
+            "early_stopping_min_delta",
+            *_GAIN_PENALTIES,
+        ),
         "weights": ("reg_alpha", "min_split_gain", "reg_lambda", "min_child_weight", "cat_l2", *_GAIN_PENALTIES),
         "features": ("zero_as_missing", "linear_lambda"),
     }
@@ -120,7 +135,7 @@ class LightGBM(Booster):
         **dict.fromkeys(("subsample", "colsample_bytree", "feature_fraction_bynode"), SHARE_UP_TO_ONE),
         **dict.fromkeys(("drop_rate", "skip_drop", "top_rate", "other_rate"), PROBABILITY),
         **dict.fromkeys(("reg_alpha", "reg_lambda", "min_split_gain", "min_child_weight"), NON_NEGATIVE),
-        **dict.fromkeys(("path_smooth", "cat_smooth", "cat_l2"), NON_NEGATIVE),
+        **dict.fromkeys(("path_smooth", "cat_smooth", "cat_l2", "early_stopping_min_delta"), NON_NEGATIVE),
         **dict.fromkeys(("scale_pos_weight", "alpha", "sigmoid", "fair_c"), POSITIVE),
         **dict.fromkeys(_FLAGS, FLAG_OR_BIT),
     }
@@ -128,8 +143,13 @@ class LightGBM(Booster):
         "device_type": SET_BY_DEVICE,
         "categorical_feature": SET_BY_TYPES,
         **dict.fromkeys(_FILES_AND_NETWORK, SET_BY_MLRUN),
+        **dict.fromkeys(_PREDICTION, "mlrun predicts the task's output with all of a model's rounds."),
+        "ignore_column": "Use data.drop.",
+        "label_column": "Use data.target.",
+        "weight_column": "Use data.weight.",
+        "group_column": "Use split.group.",
     }
-    ignored = ("n_jobs", "verbosity", "importance_type", "num_class", "metric", "force_row_wise")
+    ignored = ("n_jobs", "verbosity", "importance_type", "num_class", "force_row_wise")
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return Capabilities(missing=True, category_levels=10_000, tree=True, sparse=True)
@@ -142,6 +162,10 @@ class LightGBM(Booster):
 
     def revises_earlier_trees(self, params: Params) -> bool:
         return params.get("boosting_type") in ("dart", "rf")
+
+    def named_metrics(self, params: Params) -> list[str]:
+        written = ",".join(super().named_metrics(params)).lower()
+        return [metric for metric in map(str.strip, written.split(",")) if metric not in LIGHTGBM_NO_METRIC]
 
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
         return None if setting.params.get("reg_sqrt") else super().target_scaling(setting)
@@ -173,6 +197,8 @@ class LightGBM(Booster):
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         setting = super().completed(setting, problem)
         params = setting.params
+        if params.get("objective", self.default_loss(problem.task.kind)) not in _LOSSES_WITH_SQRT:
+            params.pop("reg_sqrt", None)
         shares = [params.get(name, 1) for name in ("subsample", "pos_bagging_fraction", "neg_bagging_fraction")]
         if min(shares) < 1:
             params.setdefault("subsample_freq", 1)
@@ -250,8 +276,8 @@ class LightGBM(Booster):
             data = cached_bins(run.context, self.name, cache_key, lambda: _dataset(run.rows, weight, binning))
             booster = lightgbm.Booster(params, data.train)
             if run.validation:
-                valid_class_weights = _loss_weights(params, class_weights, run.rows)
-                valid_loss = _add_validation(booster, data, run, valid_class_weights, binning)
+                valid_class_weights = None if run.metrics else _loss_weights(params, class_weights, run.rows)
+                valid_losses = _add_validation(booster, data, run, valid_class_weights, binning)
             kept_rounds: list[int] = []
             for rounds in range(1, run.rounds + 1):
                 run.context.check_deadline()
@@ -260,10 +286,10 @@ class LightGBM(Booster):
                     kept_rounds.append(booster.current_iteration())
                 else:
                     kept_rounds.append(kept_rounds[-1] + 1)
-                if run.validation and run.validation.should_stop(rounds, valid_loss):
+                if run.validation and run.validation.should_stop_on_any(rounds, valid_losses):
                     break
 
-        link = "square" if params.get("reg_sqrt") and run.link == "identity" else run.link
+        link = "square" if params.get("reg_sqrt") else run.link
         scale = _margin_scale(params, kept_rounds[-1])
         return RoundsPath(LightGBMTrees.from_native(booster, kept_rounds[-1], link, scale), kept_rounds)
 
@@ -325,6 +351,7 @@ def _native_params(run: BoostingRun) -> Params:
     return {
         **run.params,
         **flags,
+        **({"metric": run.metrics} if run.metrics else {}),
         "objective": "none" if is_user_loss(run.loss) else run.loss,
         "num_class": len(task.classes) if task.kind == "multiclass" else 1,
         "device_type": run.context.device,
@@ -354,8 +381,8 @@ def _dataset(rows: Rows, weight: Array | None, binning: Params, reference: Any =
 
 def _add_validation(
     booster: Any, data: Binned, run: BoostingRun, class_weights: Array | None, binning: Params
-) -> Callable[[], float]:
-    """Give the booster the run's validation rows, and return a function for their current loss."""
+) -> Callable[[], list[float]]:
+    """Give the booster the run's validation rows, and return a function for the current losses to stop on."""
     assert run.validation is not None
     rows = run.validation.rows
     weight = combine_weights(rows, class_weights)
@@ -366,12 +393,12 @@ def _add_validation(
     def user_metric(margins: Array, _data: Any) -> tuple[str, float, bool]:
         return "loss", user_loss.value(margins), False
 
-    def current_loss() -> float:
-        first_metric = booster.eval_valid(user_metric if is_user_loss(run.loss) else None)[0]
-        _, _, value, higher_is_better = first_metric[:4]
-        return -value if higher_is_better else value
+    def current_losses() -> list[float]:
+        results = booster.eval_valid(user_metric if is_user_loss(run.loss) and not run.metrics else None)
+        losses = [-value if higher_is_better else value for _, _, value, higher_is_better, *_ in results]
+        return losses[:1] if run.params.get("first_metric_only") else losses
 
-    return current_loss
+    return current_losses
 
 
 def _class_weights(class_weight: Any, run: BoostingRun) -> Array | None:

@@ -26,13 +26,19 @@ def column_count(problem: Problem) -> int:
     return len(problem.features) + 1000 * len(problem.text_columns)
 
 
-def column_share(problem: Problem, factor: float = 1.0) -> float:
-    """The share of the columns that each tree sees. Wide tables gain both speed and accuracy from a small one."""
+def share_by_width(problem: Problem, factor: float) -> float:
+    """A share of the columns that falls as they grow in number. Wide tables gain speed and accuracy from that."""
     columns = column_count(problem)
     usual = 1.0 if columns < 6 else min(0.8, max(0.1, 4 / columns**0.5))
     return round(min(1.0, factor * usual), 3)
 
 
+def column_share(problem: Problem, factor: float = 1.0) -> float:
+    """The share of the columns that each of a booster's trees sees."""
+    # A text's many terms are no reason to hide the other columns, and no term stands in for another.
+    return 1.0 if problem.text_columns else share_by_width(problem, factor)
+
+
 def column_shares(problem: Problem) -> Range:
     """The range to search for the share of the columns that each tree sees."""
-    return Range(low=column_share(problem, 0.25), high=column_share(problem, 2))
+    return Range(low=0.5 if problem.text_columns else column_share(problem, 0.25), high=column_share(problem, 2))

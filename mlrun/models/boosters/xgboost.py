@@ -1,5 +1,6 @@
 """XGBoost: its parameters, defaults and built-in search, and its training round by round on shared binned rows."""
 
+import json
 import math
 from collections.abc import Collection
 from typing import Any
@@ -23,6 +24,7 @@ from mlrun.core.options import (
 )
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
+from mlrun.core.task import TaskKind
 from mlrun.models.boosters.booster import (
     FLAG_OR_BIT,
     SET_BY_DEVICE,
@@ -34,8 +36,10 @@ from mlrun.models.boosters.booster import (
 )
 from mlrun.models.boosters.losses import UserLoss, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
+from mlrun.models.boosters.stopping_metrics import XGBOOST_HIGHER_IS_BETTER, XGBOOST_METRICS
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.scores import log_losses, softmax
 
 _SYNONYMS = {
     "eta": "learning_rate",
@@ -47,11 +51,13 @@ _SYNONYMS = {
     "num_boost_round": "n_estimators",
 }
 _SHARED = (
-    *("n_estimators", "learning_rate", "objective", "random_state", "early_stopping_rounds"),
+    *("n_estimators", "learning_rate", "objective", "random_state", "early_stopping_rounds", "eval_metric"),
     *("monotone_constraints", "interaction_constraints"),
 )
 # The built-in loss that stands in for a user's, by the link that it implies.
 _LOSS_OF_LINK = {"binary": "binary:logistic", "softmax": "multi:softprob", "identity": "reg:squarederror"}
+# The attribute of a model that lists its monotone columns. Models of run format 1 lack it.
+_MONOTONE_COLUMNS = "monotone_columns"
 
 
 @MODELS.declare
@@ -62,6 +68,7 @@ class XGBoost(Booster):
     summary = "Gradient-boosted trees grown level by level (XGBoost), with DART."
     complexity = {"n_estimators": 1, "max_depth": 1, "max_leaves": 1, "min_child_weight": -1, "reg_lambda": -1}
     library_rate = 0.3
+    metrics = XGBOOST_METRICS
     losses = {
         "binary": {"binary:logistic": "binary", "reg:logistic": "binary", "binary:logitraw": "binary"},
         "multiclass": {"multi:softprob": "softmax", "multi:softmax": "softmax"},
@@ -113,10 +120,7 @@ class XGBoost(Booster):
         "missing": "List the spellings of a missing value under data.missing.",
         "class_weight": "XGBoost would ignore it. Use scale_pos_weight, or preprocessing.balance: weights.",
     }
-    ignored = (
-        *("n_jobs", "verbosity", "importance_type", "num_class", "eval_metric"),
-        *("enable_categorical", "validate_parameters"),
-    )
+    ignored = ("n_jobs", "verbosity", "importance_type", "num_class", "enable_categorical", "validate_parameters")
 
     def capabilities(self, setting: Setting) -> Capabilities:
         levels = 0 if setting.params.get("tree_method") == "exact" else 1000
@@ -127,6 +131,10 @@ class XGBoost(Booster):
 
     def parameter_names(self) -> Collection[str]:
         return [*_SHARED, *self.allowed, *self.ignored, *_SYNONYMS]
+
+    def has_metric(self, metric: str, kind: TaskKind) -> bool:
+        # A metric may carry a number, as in error@0.7.
+        return super().has_metric(metric.partition("@")[0], kind)
 
     def revises_earlier_trees(self, params: Params) -> bool:
         return params.get("booster") == "dart" or bool(params.get("rate_drop") or params.get("one_drop"))
@@ -188,25 +196,35 @@ class XGBoost(Booster):
 
         params = _native_params(run)
         binning = select_params(params, ["max_bin", "tree_method"])
+        if not isinstance(run.rows.values, np.ndarray):
+            binning[_MONOTONE_COLUMNS] = _monotone_columns(params)
         data = cached_bins(run.context, self.name, binning, lambda: _matrix(run.rows, run.rows.weight, params))
         user_loss = UserLoss(run.loss, run.rows.y, run.rows.weight) if is_user_loss(run.loss) else None
         matrices = [data.train]
         if run.validation:
             valid = run.validation.rows
             # XGBoost's own validation loss leaves scale_pos_weight out.
-            class_weights = np.array([1.0, params.get("scale_pos_weight", 1.0)]) if run.link == "binary" else None
+            weighs_classes = run.link == "binary" and not run.metrics
+            class_weights = np.array([1.0, params.get("scale_pos_weight", 1.0)]) if weighs_classes else None
             valid_weight = combine_weights(valid, class_weights)
             valid_matrix = data.valid(valid, class_weights, lambda: _matrix(valid, valid_weight, params, data.train))
             valid_user_loss = UserLoss(run.loss, valid.y, valid_weight)
             matrices.append(valid_matrix)
         booster = xgboost.Booster(params, matrices)
+        if monotone_columns := _monotone_columns(params):
+            booster.set_attr(**{_MONOTONE_COLUMNS: json.dumps(monotone_columns)})
 
         def valid_loss() -> float:
-            if user_loss:
+            metric = params.get("eval_metric")
+            if user_loss and not metric:
                 return valid_user_loss.value(booster.predict(valid_matrix, output_margin=True))
+            if run.loss == "binary:logitraw" and metric in (None, "logloss"):
+                # XGBoost would take this loss's margins for probabilities.
+                margins = booster.predict(valid_matrix, output_margin=True).astype(np.float64)
+                return float(np.average(log_losses(softmax(margins[:, None]), valid.y), weights=valid_weight))
             # The report reads like "[0]\teval-rmse:0.25".
-            report = booster.eval(valid_matrix)
-            return float(report.rpartition(":")[2])
+            value = float(booster.eval(valid_matrix).rpartition(":")[2])
+            return -value if metric in XGBOOST_HIGHER_IS_BETTER else value
 
         for rounds in range(1, run.rounds + 1):
             run.context.check_deadline()
@@ -242,6 +260,11 @@ class XGBoostTrees(Trees):
     def _trimmed(self) -> Any:
         return self.native if self.rounds == self.native.num_boosted_rounds() else self.native[: self.rounds]
 
+    def _inputs(self, rows: Rows, threads: int) -> Any:
+        with self.lock:
+            monotone_columns = json.loads(self.native.attr(_MONOTONE_COLUMNS) or "[]")
+        return _with_stored_zeros(rows.values, monotone_columns)
+
     def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
         self.native.set_param("nthread", threads)
         return self.native.inplace_predict(
@@ -256,7 +279,7 @@ class XGBoostTrees(Trees):
     def shap_values(self, rows: Rows, threads: int = 1) -> Array:
         import xgboost
 
-        data = xgboost.DMatrix(_clip_to_float32(rows.values), nthread=threads, **_column_types(rows))
+        data = xgboost.DMatrix(_clip_to_float32(self._inputs(rows, threads)), nthread=threads, **_column_types(rows))
         with self.lock:
             self.native.set_param("nthread", threads)
             shares = self.native.predict(data, pred_contribs=True, iteration_range=(0, self.rounds), strict_shape=True)
@@ -276,6 +299,9 @@ def _native_params(run: BoostingRun) -> Params:
     }
     if task.kind == "multiclass":
         params["num_class"] = len(task.classes)
+    if run.metrics:
+        # Of several metrics, XGBoost stops on the last.
+        params["eval_metric"] = run.metrics[-1]
     if "monotone_constraints" in params:
         params["monotone_constraints"] = tuple(params["monotone_constraints"])
     if "interaction_constraints" in params:
@@ -288,11 +314,27 @@ def _matrix(rows: Rows, weight: Array | None, params: Params, reference: Any = N
     """The rows as XGBoost takes them: already binned, unless its tree method needs the values themselves."""
     import xgboost
 
-    values = _clip_to_float32(rows.values)
+    values = _clip_to_float32(_with_stored_zeros(rows.values, _monotone_columns(params)))
     shared = {"weight": weight, "nthread": params["nthread"], **_column_types(rows)}
     if params.get("tree_method", "hist") not in ("auto", "hist"):
         return xgboost.DMatrix(values, rows.y, **shared)
     return xgboost.QuantileDMatrix(values, rows.y, ref=reference, **select_params(params, ["max_bin"]), **shared)
+
+
+def _monotone_columns(params: Params) -> list[int]:
+    return np.flatnonzero(params.get("monotone_constraints", ())).tolist()
+
+
+def _with_stored_zeros(values: Matrix, columns: list[int]) -> Matrix:
+    """XGBoost reads a zero that a sparse matrix leaves out as missing, and no constraint binds a missing value."""
+    if isinstance(values, np.ndarray) or not columns:
+        return values
+    from scipy.sparse import csr_matrix
+
+    entries = values.tocoo()
+    zero_rows, zero_columns = np.nonzero(values[:, columns].toarray() == 0)
+    positions = np.append(entries.row, zero_rows), np.append(entries.col, np.take(columns, zero_columns))
+    return csr_matrix((np.append(entries.data, np.zeros(len(zero_rows))), positions), shape=values.shape)
 
 
 def _column_types(rows: Rows) -> Params:
