@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mlrun.automl import costs
 from mlrun.config.settings import ModelEntry
-from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows
+from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows, share_by_width
 from mlrun.models.declaration import Params, Problem
 from mlrun.pipeline.steps.ratios import may_benefit_from_ratios
 
@@ -79,7 +79,7 @@ def _forest_params(problem: Problem) -> Params:
     params: Params = {"n_estimators": _n_trees(problem)}
     # For classes, the library's own share of the columns is already small.
     if _is_regression(problem):
-        params["max_features"] = column_share(problem, 0.8)
+        params["max_features"] = share_by_width(problem, 0.8)
     return params
 
 
