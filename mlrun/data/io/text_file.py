@@ -8,6 +8,7 @@ import lzma
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self
 
@@ -69,7 +70,9 @@ def _encoding_sample(path: Path) -> bytes:
                 return block  # UTF-16, whose characters a block of even length leaves whole.
             if not block.isascii():
                 # The rest of the line completes a UTF-8 character that the block cut.
-                return block + stream.readline(_SAMPLE_BYTES)
+                sample = block + stream.readline(_SAMPLE_BYTES)
+                # A very long line is cut too, and its last character may lack up to three bytes.
+                return sample + bytes(takewhile(lambda byte: 0x80 <= byte < 0xC0, stream.read(3)))
     return b""
 
 
