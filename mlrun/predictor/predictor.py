@@ -1,6 +1,6 @@
 """The saved model: reads new rows with the training schema, and turns them into predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PROBE_ROWS = 8
+# A probe's texts are cut to this length, so that one huge cell cannot swell the model file.
+_PROBE_CHARACTERS = 2000
 # Sparse or wide preprocessing can multiply a row's size, so large inputs are predicted in batches.
 _CELLS_PER_BATCH = 20_000_000
 _MIN_BATCH_ROWS = 1000
@@ -41,7 +43,8 @@ class Probe:
         """Record the learner's output for a few evenly spaced rows."""
         positions = np.linspace(0, len(rows) - 1, _PROBE_ROWS).astype(np.intp)
         sample = rows.take(np.unique(positions))
-        text = {name: list(column) for name, column in sample.text.items()}
+        text = {name: [cell[:_PROBE_CHARACTERS] for cell in column] for name, column in sample.text.items()}
+        sample = replace(sample, text={name: np.array(column, dtype=object) for name, column in text.items()})
         return cls(sample.values, text, sample.time, learner.output(sample))
 
     def agrees_with(self, learner: Learner, schema: Schema) -> bool:

@@ -1,5 +1,7 @@
 """Free text from the file to the model: in any script, and beside numbers."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from mlrun.config.settings import Data
 from mlrun.data.dataset.identifiers import name_words
 from mlrun.data.table import read_table
 from mlrun.pipeline.steps.text import TermSettings
+from mlrun.store.lookup import find_run
 from mlrun.store.migrations import migrated_state
 from tests.samples import config_for, saved
 
@@ -44,6 +47,15 @@ def test_names_and_codes_without_spaces_are_not_text(pattern):
     letters = "伟芳娜敏静丽强磊军洋"
     values = [pattern.format(letters[row // 10], letters[row % 10], number=row) for row in range(100)]
     assert read_table(saved(pd.DataFrame({"who": values, "y": range(100)})), Data())["who"].type != "text"
+
+
+@pytest.mark.parametrize("start", ["", "x"])
+def test_a_huge_word_leaves_the_model_small(start):
+    frame = reviews("hindi")
+    frame.loc[:2, "review"] = [start + "é" * 2_500_000, "y" * 1_000_000, "z" * 1_000_000]
+    result = mlrun.fit(config_for(frame, model="logistic"))
+    with zipfile.ZipFile(find_run(result).folder / "model.zip") as model:
+        assert sum(member.file_size for member in model.infolist()) < 100_000
 
 
 def test_a_decomposed_accent_does_not_split_a_columns_name():
