@@ -18,6 +18,7 @@ from mlrun.core.encoding import WESTERN, likely_encoding
 from mlrun.core.errors import ConfigError, DataError, ReadingError
 
 _SAMPLE_BYTES = 1 << 18
+_UTF8_CONTINUATION_BYTES = range(0x80, 0xC0)
 _ZIP_ENCRYPTED_FLAG = 1
 
 
@@ -72,7 +73,7 @@ def _encoding_sample(path: Path) -> bytes:
                 # The rest of the line completes a UTF-8 character that the block cut.
                 sample = block + stream.readline(_SAMPLE_BYTES)
                 # A very long line is cut too, and its last character may lack up to three bytes.
-                return sample + bytes(takewhile(lambda byte: 0x80 <= byte < 0xC0, stream.read(3)))
+                return sample + bytes(takewhile(lambda byte: byte in _UTF8_CONTINUATION_BYTES, stream.read(3)))
     return b""
 
 
