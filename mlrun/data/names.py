@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.words import normalize_text
 
 # What `unique_names` calls the column in which R writes its row names, and pandas its index.
 UNNAMED_FIRST_COLUMN = "column_1"
@@ -32,7 +33,7 @@ def _loose_key(name: str) -> str:
 
 def name_words(name: str) -> str:
     """A column's name as lower-case words: `CustomerID` and `customer_id` become `customer id`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", normalize_text(name))
     return " ".join(re.findall(r"[^\W\d_]+|#", spaced.lower()))
 
 

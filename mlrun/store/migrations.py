@@ -25,6 +25,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         },
         "file-habits": {"coded": (), "as_declared": False},
         "schema": {"time_within": None},
+        "step.term_reader": {"any_script": False},
     },
 }
 # Likewise the fields that the next format renamed.
