@@ -62,6 +62,17 @@ def test_feedback_leads_to_better_points_than_chance(name):
     assert late_losses(name) < 0.7 * late_losses("random")
 
 
+def test_starting_points_become_parents_in_the_evolutionary_search():
+    space = SearchSpace({name: Range(low=0.0, high=1.0) for name in "abcd"})
+    strategy = OptunaSearch(space, 0, "evolutionary")
+    starts = [dict.fromkeys("abcd", number / 10) for number in range(1, 9)]
+    for point in filter(strategy.claim, starts):
+        strategy.tell(point, point["a"])
+    # They fill the first generation, and a child keeps some of its parents' values.
+    inherited = {point["a"] for point in starts}
+    assert all(inherited & set(child.values()) for child in strategy.ask(4))
+
+
 def test_optuna_is_quiet_and_keeps_the_callers_log_level(caplog):
     search("tpe", BOWL, bowl, 4)
     logger = logging.getLogger("optuna")

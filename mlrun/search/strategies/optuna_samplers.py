@@ -63,10 +63,18 @@ class OptunaSearch(Strategy):
         key = point_key(point)
         self._losses[key] = loss
         if key not in self._running:
-            # A model's starting point goes through the sampler so that it joins the population.
+            # A model's starting point, which the sampler did not propose.
             self._study.enqueue_trial(dict(zip(self.space.axes, self._encode(point), strict=True)))
             self._running[key] = self._ask_study()
+            self._join_generation(self._running[key])
         self._tell_study(self._running.pop(key), loss)
+
+    def _join_generation(self, trial: Any) -> None:
+        """Give an enqueued trial a generation, without which it is never a parent. Only sampled ones get theirs."""
+        from optuna.samplers import NSGAIISampler
+
+        if isinstance(self._study.sampler, NSGAIISampler):
+            self._study.sampler.get_trial_generation(self._study, self._study.get_trials(deepcopy=False)[trial.number])
 
     def _ask_study(self) -> Any:
         with _quiet_optuna():
