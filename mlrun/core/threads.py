@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from mlrun.core.cgroups import cpu_limits
+
 
 def available_cores() -> int:
-    """The number of cores that CPU affinity and container quotas leave to this process."""
+    """The number of cores that CPU affinity and CPU quotas leave to this process."""
     from joblib import cpu_count
 
-    return cpu_count()
+    # joblib reads only the quota of the topmost control group.
+    return min([cpu_count(), *cpu_limits()])
 
 
 @contextmanager

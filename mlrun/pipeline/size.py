@@ -3,8 +3,8 @@
 import os
 import sys
 from functools import cache
-from pathlib import Path
 
+from mlrun.core.cgroups import memory_limits
 from mlrun.core.errors import ConfigError
 
 # A fit holds the table about this many times: its blocks, the whole, the model's own copy, another fold's.
@@ -16,20 +16,18 @@ _ABSURD_COLUMNS = 10**15
 _BYTES_PER_CELL = 8
 # Windows has neither `sysconf` nor resource limits to ask.
 _ASSUMED_MEMORY = 16 * 2**30
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 @cache
 def memory_limit() -> int:
-    """Bytes that this process may use: the least of the machine's, the container's and its own limit."""
+    """Bytes that this process may use: the least of the machine's, its control groups' and its own limit."""
     if sys.platform == "win32":
         return _ASSUMED_MEMORY
     import resource
 
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    written = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.is_file()]
-    limits += [int(text) for text in written if text.isdigit()]
+    limits += memory_limits()
     return min(limit for limit in limits if limit > 0)
 
 
