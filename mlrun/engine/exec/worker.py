@@ -8,16 +8,16 @@ import queue
 import sys
 import threading
 import warnings
-from typing import Any
+from typing import IO, Any
 
 from mlrun.core.library_warnings import log_library_warnings
 
 
-def _listen(inbox: "queue.SimpleQueue[Any]") -> None:
+def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
     # Reading goes on during a fit, so that the parent's death ends the worker at once.
     try:
         while True:
-            inbox.put(pickle.load(sys.stdin.buffer))
+            inbox.put(pickle.load(requests))
     finally:
         os._exit(1)
 
@@ -35,21 +35,23 @@ def _die_with_parent() -> None:
 def serve() -> None:
     """Read a runner from stdin, and then write the result of each task that follows to stdout."""
     _die_with_parent()
-    # Whatever a library prints must not end up among the answers.
+    # The pipes leave the standard streams. Whatever a library prints must not end up among the answers, and on
+    # Windows a library that looks at stdin as it loads, as SciPy does, hangs while another thread is reading it.
+    requests = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")
-    devnull = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(devnull, 1)
-    os.dup2(devnull, 2)
-    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
+    devnull = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(devnull, stream)
 
     def answer(message: Any) -> None:
         pickle.dump(message, answers, protocol=pickle.HIGHEST_PROTOCOL)
         answers.flush()
 
-    runner = inbox.get()
-    # The slowest import is made before the first trial's clock starts.
+    runner = pickle.load(requests)
+    # The slowest import is made before the first trial's clock starts, and before a thread waits on the pipe.
     importlib.import_module("sklearn.ensemble")
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     answer(True)
     while True:
         task, threads = inbox.get()
