@@ -115,6 +115,22 @@ def make_hist_boosting_storable(estimator: Any) -> None:
         preprocessor.named_transformers_["numerical"].func = None
 
 
+def hist_boosting_trees(estimator: Any) -> tuple[list[Any], Array]:
+    """The trees of a fitted HistGradientBoosting estimator, and for each column as they see it: is it categorical?"""
+    trees = [tree for trees in _require(estimator, HIST_BOOSTING_ROUNDS) for tree in trees]
+    return trees, _require(estimator, "_bin_mapper").is_categorical_
+
+
+def sklearn_tree_class() -> type:
+    """The class of a decision tree's `tree_`."""
+    return _require_import("sklearn.tree._tree", "Tree")
+
+
+def libsvm_arrays(estimator: Any) -> tuple[Array, Any, Array]:
+    """What a fitted SVM hands to libsvm: the support vectors' count for each class, coefficients and intercepts."""
+    return _require(estimator, "_n_support"), _require(estimator, "_dual_coef_"), _require(estimator, "_intercept_")
+
+
 def bisecting_kmeans_splits(estimator: Any) -> tuple[list[int], list[list[Array]]]:
     """The splits of a fitted BisectingKMeans in order: the cluster that each divided, and its two new centres.
 

@@ -4,7 +4,7 @@
 `{kind, state}`, or names the member that holds an array or bytes. Values point at earlier objects by number, so a
 shared one is written once.
 Whatever is not plain data, such as a scikit-learn estimator, goes through skops into one more member, and is read
-back against a fixed allow-list.
+back against a fixed allow-list. Indices are checked on loading: see `index_checks.py`.
 """
 
 import dataclasses
@@ -19,6 +19,8 @@ import numpy as np
 from mlrun.core.errors import RunError, StoredRunError
 from mlrun.core.registry import import_modules
 from mlrun.core.stored import STORED_KINDS
+from mlrun.models.trees.arrays import TreeArrays
+from mlrun.store.index_checks import check_estimators, check_sparse
 from mlrun.store.migrations import RUN_FORMAT, migrated_state
 
 _INDEX = "model.json"
@@ -67,8 +69,10 @@ def load_object(path: Path, trust: bool = False) -> Any:
     try:
         with ZipFile(path) as archive:
             index = json.loads(archive.read(_INDEX))
-            has_estimators = _ESTIMATORS in archive.namelist()
-            estimators = _load_estimators(archive.read(_ESTIMATORS), trust) if has_estimators else []
+            estimators = []
+            if _ESTIMATORS in archive.namelist():
+                estimators = _load_estimators(archive.read(_ESTIMATORS), trust)
+                check_estimators(estimators)
             # Files of format 1 do not state their format.
             reader = _Reader(archive, estimators, index.get("format", 1))
             for entry in index["objects"]:
@@ -184,7 +188,10 @@ class _Reader:
         match entry:
             case {"kind": kind, "state": state}:
                 fields = {name: self.decode(value) for name, value in state.items()}
-                return _stored_class(kind)(**migrated_state(kind, fields, self._format))
+                obj = _stored_class(kind)(**migrated_state(kind, fields, self._format))
+                if isinstance(obj, TreeArrays):
+                    obj.check_indices()
+                return obj
             case {"bytes": name}:
                 return self._archive.read(name)
             case {"array": name}:
@@ -194,7 +201,9 @@ class _Reader:
             case {"sparse": name, "parts": parts, "shape": shape} if name in _SPARSE_TYPES:
                 from scipy import sparse
 
-                return getattr(sparse, name)(tuple(self.decode(parts)), shape=tuple(shape))
+                matrix = getattr(sparse, name)(tuple(self.decode(parts)), shape=tuple(shape))
+                check_sparse(matrix)
+                return matrix
             case {"estimator": number}:
                 return self._estimators[number]
         raise ValueError("an object of unknown form")

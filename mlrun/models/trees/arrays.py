@@ -19,6 +19,18 @@ _MIN_ROWS_PER_THREAD = 2000
 _PER_SPLIT = ("feature", "threshold", "missing_right", "children", "gain")
 
 
+def check_range(indices: Array, count: int, what: str) -> None:
+    """Raise `ValueError` unless each index is that of one of `count` things."""
+    if indices.size and not (indices.min() >= 0 and indices.max() < count):
+        raise ValueError(f"{what} is out of range")
+
+
+def check_splits(splits: Array, children: Array) -> None:
+    """Raise `ValueError` if a split leads to itself or an earlier node. A negative child is a leaf."""
+    if ((children >= 0) & (children <= splits[:, None])).any():
+        raise ValueError("a tree has a loop")
+
+
 @stored("tree_arrays")
 @dataclass(frozen=True)
 class TreeArrays:
@@ -42,6 +54,14 @@ class TreeArrays:
 
     def __len__(self) -> int:
         return len(self.roots)
+
+    def check_indices(self) -> None:
+        """Raise `ValueError` unless every path ends in a leaf, and reads only its own row's columns."""
+        nodes = np.concatenate([self.roots, self.children.ravel()])
+        check_range(nodes[nodes >= 0], len(self.feature), "a tree's node")
+        check_range(~nodes[nodes < 0], len(self.outputs), "a tree's leaf")
+        check_range(self.feature, self.feature_count, "a tree's column")
+        check_splits(np.arange(len(self.feature)), self.children)
 
     def first(self, count: int) -> Self:
         """The first `count` trees, sharing their arrays with these."""
@@ -99,7 +119,7 @@ class TreeArrays:
         moving = np.flatnonzero(reached >= 0)
         node = reached[moving]
         row_start = moving % max(len(cells), 1) * cells.shape[1]
-        # No path is longer than this, unless a stored file was damaged.
+        # No path is longer than this.
         for _ in range(len(self.feature)):
             if not len(node):
                 break
