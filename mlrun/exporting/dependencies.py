@@ -9,6 +9,7 @@ from pathlib import Path
 from mlrun.config.loading import load_config
 from mlrun.config.settings import ModelEntry, walk_models
 from mlrun.core.user_code import is_user_name
+from mlrun.core.versions import library_versions
 from mlrun.store import layout
 from mlrun.store.model_file import kinds_in
 from mlrun.store.stored_run import StoredRun
@@ -45,7 +46,8 @@ def find_dependencies(run: StoredRun) -> Dependencies:
     providers = packages_distributions() if modules else {}
     required = set(_ALWAYS_REQUIRED)
     for module in modules:
-        required.update(providers.get(module, ()))
+        # Both builds of xgboost may be installed, and only one may be required.
+        required.update("xgboost" if name == "xgboost-cpu" else name for name in providers.get(module, ()))
     not_installed = sorted(modules - providers.keys())
     return Dependencies(
         requirements=[pin for name in sorted(required) for pin in _pins(name)],
@@ -71,11 +73,14 @@ def _model_names(entries: Sequence[ModelEntry]) -> Iterator[str]:
 
 
 def _pins(name: str) -> list[str]:
-    release = version(name)
-    if name in ("xgboost", "xgboost-cpu"):
+    if name != "xgboost":
+        return [f"{name}=={version(name)}"]
+    installed = library_versions()
+    if release := installed.get("xgboost-cpu"):
         # The small build does not exist for macOS.
         return [f"xgboost-cpu=={release}; sys_platform != 'darwin'", f"xgboost=={release}; sys_platform == 'darwin'"]
-    return [f"{name}=={release}"]
+    # Every release has the full build, but not every one has the small build.
+    return [f"xgboost=={installed['xgboost']}"]
 
 
 def _source_path(name: str) -> Path:

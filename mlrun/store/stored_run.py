@@ -1,14 +1,14 @@
 """Reads a run folder: its manifest, result, config, held-out predictions and model."""
 
 import json
-import platform
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from mlrun.core.document import Document
 from mlrun.core.errors import ConfigError, StoredRunError
 from mlrun.core.task import Task
+from mlrun.core.versions import library_versions, version_differences
 from mlrun.results.run import RunResult
 from mlrun.store import layout
 from mlrun.store.migrations import RUN_FORMAT, migrated_config, scores_still_hold
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from mlrun.store.held_out import HeldOut
 
 D = TypeVar("D", bound=Document)
-
-# The libraries whose fitted objects, or whose numbers, end up in a run.
-_LIBRARIES = ("mlrun-experiments", "numpy", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost")
 
 
 class Manifest(Document):
@@ -37,15 +34,6 @@ class Manifest(Document):
     config_file: str | None = None
     data_files: list[str] = []
     versions: dict[str, str] = {}
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    """Return the installed versions of Python and of the libraries that a run depends on."""
-    from importlib.metadata import distributions
-
-    installed = {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
-    return {"python": platform.python_version(), **installed}
 
 
 class StoredRun:
@@ -110,6 +98,16 @@ class StoredRun:
         """Whether a search that is taken up again may reuse the fits that this run recorded."""
         held_out = self.held_out if self.is_finished else None
         return scores_still_hold(held_out, self.manifest.format)
+
+    def check_can_resume(self) -> None:
+        """Raise if continuing the search would rank its recorded scores against those of other library versions."""
+        differences = version_differences(self.manifest.versions)
+        if differences and self.has_usable_scores:
+            changes = "; ".join(f"{name} was {used} and is {installed}" for name, used, installed in differences)
+            raise StoredRunError(
+                f"The libraries differ from those that scored {self}: {changes}.",
+                hint="Install the versions that it was made with, or start a new search.",
+            )
 
     @cached_property
     def held_out(self) -> "HeldOut":

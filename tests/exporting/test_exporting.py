@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -11,11 +12,15 @@ import pytest
 import mlrun
 from mlrun.cli.app import run
 from mlrun.core.errors import StoredRunError, UsageError
+from mlrun.core.versions import library_versions
+from mlrun.exporting import dependencies
 from mlrun.exporting.dependencies import find_dependencies
 from mlrun.store.lookup import find_run
 from mlrun.store.pyfunc import ServedModel
+from tests.store.make_fixtures import FIXTURES
 
 ROOT = Path(__file__).parents[2]
+SMALL_XGBOOST = ["xgboost-cpu==3.4.1; sys_platform != 'darwin'", "xgboost==3.4.1; sys_platform == 'darwin'"]
 LOAD = """
 import sys, mlflow.pyfunc, pandas
 model = mlflow.pyfunc.load_model("model")
@@ -91,6 +96,28 @@ def test_only_the_boosters_in_the_model_are_required():
     fit("diabetes", "cv.repeats=1", "model={name: voting, members: [ridge, lightgbm]}")
     names = {pin.partition("==")[0] for pin in find_dependencies(find_run(None)).requirements}
     assert names & {"lightgbm", "catboost", "xgboost"} == {"lightgbm"}
+
+
+@pytest.mark.parametrize(
+    ("installed", "in_use", "pins"),
+    [
+        ({"xgboost": "3.5.0"}, "3.5.0", ["xgboost==3.5.0"]),
+        ({"xgboost": "3.5.0", "xgboost-cpu": "3.4.1"}, "3.5.0", ["xgboost==3.5.0"]),
+        ({"xgboost": "3.5.0", "xgboost-cpu": "3.4.1"}, "3.4.1", SMALL_XGBOOST),
+        ({"xgboost": "3.4.1", "xgboost-cpu": "3.4.1"}, "3.4.1", SMALL_XGBOOST),
+        ({"xgboost-cpu": "3.4.1"}, "3.4.1", SMALL_XGBOOST),
+    ],
+)
+def test_the_build_of_xgboost_that_is_in_use_is_required(installed, in_use, pins, monkeypatch):
+    def distributions(name):
+        return [SimpleNamespace(version=installed[name])] if name in installed else []
+
+    monkeypatch.setattr("importlib.metadata.distributions", distributions)
+    monkeypatch.setattr("xgboost.__version__", in_use)
+    monkeypatch.setattr(dependencies, "packages_distributions", lambda: {"xgboost": list(installed)})
+    monkeypatch.setattr(dependencies, "library_versions", library_versions.__wrapped__)
+    requirements = find_dependencies(find_run(FIXTURES / "format-1" / "xgboost")).requirements
+    assert [pin for pin in requirements if "xgboost" in pin] == pins
 
 
 def test_a_bad_request_is_explained_and_cannot_name_a_file():
