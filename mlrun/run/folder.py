@@ -20,6 +20,7 @@ from mlrun.core.data_argument import frame_of
 from mlrun.core.errors import Interrupted, NoResultError, RunError, UsageError
 from mlrun.core.progress import Progress
 from mlrun.core.user_code import allow_imports_from
+from mlrun.core.versions import library_versions
 from mlrun.run.configs import DEFAULT_CONFIG, ConfigSource, check_spelling, open_config, relative_path
 from mlrun.store import layout
 from mlrun.store.run_data import config_with_current_paths
@@ -77,6 +78,7 @@ def create_run(
         started_at=time.time(),
         config_file=_config_file(loaded, extends),
         data_files=_data_files(config),
+        versions=library_versions(),
     )
     writer = RunWriter.create(None if out is None else Path(out), manifest)
     try:
@@ -95,6 +97,7 @@ def resume_run(
     earlier: StoredRun, loaded: LoadedConfig, data: Any, out: OutputFolder, progress: Progress
 ) -> PreparedRun:
     """Lock the folder of an unfinished search, or make a new one that extends a finished search."""
+    earlier.check_can_resume()
     if earlier.is_finished:
         return create_run("tune", loaded, data, out, extends=earlier)
     if out is not None and Path(out).resolve() != earlier.folder.resolve():

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import IO, Self
 
 from mlrun.core.errors import RunError, StoredRunError, UsageError
+from mlrun.core.versions import library_versions
 from mlrun.results.run import RunResult
 from mlrun.store import layout
 from mlrun.store.migrations import RUN_FORMAT
-from mlrun.store.stored_run import Manifest, library_versions
+from mlrun.store.stored_run import Manifest
 
 _PARTIAL = "partial-"
 _MAX_FOLDER_NAME_LENGTH = 80
@@ -83,7 +84,7 @@ class RunWriter:
         """Forget the recorded fits of an unfinished run, and go on with it in today's format."""
         self._remove(f"{layout.JOURNAL}*")
         self.write_text(layout.CONFIG, config_text)
-        self.manifest = self.manifest.model_copy(update={"format": RUN_FORMAT})
+        self.manifest = self.manifest.model_copy(update={"format": RUN_FORMAT, "versions": library_versions()})
         self.write_text(layout.MANIFEST, self.manifest.to_json())
 
     def finish(self, result: RunResult) -> None:

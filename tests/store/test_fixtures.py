@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 
 import mlrun
+from mlrun.core.errors import StoredRunError
 from mlrun.core.registry import import_modules
 from mlrun.core.stored import STORED_KINDS
+from mlrun.core.versions import MLRUN, library_versions
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.run.reopening import reopen
 from mlrun.store.lookup import find_run
@@ -84,9 +86,19 @@ def test_a_stored_run_is_reopened_with_its_own_rows_and_folds(run):
         assert np.array_equal(setup.dataset.row_numbers[scored][-10:], held_out.out_of_fold.row_numbers[-10:])
 
 
+def copy_of_search(name, folder, **versions):
+    """A search of format 1, as if its release had made it with the libraries that are installed, or with `versions`."""
+    run = shutil.copytree(FIXTURES / "format-1" / name, folder / "run")
+    shutil.copy(FIXTURES / "format-1" / "data.csv", folder)
+    manifest = json.loads((run / "run.json").read_text())
+    manifest["versions"] = {**library_versions(), MLRUN: manifest["versions"][MLRUN], **versions}
+    (run / "run.json").write_text(json.dumps(manifest))
+    return run
+
+
 @pytest.mark.parametrize("name", ["grid_search", "booster_search"])
 def test_a_stored_search_is_extended_without_repeating_its_fits(name, tmp_path):
-    earlier = find_run(FIXTURES / "format-1" / name).result
+    earlier = find_run(copy_of_search(name, tmp_path)).result
     replayed = mlrun.tune(resume=earlier, out=tmp_path / "replayed")
     assert [each.cv for each in replayed.candidates] == [each.cv for each in earlier.candidates]
     # Only the winner is fitted again, for its predictions. No other would take the same time to the millisecond.
@@ -95,9 +107,16 @@ def test_a_stored_search_is_extended_without_repeating_its_fits(name, tmp_path):
     assert len(mlrun.tune(resume=earlier, overrides=["search.trials=4"], out=tmp_path / "longer").candidates) == 4
 
 
+def test_a_stored_search_is_not_extended_with_other_libraries(tmp_path):
+    run = copy_of_search("grid_search", tmp_path, numpy="1.0")
+    with pytest.raises(StoredRunError, match=f"numpy was 1.0 and is {np.__version__}"):
+        mlrun.tune(resume=run, out=tmp_path / "longer")
+    assert not (tmp_path / "longer").exists()
+
+
 def test_an_unfinished_search_of_format_1_is_finished(tmp_path):
-    run = shutil.copytree(FIXTURES / "format-1" / "grid_search", tmp_path / "run")
-    shutil.copy(FIXTURES / "format-1" / "data.csv", tmp_path)
+    # It starts over, so its libraries do not matter.
+    run = copy_of_search("grid_search", tmp_path, numpy="1.0")
     expected = find_run(run).result
     (run / "result.json").unlink()
     (run / "search.sqlite").rename(run / "journal.sqlite")

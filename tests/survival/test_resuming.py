@@ -1,6 +1,7 @@
 import shutil
 import signal
 from contextlib import closing
+from importlib.metadata import version
 
 import pytest
 
@@ -106,3 +107,15 @@ def test_a_search_with_damaged_scores_is_not_extended(project, unbroken, content
     scores_file.write_bytes(content) if content else scores_file.unlink()
     assert "damaged" in project.start(*RESUME).error(2)
     assert len(mlrun.runs().runs) == 1
+
+
+def test_an_unfinished_search_is_kept_but_not_resumed_with_other_libraries(project):
+    project.configure(model="logistic", search={"trials": 2})
+    project.start("tune", "--out", "search", KILL_BEFORE="model.zip").document(-signal.SIGKILL)
+    # The project's folder is first on the command's import path.
+    upgrade = project.folder / "scipy-99.0.dist-info"
+    upgrade.mkdir()
+    (upgrade / "METADATA").write_text("Name: scipy\nVersion: 99.0\n")
+    assert f"scipy was {version('scipy')} and is 99.0" in project.start("tune", "--resume", "search").error(2)
+    shutil.rmtree(upgrade)
+    assert len(project.start("tune", "--resume", "search").document()["candidates"]) == 2
