@@ -1,14 +1,20 @@
 """Runs tasks on the workers of a dask.distributed scheduler."""
 
+import asyncio
+import concurrent.futures
+import importlib.metadata
 import logging
 import threading
 import uuid
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from mlrun.core.errors import ConfigError, RunError
 from mlrun.core.library_warnings import log_level, log_library_warnings
+from mlrun.core.versions import MLRUN, library_versions, version_differences
 from mlrun.engine.exec.processes import WorkerProcesses
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
@@ -16,9 +22,30 @@ from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.5
 _CLOSING_SECONDS = 0.7
+_SAME_VERSIONS = "Install the same versions on every machine, and restart the workers."
 
 
-def _run_on_worker(plugin_name: str, task: FitTask, seconds_left: float, is_isolated: bool) -> FitResult:
+@dataclass(frozen=True)
+class _Answer:
+    """A task's result, with the address and the library versions of the worker that made it."""
+
+    result: FitResult
+    worker: str
+    versions: Mapping[str, str]
+
+
+def _version_problem(worker: str, versions: Mapping[str, str]) -> str | None:
+    """Say how a worker's versions differ from those here, if they do. Its scores and models would differ too."""
+    differences = version_differences(versions, with_mlrun=True)
+    listed = "; ".join(f"{name} is {there} there and {here} here" for name, there, here in differences)
+    return f"The Dask worker {worker} has other versions: {listed}." if differences else None
+
+
+async def _download(future: Any) -> _Answer:
+    return await future
+
+
+def _run_on_worker(plugin_name: str, task: FitTask, seconds_left: float, is_isolated: bool) -> _Answer:
     from distributed import get_worker
 
     plugin: Any = get_worker().plugins[plugin_name]
@@ -26,7 +53,7 @@ def _run_on_worker(plugin_name: str, task: FitTask, seconds_left: float, is_isol
     plugin.running.add(stop)
     try:
         runner = plugin.processes if is_isolated else plugin.runner
-        return runner.run(task, 1, stop, seconds_left)
+        return _Answer(runner.run(task, 1, stop, seconds_left), get_worker().address, library_versions())
     finally:
         stop.set()
         plugin.running.discard(stop)
@@ -68,6 +95,7 @@ class DaskCluster:
             raise ConfigError("A scheduler needs dask.distributed.", key="compute.scheduler", hint=hint) from error
         self._address = address
         self._plugin_name = f"mlrun-{uuid.uuid4().hex}"
+        self._has_sent_data = False
         self._restore_logging = ExitStack()
         with ExitStack() as unless_ready:
             # Dask logs a traceback for each lost connection, which `run` reports in one line.
@@ -77,6 +105,8 @@ class DaskCluster:
                 self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
                 unless_ready.callback(self.close)
                 self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+                self._check_versions()
+                self._has_sent_data = True
                 self._client.register_plugin(_data_plugin(runner), name=self._plugin_name)
             except (OSError, ValueError, ImportError) as error:
                 raise ConfigError(
@@ -87,16 +117,31 @@ class DaskCluster:
             self.cores = sum(self._client.nthreads().values())
             unless_ready.pop_all()
 
+    def _check_versions(self) -> None:
+        def check(worker: str, versions: Mapping[str, str]) -> None:
+            if problem := _version_problem(worker, versions):
+                raise ConfigError(problem, key="compute.scheduler", hint=_SAME_VERSIONS)
+
+        # mlrun's own version comes first and through the standard library, since another release has other functions.
+        for worker, version in self._client.run(importlib.metadata.version, MLRUN, on_error="ignore").items():
+            check(worker, {MLRUN: version})
+        for worker, versions in self._client.run(library_versions).items():
+            check(worker, versions)
+
     def run(self, task: FitTask, stop: threading.Event, seconds_left: float, is_isolated: bool) -> FitResult:
         """Run a task on the cluster. Dask runs it again if its worker is lost, unless it keeps killing workers."""
         from distributed import KilledWorker
 
         try:
             future = self._client.submit(_run_on_worker, self._plugin_name, task, seconds_left, is_isolated, pure=False)
-            while not stop.is_set():
-                with suppress(TimeoutError):
-                    return future.result(timeout=_POLL_SECONDS)
-            future.cancel()
+            # Not `future.result(timeout)`, which drops a download that takes longer and starts it again.
+            download = asyncio.run_coroutine_threadsafe(_download(future), self._client.loop.asyncio_loop)
+            while not concurrent.futures.wait([download], _POLL_SECONDS).done:
+                if stop.is_set():
+                    # The download is left to end by itself, since Dask may have merged it with those of other tasks.
+                    future.cancel()
+                    return out_of_time()
+            answer = download.result()
         except KilledWorker:
             return FitResult("failed", "Every Dask worker that tried it died.", repeatable=False)
         except Exception as error:
@@ -105,7 +150,10 @@ class DaskCluster:
                 f"The Dask cluster at {self._address} failed ({type(error).__name__}: {cause}).",
                 hint="Check that the scheduler is up, and that its workers have the same mlrun and your own modules.",
             ) from error
-        return out_of_time()
+        # A worker may have joined since the start. This is no `ConfigError`, so that the finished work is kept.
+        if problem := _version_problem(answer.worker, answer.versions):
+            raise RunError(problem, hint=_SAME_VERSIONS)
+        return answer.result
 
     def close(self) -> None:
         """Free the workers' data and disconnect. It waits only a moment, so a dead scheduler cannot block Ctrl-C."""
@@ -117,5 +165,5 @@ class DaskCluster:
     def _leave(self) -> None:
         # A scheduler that is gone holds no data to free.
         with suppress(OSError), closing(self._client):
-            if self._client.status == "running":
+            if self._has_sent_data and self._client.status == "running":
                 self._client.unregister_worker_plugin(self._plugin_name)
