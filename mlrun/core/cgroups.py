@@ -30,7 +30,7 @@ def memory_limits(root: Path = _ROOT) -> list[int]:
 
 def _group_folders(controller: str, root: Path) -> list[Path]:
     """The folders of this process's group and of the groups above it."""
-    group_by_controller = {}
+    group_by_controller: dict[str, str] = {}
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         group_by_controller |= dict.fromkeys(controllers.split(","), group)

@@ -99,13 +99,17 @@ class StoredRun:
         held_out = self.held_out if self.is_finished else None
         return scores_still_hold(held_out, self.manifest.format)
 
+    @property
+    def _changed_libraries(self) -> str:
+        """A phrase for each numerical library that has another version than when the run was made."""
+        differences = version_differences(self.manifest.versions)
+        return "; ".join(f"{name} was {used} and is {installed}" for name, used, installed in differences)
+
     def check_can_resume(self) -> None:
         """Raise if continuing the search would rank its recorded scores against those of other library versions."""
-        differences = version_differences(self.manifest.versions)
-        if differences and self.has_usable_scores:
-            changes = "; ".join(f"{name} was {used} and is {installed}" for name, used, installed in differences)
+        if self._changed_libraries and self.has_usable_scores:
             raise StoredRunError(
-                f"The libraries differ from those that scored {self}: {changes}.",
+                f"The libraries differ from those that scored {self}: {self._changed_libraries}.",
                 hint="Install the versions that it was made with, or start a new search.",
             )
 
@@ -137,7 +141,16 @@ class StoredRun:
         from mlrun.store.model_file import load_object
 
         name = layout.TESTED_MODEL if as_tested else layout.MODEL
-        predictor = load_object(self.folder / name, trust)
+        try:
+            predictor = load_object(self.folder / name, trust)
+        except StoredRunError as error:
+            # This is how a library refuses the objects of another version.
+            if isinstance(error.__cause__, TypeError | ValueError | AttributeError) and self._changed_libraries:
+                raise StoredRunError(
+                    f"The model of {self} does not load ({error.__cause__}), and {self._changed_libraries}.",
+                    hint="Install the versions that it was made with, or fit it again.",
+                ) from error
+            raise
         if not isinstance(predictor, Predictor):
             raise self._damage_error(name, "it holds no model")
         self._check_predictions(predictor)

@@ -70,5 +70,9 @@ def plain_output(estimator, train, new):
     """The library's own answer."""
     if "random_state" in estimator.get_params():
         estimator.set_params(random_state=0)
+    params = estimator.get_params()
+    # scikit-learn 1.10 replaces the C of logistic regression by alpha.
+    if "alpha" in params and isinstance(params.get("C"), int | float):
+        estimator.set_params(alpha=1 / params["C"], C=type(estimator)().C)
     estimator.fit(train.values, train.y, **({} if train.weight is None else {"sample_weight": train.weight}))
     return (estimator.predict_proba if hasattr(estimator, "predict_proba") else estimator.predict)(new.values)

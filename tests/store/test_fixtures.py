@@ -30,6 +30,14 @@ def stored_objects(run):
         return [entry for entry in json.loads(model.read("model.json"))["objects"] if "kind" in entry]
 
 
+def holds_trees_of_another_layout(run):
+    """scikit-learn 1.10 changed its `Tree`, and neither side of that change loads those of the other."""
+    with zipfile.ZipFile(run / "model.zip") as model:
+        has_trees = "estimators.skops" in model.namelist() and b"sklearn.tree._tree" in model.read("estimators.skops")
+    made_with, installed = find_run(run).manifest.versions["scikit-learn"], library_versions()["scikit-learn"]
+    return has_trees and made_with.startswith("1.9.") != installed.startswith("1.9.")
+
+
 def declared_fields():
     import_modules("mlrun")
     return {
@@ -56,6 +64,10 @@ def test_no_stored_kind_or_field_has_changed_without_a_migration(run):
 def test_a_stored_run_predicts_as_it_did(run, tmp_path):
     expected = pd.read_csv(run.with_suffix(".csv"))
     data = run.parent / find_run(run).manifest.data_files[0]
+    if holds_trees_of_another_layout(run):
+        with pytest.raises(StoredRunError, match=r"does not load .* scikit-learn was 1\.\d+\.\d+ and is"):
+            mlrun.predict(run, data=data)
+        return
     mlrun.predict(run, data=data, output=tmp_path / "now.csv", interval=0.9 if "low" in expected else None)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv"), expected, rtol=1e-6)
 

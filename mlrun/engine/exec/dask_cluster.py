@@ -135,7 +135,8 @@ class DaskCluster:
         try:
             future = self._client.submit(_run_on_worker, self._plugin_name, task, seconds_left, is_isolated, pure=False)
             # Not `future.result(timeout)`, which drops a download that takes longer and starts it again.
-            download = asyncio.run_coroutine_threadsafe(_download(future), self._client.loop.asyncio_loop)
+            loop: Any = self._client.loop
+            download = asyncio.run_coroutine_threadsafe(_download(future), loop.asyncio_loop)
             while not concurrent.futures.wait([download], _POLL_SECONDS).done:
                 if stop.is_set():
                     # The download is left to end by itself, since Dask may have merged it with those of other tasks.
