@@ -1,14 +1,14 @@
 """Reads a run folder: its manifest, result, config, held-out predictions and model."""
 
 import json
-import platform
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from mlrun.core.document import Document
 from mlrun.core.errors import ConfigError, StoredRunError
 from mlrun.core.task import Task
+from mlrun.core.versions import library_versions, version_differences
 from mlrun.results.run import RunResult
 from mlrun.store import layout
 from mlrun.store.migrations import RUN_FORMAT, migrated_config, scores_still_hold
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from mlrun.store.held_out import HeldOut
 
 D = TypeVar("D", bound=Document)
-
-# The libraries whose fitted objects, or whose numbers, end up in a run.
-_LIBRARIES = ("mlrun-experiments", "numpy", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost")
 
 
 class Manifest(Document):
@@ -37,15 +34,6 @@ class Manifest(Document):
     config_file: str | None = None
     data_files: list[str] = []
     versions: dict[str, str] = {}
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    """Return the installed versions of Python and of the libraries that a run depends on."""
-    from importlib.metadata import distributions
-
-    installed = {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
-    return {"python": platform.python_version(), **installed}
 
 
 class StoredRun:
@@ -111,6 +99,20 @@ class StoredRun:
         held_out = self.held_out if self.is_finished else None
         return scores_still_hold(held_out, self.manifest.format)
 
+    @property
+    def _changed_libraries(self) -> str:
+        """A phrase for each numerical library that has another version than when the run was made."""
+        differences = version_differences(self.manifest.versions)
+        return "; ".join(f"{name} was {used} and is {installed}" for name, used, installed in differences)
+
+    def check_can_resume(self) -> None:
+        """Raise if continuing the search would rank its recorded scores against those of other library versions."""
+        if self._changed_libraries and self.has_usable_scores:
+            raise StoredRunError(
+                f"The libraries differ from those that scored {self}: {self._changed_libraries}.",
+                hint="Install the versions that it was made with, or start a new search.",
+            )
+
     @cached_property
     def held_out(self) -> "HeldOut":
         """The winner's test and out-of-fold predictions."""
@@ -139,7 +141,16 @@ class StoredRun:
         from mlrun.store.model_file import load_object
 
         name = layout.TESTED_MODEL if as_tested else layout.MODEL
-        predictor = load_object(self.folder / name, trust)
+        try:
+            predictor = load_object(self.folder / name, trust)
+        except StoredRunError as error:
+            # This is how a library refuses the objects of another version.
+            if isinstance(error.__cause__, TypeError | ValueError | AttributeError) and self._changed_libraries:
+                raise StoredRunError(
+                    f"The model of {self} does not load ({error.__cause__}), and {self._changed_libraries}.",
+                    hint="Install the versions that it was made with, or fit it again.",
+                ) from error
+            raise
         if not isinstance(predictor, Predictor):
             raise self._damage_error(name, "it holds no model")
         self._check_predictions(predictor)
