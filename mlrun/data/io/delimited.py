@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mlrun.config.data_settings import Data
+from mlrun.core.errors import DataError
 from mlrun.data.io.comments import MAX_COMMENT_LINES, is_marked, without_stray_quotes
 from mlrun.data.io.dialect import (
     DELIMITER_NAMES,
@@ -28,6 +29,7 @@ from mlrun.data.io.non_data import find_empty_rows
 from mlrun.data.io.source import FILE_DIALECT, Batch, FileDialect, Line, reading_threads
 from mlrun.data.io.text_file import TextFile, format_suffix, open_bytes
 from mlrun.data.io.text_table import TextTable
+from mlrun.data.names import UNNAMED_FIRST_COLUMN, name_words
 from mlrun.data.types.cells import string_bytes
 
 BLOCK_BYTES = 1 << 21
@@ -38,6 +40,8 @@ _CPU_CACHE_BYTES = 1 << 17
 _SAMPLE_CHARACTERS = 200_000
 _MIN_SAMPLE_LINES = 10
 _DELIMITERS_BY_SUFFIX = {".tsv": "\t", ".tab": "\t"}
+# Names of columns that differ in every row, as row names do.
+_KEY_NAME = re.compile(r"(.* )?(id|key|index|name|code|no|nr|number|date|time|timestamp|year)")
 # Excel's way to name the delimiter, on a first line of its own.
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
@@ -67,6 +71,9 @@ class DelimitedSource(TextTable):
         self._has_space_before_quotes = any(f'{self.delimiter} "' in line for line in sample)
 
         super().__init__(file.path.name, settings, dialect)
+        # Training with row names has shown what a later file's short header means.
+        if self.layout.has_row_names and UNNAMED_FIRST_COLUMN not in dialect.names:
+            self._check_row_names(are_quoted=any(line.startswith('"') for line in sample[-2:]))
         self.expected_rows = file.path.stat().st_size * len(sample) // sum(map(len, sample))
         self._report_dialect()
 
@@ -94,6 +101,20 @@ class DelimitedSource(TextTable):
             else:
                 return  # Arrow has parsed the whole file.
         yield from self.rows_to_batches(line.cells for line in islice(self.body(), rows_done, None))
+
+    def _check_row_names(self, *, are_quoted: bool) -> None:
+        """Raise unless something shows that the header lacks its first name, as R's does, and not its last."""
+        first_cells = [line.cells[0].strip() for line in self.first_rows if len(line.cells) == len(self.names)]
+        are_counted = first_cells == [str(number + 1) for number in range(len(first_cells))]
+        names_first_cells = _KEY_NAME.fullmatch(name_words(self.names[1]))
+        if are_quoted or are_counted or (self.delimiter.isspace() and not names_first_cells):
+            return
+        raise DataError(
+            f"The header has one name fewer than the rows have fields, so '{self.names[1]}' could be the first "
+            f"column or the second.",
+            hint='Add the missing name. If the first fields are row names, begin the header with "" and a delimiter.',
+            where=f"{self.label}, above line {self.layout.first_data_line}",
+        )
 
     def _arrow_can_parse(self) -> bool:
         has_plain_delimiter = self.delimiter != WHITESPACE and self.delimiter.isascii()

@@ -27,6 +27,8 @@ _DATE_AND_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d[\d:.Z+-]*( [AP]M)?"
 # Numbers with spaces between them that cannot be thousands separators.
 _SEVERAL_NUMBERS = re.compile(r"[-\d.,]+(?:\s{2,}[-\d]|(?:\s+[-\d.,]+)*\s+-?(?:\d{1,2}|\d{4,})(?:[.,\s]|$))")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,\d+(?:[eE][-+]?\d+)?%?")
+# In prose, a space follows the mark.
+_TIGHT_DELIMITER = re.compile(r"[,;|](?=\S)")
 _QUOTED_LINE = re.compile(r'^"((?:[^"]|"")*)"([\r\n]*)$')
 # In a quoted value, \" before more text. A value that merely ends in a backslash has a delimiter or a quote next.
 _ESCAPED_QUOTE = re.compile(r'(?:^|[,;\t|])"[^"]*\\"[^",;\t|\r\n]')
@@ -110,6 +112,8 @@ class _Score(NamedTuple):
     regular_rows: int
     # How many lines above the table it leaves unexplained, negated.
     earliness: int
+    # How many cells look like several cells, negated.
+    purity: int
 
 
 def detect_delimiter(sample: list[str], expected: str = "", declared: str = "") -> str:
@@ -151,9 +155,9 @@ def _best_delimiter(scores: dict[str, _Score]) -> str:
     # Values often hold commas, and hardly ever tabs.
     if "\t" in rivals and (best != WHITESPACE or scores["\t"].numberlike_cells >= scores[best].numberlike_cells):
         return "\t"
-    if best == WHITESPACE:
+    if best == WHITESPACE and not any(scores[rival].purity > scores[best].purity for rival in rivals):
         return best
-    return max([best, *rivals], key=lambda delimiter: scores[delimiter].numberlike_cells)
+    return max([best, *rivals], key=lambda delimiter: (scores[delimiter].purity, scores[delimiter].numberlike_cells))
 
 
 def _score(sample: list[str], delimiter: str) -> _Score | None:
@@ -178,7 +182,15 @@ def _score(sample: list[str], delimiter: str) -> _Score | None:
     if delimiter == WHITESPACE and not (is_regular and numberlike):
         return None
     has_header = any(_could_be_header(row, width) for row in rows[: start + 1])
-    return _Score(is_regular or numberlike > 0, has_header, numberlike, delimiter != WHITESPACE, len(regular), -start)
+    is_table = is_regular or numberlike > 0
+    mixed = sum(map(_is_mixed, _last_cells(regular)))
+    return _Score(is_table, has_header, numberlike, delimiter != WHITESPACE, len(regular), -start, -mixed)
+
+
+def _is_mixed(cell: str) -> bool:
+    """Whether delimiters join unlike things in a cell, as in `red,1` or `1;2|3`. In `1;2;3` they make a list."""
+    kinds = set(map(is_numberlike, _TIGHT_DELIMITER.split(cell, SAMPLE_COLUMNS)))
+    return len(kinds) > 1 or len(set(_TIGHT_DELIMITER.findall(cell))) > 1
 
 
 def _splits_cleanly(sample: list[str], delimiter: str) -> bool:

@@ -48,6 +48,8 @@ class Layout:
     first_data_line: int
     # Comments, titles and units, which are neither header nor data.
     skipped: list[Line]
+    # Whether the header is one name short, and the first cell of each row is taken for its name.
+    has_row_names: bool = False
 
 
 def is_numberlike(cell: str) -> bool:
@@ -88,7 +90,8 @@ def find_layout(first_lines: Sequence[Line], settings: Data, label: str, dialect
     if len(rows) > 2 and _is_units_row(rows[0], header_line, sample, label):
         skipped.append(rows.pop(0))
     names = _column_names(header_line, rows, sample.field_count, dialect.names)
-    return Layout(names, True, _line_after([header_line, *skipped], first_lines), skipped)
+    has_row_names = len(names) > len(header_line.cells)
+    return Layout(names, True, _line_after([header_line, *skipped], first_lines), skipped, has_row_names)
 
 
 class _Sample:
@@ -135,7 +138,12 @@ class _Sample:
             return best
         # With no name to go by, only the last comment is taken, or the one before a line of units.
         last = worded[-1]
-        if last is not fitting[-1] or not self.looks_like_data(self.lines[0]) or self.looks_like_data(last):
+        if last is not fitting[-1] or _count_known(last, words) < hits_below or self.looks_like_data(last):
+            return None
+        # Without numbers, data looks like names. Then a comment is the header unless it opens with a phrase.
+        opens_with_name = is_marked(last.filled[0]) or len(last.filled[0].split()) == 1
+        first = self.lines[0]
+        if not (self.looks_like_data(first) or (opens_with_name and not self.cells_in_numeric_columns(first))):
             return None
         # Words such as year and month are names as often as they are units.
         units = [cell for cell in last.filled if _UNIT.fullmatch(cell)]
@@ -146,8 +154,8 @@ class _Sample:
         """Whether a line that begins with `#` is a row of the table, whose first value begins so."""
         if len(line.cells) != self.field_count or is_bare_mark(line.cells[0]):
             return False
-        if not self._numeric_positions:
-            return not is_prose(line.cells[0])
+        if not self.cells_in_numeric_columns(line):
+            return not is_prose(line.cells[0]) and (len(line.filled) > 1 or self.field_count == 1)
         return self.looks_like_data(line) and not self._has_text_over_numbers(self.lines[0])
 
     def looks_like_data(self, line: Line) -> bool:

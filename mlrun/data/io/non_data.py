@@ -142,7 +142,7 @@ def _as_footer(batch: Batch, position: int, follows_empty_row: bool) -> Footer |
     is_set_apart = follows_empty_row or is_under_numbers
 
     has_only_numbers = all(is_numberlike(cells[column]) or cells[column] == "-" for column in other_columns)
-    if _is_total_label(label) and has_only_numbers:
+    if is_total_label(label) and has_only_numbers:
         is_sum = _SUM_LABEL.fullmatch(label) is not None
         is_mostly_empty = 1 + len(other_columns) < len(cells) / 2
         if is_set_apart or is_mostly_empty or _adds_up(batch, position, above, other_columns, is_sum):
@@ -157,13 +157,9 @@ def _as_footer(batch: Batch, position: int, follows_empty_row: bool) -> Footer |
     return Footer(position, text) if reads_as_footnote and stands_alone else None
 
 
-def _is_total_label(label: str) -> bool:
-    return bool(_SUM_LABEL.fullmatch(label) or _MEAN_LABEL.fullmatch(label))
-
-
 def _adds_up(batch: Batch, position: int, labels_above: list[str], columns: list[int], is_sum: bool) -> bool:
     """Whether the row's numbers are the sums, or the means, of the rows above it."""
-    is_data = np.array([not _is_total_label(label) for label in labels_above])
+    is_data = np.array([not is_total_label(label) for label in labels_above])
     agreements = []
     for column in columns[:_COLUMNS_COMPARED]:
         cells = _cells_above(batch[column], position + 1, len(labels_above) + 1)

@@ -60,6 +60,11 @@ def test_a_tsv_file_without_tabs(read):
 def test_row_names_are_no_feature(load, saved, delimiter, quote, corner, row_names):
     header = [*corner, *(quote + name + quote for name in NAMES)]
     rows = [[quote + name + quote, *row] for name, row in zip(row_names, ROWS, strict=True)]
+    if delimiter in ",;" and not (quote or corner or row_names == "123456"):
+        # Nothing shows that R wrote this, so the header may as well lack its last name.
+        with pytest.raises(DataError, match="'size' could be the first column or the second"):
+            load(written([header, *rows], delimiter))
+        return
     dataset = load(written([header, *rows], delimiter), task="regression")
     features = [row[:2] for row in ROWS]
     assert dataset.rows.values.tolist() == features
@@ -167,3 +172,31 @@ def test_names_that_are_also_units_under_a_comment_as_wide(read):
 
 def test_a_title_with_more_commas_than_the_table(read):
     assert_is_the_table(read("By Ann, Bob, Cy, Di, in May\n\n" + written([NAMES, *ROWS])))
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " "])
+def test_a_header_that_lacks_its_last_name_does_not_shift_the_others(read, delimiter):
+    rows = [[f"p{number}", *row] for number, row in enumerate(ROWS)]
+    with pytest.raises(DataError, match="'plot_id' could be the first column or the second"):
+        read(written([["plot_id", "size", "age"], *rows], delimiter))
+
+
+@pytest.mark.parametrize("text", ["a,1;2;3\nb,4;5;6\nc,7;8;9\n", "a|1;2\nb|4;5\nc|7;8\n", "a;1,5\nb;4,5\nc;7,5\n"])
+def test_lists_in_cells_without_a_header(read, text):
+    table = read(text, header=False, types={"1": "categorical"})
+    assert (table.names, list(table["0"].strings)) == (["0", "1"], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("first", ["#", "# of rooms", "# name"])
+@pytest.mark.parametrize("target", [None, "y"])
+def test_a_marked_header_over_words_costs_no_row(read, first, target):
+    table = read(f"{first},y\nann,y\nbob,n\ncy,m\n", target=target)
+    assert (table.names[1], len(table)) == ("y", 3)
+
+
+def test_a_phrase_above_a_table_of_words_is_a_comment(read):
+    assert read("# by Ann, May\nname,kind\nann,a\nbob,b\ncy,c\n").names == ["name", "kind"]
+
+
+def test_a_first_row_that_begins_with_a_missing_number_is_data(read):
+    assert len(read("#N/A,red\n4.5,blue\n3,red\n2,red\n", header=False)) == 4
