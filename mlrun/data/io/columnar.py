@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from mlrun.config.data_settings import ColumnType
 from mlrun.core.errors import DataError
+from mlrun.core.rows import Array
 from mlrun.data.io.source import Batch, FileDialect, Source
 from mlrun.data.io.text_file import open_bytes
 from mlrun.data.types.cells import as_strings
@@ -78,12 +79,15 @@ def _may_be_long_ids(dtype: pa.DataType) -> bool:
     return dtype in (pa.int64(), pa.uint64()) or _is_long_decimal(dtype)
 
 
-def _are_long_ids(column: pa.Array | pa.ChunkedArray) -> bool:
-    """Whether these are whole numbers that differ only in digits which a float would lose."""
-    if not _may_be_long_ids(column.type):
-        return False
-    distinct = pc.unique(column[:_IDENTIFIER_SAMPLE_ROWS])
-    return len(pc.unique(distinct.cast(pa.float64(), safe=False))) < len(distinct)
+def _are_long_ids(numbers: Array) -> bool:
+    """Whether some of these integers or decimals differ only in digits which a float would lose."""
+    long_numbers = set(numbers[abs(numbers) >= 10**_FLOAT_DIGITS].tolist())
+    return len({float(str(number)) for number in long_numbers}) < len(long_numbers)
+
+
+def _holds_long_ids(column: pa.Array | pa.ChunkedArray) -> bool:
+    sample = column[:_IDENTIFIER_SAMPLE_ROWS]
+    return _may_be_long_ids(column.type) and _are_long_ids(sample.drop_null().to_numpy(zero_copy_only=False))
 
 
 def _ordered_levels(column: pa.ChunkedArray, dialect: FileDialect) -> ColumnType | list[str]:
@@ -102,6 +106,42 @@ def _data_positions(schema: pa.Schema) -> list[int]:
     return [position for position, name in enumerate(schema.names) if not name.startswith(_UNNAMED_INDEX)]
 
 
+@contextmanager
+def _pandas_types() -> Iterator[None]:
+    """Where a file describes a type of pandas, damage raises Python's own errors. Make them Arrow's."""
+    try:
+        yield
+    except (ValueError, TypeError, KeyError) as error:
+        raise pa.ArrowInvalid(str(error)) from error
+
+
+@_pandas_types()
+def _simplify_batch(batch: pa.RecordBatch, dialect: FileDialect) -> Batch:
+    """The columns of a file's batch, with pandas periods as the times at which they start."""
+    columns = []
+    for column, field in zip(batch.columns, batch.schema, strict=True):
+        frequency = dialect.as_declared and _period_frequency(field)
+        columns.append(_period_starts(column, frequency) if frequency else _simplify(column, dialect))
+    return columns
+
+
+def _period_frequency(field: pa.Field) -> str | None:
+    # Arrow knows the type only once pandas has registered it.
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        return field.type.freq
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        return json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+    return None
+
+
+def _period_starts(column: pa.Array, frequency: str) -> pa.Array:
+    import pandas as pd
+
+    ordinals = column.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+    return pa.array(pd.PeriodIndex.from_ordinals(ordinals, freq=frequency).to_timestamp(), from_pandas=True)
+
+
 class ParquetSource(Source):
     """A Parquet file. What was saved as a categorical is one, with its order."""
 
@@ -110,9 +150,10 @@ class ParquetSource(Source):
 
         # In nanoseconds, the INT96 timestamps of Spark and Hive wrap around after the year 2262.
         int96_unit = "us" if dialect.as_declared else "ns"
-        self._file = pyarrow.parquet.ParquetFile(
-            path, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit=int96_unit
-        )
+        with _pandas_types():
+            self._file = pyarrow.parquet.ParquetFile(
+                path, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit=int96_unit
+            )
         self._dialect = dialect
         self.expected_rows = self._file.metadata.num_rows
         schema = self._file.schema_arrow
@@ -122,14 +163,14 @@ class ParquetSource(Source):
         is_ordered = self._categoricals()
         long_ids = self._long_ids(fields)
         for name, field in zip(self.names, fields, strict=True):
-            if is_ordered.get(field.name):
+            if is_ordered.get(field.name) and self._keeps_order(field):
                 self.declared_types[name] = _ordered_levels(self._file.read([field.name]).column(0), dialect)
             elif field.name in is_ordered or field.name in long_ids:
                 self.declared_types[name] = "categorical"
 
     def batches(self) -> Iterator[Batch]:
         for batch in self._file.iter_batches(self.batch_rows, use_threads=False):
-            yield [_simplify(batch.column(position), self._dialect) for position in self._positions]
+            yield _simplify_batch(batch.select(self._positions), self._dialect)
 
     def _categoricals(self) -> dict[str, bool]:
         """Whether each categorical is ordered. One of numbers is known only from the schema that its writer saved."""
@@ -138,13 +179,21 @@ class ParquetSource(Source):
             schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved)))
         return {field.name: field.type.ordered for field in schema if pa.types.is_dictionary(field.type)}
 
+    def _keeps_order(self, field: pa.Field) -> bool:
+        """False for words that were written without their dictionary, which Arrow lists as they first occur."""
+        if not (pa.types.is_dictionary(field.type) and self._file.num_row_groups):
+            return True
+        group = self._file.metadata.row_group(0)
+        chunks = map(group.column, range(group.num_columns))
+        return any(chunk.path_in_schema == field.name and chunk.has_dictionary_page for chunk in chunks)
+
     def _long_ids(self, fields: list[pa.Field]) -> list[str]:
         names = [field.name for field in fields if _may_be_long_ids(field.type)]
         rows = min(self.batch_rows, _IDENTIFIER_SAMPLE_ROWS)
         sample = next(self._file.iter_batches(rows, columns=names, use_threads=False), None) if names else None
         if sample is None:
             return []
-        return [name for name, cells in zip(sample.schema.names, sample.columns, strict=True) if _are_long_ids(cells)]
+        return [name for name, cells in zip(sample.schema.names, sample.columns, strict=True) if _holds_long_ids(cells)]
 
 
 class FeatherSource(Source):
@@ -154,7 +203,8 @@ class FeatherSource(Source):
         with open_bytes(path) as stream:
             contents = stream.read()
         open_reader = pa.ipc.open_file if contents.startswith(ARROW_FILE_SIGNATURE) else pa.ipc.open_stream
-        table = open_reader(contents).read_all()
+        with _pandas_types():
+            table = open_reader(contents).read_all()
         # Arrow trusts the offsets in the file, and would crash on damaged ones.
         table.validate(full=True)
         self._table = table.select(_data_positions(table.schema))
@@ -164,13 +214,12 @@ class FeatherSource(Source):
         for name, column in zip(self.names, self._table.columns, strict=True):
             if pa.types.is_dictionary(column.type):
                 self.declared_types[name] = _ordered_levels(column, dialect) if column.type.ordered else "categorical"
-            elif _are_long_ids(column):
+            elif _holds_long_ids(column):
                 self.declared_types[name] = "categorical"
 
     def batches(self) -> Iterator[Batch]:
-        for batch in self._table.to_batches(self.batch_rows):
-            if len(batch):
-                yield [_simplify(column, self._dialect) for column in batch.columns]
+        for batch in filter(len, self._table.to_batches(self.batch_rows)):
+            yield _simplify_batch(batch, self._dialect)
 
 
 class DataFrameSource(Source):
@@ -189,8 +238,10 @@ class DataFrameSource(Source):
         for position, (name, dtype) in enumerate(zip(self.names, frame.dtypes, strict=True)):
             if isinstance(dtype, pd.CategoricalDtype):
                 self.declared_types[name] = self._levels(dtype.categories) if dtype.ordered else "categorical"
-            elif dtype.kind in "iuO" and not dialect.names and _holds_long_ids(frame.iloc[:, position]):
-                self.declared_types[name] = "categorical"
+            elif dtype.kind in "iuO" and not dialect.names:
+                sample = frame.iloc[:_IDENTIFIER_SAMPLE_ROWS, position].dropna().to_numpy()
+                if pd.api.types.infer_dtype(sample) in ("integer", "decimal") and _are_long_ids(sample):
+                    self.declared_types[name] = "categorical"
 
     def batches(self) -> Iterator[Batch]:
         columns = [self._from_series(series) for _, series in self._frame.items()]
@@ -208,6 +259,8 @@ class DataFrameSource(Source):
     def _from_series(self, series: Any) -> pa.Array | pa.ChunkedArray:
         import pandas as pd
 
+        if self._dialect.as_declared and isinstance(series.dtype, pd.PeriodDtype):
+            series = series.dt.to_timestamp()
         values = series.cat.categories if series.dtype == "category" else series
         # Booleans, numbers, durations, timestamps and strings convert as they are.
         is_simple = values.dtype.kind in "biufmM" or values.dtype == "str"
@@ -218,17 +271,6 @@ class DataFrameSource(Source):
             return pa.array(objects, from_pandas=True)
         # Objects of any kind, perhaps mixed: they are read as the text that a CSV file would hold.
         return pa.array(objects.astype("str"), from_pandas=True)
-
-
-def _holds_long_ids(series: Any) -> bool:
-    """`_are_long_ids` for a pandas column, which may hold Python's own integers and decimals."""
-    import pandas as pd
-
-    sample = series.iloc[:_IDENTIFIER_SAMPLE_ROWS].dropna().to_numpy()
-    if pd.api.types.infer_dtype(sample) not in ("integer", "decimal"):
-        return False
-    long_numbers = set(sample[abs(sample) >= 10**_FLOAT_DIGITS].tolist())
-    return len({float(str(number)) for number in long_numbers}) < len(long_numbers)
 
 
 def _combine_chunks(column: pa.Array | pa.ChunkedArray) -> pa.Array:

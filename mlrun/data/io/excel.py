@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
@@ -12,6 +13,7 @@ from mlrun.core.errors import ConfigError, DataError, ReadingError, suggest
 from mlrun.core.wording import listed
 from mlrun.data.io.header import KNOWN_HEADER_LINES
 from mlrun.data.io.non_data import is_total_label
+from mlrun.data.io.opendocument import CellRange, merged_ranges
 from mlrun.data.io.source import FILE_DIALECT, FileDialect, Line
 from mlrun.data.io.text_file import open_bytes
 from mlrun.data.io.text_table import TextTable
@@ -33,8 +35,7 @@ _Cells = list[list[Any]]
 
 class _Sheet(NamedTuple):
     cells: _Cells
-    # The first and the last (row, column) of each merged range, counted from 0.
-    merged: list[tuple[tuple[int, int], tuple[int, int]]]
+    merged: list[CellRange]
 
 
 class ExcelSource(TextTable):
@@ -47,7 +48,7 @@ class ExcelSource(TextTable):
                 has_other_sheets = len(book.sheet_names) > 1
         except BaseException as error:
             # Some damage makes the Rust library panic, with an exception that cannot be imported.
-            if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+            if not isinstance(error, CalamineError | ParseError) and type(error).__name__ != "PanicException":
                 raise
             hint = _FAR_CELLS_HINT if "Cell limit" in str(error) else _DAMAGE_HINT
             raise DataError(f"The workbook cannot be read ({error}).", hint=hint, where=path.name) from error
@@ -119,9 +120,8 @@ def _read_sheet(book: Any, name: str, path: Path) -> _Sheet:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
     except MergedCellsNotSupported:
-        # The library does not give those of an OpenDocument file.
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        merged = []
+        merged = merged_ranges(path, name)
     rows, columns = (last + 1 for last in sheet.end or (0, 0))
     if rows * columns > max(_SMALL_SHEET_CELLS, _MAX_CELLS_PER_BYTE * path.stat().st_size):
         problem = f"The sheet '{name}' is nearly empty, but reaches to row {rows:,} and column {columns:,}."

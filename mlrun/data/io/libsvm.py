@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlrun.core.errors import DataError
+from mlrun.core.rows import Array
 from mlrun.data.io.source import Batch, FileDialect, Source
 from mlrun.data.io.text_file import open_bytes
 
@@ -49,6 +50,9 @@ class LibsvmSource(Source):
         # An index that only the training file has is 0 in every row.
         known = [int(name) for name in dialect.names if name.isdecimal() and name != _LABEL]
         known += [0] * (_INDEX_ZERO in dialect.names)
+        if known and _is_shifted(matrix.indices, known):
+            problem = "The indices seem to count from 0, but in training they counted from 1."
+            raise DataError(problem, hint="Write the file with the indices of training.", where=path.name)
         indices = np.union1d(matrix.indices, np.array(known, int))
         # The matrix is narrowed to the indices that occur, since the largest may be in the billions.
         positions = np.searchsorted(indices, matrix.indices)
@@ -69,6 +73,11 @@ class LibsvmSource(Source):
             rows = slice(start, start + self.batch_rows)
             leading = [column[rows] for column in self._leading.values()]
             yield [pa.array(column) for column in (*leading, *self._matrix[rows].toarray(order="F").T)]
+
+
+def _is_shifted(indices: Array, known: list[int]) -> bool:
+    """Whether a later file has the index 0, which training lacked, and stops just short of training's last."""
+    return 0 in indices and 0 not in known and indices.max() == max(known) - 1
 
 
 def _without_comment(line: bytes) -> bytes:

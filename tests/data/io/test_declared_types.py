@@ -3,6 +3,7 @@
 import datetime
 import io
 import uuid
+import zipfile
 from dataclasses import replace
 from decimal import Decimal
 
@@ -247,3 +248,55 @@ def test_a_damaged_feather_file_is_refused(read):
     contents = arrow(pa.table({"a": ["x", "y", "z"]}))
     with pytest.raises(DataError, match="cannot be read"):
         read(contents[:-20], "a.feather")
+
+
+@pytest.mark.parametrize("frequency", ["M", "Q", "W", "h"])
+@pytest.mark.parametrize("save", [parquet, arrow, None])
+def test_periods_are_the_dates_on_which_they_start(read, frequency, save):
+    periods = pd.Series(pd.PeriodIndex(["2020-02-03", None, "2021-11-15"], freq=frequency))
+    frame = pd.DataFrame({"when": periods})
+    table = read(save(pa.Table.from_pandas(frame)), "a.bin") if save else read_table(frame, Data())
+    assert list(table["when"].values[::2]) == seconds(*periods.dropna().dt.to_timestamp())
+    assert table["when"].missing_count == 1
+
+
+def test_an_order_that_parquet_has_lost_is_not_made_up(read):
+    grade = pd.Categorical(["mid", "high", "low"], ["low", "mid", "high"], ordered=True)
+    table = read(parquet(pa.table({"grade": grade}), use_dictionary=False), "a.parquet")
+    assert (table["grade"].type, table["grade"].format.ordered_levels) == ("categorical", ())
+
+
+def test_merged_cells_of_an_opendocument_file(read):
+    def cell(text, attributes=""):
+        return f'<table:table-cell office:value-type="string" {attributes}><text:p>{text}</text:p></table:table-cell>'
+
+    def sheet(name, *rows):
+        body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+        return f'<table:table table:name="{name}">{body}</table:table>'
+
+    tall = 'table:number-rows-spanned="2"'
+    notes = sheet("notes", cell("a"), cell("b", tall))
+    data = sheet(
+        "data",
+        cell("a") + cell("b") + cell("site"),
+        cell(1, 'table:number-columns-repeated="2"') + cell("north", tall),
+        cell(2) + cell(3) + "<table:covered-table-cell/>",
+        cell(4) + cell(5),
+    )
+    prefixes = ("office", "table", "text")
+    spaces = " ".join(f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in prefixes)
+    body = f"<office:body><office:spreadsheet>{notes}{data}</office:spreadsheet></office:body>"
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f"<office:document-content {spaces}>{body}</office:document-content>")
+    table = read(buffer.getvalue(), "a.ods", sheet="data")
+    assert list(table["site"].strings) == ["north", "north", ""]
+
+
+@pytest.mark.parametrize("damage", [b'"freq": "?"', b'"freq": ?M"'])
+def test_a_damaged_description_of_periods_is_refused(read, damage):
+    table = pa.Table.from_pandas(pd.DataFrame({"when": pd.period_range("2020-01", periods=3, freq="M")}))
+    with pytest.raises(DataError, match="cannot be read"):
+        read(arrow(table).replace(b'"freq": "M"', damage), "a.feather")

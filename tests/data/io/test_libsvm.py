@@ -54,3 +54,9 @@ def test_a_table_of_nearly_all_zeros_is_refused_when_large(read, monkeypatch):
     monkeypatch.setattr(libsvm, "_SMALL_TABLE_CELLS", 1000)
     with pytest.raises(DataError, match="200 rows of 200 features"):
         read("".join(f"1 {index + 1}:1\n" for index in range(200)), "a.libsvm")
+
+
+def test_a_later_file_that_counts_from_zero_is_refused(saved):
+    dataset = load_dataset(Config(data=Data(path=saved("1.5 1:1 2:2\n2.5 2:3\n0.5 1:4\n", "a.svm"), target="0")))
+    with pytest.raises(DataError, match="count from 0"):
+        read_new_rows(saved("0 0:7 1:1\n", "new.svm"), dataset.schema, dataset.task, labelled=False)
