@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array, Rows
+from mlrun.data.io.opening import companion_files
 from mlrun.data.types.column import Column, ColumnFormat
 
 # Rows are hashed in blocks that fit the cache.
@@ -94,8 +95,9 @@ def hash_sources(sources: Iterable[Any]) -> str:
     total = hashlib.sha256()
     for source in sources:
         if isinstance(source, str | PathLike):
-            with Path(source).open("rb") as file:
-                total.update(hashlib.file_digest(file, "sha256").digest())
+            for path in (Path(source), *companion_files(Path(source))):
+                with path.open("rb") as file:
+                    total.update(hashlib.file_digest(file, "sha256").digest())
             continue
         from pandas.util import hash_pandas_object
 

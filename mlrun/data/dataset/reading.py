@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from mlrun.config.data_settings import Data
 from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.core.findings import Finding
@@ -14,8 +17,10 @@ from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import Batch, Source
 from mlrun.data.io.text_table import TextTable
 from mlrun.data.names import Names
+from mlrun.data.types.cells import Distinct, look_up
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.inference import TypeInferrer
+from mlrun.data.types.levels import level_positions
 from mlrun.data.types.totals import check_last_row_is_data
 
 _SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
@@ -62,6 +67,9 @@ class SchemaReader:
         if not size:
             raise self.source.no_rows_error()
         self._check_scales(columns)
+        for name, labels in self._schema.dialect.value_labels.items():
+            if name in columns and columns[name].type == "categorical":
+                columns[name] = self._with_labels(columns[name], labels)
         if batch is None and isinstance(self.source, TextTable) and self._schema.target in columns:
             # One row of totals would swamp a score. Among predictions it does no harm.
             check_last_row_is_data(list(columns.values()), size, self.source.locate)
@@ -80,6 +88,27 @@ class SchemaReader:
             hint = did_you_mean(absent[0], unknown_to_training) or f"Its columns are {listed(self.source.names, 15)}."
             raise DataError(f"There is no column {listed(absent)}.", hint=hint, where=self.source.label)
         return {name: self._positions[match] for name, match in found.items()}
+
+    def _with_labels(self, column: Column, labels: Mapping[str, str]) -> Column:
+        """The column with its codes replaced by the labels of training. A value that is a label already stays."""
+        cells = column.cells
+        texts = list(labels.values())
+        as_code = level_positions(cells.values, list(labels))
+        as_label = level_positions(cells.values, texts)
+        is_code, is_label = as_code < len(texts), as_label < len(texts)
+        is_ambiguous = is_code & is_label & (as_code != as_label)
+        shows_labels = self._names.get(column.name) in self.source.value_labels or (is_label & ~is_code).any()
+        if is_ambiguous.any() and not shows_labels:
+            raise DataError(
+                f"In training, '{cells.example(is_ambiguous)}' in '{column.name}' was both a code and another's label.",
+                hint="Give a Stata, SPSS or SAS file with its value labels.",
+                where=self.source.label,
+            )
+        values = cells.values.to_pylist()
+        for index in np.flatnonzero(is_code & ~is_label):
+            values[index] = texts[int(as_code[index])]
+        relabelled = Distinct.from_chunks([pa.array(values, pa.string())])
+        return replace(column, contents=Distinct(relabelled.values, look_up(relabelled.codes, cells.codes, -1)))
 
     def _check_scales(self, columns: Mapping[str, Column]) -> None:
         for name, column in columns.items():

@@ -21,7 +21,7 @@ from mlrun.data.io.delimited import DelimitedSource
 from mlrun.data.io.json_records import JsonSource
 from mlrun.data.io.libsvm import LibsvmSource, looks_like_libsvm
 from mlrun.data.io.source import DAMAGE_HINT, FileDialect, Source
-from mlrun.data.io.statistical import StatisticalFormat, StatisticalSource
+from mlrun.data.io.statistical import SAS_FORMATS, StatisticalFormat, StatisticalSource, find_catalog
 from mlrun.data.io.text_file import TextFile, format_suffix, open_bytes
 
 # Binary formats are known by their first bytes: many a ".xls" export is really text, and the reverse.
@@ -65,6 +65,16 @@ def open_source(data: Any, settings: Data, dialect: FileDialect = _UNKNOWN_DIALE
         raise ReadingError(f"The text cannot be decoded ({error}).", hint=hint, where=path.name) from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException) as error:
         raise DataError(f"The file cannot be read ({error}).", hint=DAMAGE_HINT, where=path.name) from error
+
+
+def companion_files(path: Path) -> list[Path]:
+    """The other files that reading `path` depends on: the catalog of a SAS data set."""
+    catalog = find_catalog(path)
+    if catalog is None:
+        return []
+    with open_bytes(path) as stream:
+        start = stream.read(_SIGNATURE_BYTES)
+    return [catalog] if any(re.match(_STATISTICAL_SIGNATURES[kind], start) for kind in SAS_FORMATS) else []
 
 
 def _not_a_file_error(path: Path, key: str) -> DataError:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
@@ -82,6 +82,8 @@ class FileDialect:
     skipped: tuple[str, ...] = ()
     # The categories that were written as numbers. Where a later file has value labels for them, they are not applied.
     coded: tuple[str, ...] = ()
+    # For each category that was read as its value labels, the label of each code. A later file may have only codes.
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     # False for a model of 0.2.0, which learned from whole seconds, times of day and bytes as text, merged cells
     # as empty, and ARFF without its date formats and escapes.
     as_declared: bool = True
@@ -121,6 +123,8 @@ class Source(ABC):
         self.kept_as_text: set[int] = set()
         # The positions of columns whose value labels, if the format has any, are not to be applied.
         self.kept_as_codes: set[int] = set()
+        # By name, the label of each code, if the format has value labels.
+        self.value_labels: dict[str, dict[str, str]] = {}
         self.findings: list[Finding] = []
 
         originals = dict(zip(self.names, map(tidy_name, raw_names), strict=True))

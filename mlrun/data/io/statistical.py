@@ -29,6 +29,7 @@ PARTLY_LABELLED = FindingKind(
 
 # Each is the end of the name of a pyreadstat function.
 StatisticalFormat: TypeAlias = Literal["dta", "sav", "sas7bdat", "xport"]
+SAS_FORMATS: tuple[StatisticalFormat, ...] = ("sas7bdat", "xport")
 
 # The display formats that make a number a date, each with its epoch and its unit in microseconds or months.
 # pyreadstat's own conversion misses many of them, and wraps durations at 24 hours. Without it, they stay seconds.
@@ -55,6 +56,7 @@ _DATE_FORMATS = {
     "xport": _SAS_DATES,
 }
 _XPORT_RECORD_BYTES = 80
+_XPORT_MEMBER = b"HEADER RECORD*******MEMB"
 
 
 class StatisticalSource(Source):
@@ -71,6 +73,7 @@ class StatisticalSource(Source):
         for position, variable in enumerate(values):
             if labels := _usable_labels(file["variable_value_labels"].get(variable, {}), self._columns[position]):
                 self._labels[position] = labels
+                self.value_labels[self.names[position]] = {_spell(code): text for code, text in labels.items()}
                 # A later file is read as the training file was, whichever values its own rows have.
                 if not dialect.names:
                     self._declare_type(position, file["variable_measure"].get(variable))
@@ -99,7 +102,7 @@ class StatisticalSource(Source):
         else:
             self.kept_as_codes.add(position)
             if labelled:
-                examples = listed([f"{code:g} = {labels[code]}" for code in labelled], 4)
+                examples = listed([f"{_spell(code)} = {labels[code]}" for code in labelled], 4)
                 self.report(PARTLY_LABELLED(f"'{name}' is read as numbers, since only some have labels: {examples}."))
 
 
@@ -109,7 +112,10 @@ def _read(path: Path, kind: StatisticalFormat, encoding: str | None) -> dict[str
         contents = stream.read()
     if _is_cut_short(contents, kind):
         raise EOFError("its end is missing")
-    catalog = _find_catalog(path) if kind in ("sas7bdat", "xport") else None
+    if kind == "xport" and contents.count(_XPORT_MEMBER) > 1:
+        # pyreadstat would read the others as rows of the first.
+        raise DataError("The file holds several data sets.", hint="Export only the one to use.", where=path.name)
+    catalog = find_catalog(path) if kind in SAS_FORMATS else None
     try:
         file = read_in_process(kind, contents, encoding, catalog)
     except OSError as error:
@@ -131,8 +137,8 @@ def _is_cut_short(contents: bytes, kind: StatisticalFormat) -> bool:
     return contents.startswith(b"<stata_dta>") and b"</stata_dta>" not in contents
 
 
-def _find_catalog(path: Path) -> Path | None:
-    """SAS keeps value labels in a file of their own."""
+def find_catalog(path: Path) -> Path | None:
+    """The file in which SAS keeps the value labels of the data set at `path`, if it lies beside it."""
     candidates = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
     return next((catalog for catalog in candidates if catalog.is_file()), None)
 
@@ -166,8 +172,12 @@ def _usable_labels(labels: dict[Any, str], column: pa.Array) -> dict[Any, str]:
     usable = {}
     for code in codes:
         label = labels[code].strip()
-        usable[code] = label if uses[label] == 1 else f"{label} ({str(code).removesuffix('.0')})"
+        usable[code] = label if uses[label] == 1 else f"{label} ({_spell(code)})"
     return usable
+
+
+def _spell(code: float | str) -> str:
+    return code if isinstance(code, str) else str(code).removesuffix(".0")
 
 
 def _apply_labels(codes: pa.Array, labels: dict[Any, str]) -> pa.Array:

@@ -11,6 +11,7 @@ import pytest
 
 from mlrun.config.settings import Config, Data
 from mlrun.core.errors import DataError
+from mlrun.data.dataset.hashing import hash_sources
 from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import read_new_rows
 from mlrun.data.io import statistical
@@ -144,3 +145,37 @@ def test_a_later_file_is_read_as_the_training_file_was(write, saved, training, s
     new = read_new_rows(later, dataset.schema, dataset.task, labelled=True)
     assert list(new.rows.values[0]) == list(dataset.rows.values[2])
     assert new.rows.target[0] == dataset.rows.target[2]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.sas7bdat"])
+def test_a_later_file_with_only_codes_gets_the_labels_of_training(write, saved, name):
+    path = write(SURVEY, variable_value_labels=LABELS)
+    dataset = load_dataset(Config(data=Data(path=path, target="y", sentinels="keep")))
+    later = saved(SURVEY.astype(float)) if name == "a.csv" else write(SURVEY, name)
+    new = read_new_rows(later, dataset.schema, dataset.task, labelled=True)
+    np.testing.assert_array_equal(new.rows.values, dataset.rows.values)
+    np.testing.assert_array_equal(new.rows.target, dataset.rows.target)
+
+
+def test_a_transport_file_with_several_data_sets_is_refused(write):
+    path = write(SURVEY, "a.xpt")
+    contents = path.read_bytes()
+    path.write_bytes(contents + contents[240:])
+    with pytest.raises(DataError, match="several data sets"):
+        read_table(path, Data())
+
+
+def test_the_catalog_is_in_the_hash_of_a_sas_file_only(write, saved):
+    paths = [write(SURVEY, "a.sas7bdat"), saved(SURVEY)]
+    before = [hash_sources([path]) for path in paths]
+    saved(b"labels", "formats.sas7bcat")
+    assert [hash_sources([path]) == old for path, old in zip(paths, before, strict=True)] == [False, True]
+
+
+def test_a_later_value_that_is_both_a_code_and_a_label_is_refused(write, saved):
+    path = write(SURVEY, variable_value_labels={"sex": {1: "0", 2: "1"}})
+    dataset = load_dataset(Config(data=Data(path=path, target="y", sentinels="keep")))
+    new = read_new_rows(path, dataset.schema, dataset.task, labelled=False)
+    np.testing.assert_array_equal(new.rows.values, dataset.rows.values)
+    with pytest.raises(DataError, match="both a code and another's label"):
+        read_new_rows(saved(SURVEY), dataset.schema, dataset.task, labelled=False)
