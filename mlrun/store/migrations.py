@@ -23,7 +23,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
             "last_two_digit_year": 2068,
             "time_zone": "UTC",
         },
-        "file-habits": {"coded": (), "as_declared": False},
+        "file-habits": {"coded": (), "value_labels": {}, "as_declared": False},
         "schema": {"time_within": None},
         "step.term_reader": {"any_script": False},
     },

@@ -147,6 +147,7 @@ def _build_schema(
         sheet=settings.sheet,
         skipped=source.skipped_text,
         coded=tuple(name for name in formats if name in coded and formats[name].type != "numeric"),
+        value_labels={name: labels for name, labels in source.value_labels.items() if name in formats.keys() - coded},
     )
     return Schema(
         features=tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text"),
