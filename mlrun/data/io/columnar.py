@@ -54,7 +54,7 @@ def _simplify(column: pa.Array, dialect: FileDialect) -> pa.Array:
 def _as_declared(column: pa.Array) -> pa.Array:
     """Durations and times of day as seconds, long whole numbers as their digits, and bytes and UUIDs as text."""
     dtype = column.type
-    if pa.types.is_duration(dtype) or pa.types.is_time(dtype):
+    if _is_duration(dtype):
         ticks = column.view(pa.int32() if pa.types.is_time32(dtype) else pa.int64())
         return pc.divide(ticks.cast(pa.float64(), safe=False), _TICKS_PER_SECOND[dtype.unit])
     if _is_long_decimal(dtype):
@@ -68,6 +68,10 @@ def _as_declared(column: pa.Array) -> pa.Array:
         texts = [None if cell is None else cell.decode(errors="backslashreplace") for cell in column.to_pylist()]
         return pa.array(texts, pa.string())
     return column
+
+
+def _is_duration(dtype: pa.DataType) -> bool:
+    return pa.types.is_duration(dtype) or pa.types.is_time(dtype)
 
 
 def _is_long_decimal(dtype: pa.DataType) -> bool:
@@ -126,6 +130,8 @@ class ParquetSource(Source):
                 self.declared_types[name] = _ordered_levels(self._file.read([field.name]).column(0), dialect)
             elif field.name in is_ordered or field.name in long_ids:
                 self.declared_types[name] = "categorical"
+            elif dialect.as_declared and _is_duration(field.type):
+                self.durations.add(name)
 
     def batches(self) -> Iterator[Batch]:
         for batch in self._file.iter_batches(self.batch_rows, use_threads=False):
@@ -166,6 +172,8 @@ class FeatherSource(Source):
                 self.declared_types[name] = _ordered_levels(column, dialect) if column.type.ordered else "categorical"
             elif _are_long_ids(column):
                 self.declared_types[name] = "categorical"
+            elif dialect.as_declared and _is_duration(column.type):
+                self.durations.add(name)
 
     def batches(self) -> Iterator[Batch]:
         for batch in self._table.to_batches(self.batch_rows):
@@ -191,6 +199,8 @@ class DataFrameSource(Source):
                 self.declared_types[name] = self._levels(dtype.categories) if dtype.ordered else "categorical"
             elif dtype.kind in "iuO" and not dialect.names and _holds_long_ids(frame.iloc[:, position]):
                 self.declared_types[name] = "categorical"
+            elif dtype.kind in "mO" and dialect.as_declared and _holds_durations(frame.iloc[:, position]):
+                self.durations.add(name)
 
     def batches(self) -> Iterator[Batch]:
         columns = [self._from_series(series) for _, series in self._frame.items()]
@@ -218,6 +228,12 @@ class DataFrameSource(Source):
             return pa.array(objects, from_pandas=True)
         # Objects of any kind, perhaps mixed: they are read as the text that a CSV file would hold.
         return pa.array(objects.astype("str"), from_pandas=True)
+
+
+def _holds_durations(series: Any) -> bool:
+    import pandas as pd
+
+    return series.dtype.kind == "m" or pd.api.types.infer_dtype(series, skipna=True) in ("time", "timedelta")
 
 
 def _holds_long_ids(series: Any) -> bool:

@@ -52,14 +52,10 @@ class ExcelSource(TextTable):
             hint = _FAR_CELLS_HINT if "Cell limit" in str(error) else _DAMAGE_HINT
             raise DataError(f"The workbook cannot be read ({error}).", hint=hint, where=path.name) from error
         self._cells = sheet.cells
-        if dialect.as_declared:
-            _convert_to_seconds(self._cells, datetime.timedelta)
         super().__init__(path.name, settings, dialect)
         if dialect.as_declared:
-            # Above the data, a time is a column's name and a merged cell is a title or a heading.
-            first_row = self.layout.first_data_line - 1
-            _convert_to_seconds(self._cells[first_row:], datetime.time)
-            _fill_merged_cells(sheet, first_row, self.label)
+            # Above the data, a merged cell is a title or a heading.
+            _fill_merged_cells(sheet, self.layout.first_data_line - 1, self.label)
         if has_other_sheets and settings.sheet is None:
             self.report(FILE_DIALECT(f"{self.label}: read the sheet '{name}'."))
 
@@ -75,19 +71,6 @@ def _as_text(cell: Any) -> str:
         has_three_decimals = text[-4:-3] == "."
         return f"{text}0" if has_three_decimals else text
     return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
-
-
-def _convert_to_seconds(rows: _Cells, kind: type) -> None:
-    """Replace the durations, or the times of day, by their seconds."""
-    for row in rows:
-        if kind in map(type, row):
-            row[:] = [_seconds(cell) if isinstance(cell, kind) else cell for cell in row]
-
-
-def _seconds(cell: Any) -> float:
-    if isinstance(cell, datetime.time):
-        cell = datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
-    return cell.total_seconds()
 
 
 def _fill_merged_cells(sheet: _Sheet, first_row: int, label: str) -> None:

@@ -113,6 +113,8 @@ class Source(ABC):
         self.names = unique_names(raw_names)
         # Types that the format itself records, spelled as in `data.types`. They replace detection.
         self.declared_types: dict[str, ColumnType | list[str]] = {}
+        # The columns that the format types as durations or times of day. Batches hold their seconds.
+        self.durations: set[str] = set()
         # By position, the columns that a text reader may give as numbers or timestamps from now on, which is quicker.
         self.parsed_types: dict[int, pa.DataType] = {}
         # The spellings of a missing value in those columns.

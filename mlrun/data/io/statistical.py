@@ -54,6 +54,8 @@ _DATE_FORMATS = {
     "sas7bdat": _SAS_DATES,
     "xport": _SAS_DATES,
 }
+# The display formats that make a number the seconds of a duration or a time of day, in SPSS and SAS.
+_DURATION_FORMAT = r"[DM]?TIME|TIMEAMPM|HHMM|MMSS|TOD|(E|B|IS)8601TM"
 _XPORT_RECORD_BYTES = 80
 
 
@@ -69,6 +71,8 @@ class StatisticalSource(Source):
         self.expected_rows = len(self._columns[0])
         self._labels: dict[int, dict[Any, str]] = {}
         for position, variable in enumerate(values):
+            if re.fullmatch(_DURATION_FORMAT, _format_name(displays.get(variable) or "")):
+                self.durations.add(self.names[position])
             if labels := _usable_labels(file["variable_value_labels"].get(variable, {}), self._columns[position]):
                 self._labels[position] = labels
                 # A later file is read as the training file was, whichever values its own rows have.
