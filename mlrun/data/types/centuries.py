@@ -8,7 +8,7 @@ import numpy as np
 from mlrun.core.rows import Array
 from mlrun.data.names import name_words
 
-_BIRTH_NAME = re.compile(r"birth|\b(born|dob|d o b)\b")
+BIRTH_NAME = re.compile(r"birth|\b(born|dob|d o b)\b")
 _END_NAME = re.compile(r"expir|matur|\b(due|until)\b")
 # How many years a date may lie ahead, and one whose name says that something ends then.
 _YEARS_AHEAD = 15
@@ -36,7 +36,7 @@ def choose_last_year(name: str, seconds: Array, has_short_year: Array | None) ->
     words = name_words(name)
     latest = now + (_END_YEARS_AHEAD if _END_NAME.search(words) else _YEARS_AHEAD)
     if has_short_year is not None and has_short_year.any():
-        limit = now if _BIRTH_NAME.search(words) else latest
+        limit = now if BIRTH_NAME.search(words) else latest
         short_years = np.unique(years_of(seconds[has_short_year]))
         before, after = _widest_gap(np.unique(limit - (limit - short_years) % 100), now)
     elif not np.isnan(seconds).all():

@@ -13,7 +13,7 @@ from mlrun.data.io.source import Batch, Source
 from mlrun.data.types.cells import is_among, matches, select, set_null, string_bytes, string_offsets, to_floats
 from mlrun.data.types.dates import TIMESTAMP, parse_iso_dates
 from mlrun.data.types.missing import is_numeric_na
-from mlrun.data.types.numbers import DecimalMark, may_be_dotted_codes
+from mlrun.data.types.numbers import DecimalMark
 from mlrun.data.types.zones import Times
 
 # A point that cannot be a thousands mark.
@@ -86,8 +86,7 @@ class PlainNumbers:
             numbers = _try_floats(cells)
         if numbers is None or not self._is_unambiguous(cells, decimal, point_is_ambiguous):
             return None
-        # Whether 3.10 is 3.1 takes the whole column to decide.
-        return None if decimal == "." and may_be_dotted_codes(cells) else numbers
+        return numbers
 
     def _is_unambiguous(self, cells: pa.Array, decimal: DecimalMark, point_is_ambiguous: Callable[[], bool]) -> bool:
         """False for codes such as 007, and for 1.234 as long as nothing shows that its mark is a decimal one."""
@@ -189,10 +188,13 @@ class ColumnCollector:
             rows += len(batch[0])
 
         again = {name: positions[name] for name, column in columns.items() if column.needs_rereading}
-        if rows and again:
-            reread, _ = self.collect(again, not_plain=again)
-            columns |= reread
-        return columns, rows
+        return (columns | self.reread(again) if rows else columns), rows
+
+    def reread(self, positions: Mapping[str, int]) -> dict[str, RawColumn]:
+        """The columns at `positions` with their cells, from another pass over the source."""
+        for position in positions.values():
+            self.source.parsed_types.pop(position, None)
+        return self.collect(positions, not_plain=positions)[0] if positions else {}
 
     def _may_have_decimal_commas(self, batch: Batch) -> bool:
         texts = (cells for cells in batch if cells.type == pa.string())

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlrun.core.rows import Array
 from mlrun.data.names import name_words
+from mlrun.data.types.centuries import BIRTH_NAME
 
 _DAY_SECONDS = 86_400
 _DAY_OF_1970 = 25_569
@@ -14,9 +15,11 @@ _FIRST_DAY = 3000
 _LAST_DAY = 73_050
 # Stata, SAS and R count from 1960 or 1970, so that their recent dates lie below this. In a spreadsheet it is 1982.
 _RECENT_DAY = 30_000
+_END_OF_2050 = 55_153
 
-_DATE_NAME = re.compile(r"\b(date|datetime|timestamp|dob|birthday|birthdate)\b|ed (at|on)$|^(day|week|month)$")
-_BIRTH_NAME = re.compile(r"birth|\bdob\b")
+_DATE_NAME = re.compile(r"\b(date|datetime|dob|birthday|birthdate)\b")
+# These may also name a count of seconds or a price, so all their values must be recent dates.
+_DOUBTFUL_NAME = re.compile(r"\btimestamp\b|ed (at|on)$|^(day|week|month)$")
 # These measure or count something as of a date: `sales_to_date`, `date_count`.
 _QUANTITY_NAME = re.compile(r". (to|at|on|by|per|since|until|before|after) .|\b(days|count|id|key|diff|price|amount)\b")
 
@@ -24,11 +27,13 @@ _QUANTITY_NAME = re.compile(r". (to|at|on|by|per|since|until|before|after) .|\b(
 def are_day_numbers(name: str, numbers: Array) -> bool:
     """Whether both the name and the range of a column of numbers are those of dates."""
     words = name_words(name)
-    if not _DATE_NAME.search(words) or _QUANTITY_NAME.search(words) or np.isnan(numbers).all():
+    is_date_name = _DATE_NAME.search(words)
+    if not (is_date_name or _DOUBTFUL_NAME.search(words)) or _QUANTITY_NAME.search(words) or np.isnan(numbers).all():
         return False
     first, last = np.nanmin(numbers), np.nanmax(numbers)
-    is_recent = last >= _RECENT_DAY or _BIRTH_NAME.search(words) is not None
-    return bool(first >= _FIRST_DAY and last <= _LAST_DAY and is_recent)
+    if not is_date_name:
+        return bool(first >= _RECENT_DAY and last <= _END_OF_2050)
+    return bool(first >= _FIRST_DAY and last <= _LAST_DAY and (last >= _RECENT_DAY or BIRTH_NAME.search(words)))
 
 
 def day_numbers_to_seconds(days: Array) -> Array:

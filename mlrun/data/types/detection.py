@@ -15,7 +15,15 @@ from mlrun.data.types.column import ColumnFormat
 from mlrun.data.types.dates import ParsedDates, parse_dates
 from mlrun.data.types.levels import is_free_text
 from mlrun.data.types.missing import NA_VALUES, is_numeric_na
-from mlrun.data.types.notations import DURATIONS, PAIR, Notation, find_notation, parse_durations, to_plain_notation
+from mlrun.data.types.notations import (
+    DURATIONS,
+    PAIR,
+    Notation,
+    find_notation,
+    parse_durations,
+    seconds_in,
+    to_plain_notation,
+)
 from mlrun.data.types.numbers import (
     LIMIT,
     ParsedNumbers,
@@ -136,8 +144,7 @@ def _detect_quantities(cells: Distinct, sample: pa.Array, given: ColumnFormat) -
 def _find_unit_or_notation(cells: Distinct, sample: pa.Array, *, is_numeric: bool) -> tuple[str, Notation]:
     """A unit that all the sampled numbers have, else a notation, else a unit that most of them have."""
     unit, share = find_commonest_unit(select(sample, matches(sample, r"\d")).to_pylist())
-    # pandas writes durations of whole days as 3 days, and the same column may later come typed.
-    if share == 1 and unit != "days" and matches(cells.values, rf"^(?:\D*|[-+]?[\d.,]+ ?{unit})$").all():
+    if share == 1 and matches(cells.values, rf"^(?:\D*|[-+]?[\d.,]+ ?{unit})$").all():
         return unit, "plain"
     notation = find_notation(cells.values, is_numeric=is_numeric)
     # Beside 1.2 K, a bare 950 may or may not be in the same unit.
@@ -151,7 +158,7 @@ def _detect_numbers(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> D
     is_padded = matches(cells.values, _ZERO_PADDED)
     if is_padded.any() and not matches(cells.values, _FRACTIONAL).any():
         return _as_category(cells, is_padded, "begin with a zero")
-    if are_dotted_codes(cells.values, _MAX_NUMBERED_LEVELS):
+    if are_dotted_codes(cells.values):
         return _as_category(cells, matches(cells.values, r"\.10$"), "look like releases or sections, not decimals")
     parsed = parse_numbers(cells.values)
     if parsed.valid.all():
@@ -232,24 +239,29 @@ def _parse_numeric(cells: Distinct, given: ColumnFormat) -> Detection:
     if given.notation is None:
         unit, notation = _find_unit_or_notation(cells, _sample_values(cells), is_numeric=True)
         return _parse_quantities(cells, unit, notation)[0]
-    return _parse_quantities(cells, given.unit, given.notation, allows_seconds=True)[0]
+    return _parse_quantities(cells, given.unit, given.notation, is_settled=True)[0]
 
 
 def _parse_quantities(
-    cells: Distinct, unit: str, notation: Notation, *, allows_seconds: bool = False
+    cells: Distinct, unit: str, notation: Notation, *, is_settled: bool = False
 ) -> tuple[Detection, Array]:
     """The parsed column, and a mask of its values that are numbers. A missing word with a unit is missing.
 
-    Among durations, a bare number other than 0 has no known unit, unless `allows_seconds`.
+    If `is_settled`, training has shown the column's unit. Before that, a bare number among durations has none.
     """
     if notation in DURATIONS:
         seconds = parse_durations(cells.values, notation)
-        is_bare = matches(cells.values, r"^-?\d+(\.\d+)?(e[-+]?\d+)?$" if allows_seconds else "^0$")
+        is_bare = matches(cells.values, r"^-?\d+(\.\d+)?(e[-+]?\d+)?$" if is_settled else "^0$")
         seconds[is_bare] = to_floats(select(cells.values, is_bare))
         parsed = ParsedNumbers({".": seconds, ",": seconds})
     else:
         plain = to_plain_notation(cells.values, notation, unit)
         parsed = parse_numbers(plain)
+        if (unit_seconds := seconds_in(unit)) and is_settled:
+            # Where training had 90 min, a later 1:30:00 is 90 too.
+            converted = parse_durations(cells.values, "duration") / unit_seconds
+            by_decimal = {mark: np.where(parsed.valid, each, converted) for mark, each in parsed.by_decimal.items()}
+            parsed = ParsedNumbers(by_decimal)
         is_na = ~parsed.valid
         is_na[is_na] = is_numeric_na(pc.replace_substring_regex(select(plain, is_na), r"^\p{Sc} ?| ?[%\p{Sc}]$", ""))
         cells = cells.without(is_na)

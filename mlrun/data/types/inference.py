@@ -21,8 +21,15 @@ from mlrun.data.types.day_numbers import are_day_numbers, day_numbers_to_seconds
 from mlrun.data.types.detection import LONG_COLUMN_ROWS, Detection, detect_identifiers, detect_type
 from mlrun.data.types.levels import is_free_text, is_one_level, level_positions, merge_spellings, variant_spellings
 from mlrun.data.types.missing import mask_sentinels
-from mlrun.data.types.notations import DURATIONS, PAIR
-from mlrun.data.types.numbers import LIMIT, SCALE_SAMPLE, ParsedNumbers, detect_scale, find_bare_fractions
+from mlrun.data.types.notations import DURATIONS, PAIR, seconds_in
+from mlrun.data.types.numbers import (
+    LIMIT,
+    SCALE_SAMPLE,
+    ParsedNumbers,
+    detect_scale,
+    find_bare_fractions,
+    may_be_dotted_codes,
+)
 from mlrun.data.types.reporting import DECIMAL_COMMA, MERGED_SPELLINGS, Reporter
 from mlrun.data.types.zones import Times
 
@@ -66,6 +73,7 @@ class TypeInferrer:
         self._missing = missing
         self._as_written = as_written
         self._is_later = is_later
+        self._durations = {name for name, position in positions.items() if source.names[position] in source.durations}
         self._reporter = Reporter(source.locate)
         self._resolver = AmbiguityResolver(self._reporter, source.delimiter, is_later=is_later)
 
@@ -108,7 +116,15 @@ class TypeInferrer:
             return collector.collect(self._positions, not_plain, self._as_written)
         may_be_iso = {name for name in self._positions if self._may_be_iso_dates(self._formats[name])}
         collector = ColumnCollector(self._source, self._source.batches, self._missing, expects_commas)
-        return collector.collect(self._positions, not_plain, self._as_written, may_be_iso)
+        columns, rows = collector.collect(self._positions, not_plain, self._as_written, may_be_iso)
+        undeclared = {name: raw.plain for name, raw in columns.items() if self._formats[name].type is None}
+        # Only the text tells 3.10 from 3.1, and only the whole column tells whether that matters.
+        may_be_codes = {
+            name: self._positions[name]
+            for name, plain in undeclared.items()
+            if plain and plain.decimal == "." and may_be_dotted_codes(plain.numbers)
+        }
+        return columns | collector.reread(may_be_codes), rows
 
     def _may_be_iso_dates(self, given: ColumnFormat) -> bool:
         return given.type in (None, "date") and not given.date_format and not self._missing
@@ -116,6 +132,8 @@ class TypeInferrer:
     def _type_quickly(self, name: str, raw: RawColumn) -> _Typed | None:
         """Type a column that needs no detection: plain numbers, timestamps, ISO dates or identifiers."""
         given = self._formats[name]
+        if raw.plain and name in self._durations:
+            return self._type_seconds(name, raw.plain.numbers)
         if raw.plain:
             if raw.plain.decimal == ",":
                 self._reporter.report(name, DECIMAL_COMMA)
@@ -135,6 +153,16 @@ class TypeInferrer:
         if given.type is None and (identifiers := detect_identifiers(raw.chunks, given, self._missing)) is not None:
             return identifiers, ColumnFormat("categorical")
         return None
+
+    def _type_seconds(self, name: str, seconds: Array) -> _Typed:
+        """Type the durations that a format declares, so that they and their text can stand for each other."""
+        given = self._formats[name]
+        if given.notation is None:
+            self._reporter.report(name, _NOTATION_MESSAGES["duration"])
+        # As in text, 3:45 is hours and minutes in a column that has no seconds.
+        notation = given.notation or ("duration" if (seconds % 60 > 0).any() else "h:mm")
+        numbers = mask_sentinels(seconds / (seconds_in(given.unit) or 1), self._missing)
+        return numbers, ColumnFormat("numeric", unit=given.unit, notation=notation)
 
     def _detect(self, raw_columns: Mapping[str, RawColumn], rows: int) -> dict[str, Detection]:
         def detect(name: str) -> Detection:

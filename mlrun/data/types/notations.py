@@ -1,5 +1,6 @@
 """Numbers that are written with more than digits: durations, magnitudes such as 1.2M, and flags such as 12.3 e."""
 
+import re
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -51,9 +52,11 @@ _EXPONENTS = {3: "k|thousand", 6: "m|mn|mln|million", 9: "b|bn|billion", 12: "t|
 _SUFFIX = f"(?i:{'|'.join(_EXPONENTS.values())})"
 # What an apartment (12B), a unit (300 K) and a flag (5.2 b) do not look like.
 _EVIDENT_MAGNITUDE = (
-    rf"\p{{Sc}}.*\d ?{_SUFFIX}\)?$|\d ?{_SUFFIX} ?\p{{Sc}}$"
-    r"|\d(?:k| ?(?i:bn|mln|[a-z]+illion))$|[.,]\d+[KM]\)?$|\d{3}K$"
+    rf"\p{{Sc}}.*\d ?{_SUFFIX}\)?$|\d ?{_SUFFIX} ?\p{{Sc}}$|\d ?(?i:bn|mln|[a-z]+illion)$|[.,]\d+[KM]\)?$"
 )
+# Houses (3k) and rooms (101K) look like this too, so it takes several.
+_LIKELY_MAGNITUDE = r"\dk$|\d{3}K$"
+_MIN_LIKELY_MAGNITUDES = 5
 
 # Footnote marks, a letter in brackets, and those of Eurostat's flags that are not also units.
 _FLAG = r" ?(?:[*†‡]{1,3}|\(\pL\)|\[\pL\])| (?:[bepru]|b?d?e?[epu]|bd)"
@@ -68,12 +71,22 @@ def find_notation(values: pa.Array, *, is_numeric: bool) -> Notation:
         return "plain"
     if notation := _find_duration(marked, len(values), is_numeric=is_numeric):
         return notation
-    suffixes = sum(matches(marked, rf"(?i)\d ?(?:{words})$").any() for words in _EXPONENTS.values())
-    has_several_suffixes = suffixes > 1 and (is_numeric or matches(marked, r"\d[.,]\d").any())
-    if has_several_suffixes or matches(marked, _EVIDENT_MAGNITUDE).any():
+    if _are_magnitudes(marked, len(values), is_numeric=is_numeric):
         return "magnitudes"
     flags = f"{_FLAG}|{_DOUBTFUL_FLAG}" if is_numeric else _FLAG
     return "flags" if matches(marked, rf"[\d%:](?:{flags})$").any() else "plain"
+
+
+def _are_magnitudes(marked: pa.Array, distinct_count: int, *, is_numeric: bool) -> bool:
+    has_whole_b = matches(marked, r"^\d\d+B$").any() and not matches(marked, r"[.,]\d+B$").any()
+    if has_whole_b and matches(marked, r"^[\d.,]+K$").any() and not is_numeric:
+        # Beside thousands, 512B is bytes or a room more often than billions.
+        return False
+    suffixes = sum(matches(marked, rf"(?i)\d ?(?:{words})$").any() for words in _EXPONENTS.values())
+    has_several_suffixes = suffixes > 1 and (is_numeric or matches(marked, r"\d[.,]\d").any())
+    needed = 1 if is_numeric else min(_MIN_LIKELY_MAGNITUDES, distinct_count / 2)
+    are_likely = np.count_nonzero(matches(marked, _LIKELY_MAGNITUDE)) >= needed
+    return bool(has_several_suffixes or are_likely or matches(marked, _EVIDENT_MAGNITUDE).any())
 
 
 def _find_duration(marked: pa.Array, distinct_count: int, *, is_numeric: bool) -> Notation | None:
@@ -86,6 +99,9 @@ def _find_duration(marked: pa.Array, distinct_count: int, *, is_numeric: bool) -
         # Scores such as 21:15 are never padded with a zero.
         are_times = is_pair.any() and (is_numeric or matches(marked, r"^0\d:|:0\d$").any())
         return "assumed h:mm" if are_times else None
+    if matches(marked, r"^\d+ ?m$").any() and not matches(marked, r"(?i)\d ?[hs:]").any():
+        # Beside days and weeks, 3m is as likely months as minutes.
+        return None
     if matches(marked, rf"\d{_HALF_DAY}$").any():
         return "h:mm"
     if matches(marked, r"^\d+:\d\d[.,]").any():
@@ -111,6 +127,12 @@ def parse_durations(values: pa.Array, notation: Notation) -> Array:
         if is_match.any():
             seconds[is_match] = _add_parts(pc.extract_regex(select(values, is_match), f"^{pattern}$"))
     return seconds
+
+
+def seconds_in(unit: str) -> float | None:
+    """The seconds in a unit such as min, or None if it is no unit of time. An m may be a metre."""
+    names = (name for name, words in _UNIT_WORDS.items() if unit != "m" and re.fullmatch(words, unit))
+    return next((_SECONDS[name] for name in names), None)
 
 
 def _add_parts(found: pa.StructArray) -> Array:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array
-from mlrun.data.types.cells import matches, select, to_floats, to_mask
+from mlrun.data.types.cells import matches, select, to_floats
 
 DecimalMark: TypeAlias = Literal[".", ","]
 Scale: TypeAlias = Literal["percent", "fraction"]
@@ -35,7 +35,10 @@ _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( (?:[^\W\d]|[°/²³]){1,8}|[kcm]?m|[km
 _INFINITE = r"(?i)^[-+]?inf(inity)?$"
 # The second part counts up from 0, so it is small and never padded.
 _DOTTED_CODE = r"^\d+\.[1-3]?\d$"
-_PROBE_CELLS = 32
+_CODE_HUNDREDTHS = (0, *range(10, 40), *range(40, 100, 10))
+_MAX_FEW_CODES = 12
+_PROBE_NUMBERS = 1000
+_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,25 +138,43 @@ def find_commonest_unit(values: list[str]) -> tuple[str, float]:
     return unit, count / max(len(values), 1)
 
 
-def may_be_dotted_codes(cells: pa.Array) -> bool:
-    """Whether the cells look like releases or sections, with 3.10 beside 3.9.
+def may_be_dotted_codes(numbers: Array) -> bool:
+    """Whether `are_dotted_codes` could hold for the text of these numbers. The first rule out nearly every column."""
+    first = _distinct_hundredths(numbers[:_PROBE_NUMBERS])
+    if not np.isin(first, _CODE_HUNDREDTHS).all():
+        return False
+    # Looking for one fraction is quicker than finding the distinct values.
+    telling = 0.1 if _count_may_end_at_ten(first) else 0.11
+    with np.errstate(invalid="ignore"):
+        excess = numbers - np.floor(numbers)
+    if not ((excess > telling - _TOLERANCE) & (excess < telling + _TOLERANCE) & (numbers > 1)).any():
+        return False
+    hundredths = _distinct_hundredths(numbers)
+    return bool(np.isin(hundredths, _CODE_HUNDREDTHS).all() and (11 in hundredths or _count_may_end_at_ten(hundredths)))
+
+
+def _distinct_hundredths(numbers: Array) -> Array:
+    distinct = to_floats(pc.unique(pa.array(numbers)))
+    return np.round(distinct[np.isfinite(distinct)] % 1 * 100, 6)
+
+
+def _count_may_end_at_ten(hundredths: Array) -> bool:
+    return len(hundredths) <= _MAX_FEW_CODES or 0 not in hundredths
+
+
+def are_dotted_codes(values: pa.Array) -> bool:
+    """Whether a column's distinct values are releases or sections, in which 3.10 comes after 3.9 and is not 3.1.
 
     Decimals are written either all to one length or without closing zeros, and these are neither.
     """
-    if not to_mask(pc.ends_with(cells, ".10")).any():
-        return False
-    for part in (cells[:_PROBE_CELLS], cells):
-        if matches(part, r"\.(0\d|[4-9]\d|\d{3})").any():
-            return False
-    return bool(matches(cells, r"^\d+\.\d$").any())
-
-
-def are_dotted_codes(values: pa.Array, max_levels: int) -> bool:
-    """Whether a column's distinct values are codes in which 3.10 comes after 3.9, and is not 3.1."""
-    if not may_be_dotted_codes(values) or not matches(values, _DOTTED_CODE).all():
+    if not (matches(values, _DOTTED_CODE).all() and matches(values, r"\.\d$").any()):
         return False
     codes = set(values.to_pylist())
     majors = [code.removesuffix(".10") for code in codes if code.endswith(".10") and code != "0.10"]
-    # One 3.10 among many measurements is a slip of the pen, unless the count goes on.
-    neighbours = (11, 1, 9) if len(codes) <= max_levels else (11,)
+    # One 3.10 among many measurements is a slip of the pen, unless the count goes on, or starts at 1 as sections do.
+    neighbours = [11]
+    if len(codes) <= _MAX_FEW_CODES:
+        neighbours += [1, 9]
+    elif not matches(values, r"\.0$").any():
+        neighbours += [9]
     return any(f"{major}.{minor}" in codes for major in majors for minor in neighbours)

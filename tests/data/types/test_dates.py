@@ -179,6 +179,7 @@ def test_day_numbers_are_dates_where_the_name_says_so(read, train, name):
     [
         *((name, 44197) for name in ("price", "days", "days_since_date", "sales_to_date", "update", "date_count")),
         *(("date", 1990), ("date", 20210101), ("date", 22281)),
+        *(("priced_at", 60_000), ("month", 29_990), ("timestamp", 29_990)),
     ],
 )
 def test_other_numbers_are_not_day_numbers(read, name, first):

@@ -32,6 +32,27 @@ def test_iso_dates_may_change_their_spelling(read, late):
     np.testing.assert_array_equal(column.values, expected.total_seconds())
 
 
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("usual", "rare"),
+    [
+        (["3.1", "3.2"], ["3.10"]),
+        (["3.10", "3.11"], ["3.9"]),
+        ([f"{major}.{minor}" for major in (2, 3) for minor in range(10)], ["3.10", "3.11"]),
+    ],
+)
+def test_dotted_codes_are_found_in_any_order(read, usual, rare, step):
+    cells = [*usual * 1500, *rare][::step]
+    assert read(two_columns(cells))["x"].strings.tolist() == cells
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_few_decimals_stay_numbers_in_any_order(read, step):
+    cells = [*["1.1", "1.6", "2.0"] * 1000, "2.25"][::step]
+    for each in (cells, cells[1:-1]):
+        assert read(two_columns(each))["x"].values.tolist() == list(map(float, each))
+
+
 def test_dates_that_turn_into_words_are_kept_as_written(read):
     cells = [*DAYS, *["soon", "never"] * 3000]
     assert read(two_columns(cells))["x"].strings.tolist() == cells

@@ -1,13 +1,18 @@
 """Durations, magnitudes, units, flags and limits, and the codes that look like them."""
 
+import datetime
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
+from mlrun.config.settings import Config, Data
 from mlrun.core.errors import DataError
+from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import read_new_rows
+from mlrun.data.table import read_table
 from mlrun.store.migrations import migrated_state
 
 NAN = np.nan
@@ -35,7 +40,8 @@ def later(load, saved):
     [
         (["10:47:02", "33:43:51", "0:00:01.25", "-0:30:00", "NaT", "0"], [38822, 121431, 1.25, -1800, NAN, 0]),
         (["1 days 02:03:04", "1 day, 2:03:04.5", "-1 days +23:00:00", "0:00:07"], [93784, 93784.5, -3600, 7]),
-        (["3 days", "1 days"], [259200, 86400]),
+        (["3 days", "1 days"], [3, 1]),
+        (["3 days", "1 day"], [259200, 86400]),
         (["PT1H30M", "P1DT0.5S", "P2W", "PT45S"], [5400, 86400.5, 1209600, 45]),
         (["1h 30m", "45m", "2 hrs, 5 mins", "1m3s", "250ms", "1.5 Hours"], [5400, 2700, 7500, 63, 0.25, 5400]),
         (["2:30 PM", "12:05 am", "12:00:01 p.m.", "9am", "14:30"], [52200, 300, 43201, 32400, 52200]),
@@ -45,6 +51,7 @@ def later(load, saved):
         (["286.04K", "1.20M", "950", "-", "2B"], [286040, 1200000, 950, NAN, 2e9]),
         (["$3.5B", "($2m)", "-$1,200K", "$4 million"], [3.5e9, -2e6, -1.2e6, 4e6]),
         (["2bn", "300m", "5k"], [2e9, 3e8, 5000]),
+        (["950", "12k", "3k"], [950, 12000, 3000]),
         (["1,5 M €", "300 k €"], [1.5e6, 3e5]),
         (["12 m", "7.5 m"], [12, 7.5]),
         (["300 K", "273.15 K"], [300, 273.15]),
@@ -68,6 +75,11 @@ def test_quantities(read, cells, numbers):
         [f"{goals}:{goals + 3}" for goals in range(15, 35)],
         [f"{floor}{door}" for floor in range(1, 15) for door in "BKM"],
         [f"{row}{seat}" for row in range(1, 15) for seat in "DHS"],
+        [f"{count}{unit}" for count in range(1, 9) for unit in ("m", " weeks", " days")],
+        [f"{room}{wing}" for room in range(101, 110) for wing in "BKM"],
+        [*(f"{size}{suffix}" for size in MEASURED for suffix in "KM"), "512B"],
+        ["4K", "8K", "1080p"] * 9,
+        [f"{part}.{section}" for part in range(1, 4) for section in range(1, 11)],
         ["36 months", "60 months"] * 9,
         ["3", "4", "4*"] * 9,
         ["3.1", "3.10", "3.2"] * 9,
@@ -94,6 +106,7 @@ def test_decimals_are_no_codes(read, cells):
         ([*(f"1:00:{second}" for second in range(10, 30)), "90"], "line 22: '90' .* not a duration"),
         ([*(f"{number} kW" for number in MEASURED), "90 hp"], "line 22: '90 hp'"),
         ([*MEASURED, "5 d"], "line 22: '5 d'"),
+        ([*map(str, range(1, 21)), "3k"], "line 22: '3k'"),
     ],
 )
 def test_stops(read, cells, message):
@@ -146,6 +159,70 @@ def test_later_rows_are_read_as_training_was(later):
 def test_later_rows_stop_at_what_training_did_not_settle(later, training, cell):
     with pytest.raises(DataError, match=f"line 2: '{cell}'"):
         later(training, [cell])
+
+
+WAITS = [datetime.timedelta(minutes=7 * count + 60) for count in range(20)]
+
+
+@pytest.fixture(params=["frame", "parquet", "feather", "xlsx"])
+def typed(request, tmp_path):
+    """Saves a column `a` in a format that types durations."""
+
+    def save(cells):
+        frame = pd.DataFrame({"a": cells, "y": np.sin(range(len(cells)))})
+        path = tmp_path / f"{len(cells)}.{request.param}"
+        if request.param == "xlsx":
+            book = openpyxl.Workbook()
+            for row in [("a", "y"), *zip(cells, frame["y"], strict=True)]:
+                book.active.append(row)
+            book.save(path)
+        elif request.param != "frame":
+            getattr(frame, f"to_{request.param}")(path)
+        return frame if request.param == "frame" else path
+
+    return save
+
+
+def values_of(source, dataset):
+    return read_new_rows(source, dataset.schema, dataset.task, labelled=False).rows.values[:, 0].tolist()
+
+
+def train_on(source):
+    if isinstance(source, pd.DataFrame):
+        return load_dataset(Config(data=Data(target="y")), source)
+    return load_dataset(Config(data=Data(path=source, target="y")))
+
+
+def test_typed_durations_may_later_be_text(typed, saved):
+    dataset = train_on(typed(WAITS))
+    assert values_of(saved(as_file(["1:02:03", "90 min", "14:30", "12"])), dataset) == [3723, 5400, 52200, 12]
+    assert values_of(typed(WAITS[:1]), dataset) == [3600]
+    with pytest.raises(DataError, match="could be hours and minutes"):
+        values_of(saved(as_file(["3:45"])), train_on(typed([*WAITS, datetime.timedelta(seconds=5)])))
+
+
+@pytest.mark.parametrize(("unit", "number"), [("min", 2160), ("h", 36), ("days", 1.5)])
+def test_later_durations_take_the_unit_of_training(typed, load, saved, unit, number):
+    dataset = load(as_file([f"{count} {unit}" for count in MEASURED]), features=["a"])
+    assert values_of(typed([datetime.timedelta(hours=36)]), dataset) == [number]
+    assert values_of(saved(as_file(["36:00:00", f"2 {unit}", "3"]), "later.csv"), dataset) == [number, 2, 3]
+
+
+@pytest.mark.parametrize("unit", ["", " m", " kg"])
+def test_later_durations_stop_where_training_had_no_unit_of_time(typed, load, unit):
+    dataset = load(as_file([f"{count}{unit}" for count in MEASURED]), features=["a"])
+    with pytest.raises(DataError, match=r"amounts of time|'1:00:00' .* not a number"):
+        values_of(typed(WAITS[:1]), dataset)
+
+
+def test_later_durations_stop_where_training_had_a_few_levels(later):
+    with pytest.raises(DataError, match="amounts of time"):
+        later(["60 min", "90 min"] * 9, pd.DataFrame({"a": WAITS[:1]}))
+
+
+def test_typed_times_of_day_are_no_day_numbers():
+    frame = pd.DataFrame({"started_at": [datetime.time(9, 30), None, datetime.time(12)]})
+    np.testing.assert_array_equal(read_table(frame, Data())["started_at"].values, [34200, NAN, 43200])
 
 
 def test_full_width_letters_are_the_plain_level(read, later):
