@@ -16,6 +16,8 @@ from mlrun.data.io.text_table import TextTable
 from mlrun.data.names import Names
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.inference import TypeInferrer
+from mlrun.data.types.missing import as_number
+from mlrun.data.types.notations import DURATIONS, seconds_in
 from mlrun.data.types.totals import check_last_row_is_data
 
 _SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
@@ -50,6 +52,9 @@ class SchemaReader:
         self._positions = {name: position for position, name in enumerate(column_names)}
         present = [name for name in optional if name and self._names.get(name)]
         positions = self._find_columns([*required, *present])
+        for name, position in positions.items():
+            if source.names[position] in source.durations:
+                self._check_takes_seconds(name)
         formats = schema.formats
         if source.delimiter != schema.dialect.delimiter:
             # The training file's decimal mark says nothing about a file in another dialect.
@@ -80,6 +85,18 @@ class SchemaReader:
             hint = did_you_mean(absent[0], unknown_to_training) or f"Its columns are {listed(self.source.names, 15)}."
             raise DataError(f"There is no column {listed(absent)}.", hint=hint, where=self.source.label)
         return {name: self._positions[match] for name, match in found.items()}
+
+    def _check_takes_seconds(self, name: str) -> None:
+        """Refuse typed durations for a column that training knew neither as durations nor as levels of seconds."""
+        trained = self._schema.formats[name]
+        if trained.type in ("numeric", "date"):
+            takes_seconds = trained.notation in DURATIONS or seconds_in(trained.unit) is not None
+        else:
+            levels = (level for feature in self._schema.features if feature.name == name for level in feature.levels)
+            takes_seconds = all(as_number(level) is not None for level in levels)
+        if not takes_seconds:
+            problem = f"'{name}' holds durations, but training did not read it as amounts of time."
+            raise DataError(problem, hint="Write the column as it was in training.", where=self.source.label)
 
     def _check_scales(self, columns: Mapping[str, Column]) -> None:
         for name, column in columns.items():
