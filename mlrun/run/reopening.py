@@ -13,9 +13,10 @@ from mlrun.core.errors import StoredRunError
 from mlrun.core.progress import Progress
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.predictor.predictor import Predictor
-from mlrun.run.setup import RunSetup, set_up
+from mlrun.run.setup import RunSetup, set_up_dataset
 from mlrun.store import layout
 from mlrun.store.run_data import find_training_data
+from mlrun.store.run_dataset import load_run_dataset, read_differently_error
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor, require_trust
 
@@ -29,10 +30,11 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
     # A run that learned from its test rows says so in its config, so nothing is left to choose.
     changes = {"model": winner, "compute": Compute(jobs=jobs or "auto"), "refit": config.refit or "development"}
     config = config.model_copy(update=changes)
-    setup = set_up(config, frame)
+    dataset = load_run_dataset(run, config, frame, trust=trust)
+    setup = set_up_dataset(config, dataset)
     if not _has_same_split(setup, run):
         # An earlier release may have drawn another test set from the same seed.
-        setup = set_up(config, frame, run.held_out.test.row_numbers)
+        setup = set_up_dataset(config, dataset, run.held_out.test.row_numbers)
     if not _has_same_split(setup, run):
         raise StoredRunError(
             f"The config of {run} no longer gives the split that it was fitted on.", hint="Fit it again."
@@ -42,13 +44,9 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int |
 
 
 def check_same_rows(setup: RunSetup, run: StoredRun) -> None:
-    """Stop if the run's file now gives other development rows, as when a later release reads a column differently."""
-    hashes = hash_rows(setup.development_rows, setup.task.classes)
-    if setup.task.classes != run.task.classes or not np.array_equal(hashes, run.held_out.development_hashes):
-        raise StoredRunError(
-            f"The data of {run} is now read differently than when it was fitted.",
-            hint="Fit it again. Its model still predicts as it did.",
-        )
+    """Stop unless the development rows are the run's own, in their order."""
+    if not np.array_equal(hash_rows(setup.development_rows, setup.task.classes), run.held_out.development_hashes):
+        raise read_differently_error(run)
 
 
 def _has_same_split(setup: RunSetup, run: StoredRun) -> bool:
@@ -65,9 +63,6 @@ def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, jobs: int | N
     """Read the run's data again, split it as the run did, and load its model."""
     setup = reopen(run, data, trust=trust, jobs=jobs)
     predictor = load_predictor(run, trust)
-    if setup.dataset.schema.features != predictor.schema.features:
-        # The model would take one level for another.
-        raise StoredRunError(f"The columns of {run} now get other types or levels than it had.", hint="Fit it again.")
     return ReopenedRun(
         config=setup.config,
         dataset=setup.dataset,

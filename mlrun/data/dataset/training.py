@@ -14,7 +14,7 @@ from mlrun.data.dataset.checks.counters import check_counters
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
 from mlrun.data.dataset.dependence.default_split import SplitChoice, choose_split
 from mlrun.data.dataset.features import as_feature, choose_inputs
-from mlrun.data.dataset.reading import TypedFile, read_unused_columns
+from mlrun.data.dataset.reading import SchemaReader, TypedFile, read_unused_columns
 from mlrun.data.dataset.roles import Roles, assign_roles
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.target import class_names, infer_task, label_cells, label_positions
@@ -71,6 +71,19 @@ def read_training_file(config: Config, data: Any) -> TrainingData:
     findings = file.findings + sentinel_findings + split.findings + input_findings + counter_findings
     schema = _build_schema(columns, inputs, roles, task, source, config.data)
     return TrainingData(replace(file, columns=columns, findings=findings), roles, schema, task, task_reason, split)
+
+
+def reread_training_file(config: Config, data: Any, schema: Schema, task: Task) -> TrainingData:
+    """Read a stored run's file as its model does, inferring nothing. `config` is the run's, with its split resolved."""
+    # The config's `skip_lines` apply, so their texts need not.
+    with open_source(data, config.data, replace(schema.dialect, skipped=()), key="data.path") as source:
+        roles = assign_roles(config, source.names)
+        file = SchemaReader(source, schema, list(schema.formats), optional=()).read()
+        configured = configured_formats(source, config.data)
+        unused = {name: column_format for name, column_format in configured.items() if name not in file.columns}
+        columns = file.columns | read_unused_columns(source, unused, config.data.missing)
+        file.columns = {name: columns[name] for name in source.names}
+    return TrainingData(file, roles, schema, task, f"{task.name}, as in the earlier run", SplitChoice(config.split))
 
 
 def add_test_levels(training: TrainingData, test_file: TypedFile) -> TrainingData:

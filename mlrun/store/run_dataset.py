@@ -1,0 +1,54 @@
+"""Reads a stored run's data into the rows that it was fitted on, even if this release would infer others."""
+
+from typing import Any
+
+import numpy as np
+
+from mlrun.config.settings import Config
+from mlrun.core.errors import StoredRunError, UsageError
+from mlrun.data.dataset.hashing import hash_rows
+from mlrun.data.dataset.loading import Dataset, load_dataset
+from mlrun.data.dataset.schema import Schema
+from mlrun.store.stored_run import StoredRun
+from mlrun.store.trust import load_predictor
+
+
+def load_run_dataset(run: StoredRun, config: Config, frame: Any, *, trust: bool = False) -> Dataset:
+    """Read the data as a new run would or, if that gives other rows, with the formats that the run's model stores."""
+    schema = _saved_schema(run, trust)
+    try:
+        dataset = load_dataset(config, frame)
+        # Data that has changed is for the caller to refuse.
+        if dataset.hash != run.result.data.hash or _has_same_rows(dataset, run, schema):
+            return dataset
+    except UsageError:
+        # This release may stop at what an earlier one guessed.
+        if schema is None:
+            raise
+    if schema is not None:
+        dataset = load_dataset(config, frame, (schema, run.task))
+        if dataset.hash != run.result.data.hash or _has_same_rows(dataset, run, schema):
+            return dataset
+    raise read_differently_error(run)
+
+
+def read_differently_error(run: StoredRun) -> StoredRunError:
+    """The error for a run whose file no longer gives its rows."""
+    problem = f"The data of {run} is now read differently than when it was fitted."
+    return StoredRunError(problem, hint="Fit it again. Its model still predicts as it did.")
+
+
+def _saved_schema(run: StoredRun, trust: bool) -> Schema | None:
+    """None if the model cannot be loaded, which need not stop a verb that has no use for it."""
+    try:
+        return load_predictor(run, trust).schema
+    except StoredRunError:
+        return None
+
+
+def _has_same_rows(dataset: Dataset, run: StoredRun, schema: Schema | None) -> bool:
+    read = dataset.schema
+    if schema and (read.features, read.text_columns) != (schema.features, schema.text_columns):
+        return False
+    hashes = hash_rows(dataset.rows, dataset.task.classes)
+    return dataset.task.classes == run.task.classes and bool(np.isin(run.held_out.development_hashes, hashes).all())
