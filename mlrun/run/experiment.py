@@ -10,6 +10,7 @@ from mlrun.core.errors import Interrupted, UsageError
 from mlrun.core.findings import announce
 from mlrun.core.predictions import Predictions
 from mlrun.core.progress import Progress
+from mlrun.data.dataset.hashing import hash_rows
 from mlrun.engine.backend import Backend, open_backend
 from mlrun.engine.budget import Budget
 from mlrun.engine.exec.journal import Journal
@@ -19,10 +20,11 @@ from mlrun.run.findings import REFIT_SKIPPED
 from mlrun.run.nested_cv import nested_scores, outer_folds
 from mlrun.run.reopening import check_same_rows
 from mlrun.run.saving import best_config, save_training
-from mlrun.run.setup import RunSetup, set_up
+from mlrun.run.setup import RunSetup, set_up, set_up_dataset
 from mlrun.run.summary import summarise
 from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
+from mlrun.store.run_dataset import load_run_dataset
 from mlrun.store.run_writer import RunWriter
 from mlrun.store.stored_run import StoredRun
 
@@ -41,7 +43,10 @@ def run_experiment(
     `scores_from` is a finished search whose scores are in the journal already.
     """
     progress.stage("Reading the data")
-    setup = set_up(config, frame)
+    if scores_from:
+        setup = set_up_dataset(config, load_run_dataset(scores_from, config, frame))
+    else:
+        setup = set_up(config, frame)
     announce(setup.findings, progress)
     has_config_changed = is_resumed or setup.config.split != config.split
     config = setup.config
@@ -53,6 +58,8 @@ def run_experiment(
         _check_same_data(journal, setup)
         if scores_from:
             check_same_rows(setup, scores_from)
+        if scores_from or is_resumed:
+            _check_same_reading(journal, setup)
         if has_config_changed:
             # The config is written only now, so that a refused attempt changes nothing.
             writer.write_text(layout.CONFIG, dump_config(config, writer.folder))
@@ -78,6 +85,14 @@ def _check_same_data(journal: Journal, setup: RunSetup) -> None:
             f"The data has changed since this search began: {setup.config.data.path or 'the DataFrame'}.",
             hint="Restore it, or start a new search without --resume.",
         )
+
+
+def _check_same_reading(journal: Journal, setup: RunSetup) -> None:
+    """An extension that was interrupted has no model to tell how the search that it extends read the data."""
+    digest = str(hash_rows(setup.development_rows, setup.task.classes).sum())
+    if journal.remembered("rows", lambda: digest) != digest:
+        problem = "The data is now read differently than when this search began."
+        raise UsageError(problem, hint="Resume the finished search that it extends, or start a new search.")
 
 
 def _train_and_save(

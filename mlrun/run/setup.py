@@ -101,9 +101,13 @@ class RunSetup:
         return [*self.dataset.findings, *self.splits.findings]
 
 
-def set_up(config: Config, frame: Any = None, test_row_numbers: Array | None = None) -> RunSetup:
-    """Read and split the data. `test_row_numbers` name the test rows, in place of a new draw."""
-    dataset = load_dataset(config, frame)
+def set_up(config: Config, frame: Any = None) -> RunSetup:
+    """Read and split the data."""
+    return set_up_dataset(config, load_dataset(config, frame))
+
+
+def set_up_dataset(config: Config, dataset: Dataset, test_row_numbers: Array | None = None) -> RunSetup:
+    """Split data that has been read. `test_row_numbers` name the test rows, in place of a new draw."""
     if test_row_numbers is not None:
         dataset = replace(dataset, given_test=np.isin(dataset.row_numbers, test_row_numbers))
     config = config.model_copy(update={"split": dataset.split})

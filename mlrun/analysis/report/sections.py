@@ -17,10 +17,11 @@ from mlrun.analysis.report.search import search_charts
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.progress import Progress
-from mlrun.data.dataset.loading import Dataset, load_dataset
+from mlrun.data.dataset.loading import Dataset
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.results.charts import Chart, ChartSection
 from mlrun.store.run_data import find_training_data
+from mlrun.store.run_dataset import load_run_dataset
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor
 
@@ -76,7 +77,7 @@ class ReportContents:
     @cached_property
     def _dataset(self) -> Dataset:
         self.progress.stage("Reading the data")
-        return load_dataset(*find_training_data(self.run, self.data))
+        return load_run_dataset(self.run, *find_training_data(self.run, self.data), trust=self.trust)
 
     def _predictions(self) -> ChartSection:
         if self.held_out is None:

@@ -19,7 +19,7 @@ from mlrun.data.dataset.reading import TypedFile, read_test_file
 from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row, weights_assumed
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.dataset.training import add_test_levels, read_training_file
+from mlrun.data.dataset.training import add_test_levels, read_training_file, reread_training_file
 
 # The leakage check sorts every feature, so it takes a sample of a large table.
 _LEAKAGE_SAMPLE_CELLS = 150_000
@@ -51,15 +51,18 @@ class Dataset(LoadedRows):
         return replace(self, rows=self.rows.take(positions), **per_row)
 
 
-def load_dataset(config: Config, frame: Any = None) -> Dataset:
-    """Read, type and check the config's data. `frame` is a DataFrame to read in place of `data.path`."""
+def load_dataset(config: Config, frame: Any = None, stored: tuple[Schema, Task] | None = None) -> Dataset:
+    """Read, type and check the config's data. `frame` is a DataFrame to read in place of `data.path`.
+
+    `stored` is what a run inferred from the same data, to be used in place of a new inference.
+    """
     source = config.data.path if frame is None else frame
     if source is None:
         raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
     if config.data.test_path and config.split.column:
         raise ConfigError("There are two test sets.", hint="Remove this or data.test_path.", key="split.column")
 
-    dataset, duplicates = _read_dataset(config, source)
+    dataset, duplicates = _read_dataset(config, source, stored)
     # The typed columns were as large as the rows made from them, and nothing refers to them any more.
     pa.default_memory_pool().release_unused()
 
@@ -70,9 +73,9 @@ def load_dataset(config: Config, frame: Any = None) -> Dataset:
     return replace(dataset, findings=deduplicate(findings))
 
 
-def _read_dataset(config: Config, source: Any) -> tuple[Dataset, DuplicateHandling]:
+def _read_dataset(config: Config, source: Any, stored: tuple[Schema, Task] | None) -> tuple[Dataset, DuplicateHandling]:
     """Run every step that needs the typed columns, so that they are freed on return."""
-    training = read_training_file(config, source)
+    training = reread_training_file(config, source, *stored) if stored else read_training_file(config, source)
     sources = [source]
     files = [training.file]
     if config.data.test_path:
