@@ -246,7 +246,7 @@ class DataFrameSource(Source):
         for position, (name, dtype) in enumerate(zip(self.names, frame.dtypes, strict=True)):
             if isinstance(dtype, pd.CategoricalDtype):
                 self.declared_types[name] = self._levels(dtype.categories) if dtype.ordered else "categorical"
-            elif dtype.kind in "iuO" and not dialect.names and _holds_long_ids(frame.iloc[:, position]):
+            elif dtype.kind in "iuO" and not dialect.names and _series_holds_long_ids(frame.iloc[:, position]):
                 self.declared_types[name] = "categorical"
             elif dtype.kind in "mO" and dialect.as_declared and _holds_durations(frame.iloc[:, position]):
                 self.durations.add(name)
@@ -287,7 +287,7 @@ def _holds_durations(series: Any) -> bool:
     return series.dtype.kind == "m" or pd.api.types.infer_dtype(series, skipna=True) in ("time", "timedelta")
 
 
-def _holds_long_ids(series: Any) -> bool:
+def _series_holds_long_ids(series: Any) -> bool:
     """`_are_long_ids` for a pandas column, which may hold Python's own integers and decimals."""
     import pandas as pd
 
