@@ -59,6 +59,8 @@ def library_best_round(name, kind, params):
         ("lightgbm", "regression", {"metric": "MAPE"}),
         ("lightgbm", "regression", {"metric": "l1", "objective": SQUARED_ERROR}),
         ("xgboost", "binary", {"eval_metric": "auc"}),
+        ("xgboost", "binary", {"eval_metric": "map"}),
+        ("xgboost", "binary", {"eval_metric": "ndcg@50"}),
         ("xgboost", "binary", {"eval_metric": "error@0.7", "scale_pos_weight": 5}),
         ("xgboost", "binary", {"eval_metric": ["logloss", "aucpr"]}),
         ("xgboost", "binary", {"eval_metric": "auc", "objective": "binary:logitraw"}),
@@ -99,7 +101,8 @@ def test_the_libraries_know_every_listed_metric(kind):
         ("catboost", {"eval_metric": "nonsense", "objective": SQUARED_ERROR}, "nonsense"),
         ("catboost", {"custom_metric": ["AUC", "nonsense"]}, "nonsense"),
         ("catboost", {"eval_metric": ["AUC"]}, "one metric"),
-        ("catboost", {"use_best_model": False, "od_wait": 5}, "keeps the best round"),
+        ("lightgbm", {"metric": "nonsense", **STOPPING}, "nonsense"),
+        ("lightgbm", {"weight_column": 0}, "data.weight"),
         ("lightgbm", {"ignore_column": "0"}, "data.drop"),
         ("lightgbm", {"num_iteration_predict": 3}, "all of a model's rounds"),
     ],
@@ -107,6 +110,27 @@ def test_the_libraries_know_every_listed_metric(kind):
 def test_what_would_have_no_effect_is_refused(name, params, message):
     with pytest.raises(ConfigError, match=message):
         Case(name, "binary", params)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("catboost", {"use_best_model": False, "od_wait": 5}),
+        ("lightgbm", {"metric": "accuracy"}),
+        ("lightgbm", {"label_column": "name:y", "pred_early_stop": True, "predict_raw_score": False}),
+        ("lightgbm", {"ignore_column": "", "num_iteration_predict": -1, "start_iteration_predict": 0}),
+    ],
+)
+def test_what_misleads_nobody_is_accepted(name, params):
+    Case(name, "binary", {"n_estimators": 3, **params}).fit()
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "meant"), [("binary", "merror", "error"), ("multiclass", "logloss", "mlogloss")]
+)
+def test_xgboost_takes_a_metrics_name_for_another_number_of_classes(kind, written, meant):
+    ours = stop_early("xgboost", kind, STOPPING | {"eval_metric": written})
+    assert ours.best_round == library_best_round("xgboost", kind, STOPPING | {"eval_metric": meant})
 
 
 def test_lightgbm_without_a_metric_stops_on_its_loss():

@@ -132,9 +132,13 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         """The metrics that the parameters name for early stopping."""
         return listed_metrics(params.get(self.metric_parameter))
 
-    def has_metric(self, metric: str, kind: TaskKind) -> bool:
-        """Whether the library can compute the metric for this kind of task."""
-        return self.metrics is None or metric in self.metrics[kind]
+    def metric_for(self, metric: str, kind: TaskKind) -> str | None:
+        """The library's name of the metric for this kind of task, or None where it has no such metric."""
+        return metric if self.metrics is None or metric in self.metrics[kind] else None
+
+    def uses_metrics(self, setting: Setting) -> bool:
+        """Whether a metric's name matters under this setting, and so must be a right one."""
+        return True
 
     def default_loss(self, kind: TaskKind) -> str:
         """The loss for this kind of task where none is given."""
@@ -155,6 +159,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         for name, value in setting.params.items():
             self._check_parameter(name, value, problem)
         setting = self.completed(setting, problem)
+        self._check_metrics(setting, problem.task.kind)
         if read_early_stopping(setting) and self.revises_earlier_trees(setting.params):
             raise ConfigError(
                 "Early stopping cannot work where later rounds change earlier trees.",
@@ -194,12 +199,17 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
             allowed.check(value, key)
         elif name == self.loss_parameter:
             check_loss(value if is_user_loss(value) else self.loss_name(value), self.losses, problem.task, key)
-        elif name == self.metric_parameter and self.metrics:
-            kind = problem.task.kind
-            for metric in self.named_metrics({name: value}):
-                if not self.has_metric(metric, kind):
-                    hint = suggest(metric, self.metrics[kind])
-                    raise ConfigError(f"'{metric}' is not a {kind} metric of {self.name}.", hint=hint, key=key)
+
+    def _check_metrics(self, setting: Setting, kind: TaskKind) -> None:
+        if self.metrics is None or not self.uses_metrics(setting):
+            return
+        for metric in self.named_metrics(setting.params):
+            if not self.metric_for(metric, kind):
+                raise ConfigError(
+                    f"'{metric}' is not a {kind} metric of {self.name}.",
+                    hint=suggest(metric, self.metrics[kind]),
+                    key=f"params.{self.metric_parameter}",
+                )
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         rounds: Any = given.params.get(self.rounds_parameter) or AUTO_ROUNDS
@@ -289,7 +299,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         named = self.named_metrics(params) if validation else []
         params.pop(self.metric_parameter, None)
         # A fold that holds two of many classes is a binary task, to which a given metric may not apply.
-        metrics = [metric for metric in named if self.has_metric(metric, context.task.kind)]
+        metrics = [found for metric in named if (found := self.metric_for(metric, context.task.kind))]
         if directions := params.pop("monotone_constraints", None):
             key = "params.monotone_constraints"
             params["monotone_constraints"] = monotone_directions(directions, rows.features, key)

@@ -105,8 +105,8 @@ class CatBoost(Booster):
     def loss_name(self, loss: Any) -> Any:
         return str(loss).partition(":")[0]
 
-    def has_metric(self, metric: str, kind: TaskKind) -> bool:
-        return kind == "multiclass" or self.loss_name(metric) not in self.losses["multiclass"]
+    def metric_for(self, metric: str, kind: TaskKind) -> str | None:
+        return metric if kind == "multiclass" or self.loss_name(metric) not in self.losses["multiclass"] else None
 
     def revises_earlier_trees(self, params: Params) -> bool:
         return any(params.get(name) for name in ("model_shrink_rate", "langevin", "posterior_sampling"))
@@ -144,9 +144,6 @@ class CatBoost(Booster):
             params["class_weights"] = check_class_weights(params["class_weights"], problem.task, "params.class_weights")
         if "subsample" in params and (problem.task.kind == "multiclass" or problem.device == "cuda"):
             params.setdefault("bootstrap_type", "Bernoulli")
-        if params.get("use_best_model") is False and read_early_stopping(setting):
-            hint = "Leave it out, or give iterations without early stopping."
-            raise ConfigError("Early stopping always keeps the best round.", hint=hint, key="params.use_best_model")
         if params.get("iterations") == AUTO_ROUNDS or read_early_stopping(setting):
             # The round count is chosen from one long fit, so nothing else may follow from it.
             pinned = {"learning_rate": self.early_stopping_rate(problem), **_pinned_params(params, problem)}

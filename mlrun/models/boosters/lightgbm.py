@@ -1,8 +1,8 @@
-"""LightGBM: its parameters, defaults and built-in search, and its training round by round on shared binned rows."""
+"""LightGBM: its defaults and built-in search, and its training round by round on shared binned rows."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,11 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.core.options import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE_UP_TO_ONE, between, one_of, whole
 from mlrun.core.rows import Array, Rows, dense
 from mlrun.core.stored import stored
 from mlrun.core.threads import limit_threads
-from mlrun.models import private_api
+from mlrun.models.boosters import lightgbm_parameters as parameters
 from mlrun.models.boosters.booster import (
-    FLAG_OR_BIT,
-    SET_BY_DEVICE,
-    SET_BY_MLRUN,
-    SET_BY_TYPES,
     Binned,
     Booster,
     BoostingRun,
@@ -33,48 +28,8 @@ from mlrun.models.boosters.stopping_metrics import LIGHTGBM_METRICS, LIGHTGBM_NO
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.early_stopping import read_early_stopping
 from mlrun.models.protocols import TargetScaling
-
-# Of a parameter's synonyms, these are the ones that mlrun goes by: those of the scikit-learn wrapper.
-_PREFERRED = {
-    *("boosting_type", "n_estimators", "subsample_for_bin", "min_split_gain", "min_child_weight", "min_child_samples"),
-    *("subsample", "subsample_freq", "colsample_bytree", "reg_alpha", "reg_lambda", "random_state", "n_jobs"),
-    "early_stopping_rounds",
-}
-_LOSSES_WITHOUT_MONOTONE = ("regression_l1", "l1", "mean_absolute_error", "mae", "quantile", "mape")
-_REGRESSION_LOSSES = (
-    *("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error", "rmse"),
-    *("huber", "fair", *_LOSSES_WITHOUT_MONOTONE),
-)
-# Under any other loss LightGBM switches `reg_sqrt` off.
-_LOSSES_WITH_SQRT = tuple(loss for loss in _REGRESSION_LOSSES if loss != "huber")
-_FLAGS = ("extra_trees", "is_unbalance", "linear_tree", "reg_sqrt", "feature_pre_filter", "first_metric_only")
-_GAIN_PENALTIES = ("cegb_penalty_split", "cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled")
-_FILES_AND_NETWORK = (
-    *("config", "task", "data", "valid", "input_model", "output_model", "snapshot_freq", "save_binary"),
-    *("machines", "machine_list_filename", "num_machines", "tree_learner", "forcedbins_filename"),
-)
-_PREDICTION = (
-    *("start_iteration_predict", "num_iteration_predict", "predict_raw_score", "predict_leaf_index"),
-    *("predict_contrib", "pred_early_stop"),
-)
-
-# The parameters that decide how the rows are binned.
-_BINNING = (
-    *("max_bin", "max_bin_by_feature", "min_data_in_bin", "subsample_for_bin", "random_state", "data_random_seed"),
-    *("use_missing", "zero_as_missing", "enable_bundle", "is_enable_sparse", "feature_pre_filter", "linear_tree"),
-    "device_type",
-)
-
-
-@cache
-def _canonical_names() -> dict[str, str]:
-    """For every name that LightGBM or its scikit-learn wrapper takes, the one that mlrun goes by."""
-    names = {"class_weight": "class_weight", "importance_type": "importance_type"}
-    for main, synonyms in private_api.lightgbm_parameter_aliases().items():
-        preferred = _PREFERRED.intersection(synonyms)
-        names |= dict.fromkeys(synonyms, preferred.pop() if preferred else main)
-    return names
 
 
 @MODELS.declare
@@ -91,74 +46,21 @@ class LightGBM(Booster):
     library_rate = 0.1
     metric_parameter = "metric"
     metrics = LIGHTGBM_METRICS
-    losses = {
-        "binary": {"binary": "binary", "cross_entropy": "binary", "xentropy": "binary"},
-        "multiclass": {
-            "multiclass": "softmax",
-            "softmax": "softmax",
-            **dict.fromkeys(("multiclassova", "multiclass_ova", "ova", "ovr"), "one_vs_rest"),
-        },
-        "regression": {
-            **dict.fromkeys(_REGRESSION_LOSSES, "identity"),
-            "poisson": "exp",
-            "gamma": "exp",
-            "tweedie": "exp",
-            "cross_entropy": "logistic",
-        },
-    }
-    target_scalings = {
-        **{loss: "precise" for loss in _REGRESSION_LOSSES if loss != "mape"},
-        **dict.fromkeys(("huber", "fair"), "standard"),
-        **dict.fromkeys(("poisson", "gamma", "tweedie"), "log_link"),
-    }
-    in_units = {
-        "target": (
-            "reg_alpha",
-            "min_split_gain",
-            "max_delta_step",
-            "fair_c",
-            "early_stopping_min_delta",
-            *_GAIN_PENALTIES,
-        ),
-        "weights": ("reg_alpha", "min_split_gain", "reg_lambda", "min_child_weight", "cat_l2", *_GAIN_PENALTIES),
-        "features": ("zero_as_missing", "linear_lambda"),
-    }
-    allowed = {
-        "boosting_type": one_of("gbdt", "dart", "goss", "rf"),
-        "data_sample_strategy": one_of("bagging", "goss"),
-        "num_leaves": whole(2, 131072),
-        "max_depth": whole(-1),
-        "max_bin": whole(2),
-        "tweedie_variance_power": between(1, 2),
-        **dict.fromkeys(("min_child_samples", "subsample_freq"), whole(0)),
-        **dict.fromkeys(("min_data_in_bin", "min_data_per_group", "max_cat_threshold", "max_cat_to_onehot"), COUNT),
-        **dict.fromkeys(("subsample", "colsample_bytree", "feature_fraction_bynode"), SHARE_UP_TO_ONE),
-        **dict.fromkeys(("drop_rate", "skip_drop", "top_rate", "other_rate"), PROBABILITY),
-        **dict.fromkeys(("reg_alpha", "reg_lambda", "min_split_gain", "min_child_weight"), NON_NEGATIVE),
-        **dict.fromkeys(("path_smooth", "cat_smooth", "cat_l2", "early_stopping_min_delta"), NON_NEGATIVE),
-        **dict.fromkeys(("scale_pos_weight", "alpha", "sigmoid", "fair_c"), POSITIVE),
-        **dict.fromkeys(_FLAGS, FLAG_OR_BIT),
-    }
-    refused = {
-        "device_type": SET_BY_DEVICE,
-        "categorical_feature": SET_BY_TYPES,
-        **dict.fromkeys(_FILES_AND_NETWORK, SET_BY_MLRUN),
-        **dict.fromkeys(_PREDICTION, "mlrun predicts the task's output with all of a model's rounds."),
-        "ignore_column": "Use data.drop.",
-        "label_column": "Use data.target.",
-        "weight_column": "Use data.weight.",
-        "group_column": "Use split.group.",
-    }
-    ignored = ("n_jobs", "verbosity", "importance_type", "num_class", "force_row_wise")
+    losses = parameters.LOSSES
+    target_scalings = parameters.TARGET_SCALINGS
+    in_units = parameters.IN_UNITS
+    allowed = parameters.ALLOWED
+    refused = parameters.REFUSED
+    ignored = parameters.IGNORED
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return Capabilities(missing=True, category_levels=10_000, tree=True, sparse=True)
 
     def canonical_name(self, parameter: str) -> str:
-        return _canonical_names().get(parameter, parameter)
+        return parameters.canonical_names().get(parameter, parameter)
 
     def parameter_names(self) -> Collection[str]:
-        return _canonical_names()
+        return parameters.canonical_names()
 
     def revises_earlier_trees(self, params: Params) -> bool:
         return params.get("boosting_type") in ("dart", "rf")
@@ -166,6 +68,10 @@ class LightGBM(Booster):
     def named_metrics(self, params: Params) -> list[str]:
         written = ",".join(super().named_metrics(params)).lower()
         return [metric for metric in map(str.strip, written.split(",")) if metric not in LIGHTGBM_NO_METRIC]
+
+    def uses_metrics(self, setting: Setting) -> bool:
+        # Like the library, a fit of so many rounds never looks at them.
+        return bool(read_early_stopping(setting)) or not isinstance(setting.params.get("n_estimators"), int)
 
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
         return None if setting.params.get("reg_sqrt") else super().target_scaling(setting)
@@ -183,11 +89,15 @@ class LightGBM(Booster):
         return parameter in ("linear_tree", "monotone_constraints") and bool(value)
 
     def check_combination(self, params: Params, problem: Problem) -> None:
+        for name, hint in parameters.ONLY_UNSET.items():
+            unset = (0, -1) if name.endswith("_predict") else ("", [])
+            if name in params and params[name] not in unset:
+                raise ConfigError(f"lightgbm cannot be given '{name}'.", hint=hint, key=f"params.{name}")
         if _uses_goss(params) and params.get("subsample", 1) < 1:
             raise ConfigError("GOSS samples the rows itself.", hint="Leave subsample out.", key="params.subsample")
         if params.get("is_unbalance") and params.get("scale_pos_weight", 1) != 1:
             raise ConfigError("It clashes with scale_pos_weight.", hint="Give one.", key="params.is_unbalance")
-        if params.get("monotone_constraints") and params.get("objective") in _LOSSES_WITHOUT_MONOTONE:
+        if params.get("monotone_constraints") and params.get("objective") in parameters.LOSSES_WITHOUT_MONOTONE:
             raise ConfigError(
                 f"LightGBM cannot keep the loss '{params['objective']}' monotone.",
                 hint="Use huber.",
@@ -197,7 +107,7 @@ class LightGBM(Booster):
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         setting = super().completed(setting, problem)
         params = setting.params
-        if params.get("objective", self.default_loss(problem.task.kind)) not in _LOSSES_WITH_SQRT:
+        if params.get("objective", self.default_loss(problem.task.kind)) not in parameters.LOSSES_WITH_SQRT:
             params.pop("reg_sqrt", None)
         shares = [params.get(name, 1) for name in ("subsample", "pos_bagging_fraction", "neg_bagging_fraction")]
         if min(shares) < 1:
@@ -347,7 +257,7 @@ def _uses_goss(params: Params) -> bool:
 def _native_params(run: BoostingRun) -> Params:
     task = run.context.task
     # A flag may be written as 0 or 1, but LightGBM reads only true and false.
-    flags = {name: bool(value) for name, value in select_params(run.params, _FLAGS).items()}
+    flags = {name: bool(value) for name, value in select_params(run.params, parameters.FLAGS).items()}
     return {
         **run.params,
         **flags,
@@ -363,7 +273,7 @@ def _native_params(run: BoostingRun) -> Params:
 
 
 def _binning_params(params: Params) -> Params:
-    binning = select_params(params, _BINNING)
+    binning = select_params(params, parameters.BINNING)
     if params.get("feature_pre_filter", True):
         # Features that cannot be split at this leaf size are then left out of the binned rows.
         binning |= select_params(params, ["min_child_samples"])

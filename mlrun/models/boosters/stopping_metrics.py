@@ -31,10 +31,17 @@ _XGBOOST_ONE_OUTPUT = (
 )
 XGBOOST_METRICS: Metrics = {
     "regression": _XGBOOST_ONE_OUTPUT,
-    "binary": _XGBOOST_ONE_OUTPUT,
+    "binary": (*_XGBOOST_ONE_OUTPUT, "map", "ndcg"),
     "multiclass": ("mlogloss", "merror", "auc", "aucpr"),
 }
-XGBOOST_HIGHER_IS_BETTER = ("auc", "aucpr")
+# XGBoost takes the name for another number of classes until it evaluates, so configs often have it.
+XGBOOST_COUNTERPARTS = {
+    ("mlogloss", "binary"): "logloss",
+    ("merror", "binary"): "error",
+    ("logloss", "multiclass"): "mlogloss",
+    ("error", "multiclass"): "merror",
+}
+XGBOOST_HIGHER_IS_BETTER = ("auc", "aucpr", "map", "ndcg")
 
 # In any of the three libraries: the errors relative to the target, which rescaling the target would change.
 RELATIVE_METRICS = ("mape", "mean_absolute_percentage_error", "rmsle", "MAPE", "SMAPE", "MSLE")

@@ -36,7 +36,7 @@ from mlrun.models.boosters.booster import (
 )
 from mlrun.models.boosters.losses import UserLoss, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
-from mlrun.models.boosters.stopping_metrics import XGBOOST_HIGHER_IS_BETTER, XGBOOST_METRICS
+from mlrun.models.boosters.stopping_metrics import XGBOOST_COUNTERPARTS, XGBOOST_HIGHER_IS_BETTER, XGBOOST_METRICS
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
 from mlrun.models.scores import log_losses, softmax
@@ -132,9 +132,10 @@ class XGBoost(Booster):
     def parameter_names(self) -> Collection[str]:
         return [*_SHARED, *self.allowed, *self.ignored, *_SYNONYMS]
 
-    def has_metric(self, metric: str, kind: TaskKind) -> bool:
+    def metric_for(self, metric: str, kind: TaskKind) -> str | None:
+        metric = XGBOOST_COUNTERPARTS.get((metric, kind), metric)
         # A metric may carry a number, as in error@0.7.
-        return super().has_metric(metric.partition("@")[0], kind)
+        return metric if metric.partition("@")[0] in XGBOOST_METRICS[kind] else None
 
     def revises_earlier_trees(self, params: Params) -> bool:
         return params.get("booster") == "dart" or bool(params.get("rate_drop") or params.get("one_drop"))
@@ -224,7 +225,7 @@ class XGBoost(Booster):
                 return float(np.average(log_losses(softmax(margins[:, None]), valid.y), weights=valid_weight))
             # The report reads like "[0]\teval-rmse:0.25".
             value = float(booster.eval(valid_matrix).rpartition(":")[2])
-            return -value if metric in XGBOOST_HIGHER_IS_BETTER else value
+            return -value if str(metric).partition("@")[0] in XGBOOST_HIGHER_IS_BETTER else value
 
         for rounds in range(1, run.rounds + 1):
             run.context.check_deadline()
