@@ -126,7 +126,7 @@ def _output_file(
         path,
         force,
         "predictions",
-        partial(holds_predictions, data, keep, predictor.schema),
+        partial(holds_predictions, data, keep, predictor),
         inputs=[source] if source else [],
         # Finding them loads the run's config, which a new file need not wait for.
         training_files=data_files(run) if os.path.lexists(path) else [],

@@ -11,12 +11,12 @@ from mlrun.analysis.report.sections import ReportContents
 from mlrun.core.data_argument import path_of
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.task import Task
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import check_place, whole_file
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.render.figures import images, is_plot
 from mlrun.render.html_report import is_report, report_page
-from mlrun.results.charts import Chart
 from mlrun.results.outputs import Report
 from mlrun.run.reopening import reopen_for_analysis
 from mlrun.store.lookup import RunReference, find_run
@@ -24,6 +24,11 @@ from mlrun.store.outputs import OutputFile
 from mlrun.store.run_data import data_files, find_training_data
 
 _FILE_NAME = "report.html"
+# The charts that nearly every report of a task has. Which others it has is known only after the slow analysis.
+_USUAL_CHARTS = ("importances", "distributions", "correlations")
+_CLASS_CHARTS = ("roc", "pr", "calibration", "confusion")
+_VALUE_CHARTS = ("predicted", "residuals", "residual-sizes", "residual-quantiles")
+_CLUSTER_CHARTS = ("clusters", "silhouette")
 
 PathLike = str | os.PathLike[str]
 
@@ -63,6 +68,7 @@ def report(
     page.check()
     if plots is not None:
         check_place(Path(plots), folder=True, flag="--plots")
+        _plot_files(Path(plots), _usual_charts(stored.task), force, inputs)
     if data is not None:
         # Data that was named must be the right data. Data that is merely gone only costs its sections.
         find_training_data(stored, data)
@@ -75,7 +81,7 @@ def report(
     with log_library_warnings():
         sections = contents.sections()
         charts = [chart for section in sections for chart in section.charts]
-        plot_files = {} if plots is None else _plot_files(Path(plots), charts, force, inputs)
+        plot_files = {} if plots is None else _plot_files(Path(plots), [chart.name for chart in charts], force, inputs)
         progress.stage("Drawing", len(charts))
         drawn = {}
         for chart in charts:
@@ -87,12 +93,18 @@ def report(
     return Report(run=str(stored), output=str(page.path), charts=list(drawn), plots=saved, findings=contents.findings)
 
 
-def _plot_files(folder: Path, charts: Sequence[Chart], force: bool, inputs: Sequence[Path]) -> dict[str, OutputFile]:
+def _usual_charts(task: Task) -> tuple[str, ...]:
+    if not task.is_supervised:
+        return _CLUSTER_CHARTS + _USUAL_CHARTS
+    return (_CLASS_CHARTS if task.is_classification else _VALUE_CHARTS) + _USUAL_CHARTS
+
+
+def _plot_files(folder: Path, names: Sequence[str], force: bool, inputs: Sequence[Path]) -> dict[str, OutputFile]:
     """Each chart's file by its name. Raise unless every one of them may be written."""
     files = {}
-    for chart in charts:
-        files[chart.name] = OutputFile(folder / f"{chart.name}.png", force, "a plot", is_plot, inputs, flag="--plots")
-        files[chart.name].check()
+    for name in names:
+        files[name] = OutputFile(folder / f"{name}.png", force, "a plot", is_plot, inputs, flag="--plots")
+        files[name].check()
     return files
 
 

@@ -40,6 +40,7 @@ class Invocation:
     # The real stdout. `sys.stdout` leads nowhere meanwhile.
     stdout: TextIOWrapper
     as_json: bool
+    strict: bool
     # When the process began, on the clock of `time.time`.
     started: float
 
@@ -143,7 +144,7 @@ def _invoke(
     with reserved_streams(show_library_output=debug) as (out, err):
         try:
             with closing(progress_on(None if quiet else err)) as progress:
-                output = function(Invocation(progress, out, as_json, started), **flags)
+                output = function(Invocation(progress, out, as_json, strict, started), **flags)
             print_output(output, out, err, as_json=as_json, quiet=quiet)
             return _exit_status(output.result, strict, err)
         except BaseException as error:

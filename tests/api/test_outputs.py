@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import mlrun
+from mlrun.api.report import _usual_charts
 from mlrun.cli.app import run
 from mlrun.core.errors import UsageError
 from mlrun.core.progress import Progress
@@ -107,6 +108,17 @@ def test_a_users_file_is_replaced_only_by_force(name, content):
     assert Path(name).read_bytes() != content.encode()
 
 
+@pytest.mark.parametrize("value", ["0", "0.5", ""])
+def test_a_classifier_keeps_a_users_own_answers(value):
+    Path("mine.csv").write_text(f"id,prediction\nrow 1,{value}\n")
+    assert_refused("--force", predict, "mine.csv", "colour", keep=["id"])
+
+
+def test_an_interval_without_bounds_is_replaced():
+    Path("out.jsonl").write_text('{"prediction": 2.5, "low": null, "high": null}\n')
+    assert predict("out.jsonl", interval=0.8).rows == 120
+
+
 def test_a_parquet_file_from_pandas_is_the_users():
     pd.DataFrame({"prediction": [1.5]}).to_parquet("mine.parquet")
     assert_refused("--force", predict, "mine.parquet")
@@ -167,6 +179,20 @@ def test_a_report_replaces_its_own_page_and_plots_and_no_others():
     assert mlrun.report("amount", output="page.html", plots="plots").plots
 
 
+@pytest.mark.parametrize("model", ["amount", "colour"])
+def test_the_usual_plots_are_checked_before_any_work(model):
+    class NoWork(Progress):
+        def stage(self, title, total=None):
+            raise AssertionError(title)
+
+    usual = _usual_charts(mlrun.load(model).task)
+    assert set(usual) <= set(mlrun.report(model).charts)
+    for name in usual:
+        Path(name).mkdir()
+        Path(name, f"{name}.png").write_text("mine")
+        assert_refused(f"{name}.png", mlrun.report, model, plots=name, progress=NoWork())
+
+
 @pytest.mark.parametrize(("inches", "expected"), [((4.9, 3.6), True), ((2.55 * 4, 1.9 * 2), True), ((6.4, 4.8), False)])
 def test_a_plot_from_the_last_release_is_told_from_a_users_by_its_size(inches, expected):
     from matplotlib.figure import Figure
@@ -198,13 +224,16 @@ def test_devices_and_other_names_of_stdout(capfd):
 
 
 @posix_only
-def test_a_reader_that_has_left_ends_predict_quietly():
+@pytest.mark.parametrize(("shift", "flags", "status"), [(100, [], 0), (0, ["--strict"], 0), (100, ["--strict"], 1)])
+def test_a_reader_that_has_left_ends_predict_quietly_but_skips_no_check(shift, flags, status):
+    pd.read_csv("new.csv").assign(a=lambda table: table.a + shift).to_csv("new.csv", index=False)
     reader, writer = os.pipe()
     os.close(reader)
-    command = [*MLRUN, "predict", "runs/amount", "--data", "new.csv"]
+    command = [*MLRUN, "predict", "runs/amount", "--data", "new.csv", *flags]
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.returncode == status
+    assert b"Failed under --strict" in done.stderr if status else done.stderr == b""
 
 
 @posix_only

@@ -1,6 +1,7 @@
 """The flags and help of `mlrun predict`."""
 
 import json
+import os
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -65,8 +66,8 @@ def predict(
             with redirect_stdout(invocation.stdout):
                 summary = verb(progress=invocation.progress.notes_only())
         except BrokenPipeError:
-            # A reader that stops early, such as `head`, has all that it wants.
-            return Output({}, "", to_stderr=True)
+            # A reader that stops early, such as `head`, has all that it wants. But --strict judges every row.
+            return Output(verb(output=os.devnull) if invocation.strict else {}, "", to_stderr=True)
         return Output(summary, show_predictions, to_stderr=True)
     from tempfile import gettempdir
 
