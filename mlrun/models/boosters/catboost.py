@@ -14,7 +14,7 @@ from mlrun.models import private_api
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, BoostingRun
 from mlrun.models.boosters.catboost_training import train_catboost
 from mlrun.models.boosters.losses import check_class_weights, is_user_loss
-from mlrun.models.boosters.sizing import column_count, column_share, column_shares, is_small
+from mlrun.models.boosters.sizing import column_count, column_share, column_shares, has_text_and_columns, is_small
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Problem, Setting
 from mlrun.models.early_stopping import read_early_stopping
@@ -170,7 +170,7 @@ class CatBoost(Booster):
         defaults = {
             "depth": 4 if problem.rows < 1000 else 6,
             # Under a light penalty, rare terms fit the noise.
-            "l2_leaf_reg": 0.2 if is_small(problem) and not problem.text_columns else 3.0,
+            "l2_leaf_reg": 0.2 if is_small(problem) and not has_text_and_columns(problem) else 3.0,
             "border_count": _border_count(problem),
             "one_hot_max_size": 64,
             **_pinned_params(given, problem),
@@ -225,7 +225,7 @@ def _pinned_params(params: Params, problem: Problem) -> Params:
 
 def _border_count(problem: Problem) -> int:
     """Every leaf scores every border of every column, which on a small or wide table is most of the work."""
-    if problem.text_columns:
+    if has_text_and_columns(problem):
         # Most terms have few values, so fewer borders would mainly blur the numbers.
         return 254
     columns = column_count(problem)

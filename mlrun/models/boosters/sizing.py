@@ -26,6 +26,11 @@ def column_count(problem: Problem) -> int:
     return len(problem.features) + 1000 * len(problem.text_columns)
 
 
+def has_text_and_columns(problem: Problem) -> bool:
+    """Whether a few ordinary columns stand among a text's many terms, where sampling the columns would hide them."""
+    return bool(problem.text_columns and problem.features)
+
+
 def share_by_width(problem: Problem, factor: float) -> float:
     """A share of the columns that falls as they grow in number. Wide tables gain speed and accuracy from that."""
     columns = column_count(problem)
@@ -35,10 +40,10 @@ def share_by_width(problem: Problem, factor: float) -> float:
 
 def column_share(problem: Problem, factor: float = 1.0) -> float:
     """The share of the columns that each of a booster's trees sees."""
-    # A text's many terms are no reason to hide the other columns, and no term stands in for another.
-    return 1.0 if problem.text_columns else share_by_width(problem, factor)
+    return 1.0 if has_text_and_columns(problem) else share_by_width(problem, factor)
 
 
 def column_shares(problem: Problem) -> Range:
     """The range to search for the share of the columns that each tree sees."""
-    return Range(low=0.5 if problem.text_columns else column_share(problem, 0.25), high=column_share(problem, 2))
+    low = 0.5 if has_text_and_columns(problem) else column_share(problem, 0.25)
+    return Range(low=low, high=column_share(problem, 2))

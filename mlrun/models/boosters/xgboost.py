@@ -35,7 +35,14 @@ from mlrun.models.boosters.booster import (
     select_params,
 )
 from mlrun.models.boosters.losses import UserLoss, combine_weights, is_user_loss
-from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
+from mlrun.models.boosters.sizing import (
+    by_table_size,
+    column_share,
+    column_shares,
+    has_text_and_columns,
+    is_small,
+    leaf_rows,
+)
 from mlrun.models.boosters.stopping_metrics import XGBOOST_COUNTERPARTS, XGBOOST_HIGHER_IS_BETTER, XGBOOST_METRICS
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
@@ -185,7 +192,7 @@ class XGBoost(Booster):
                 "max_depth": min(depth, _max_depth(problem)),
                 "min_child_weight": round(leaf * _leaf_weight(problem), 4),
                 "colsample_bytree": column_share(problem, columns),
-                "colsample_bynode": node_columns,
+                "colsample_bynode": 1.0 if has_text_and_columns(problem) else node_columns,
                 "subsample": subsample,
                 "reg_lambda": penalty,
             }
