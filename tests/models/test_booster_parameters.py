@@ -84,9 +84,9 @@ def test_the_libraries_know_every_listed_metric(kind):
     for metric in LIGHTGBM_METRICS[kind]:
         # The gamma metrics need a positive target.
         task = "regression" if "gamma" in metric else kind
-        assert stop_early("lightgbm", task, {"n_estimators": 1, "metric": metric}).rounds == 1
+        assert stop_early("lightgbm", task, STOPPING | {"n_estimators": 1, "metric": metric}).rounds == 1
     for metric in XGBOOST_METRICS[kind]:
-        params = {"n_estimators": 1, "eval_metric": f"{metric}@1.5" if "tweedie" in metric else metric}
+        params = STOPPING | {"n_estimators": 1, "eval_metric": f"{metric}@1.5" if "tweedie" in metric else metric}
         extra = {"quantile_alpha": 0.5} if metric == "quantile" else {}
         assert stop_early("xgboost", kind, params | extra).rounds == 1
 
@@ -94,14 +94,13 @@ def test_the_libraries_know_every_listed_metric(kind):
 @pytest.mark.parametrize(
     ("name", "params", "message"),
     [
-        ("lightgbm", {"metric": "nonsense"}, "params.metric.*'nonsense' is not a binary metric"),
-        ("lightgbm", {"metrics": ["auc", "multi_error"]}, "'multi_error' is not a binary metric"),
+        ("lightgbm", {"metric": "nonsense", **STOPPING}, "params.metric.*'nonsense' is not a binary metric"),
+        ("lightgbm", {"metrics": ["auc", "multi_error"], **STOPPING}, "'multi_error' is not a binary metric"),
         ("xgboost", {"eval_metric": "aucc"}, "Did you mean 'auc'"),
         ("catboost", {"eval_metric": "nonsense"}, "nonsense"),
         ("catboost", {"eval_metric": "nonsense", "objective": SQUARED_ERROR}, "nonsense"),
         ("catboost", {"custom_metric": ["AUC", "nonsense"]}, "nonsense"),
         ("catboost", {"eval_metric": ["AUC"]}, "one metric"),
-        ("lightgbm", {"metric": "nonsense", **STOPPING}, "nonsense"),
         ("lightgbm", {"weight_column": 0}, "data.weight"),
         ("lightgbm", {"ignore_column": "0"}, "data.drop"),
         ("lightgbm", {"num_iteration_predict": 3}, "all of a model's rounds"),
@@ -146,10 +145,21 @@ def test_a_multiclass_metric_gives_way_on_a_fold_of_two_classes(name):
     assert not Case(name, "multiclass", params, two).fit().predict(two)[:, 1].any()
 
 
-def test_a_relative_metric_keeps_the_targets_units():
+@pytest.mark.parametrize(
+    ("metric", "stops_early", "expected"),
+    [("mape", True, True), ("gamma", True, True), ("l1", True, False), ("mape", False, False)],
+)
+def test_a_relative_metric_keeps_the_targets_units(metric, stops_early, expected):
     model = MODELS.get("lightgbm")
-    assert model.keeps_units("target", Setting({"objective": "huber", "metric": "mape"}), ["metric"])
-    assert not model.keeps_units("target", Setting({"objective": "huber", "metric": "l1"}), ["metric"])
+    setting = Setting({"objective": "huber", "metric": metric}, {"early_stopping": stops_early})
+    assert model.keeps_units("target", setting, ["metric"]) == expected
+
+
+@pytest.mark.parametrize(("name", "metric"), [("lightgbm", "auc"), ("xgboost", "error"), ("catboost", "Accuracy")])
+def test_without_early_stopping_a_metric_does_not_cut_the_rounds_short(name, metric):
+    params = {"n_estimators": 150, "learning_rate": 0.1}
+    named = stop_early(name, "binary", params | {MODELS.get(name).metric_parameter: metric})
+    assert named.best_round == stop_early(name, "binary", params).best_round
 
 
 def test_the_librarys_patience_keeps_the_share_of_the_option():

@@ -11,7 +11,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
-from mlrun.models.boosters.stopping_metrics import RELATIVE_METRICS, Metrics, listed_metrics
+from mlrun.models.boosters.stopping_metrics import Metrics, listed_metrics, needs_true_target
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.constraints import check_interactions, check_monotone, interaction_groups, monotone_directions
 from mlrun.models.declaration import (
@@ -87,6 +87,8 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     losses: Losses
     # The metrics for early stopping. None where the library checks them itself.
     metrics: Metrics | None = None
+    # Whether the library takes any name for a metric that it does not stop on.
+    ignores_unused_metrics = False
     # How the target may be rescaled under each loss. Any other loss is defined in the target's own units.
     target_scalings: Mapping[str, TargetScaling]
     # The values that each parameter may have.
@@ -136,9 +138,9 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         """The library's name of the metric for this kind of task, or None where it has no such metric."""
         return metric if self.metrics is None or metric in self.metrics[kind] else None
 
-    def uses_metrics(self, setting: Setting) -> bool:
-        """Whether a metric's name matters under this setting, and so must be a right one."""
-        return True
+    def stopping_metrics(self, setting: Setting) -> list[str]:
+        """The named metrics, if the setting asks for early stopping. Rounds that mlrun chooses follow the loss."""
+        return self.named_metrics(setting.params) if read_early_stopping(setting) else []
 
     def default_loss(self, kind: TaskKind) -> str:
         """The loss for this kind of task where none is given."""
@@ -150,7 +152,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
 
     def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
         names = super().parameters_in_units(quantity, setting)
-        if quantity == "target" and any(metric in RELATIVE_METRICS for metric in self.named_metrics(setting.params)):
+        if quantity == "target" and any(map(needs_true_target, self.stopping_metrics(setting))):
             return (*names, self.metric_parameter)
         return names
 
@@ -201,10 +203,9 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
             check_loss(value if is_user_loss(value) else self.loss_name(value), self.losses, problem.task, key)
 
     def _check_metrics(self, setting: Setting, kind: TaskKind) -> None:
-        if self.metrics is None or not self.uses_metrics(setting):
-            return
-        for metric in self.named_metrics(setting.params):
-            if not self.metric_for(metric, kind):
+        named = self.stopping_metrics(setting) if self.ignores_unused_metrics else self.named_metrics(setting.params)
+        for metric in named:
+            if self.metrics and not self.metric_for(metric, kind):
                 raise ConfigError(
                     f"'{metric}' is not a {kind} metric of {self.name}.",
                     hint=suggest(metric, self.metrics[kind]),
@@ -296,7 +297,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     ) -> BoostingRun:
         params = {name: value for name, value in setting.params.items() if name not in self.ignored}
         params.pop(self.rounds_parameter, None)
-        named = self.named_metrics(params) if validation else []
+        named = self.stopping_metrics(setting) if validation else []
         params.pop(self.metric_parameter, None)
         # A fold that holds two of many classes is a binary task, to which a given metric may not apply.
         metrics = [found for metric in named if (found := self.metric_for(metric, context.task.kind))]

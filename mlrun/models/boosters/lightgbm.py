@@ -28,7 +28,6 @@ from mlrun.models.boosters.stopping_metrics import LIGHTGBM_METRICS, LIGHTGBM_NO
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
-from mlrun.models.early_stopping import read_early_stopping
 from mlrun.models.protocols import TargetScaling
 
 
@@ -46,6 +45,7 @@ class LightGBM(Booster):
     library_rate = 0.1
     metric_parameter = "metric"
     metrics = LIGHTGBM_METRICS
+    ignores_unused_metrics = True
     losses = parameters.LOSSES
     target_scalings = parameters.TARGET_SCALINGS
     in_units = parameters.IN_UNITS
@@ -68,10 +68,6 @@ class LightGBM(Booster):
     def named_metrics(self, params: Params) -> list[str]:
         written = ",".join(super().named_metrics(params)).lower()
         return [metric for metric in map(str.strip, written.split(",")) if metric not in LIGHTGBM_NO_METRIC]
-
-    def uses_metrics(self, setting: Setting) -> bool:
-        # Like the library, a fit of so many rounds never looks at them.
-        return bool(read_early_stopping(setting)) or not isinstance(setting.params.get("n_estimators"), int)
 
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
         return None if setting.params.get("reg_sqrt") else super().target_scaling(setting)

@@ -43,8 +43,13 @@ XGBOOST_COUNTERPARTS = {
 }
 XGBOOST_HIGHER_IS_BETTER = ("auc", "aucpr", "map", "ndcg")
 
-# In any of the three libraries: the errors relative to the target, which rescaling the target would change.
-RELATIVE_METRICS = ("mape", "mean_absolute_percentage_error", "rmsle", "MAPE", "SMAPE", "MSLE")
+# How the names begin, in any of the three libraries, of the errors that are relative to the target or take its log.
+_RELATIVE_METRICS = ("mape", "mean_absolute_percentage", "smape", "rmsle", "msle", "poisson", "gamma", "tweedie")
+
+
+def needs_true_target(metric: str) -> bool:
+    """Whether standardising the target would change the metric's meaning."""
+    return metric.lower().startswith(_RELATIVE_METRICS)
 
 
 def listed_metrics(written: Any) -> list[str]:
