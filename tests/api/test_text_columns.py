@@ -79,4 +79,4 @@ def test_a_text_column_does_not_hide_the_numbers_from_a_booster(model):
         mlrun.fit(config_for(frame, model={"name": model, "defaults": defaults}, metrics=["rmse"])).headline["rmse"]
         for defaults in ("mlrun", "library")
     )
-    assert ours < 1.1 * library
+    assert ours < library

@@ -211,3 +211,17 @@ def test_a_sparse_column_is_monotone_through_zero(name, params):
         assert np.diff(output).min() >= -1e-9
         assert output[2] > output[1] + 2
         np.testing.assert_allclose(model.shap_values(new).sum(axis=2)[:, 0], output, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+def test_columns_are_sampled_for_text_alone_but_not_for_text_beside_numbers(name):
+    case = Case(name, "regression", {})
+    beside_numbers = dataclasses.replace(case.problem, text_columns=("note",))
+    alone = dataclasses.replace(beside_numbers, features=())
+
+    def shares(problem):
+        points = [case.model.defaults(Setting(), problem), *case.model.starting_points(problem)]
+        return {value for point in points for key, value in point.items() if key.startswith(("colsample", "rsm"))}
+
+    assert shares(beside_numbers) == {1.0}
+    assert min(shares(alone)) < 0.2

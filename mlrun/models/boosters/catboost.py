@@ -166,6 +166,12 @@ class CatBoost(Booster):
         is_short = bool(unpinned) and params.get("iterations", self.library_rounds) < _SHORT_FIT_ROUNDS
         return SubmodelPath("iterations", section=is_short)
 
+    def early_stopping_rate(self, problem: Problem) -> float:
+        rate = super().early_stopping_rate(problem)
+        # In larger steps, a regression spends its last gains on the noise of rare terms.
+        fits_noise = has_text_and_columns(problem) and is_small(problem) and problem.task.kind == "regression"
+        return rate / 2 if fits_noise else rate
+
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         defaults = {
             "depth": 4 if problem.rows < 1000 else 6,
