@@ -59,6 +59,8 @@ def library_best_round(name, kind, params):
         ("lightgbm", "regression", {"metric": "MAPE"}),
         ("lightgbm", "regression", {"metric": "l1", "objective": SQUARED_ERROR}),
         ("xgboost", "binary", {"eval_metric": "auc"}),
+        ("xgboost", "binary", {"eval_metric": "map"}),
+        ("xgboost", "binary", {"eval_metric": "ndcg@50"}),
         ("xgboost", "binary", {"eval_metric": "error@0.7", "scale_pos_weight": 5}),
         ("xgboost", "binary", {"eval_metric": ["logloss", "aucpr"]}),
         ("xgboost", "binary", {"eval_metric": "auc", "objective": "binary:logitraw"}),
@@ -82,9 +84,9 @@ def test_the_libraries_know_every_listed_metric(kind):
     for metric in LIGHTGBM_METRICS[kind]:
         # The gamma metrics need a positive target.
         task = "regression" if "gamma" in metric else kind
-        assert stop_early("lightgbm", task, {"n_estimators": 1, "metric": metric}).rounds == 1
+        assert stop_early("lightgbm", task, STOPPING | {"n_estimators": 1, "metric": metric}).rounds == 1
     for metric in XGBOOST_METRICS[kind]:
-        params = {"n_estimators": 1, "eval_metric": f"{metric}@1.5" if "tweedie" in metric else metric}
+        params = STOPPING | {"n_estimators": 1, "eval_metric": f"{metric}@1.5" if "tweedie" in metric else metric}
         extra = {"quantile_alpha": 0.5} if metric == "quantile" else {}
         assert stop_early("xgboost", kind, params | extra).rounds == 1
 
@@ -92,14 +94,14 @@ def test_the_libraries_know_every_listed_metric(kind):
 @pytest.mark.parametrize(
     ("name", "params", "message"),
     [
-        ("lightgbm", {"metric": "nonsense"}, "params.metric.*'nonsense' is not a binary metric"),
-        ("lightgbm", {"metrics": ["auc", "multi_error"]}, "'multi_error' is not a binary metric"),
+        ("lightgbm", {"metric": "nonsense", **STOPPING}, "params.metric.*'nonsense' is not a binary metric"),
+        ("lightgbm", {"metrics": ["auc", "multi_error"], **STOPPING}, "'multi_error' is not a binary metric"),
         ("xgboost", {"eval_metric": "aucc"}, "Did you mean 'auc'"),
         ("catboost", {"eval_metric": "nonsense"}, "nonsense"),
         ("catboost", {"eval_metric": "nonsense", "objective": SQUARED_ERROR}, "nonsense"),
         ("catboost", {"custom_metric": ["AUC", "nonsense"]}, "nonsense"),
         ("catboost", {"eval_metric": ["AUC"]}, "one metric"),
-        ("catboost", {"use_best_model": False, "od_wait": 5}, "keeps the best round"),
+        ("lightgbm", {"weight_column": 0}, "data.weight"),
         ("lightgbm", {"ignore_column": "0"}, "data.drop"),
         ("lightgbm", {"num_iteration_predict": 3}, "all of a model's rounds"),
     ],
@@ -107,6 +109,27 @@ def test_the_libraries_know_every_listed_metric(kind):
 def test_what_would_have_no_effect_is_refused(name, params, message):
     with pytest.raises(ConfigError, match=message):
         Case(name, "binary", params)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("catboost", {"use_best_model": False, "od_wait": 5}),
+        ("lightgbm", {"metric": "accuracy"}),
+        ("lightgbm", {"label_column": "name:y", "pred_early_stop": True, "predict_raw_score": False}),
+        ("lightgbm", {"ignore_column": "", "num_iteration_predict": -1, "start_iteration_predict": 0}),
+    ],
+)
+def test_what_misleads_nobody_is_accepted(name, params):
+    Case(name, "binary", {"n_estimators": 3, **params}).fit()
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "meant"), [("binary", "merror", "error"), ("multiclass", "logloss", "mlogloss")]
+)
+def test_xgboost_takes_a_metrics_name_for_another_number_of_classes(kind, written, meant):
+    ours = stop_early("xgboost", kind, STOPPING | {"eval_metric": written})
+    assert ours.best_round == library_best_round("xgboost", kind, STOPPING | {"eval_metric": meant})
 
 
 def test_lightgbm_without_a_metric_stops_on_its_loss():
@@ -122,10 +145,21 @@ def test_a_multiclass_metric_gives_way_on_a_fold_of_two_classes(name):
     assert not Case(name, "multiclass", params, two).fit().predict(two)[:, 1].any()
 
 
-def test_a_relative_metric_keeps_the_targets_units():
+@pytest.mark.parametrize(
+    ("metric", "stops_early", "expected"),
+    [("mape", True, True), ("gamma", True, True), ("l1", True, False), ("mape", False, False)],
+)
+def test_a_relative_metric_keeps_the_targets_units(metric, stops_early, expected):
     model = MODELS.get("lightgbm")
-    assert model.keeps_units("target", Setting({"objective": "huber", "metric": "mape"}), ["metric"])
-    assert not model.keeps_units("target", Setting({"objective": "huber", "metric": "l1"}), ["metric"])
+    setting = Setting({"objective": "huber", "metric": metric}, {"early_stopping": stops_early})
+    assert model.keeps_units("target", setting, ["metric"]) == expected
+
+
+@pytest.mark.parametrize(("name", "metric"), [("lightgbm", "auc"), ("xgboost", "error"), ("catboost", "Accuracy")])
+def test_without_early_stopping_a_metric_does_not_cut_the_rounds_short(name, metric):
+    params = {"n_estimators": 150, "learning_rate": 0.1}
+    named = stop_early(name, "binary", params | {MODELS.get(name).metric_parameter: metric})
+    assert named.best_round == stop_early(name, "binary", params).best_round
 
 
 def test_the_librarys_patience_keeps_the_share_of_the_option():
@@ -177,3 +211,17 @@ def test_a_sparse_column_is_monotone_through_zero(name, params):
         assert np.diff(output).min() >= -1e-9
         assert output[2] > output[1] + 2
         np.testing.assert_allclose(model.shap_values(new).sum(axis=2)[:, 0], output, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+def test_columns_are_sampled_for_text_alone_but_not_for_text_beside_numbers(name):
+    case = Case(name, "regression", {})
+    beside_numbers = dataclasses.replace(case.problem, text_columns=("note",))
+    alone = dataclasses.replace(beside_numbers, features=())
+
+    def shares(problem):
+        points = [case.model.defaults(Setting(), problem), *case.model.starting_points(problem)]
+        return {value for point in points for key, value in point.items() if key.startswith(("colsample", "rsm"))}
+
+    assert shares(beside_numbers) == {1.0}
+    assert min(shares(alone)) < 0.2

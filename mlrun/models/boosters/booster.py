@@ -11,7 +11,7 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task, TaskKind
 from mlrun.models.boosters.gpu import gpu_problem
 from mlrun.models.boosters.losses import Losses, check_loss, check_target, is_user_loss
-from mlrun.models.boosters.stopping_metrics import RELATIVE_METRICS, Metrics, listed_metrics
+from mlrun.models.boosters.stopping_metrics import Metrics, listed_metrics, needs_true_target
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.constraints import check_interactions, check_monotone, interaction_groups, monotone_directions
 from mlrun.models.declaration import (
@@ -87,6 +87,8 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     losses: Losses
     # The metrics for early stopping. None where the library checks them itself.
     metrics: Metrics | None = None
+    # Whether the library takes any name for a metric that it does not stop on.
+    ignores_unused_metrics = False
     # How the target may be rescaled under each loss. Any other loss is defined in the target's own units.
     target_scalings: Mapping[str, TargetScaling]
     # The values that each parameter may have.
@@ -132,9 +134,13 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         """The metrics that the parameters name for early stopping."""
         return listed_metrics(params.get(self.metric_parameter))
 
-    def has_metric(self, metric: str, kind: TaskKind) -> bool:
-        """Whether the library can compute the metric for this kind of task."""
-        return self.metrics is None or metric in self.metrics[kind]
+    def metric_for(self, metric: str, kind: TaskKind) -> str | None:
+        """The library's name of the metric for this kind of task, or None where it has no such metric."""
+        return metric if self.metrics is None or metric in self.metrics[kind] else None
+
+    def stopping_metrics(self, setting: Setting) -> list[str]:
+        """The named metrics, if the setting asks for early stopping. Rounds that mlrun chooses follow the loss."""
+        return self.named_metrics(setting.params) if read_early_stopping(setting) else []
 
     def default_loss(self, kind: TaskKind) -> str:
         """The loss for this kind of task where none is given."""
@@ -146,7 +152,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
 
     def parameters_in_units(self, quantity: str, setting: Setting) -> Collection[str]:
         names = super().parameters_in_units(quantity, setting)
-        if quantity == "target" and any(metric in RELATIVE_METRICS for metric in self.named_metrics(setting.params)):
+        if quantity == "target" and any(map(needs_true_target, self.stopping_metrics(setting))):
             return (*names, self.metric_parameter)
         return names
 
@@ -155,6 +161,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
         for name, value in setting.params.items():
             self._check_parameter(name, value, problem)
         setting = self.completed(setting, problem)
+        self._check_metrics(setting, problem.task.kind)
         if read_early_stopping(setting) and self.revises_earlier_trees(setting.params):
             raise ConfigError(
                 "Early stopping cannot work where later rounds change earlier trees.",
@@ -194,12 +201,16 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
             allowed.check(value, key)
         elif name == self.loss_parameter:
             check_loss(value if is_user_loss(value) else self.loss_name(value), self.losses, problem.task, key)
-        elif name == self.metric_parameter and self.metrics:
-            kind = problem.task.kind
-            for metric in self.named_metrics({name: value}):
-                if not self.has_metric(metric, kind):
-                    hint = suggest(metric, self.metrics[kind])
-                    raise ConfigError(f"'{metric}' is not a {kind} metric of {self.name}.", hint=hint, key=key)
+
+    def _check_metrics(self, setting: Setting, kind: TaskKind) -> None:
+        named = self.stopping_metrics(setting) if self.ignores_unused_metrics else self.named_metrics(setting.params)
+        for metric in named:
+            if self.metrics and not self.metric_for(metric, kind):
+                raise ConfigError(
+                    f"'{metric}' is not a {kind} metric of {self.name}.",
+                    hint=suggest(metric, self.metrics[kind]),
+                    key=f"params.{self.metric_parameter}",
+                )
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         rounds: Any = given.params.get(self.rounds_parameter) or AUTO_ROUNDS
@@ -286,10 +297,10 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     ) -> BoostingRun:
         params = {name: value for name, value in setting.params.items() if name not in self.ignored}
         params.pop(self.rounds_parameter, None)
-        named = self.named_metrics(params) if validation else []
+        named = self.stopping_metrics(setting) if validation else []
         params.pop(self.metric_parameter, None)
         # A fold that holds two of many classes is a binary task, to which a given metric may not apply.
-        metrics = [metric for metric in named if self.has_metric(metric, context.task.kind)]
+        metrics = [found for metric in named if (found := self.metric_for(metric, context.task.kind))]
         if directions := params.pop("monotone_constraints", None):
             key = "params.monotone_constraints"
             params["monotone_constraints"] = monotone_directions(directions, rows.features, key)

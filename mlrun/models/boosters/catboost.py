@@ -14,7 +14,7 @@ from mlrun.models import private_api
 from mlrun.models.boosters.booster import SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES, Booster, BoostingRun
 from mlrun.models.boosters.catboost_training import train_catboost
 from mlrun.models.boosters.losses import check_class_weights, is_user_loss
-from mlrun.models.boosters.sizing import column_count, column_share, column_shares, is_small
+from mlrun.models.boosters.sizing import column_count, column_share, column_shares, has_text_and_columns, is_small
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Problem, Setting
 from mlrun.models.early_stopping import read_early_stopping
@@ -105,8 +105,8 @@ class CatBoost(Booster):
     def loss_name(self, loss: Any) -> Any:
         return str(loss).partition(":")[0]
 
-    def has_metric(self, metric: str, kind: TaskKind) -> bool:
-        return kind == "multiclass" or self.loss_name(metric) not in self.losses["multiclass"]
+    def metric_for(self, metric: str, kind: TaskKind) -> str | None:
+        return metric if kind == "multiclass" or self.loss_name(metric) not in self.losses["multiclass"] else None
 
     def revises_earlier_trees(self, params: Params) -> bool:
         return any(params.get(name) for name in ("model_shrink_rate", "langevin", "posterior_sampling"))
@@ -144,9 +144,6 @@ class CatBoost(Booster):
             params["class_weights"] = check_class_weights(params["class_weights"], problem.task, "params.class_weights")
         if "subsample" in params and (problem.task.kind == "multiclass" or problem.device == "cuda"):
             params.setdefault("bootstrap_type", "Bernoulli")
-        if params.get("use_best_model") is False and read_early_stopping(setting):
-            hint = "Leave it out, or give iterations without early stopping."
-            raise ConfigError("Early stopping always keeps the best round.", hint=hint, key="params.use_best_model")
         if params.get("iterations") == AUTO_ROUNDS or read_early_stopping(setting):
             # The round count is chosen from one long fit, so nothing else may follow from it.
             pinned = {"learning_rate": self.early_stopping_rate(problem), **_pinned_params(params, problem)}
@@ -169,11 +166,17 @@ class CatBoost(Booster):
         is_short = bool(unpinned) and params.get("iterations", self.library_rounds) < _SHORT_FIT_ROUNDS
         return SubmodelPath("iterations", section=is_short)
 
+    def early_stopping_rate(self, problem: Problem) -> float:
+        rate = super().early_stopping_rate(problem)
+        # In larger steps, a regression spends its last gains on the noise of rare terms.
+        fits_noise = has_text_and_columns(problem) and is_small(problem) and problem.task.kind == "regression"
+        return rate / 2 if fits_noise else rate
+
     def tree_defaults(self, given: Params, problem: Problem) -> Params:
         defaults = {
             "depth": 4 if problem.rows < 1000 else 6,
             # Under a light penalty, rare terms fit the noise.
-            "l2_leaf_reg": 0.2 if is_small(problem) and not problem.text_columns else 3.0,
+            "l2_leaf_reg": 0.2 if is_small(problem) and not has_text_and_columns(problem) else 3.0,
             "border_count": _border_count(problem),
             "one_hot_max_size": 64,
             **_pinned_params(given, problem),
@@ -228,7 +231,7 @@ def _pinned_params(params: Params, problem: Problem) -> Params:
 
 def _border_count(problem: Problem) -> int:
     """Every leaf scores every border of every column, which on a small or wide table is most of the work."""
-    if problem.text_columns:
+    if has_text_and_columns(problem):
         # Most terms have few values, so fewer borders would mainly blur the numbers.
         return 254
     columns = column_count(problem)
