@@ -149,6 +149,8 @@ def _period_starts(column: pa.Array, frequency: str) -> pa.Array:
 class ParquetSource(Source):
     """A Parquet file. What was saved as a categorical is one, with its order."""
 
+    declares_numbers = True
+
     def __init__(self, path: Path, dialect: FileDialect) -> None:
         import pyarrow.parquet
 
@@ -204,6 +206,8 @@ class ParquetSource(Source):
 
 class FeatherSource(Source):
     """A Feather file, which is an Arrow IPC file, or an Arrow IPC stream. It is held in memory."""
+
+    declares_numbers = True
 
     def __init__(self, path: Path, dialect: FileDialect) -> None:
         with open_bytes(path) as stream:

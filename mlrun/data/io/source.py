@@ -104,6 +104,8 @@ class Source(ABC):
     skipped_text: tuple[str, ...] = ()
     # Whether a row of empty cells above the last row of data is kept, as it must be for predictions to line up.
     keeps_empty_rows = False
+    # Whether the format has types for numbers and for dates, so that its numbers are never guessed to be dates.
+    declares_numbers = False
 
     def __init__(self, label: str, raw_names: Sequence[str]) -> None:
         if not raw_names:

@@ -64,6 +64,8 @@ _XPORT_MEMBER = b"HEADER RECORD*******MEMB"
 class StatisticalSource(Source):
     """A Stata, SPSS or SAS data set, held in memory. A variable whose values all have labels is read as its labels."""
 
+    declares_numbers = True
+
     def __init__(self, path: Path, kind: StatisticalFormat, settings: Data, dialect: FileDialect) -> None:
         file = _read(path, kind, settings.encoding or dialect.encoding)
         values = file["values"]
