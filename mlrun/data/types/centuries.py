@@ -9,7 +9,7 @@ from mlrun.core.rows import Array
 from mlrun.data.names import name_words
 
 BIRTH_NAME = re.compile(r"birth|\b(born|dob|d o b)\b")
-_END_NAME = re.compile(r"expir|matur|\b(due|until)\b")
+_END_NAME = re.compile(r"expir|matur|deadline|forecast|\b(due|until)\b")
 # How many years a date may lie ahead, and one whose name says that something ends then.
 _YEARS_AHEAD = 15
 _END_YEARS_AHEAD = 40
@@ -27,6 +27,11 @@ def years_of(seconds: Array) -> Array:
     return np.floor(seconds).astype("datetime64[s]").astype("datetime64[Y]").astype(np.int64) + 1970
 
 
+def latest_year(name: str) -> int:
+    """The last year in which a guess may put a date of the column with this name."""
+    return this_year() + (_END_YEARS_AHEAD if _END_NAME.search(name_words(name)) else _YEARS_AHEAD)
+
+
 def choose_last_year(name: str, seconds: Array, has_short_year: Array | None) -> int:
     """The last year that two digits stand for in this column: with 2030, 30 is 2030 and 31 is 1931.
 
@@ -34,10 +39,13 @@ def choose_last_year(name: str, seconds: Array, has_short_year: Array | None) ->
     """
     now = this_year()
     words = name_words(name)
-    latest = now + (_END_YEARS_AHEAD if _END_NAME.search(words) else _YEARS_AHEAD)
+    latest = latest_year(name)
     if has_short_year is not None and has_short_year.any():
-        limit = now if BIRTH_NAME.search(words) else latest
         short_years = np.unique(years_of(seconds[has_short_year]))
+        ahead = (short_years - now) % 100
+        # Training data tells of the past, so a column with no year before the next is history, unless it ends then.
+        is_history = has_short_year.all() and ahead.min() > 0 and 1 < ahead.max() <= _YEARS_AHEAD
+        limit = now if BIRTH_NAME.search(words) or (is_history and not _END_NAME.search(words)) else latest
         before, after = _widest_gap(np.unique(limit - (limit - short_years) % 100), now)
     elif not np.isnan(seconds).all():
         first, before = years_of(np.array([np.nanmin(seconds), np.nanmax(seconds)]))

@@ -28,7 +28,7 @@ class ColumnFormat:
     # The levels of an ordered categorical.
     ordered_levels: tuple[str, ...] = ()
     decimal: DecimalMark | None = None
-    # What follows every number, such as kg.
+    # What follows every number, such as kg. Under the notation "magnitudes" it is a letter that may be either, as K is.
     unit: str = ""
     # Whether the numbers are durations, have magnitudes as in 1.2M, or have flags after them.
     notation: Notation | None = None
@@ -50,6 +50,9 @@ class ColumnFormat:
         """Whether cells that are plain numbers are to be read as such. Under a format like %Y%m%d they may be dates."""
         if self.notation == "assumed h:mm":
             # Seconds may contradict the assumption, so they are examined.
+            return False
+        if self.notation == "magnitudes" and self.unit:
+            # A plain number may or may not be in that unit.
             return False
         is_compact = (self.date_format or "").replace("%", "").isalpha()
         return self.type == "numeric" or (self.type is None and not is_compact)

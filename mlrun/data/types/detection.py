@@ -14,12 +14,14 @@ from mlrun.data.types.cells import Distinct, NearlyUnique, is_among, matches, se
 from mlrun.data.types.column import ColumnFormat
 from mlrun.data.types.dates import ParsedDates, parse_dates
 from mlrun.data.types.levels import is_free_text
-from mlrun.data.types.missing import NA_VALUES, is_numeric_na
+from mlrun.data.types.missing import FLAGGED_NA, NA_VALUES, is_numeric_na
 from mlrun.data.types.notations import (
     DURATIONS,
     PAIR,
     Notation,
+    all_have_unit,
     find_notation,
+    find_sole_suffix,
     parse_durations,
     seconds_in,
     to_plain_notation,
@@ -86,6 +88,9 @@ def detect_type(cells: Distinct, given: ColumnFormat, missing: Collection[str]) 
         found = _parse_numeric(known, given)
     elif given.type == "date":
         found = Detection(known, parse_dates(known.values, date_format=given.date_format, compact=True))
+    elif matches(select(cells.values, is_na), FLAGGED_NA).any() and _are_flagged_numbers(known):
+        # A flag on a missing value shows that the letters after the numbers are flags too, and not units.
+        found = _parse_quantities(known, "", "flags")[0]
     elif not len(known):
         # One spelling of a missing value makes an empty column. Several may be a category's levels.
         return Detection(known, parse_numbers(known.values)) if len(cells) <= 1 else Detection(cells)
@@ -95,6 +100,10 @@ def detect_type(cells: Distinct, given: ColumnFormat, missing: Collection[str]) 
         # Among strings, NA and None are values.
         return replace(found, cells=cells)
     return replace(found, na_values=frozenset(select(cells.values, is_na).to_pylist()))
+
+
+def _are_flagged_numbers(cells: Distinct) -> bool:
+    return bool(_parse_quantities(cells, "", "flags")[1].all())
 
 
 def _run_detectors(cells: Distinct, given: ColumnFormat) -> Detection:
@@ -144,9 +153,11 @@ def _detect_quantities(cells: Distinct, sample: pa.Array, given: ColumnFormat) -
 def _find_unit_or_notation(cells: Distinct, sample: pa.Array, *, is_numeric: bool) -> tuple[str, Notation]:
     """A unit that all the sampled numbers have, else a notation, else a unit that most of them have."""
     unit, share = find_commonest_unit(select(sample, matches(sample, r"\d")).to_pylist())
-    if share == 1 and matches(cells.values, rf"^(?:\D*|[-+]?[\d.,]+ ?{unit})$").all():
+    if share == 1 and all_have_unit(cells.values, unit):
         return unit, "plain"
     notation = find_notation(cells.values, is_numeric=is_numeric)
+    if notation == "magnitudes":
+        return find_sole_suffix(cells.values), notation
     # Beside 1.2 K, a bare 950 may or may not be in the same unit.
     has_unit = notation == "plain" and share > 1 / 2 and not looks_numeric(sample).any()
     return unit if has_unit else "", notation
@@ -175,12 +186,25 @@ def _detect_numbers(cells: Distinct, sample: pa.Array, given: ColumnFormat) -> D
     return _as_category(cells, ~looks_numeric(cells.values) | ~is_number, "are not numbers")
 
 
+def _explain_amounts(cells: Distinct, sample: pa.Array, _given: ColumnFormat) -> Detection | None:
+    """Name the cause wherever a column that is largely numbers, with or without letters, is left as a category."""
+    for values in (sample, pc.unique(sample)):
+        is_amount = parse_numbers(values).valid | matches(values, _AMOUNT_WITH_LETTERS)
+        if is_amount.mean() < _MIN_SAMPLED_NUMBERS:
+            return None
+    has_letters = matches(cells.values, _AMOUNT_WITH_LETTERS)
+    if has_letters.any():
+        return _as_category(cells, has_letters, "end in letters")
+    return _as_category(cells, ~parse_numbers(cells.values).valid, "are not numbers")
+
+
 # Tried in order. Each gets a column without its missing values, a sample of it and what is known of its format,
 # and returns None to leave the column to the next.
 _DETECTORS: tuple[Callable[[Distinct, pa.Array, ColumnFormat], Detection | None], ...] = (
     _detect_dates,
     _detect_quantities,
     _detect_numbers,
+    _explain_amounts,
 )
 
 

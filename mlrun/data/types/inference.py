@@ -13,11 +13,11 @@ from mlrun.core.rows import Array
 from mlrun.core.wording import listed
 from mlrun.data.io.source import Batch, Source, reading_threads
 from mlrun.data.types.ambiguity import AmbiguityResolver
-from mlrun.data.types.cells import Distinct, is_among, matches
+from mlrun.data.types.cells import Distinct, is_among, matches, select, to_floats
 from mlrun.data.types.collecting import ColumnCollector, RawColumn
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.dates import ParsedDates, parse_iso_dates
-from mlrun.data.types.day_numbers import are_day_numbers, day_numbers_to_seconds
+from mlrun.data.types.day_numbers import are_day_numbers, day_numbers_to_seconds, end_in_years, may_be_day_numbers
 from mlrun.data.types.detection import LONG_COLUMN_ROWS, Detection, detect_identifiers, detect_type
 from mlrun.data.types.levels import is_free_text, is_one_level, level_positions, merge_spellings, variant_spellings
 from mlrun.data.types.missing import mask_sentinels
@@ -28,6 +28,7 @@ from mlrun.data.types.numbers import (
     ParsedNumbers,
     detect_scale,
     find_bare_fractions,
+    looks_numeric,
     may_be_dotted_codes,
 )
 from mlrun.data.types.reporting import DECIMAL_COMMA, MERGED_SPELLINGS, Reporter
@@ -138,9 +139,11 @@ class TypeInferrer:
             if raw.plain.decimal == ",":
                 self._reporter.report(name, DECIMAL_COMMA)
             numbers = mask_sentinels(raw.plain.numbers, self._missing)
-            if given.type is None and are_day_numbers(name, numbers):
-                self._reporter.report(name, "read as dates, from a spreadsheet's day numbers")
-                return self._resolver.resolve_times(name, given, Times(day_numbers_to_seconds(numbers)))
+            if given.type is None and may_be_day_numbers(name, numbers):
+                if are_day_numbers(name, numbers) and not self._source.declares_numbers:
+                    self._reporter.report(name, "read as dates, from a spreadsheet's day numbers")
+                    return self._resolver.resolve_times(name, given, Times(day_numbers_to_seconds(numbers)))
+                self._reporter.report(name, "read as numbers (for a spreadsheet's day numbers, set the type to date)")
             scale = detect_scale(numbers, has_percent_signs=False)
             written = ColumnFormat("numeric", decimal=raw.plain.decimal, unit=given.unit, scale=scale)
             return numbers, replace(written, notation=given.notation or "plain")
@@ -179,6 +182,8 @@ class TypeInferrer:
         if isinstance(found.parsed, ParsedNumbers):
             return self._type_numbers(name, found, found.parsed)
         if isinstance(found.parsed, ParsedDates):
+            if not self._is_later and not given.date_format:
+                self._check_day_numbers(name, cells)
             return self._resolver.resolve_dates(name, given, cells, found.parsed)
         if self._is_later:
             return cells, given
@@ -202,16 +207,24 @@ class TypeInferrer:
             self._check_durations(name, found, numbers)
         else:
             self._check_limits(name, cells, parsed)
+            self._check_suffix(name, found)
             numbers, decimal = self._resolver.resolve_numbers(name, self._formats[name], cells, parsed)
             self._check_one_scale(name, cells, numbers)
         if found.unit and not self._is_later:
             self._reporter.report(name, f"read without the unit '{found.unit}'")
-        if found.notation != "plain" and not self._is_later:
+        elif found.notation != "plain" and not self._is_later:
             self._reporter.report(name, _NOTATION_MESSAGES[found.notation])
         numbers = mask_sentinels(numbers, self._missing)
         scale = detect_scale(numbers, has_percent_signs=bool(matches(cells.values[:SCALE_SAMPLE], "%").any()))
         written = ColumnFormat("numeric", decimal=decimal, unit=found.unit, notation=found.notation, scale=scale)
         return cells.per_row(numbers), written
+
+    def _check_day_numbers(self, name: str, cells: Distinct) -> None:
+        is_day = matches(cells.values, r"^\d{5}$")
+        if is_day.any() and end_in_years(to_floats(select(cells.values, is_day))):
+            problem = "looks like a month, day and year run together, not like a spreadsheet's day number"
+            hint = f"Set data.date_format: {{{name}: '%m%d%y'}} or '%d%m%y'."
+            raise self._reporter.value_error(name, cells, is_day, problem, hint)
 
     def _check_durations(self, name: str, found: Detection, seconds: Array) -> None:
         cells = found.cells
@@ -231,6 +244,11 @@ class TypeInferrer:
         if not parsed.valid.all() and (is_limit := matches(cells.values, LIMIT)).any():
             hint = "To keep what it says, write a number in its place, such as the limit or half of it."
             raise self._reporter.wrong_type_error(name, cells, is_limit, "is a limit, not a number", hint)
+
+    def _check_suffix(self, name: str, found: Detection) -> None:
+        if found.notation == "magnitudes" and found.unit and (is_bare := looks_numeric(found.cells.values)).any():
+            problem = f"lacks the {found.unit} that every training value had, which may be a unit or a magnitude"
+            raise self._reporter.value_error(name, found.cells, is_bare, problem, f"Write it in {found.unit} too.")
 
     def _check_one_scale(self, name: str, cells: Distinct, numbers: Array) -> None:
         is_fraction = find_bare_fractions(cells.values, numbers)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlrun.core.rows import Array
-from mlrun.data.types.cells import is_among
+from mlrun.data.types.cells import is_among, matches
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV")
 # Missing in every column, since these are nobody's category. Case matters: Nan is a name.
@@ -19,11 +19,13 @@ NUMERIC_NA_VALUES = frozenset(spelling.lower() for spelling in NA_VALUES).union(
     ("<null>", "#na", "#n/a n/a", "-nan", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"),
     ("0000-00-00", "0000-00-00 00:00:00"),
 )
+# Eurostat's missing value with its flags, such as `: c` for confidential.
+FLAGGED_NA = r"^: [a-z]{1,4}$"
 
 
 def is_numeric_na(cells: pa.Array) -> Array:
     """A mask of the cells that mean missing in a column of numbers or dates."""
-    return is_among(pc.ascii_lower(cells), NUMERIC_NA_VALUES)
+    return is_among(pc.ascii_lower(cells), NUMERIC_NA_VALUES) | matches(cells, FLAGGED_NA)
 
 
 def mask_sentinels(numbers: Array, spellings: Collection[str]) -> Array:

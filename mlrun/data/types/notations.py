@@ -18,6 +18,7 @@ CLOCK_FORMATS: dict[str, Notation] = {"%H:%M": "h:mm", "%M:%S": "m:ss"}
 
 # Two parts and no more, which are hours and minutes or minutes and seconds.
 PAIR = r"^-?\d+:[0-5]\d$"
+_BEYOND_A_DAY = r"^-?(?:2[5-9]|[3-9]\d|[1-9]\d\d+):"
 
 _SECONDS = {"weeks": 604_800, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
 # A comma before three digits may be a thousands mark.
@@ -89,6 +90,16 @@ def _are_magnitudes(marked: pa.Array, distinct_count: int, *, is_numeric: bool) 
     return bool(has_several_suffixes or are_likely or matches(marked, _EVIDENT_MAGNITUDE).any())
 
 
+def find_sole_suffix(values: pa.Array) -> str:
+    """The letter of a magnitude that all the numbers end in, without a currency, or "". It may be a unit: 2700K."""
+    return next((letter for letter in "kKMBT" if all_have_unit(values, letter)), "")
+
+
+def all_have_unit(values: pa.Array, unit: str) -> bool:
+    """Whether every value with a digit is a number followed by this unit."""
+    return bool(matches(values, rf"^(?:\D*|[-+]?[\d.,]+ ?{unit})$").all())
+
+
 def _find_duration(marked: pa.Array, distinct_count: int, *, is_numeric: bool) -> Notation | None:
     seconds = parse_durations(marked, "duration")
     is_explicit = ~np.isnan(seconds)
@@ -98,7 +109,10 @@ def _find_duration(marked: pa.Array, distinct_count: int, *, is_numeric: bool) -
     if not (is_explicit & ~matches(marked, _DOUBTFUL_DURATION)).any():
         # Scores such as 21:15 are never padded with a zero.
         are_times = is_pair.any() and (is_numeric or matches(marked, r"^0\d:|:0\d$").any())
-        return "assumed h:mm" if are_times else None
+        if not are_times:
+            return None
+        # 37:30 is no time of day, and as likely a race's minutes as a week's hours.
+        return "duration" if matches(marked, _BEYOND_A_DAY).any() else "assumed h:mm"
     if matches(marked, r"^\d+ ?m$").any() and not matches(marked, r"(?i)\d ?[hs:]").any():
         # Beside days and weeks, 3m is as likely months as minutes.
         return None
@@ -151,7 +165,7 @@ def _to_counts(part: pa.Array) -> Array:
 
 def to_plain_notation(values: pa.Array, notation: Notation, unit: str) -> pa.Array:
     """The values without their flags and unit, and with an exponent for a magnitude: 1.2M becomes 1.2e6."""
-    if notation == "magnitudes":
+    if notation == "magnitudes" and not unit:
         for exponent, words in _EXPONENTS.items():
             values = pc.replace_substring_regex(values, rf"(?i)(\d)[ \x{{a0}}]?(?:{words})\b", rf"\1e{exponent}")
     if unit:

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mlrun.config.settings import Config
+from mlrun.config.settings import Config, Data
 from mlrun.core.errors import DataError
 from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import read_new_rows, stream_new_rows
+from mlrun.data.table import read_table
 from mlrun.data.types import centuries
 
 WEEKS = pd.date_range("2021-01-01", "2023-04-14", freq="7D")
@@ -109,6 +110,7 @@ def test_a_later_file_takes_the_order_of_training(train):
     [
         *(("when", 1955, 1955), ("when", 1930, 2005), ("when", 1921, 2005), ("when", 1970, 2026), ("when", 2024, 2035)),
         *(("dob", 1928, 1938), ("birth_date", 1920, 1945), ("birth_date", 1940, 2026), ("maturity", 2024, 2056)),
+        *(("when", 1929, 1940), ("when", 1927, 1935), ("when", 2027, 2027), ("expiry", 2029, 2040)),
     ],
 )
 def test_two_digit_years_get_their_century(read, name, first, last, keys):
@@ -178,12 +180,35 @@ def test_day_numbers_are_dates_where_the_name_says_so(read, train, name):
     ("name", "first"),
     [
         *((name, 44197) for name in ("price", "days", "days_since_date", "sales_to_date", "update", "date_count")),
-        *(("date", 1990), ("date", 20210101), ("date", 22281)),
+        *(("date", 1990), ("date", 20210101), ("date", 22281), ("int_date", 61404), ("date", np.inf)),
         *(("priced_at", 60_000), ("month", 29_990), ("timestamp", 29_990)),
     ],
 )
 def test_other_numbers_are_not_day_numbers(read, name, first):
     assert read(table(first + np.arange(20), name))[name].type == "numeric"
+
+
+def test_months_days_and_years_run_together_are_not_day_numbers(read):
+    packed = pd.date_range("2004-03-01", "2004-04-30").strftime("%m%d%y").astype(int)
+    assert read(table(packed, "date"))["date"].values.tolist() == packed.tolist()
+    with pytest.raises(DataError, match=r"'30104' .* data\.date_format"):
+        read(table(packed, "date"), types={"date": "date"})
+    assert read(table(packed, "date"), date_format={"date": "%m%d%y"})["date"].values[0] == seconds(["2004-03-01"])
+
+
+def test_day_numbers_lie_decades_ahead_only_where_the_name_says_so(read):
+    assert read(table(55_000 + np.arange(20), "due_date"))["due_date"].type == "date"
+    assert read(table(55_000 + np.arange(20), "date"))["date"].type == "numeric"
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("date", "parquet"), ("date", "feather"), ("scheduled", "csv")])
+def test_possible_day_numbers_stay_numbers_with_a_finding(tmp_path, name, suffix):
+    path = tmp_path / f"data.{suffix}"
+    getattr(table(44197 + 7 * np.arange(len(WEEKS)), name), f"to_{suffix}")(path)
+    found = read_table(path, Data())
+    assert found[name].type == "numeric"
+    assert "set the type to date" in found.findings[-1].message
+    np.testing.assert_array_equal(read_table(path, Data(types={name: "date"}))[name].values, seconds(WEEKS))
 
 
 def test_later_day_numbers_are_dates_where_training_had_dates(train):

@@ -55,6 +55,11 @@ def later(load, saved):
         (["1,5 M €", "300 k €"], [1.5e6, 3e5]),
         (["12 m", "7.5 m"], [12, 7.5]),
         (["300 K", "273.15 K"], [300, 273.15]),
+        (["2700K", "3000K", "NaN K", "6500K"], [2700, 3000, NAN, 6500]),
+        (["1.5M", "0.25M"], [1.5, 0.25]),
+        (["$1.5M", "$2M"], [1.5e6, 2e6]),
+        ([": c", ": z", "5.2 s", "3", ":"] * 9, [NAN, NAN, 5.2, 3, NAN] * 9),
+        ([*[": bc"] * 30, "1.5"], [*[NAN] * 30, 1.5]),
         (["90 min", "45 min"], [90, 45]),
         (["61.5 kW", "NaN kW", "null kW", "- kW", "kW", "70 kW", "8 kW", "9 kW"], [61.5, *[NAN] * 4, 70, 8, 9]),
         (["12%", "nan%", "7%"], [12, NAN, 7]),
@@ -105,6 +110,7 @@ def test_decimals_are_no_codes(read, cells):
         (["14:30:15", "14:30"], r"line 3: '14:30' .* data\.date_format"),
         ([*(f"1:00:{second}" for second in range(10, 30)), "90"], "line 22: '90' .* not a duration"),
         ([*(f"{number} kW" for number in MEASURED), "90 hp"], "line 22: '90 hp'"),
+        (["18:00", "24:07", "37:59"], r"line 2: '18:00' .* data\.date_format"),
         ([*MEASURED, "5 d"], "line 22: '5 d'"),
         ([*map(str, range(1, 21)), "3k"], "line 22: '3k'"),
     ],
@@ -116,6 +122,7 @@ def test_stops(read, cells, message):
 
 def test_keys_settle_what_the_cells_do_not(read):
     assert read(as_file(["3:45", "1:00:00"]), date_format={"a": "%M:%S"})["a"].values.tolist() == [225, 3600]
+    assert read(as_file(["18:00", "37:59"]), date_format={"a": "%M:%S"})["a"].values.tolist() == [1080, 2279]
     for cells, numbers in [(["5 d", "6"], [5, 6]), (["3K", "2B"], [3e3, 2e9]), (["3.1", "3.10"], [3.1, 3.1])]:
         assert read(as_file(cells), types={"a": "numeric"})["a"].values.tolist() == numbers
 
@@ -126,6 +133,8 @@ def test_keys_settle_what_the_cells_do_not(read):
         ([*MEASURED, *["absent"] * 90], "'absent' are not numbers (data.csv, line 22)"),
         ([f"{number} {'kg' if number < 20 else 'lb'}" for number in range(30)], "'20 lb' are not numbers in kg"),
         ([*(f"{number} K" for number in MEASURED), "950"], "'950' lack the letters"),
+        (["1.5K", "2.5M", "3.5K"] * 9, "'1.5K' end in letters (data.csv, line 2)"),
+        (["1", "2", "low", "mid", "high"] * 9, "'low' are not numbers (data.csv, line 4)"),
         (["3.9", "3.10", "3.1"], "'3.10' look like releases or sections, not decimals (data.csv, line 3)"),
     ],
 )
@@ -138,6 +147,8 @@ def test_later_rows_are_read_as_training_was(later):
     assert later(magnitudes, ["12 m"]) == [12e6]
     assert later(magnitudes, ["300 K", "7"]) == [3e5, 7]
     assert later([f"{number} K" for number in MEASURED], ["300 K", "NaN K"])[0] == 300
+    assert later([f"{number}K" for number in MEASURED], ["300K", "7 K"]) == [300, 7]
+    assert np.isnan(later(MEASURED, [": c", "1"])[0])
     assert later(MEASURED, ["7 p", "８"]) == [7, 8]
     laps = [f"1:{second}.5" for second in range(10, 30)]
     assert later(laps, ["3:45", "1:00:00", "12"]) == [225, 3600, 12]
@@ -149,6 +160,8 @@ def test_later_rows_are_read_as_training_was(later):
     ("training", "cell"),
     [
         (MEASURED, "1.2M"),
+        ([f"{number}K" for number in MEASURED], "1.2M"),
+        ([f"{number}K" for number in MEASURED], "950"),
         (MEASURED, "1:00:00"),
         (MEASURED, "5 d"),
         ([f"{minute}:05" for minute in range(20)], "0:03:45"),
