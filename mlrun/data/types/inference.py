@@ -247,7 +247,7 @@ class TypeInferrer:
 
     def _check_suffix(self, name: str, found: Detection) -> None:
         if found.notation == "magnitudes" and found.unit and (is_bare := looks_numeric(found.cells.values)).any():
-            problem = f"lacks the {found.unit} that every training value had, which may be a unit or a magnitude"
+            problem = f"must be written in {found.unit}, as in training, since that may be a unit or a magnitude"
             raise self._reporter.value_error(name, found.cells, is_bare, problem, f"Write it in {found.unit} too.")
 
     def _check_one_scale(self, name: str, cells: Distinct, numbers: Array) -> None:
