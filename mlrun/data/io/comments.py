@@ -13,6 +13,7 @@ _MARKED = re.compile(r'\s*"?#')
 _PROSE = re.compile(r"\s*#(?:[\s#]|$)")
 # In `# of rooms` and in a lone `#`, the mark is the word "number".
 _MARK_BEFORE_NAME = re.compile(r"^\s*+#++\s*+(?!of |$)")
+_FUNCTION_WORD = re.compile(r" (?:an?|the|and|of|by|in|on|for|from|to|with|is|are|was|were) ", re.IGNORECASE)
 
 
 def is_marked(text: str) -> bool:
@@ -28,6 +29,13 @@ def is_prose(text: str) -> bool:
 def is_bare_mark(cell: str) -> bool:
     """Whether a cell is the mark alone, as a comment's first is where spaces separate the cells."""
     return set(cell.strip()) == {"#"}
+
+
+def is_phrase(text: str) -> bool:
+    """Whether a comment reads more like words than like names: it has a word such as "by", or begins as a sentence."""
+    is_sentence_case = text[:1].isupper() and text[1:].islower()
+    has_words = any(len(word) > 1 for word in text.split())
+    return is_marked(text) or (has_words and (is_sentence_case or _FUNCTION_WORD.search(f" {text} ") is not None))
 
 
 def without_mark(line: Line, field_count: int, known_names: Collection[str]) -> Line:

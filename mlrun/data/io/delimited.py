@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mlrun.config.data_settings import Data
-from mlrun.core.errors import DataError
+from mlrun.core.errors import DataError, ReadingError
 from mlrun.data.io.comments import MAX_COMMENT_LINES, is_marked, without_stray_quotes
 from mlrun.data.io.dialect import (
     DELIMITER_NAMES,
@@ -21,10 +21,11 @@ from mlrun.data.io.dialect import (
     check_delimiter,
     detect_delimiter,
     double_quote_rewriter,
+    ends_in_spaced_table,
     single_quote_rewriter,
     split_lines,
 )
-from mlrun.data.io.header import SAMPLE_LINES
+from mlrun.data.io.header import SAMPLE_LINES, table_start_hint
 from mlrun.data.io.non_data import find_empty_rows
 from mlrun.data.io.source import FILE_DIALECT, Batch, FileDialect, Line, reading_threads
 from mlrun.data.io.text_file import TextFile, format_suffix, open_bytes
@@ -64,13 +65,17 @@ class DelimitedSource(TextTable):
             self.delimiter = check_delimiter(sep_line[1])
         else:
             declared = _DELIMITERS_BY_SUFFIX.get(format_suffix(file.path), "")
-            self.delimiter = detect_delimiter(sample, dialect.delimiter, declared)
+            self.delimiter = detect_delimiter(
+                self._table_sample(sample, settings, dialect), dialect.delimiter, declared
+            )
         if self._rewrite_quotes is None:
             self._rewrite_quotes = single_quote_rewriter(sample, self.delimiter)
         # Arrow would take the quotes of `a, "b"` as part of the value.
         self._has_space_before_quotes = any(f'{self.delimiter} "' in line for line in sample)
 
         super().__init__(file.path.name, settings, dialect)
+        if len(self.names) == 1 and not settings.delimiter and self.names[0] not in dialect.names:
+            self._check_single_column(settings)
         # Training with row names has shown what a later file's short header means.
         if self.layout.has_row_names and UNNAMED_FIRST_COLUMN not in dialect.names:
             self._check_row_names(are_quoted=any(line.startswith('"') for line in sample[-2:]))
@@ -101,6 +106,30 @@ class DelimitedSource(TextTable):
             else:
                 return  # Arrow has parsed the whole file.
         yield from self.rows_to_batches(line.cells for line in islice(self.body(), rows_done, None))
+
+    def _table_sample(self, sample: list[str], settings: Data, dialect: FileDialect) -> list[str]:
+        """The sample without the lines that the settings, or the training file's names, show to be no table."""
+        if settings.header or settings.skip_lines:
+            lines = _read_sample(self._file, int(settings.header or 1), settings.skip_lines)
+            sample = list(map(self._rewrite_quotes or str, lines))
+        if dialect.delimiter != WHITESPACE:
+            return sample
+        names = set(dialect.names)
+        is_header = [len(names.intersection(line.split())) > len(names) / 2 for line in sample]
+        return sample[is_header.index(True) :] if dialect.has_header and any(is_header) else sample
+
+    def _check_single_column(self, settings: Data) -> None:
+        """Raise if the only column holds the rows of a space-separated table."""
+        lines = [line for line in self._read_first_lines(None) if line.filled and not is_marked(line.text)]
+        if not ends_in_spaced_table([line.text for line in lines]):
+            return
+        rows = [Line(line.number, line.text.split()) for line in lines]
+        if len({len(row.cells) for row in rows[len(rows) * 2 // 3 :]}) == 1:
+            hint = f"Set data.delimiter: space. {table_start_hint(rows, settings.missing)}"
+        else:
+            hint = "Save it as CSV. With data.delimiter: space, no value may be blank or hold spaces outside quotes."
+        problem = "This reads as one column, but its rows look like several that spaces separate."
+        raise ReadingError(problem, hint=hint, where=self.label)
 
     def _check_row_names(self, *, are_quoted: bool) -> None:
         """Raise unless something shows that the header lacks its first name, as R's does, and not its last."""
@@ -134,19 +163,25 @@ class DelimitedSource(TextTable):
             self.report(FILE_DIALECT(f"{self.label}: read as {', '.join(traits)} text."))
 
 
-def _read_sample(file: TextFile) -> list[str]:
+def _read_sample(file: TextFile, first_line: int = 1, skipped: Collection[int] = ()) -> list[str]:
     """The first lines below any opening comments, which say nothing of the table's delimiter or quotes."""
     with file.open() as text:
+        lines = (line for number, line in enumerate(text, 1) if number >= first_line and number not in skipped)
         comments: list[str] = []
-        line = text.readline()
+        line = next(lines, "")
         while (line.isspace() or is_marked(line)) and len(comments) < MAX_COMMENT_LINES:
             comments.append(line)
-            line = text.readline()
+            line = next(lines, "")
         if not line:
             # Every row begins with `#`.
             return comments[-SAMPLE_LINES:]
-        sample = [line, *text.readlines(_SAMPLE_CHARACTERS)][:SAMPLE_LINES]
-        sample += islice(text, max(0, _MIN_SAMPLE_LINES - len(sample)))
+        sample = [line]
+        characters = 0
+        for line in islice(lines, SAMPLE_LINES - 1):
+            sample.append(line)
+            characters += len(line)
+            if characters > _SAMPLE_CHARACTERS and len(sample) >= _MIN_SAMPLE_LINES:
+                break
     # The last comment may be the header.
     header = [line for line in comments[-1:] if any(mark in line for mark in ",;\t|")]
     return [*without_stray_quotes(header), *sample]

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from mlrun.core.errors import ConfigError, DataError
+from mlrun.data.io.comments import is_bare_mark
 from mlrun.data.io.header import SAMPLE_COLUMNS, is_numberlike
 from mlrun.data.io.source import Line
 
@@ -44,7 +45,7 @@ def split_lines(text: Iterable[str], delimiter: str, label: str | None = None) -
     """Split lines into rows of cells. If `label` names the file, a quote that is never closed is an error."""
     if delimiter == WHITESPACE:
         for number, line in enumerate(text, 1):
-            yield Line(number, [quoted.replace('""', '"') or bare for quoted, bare in _WHITESPACE_CELL.findall(line)])
+            yield Line(number, _split_at_spaces(line))
         return
 
     row_lines: list[str] = []
@@ -73,6 +74,17 @@ def split_lines(text: Iterable[str], delimiter: str, label: str | None = None) -
             )
         number += len(row_lines)
         row_lines.clear()
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    """The cells of a space-separated line, without a `# comment` that ends a row with numbers."""
+    matches = _WHITESPACE_CELL.findall(line)
+    cells = [quoted.replace('""', '"') or bare for quoted, bare in matches]
+    if "#" in line and ("", "#") in matches[:-1]:
+        values = cells[: matches.index(("", "#"))]
+        if any(map(is_numberlike, values)):
+            return values
+    return cells
 
 
 def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
@@ -134,6 +146,9 @@ def detect_delimiter(sample: list[str], expected: str = "", declared: str = "") 
     if has_one_name and others and (declared or all(map(_is_one_value, others))):
         return NO_DELIMITER
     if WHITESPACE in scores:
+        if all("\t# " in line and "#" not in _split_at_spaces(line) for line in (first, *others[:1])):
+            # What follows the last tab is a comment, not a column.
+            return WHITESPACE
         if any(_splits_cleanly(sample, delimiter) for delimiter in scores if delimiter != WHITESPACE):
             # Spaces inside values, as between a date and its time, would otherwise count as more numbers.
             del scores[WHITESPACE]
@@ -141,6 +156,16 @@ def detect_delimiter(sample: list[str], expected: str = "", declared: str = "") 
             # And so would the halves of `1,5 2,25`.
             scores.pop(",", None)
     return _best_delimiter(scores)
+
+
+def ends_in_spaced_table(texts: list[str]) -> bool:
+    """Whether the values of a single column are really rows: aligned with spaces, or of one width below prose."""
+    last = texts[-_SAMPLE_ROWS:]
+    if sum("  " in text for text in last) > max(1, _MIN_REGULAR_SHARE * len(last)):
+        return True
+    last_widths = {len(text.split()) for text in last}
+    has_prose = any(len(text.split()) not in {1, *last_widths} for text in texts)
+    return has_prose and len(last_widths) == 1 and detect_delimiter(last) == WHITESPACE
 
 
 def _best_delimiter(scores: dict[str, _Score]) -> str:
@@ -211,7 +236,8 @@ def _is_one_value(line: str) -> bool:
 
 
 def _filled_rows(sample: list[str], delimiter: str) -> list[list[str]]:
-    return [line.cells for line in split_lines(sample, delimiter) if any(map(str.strip, line.cells))]
+    rows = [line.cells for line in split_lines(sample, delimiter) if any(map(str.strip, line.cells))]
+    return [row for row in rows if not is_bare_mark(row[0])] if delimiter == WHITESPACE else rows
 
 
 def _usual_width(rows: list[list[str]]) -> int:

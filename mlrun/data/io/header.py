@@ -10,7 +10,7 @@ from statistics import median_high
 from mlrun.config.data_settings import Data
 from mlrun.core.errors import ConfigError, DataError, ReadingError
 from mlrun.core.wording import listed
-from mlrun.data.io.comments import is_bare_mark, is_marked, is_prose, without_mark
+from mlrun.data.io.comments import is_bare_mark, is_marked, is_phrase, is_prose, without_mark
 from mlrun.data.io.source import FileDialect, Line
 from mlrun.data.names import UNNAMED_FIRST_COLUMN, name_key
 from mlrun.data.types.missing import NUMERIC_NA_VALUES
@@ -50,6 +50,8 @@ class Layout:
     skipped: list[Line]
     # Whether the header is one name short, and the first cell of each row is taken for its name.
     has_row_names: bool = False
+    # The line of the comment that was taken as the header, if one was.
+    header_comment: int | None = None
 
 
 def is_numberlike(cell: str) -> bool:
@@ -72,7 +74,7 @@ def find_layout(first_lines: Sequence[Line], settings: Data, label: str, dialect
     known_names = dialect.names or [name for name in (settings.target, *(settings.features or ())) if name]
     unmarked = [without_mark(line, sample.field_count, known_names) for line in comments]
     if header is None or header is True:
-        header_line = sample.find_commented_header(unmarked, known_names) or sample.find_header(dialect.names)
+        header_line = sample.find_commented_header(unmarked, known_names, label) or sample.find_header(dialect.names)
     elif given := next((line for line in unmarked + sample.lines if line.number == header), None):
         header_line = given
     else:
@@ -91,7 +93,15 @@ def find_layout(first_lines: Sequence[Line], settings: Data, label: str, dialect
         skipped.append(rows.pop(0))
     names = _column_names(header_line, rows, sample.field_count, dialect.names)
     has_row_names = len(names) > len(header_line.cells)
-    return Layout(names, True, _line_after([header_line, *skipped], first_lines), skipped, has_row_names)
+    header_comment = None if header_line in lines else header_line.number
+    return Layout(
+        names, True, _line_after([header_line, *skipped], first_lines), skipped, has_row_names, header_comment
+    )
+
+
+def table_start_hint(lines: list[Line], missing: Collection[str]) -> str:
+    """Advice for a table below other text: the keys that make reading begin with it."""
+    return _Sample(lines, missing).start_hint()
 
 
 class _Sample:
@@ -125,18 +135,19 @@ class _Sample:
                 break  # The data has begun.
         return self.lines[best]
 
-    def find_commented_header(self, comments: list[Line], known_names: Collection[str]) -> Line | None:
+    def find_commented_header(self, comments: list[Line], known_names: Collection[str], label: str) -> Line | None:
         """The comment that names the columns, if the lines below do not. `comments` are without their marks."""
         worded = [line for line in comments if any(map(str.isalnum, line.text))]
         fitting = [line for line in worded if self._fits(line) and self._could_be_header(line)]
         if not fitting:
             return None
         words = [name for name in known_names if not is_numberlike(name)]
-        best = max(reversed(fitting), key=lambda line: _count_known(line, words))
+        hits = max(_count_known(line, words) for line in fitting)
+        best = [line for line in fitting if _count_known(line, words) == hits]
         hits_below = max(_count_known(line, words) for line in self.lines[:KNOWN_HEADER_LINES])
-        if _count_known(best, words) > hits_below:
-            return best
-        # With no name to go by, only the last comment is taken, or the one before a line of units.
+        if hits > hits_below:
+            return _only_header(best, label)
+        # With no name to go by, the header must be the last comment, or the one before a line of units.
         last = worded[-1]
         if last is not fitting[-1] or _count_known(last, words) < hits_below or self.looks_like_data(last):
             return None
@@ -148,7 +159,22 @@ class _Sample:
         # Words such as year and month are names as often as they are units.
         units = [cell for cell in last.filled if _UNIT.fullmatch(cell)]
         is_units = len(units) >= len(last.filled) / 2 and not all(map(str.isalnum, units))
-        return worded[-2] if is_units and len(worded) > 1 and worded[-2:] == fitting[-2:] else last
+        if is_units and len(worded) > 1 and worded[-2:] == fitting[-2:]:
+            fitting.pop()
+        return _only_header(fitting, label)
+
+    def start_hint(self) -> str:
+        """The keys that make reading begin at the first two rows of data."""
+        is_row = [len(line.cells) == self.field_count and self.looks_like_data(line) for line in self.lines]
+        start = next((position for position, pair in enumerate(pairwise(is_row)) if all(pair)), 0)
+        if start == 0:
+            return "If there is text above the table, set data.header to the line of its names."
+        as_wide = [line.number for line in self.lines[:start] if len(line.cells) == self.field_count]
+        begins = f"The rows seem to begin at line {self.lines[start].number}."
+        if self.lines[start - 1].number in as_wide:
+            return f"{begins} If the line above holds the names, set data.header: {as_wide[-1]}."
+        skip = f" and data.skip_lines: {as_wide}" if as_wide else ""
+        return f"{begins} The line above does not name each column, so set data.header: false{skip}."
 
     def is_marked_row(self, line: Line) -> bool:
         """Whether a line that begins with `#` is a row of the table, whose first value begins so."""
@@ -234,6 +260,19 @@ def _opening_comments(lines: list[Line], missing: Collection[str]) -> list[Line]
     return list(takewhile(lambda line: line is not lines[-1] and not table.is_marked_row(line), marked))
 
 
+def _only_header(comments: list[Line], label: str) -> Line:
+    """The last of the comments that could be the header. Raises unless it alone reads like names."""
+    texts = {line.text for line in comments}
+    if len(texts) > 1 and {text for text in texts if not is_phrase(text)} != {comments[-1].text}:
+        numbers = ", ".join(str(line.number) for line in comments[-5:])
+        raise ReadingError(
+            f"Several comments could be the header: {listed([line.text for line in comments[-5:]], 5)}.",
+            hint="Set data.header to the line that holds the names, or to false if none does.",
+            where=f"{label}, lines {numbers}",
+        )
+    return comments[-1]
+
+
 def _count_known(line: Line, known_names: Collection[str]) -> int:
     return len(set(map(name_key, known_names)).intersection(map(name_key, line.filled)))
 
@@ -273,8 +312,8 @@ def _are_numbered_names(cells: list[str]) -> bool:
 
 def _is_units_row(line: Line, header: Line, sample: _Sample, label: str) -> bool:
     """Whether the line under the header holds units or underlines it. Raises if it may be a second header."""
-    is_underline = len(line.filled) > 1 and not "".join(line.filled).strip("-=:")
-    if is_underline:
+    spans_columns = len(line.filled) > 1 or len(line.cells) == 1 < len(header.cells)
+    if spans_columns and not "".join(line.filled).strip("-=:_"):
         return True
     cells = sample.cells_in_numeric_columns(line)
     if line.cells == header.cells or not cells or any(map(is_numberlike, cells)):
@@ -286,10 +325,15 @@ def _is_units_row(line: Line, header: Line, sample: _Sample, label: str) -> bool
         return False  # More likely invalid values in a row of data, which are reported with their column.
     if all(map(_UNIT.fullmatch, cells)):
         return True
+    hint = (
+        f"If it holds units or a second header row, set data.skip_lines: [{line.number}]. "
+        f"If it holds the names, set data.header: {line.number} and skip line {header.number}."
+    )
+    following = next(other for other in sample.lines if other.number > line.number)
+    is_above_data = len(following.cells) == sample.field_count and sample.looks_like_data(following)
     raise ReadingError(
         f"The line under the header has words where the data has numbers: {listed(cells, 4)}.",
-        hint=f"If it holds units or a second header row, set data.skip_lines: [{line.number}]. "
-        f"If it holds the names, set data.header: {line.number} and skip line {header.number}.",
+        hint=hint if is_above_data and header.width <= sample.field_count else sample.start_hint(),
         where=f"{label}, line {line.number}",
     )
 

@@ -14,6 +14,7 @@ from mlrun.data.io.text_file import open_bytes
 
 _NUMBER = rb"[-+]?+(?:[\d.]++(?:e[-+]?+\d++)?+|nan|inf)"
 _ROW = re.compile(rb"%s(?:\s++(?:qid|\d++):%s)*+" % (_NUMBER, _NUMBER), re.IGNORECASE)
+_SEVERAL_LABELS = re.compile(rb"\d++(?:,\d++)++\s++\d++:")
 _SAMPLE_BYTES = 1 << 16
 _LABEL = "0"
 # The label has the name of the index 0, which only some files use.
@@ -32,6 +33,9 @@ def looks_like_libsvm(path: Path) -> bool:
         # The last pair may be cut in two.
         sample = sample.rpartition(b" ")[0]
     rows = [row for line in sample.splitlines() if (row := _without_comment(line))]
+    if any(map(_SEVERAL_LABELS.match, rows)):
+        # A multilabel file is recognised so that it is refused as one. Its rows have any number of labels.
+        rows = [re.sub(rb"^(?:[\d,]++(?!:))?", b"0 ", row, count=1).strip() for row in rows]
     return all(map(_ROW.fullmatch, rows)) and any(b":" in row for row in rows)
 
 
@@ -46,7 +50,7 @@ class LibsvmSource(Source):
             with open_bytes(path) as stream:
                 matrix, labels, queries = load_svmlight_file(stream, zero_based=True, query_id=True)
         except (ValueError, OverflowError) as error:
-            raise DataError(f"This is not valid libsvm ({error}).", hint=_HINT, where=_find_fault(path)) from error
+            raise _fault_error(path, error) from error
         # An index that only the training file has is 0 in every row.
         known = [int(name) for name in dialect.names if name.isdecimal() and name != _LABEL]
         known += [0] * (_INDEX_ZERO in dialect.names)
@@ -84,11 +88,14 @@ def _without_comment(line: bytes) -> bytes:
     return line.partition(b"#")[0].strip()
 
 
-def _find_fault(path: Path) -> str:
-    """The place of the first malformed line, which scikit-learn does not tell."""
+def _fault_error(path: Path, error: Exception) -> DataError:
+    """The error for the first malformed line, whose place scikit-learn does not tell."""
+    problem = f"This is not valid libsvm ({error})."
     with open_bytes(path) as stream:
         for number, row in enumerate(map(_without_comment, stream), 1):
             indices = [int(index) for index in re.findall(rb"\s(\d{1,18}):", row)]
             if row and not (_ROW.fullmatch(row) and indices == sorted(set(indices))):
-                return f"{path.name}, line {number}"
-    return path.name
+                if _SEVERAL_LABELS.match(row):
+                    problem = "This is not valid libsvm for mlrun, which predicts one label. This row has several."
+                return DataError(problem, hint=_HINT, where=f"{path.name}, line {number}")
+    return DataError(problem, hint=_HINT, where=path.name)

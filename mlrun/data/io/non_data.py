@@ -99,6 +99,24 @@ def is_comment(cells: Sequence[str], width: int) -> bool:
     return is_prose(cells[0]) or (is_marked(cells[0]) and not any(map(is_numberlike, cells)))
 
 
+def is_spaced_comment(cells: Sequence[str], first_row: Sequence[str]) -> bool:
+    """Whether a space-separated line is a comment, which its width cannot show: `#` where numbers should be."""
+    if not is_marked(cells[0]) or is_numberlike(cells[0][1:]):
+        return False
+    if len(cells) == len(first_row) and not is_bare_mark(cells[0]):
+        return False  # A value such as #N/A.
+    compared = first_row if is_bare_mark(cells[0]) else first_row[:1]
+    return any(is_numberlike(above) and not is_numberlike(cell) for above, cell in zip(compared, cells, strict=False))
+
+
+def without_end_mark(cells: pa.Array) -> pa.Array:
+    """A file's last column without the Ctrl-Z with which DOS programs end a file."""
+    last = cells[-1].as_py() if cells.type == pa.string() else None
+    if not last or not last[1:].endswith("\x1a"):
+        return cells
+    return pa.concat_arrays([cells[:-1], pa.array([last.rstrip("\x1a")])])
+
+
 def is_footnote(cells: Sequence[str], *, is_set_apart: bool) -> bool:
     """Whether a row with too few cells is a footnote, rather than data that was cut short."""
     first = cells[0].strip()

@@ -35,8 +35,9 @@ _STATISTICAL_SIGNATURES: dict[StatisticalFormat, bytes] = {
     "xport": rb"HEADER RECORD\*{7}LIB",
 }
 _SIGNATURE_BYTES = 32
-# Text formats are known by their extension, and libsvm also by its content. Any other text is taken to be delimited.
+# Text formats are known by their extension, and JSON and libsvm also by their content. Other text is delimited.
 _JSON = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"')
 _LIBSVM = (".libsvm", ".svm", ".svmlight")
 # Extensions of files that must not be read as delimited text when no reader takes them.
 _NOT_TEXT = (
@@ -111,6 +112,6 @@ def _open_file(path: Path, settings: Data, dialect: FileDialect) -> Source:
     file = TextFile.from_path(path, settings.encoding, dialect.encoding)
     if suffix == ".arff":
         return ArffSource(file, dialect)
-    if suffix in _JSON:
+    if suffix in _JSON or (not is_delimited and _JSON_START.match(start)):
         return JsonSource(file)
     return DelimitedSource(file, settings, dialect)

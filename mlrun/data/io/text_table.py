@@ -14,6 +14,7 @@ from mlrun.core.errors import DataError, ReadingError
 from mlrun.core.findings import FindingKind
 from mlrun.core.wording import counted, listed, quoted
 from mlrun.data.io.comments import MAX_COMMENT_LINES, is_marked
+from mlrun.data.io.dialect import WHITESPACE
 from mlrun.data.io.header import SAMPLE_LINES, find_layout
 from mlrun.data.io.non_data import (
     MAX_FOOTER_ROWS,
@@ -23,6 +24,8 @@ from mlrun.data.io.non_data import (
     find_repeated_headers,
     is_comment,
     is_footnote,
+    is_spaced_comment,
+    without_end_mark,
 )
 from mlrun.data.io.source import Batch, FileDialect, Line, Source
 from mlrun.data.types.cells import as_strings, select
@@ -32,6 +35,12 @@ SKIPPED_LINES = FindingKind(
     "info",
     "Lines that are not data were passed over: titles, units, empty rows, a repeated header, totals or a footer.",
     "If that is wrong, set data.header to the header's line, or correct the lines in the file.",
+)
+COMMENTED_HEADER = FindingKind(
+    "commented-header",
+    "info",
+    "The names of the columns were taken from a line that begins with #.",
+    "If it is only a comment, set data.header to the header's line, or to false if there is none.",
 )
 EMPTY_ROWS = FindingKind(
     "empty-rows",
@@ -59,6 +68,8 @@ class TextTable(Source):
         self._dropped: list[int] = []
         super().__init__(label, self.layout.names)
         self._report_skipped(self.layout.skipped, "before the data")
+        if number := self.layout.header_comment:
+            self.report(COMMENTED_HEADER(f"{label}: the comment on line {number} is the header: {listed(self.names)}."))
 
     @abstractmethod
     def lines(self) -> Iterator[Line]:
@@ -70,11 +81,14 @@ class TextTable(Source):
         footnotes: list[Line] = []
         comments: list[Line] = []
         last_data_line = 0
+        first_row = next((line.cells for line in self.first_rows if not is_marked(line.text)), [])
         for line in self._kept_lines():
             if line.number < self.layout.first_data_line:
                 continue
             count = len(line.cells)
-            if count == width or (count > width and line.width <= width):
+            if self.delimiter == WHITESPACE and is_spaced_comment(line.cells, first_row):
+                comments.append(line)
+            elif count == width or (count > width and line.width <= width):
                 if footnotes and line.filled:
                     # More data follows, so that was no footnote.
                     raise self._ragged_row_error(footnotes[0])
@@ -189,7 +203,7 @@ class TextTable(Source):
             else:
                 yield batch, False
                 batch = following
-        yield batch, True
+        yield [*batch[:-1], without_end_mark(batch[-1])], True
 
     def _line_number(self, raw_row: int) -> int:
         return next(islice(self.body(), raw_row, None)).number
@@ -197,7 +211,7 @@ class TextTable(Source):
     def _ragged_row_error(self, line: Line) -> DataError:
         count = max(line.width, min(len(line.cells), len(self.names)))
         return ReadingError(
-            f"This row has {counted(count, 'field')}, but there are {counted(len(self.names), 'column')}: "
+            f"This row has {counted(count, 'field')}, but the table has {counted(len(self.names), 'column')}: "
             f"{listed(line.cells, 4)}.",
             hint=f"Correct it (a value that holds the delimiter needs quotes), or leave it out with "
             f"data.skip_lines: [{line.number}]. If the columns are wrong, set data.delimiter or data.header.",

@@ -101,7 +101,9 @@ def test_a_short_header_over_other_values_stops(read, text):
 @pytest.mark.parametrize("comments", ["", PROSE, PROSE * 100, "#a b c\n" * 300], ids=["none", "few", "many", "tight"])
 @pytest.mark.parametrize("mark", ["", "#", "# ", "## "])
 def test_comments_and_a_header_behind_a_mark(read, delimiter, comments, mark):
-    assert_is_the_table(read(comments + mark + written([NAMES, *ROWS], delimiter)))
+    # Where spaces separate the names, `#a b c` could be the header too, and the target decides.
+    target = "y" if comments.startswith("#a") and delimiter == " " else None
+    assert_is_the_table(read(comments + mark + written([NAMES, *ROWS], delimiter), target=target))
 
 
 @pytest.mark.parametrize("delimiter", [" ", ","])
