@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import mlrun
 from mlrun.store.lookup import find_run
@@ -109,3 +110,7 @@ def check_round_trip(result, frame):
     row = int(frame.isna().sum(axis=1).argmax())
     alone = model.predict(frame.iloc[[row]].drop(columns="y"))
     np.testing.assert_allclose(alone[numbers], batch.iloc[[row]][numbers], rtol=1e-6, atol=1e-9)
+
+
+# For tests whose own reference is LogisticRegression(C=...). scikit-learn 1.10 prefers `alpha`, which 1.9 lacks.
+reference_uses_c = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")

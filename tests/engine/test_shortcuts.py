@@ -20,6 +20,7 @@ from xgboost import XGBRegressor
 import mlrun
 from mlrun.pipeline.recipe import Recipe
 from tests.engine.simulation import Simulation
+from tests.samples import reference_uses_c
 
 FOLDS = 3
 CASES = {
@@ -83,6 +84,7 @@ def count_shared_fits(result):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", CASES)
+@reference_uses_c
 def test_sub_models_share_one_fit_and_have_the_scores_of_plain_fits(name, tmp_path, monkeypatch):
     estimator, space, tolerance = CASES[name]
     classes = name == "catboost" or is_classifier(estimator)

@@ -103,6 +103,6 @@ def test_tables_equal_scikit_learns():
     np.testing.assert_allclose(confusion(p).counts, sk.confusion_matrix(p.actual, p.predicted, sample_weight=p.weight))
     p = sample(300, weighted=False, decimals=3)
     bins = calibration_bins(p)
-    expected = calibration_curve(p.actual, p.output[:, 1], n_bins=10)
+    expected = calibration_curve(p.actual, p.output[:, 1], n_bins=10, strategy="uniform")
     np.testing.assert_allclose([[each.observed for each in bins], [each.predicted for each in bins]], expected)
     assert sum(each.rows for each in bins) == 300

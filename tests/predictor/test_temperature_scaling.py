@@ -11,7 +11,7 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
 from mlrun.predictor.temperature_scaling import fit_temperature_scaling
 from tests.predictor.helpers import named, predicted
-from tests.samples import check_round_trip, codes, fit, noise, stored_predictions, tune
+from tests.samples import check_round_trip, codes, fit, noise, reference_uses_c, stored_predictions, tune
 
 BALANCED = {"class_weight": "balanced"}
 
@@ -86,6 +86,7 @@ def test_among_several_classes_the_predicted_one_stays(settings):
     check_round_trip(result, frame)
 
 
+@reference_uses_c
 def test_margins_get_platts_scaling():
     frame, new = classes(3000)[0], classes(200, seed=1)[0]
     model = {"name": "ridge", "defaults": "library"}
@@ -103,6 +104,7 @@ def test_the_level_is_that_of_the_final_fit():
     assert predicted(result, frame).probability_1.mean() == pytest.approx(frame.y.mean(), rel=0.01)
 
 
+@reference_uses_c
 def test_a_fold_is_calibrated_on_the_other_folds():
     frame = classes(400)[0]
     result, raw = fit(frame, **WEIGHTED), stored_predictions(fit(frame, calibrate="none", **WEIGHTED), "development")

@@ -15,7 +15,17 @@ from sklearn.preprocessing import StandardScaler
 
 import mlrun
 from mlrun.core.errors import ConfigError
-from tests.samples import ODD_NAMES, check_round_trip, fit, noise, quick, stored_predictions, table, tune
+from tests.samples import (
+    ODD_NAMES,
+    check_round_trip,
+    fit,
+    noise,
+    quick,
+    reference_uses_c,
+    stored_predictions,
+    table,
+    tune,
+)
 
 SPLITS = {
     "random": {"split": {"strategy": "random"}},
@@ -57,6 +67,7 @@ def stored_folds(result):
         ("binary", {"name": "logistic", "params": {"C": 0.5}}, LogisticRegression(C=0.5, tol=1e-10), "roc", "roc_auc"),
     ],
 )
+@reference_uses_c
 def test_fold_scores_equal_cross_validate(split, kind, entry, estimator, metric, scoring):
     frame, steps = structured(kind), {"impute": "mean", "missing_indicator": False, "scale": "standard"}
     result = fit(frame, data={"features": ODD_NAMES}, model=entry, preprocessing=steps, **SPLITS[split])
