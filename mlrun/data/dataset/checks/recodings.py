@@ -26,6 +26,8 @@ _MOST_BANDS = 30
 _LARGEST_BAND = 0.9
 # Two bands touch if the step between them is within this quantile of the steps inside the bands.
 _TOUCHING_QUANTILE = 0.99
+# With fewer rows to a band, the steps inside are so long that groups with room between them seem to touch.
+_FEWEST_ROWS_A_BAND = 20
 # A formula is only recognised from this many different values.
 _FEWEST_FORMULA_VALUES = 20
 # The squared correlation of a straight line, less what rounding takes.
@@ -170,6 +172,9 @@ def _bands_touch(target_steps: Array, is_band_edge: Array) -> bool:
     inner_steps = target_steps[~is_band_edge & (target_steps > 0)]
     if not len(inner_steps):
         return True
+    n_bands = np.count_nonzero(is_band_edge) + 1
+    if len(target_steps) + 1 < _FEWEST_ROWS_A_BAND * n_bands:
+        return False
     return bool(np.median(target_steps[is_band_edge]) <= np.quantile(inner_steps, _TOUCHING_QUANTILE))
 
 

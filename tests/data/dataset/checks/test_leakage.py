@@ -117,3 +117,12 @@ def test_honest_easy_problems_do_not_stop(load, values, random):
     growth = values.assign(day=pd.date_range("2020", periods=ROWS), y=values["y"].cumsum())
     for frame in (*frames, setosa, wide, mice, groups, growth):
         assert stops(load(frame)) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_small_groups_that_differ_are_not_taken_for_bands_of_the_target(load, seed):
+    generator = np.random.default_rng(seed)
+    field = np.repeat(np.arange(6), 10)
+    water = generator.uniform(0, 9, len(field))
+    frame = pd.DataFrame({"soil": np.array(list("abcdef"))[field], "water": water, "y": 10 * field + water})
+    assert stops(load(frame)) == []
