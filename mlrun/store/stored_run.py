@@ -41,6 +41,8 @@ class StoredRun:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        # By file name and trust, so that a model loaded with trust is never handed to a caller without it.
+        self._predictors: dict[tuple[str, bool], Predictor] = {}
 
     def __str__(self) -> str:
         return str(self.folder)
@@ -137,10 +139,15 @@ class StoredRun:
 
         `as_tested` loads the model that made the test predictions instead: see `has_tested_model`.
         """
+        name = layout.TESTED_MODEL if as_tested else layout.MODEL
+        if (name, trust) not in self._predictors:
+            self._predictors[name, trust] = self._load_predictor(name, trust)
+        return self._predictors[name, trust]
+
+    def _load_predictor(self, name: str, trust: bool) -> "Predictor":
         from mlrun.predictor.predictor import Predictor
         from mlrun.store.model_file import load_object
 
-        name = layout.TESTED_MODEL if as_tested else layout.MODEL
         try:
             predictor = load_object(self.folder / name, trust)
         except StoredRunError as error:
