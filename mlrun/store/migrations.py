@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from mlrun.store.held_out import HeldOut
 
 # The format of run folders. JSON documents have a `format` of their own, since they only ever gain fields.
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 
 # By format, then by stored kind: the fields that the next format added, each with the value that changes nothing.
 _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
@@ -27,6 +27,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         "schema": {"time_within": None},
         "step.term_reader": {"any_script": False},
     },
+    2: {},
 }
 # Likewise the fields that the next format renamed.
 _RENAMED_FIELDS: dict[int, dict[str, dict[str, str]]] = {
@@ -41,7 +42,7 @@ S = TypeVar("S", bound=BaseModel)
 def migrated_state(kind: str, state: dict[str, Any], written_format: int) -> dict[str, Any]:
     """Return the fields of a stored object as its class declares them today."""
     for each_format in range(written_format, RUN_FORMAT):
-        new_names = _RENAMED_FIELDS[each_format].get(kind, {})
+        new_names = _RENAMED_FIELDS.get(each_format, {}).get(kind, {})
         state = {new_names.get(name, name): value for name, value in state.items()}
         state = {**_ADDED_FIELDS[each_format].get(kind, {}), **state}
     return state
