@@ -1,7 +1,11 @@
 """Progress on stderr: a bar on a terminal, plain lines in a log, or nothing."""
 
+import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, TextIO
 
 from mlrun.core.progress import Progress
@@ -10,6 +14,11 @@ from mlrun.render.text import supports_animation
 
 if TYPE_CHECKING:
     import rich.progress
+
+# The seconds between two lines of a log. They grow as this share of the time that has passed, to keep it short.
+_SHORTEST_PAUSE = 10.0
+_LONGEST_PAUSE = 60.0
+_PAUSE_SHARE = 0.1
 
 
 class NotePrinter(Progress):
@@ -22,10 +31,12 @@ class NotePrinter(Progress):
         if self._stream:
             # Hours of work should not end because the reader of its log went away.
             with suppress(BrokenPipeError):
-                print(safe(message), file=self._stream, flush=True)
+                # One write, so that the lines of two threads do not mix.
+                self._stream.write(f"{safe(message)}\n")
+                self._stream.flush()
 
     def notes_only(self) -> "NotePrinter":
-        """A printer of only the notes, for a command that writes to the terminal while it works."""
+        """What to report to while a command writes its data to stdout, which may be the same terminal."""
         return NotePrinter(self._stream)
 
     def close(self) -> None:
@@ -33,38 +44,64 @@ class NotePrinter(Progress):
 
 
 class LogProgress(NotePrinter):
-    """Prints a line now and then, so that a log shows a long run to be alive. A short run prints none."""
+    """Prints a line now and then, so that a log shows a long run to be alive. A short run prints none.
 
-    def __init__(self, stream: TextIO, seconds_between_lines: float = 10) -> None:
+    A thread prints them, since one fit may go on for an hour without a report. It reads `clock` every `poll_seconds`.
+    """
+
+    def __init__(self, stream: TextIO, clock: Callable[[], float] = time.monotonic, poll_seconds: float = 1) -> None:
         super().__init__(stream)
-        self._seconds_between_lines = seconds_between_lines
-        self._title = ""
+        self._clock = clock
+        self._started = clock()
+        self._next_line_at = _SHORTEST_PAUSE
+        self._stage: _Stage | None = None
         self._best = ""
-        self._done = 0
-        self._total: int | None = None
-        self._last_line = time.monotonic()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._keep_printing, args=(poll_seconds,), daemon=True)
+        self._thread.start()
 
     def stage(self, title: str, total: int | None = None) -> None:
-        self._title = title
-        self._done = 0
-        self._total = total
-        self.advance(0)
+        self._stage = _Stage(title, total)
 
     def advance(self, steps: int = 1) -> None:
-        self._done += steps
-        if time.monotonic() - self._last_line >= self._seconds_between_lines:
-            self._last_line = time.monotonic()
-            self.note(f"{self._title}{self._steps_done()}{self._best}")
+        if self._stage:
+            self._stage.done += steps
 
     def best(self, description: str) -> None:
         self._best = f"; best so far: {description}"
 
-    def _steps_done(self) -> str:
-        if not self._done:
-            return ""
-        if not self._total:
-            return f": {self._done:,}"
-        return f": {self._done:,} of {self._total:,}"
+    def notes_only(self) -> NotePrinter:
+        # Lines in a file or a pipe disturb nothing on the terminal.
+        return super().notes_only() if self._stream and self._stream.isatty() else self
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def print_if_due(self) -> None:
+        """Print the stage, the best score and the time that has passed, unless the last line is still recent."""
+        elapsed = self._clock() - self._started
+        if self._stage is None or elapsed < self._next_line_at:
+            return
+        pause = min(max(_PAUSE_SHARE * elapsed, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        self._next_line_at = elapsed + pause
+        self.note(f"{self._stage}{self._best}; elapsed {timedelta(seconds=int(elapsed))}")
+
+    def _keep_printing(self, poll_seconds: float) -> None:
+        while not self._closed.wait(poll_seconds):
+            self.print_if_due()
+
+
+@dataclass
+class _Stage:
+    title: str
+    total: int | None
+    done: int = 0
+
+    def __str__(self) -> str:
+        if self.total:
+            return f"{self.title}: {self.done:,} of {self.total:,}"
+        return f"{self.title}: {self.done:,}" if self.done else self.title
 
 
 class ProgressBar(NotePrinter):

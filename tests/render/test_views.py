@@ -1,7 +1,10 @@
 import io
 import os
-from functools import partial
+import threading
+from contextlib import closing
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
@@ -146,8 +149,8 @@ class Terminal(io.StringIO):
         return -1
 
 
-def watch(stream, display=progress.progress_on):
-    watcher = display(stream)
+def watch(stream):
+    watcher = progress.progress_on(stream)
     watcher.note("Using a.yaml")
     watcher.best(AWKWARD)
     watcher.stage("Searching", 50)
@@ -166,9 +169,41 @@ def test_progress_is_animated_only_on_a_terminal_that_wants_it(monkeypatch):
     assert watch(Terminal()) == watch(io.StringIO()) == "Using a.yaml\n"
 
 
-def test_a_long_run_leaves_lines_in_a_log():
-    log = watch(io.StringIO(), partial(progress.LogProgress, seconds_between_lines=0))
-    assert f"Searching: 3 of 50; best so far: {SHOWN}\n" in log
+class Log(io.StringIO):
+    """A stream that tells when a line has come."""
+
+    def __init__(self):
+        super().__init__()
+        self.has_line = threading.Event()
+
+    def flush(self):
+        self.has_line.set()
+
+
+def test_a_log_gets_a_line_now_and_then_and_none_for_a_short_run():
+    log, clock = io.StringIO(), SimpleNamespace(now=500)
+    with closing(progress.LogProgress(log, lambda: clock.now, poll_seconds=3600)) as watcher:
+        watcher.stage("Searching", 50)
+        watcher.advance(3)
+        watcher.best(AWKWARD)
+        printed_at = []
+        for second in range(7200):
+            clock.now, before = 500 + second, log.tell()
+            watcher.print_if_due()
+            printed_at += [second] * (log.tell() > before)
+    assert printed_at[:3] == [10, 20, 30]
+    assert max(np.diff(printed_at)) == printed_at[-1] - printed_at[-2] == 60
+    assert log.getvalue().startswith(f"Searching: 3 of 50; best so far: {SHOWN}; elapsed 0:00:10\n")
+
+
+def test_a_log_gets_lines_while_one_long_step_reports_nothing():
+    log, clock = Log(), SimpleNamespace(now=0)
+    with closing(progress.LogProgress(log, lambda: clock.now, poll_seconds=0.001)) as watcher:
+        # `predict` reports to this while its rows go to stdout.
+        watcher.notes_only().stage("Fitting svm")
+        clock.now = 3700
+        assert log.has_line.wait(60)
+    assert log.getvalue() == "Fitting svm; elapsed 1:01:40\n"
 
 
 def test_what_rounds_to_zero_has_no_sign():
