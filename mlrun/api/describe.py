@@ -8,6 +8,7 @@ from mlrun.config.settings import Config
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.data.io.opening import open_source
 from mlrun.data.table import Table, read_table
@@ -41,7 +42,7 @@ def describe(
     path = config.data.path if frame is None else None
     if target is not None:
         config = config.model_copy(update={"data": config.data.model_copy(update={"target": target})})
-    with loaded.locating():
+    with loaded.locating(), limit_cores(config.compute.jobs):
         if frame is None and path is None:
             raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
         progress.stage("Describing the data")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlrun.analysis.diagnose.diagnosis import check_options, diagnose_run
+from mlrun.api.cores import limit_run_cores
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
@@ -37,7 +38,7 @@ def diagnose(
         values: The values of `parameter`. By default some of those that the search tried.
         curves: Whether to draw the curves, which fit the model again several times.
         data: The run's own data, where it has moved or was a DataFrame.
-        jobs: How many cores to use. By default all.
+        jobs: How many cores to use. By default the run's `compute.jobs`.
         trust: Allow the run to import and run the user's own code that it names.
         progress: Receives the stages of the work as they start.
 
@@ -50,10 +51,13 @@ def diagnose(
     """
     stored = find_run(run, progress)
     options = check_options(stored, errors=errors, all_rows=all_rows, parameter=parameter, values=values, curves=curves)
-    reopened = reopen_for_analysis(stored, data, trust=trust, jobs=jobs, progress=progress)
     held_out = None
     if len(stored.held_out.test.row_numbers) or len(stored.held_out.out_of_fold.row_numbers):
         held_out = stored_rows(stored).of_known_classes
-    progress.stage("Checking the residuals")
-    with log_library_warnings():
+    # SciPy brings a BLAS of its own, and only a library that is loaded can be limited.
+    import scipy.linalg  # noqa: F401
+
+    with limit_run_cores(stored, jobs), log_library_warnings():
+        reopened = reopen_for_analysis(stored, data, trust=trust, progress=progress)
+        progress.stage("Checking the residuals")
         return diagnose_run(stored, reopened, held_out, options)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mlrun.analysis.pairing import reorder_classes
+from mlrun.api.cores import limit_run_cores
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
 from mlrun.config.writing import to_mapping
@@ -57,7 +58,7 @@ def evaluate(
         baseline: Another run. Both are scored on the rows that neither was trained on.
         interval: For regression, the level of the prediction intervals whose coverage is measured. By default 0.9.
         overrides: Changes to `gates`, `costs` or `metrics`, as for `--set`.
-        jobs: How many cores to use. By default all.
+        jobs: How many cores to use. By default the run's `compute.jobs`.
         trust: Allow a run that refers to a user's own class or function, whose code then runs.
         progress: Receives notes and progress. By default nothing is shown.
 
@@ -77,19 +78,21 @@ def evaluate(
     asked = resolve_measures(choices, stored.task, config.costs)
     asked_names = {measure.name for measure in asked}
     measures = asked + [measure for measure in gates.measures if measure.name not in asked_names]
-    if not stored.task.is_supervised and source is None and baseline is None:
-        return _evaluate_stored_clustering(stored, measures, gates, trust, jobs)
+    progress.stage("Scoring")
+    with limit_run_cores(stored, jobs):
+        if not stored.task.is_supervised and source is None and baseline is None:
+            return _evaluate_stored_clustering(stored, measures, gates, trust)
 
-    baseline_scores = None
-    if baseline is not None:
-        baseline_run = find_run(baseline, progress, other_than=stored)
-        rows, baseline_rows = rows_new_to_both(stored, baseline_run, source, trust, jobs)
-        baseline_scores = _score_baseline(baseline_run, baseline_rows, stored.task, measures, config.seed)
-    elif source is not None:
-        rows = select_rows(stored, source, trust, jobs, all_rows=all_rows)
-    else:
-        rows = stored_rows(stored)
-    evaluation = _score_rows(stored, rows, measures, config.seed)
+        baseline_scores = None
+        if baseline is not None:
+            baseline_run = find_run(baseline, progress, other_than=stored)
+            rows, baseline_rows = rows_new_to_both(stored, baseline_run, source, trust)
+            baseline_scores = _score_baseline(baseline_run, baseline_rows, stored.task, measures, config.seed)
+        elif source is not None:
+            rows = select_rows(stored, source, trust, all_rows=all_rows)
+        else:
+            rows = stored_rows(stored)
+        evaluation = _score_rows(stored, rows, measures, config.seed)
     evaluation.baseline = baseline_scores
 
     if all_rows and stored.task.is_supervised:
@@ -178,14 +181,12 @@ def _score_rows(run: StoredRun, rows: EvaluationRows, measures: list[Measure], s
     )
 
 
-def _evaluate_stored_clustering(
-    run: StoredRun, measures: list[Measure], gates: Gates, trust: bool, jobs: int | None
-) -> Evaluation:
+def _evaluate_stored_clustering(run: StoredRun, measures: list[Measure], gates: Gates, trust: bool) -> Evaluation:
     """A clustering's scores need its features, so those that the run did not store are computed from its data."""
     stored_scores = {name: Estimate(value=value) for name, value in run.result.headline.items()}
     if missing := [measure for measure in measures if measure.name not in stored_scores]:
         config, _ = find_training_data(run)
-        rows = rows_of_file(run, config.data.path, trust, jobs)
+        rows = rows_of_file(run, config.data.path, trust)
         evaluation = _score_rows(run, rows, missing, run.config.seed)
     else:
         row_count = run.result.data.rows

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from mlrun.analysis.explain.methods import ExplainRequest, explain_run
+from mlrun.api.cores import limit_run_cores
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import restoring_import_path
@@ -40,7 +41,7 @@ def explain(
         repeats: How many times permutation shuffles each column.
         separately: Shuffle near-collinear columns one at a time, and not together.
         data: The run's own data, where it has moved or was a DataFrame.
-        jobs: How many cores to use. By default all.
+        jobs: How many cores to use. By default the run's `compute.jobs`.
         trust: Allow the run to import and run the user's own code that it names.
         progress: Receives the stages of the work as they start.
 
@@ -56,14 +57,13 @@ def explain(
         features = [features]
     request = ExplainRequest(
         run=stored,
-        reopen=partial(reopen_for_analysis, stored, data, trust=trust, jobs=jobs, progress=progress),
+        reopen=partial(reopen_for_analysis, stored, data, trust=trust, progress=progress),
         features=Names(stored.result.data.features).split(features),
         repeats=repeats,
         row=row,
         separately=separately,
-        jobs=jobs,
         trust=trust,
         progress=progress,
     )
-    with log_library_warnings():
+    with limit_run_cores(stored, jobs), log_library_warnings():
         return explain_run(request, method)

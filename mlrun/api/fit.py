@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.results.run import RunResult
 from mlrun.run.configs import ConfigSource, arguments_as_overrides, open_config
@@ -44,7 +45,7 @@ def fit(
     overrides = [*overrides, *arguments_as_overrides(data, jobs)]
     loaded = open_config(config, overrides, progress)
     run = create_run("fit", loaded, data, out)
-    with managing_folder(run):
+    with managing_folder(run), limit_cores(run.config.compute.jobs):
         # The engine is imported only now, so that a mistake in the config is reported without waiting for it.
         from mlrun.run.experiment import run_experiment
 

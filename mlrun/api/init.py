@@ -9,6 +9,7 @@ from mlrun.config.settings import Config
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import whole_file
 from mlrun.core.wording import listed_ends
@@ -80,7 +81,7 @@ def _check_against_data(
         return setup, plan.findings
     # The default model, `auto`, suits any table. A dry run of it would only import every model's library.
     progress.stage("Reading the data")
-    with loaded.locating():
+    with loaded.locating(), limit_cores(loaded.config.compute.jobs):
         setup = set_up(loaded.config)
     return setup, deduplicate(setup.findings)
 

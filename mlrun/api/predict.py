@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mlrun.api.cores import limit_run_cores
 from mlrun.api.earlier_predictions import holds_predictions
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
@@ -74,7 +75,7 @@ def predict(
         output: A .csv, .parquet or .jsonl file. By default CSV is written to stdout.
         keep: Columns of `data` to copy to the output, such as an id.
         interval: For regression, the level of the prediction intervals to add, such as 0.9.
-        jobs: How many cores to use. By default all.
+        jobs: How many cores to use. By default the run's `compute.jobs`.
         force: Replace `output` even if it is read-only, or holds something other than earlier predictions.
         trust: Allow a run that refers to a user's own class or function, whose code then runs.
         progress: Receives notes and progress. By default nothing is shown.
@@ -92,24 +93,25 @@ def predict(
     if path:
         check = _output_file(path, force, stored, predictor, data, keep).check
         check()
-    threads = jobs or available_cores()
     drift = DriftMonitor(predictor.profile)
     row_count = 0
     findings: list[Finding] = []
-    output_columns = partial(_output_columns, predictor, interval, threads)
-    progress.stage("Predicting")
-    # A write to a pipe may block for ever, and only the main thread can be interrupted.
-    in_background = threads > 1 and path is not None and not is_stream(path)
+    progress.stage("Predicting rows")
+    writes_file = path is not None and not is_stream(path)
     with (
+        limit_run_cores(stored, jobs),
         TableWriter(path, check) as table,
         log_library_warnings(),
-        _batch_writer(output_columns, table, in_background) as write_batch,
+        _batch_writer(
+            partial(_output_columns, predictor, interval, available_cores()), table, writes_file
+        ) as write_batch,
     ):
         for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
             write_batch(batch)
             drift.add(batch.rows)
             findings += batch.findings
             row_count += len(batch.rows)
+            progress.advance(len(batch.rows))
     return PredictionSummary(
         run=str(stored),
         rows=row_count,
@@ -144,13 +146,14 @@ def _output_columns(predictor: Predictor, interval: float | None, threads: int, 
 
 @contextmanager
 def _batch_writer(
-    output_columns: Callable[[NewRows], dict[str, Any]], table: TableWriter, in_background: bool
+    output_columns: Callable[[NewRows], dict[str, Any]], table: TableWriter, writes_file: bool
 ) -> Iterator[Callable[[NewRows], None]]:
     """Give a function that predicts and writes one batch.
 
-    With `in_background`, a batch is predicted while the one before is written and the one after is read.
+    For a file and with several cores, a batch is predicted while the one before is written and the one after is read.
     """
-    if not in_background:
+    # A write to a pipe may block for ever, and only the main thread can be interrupted.
+    if not writes_file or available_cores() == 1:
         yield lambda batch: table.write(output_columns(batch))
         return
     pending: deque[Future[None]] = deque()

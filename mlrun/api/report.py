@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.analysis.report.sections import ReportContents
+from mlrun.api.cores import limit_run_cores
 from mlrun.core.data_argument import path_of
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
@@ -40,6 +41,7 @@ def report(
     output: PathLike | None = None,
     plots: PathLike | None = None,
     data: Any = None,
+    jobs: int | None = None,
     force: bool = False,
     trust: bool = False,
     progress: Progress = SILENT,
@@ -51,6 +53,7 @@ def report(
         output: The page's path. By default report.html in the run's folder.
         plots: A folder in which to save each chart as a PNG file, too.
         data: The run's own data, where it has moved or was a DataFrame.
+        jobs: How many cores to use. By default the run's `compute.jobs`.
         force: Replace the page and the plots even if they are read-only, or mlrun did not write them.
         trust: Allow the run to import and run the user's own code that it names.
         progress: Receives the stages of the work as they start.
@@ -75,10 +78,12 @@ def report(
     held_out = None
     if stored.task.is_supervised and stored.result.headline_source != "none":
         held_out = stored_rows(stored).of_known_classes
-    reopen = partial(reopen_for_analysis, stored, data, trust=trust, jobs=None, progress=progress)
+    reopen = partial(reopen_for_analysis, stored, data, trust=trust, progress=progress)
     contents = ReportContents(stored, held_out, reopen, data, trust, progress)
+    # SciPy brings a BLAS of its own, and only a library that is loaded can be limited.
+    import scipy.linalg  # noqa: F401
 
-    with log_library_warnings():
+    with limit_run_cores(stored, jobs), log_library_warnings():
         sections = contents.sections()
         charts = [chart for section in sections for chart in section.charts]
         plot_files = {} if plots is None else _plot_files(Path(plots), [chart.name for chart in charts], force, inputs)

@@ -3,17 +3,36 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, Literal
 
 from mlrun.core.cgroups import cpu_limits
 
+_JOBS: ContextVar[int | None] = ContextVar("jobs", default=None)
+
 
 def available_cores() -> int:
-    """The number of cores that CPU affinity and CPU quotas leave to this process."""
+    """The number of cores that `limit_cores` allows, or else those that CPU affinity and quotas leave this process."""
+    if jobs := _JOBS.get():
+        return jobs
     from joblib import cpu_count
 
     # joblib reads only the quota of the topmost control group.
     return min([cpu_count(), *cpu_limits()])
+
+
+@contextmanager
+def limit_cores(jobs: int | Literal["auto"]) -> Iterator[None]:
+    """Keep a verb to `jobs` cores: its own thread pools, which ask `available_cores`, and the native libraries'."""
+    if jobs == "auto":
+        yield
+        return
+    token = _JOBS.set(jobs)
+    try:
+        with limit_threads(jobs):
+            yield
+    finally:
+        _JOBS.reset(token)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ SCORED_BEFORE_REFIT = FindingKind(
 
 
 def rows_new_to_both(
-    run: StoredRun, baseline: StoredRun, source: Any, trust: bool, jobs: int | None
+    run: StoredRun, baseline: StoredRun, source: Any, trust: bool
 ) -> tuple[EvaluationRows, EvaluationRows]:
     """Both models' predictions for the rows that neither was trained on."""
     if not run.task.is_supervised or _prediction_problem(run) != _prediction_problem(baseline):
@@ -32,7 +32,7 @@ def rows_new_to_both(
             f"{run} and {baseline} do not predict the same thing.",
             hint="A baseline needs the same target column, task and classes.",
         )
-    for ours, theirs in _prediction_pairs(run, baseline, source, trust, jobs):
+    for ours, theirs in _prediction_pairs(run, baseline, source, trust):
         shared = np.intersect1d(ours.unseen_rows, theirs.unseen_rows)
         if len(shared):
             return _pair_up(ours.only(shared), theirs.only(shared))
@@ -49,17 +49,17 @@ def _pair_up(ours: EvaluationRows, theirs: EvaluationRows) -> tuple[EvaluationRo
 
 
 def _prediction_pairs(
-    run: StoredRun, baseline: StoredRun, source: Any, trust: bool, jobs: int | None
+    run: StoredRun, baseline: StoredRun, source: Any, trust: bool
 ) -> Iterator[tuple[EvaluationRows, EvaluationRows]]:
     """The run's and the baseline's predictions. Each later pair is for when those before share no new row."""
     if source is not None:
-        yield rows_of_file(run, source, trust, jobs), rows_of_file(baseline, source, trust, jobs, laid_out_as=run)
+        yield rows_of_file(run, source, trust), rows_of_file(baseline, source, trust, laid_out_as=run)
         # Refitted models know every row of their own file, but each was tested before it learned the latest ones.
         if run.has_tested_model or baseline.has_tested_model:
-            ours = rows_of_file(run, source, trust, jobs, as_tested=True)
+            ours = rows_of_file(run, source, trust, as_tested=True)
             note = SCORED_BEFORE_REFIT("No row is new to both saved models, so they were scored as they were tested.")
             ours = replace(ours, findings=[*ours.findings, note])
-            yield ours, _baseline_predictions(ours, run, baseline, source, trust, jobs)
+            yield ours, _baseline_predictions(ours, run, baseline, source, trust)
     elif not len(run.held_out.test.row_numbers):
         raise UsageError(f"{run} has no test rows to score the baseline on.", hint="Give new rows with --data.")
     elif _have_same_table(run, baseline):
@@ -67,21 +67,21 @@ def _prediction_pairs(
     else:
         config, _ = find_training_data(run)
         ours = stored_rows(run)
-        yield ours, _baseline_predictions(ours, run, baseline, config.data.test_path or config.data.path, trust, jobs)
+        yield ours, _baseline_predictions(ours, run, baseline, config.data.test_path or config.data.path, trust)
 
 
 def _baseline_predictions(
-    ours: EvaluationRows, run: StoredRun, baseline: StoredRun, source: Any, trust: bool, jobs: int | None
+    ours: EvaluationRows, run: StoredRun, baseline: StoredRun, source: Any, trust: bool
 ) -> EvaluationRows:
     """The predictions of the baseline's saved model, or of its model before the refit where that is fairer.
 
     A saved model that has learned from the period in which the run is tested would win by its more recent rows alone,
     even on the rows after them.
     """
-    theirs = rows_of_file(baseline, source, trust, jobs, laid_out_as=run)
+    theirs = rows_of_file(baseline, source, trust, laid_out_as=run)
     learned = np.setdiff1d(theirs.row_numbers, theirs.unseen_rows)
     if baseline.has_tested_model and np.isin(learned, ours.unseen_rows).any():
-        return rows_of_file(baseline, source, trust, jobs, laid_out_as=run, as_tested=True)
+        return rows_of_file(baseline, source, trust, laid_out_as=run, as_tested=True)
     return theirs
 
 

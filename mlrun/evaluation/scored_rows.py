@@ -108,14 +108,14 @@ def stored_rows(run: StoredRun) -> EvaluationRows:
     )
 
 
-def select_rows(run: StoredRun, source: Any, trust: bool, jobs: int | None, *, all_rows: bool) -> EvaluationRows:
+def select_rows(run: StoredRun, source: Any, trust: bool, *, all_rows: bool) -> EvaluationRows:
     """The rows of a file or DataFrame that are new to the model, or with `all_rows` all of them."""
-    rows = rows_of_file(run, source, trust, jobs)
+    rows = rows_of_file(run, source, trust)
     if all_rows:
         return _warn_of_training_rows(run, rows)
     if run.has_tested_model and not len(rows.unseen_rows):
         # This is the training file itself. Its latest rows are a fair test only of the model before its refit.
-        before_refit = _drop_training_rows(run, rows_of_file(run, source, trust, jobs, as_tested=True))
+        before_refit = _drop_training_rows(run, rows_of_file(run, source, trust, as_tested=True))
         return replace(before_refit, description=f"{before_refit.description} before its refit")
     return _drop_training_rows(run, rows)
 
@@ -124,7 +124,6 @@ def rows_of_file(
     run: StoredRun,
     source: Any,
     trust: bool,
-    jobs: int | None,
     laid_out_as: StoredRun | None = None,
     *,
     as_tested: bool = False,
@@ -145,7 +144,7 @@ def rows_of_file(
     if laid_out_as:
         schema = replace(schema, dialect=load_predictor(laid_out_as, trust).schema.dialect)
     new = read_new_rows(source, schema, predictor.task, labelled=True)
-    predictions = predictor.predictions(new.rows, jobs or available_cores())
+    predictions = predictor.predictions(new.rows, available_cores())
     learner = predictor.learner
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)

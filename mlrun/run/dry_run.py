@@ -7,6 +7,7 @@ from mlrun.config.settings import walk_models
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import deduplicate
 from mlrun.core.progress import Progress
+from mlrun.core.threads import limit_cores
 from mlrun.engine.backend import open_backend
 from mlrun.planning import find_ensemble
 from mlrun.results.run import PlannedModel, RunPlan, Workload
@@ -20,7 +21,7 @@ from mlrun.run.training import Trainer
 
 def dry_run(loaded: LoadedConfig, frame: Any, progress: Progress) -> tuple[RunSetup, RunPlan]:
     """Read the data and check every entry. Return the set-up, and what `fit` and `tune` would do."""
-    with loaded.locating():
+    with loaded.locating(), limit_cores(loaded.config.compute.jobs):
         progress.stage("Reading the data")
         setup = set_up(loaded.config, frame)
         config = setup.config

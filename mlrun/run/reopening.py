@@ -21,14 +21,14 @@ from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor, require_trust
 
 
-def reopen(run: StoredRun, data: Any = None, *, trust: bool = False, jobs: int | None = None) -> RunSetup:
+def reopen(run: StoredRun, data: Any = None, *, trust: bool = False) -> RunSetup:
     """Rebuild the run's setup, with the winner as its only model and with this machine's cores."""
     config, frame = find_training_data(run, data)
     winner = load_config(run.folder / layout.BEST).config.model
     metric_names = [*(choice.name for choice in config.metrics), *config.gates, *_importable_names(config.threshold)]
     require_trust(run, [*metric_names, *_code_names(winner)], trust)
     # A run that learned from its test rows says so in its config, so nothing is left to choose.
-    changes = {"model": winner, "compute": Compute(jobs=jobs or "auto"), "refit": config.refit or "development"}
+    changes = {"model": winner, "compute": Compute(), "refit": config.refit or "development"}
     config = config.model_copy(update=changes)
     dataset = load_run_dataset(run, config, frame, trust=trust)
     setup = set_up_dataset(config, dataset)
@@ -59,9 +59,10 @@ def make_refits(setup: RunSetup, saved: Predictor, progress: Progress) -> Refits
     return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
 
 
-def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, jobs: int | None, progress: Progress) -> ReopenedRun:
+def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, progress: Progress) -> ReopenedRun:
     """Read the run's data again, split it as the run did, and load its model."""
-    setup = reopen(run, data, trust=trust, jobs=jobs)
+    progress.stage("Reading the data")
+    setup = reopen(run, data, trust=trust)
     predictor = load_predictor(run, trust)
     return ReopenedRun(
         config=setup.config,

@@ -1,13 +1,18 @@
 """Flags and model options, each through the command and with its effect."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+import mlrun
 from mlrun.cli.app import run
+from mlrun.core.progress import Progress
+from mlrun.core.threads import available_cores
 from mlrun.predictor.predictor import Predictor
 from tests.samples import config_for, noise, saved, strict_json, table
 
@@ -73,6 +78,33 @@ def test_jobs_reaches_the_predicting_model(command, monkeypatch, line, method):
     monkeypatch.setattr(Predictor, method, watched)
     command(f"{line} --data new.csv --jobs 3")
     assert threads == {3}
+
+
+class CoresSeen(Progress):
+    """Records how many threads mlrun's own pools and BLAS may use whenever a step of the work is done."""
+
+    def __init__(self):
+        self.seen = set()
+
+    def advance(self, steps=1):
+        self.seen |= {available_cores(), *(each["num_threads"] for each in threadpool_info())}
+
+
+def test_a_runs_compute_jobs_binds_every_later_verb_and_no_caller(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 4)
+    monkeypatch.setattr("mlrun.core.threads.cpu_limits", list)
+    configure(table(), model="logistic")
+    watcher = CoresSeen()
+    mlrun.fit()
+    table(seed=1).to_csv("new.csv", index=False)
+    for verb in (mlrun.explain, mlrun.diagnose, partial(mlrun.predict, data="new.csv", output="out.csv")):
+        verb()
+        with threadpool_limits(2):
+            verb(progress=watcher)
+            assert {each["num_threads"] for each in threadpool_info()} == {2}
+    assert (watcher.seen, available_cores()) == ({1}, 4)
+    mlrun.explain(jobs=3, progress=watcher)
+    assert watcher.seen == {1, 3}
 
 
 @pytest.mark.parametrize(("short", "in_words"), [("ovr", "one_vs_rest"), ("ovo", "One-vs-One")])

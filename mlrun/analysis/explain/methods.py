@@ -51,7 +51,6 @@ class ExplainRequest:
     repeats: int
     row: int | None = None
     separately: bool = False
-    jobs: int | None = None
     trust: bool = False
     progress: Progress = SILENT
 
@@ -68,7 +67,7 @@ class ExplainRequest:
     @cached_property
     def threads(self) -> int:
         """How many threads a prediction may use."""
-        return self.jobs or available_cores()
+        return available_cores()
 
     @cached_property
     def columns(self) -> list[int]:

@@ -7,7 +7,7 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Force, MovedData, RunArgument, Trust, not_a_standard_stream
+from mlrun.cli.flags import Force, Jobs, MovedData, RunArgument, Trust, not_a_standard_stream
 from mlrun.cli.output import Output
 
 
@@ -28,6 +28,7 @@ def report(
     ] = None,
     plots: Annotated[Path | None, Option("--plots", metavar="DIR", help="Also save each plot there as a PNG.")] = None,
     data: MovedData = None,
+    jobs: Jobs = None,
     force: Force = False,
     trust: Trust = False,
 ) -> Output:
@@ -38,6 +39,6 @@ def report(
     from mlrun.render.outputs import show_report
 
     written = mlrun.report(
-        run, output=output, plots=plots, data=data, force=force, trust=trust, progress=invocation.progress
+        run, output=output, plots=plots, data=data, jobs=jobs, force=force, trust=trust, progress=invocation.progress
     )
     return Output(written, show_report)

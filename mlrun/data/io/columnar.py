@@ -214,7 +214,7 @@ class FeatherSource(Source):
             contents = stream.read()
         open_reader = pa.ipc.open_file if contents.startswith(ARROW_FILE_SIGNATURE) else pa.ipc.open_stream
         with _pandas_types():
-            table = open_reader(contents).read_all()
+            table = open_reader(contents, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
         # Arrow trusts the offsets in the file, and would crash on damaged ones.
         table.validate(full=True)
         self._table = table.select(_data_positions(table.schema))
