@@ -15,6 +15,7 @@ from grids import compare_grids
 from harness import prepare
 from library_cv import compare_library_cv
 from racing import simulate_racing
+from reuse import compare_reuse
 from searches import check_limits, compare_auto, compare_surrogates, compare_tuning
 
 
@@ -22,7 +23,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suite", type=Path, help="a folder of data sets with an index.yaml")
     parser.add_argument(
-        "parts", nargs="*", help="grids, library, tuning, auto30, auto120, surrogates, limits, racing; all by default"
+        "parts",
+        nargs="*",
+        help="grids, library, tuning, auto30, auto120, surrogates, limits, racing, reuse; all by default",
     )
     parser.add_argument("--peers", type=Path, default=Path(sys.executable), help="the Python that has the peers")
     parser.add_argument("--only", nargs="+", default=[], help="models or data sets")
@@ -39,6 +42,7 @@ def main() -> None:
             "surrogates": partial(compare_surrogates, data_set, only),
             "limits": partial(check_limits, data_set, only),
             "racing": simulate_racing,
+            "reuse": partial(compare_reuse, data_set, only),
         }
         if unknown := set(options.parts) - set(parts):
             parser.error(f"There is no part {min(unknown)}.")

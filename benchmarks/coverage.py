@@ -10,6 +10,7 @@ Prints a Markdown table, and exits with 1 if a case misses its target. A new cas
 import argparse
 import importlib
 import math
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -305,6 +306,8 @@ def main() -> int:
     parser.add_argument("--part", choices=[*PARTS, "all"], help="a group of defaults, in place of the cases")
     parser.add_argument("--data", type=Path, help="a folder of data sets with an index.yaml, for --part")
     arguments = parser.parse_args()
+    # Every run fits for itself, in this process and in those that it starts.
+    os.environ["MLRUN_NO_CACHE"] = "1"
     if arguments.part:
         parts = PARTS if arguments.part == "all" else [arguments.part]
         modules = [importlib.import_module(f"coverage_parts.{part}") for part in parts]

@@ -5,6 +5,7 @@ python benchmarks/features.py [commands] [models] [steps] [metrics] [scaling]
 
 import argparse
 import importlib
+import os
 import tempfile
 import time
 import warnings
@@ -25,6 +26,8 @@ if __name__ == "__main__":
     if set(options.parts) - set(PARTS):
         parser.error(f"The parts are {', '.join(PARTS)}.")
     warnings.simplefilter("ignore")
+    # Every run fits for itself, in this process and in those that it starts.
+    os.environ["MLRUN_NO_CACHE"] = "1"
     for part in (part for part in PARTS if part in (options.parts or PARTS)):
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder, chdir(folder):

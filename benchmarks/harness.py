@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import yaml
+
+FIRST_METRIC = {"binary": "roc", "multiclass": "log_loss", "regression": "rmse"}
 
 _NUMBERS = itertools.count()
 
@@ -59,9 +62,16 @@ def timed(command: Sequence[Any], folder: Path) -> tuple[float, str]:
     return time.perf_counter() - started, done.stdout
 
 
-def run_mlrun(verb: str, data: DataSet, config: dict[str, Any], *, given_folds: bool = False) -> tuple[float, Any]:
+def empty_cache(folder: Path) -> None:
+    """Make the next command in `folder` a first run, which reuses nothing and pays for filling the cache."""
+    shutil.rmtree(folder / "runs" / ".cache", ignore_errors=True)
+
+
+def run_mlrun(
+    verb: str, data: DataSet, config: dict[str, Any], *, given_folds: bool = False, cold: bool = True
+) -> tuple[float, Any]:
     """The whole command's seconds and its JSON, with the test error under `error`."""
-    metric = {"binary": "roc", "multiclass": "log_loss", "regression": "rmse"}[data.task]
+    metric = FIRST_METRIC[data.task]
     settings = {
         "task": "regression" if data.task == "regression" else "classification",
         "data": {"path": str(data.train), "test_path": str(data.test), "target": "target", "duplicates": "keep"},
@@ -74,6 +84,8 @@ def run_mlrun(verb: str, data: DataSet, config: dict[str, Any], *, given_folds: 
         settings["data"]["drop"] = ["fold"]
     path = data.train.with_name(f"config-{next(_NUMBERS)}.yaml")
     path.write_text(json.dumps(settings))
+    if cold:
+        empty_cache(path.parent)
     seconds, printed = timed([sys.executable, "-m", "mlrun", verb, path, "--json"], path.parent)
     result = json.loads(printed)
     score = result["test"][metric]["value"]

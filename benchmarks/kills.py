@@ -25,7 +25,8 @@ AT_ONCE = 4
 
 
 def start(folder: Path, *arguments: str) -> subprocess.Popen[bytes]:
-    return subprocess.Popen([COMMANDS / "mlrun", "tune", *arguments, "--quiet"], cwd=folder, stdout=subprocess.DEVNULL)
+    command = [COMMANDS / "mlrun", "tune", *arguments, "--no-cache", "--quiet"]
+    return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
 
 
 def begin(folder: Path, run: Path) -> tuple[subprocess.Popen[bytes], float]:

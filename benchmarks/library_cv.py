@@ -86,7 +86,7 @@ def _tune(data: DataSet, table: pd.DataFrame, model: dict[str, Any]) -> None:
         "search": {"strategy": "grid"},
         "metrics": ["roc" if data.task == "binary" else "rmse"],
     }
-    mlrun.tune(config, data=table, out=data.train.with_name(f"run-{time.time_ns()}"))
+    mlrun.tune(config, data=table, out=data.train.with_name(f"run-{time.time_ns()}"), no_cache=True)
 
 
 def compare_library_cv(data_set: Callable[[str], DataSet], only: list[str]) -> None:

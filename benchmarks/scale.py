@@ -6,6 +6,7 @@ python benchmarks/scale.py predict | train | candidates | dask
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -49,6 +50,8 @@ def write_config(folder: Path, rows: int, **settings: Any) -> None:
 
 
 def mlrun(folder: Path, *arguments: str) -> Measured:
+    # Every command is a first run, which reuses no fit.
+    shutil.rmtree(folder / "runs" / ".cache", ignore_errors=True)
     started = time.perf_counter()
     command = [COMMANDS / "mlrun", *arguments, "--json", "--quiet"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:

@@ -20,6 +20,7 @@ def fit(
     overrides: Sequence[str] = (),
     out: OutputFolder = None,
     jobs: int | None = None,
+    no_cache: bool = False,
     progress: Progress = SILENT,
     started: float | None = None,
 ) -> RunResult:
@@ -31,6 +32,7 @@ def fit(
         overrides: Changes to the config, as for `--set`, such as `["cv.folds=10"]`.
         out: The run's folder, which must be empty or absent. By default a new one under ./runs.
         jobs: How many cores to use, in place of the config's `compute.jobs`.
+        no_cache: Reuse no fit of an earlier run, and keep none for later ones.
         progress: Receives notes and progress. By default nothing is shown.
         started: The `time.time()` from which `search.time_limit` counts. By default now.
 
@@ -49,4 +51,4 @@ def fit(
         # The engine is imported only now, so that a mistake in the config is reported without waiting for it.
         from mlrun.run.experiment import run_experiment
 
-        return run_experiment(run.config, run.frame, run.writer, progress, started, run.is_resumed)
+        return run_experiment(run.config, run.frame, run.writer, progress, started, run.is_resumed, no_cache=no_cache)

@@ -10,11 +10,12 @@ from mlrun.store.lookup import last_activity, runs_in
 from mlrun.store.stored_run import StoredRun
 
 
-def runs(folder: str | Path = layout.RUNS) -> RunList:
+def runs(folder: str | Path = layout.RUNS, *, clear_cache: bool = False) -> RunList:
     """List every run in a folder, including unfinished and damaged ones.
 
     Args:
         folder: The folder that holds the runs. By default ./runs.
+        clear_cache: Also delete the fits that the folder's cache keeps for reuse. The runs stay.
 
     Returns:
         Each run's status, winner and first score, newest first.
@@ -24,7 +25,12 @@ def runs(folder: str | Path = layout.RUNS) -> RunList:
             print(run.name, run.status, run.score)
     """
     newest_first = sorted(runs_in(Path(folder)), key=last_activity, reverse=True)
-    return RunList(runs=[_summary(run) for run in newest_first])
+    listing = RunList(runs=[_summary(run) for run in newest_first])
+    if clear_cache:
+        from mlrun.store.cache import clear_folder
+
+        listing.cleared_bytes = clear_folder(Path(folder) / layout.CACHE)
+    return listing
 
 
 def _summary(run: StoredRun) -> RunSummary:

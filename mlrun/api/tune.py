@@ -22,6 +22,7 @@ def tune(
     out: OutputFolder = None,
     jobs: int | None = None,
     resume: RunReference = None,
+    no_cache: bool = False,
     progress: Progress = SILENT,
     started: float | None = None,
 ) -> RunResult:
@@ -35,6 +36,7 @@ def tune(
         jobs: How many cores to use, in place of the config's `compute.jobs`.
         resume: An earlier search, whose config is then the default. An unfinished one continues in its own folder,
             and a finished one is extended in a new folder.
+        no_cache: Reuse no fit of an earlier run, and keep none for later ones.
         progress: Receives notes and progress. By default nothing is shown.
         started: The `time.time()` from which `search.time_limit` counts. By default now.
 
@@ -59,4 +61,6 @@ def tune(
         # The engine is imported only now, so that a mistake in the config is reported without waiting for it.
         from mlrun.run.experiment import run_experiment
 
-        return run_experiment(run.config, run.frame, run.writer, progress, started, run.is_resumed, run.scores_from)
+        return run_experiment(
+            run.config, run.frame, run.writer, progress, started, run.is_resumed, run.scores_from, no_cache=no_cache
+        )

@@ -224,7 +224,7 @@ class Gate(ConfigSection):
 
 
 class Compute(ConfigSection):
-    """Cores, a GPU or a cluster."""
+    """Cores, a GPU or a cluster, and the cache."""
 
     jobs: Annotated[int | Literal["auto"], json_types("integer", "string")] = "auto"
     """How many cores to use. auto, or -1, is all that the machine or container allows."""
@@ -232,6 +232,8 @@ class Compute(ConfigSection):
     """cuda trains boosters on a GPU."""
     scheduler: str | None = None
     """A Dask scheduler's address."""
+    cache_size: Annotated[int, BeforeValidator(spelling.read_bytes), json_types("integer", "string")] = 2_000_000_000
+    """The most that runs/.cache holds, in bytes or as in 500MB. 0 turns the cache off."""
 
     @field_validator("jobs", mode="before")
     @classmethod

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AllowInfNan, BeforeValidator, GetCoreSchemaHandler, WithJsonSchema
+from pydantic import AllowInfNan, BeforeValidator, ByteSize, GetCoreSchemaHandler, TypeAdapter, WithJsonSchema
 from pydantic_core import CoreSchema, core_schema
 
 from mlrun.config.tree import WrittenNumber
@@ -119,6 +119,16 @@ def read_seconds(value: Any) -> float:
         raise Invalid(f"{describe_value(value)} is not a duration.", "Write it like 90s, 10m, 1h30m, 7d or 2w.")
     seconds = sum(float(amount) * _UNITS[unit.lower()] for amount, unit in terms)
     return float(read_number(seconds))
+
+
+def read_bytes(value: Any) -> int:
+    """Return bytes from a size such as `500MB` or `2 GiB`. `off` is 0."""
+    if value == 0 or as_switch(value) is False:
+        return 0
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(str(value).strip()))
+    except (ValueError, OverflowError):
+        raise Invalid(f"{describe_value(value)} is not a size.", "Write it like 500MB or 2GB.") from None
 
 
 def write_duration(seconds: float) -> str:

@@ -48,6 +48,11 @@ def is_user_name(name: str) -> bool:
     return "." in name
 
 
+def is_mlruns_own(code: Any) -> bool:
+    """Whether mlrun defines a class or function. A user can declare models and steps under plain names too."""
+    return code.__module__.startswith("mlrun.")
+
+
 def allow_imports_from(folder: Path) -> None:
     """Let dotted names refer to modules in `folder`, here and in worker processes, until the verb ends.
 

@@ -1,14 +1,19 @@
 """The versions of the libraries that a run's numbers depend on."""
 
+import hashlib
 import platform
+import time
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 
 MLRUN = "mlrun-experiments"
 # The libraries whose fitted objects, or whose numbers, end up in a run.
 _NUMERICAL = ("numpy", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost", "kmedoids", "optuna")
 # Two builds of one library, which install into the same folder.
 _XGBOOST_BUILDS = ("xgboost", "xgboost-cpu")
+_PACKAGE_FOLDER = Path(__file__).parent.parent
+_IMPORTED_AT = time.time()
 
 
 @cache
@@ -28,6 +33,20 @@ def library_versions() -> dict[str, str]:
         overwritten = [name for name in _XGBOOST_BUILDS if installed[name] != xgboost.__version__]
         installed = {name: version for name, version in installed.items() if name not in overwritten}
     return {"python": platform.python_version(), **installed}
+
+
+def software_fingerprint() -> str:
+    """Return a hash of the libraries' versions, the kind of machine, and mlrun's own code, which may be edited."""
+    sha256 = hashlib.sha256(repr((library_versions(), platform.system(), platform.machine())).encode())
+    for path in sorted(_PACKAGE_FOLDER.rglob("*.py")):
+        # An editor's lock file is a link that leads nowhere.
+        if not path.is_file():
+            continue
+        sha256.update(path.read_bytes())
+        if _IMPORTED_AT < path.stat().st_mtime < time.time():
+            # This process may still run the code from before the edit, so its work is its own.
+            sha256.update(repr(_IMPORTED_AT).encode())
+    return sha256.hexdigest()
 
 
 def version_differences(other: Mapping[str, str], *, with_mlrun: bool = False) -> list[tuple[str, str, str]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from mlrun.config.settings import Config
+from mlrun.core.cache import NO_CACHE, Cache
 from mlrun.core.folds import Fold, Splitter
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
@@ -19,16 +20,21 @@ from mlrun.engine.exec.executor import Executor
 from mlrun.engine.exec.journal import Journal
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import DataSplit
+from mlrun.engine.reuse.fits import FitCache
 from mlrun.engine.scoring import Scorer
 
 
 class Backend:
     """Where fits run and where their results are written. `open_backend` makes one."""
 
-    def __init__(self, runner: FitRunner, dispatcher: Dispatcher, journal: Journal, config: Config) -> None:
+    def __init__(
+        self, runner: FitRunner, dispatcher: Dispatcher, journal: Journal, config: Config, cache: Cache = NO_CACHE
+    ) -> None:
         self.cores = dispatcher.cores
         self._runner = runner
-        self._executor = Executor(dispatcher, journal)
+        self.cache = cache
+        self._fit_cache = FitCache(cache, runner, config.compute.scheduler)
+        self._executor = Executor(dispatcher, journal, self._fit_cache)
         self._journal = journal
         self._config = config
 
@@ -49,13 +55,22 @@ class Backend:
             resampling = OutOfBag(runner.rows, whole, runner.splitter)
         else:
             resampling = Resampling(runner.rows, whole, folds, strategy, runner.splitter)
-        maker = CandidateMaker(resampling.rows, task, self._config)
+        maker = CandidateMaker(resampling.rows, task, self._config, self._fit_cache.checks.check)
         return evaluator_class(self._executor, self._journal, runner, resampling, maker, progress)
+
+    def close(self) -> None:
+        """Write what the cache still lacks."""
+        self._fit_cache.close()
 
 
 @contextmanager
 def open_backend(
-    rows: Rows, scorer: Scorer, splitter: Splitter, config: Config, journal: Journal | None = None
+    rows: Rows,
+    scorer: Scorer,
+    splitter: Splitter,
+    config: Config,
+    journal: Journal | None = None,
+    cache: Cache = NO_CACHE,
 ) -> Iterator[Backend]:
     """Open a backend, and close it and `journal` at the end. Without a journal, results go to a temporary file."""
     compute = config.compute
@@ -68,5 +83,6 @@ def open_backend(
         limit_threads(cores),
         closing(journal or Journal(None)) as journal,
         closing(Dispatcher(runner, cores, compute.scheduler)) as dispatcher,
+        closing(Backend(runner, dispatcher, journal, config, cache)) as backend,
     ):
-        yield Backend(runner, dispatcher, journal, config)
+        yield backend

@@ -1,7 +1,7 @@
 """Turns a model entry of the config, and a point of its search space, into something that can be fitted."""
 
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -126,13 +126,20 @@ def _with_prefix_removed(prefix: str, point: Point) -> dict[str, Any]:
     return {name.removeprefix(prefix): value for name, value in point.items() if name.startswith(prefix)}
 
 
+def _check_setting(model: Model, setting: Setting, problem: Problem) -> None:
+    model.check(setting, problem)
+
+
 class CandidateMaker:
     """Makes candidates for one set of training rows. Raises `ConfigError` for one that cannot work."""
 
-    def __init__(self, rows: Rows, task: Task, config: Config) -> None:
+    def __init__(
+        self, rows: Rows, task: Task, config: Config, check: Callable[[Model, Setting, Problem], None] = _check_setting
+    ) -> None:
         self.rows = rows
         self.config = config
         self.problem = Problem(task, len(rows), rows.features, tuple(rows.text), config.seed, config.compute.device)
+        self._check = check
         self._rescale_policy = RescalePolicy(rows, task)
         self._recipes: dict[tuple[Any, ...], Recipe] = {}
 
@@ -185,7 +192,7 @@ class CandidateMaker:
     def _complete_setting(self, model: Model, given: Setting, entry: ModelEntry, origin: str) -> Setting:
         try:
             # What the user gave is checked first, so that defaults are never computed from nonsense.
-            model.check(given, self.problem)
+            self._check(model, given, self.problem)
             defaults = model.defaults(given, self.problem) if entry.defaults == "mlrun" else {}
             setting = model.completed(Setting({**defaults, **given.params}, given.options), self.problem)
             written = _canonical(model, {**entry.params, **parameters_of(entry.space or {})})

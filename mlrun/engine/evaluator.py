@@ -48,6 +48,8 @@ class Evaluator(ABC):
         self.config = maker.config
         self.progress = progress
         self.history = TrialHistory(self.scorer.primary.name, progress)
+        assert executor.fit_cache is not None
+        self.fit_cache = executor.fit_cache
         self._executor = executor
         self._journal = journal
 
@@ -100,9 +102,11 @@ class Evaluator(ABC):
             self._executor.run([*alongside, *jobs], budget)
 
     def restore_fold_models(self, trials: Sequence[SingleTrial]) -> None:
-        """Fit again the folds' models of those trials that did not keep them."""
-        options = CVOptions(keeps_models=True, reruns=True)
-        self._executor.run([self._repeat(trial, options) for trial in trials if not trial.fold_models])
+        """Give the trials their folds' models: those that they kept, those of an earlier run, or new fits."""
+        not_cached = [trial for trial in trials if trial.fold_models or not self.fit_cache.load_fold_models(trial)]
+        self._executor.run([self._refit_fold_models(trial) for trial in not_cached if not trial.fold_models])
+        for trial in not_cached:
+            self.fit_cache.save_fold_models(trial)
 
     def out_of_fold(self, trial: SingleTrial) -> Array:
         """Return the trial's output for `resampling.truth`, fitting it again if that was dropped."""
@@ -200,6 +204,15 @@ class Evaluator(ABC):
         for field in fields(SingleTrial):
             if field.name not in _KEPT_WHEN_REPEATED:
                 setattr(trial, field.name, getattr(repeated, field.name))
+
+    def _refit_fold_models(self, trial: SingleTrial) -> Job[None]:
+        """An exact trial keeps its scores, from which those of plain fits can differ in the last digit."""
+        options = CVOptions(keeps_models=True, reruns=True)
+        if trial.approximate:
+            yield from self._repeat(trial, options)
+            return
+        [repeated] = yield from self._score(FitGroup((trial.candidate,)), options)
+        trial.fold_models = repeated.fold_models
 
     def _journalled_output(self, trial: SingleTrial) -> Array | None:
         outputs = [output for key in trial.output_keys if (output := self._journal.output(key)) is not None]

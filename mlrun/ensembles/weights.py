@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -123,11 +124,23 @@ def _mean_weights(
     return best_weights
 
 
+def _remembered_weighting(
+    cv: CrossValidator, outputs: Sequence[Array], truth: Predictions, rows: Array, unscored_targets: Array
+) -> Weighting:
+    """Return what `learn_weighting` gives, from the cache if an earlier run has learned from the same outputs."""
+    measure = cv.scorer.primary
+    arguments = (outputs, truth, rows, measure, unscored_targets)
+    learn = partial(learn_weighting, *arguments)
+    if not measure.is_built_in:
+        return learn()
+    return Weighting(**cv.fit_cache.cache.remembered(lambda: vars(learn()), "weighting", *arguments))
+
+
 def learn_out_of_fold_weighting(cv: CrossValidator, outputs: Sequence[Array], rows: Array | None = None) -> Weighting:
     """Learn weights from the members' out-of-fold outputs: those at `rows`, or by default all."""
     truth = cv.raw_predictions(outputs[0])
     rows = np.arange(len(truth)) if rows is None else rows
-    return learn_weighting(outputs, truth, rows, cv.scorer.primary, cv.resampling.unscored_targets)
+    return _remembered_weighting(cv, outputs, truth, rows, cv.resampling.unscored_targets)
 
 
 def _warm_up_weighting(cv: CrossValidator, outputs: Sequence[Array]) -> Weighting:
@@ -136,7 +149,7 @@ def _warm_up_weighting(cv: CrossValidator, outputs: Sequence[Array]) -> Weightin
     assert warm_up is not None
     truth = cv.scorer.predictions(warm_up.truth, outputs[0])
     earlier_targets = cv.runner.rows.y[warm_up.split.train]
-    return learn_weighting(outputs, truth, np.arange(len(truth)), cv.scorer.primary, earlier_targets)
+    return _remembered_weighting(cv, outputs, truth, np.arange(len(truth)), earlier_targets)
 
 
 def weighted_ensemble(cv: CrossValidator, entry: ModelEntry, members: Sequence[SingleTrial]) -> EnsembleTrial:

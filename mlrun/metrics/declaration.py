@@ -110,6 +110,8 @@ def declare_loss(
         slope = 0.5 / root if root else 0.0
         return Influence(of_mean.rows * slope, of_mean.trials)
 
+    # The metric is the code of whoever wrote its losses, which decides whether results from it may be reused.
+    function.__module__ = losses.__module__
     METRICS.add(
         Metric(
             name,

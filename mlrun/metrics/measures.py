@@ -13,7 +13,7 @@ from mlrun.core.errors import ConfigError, suggest, under_key
 from mlrun.core.options import FLAG, check_options
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task, TaskName
-from mlrun.core.user_code import import_user_object, is_user_name
+from mlrun.core.user_code import import_user_object, is_mlruns_own, is_user_name
 from mlrun.metrics.declaration import METRICS, Metric, Reads, Undefined
 from mlrun.metrics.weights import drop_zero_weight_rows
 
@@ -42,6 +42,11 @@ class Measure:
         if is_user_name(self.metric_name):
             return user_metric(self.metric_name, self.task, self.options)
         return METRICS.get(self.metric_name)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it runs no code of the user's."""
+        return not is_user_name(self.metric_name) and is_mlruns_own(self.metric.function)
 
     def score(self, predictions: Predictions) -> float:
         """The score of these predictions, or NaN where it is undefined."""

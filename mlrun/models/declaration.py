@@ -163,6 +163,8 @@ class Model(ABC):
     complexity: dict[str, int] = {}
     # Orders models from simple to complex: 0 the baseline, 1 linear, 2 other single models, 3 ensembles.
     complexity_rank: int = 2
+    # Whether its path reads `FitContext.scores_probabilities`. Every other fit is the same under any metrics.
+    path_follows_metrics: bool = False
 
     @abstractmethod
     def capabilities(self, setting: Setting) -> Capabilities:

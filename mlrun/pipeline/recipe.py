@@ -77,6 +77,12 @@ class Recipe:
         return hashlib.sha256(written.encode()).hexdigest()[:16]
 
     @property
+    def stages(self) -> list[Stage]:
+        """Every stage, wherever it stands."""
+        in_branches = [stage for branch in self.branches for stage in branch.stages]
+        return [stage for stage in (*in_branches, *self.table, self.target, self.balance) if stage]
+
+    @property
     def shifts_probabilities(self) -> bool:
         """Whether the model is trained on other class shares than the data has."""
         return self.balance is not None

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rich.console import Console
+from rich.filesize import decimal
 from rich.text import Text
 
 from mlrun.render.console import heading, indented, styled, table
@@ -14,6 +15,8 @@ _WIDTH_OF_OTHER_COLUMNS = 35
 
 def show_runs(console: Console, listing: RunList, folder: Path) -> None:
     """Print a line for each run in `folder`."""
+    if listing.cleared_bytes is not None:
+        console.print(f"Cleared the cache, which held {decimal(listing.cleared_bytes)}.")
     if not listing.runs:
         console.print(f"There are no runs under {folder}/. `mlrun fit CONFIG` makes one.")
         return

@@ -37,6 +37,8 @@ def show_run(console: Console, result: RunResult, config_words: Sequence[str] = 
     show_gates(console, result.gates)
     show_findings(console, result.findings)
     console.print()
+    if result.reused_fits:
+        console.print(f"Reused {counted(result.reused_fits, 'fit')} from earlier runs (--no-cache turns that off).")
     console.print(f"Saved {result.run} after {duration(result.seconds)}.", soft_wrap=True)
     if result.command == "tune":
         console.print("Its best.yaml holds the winner, for `mlrun fit`.")

@@ -44,3 +44,5 @@ class RunList(Document):
     """What `runs` returns, newest first."""
 
     runs: list[RunSummary]
+    # What `--clear-cache` has freed.
+    cleared_bytes: int | None = None

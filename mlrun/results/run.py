@@ -158,6 +158,8 @@ class RunResult(Document):
     metric: str
     higher_is_better: bool
     seconds: float
+    # How many fits came from the cache of earlier runs.
+    reused_fits: int = 0
     data: DataSummary
     split: SplitSummary | None = None
     # What was inferred or left at its default, as short sentences by topic: task, split, cv, steps, search.

@@ -1,6 +1,7 @@
 """One run from start to finish, in a folder that is ready for it."""
 
 import time
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from mlrun.data.dataset.hashing import hash_rows
 from mlrun.engine.backend import Backend, open_backend
 from mlrun.engine.budget import Budget
 from mlrun.engine.exec.journal import Journal
+from mlrun.engine.reuse.outputs import remembering_outputs
 from mlrun.predictor.predictor import output_in_batches
 from mlrun.results.run import RunResult
 from mlrun.run.findings import REFIT_SKIPPED
@@ -24,6 +26,7 @@ from mlrun.run.setup import RunSetup, set_up, set_up_dataset
 from mlrun.run.summary import summarise
 from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
+from mlrun.store.cache import open_cache
 from mlrun.store.run_dataset import load_run_dataset
 from mlrun.store.run_writer import RunWriter
 from mlrun.store.stored_run import StoredRun
@@ -37,6 +40,8 @@ def run_experiment(
     started: float,
     is_resumed: bool,
     scores_from: StoredRun | None = None,
+    *,
+    no_cache: bool = False,
 ) -> RunResult:
     """Read the data, train, test, and write the run. The time limit counts from `started`, a `time.time()`.
 
@@ -54,7 +59,10 @@ def run_experiment(
     tunes = writer.manifest.command == "tune"
     budget = Budget.for_run(config.search.time_limit, started, len(rows), len(setup.task.classes))
     journal = Journal(writer.folder / layout.JOURNAL)
-    with open_backend(rows, setup.scorer, setup.splits.splitter, config, journal) as backend:
+    with (
+        closing(open_cache(config.compute.cache_size, no_cache)) as cache,
+        open_backend(rows, setup.scorer, setup.splits.splitter, config, journal, cache) as backend,
+    ):
         _check_same_data(journal, setup)
         if scores_from:
             check_same_rows(setup, scores_from)
@@ -74,6 +82,7 @@ def run_experiment(
         if tunes:
             with writer.path(layout.SEARCH) as path:
                 journal.save_scores(path)
+    result.reused_fits = len(cache.reused_fits)
     result.seconds = round(time.time() - started, 2)
     writer.finish(result)
     return result
@@ -107,7 +116,7 @@ def _train_and_save(
     n_steps = None if budget.is_limited or trainer.expected_trials == 1 else trainer.expected_trials
     progress.stage("Searching" if tunes else "Cross-validating", n_steps)
     trained = trainer.run(budget.before_refit() if setup.refits_on_test_rows else budget)
-    test_predictions = _predict_test_rows(setup, trained, backend.cores)
+    test_predictions = _predict_test_rows(setup, trained, backend)
     best_yaml = best_config(setup.config, trained.winner, writer.folder)
 
     final_model = trained.learner
@@ -127,10 +136,10 @@ def _train_and_save(
     return summarise(setup, trainer, trained, held_out, nested, folder=writer.folder, command=command)
 
 
-def _predict_test_rows(setup: RunSetup, trained: Trained, threads: int) -> Predictions | None:
+def _predict_test_rows(setup: RunSetup, trained: Trained, backend: Backend) -> Predictions | None:
     rows = setup.test_rows
     if not len(rows):
         return None
-    output = output_in_batches(trained.learner, rows, threads)
+    output = output_in_batches(remembering_outputs(trained.learner, backend.cache), rows, backend.cores)
     raw = setup.scorer.predictions(rows, output, trained.learner.feature_count)
     return trained.postprocessor.apply(raw, rows)

@@ -11,6 +11,7 @@ from mlrun.core.rows import Array
 from mlrun.engine.backend import Backend
 from mlrun.engine.budget import Budget
 from mlrun.engine.exec.tasks import DataSplit
+from mlrun.engine.reuse.outputs import remembering_outputs
 from mlrun.results.run import FoldScores
 from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trainer
@@ -50,7 +51,8 @@ def nested_scores(
         progress.stage(f"Outer fold {index + 1} of {len(folds)}", trainer.expected_trials)
         trained = trainer.run(budget.for_next_of(len(folds) - index))
         valid = rows.take(fold.valid)
-        raw = setup.scorer.predictions(valid, trained.learner.output(valid), trained.learner.feature_count)
+        output = remembering_outputs(trained.learner, backend.cache).output(valid)
+        raw = setup.scorer.predictions(valid, output, trained.learner.feature_count)
         scores.append(setup.scorer.scores(trained.postprocessor.apply(raw, valid)))
     return setup.scorer.summarise(scores)
 

@@ -15,6 +15,7 @@ from mlrun.data.dataset.drift import profile_rows
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.data.io.writing import TableWriter, label_column
 from mlrun.engine.cv.trials import Trial
+from mlrun.engine.reuse.outputs import remembering_outputs
 from mlrun.predictor.conformal import RowErrors, fit_row_errors
 from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
 from mlrun.predictor.learners import Learner
@@ -38,6 +39,7 @@ def save_training(
     `final` is the model to save: the one that was tested, or that one fitted again on all rows.
     """
     postprocessed = trained.held_out and trainer.evaluator.postprocess(trained.held_out, trained.winner)
+    cache = trainer.evaluator.fit_cache.cache
     errors = None
     if setup.task.kind == "regression" and postprocessed:
         errors = fit_row_errors(setup.development_rows, trainer.evaluator.resampling.positions, postprocessed)
@@ -49,13 +51,13 @@ def save_training(
         trained.postprocessor,
         errors,
         profile_rows(rows),
-        Probe.of(final, rows),
+        Probe.of(remembering_outputs(final, cache), rows),
     )
     with writer.path(layout.MODEL) as path:
         save_object(predictor, path)
     if setup.refits_on_test_rows and setup.config.split.time:
         # A later run's test period may overlap this one's, and only the tested model can be compared there.
-        probe = Probe.of(trained.learner, setup.development_rows)
+        probe = Probe.of(remembering_outputs(trained.learner, cache), setup.development_rows)
         with writer.path(layout.TESTED_MODEL) as path:
             save_object(replace(predictor, learner=trained.learner, probe=probe), path)
     held_out = _held_out(setup, trainer, trained, postprocessed, tested, errors)

@@ -117,7 +117,9 @@ def options_within(
         return options
     seconds = budget.early_stopping_seconds(evaluator.costs, has_final_fit=has_final_fit, n_boosters=n_boosters)
     keeps_models = options.keeps_models or not evaluator.resampling.pooled
-    return replace(options, keeps_models=keeps_models, early_stopping_seconds=seconds)
+    return replace(
+        options, keeps_models=keeps_models, needs_models=options.keeps_models, early_stopping_seconds=seconds
+    )
 
 
 def run_plans(plans: Sequence[EntryPlan], evaluator: Evaluator, n_trials: float, budget: Budget) -> list[list[Trial]]:

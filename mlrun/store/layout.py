@@ -3,6 +3,8 @@
 from pathlib import Path
 
 RUNS = Path("runs")
+# Beside the runs: the fits that they share.
+CACHE = ".cache"
 
 # Locked by the command that is writing to the folder.
 LOCK = "run.lock"

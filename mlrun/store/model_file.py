@@ -11,7 +11,7 @@ import dataclasses
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -52,7 +52,7 @@ _ALLOWED_TYPES = (
 )
 
 
-def save_object(obj: Any, path: Path) -> None:
+def save_object(obj: Any, path: Path | IO[bytes]) -> None:
     """Write a stored dataclass, and everything that it holds, to a model file."""
     # Uncompressed: deflating a large forest takes longer than growing it.
     with ZipFile(path, "w") as archive:
@@ -64,7 +64,7 @@ def save_object(obj: Any, path: Path) -> None:
         writer.write(_INDEX, json.dumps(index, allow_nan=False).encode())
 
 
-def load_object(path: Path, trust: bool = False) -> Any:
+def load_object(path: Path | IO[bytes], trust: bool = False) -> Any:
     """Read what `save_object` wrote. `trust` allows types outside the allow-list, whose code then runs."""
     try:
         with ZipFile(path) as archive:

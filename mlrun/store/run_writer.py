@@ -132,7 +132,8 @@ def _default_folders(manifest: Manifest) -> Iterator[Path]:
 
 def _is_vacant(folder: Path) -> bool:
     """Empty, or holding only what a command left that was killed before it had written its manifest."""
-    names = {path.name.removeprefix(_OLD_PARTIAL) for path in folder.iterdir() if not is_scratch(path)}
+    contents = [path for path in folder.iterdir() if not is_scratch(path) and path != layout.RUNS / layout.CACHE]
+    names = {path.name.removeprefix(_OLD_PARTIAL) for path in contents}
     if not names:
         return True
     if (folder / layout.MANIFEST).exists():

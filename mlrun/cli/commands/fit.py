@@ -4,7 +4,7 @@ from functools import partial
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import ConfigArgument, Jobs, Out, Overrides, config_words
+from mlrun.cli.flags import ConfigArgument, Jobs, NoCache, Out, Overrides, config_words
 from mlrun.cli.output import Output
 
 
@@ -15,13 +15,20 @@ def fit(
     overrides: Overrides = None,
     out: Out = None,
     jobs: Jobs = None,
+    no_cache: NoCache = False,
 ) -> Output:
     """Cross-validate the models, and test and save the best.
 
     Each model runs as configured. The best is refitted on all development rows and scored once on the test set.
     """
     result = mlrun.fit(
-        config, overrides=overrides or (), out=out, jobs=jobs, progress=invocation.progress, started=invocation.started
+        config,
+        overrides=overrides or (),
+        out=out,
+        jobs=jobs,
+        no_cache=no_cache,
+        progress=invocation.progress,
+        started=invocation.started,
     )
     from mlrun.render.run import show_run
 

@@ -6,7 +6,7 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import ConfigArgument, Jobs, Out, Overrides
+from mlrun.cli.flags import ConfigArgument, Jobs, NoCache, Out, Overrides
 from mlrun.cli.output import Output
 
 
@@ -20,6 +20,7 @@ def tune(
     resume: Annotated[
         str | None, Option("--resume", metavar="RUN", help="Continue an interrupted search, or extend a finished one.")
     ] = None,
+    no_cache: NoCache = False,
 ) -> Output:
     """Search for the best model and parameters, then test and save it.
 
@@ -31,6 +32,7 @@ def tune(
         out=out,
         jobs=jobs,
         resume=resume,
+        no_cache=no_cache,
         progress=invocation.progress,
         started=invocation.started,
     )

@@ -36,6 +36,8 @@ class CVOptions:
     keeps_models: bool = False
     # Fit even where the journal has the scores.
     reruns: bool = False
+    # Take no scores from an earlier run, because there would be no time to fit the models later.
+    needs_models: bool = False
     # Also fit the warm-up fold, if there is one, because the predictions are going to be combined.
     warms_up: bool = False
     trial_timeout: float = math.inf
@@ -118,6 +120,7 @@ class CVJob:
             scores_blocks=options.scores_blocks and fold == self._first_fold,
             keeps_model=options.keeps_models,
             reruns=options.reruns,
+            needs_model=options.needs_models,
             timeout=options.trial_timeout - self.seconds,
         )
 

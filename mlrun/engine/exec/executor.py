@@ -12,6 +12,7 @@ from mlrun.engine.budget import UNLIMITED, Budget
 from mlrun.engine.exec.dispatcher import Dispatcher
 from mlrun.engine.exec.journal import Journal
 from mlrun.engine.exec.tasks import FitResult, FitTask, out_of_time
+from mlrun.engine.reuse.fits import FitCache
 
 T = TypeVar("T")
 # A job is a generator. It yields a stage of tasks that can run together, and is sent their results in order.
@@ -27,15 +28,16 @@ _POLL_SECONDS = 0.5
 class Executor:
     """Runs jobs. All decisions are made in the calling thread; tasks run in daemon threads, so Ctrl-C never waits."""
 
-    def __init__(self, dispatcher: Dispatcher, journal: Journal) -> None:
+    def __init__(self, dispatcher: Dispatcher, journal: Journal, fit_cache: FitCache | None = None) -> None:
         self._dispatcher = dispatcher
         self._journal = journal
+        self.fit_cache = fit_cache
         self.cores = dispatcher.cores
         self.parallel_fits = dispatcher.parallel_fits
 
     def run(self, jobs: Iterable[Job[None]], budget: Budget = UNLIMITED) -> None:
         """Run the jobs to their end. At the deadline, those under way get a timeout, and the others never start."""
-        _EventLoop(self._dispatcher, self._journal, budget).run(jobs)
+        _EventLoop(self._dispatcher, self._journal, self.fit_cache, budget).run(jobs)
 
 
 @dataclass(eq=False)
@@ -68,9 +70,10 @@ class _QueuedTask:
 class _EventLoop:
     """The state of one call of `Executor.run`."""
 
-    def __init__(self, dispatcher: Dispatcher, journal: Journal, budget: Budget) -> None:
+    def __init__(self, dispatcher: Dispatcher, journal: Journal, fit_cache: FitCache | None, budget: Budget) -> None:
         self._dispatcher = dispatcher
         self._journal = journal
+        self._fit_cache = fit_cache
         self._budget = budget
         self._waiting: deque[_QueuedTask] = deque()
         self._running: list[_QueuedTask] = []
@@ -94,20 +97,35 @@ class _EventLoop:
                 queued.stop.set()
 
     def _advance(self, job: Job[None], job_number: int, results: list[FitResult] | None) -> None:
-        """Take a job to its next stage that the journal cannot answer, and queue that stage's tasks."""
+        """Take a job to its next stage that earlier work cannot answer, and queue that stage's tasks."""
         while True:
             try:
                 tasks = next(job) if results is None else job.send(results)
             except StopIteration:
                 return
-            journalled = [None if task.reruns else self._journal.result(task.key) for task in tasks]
-            stage = _Stage(job, job_number, journalled)
+            stage = _Stage(job, job_number, [self._earlier_result(task, len(tasks)) for task in tasks])
             results = stage.finished
             if failures := [result for result in results if result.status != "complete"]:
                 results = failures[:1]
             elif len(results) < len(tasks):
                 self._enqueue(stage, tasks)
                 return
+
+    def _earlier_result(self, task: FitTask, n_in_stage: int) -> FitResult | None:
+        """Return the task's result from this search's journal, or else from an earlier run."""
+        result = None if task.reruns else self._journal.result(task.key)
+        if result is None and self._fit_cache:
+            seconds_allowed = min(task.timeout, self._budget.seconds_left) / n_in_stage
+            if result := self._fit_cache.result(task, seconds_allowed):
+                self._record(task, result)
+        return result
+
+    def _record(self, task: FitTask, result: FitResult) -> None:
+        reissue_warnings(result.warnings)
+        if result.repeatable:
+            self._journal.record(task.key, result)
+        # The journal holds the predictions from here on.
+        result.outputs = []
 
     def _enqueue(self, stage: _Stage, tasks: list[FitTask]) -> None:
         for position, task in enumerate(tasks):
@@ -149,12 +167,10 @@ class _EventLoop:
         if isinstance(result, BaseException):
             raise result
         self._running.remove(queued)
-        reissue_warnings(result.warnings)
         self._dispatcher.record_time(queued.task, result.seconds)
-        if result.repeatable:
-            self._journal.record(queued.task.key, result)
-        # The journal holds the predictions from here on.
-        result.outputs = []
+        if self._fit_cache:
+            self._fit_cache.record(queued.task, result)
+        self._record(queued.task, result)
         stage.results[queued.position] = result
         if result.status != "complete":
             self._end_stage(stage, [result])

@@ -64,7 +64,9 @@ class FitRunner:
                     limit_threads(self._openmp_threads(threads)),
                     self._folds.use(fold_key, lambda: self._preprocess(task, threads)) as fold,
                 ):
-                    result = self._fit_and_score(task, fold, self.fit_context(threads, stop, seconds_left))
+                    context = self.fit_context(threads, stop, seconds_left)
+                    context = replace(context, scores_probabilities=self.scores_probabilities(task))
+                    result = self._fit_and_score(task, fold, context)
             except Warning as warning:
                 # The caller's filters decide whether this ends the run, or fails only this candidate.
                 warnings.append(RecordedWarning.from_exception(warning))
@@ -87,9 +89,14 @@ class FitRunner:
             threads,
             self.device,
             deadline=time.time() + seconds_left,
-            scores_probabilities=any(measure.reads == "probability" for measure in self.scorer.measures),
             stop=stop or threading.Event(),
         )
+
+    def scores_probabilities(self, task: FitTask) -> bool:
+        """Return the task's `FitContext.scores_probabilities`: the one way in which the metrics can change a fit."""
+        if len(task.values) == 1 or not task.candidate.model.path_follows_metrics:
+            return True
+        return any(measure.reads == "probability" for measure in self.scorer.measures)
 
     def step_context(self, threads: int = 1) -> StepContext:
         """Return what a step's fit may use besides its rows."""
@@ -148,6 +155,8 @@ class FitRunner:
         for output in outputs:
             if not np.isfinite(output).all():
                 raise ValueError("The model predicted NaN or infinity.")
+            # Sums depend on the memory order, and an output that is read back must get the same scores.
+            output = np.ascontiguousarray(output)
             yield self.scorer.predictions(truth, output, len(models.steps.features))
 
     def _out_of_bag_output(self, task: FitTask, fold: PreparedFold, model: Fitted) -> Array:

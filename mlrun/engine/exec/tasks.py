@@ -43,6 +43,8 @@ class FitTask:
     keeps_model: bool = False
     # Run even if the journal has the scores, because the model or the predictions are needed.
     reruns: bool = False
+    # Take no scores from an earlier run, because there would be no time to fit the model later.
+    needs_model: bool = False
     timeout: float = math.inf
     # A soft deadline: early stopping makes do with the rounds that it has reached by then.
     early_stopping_seconds: float = math.inf

@@ -57,6 +57,8 @@ class LightGBM(Booster):
         return Capabilities(missing=True, category_levels=10_000, tree=True, sparse=True)
 
     def canonical_name(self, parameter: str) -> str:
+        if parameter in parameters.KNOWN_CANONICAL:
+            return parameter
         return parameters.canonical_names().get(parameter, parameter)
 
     def parameter_names(self) -> Collection[str]:

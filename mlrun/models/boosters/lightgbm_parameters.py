@@ -92,6 +92,8 @@ REFUSED = {
     **dict.fromkeys(_FILES_AND_NETWORK, SET_BY_MLRUN),
 }
 IGNORED = ("n_jobs", "verbosity", "importance_type", "num_class", "force_row_wise")
+# Canonical names that are recognised without importing the library, which a run whose fits are reused never needs.
+KNOWN_CANONICAL = {*_PREFERRED, *ALLOWED, *BINNING, *IGNORED, "learning_rate", "objective", "metric", "class_weight"}
 
 
 @cache

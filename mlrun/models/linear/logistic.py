@@ -70,6 +70,7 @@ class Logistic(LinearModel, PathModel):
     """Logistic regression by the solvers in `logistic_solvers` where they suit, and otherwise by scikit-learn."""
 
     name = "logistic"
+    path_follows_metrics = True
     summary = "Logistic regression, multinomial for several classes, with an L2, L1 or mixed penalty."
     estimators = {"classification": "sklearn.linear_model.LogisticRegression"}
     alternative = "Use linear or ridge for numbers, or set task: classification."
