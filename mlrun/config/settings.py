@@ -186,6 +186,8 @@ class Search(ConfigSection):
     """Drop hopeless candidates after a few folds. auto is off for a grid."""
     select: Annotated[Literal["best", "one_se"], AnyCase] = "best"
     """one_se chooses the simplest candidate within one standard error of the best."""
+    exact: bool = False
+    """Let candidates share a fit only where that changes no score. Slower, and no score is approximate."""
 
 
 class Costs(ConfigSection):

@@ -86,7 +86,7 @@ class CostModel:
         return fit_seconds / n_folds * math.ceil(n_folds / self.parallel_fits)
 
     def finishing_seconds(self, trial: "Trial | None", *, has_final_fit: bool = True) -> float:
-        """Return the time that `trial` needs if it wins: its final fit, predicting the test rows, and saving."""
+        """Return the time that `trial` needs if it wins: any rescoring, its final fit, testing and saving."""
         leaves = trial.leaves() if trial else []
         testing_and_saving = 0.0
         if self.test_size_in_folds is not None:
@@ -94,7 +94,8 @@ class CostModel:
             testing_and_saving = n_predictions * sum(leaf.predict_seconds for leaf in leaves)
         if not has_final_fit:
             return testing_and_saving * self.n_folds
-        return _FINAL_FIT_IN_FOLDS * sum(leaf.fold_seconds for leaf in leaves) + testing_and_saving
+        rescoring = self.wall_seconds(self.n_folds * sum(leaf.fold_seconds for leaf in leaves if leaf.approximate))
+        return rescoring + _FINAL_FIT_IN_FOLDS * sum(leaf.fold_seconds for leaf in leaves) + testing_and_saving
 
 
 @dataclass(frozen=True)

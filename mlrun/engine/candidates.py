@@ -1,7 +1,7 @@
 """Turns a model entry of the config, and a point of its search space, into something that can be fitted."""
 
 import json
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,7 +15,7 @@ from mlrun.core.task import Task
 from mlrun.models.by_class import reweights_classes
 from mlrun.models.declaration import AUTO_ROUNDS, Model, Params, Problem, Setting
 from mlrun.models.lookup import find_model
-from mlrun.models.protocols import SubmodelPath, has_out_of_bag, rounds_parameter, submodel_path
+from mlrun.models.protocols import SubmodelPath, has_out_of_bag, rounds_parameter, submodel_paths
 from mlrun.models.rescaling import RescalePolicy
 from mlrun.pipeline.builder import build_recipe
 from mlrun.pipeline.recipe import Recipe
@@ -43,11 +43,11 @@ class Candidate:
     @cached_property
     def key(self) -> str:
         """A string that is equal for candidates that give the same fit."""
-        return self.key_without(None)
+        return self.key_without(())
 
-    def key_without(self, parameter: str | None) -> str:
-        """Return `key` with one parameter left out. Journal keys are made from it, so it must never change."""
-        params = _without(self.setting.params, parameter)
+    def key_without(self, parameters: Collection[str]) -> str:
+        """Return `key` with some parameters left out. Journal keys are made from it, so it must never change."""
+        params = _without(self.setting.params, parameters)
         return json.dumps([self.model.name, params, self.setting.options, self.recipe.key], default=repr)
 
     @property
@@ -55,9 +55,9 @@ class Candidate:
         """Whether it is a booster whose number of rounds is still to be found by early stopping."""
         return self.setting.params.get(rounds_parameter(self.model) or "") == AUTO_ROUNDS
 
-    def submodel_path(self, problem: Problem) -> SubmodelPath | None:
-        """Return the parameter along which one fit of this candidate answers for others, if there is one."""
-        return None if self.chooses_rounds else submodel_path(self.model, self.setting, problem)
+    def submodel_paths(self, problem: Problem) -> tuple[SubmodelPath, ...]:
+        """Return the parameters along which one fit of this candidate answers for others, the main one first."""
+        return () if self.chooses_rounds else submodel_paths(self.model, self.setting, problem)
 
     def with_params(self, **changes: Any) -> Self:
         """Return a copy with some parameters changed, unchecked."""
@@ -78,39 +78,41 @@ class Candidate:
 
 @dataclass(frozen=True)
 class FitGroup:
-    """Candidates that are sub-models of one fit, and differ only along `path`. Without a path, one plain candidate."""
+    """Candidates that are sub-models of one fit, and differ only in `parameters`. Without any, one plain candidate."""
 
     candidates: tuple[Candidate, ...]
-    path: SubmodelPath | None = None
-
-    @property
-    def parameter(self) -> str | None:
-        """The parameter in which the candidates differ."""
-        return self.path.parameter if self.path else None
-
-    @property
-    def values(self) -> tuple[Any, ...]:
-        """Each candidate's value of that parameter."""
-        if self.path is None:
-            return (None,)
-        return tuple(candidate.setting.params[self.path.parameter] for candidate in self.candidates)
-
-    @property
-    def is_approximate(self) -> bool:
-        """Whether the sub-models are only close to plain fits."""
-        return bool(self.path and self.path.tolerance)
+    parameters: tuple[str, ...] = ()
+    # What stands for each candidate in `PathModel.fit_path`.
+    values: tuple[Any, ...] = (None,)
+    # Whether the sub-models may be only close to plain fits.
+    is_approximate: bool = False
 
 
-def group_by_shared_fit(candidates: Sequence[Candidate], problem: Problem) -> list[FitGroup]:
-    """Group distinct candidates so that one fit answers for each group."""
-    members: dict[tuple[Hashable, SubmodelPath | None], list[Candidate]] = {}
+def group_by_shared_fit(candidates: Sequence[Candidate], problem: Problem, *, exact: bool = False) -> list[FitGroup]:
+    """Group distinct candidates so that one fit answers for each group; if `exact`, only where that changes nothing."""
+    members: dict[tuple[Hashable, tuple[SubmodelPath, ...]], list[Candidate]] = {}
     for candidate in candidates:
-        path = candidate.submodel_path(problem)
-        if path and path.parameter in candidate.setting.params:
-            members.setdefault((candidate.key_without(path.parameter), path), []).append(candidate)
-        else:
-            members[candidate.key, None] = [candidate]
-    return [FitGroup(tuple(group), path if len(group) > 1 else None) for (_, path), group in members.items()]
+        paths = [path for path in candidate.submodel_paths(problem) if path.parameter in candidate.setting.params]
+        if exact:
+            paths = [path for path in paths if not path.tolerance]
+        shared = candidate.key_without([path.parameter for path in paths])
+        members.setdefault((shared, tuple(paths)), []).append(candidate)
+    return [_fit_group(tuple(group), paths, problem) for (_, paths), group in members.items()]
+
+
+def _fit_group(candidates: tuple[Candidate, ...], paths: Sequence[SubmodelPath], problem: Problem) -> FitGroup:
+    if len(candidates) == 1:
+        return FitGroup(candidates)
+    all_params = [candidate.setting.params for candidate in candidates]
+    # Values are compared as they are written, since 1 and 1.0 can mean a count and a share.
+    varying = [path for path in paths if len({repr(params[path.parameter]) for params in all_params}) > 1]
+    names = tuple(path.parameter for path in varying)
+    main = candidates[0].submodel_paths(problem)[0]
+    if varying == [main]:
+        values = tuple(params[main.parameter] for params in all_params)
+    else:
+        values = tuple({name: params[name] for name in names} for params in all_params)
+    return FitGroup(candidates, names, values, is_approximate=any(path.tolerance for path in varying))
 
 
 def parameters_of(point: Point) -> Params:
@@ -232,7 +234,7 @@ def _output_kind(model: Model, setting: Setting, recipe: Recipe, task: Task) -> 
         return "median" if recipe.target and not _has_loss(model, setting, "quantile") else "plain"
     if task.kind == "binary":
         # Two classes take one model, whatever the scheme for more.
-        setting = replace(setting, options=_without(setting.options, "multiclass"))
+        setting = replace(setting, options=_without(setting.options, ["multiclass"]))
     is_shifted = recipe.shifts_probabilities or reweights_classes(setting) or _has_loss(model, setting, "focal")
     if model.capabilities(setting).probabilities:
         return "shifted" if is_shifted else "plain"
@@ -245,8 +247,8 @@ def _has_loss(model: Model, setting: Setting, word: str) -> bool:
     return any(word in str(name).casefold() for name in (model.name, *losses))
 
 
-def _without(params: Params, left_out: str | None) -> Params:
-    return {name: value for name, value in params.items() if name != left_out}
+def _without(params: Params, left_out: Collection[str]) -> Params:
+    return {name: value for name, value in params.items() if name not in left_out}
 
 
 def _canonical(model: Model, params: Params) -> Params:

@@ -37,7 +37,7 @@ class ClusterEvaluator(Evaluator):
         task = FitTask(
             group.candidates[0],
             self.resampling.split(0),
-            group.parameter,
+            group.parameters,
             group.values,
             keeps_model=True,
             reruns=options.reruns,

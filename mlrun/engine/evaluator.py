@@ -82,7 +82,11 @@ class Evaluator(ABC):
         """
         # Of equal candidates the first is fitted, in the place of the last.
         new = {each.key: each for each in reversed(candidates) if self.history.find(each) is None}
-        groups = group_by_shared_fit(list(reversed(new.values())), self.maker.problem)
+        groups = group_by_shared_fit(list(reversed(new.values())), self.maker.problem, exact=self.config.search.exact)
+        if budget.is_limited and self.history.best is None and groups and groups[0].is_approximate:
+            # A shared fit takes as long as its slowest candidate or longer, and the time must not end with no result.
+            first, *others = groups[0].candidates
+            groups[:1] = [FitGroup((first,)), *group_by_shared_fit(others, self.maker.problem)]
         jobs = [self._score_and_record(group, options or self.default_options) for group in groups]
         self._executor.run([*alongside, *jobs], budget)
         trials = [self.history.find(candidate) for candidate in candidates]

@@ -117,7 +117,7 @@ class Fitted(ABC):
 
 
 class FittedPath(ABC):
-    """One fit that stands for a model at each value of its path parameter. It can be pickled."""
+    """One fit that stands for a model at each of the values that `PathModel.fit_path` got. It can be pickled."""
 
     @abstractmethod
     def at(self, value: Any) -> Fitted:
@@ -126,6 +126,10 @@ class FittedPath(ABC):
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
         """The output at each value, in the order given. Override to share the work between them."""
         return (self.at(value).predict(rows, threads) for value in values)
+
+    def equals_plain_fit(self, value: Any) -> bool:
+        """For a path that is not exact: whether this sub-model is known to be the plain fit all the same."""
+        return False
 
 
 @dataclass(frozen=True)

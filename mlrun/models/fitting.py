@@ -79,6 +79,9 @@ class _FewerClassesPath(FittedPath):
             return super().predict_each(rows, values, threads)
         return map(self.present.widen, self.path.predict_each(rows, values, threads))
 
+    def equals_plain_fit(self, value: Any) -> bool:
+        return self.path is None or self.path.equals_plain_fit(value)
+
 
 @dataclass(frozen=True)
 class _SingleClassModel(EarlyStoppingModel):

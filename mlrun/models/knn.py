@@ -1,8 +1,9 @@
-"""k nearest neighbours. One query for the largest k answers every smaller one."""
+"""k nearest neighbours. One query for the largest k answers every smaller one, under both kinds of `weights`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.core.threads import limit_threads
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting
-from mlrun.models.protocols import PathModel, SubmodelPath
+from mlrun.models.protocols import PathModel, SubmodelPath, params_at
 from mlrun.models.scikit import ScikitModel
 from mlrun.models.scores import shares
 
@@ -93,27 +94,31 @@ class Neighbours(Fitted):
 
 @dataclass(frozen=True)
 class NeighboursPath(FittedPath):
-    """The models for every k, which share one query."""
+    """The models for every k and both kinds of weights, which share one query."""
 
     model: Neighbours
 
-    def at(self, value: Any) -> Fitted:
-        return replace(self.model, count=value)
+    def at(self, value: Any) -> Neighbours:
+        params = params_at(value, "n_neighbors")
+        by_distance = params["weights"] == "distance" if "weights" in params else self.model.by_distance
+        return replace(self.model, count=params.get("n_neighbors", self.model.count), by_distance=by_distance)
 
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
-        queried = max(values) + _EXTRA_NEIGHBOURS
-        distances, positions = self.model.nearest(rows.values, queried, min(values), threads)
+        models = [self.at(value) for value in values]
+        counts = [model.count for model in models]
+        queried = max(counts) + _EXTRA_NEIGHBOURS
+        distances, positions = self.model.nearest(rows.values, queried, min(counts), threads)
         has_all_rows = queried >= len(self.model.target)
         ambiguous = _ambiguous_cuts(distances, self.model.votes_differ(positions), has_all_rows)
-        return self._read_out(rows, values, distances, positions, ambiguous, threads)
 
-    def _read_out(
-        self, rows: Rows, counts: Sequence[int], distances: Array, positions: Array, ambiguous: Array, threads: int
-    ) -> Iterator[Array]:
-        for count in counts:
-            output = self.model.vote(distances[:, :count], positions[:, :count])
-            if count < distances.shape[1] and len(again := np.flatnonzero(ambiguous[:, count - 1])):
-                output[again] = self.model.vote(*self.model.nearest(rows.values[again], count, count, threads))
+        @cache
+        def query_again(count: int) -> tuple[Array, Array]:
+            return self.model.nearest(rows.values[ambiguous[:, count - 1]], count, count, threads)
+
+        for model, count in zip(models, counts, strict=True):
+            output = model.vote(distances[:, :count], positions[:, :count])
+            if count < distances.shape[1] and ambiguous[:, count - 1].any():
+                output[ambiguous[:, count - 1]] = model.vote(*query_again(count))
             yield output
 
 
@@ -174,6 +179,9 @@ class Knn(ScikitModel, PathModel):
 
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         return SubmodelPath("n_neighbors")
+
+    def further_paths(self, setting: Setting, problem: Problem) -> Sequence[SubmodelPath]:
+        return [SubmodelPath("weights")]
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         return NeighboursPath(self.fit_one(rows, setting, context))

@@ -24,22 +24,36 @@ class SubmodelPath:
     """A parameter whose values one fit answers all at once, such as a forest's number of trees."""
 
     parameter: str
-    # The relative error allowed in a score. After a path that is not exact, the winner is rescored by plain fits.
+    # The relative error allowed in a score; infinite where a sub-model draws other random numbers than a plain fit.
+    # After a path that is not exact, the winner is rescored by plain fits. `search.exact` does without such paths.
     tolerance: float = 0.0
     # Settings share a fit only when this is equal too, for libraries that change defaults along the path.
     section: Hashable = None
 
 
 class PathModel(Model):
-    """A model of which one fit contains the sub-models for many values of one parameter."""
+    """A model of which one fit contains the sub-models for many values of a parameter, or of several at once."""
 
     @abstractmethod
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
-        """The path that holds for this setting, or None where each value needs its own fit."""
+        """The main path that holds for this setting, or None where each value needs its own fit."""
+
+    def further_paths(self, setting: Setting, problem: Problem) -> Sequence[SubmodelPath]:
+        """Other parameters in which the sub-models of the same fit may differ."""
+        return ()
 
     @abstractmethod
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
-        """Fit once for all `values` of the path parameter. `setting` holds an arbitrary one of them."""
+        """Fit once for all `values`. `setting` holds an arbitrary one of them.
+
+        They are values of the main path's parameter. Where the sub-models differ along a further path, each is instead
+        a dict of the parameters that differ. `params_at` reads both forms.
+        """
+
+
+def params_at(value: Any, main_parameter: str) -> Params:
+    """The parameters that one of the values of `PathModel.fit_path` stands for."""
+    return value if isinstance(value, dict) else {main_parameter: value}
 
 
 @dataclass(frozen=True)
@@ -138,9 +152,11 @@ class UnitSensitiveModel(Model):
         return any(name in written for name in self.parameters_in_units(quantity, setting))
 
 
-def submodel_path(model: Model, setting: Setting, problem: Problem) -> SubmodelPath | None:
-    """The model's path for this setting, or None where it has none."""
-    return model.path(setting, problem) if isinstance(model, PathModel) else None
+def submodel_paths(model: Model, setting: Setting, problem: Problem) -> tuple[SubmodelPath, ...]:
+    """The model's paths for this setting, if it has any, with the main one first."""
+    if isinstance(model, PathModel) and (main := model.path(setting, problem)):
+        return (main, *model.further_paths(setting, problem))
+    return ()
 
 
 def rounds_parameter(model: Model) -> str | None:

@@ -187,6 +187,9 @@ class _RescaledPath(FittedPath):
             self.rescaling.restore_output, self.path.predict_each(self.rescaling.scale_features(rows), values, threads)
         )
 
+    def equals_plain_fit(self, value: Any) -> bool:
+        return self.path.equals_plain_fit(value)
+
 
 @dataclass(frozen=True)
 class _RescaledRows:

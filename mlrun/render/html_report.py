@@ -13,7 +13,7 @@ from mlrun.render import numbers
 from mlrun.render.clusters import profile_table
 from mlrun.render.figures import is_wide
 from mlrun.render.findings import gate_bounds, gate_status
-from mlrun.render.leaderboard import leaders, score_with_std
+from mlrun.render.leaderboard import APPROXIMATE_NOTE, leaders, marked_score, score_with_std
 from mlrun.results.charts import ChartSection
 from mlrun.results.run import RunResult
 
@@ -38,6 +38,7 @@ def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: M
         "duration": numbers.duration,
         "settings": numbers.settings,
         "score_with_std": score_with_std,
+        "marked_score": marked_score,
         "gate_bounds": gate_bounds,
         "gate_status": gate_status,
     }
@@ -46,6 +47,7 @@ def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: M
         sections=sections,
         drawings={name: b64encode(drawing).decode() for name, drawing in drawings.items()},
         leaders=leaders(result, _MOST_CANDIDATES),
+        approximate_note=APPROXIMATE_NOTE,
         interval=numbers.interval,
         is_wide=is_wide,
         profile_table=profile_table,

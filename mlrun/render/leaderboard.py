@@ -14,6 +14,7 @@ _MOST_OTHER_METRICS = 2
 _SEARCHED_WIDTH = 70
 _STATUS_WORDS = {"complete": "more scored", "pruned": "pruned", "failed": "failed", "timeout": "timed out"}
 _MOST_BELOW_THE_TOP = 10
+APPROXIMATE_NOTE = "~ approximate, from a shared fit (search.exact: true gives each its own)"
 
 
 def score_with_std(score: FoldScores | None) -> str:
@@ -21,6 +22,11 @@ def score_with_std(score: FoldScores | None) -> str:
     if score is None:
         return UNDEFINED
     return number(score.mean) + ("" if score.std is None else f" ± {number(score.std, like=score.mean)}")
+
+
+def marked_score(candidate: CandidateResult, metric: str) -> str:
+    """A candidate's cross-validated score, after a `~` if it is approximate."""
+    return ("~" if candidate.approximate else "") + score_with_std(candidate.cv.get(metric))
 
 
 def show_leaderboard(console: Console, result: RunResult) -> None:
@@ -45,7 +51,7 @@ def show_leaderboard(console: Console, result: RunResult) -> None:
         board.add_row(
             str(rank),
             candidate.label,
-            score_with_std(candidate.cv.get(result.metric)),
+            marked_score(candidate, result.metric),
             *(number(candidate.cv[name].mean) if name in candidate.cv else UNDEFINED for name in other_metrics),
             _searched_values(candidate, in_order) if was_searched else duration(candidate.seconds),
             style="bold" if candidate.id == result.best.id else None,
@@ -56,6 +62,8 @@ def show_leaderboard(console: Console, result: RunResult) -> None:
     if rest:
         counts = ", ".join(f"{rest[status]:,} {words}" for status, words in _STATUS_WORDS.items() if status in rest)
         indented(console, styled(f"and {counts}", "dim"))
+    if any(candidate.approximate for candidate in shown.values()):
+        indented(console, styled(APPROXIMATE_NOTE, "dim"))
 
 
 def _searched_values(candidate: CandidateResult, in_order: list[CandidateResult]) -> str:

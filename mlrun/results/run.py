@@ -47,6 +47,8 @@ class CandidateResult(Record):
     preprocessing: dict[str, Any] = {}
     status: Status
     cv: dict[str, FoldScores] = {}
+    # Whether `cv` is from a fit that was shared with other candidates, and is only close to what `fit` would give.
+    approximate: bool = False
     # The values that the search chose, by their name in the space.
     searched: dict[str, Any] = {}
     members: list[Member] = []

@@ -220,6 +220,7 @@ def _candidate_result(setup: RunSetup, trial: Trial) -> CandidateResult:
         preprocessing={**written(setup.config.preprocessing), **written(entry.preprocessing, keep_set=True)},
         status=trial.status,
         cv=trial.cv,
+        approximate=trial.approximate,
         searched=written(dict(trial.searched)),
         members=trial.members,
         seconds=round(trial.seconds, 3),

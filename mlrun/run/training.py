@@ -69,9 +69,7 @@ class Trainer:
             self._fit_sure_winner_early()
         trials_by_plan = run_plans(self.plans, evaluator, self._n_trials, budget)
         contenders = list(dict.fromkeys(trial for trials in trials_by_plan for trial in trials))
-        winner = choose_winner(contenders, evaluator.scorer.primary.name, self._rule)
-        if isinstance(winner, SingleTrial):
-            evaluator.rescore_approximate([winner], budget, alongside=[self.final_fits.job(winner.candidate)])
+        winner = self._choose_winner(contenders, budget)
         evaluator.progress.stage(f"Fitting {winner.label}")
         learner = self.final_fits.fit(winner, budget=budget)
         held_out = None
@@ -81,6 +79,18 @@ class Trainer:
         was_chosen = len(contenders) > 1 or (self._tunes and len(evaluator.history) > 1)
         findings = [finding for plan in self.plans for finding in plan.findings(winner)]
         return Trained(winner, was_chosen, learner, postprocessor, held_out, findings)
+
+    def _choose_winner(self, contenders: Sequence[Trial], budget: Budget) -> Trial:
+        """Choose the winner, and see that its score is that of plain fits."""
+        metric = self.evaluator.scorer.primary.name
+        leader = choose_winner(contenders, metric, self._rule)
+        if not (isinstance(leader, SingleTrial) and leader.approximate):
+            return leader
+        self.evaluator.rescore_approximate([leader], budget, alongside=[self.final_fits.job(leader.candidate)])
+        if self._rule != "best":
+            return leader
+        # Its new score may be behind that of a trial that was exact from the start.
+        return choose_winner([leader, *(trial for trial in contenders if not trial.approximate)], metric)
 
     def _fit_sure_winner_early(self) -> None:
         """With nothing to choose, run the final fit beside the folds rather than after them."""

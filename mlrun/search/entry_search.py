@@ -11,7 +11,7 @@ from mlrun.config.settings import Search
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.engine.budget import Budget
-from mlrun.engine.candidates import Candidate, Point
+from mlrun.engine.candidates import Candidate, Point, parameters_of
 from mlrun.engine.cv.job import CVOptions
 from mlrun.engine.cv.trials import SingleTrial, Trial
 from mlrun.engine.evaluator import Evaluator
@@ -177,8 +177,13 @@ class EntrySearch(SingleModelPlan):
         """Points that do not depend on earlier scores go in one batch, where the engine can share the most."""
         is_finite = math.isfinite(min(n_trials, self.max_trials))
         are_points_known = isinstance(strategy, GridSearch | RandomSearch) and is_finite
-        shares_fits = self.is_exhaustive and self._example.submodel_path(self._evaluator.maker.problem)
-        gains_from_racing = self._uses_racing() and not shares_fits
+        gains_from_racing = self._uses_racing() and not (self.is_exhaustive and self._has_submodel_path())
         if are_points_known and not gains_from_racing:
             return self.max_trials
         return strategy.batch_size if self.trials or self.is_exhaustive else self._first_batch_size
+
+    def _has_submodel_path(self) -> bool:
+        names = {*self._example.setting.params, *parameters_of(self._space.dimensions.axes)}
+        known_names = set(map(self._example.model.canonical_name, names))
+        paths = self._example.submodel_paths(self._evaluator.maker.problem)
+        return any(path.parameter in known_names for path in paths)

@@ -51,11 +51,22 @@ def test_only_a_model_with_nothing_to_fall_back_on_may_end_late():
 
 
 def test_a_search_stops_in_time_for_the_final_fit():
-    simulation = Simulation({"name": "decision_tree", "space": {"max_depth": {"low": 1, "high": 60}}}, time_limit=20)
+    model = {"name": "decision_tree", "space": {"max_depth": {"low": 1, "high": 60}}}
+    simulation = Simulation(model, time_limit=20, search={"exact": True})
     simulation.train()
     assert simulation.tasks[-1].split.valid is None
     assert not simulation.trainer.final_fits.fell_back
     assert 15 < simulation.now <= 20
+
+
+def test_a_search_stops_in_time_to_rescore_an_approximate_winner():
+    space = {"max_depth": [2, 3, 30], "min_samples_leaf": {"low": 1, "high": 20}}
+    simulation = Simulation({"name": "decision_tree", "space": space}, time_limit=20, search={"strategy": "grid"})
+    winner = simulation.train().winner
+    assert any(trial.approximate for trial in simulation.trials)
+    assert not winner.approximate
+    assert not simulation.trainer.final_fits.fell_back
+    assert simulation.now <= 20
 
 
 def slow_on_all_rows(task):

@@ -31,13 +31,21 @@ CASES = {
         {"iterations": [5, 20, 10], "learning_rate": [0.1, 0.3]},
         1e-9,
     ),
-    "random_forest": (ensemble.RandomForestClassifier(), {"n_estimators": [3, 12, 6], "max_depth": [2, 4]}, 1e-6),
+    "random_forest": (
+        ensemble.RandomForestClassifier(),
+        {"n_estimators": [3, 12, 6], "min_samples_leaf": [2, 4]},
+        1e-6,
+    ),
     "hist_gradient_boosting": (
         ensemble.HistGradientBoostingRegressor(),
         {"max_iter": [3, 12], "max_depth": [2, 4]},
         1e-9,
     ),
-    "knn": (neighbors.KNeighborsRegressor(), {"n_neighbors": [1, 7, 4], "weights": ["uniform", "distance"]}, 1e-9),
+    "knn": (
+        neighbors.KNeighborsRegressor(),
+        {"n_neighbors": [1, 7, 4], "weights": ["uniform", "distance"], "p": [1, 2]},
+        1e-9,
+    ),
     "ridge": (linear_model.Ridge(), {"alpha": [0.1, 100, 10], "fit_intercept": [True, False]}, 1e-9),
     "lasso": (linear_model.Lasso(), {"alpha": [0.001, 0.3, 0.03], "fit_intercept": [True, False]}, 2e-3),
     "logistic": (linear_model.LogisticRegression(), {"C": [0.01, 10, 0.3], "fit_intercept": [True, False]}, 2e-3),

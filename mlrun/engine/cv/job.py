@@ -67,7 +67,7 @@ class CVJob:
         self._options = options
         # What is fitted on each fold, and the sub-models that are scored. Early stopping changes these.
         self._candidate = group.candidates[0]
-        self._parameter = group.parameter
+        self._parameters = group.parameters
         self._values = group.values
         # By fold index, in running order.
         self._finished: dict[int, _FinishedFold] = {}
@@ -115,7 +115,7 @@ class CVJob:
         return FitTask(
             self._candidate,
             self._resampling.split(fold),
-            self._parameter,
+            self._parameters,
             self._values,
             scores_blocks=options.scores_blocks and fold == self._first_fold,
             keeps_model=options.keeps_models,
@@ -144,14 +144,14 @@ class CVJob:
         rounds = rounds_parameter(self._candidate.model)
         assert rounds is not None
         early_stopping: dict[str, Any] = {
-            "parameter": rounds,
+            "parameters": (rounds,),
             "stops_early": True,
             "early_stopping_seconds": self._options.early_stopping_seconds,
         }
         if self._resampling.has_fold_scores:
             task = replace(self._task(self._first_fold), **early_stopping)
             [result] = yield from self._run_folds([self._first_fold], [task])
-            self._parameter = rounds
+            self._parameters = (rounds,)
             self._values = tuple(result.values)
             return
         # A single fold would choose the rounds on the rows that score them, so an inner holdout chooses.
@@ -171,7 +171,8 @@ class CVJob:
         if not self._candidate.chooses_rounds:
             return [(candidate, position) for position, candidate in enumerate(self._group.candidates)]
         best = self._best_checkpoint()
-        return [(self._candidate.with_params(**{str(self._parameter): self._values[best]}), best)]
+        [rounds] = self._parameters
+        return [(self._candidate.with_params(**{rounds: self._values[best]}), best)]
 
     def _best_checkpoint(self) -> int:
         # Shape (checkpoints, folds).
@@ -202,7 +203,8 @@ class CVJob:
         folds = [self._finished[index] for index in sorted(self._finished)]
         results = [fold.result for fold in folds]
         trial = self._trial(candidate, position)
-        trial.approximate = self._group.is_approximate
+        is_plain = all(position in result.plain_positions for result in results)
+        trial.approximate = self._group.is_approximate and not is_plain
         trial.chose_rounds_on_folds = self._candidate.chooses_rounds
         trial.converged = all(result.converged for result in results)
         trial.cut_short = any(result.best_round == result.values[-1] for result in results if result.best_round)

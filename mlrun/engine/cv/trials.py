@@ -48,6 +48,8 @@ class Trial(ABC):
     averages_folds: bool = False
     # Whether a count of boosting rounds, its own or a member's, was chosen on the folds that give its score.
     chose_rounds_on_folds: bool = False
+    # Whether it was scored as a sub-model that is only close to the plain fit.
+    approximate: bool = False
 
     @property
     def rank(self) -> tuple[bool, int, float]:
@@ -98,8 +100,6 @@ class SingleTrial(Trial):
 
     candidate: Candidate
     fold_losses: FoldLosses = field(default_factory=FoldLosses)
-    # Whether it was scored as a sub-model that is only close to the plain fit.
-    approximate: bool = False
     converged: bool = True
     # Whether it is a booster whose loss was still falling when its time or its rounds ran out.
     cut_short: bool = False
@@ -107,7 +107,7 @@ class SingleTrial(Trial):
     fold_seconds: float = 0.0
     predict_seconds: float = 0.0
     output_keys: list[OutputKey] = field(default_factory=list)
-    # For each fold, if they were kept: what was fitted, and this trial's value of the sub-model parameter.
+    # For each fold, if they were kept: what was fitted, and this trial's value on the sub-model path.
     fold_models: list[tuple[FittedModels, Any]] = field(default_factory=list)
 
     @property
@@ -151,7 +151,7 @@ class TrialHistory:
         self._metric = metric
         self._progress = progress
         self._by_candidate: dict[str, SingleTrial] = {}
-        self._kept_by_entry: dict[str, list[SingleTrial]] = {}
+        self._kept_by_entry: dict[tuple[str, bool], list[SingleTrial]] = {}
 
     def __len__(self) -> int:
         return len(self.trials)
@@ -178,7 +178,8 @@ class TrialHistory:
 
     def keep_if_among_best(self, trial: SingleTrial) -> SingleTrial | None:
         """Rank a trial among the few best of its entry, and return the one that this pushes out, if any."""
-        kept = self._kept_by_entry.setdefault(trial.candidate.origin, [])
+        # The best exact trial may still win, once the approximate one that leads has been rescored.
+        kept = self._kept_by_entry.setdefault((trial.candidate.origin, trial.approximate), [])
         kept.append(trial)
         kept.sort(key=lambda each: each.rank)
         return kept.pop() if len(kept) > KEPT_PER_ENTRY else None

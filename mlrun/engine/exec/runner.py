@@ -20,7 +20,7 @@ from mlrun.engine.exec.tasks import FitResult, FitTask, FittedModels, out_of_tim
 from mlrun.engine.scoring import Scorer
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, OutOfTime, Setting
 from mlrun.models.fitting import fit_model, prepare_fit
-from mlrun.models.protocols import EarlyStoppingModel, PathModel
+from mlrun.models.protocols import EarlyStoppingModel, PathModel, params_at
 from mlrun.pipeline.declaration import StepContext
 from mlrun.predictor.learners import weighted_mean
 
@@ -129,6 +129,7 @@ class FitRunner:
                 else:
                     fits.append(_fit(task, training, result.values, own_context))
         models = FittedModels(fold.prepared.steps, tuple(fits))
+        result.plain_positions = [index for index, value in enumerate(result.values) if models.equals_plain_fit(value)]
         if task.split.valid is not None:
             started = time.perf_counter()
             for predictions in self._predict(task, fold, models, result.values, context.threads):
@@ -183,11 +184,11 @@ def _failure(error: Exception) -> FitResult:
 
 def _fit(task: FitTask, training: Rows, values: Sequence[Any], context: FitContext) -> Fitted | FittedPath:
     candidate = task.candidate
-    if task.parameter is None:
+    if not task.parameters:
         fit = prepare_fit(candidate.model, training, candidate.setting, context)
         return fit.restore(fit.model.fit(fit.rows, fit.setting, fit.context))
     assert isinstance(candidate.model, PathModel)
-    setting = candidate.setting.with_params(**{task.parameter: values[-1]})
+    setting = candidate.setting.with_params(**params_at(values[-1], task.parameters[0]))
     path_fit = prepare_fit(candidate.model, training, setting, context)
     path = path_fit.model.fit_path(path_fit.rows, path_fit.setting, values, path_fit.context)
     return path_fit.restore_path(path)

@@ -30,11 +30,11 @@ class DataSplit:
 
 @dataclass(frozen=True, eq=False)
 class FitTask:
-    """One fit, scored at each of the `values` of a sub-model `parameter`. With no parameter it is the plain fit."""
+    """One fit, scored at each of the `values` of some `parameters`, as in a `FitGroup`. Without any, the plain fit."""
 
     candidate: Candidate
     split: DataSplit
-    parameter: str | None = None
+    parameters: tuple[str, ...] = ()
     values: tuple[Any, ...] = (None,)
     # Stop boosting early on the validation rows, and score round counts around the best in place of `values`.
     stops_early: bool = False
@@ -52,7 +52,7 @@ class FitTask:
     @cached_property
     def key(self) -> str:
         """The task's name in the journal. Stored searches depend on it, so it must never change."""
-        candidate_key = self.candidate.key_without(self.parameter)
+        candidate_key = self.candidate.key_without(self.parameters)
         identity = (candidate_key, self.split.name, self.values, self.stops_early, self.scores_blocks)
         return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
@@ -65,9 +65,13 @@ class FittedModels:
     fits: tuple[Fitted | FittedPath, ...]
 
     def pipeline_at(self, value: Any) -> FittedPipeline:
-        """Return the pipeline at one value of the sub-model parameter. A plain fit ignores the value."""
+        """Return the pipeline at one value of the sub-model path. A plain fit ignores the value."""
         models = tuple(fit.at(value) if isinstance(fit, FittedPath) else fit for fit in self.fits)
         return FittedPipeline(self.steps, models)
+
+    def equals_plain_fit(self, value: Any) -> bool:
+        """Return whether these are paths of which each is known to equal the plain fit at this value."""
+        return all(isinstance(fit, FittedPath) and fit.equals_plain_fit(value) for fit in self.fits)
 
 
 @dataclass
@@ -87,6 +91,8 @@ class FitResult:
     best_round: int | None = None
     feature_count: int = 0
     converged: bool = True
+    # The positions among `values` at which a path that is not exact is known to equal the plain fit.
+    plain_positions: list[int] = field(default_factory=list)
 
     # The journal stores outputs apart, and the other two not at all.
     outputs: list[Array] = field(default_factory=list)

@@ -148,11 +148,15 @@ class TreeCollector:
         self._roots: list[int] = []
         self._ends = [(0, classes)]
 
-    def add(self, tree: Any) -> None:
-        """Add an estimator's `tree_`."""
+    def add(self, tree: Any, is_kept: Array | None = None) -> None:
+        """Add an estimator's `tree_`, or only those of its nodes that a cut has kept."""
         is_split = tree.children_left >= 0
+        is_leaf = ~is_split
+        if is_kept is not None:
+            is_split &= is_kept[tree.children_left]
+            is_leaf = is_kept & ~is_split
         splits = np.flatnonzero(is_split)
-        leaves = np.flatnonzero(~is_split)
+        leaves = np.flatnonzero(is_leaf)
         outputs = tree.value[leaves, 0]
         mixed = outputs.max(axis=1) < 1 if self._classes else np.ones(len(leaves), dtype=bool)
         first_split, first_output = self._ends[-1]

@@ -13,12 +13,13 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.models.constraints import check_monotone, monotone_directions
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting
 from mlrun.models.linear.coefficients import log_grid
-from mlrun.models.protocols import DataSpaceModel, TargetScaling
+from mlrun.models.protocols import DataSpaceModel, PathModel, SubmodelPath, TargetScaling
 from mlrun.models.scales import Scale
 from mlrun.models.scikit import ScikitModel, weight_argument
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
+from mlrun.models.trees.cuts import CutReader, CutTrees, cut_paths
 
 TREE_COMPLEXITY = {
     "n_estimators": 1,
@@ -119,6 +120,13 @@ class Tree(Fitted):
         return "\n".join(lines)
 
 
+class CutTree(CutTrees):
+    """A deep tree at each `max_depth` and `min_samples_split`."""
+
+    def at(self, value: Any) -> Fitted:
+        return Tree(self.arrays_at(value))
+
+
 def _conditions(name: str, threshold: float, scale: Scale) -> tuple[str, str]:
     if np.isinf(threshold):
         return f"{name} is present", f"{name} is missing"
@@ -141,7 +149,7 @@ def _in_own_units(scaled: float, scale: Scale) -> str:
 
 
 @MODELS.declare
-class DecisionTree(TreeModel, DataSpaceModel):
+class DecisionTree(TreeModel, PathModel, DataSpaceModel):
     """scikit-learn's decision tree, pruned before or after it is grown."""
 
     name = "decision_tree"
@@ -180,3 +188,16 @@ class DecisionTree(TreeModel, DataSpaceModel):
         estimator = self.fit_estimator(self.build_for(rows, setting, context), rows, setting)
         collector.add(estimator.tree_)
         return Tree(collector.arrays())
+
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        return next(iter(cut_paths(setting)), None)
+
+    def further_paths(self, setting: Setting, problem: Problem) -> Sequence[SubmodelPath]:
+        return cut_paths(setting)[1:]
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        estimator = self.build_for(rows, setting, context)
+        reader = CutReader(estimator.get_params(), "max_depth", len(rows))
+        limits = reader.covering(values).limits
+        self.fit_estimator(estimator.set_params(**limits._asdict()), rows, setting)
+        return CutTree([estimator.tree_], limits, reader, len(context.task.classes))

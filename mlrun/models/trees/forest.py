@@ -1,7 +1,6 @@
 """Random forests and extra trees. The first k trees of a forest are the forest of k trees."""
 
 import math
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,16 +9,14 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Array, Matrix, Rows
+from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Runtime, Setting
 from mlrun.models.protocols import OutOfBagModel, PathModel, SubmodelPath
-from mlrun.models.scikit import weight_argument
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
+from mlrun.models.trees.cuts import CutReader, CutTrees, cut_paths
 from mlrun.models.trees.decision_tree import TreeModel
-
-# Trees are grown in chunks that take about this long, with a look at the deadline between them.
-_CHUNK_SECONDS = 0.5
+from mlrun.models.trees.growing import bootstrap_samples, grow_trees
 
 
 @stored("forest")
@@ -41,7 +38,7 @@ class Forest(Fitted):
         if self.estimator is None or not self.estimator.bootstrap:
             return None
         unseen = np.ones((len(self.trees), len(rows), 1), dtype=bool)
-        for of_tree, drawn in zip(unseen, self.estimator.estimators_samples_, strict=False):
+        for of_tree, drawn in zip(unseen, bootstrap_samples(self.estimator, len(rows)), strict=False):
             of_tree[drawn] = False
         total = np.zeros((len(rows), self.trees.outputs.shape[1]))
         for block in self.trees.row_blocks(len(rows)):
@@ -52,6 +49,12 @@ class Forest(Fitted):
         return mean if mean.shape[1] > 1 else mean[:, 0]
 
 
+def _forest_of(trees: TreeArrays, estimator: Any) -> Forest:
+    forest = Forest(trees)
+    forest.estimator = estimator
+    return forest
+
+
 @dataclass(frozen=True)
 class ForestPath(FittedPath):
     """A forest at each number of trees up to its own."""
@@ -59,16 +62,24 @@ class ForestPath(FittedPath):
     forest: Forest
 
     def at(self, value: Any) -> Fitted:
-        smaller = Forest(self.forest.trees.first(value))
-        smaller.estimator = self.forest.estimator
-        return smaller
+        return _forest_of(self.forest.trees.first(value), self.forest.estimator)
 
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
         return self.forest.trees.mean_outputs(rows.values, values, threads)
 
 
+@dataclass(frozen=True, eq=False)
+class CutForest(CutTrees):
+    """A deep forest at each number of trees, `max_depth` and `min_samples_split`."""
+
+    estimator: Any
+
+    def at(self, value: Any) -> Fitted:
+        return _forest_of(self.arrays_at(value), self.estimator)
+
+
 class ForestModel(TreeModel, PathModel, OutOfBagModel):
-    """A scikit-learn forest, grown in chunks so that it can watch the deadline and free each tree early."""
+    """A scikit-learn forest. One fit answers for every size, and for every cut of its trees."""
 
     complexity_rank = 3
     runtime = Runtime(watches_deadline=True)
@@ -115,46 +126,33 @@ class ForestModel(TreeModel, PathModel, OutOfBagModel):
         return setting.params.get("bootstrap", self.bootstraps)
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Forest:
-        estimator = self.build_for(rows, setting, context).set_params(warm_start=True, n_jobs=context.threads)
-        values = _single_precision(rows, context)
-        collector = TreeCollector(len(context.task.classes), values.shape[1])
-        wanted = estimator.n_estimators
-        grown = 0
-        chunk = context.threads
-        while grown < wanted:
-            context.check_deadline()
-            started = time.perf_counter()
-            estimator.set_params(n_estimators=min(grown + chunk, wanted)).fit(values, rows.y, **weight_argument(rows))
-            for member in estimator.estimators_[grown:]:
-                collector.add(member.tree_)
-                del member.tree_
-            grown = estimator.n_estimators
-            affordable = chunk * _CHUNK_SECONDS / (time.perf_counter() - started)
-            chunk = context.threads * math.ceil(affordable / context.threads)
-        forest = Forest(collector.arrays())
-        forest.estimator = estimator
-        return forest
+        estimator = self.build_for(rows, setting, context)
+        collector = TreeCollector(len(context.task.classes), rows.values.shape[1])
+        for tree in grow_trees(estimator, rows, context):
+            collector.add(tree)
+        return _forest_of(collector.arrays(), estimator)
 
     def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
         return SubmodelPath("n_estimators")
 
+    def further_paths(self, setting: Setting, problem: Problem) -> Sequence[SubmodelPath]:
+        return cut_paths(setting)
+
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
-        return ForestPath(self.fit_one(rows, setting.with_params(n_estimators=max(values)), context))
+        if not isinstance(values[0], dict):
+            return ForestPath(self.fit_one(rows, setting.with_params(n_estimators=max(values)), context))
+        estimator = self.build_for(rows, setting, context)
+        reader = CutReader(estimator.get_params(), "n_estimators", len(rows))
+        size, limits = reader.covering(values)
+        estimator.set_params(n_estimators=size, **limits._asdict())
+        trees = list(grow_trees(estimator, rows, context))
+        return CutForest(trees, limits, reader, len(context.task.classes), estimator)
 
 
 def _default_tree_count(rows: int) -> int:
     if rows <= 3000:
         return 300
     return 200 if rows <= 10_000 else 100
-
-
-def _single_precision(rows: Rows, context: FitContext) -> Matrix:
-    """The features as the trees read them, column by column."""
-    if "tree_columns" not in context.cache:
-        dense = isinstance(rows.values, np.ndarray)
-        columns = np.asfortranarray(rows.values, np.float32) if dense else rows.values.tocsc().astype(np.float32)
-        context.cache["tree_columns"] = columns
-    return context.cache["tree_columns"]
 
 
 @MODELS.declare
