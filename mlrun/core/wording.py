@@ -1,9 +1,13 @@
 """Spells names, counts and lists the same way in every layer's messages."""
 
+import hashlib
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 MAX_QUOTED_LENGTH = 60
+# The longest column name, level or class label that is kept as it is written.
+MAX_NAME_LENGTH = 1000
+_DIGEST_BYTES = 8
 
 
 def canonical(word: str) -> str:
@@ -19,6 +23,18 @@ def counted(count: int, noun: str) -> str:
 def quoted(text: object) -> str:
     """Put a user's name or value in quotes, cut short if it is long."""
     return f"'{str(text)[:MAX_QUOTED_LENGTH]}'"
+
+
+def bounded(text: str, most: int = MAX_NAME_LENGTH) -> str:
+    """The text, or if it is longer than `most` its start and a digest of the whole, so that it stays distinct.
+
+    Models store the result and match later files by it, so it is part of the run format.
+    """
+    if len(text) <= most:
+        return text
+    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=_DIGEST_BYTES).hexdigest()
+    ending = f"...{digest}"
+    return text[: most - len(ending)] + ending
 
 
 def first_few(items: Iterable[str], most: int = 8) -> str:

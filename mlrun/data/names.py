@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.wording import bounded
 from mlrun.core.words import normalize_text
 
 # What `unique_names` calls the column in which R writes its row names, and pandas its index.
@@ -13,14 +14,18 @@ UNNAMED_FIRST_COLUMN = "column_1"
 
 
 def tidy_name(written: str) -> str:
-    """The name with its accents composed, invisible characters removed and whitespace collapsed."""
+    """The name with its accents composed, invisible characters removed, whitespace collapsed and length bounded."""
+    return bounded(_tidy_text(written))
+
+
+def _tidy_text(written: str) -> str:
     visible = unicodedata.normalize("NFC", written).replace("\ufeff", "").replace("\u200b", "")
     return " ".join(visible.split())
 
 
 def name_key(name: str) -> str:
     """A key that is equal for names that differ only in case, spacing, single quotes or the encoding of accents."""
-    key = tidy_name(name).casefold().replace("’", "'")
+    key = _tidy_text(name).casefold().replace("’", "'")
     is_quoted = len(key) > 2 and key[0] == key[-1] == "'"
     return key[1:-1] if is_quoted else key
 

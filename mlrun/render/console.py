@@ -4,6 +4,7 @@ A plain `str` is always safe to print or to put in a cell: it is never read as m
 escaped. For colour use `styled`.
 """
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TextIO
@@ -14,10 +15,13 @@ from rich.table import Table
 from rich.text import Text
 
 from mlrun.core.safe_text import safe
-from mlrun.render.text import supports_animation, terminal_width
+from mlrun.core.wording import MAX_QUOTED_LENGTH
+from mlrun.render.text import shortened, supports_animation, terminal_width
 
 # Prose is hard to read in lines longer than this.
 _MOST_COLUMNS = 120
+# A name or level like this would be folded over a whole screen.
+_ENDLESS_WORD = re.compile(r"[^\s/\\]{200,}")
 
 
 class SafeConsole(Console):
@@ -29,6 +33,7 @@ class SafeConsole(Console):
         super().__init__(file=stream, width=width, height=25, force_terminal=is_terminal, force_jupyter=False)
 
     def render_str(self, text: str, **options: Any) -> Text:
+        text = _ENDLESS_WORD.sub(lambda word: shortened(word[0], MAX_QUOTED_LENGTH), text)
         return super().render_str(safe(text), **{**options, "markup": False, "emoji": False, "highlight": False})
 
 

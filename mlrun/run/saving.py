@@ -148,7 +148,7 @@ def _value_columns(setup: RunSetup, predictions: Predictions, new_class: Array |
     if setup.task.is_classification:
         columns["prediction"] = label_column(columns["prediction"], classes)
     if new_class is not None:
-        known_class = np.take(classes, predictions.actual)
+        known_class = np.array(classes, dtype=object)[predictions.actual]
         actual = pa.array(np.where(new_class == "", known_class, new_class))
     elif setup.task.kind == "regression":
         actual = predictions.actual

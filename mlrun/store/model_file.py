@@ -10,9 +10,10 @@ back against a fixed allow-list. Indices are checked on loading: see `index_chec
 import dataclasses
 import json
 import math
+import zlib
 from pathlib import Path
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 
@@ -29,8 +30,18 @@ _ESTIMATORS = "estimators.skops"
 _PACKAGES = ("mlrun.predictor", "mlrun.pipeline", "mlrun.models", "mlrun.data")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _SPARSE_TYPES = ("csr_matrix", "csr_array", "csc_matrix", "csc_array")
-# What zipfile, json, numpy, skops and the stored classes raise on content that they did not write.
-_DAMAGE_ERRORS = (BadZipFile, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OSError)
+# What zipfile, zlib, json, numpy, skops and the stored classes raise on content that they did not write.
+_DAMAGE_ERRORS = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    OSError,
+)
 # skops trusts scikit-learn's public estimators and NumPy's arrays by itself. These are the parts that they hold.
 _ALLOWED_TYPES = (
     "builtins.dict",
@@ -61,7 +72,8 @@ def save_object(obj: Any, path: Path | IO[bytes]) -> None:
         if writer.estimators:
             writer.write(_ESTIMATORS, _dump_estimators(writer.estimators))
         index = {"format": RUN_FORMAT, "objects": writer.objects, "root": root}
-        writer.write(_INDEX, json.dumps(index, allow_nan=False).encode())
+        # The index is deflated, since it repeats a column's name for each of its terms and levels.
+        archive.writestr(ZipInfo(_INDEX), json.dumps(index, allow_nan=False), ZIP_DEFLATED, compresslevel=1)
 
 
 def load_object(path: Path | IO[bytes], trust: bool = False) -> Any:

@@ -1,6 +1,6 @@
 """Chooses the columns that become features, and builds the feature matrix from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -52,12 +52,12 @@ def is_constant(column: Column) -> bool:
 def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str], list[Finding]]:
     """The candidate features less the constants and the identifiers, and findings that name those."""
     constant = [name for name in roles.candidates if is_constant(columns[name])]
-    varying = [name for name in roles.candidates if name not in constant]
+    varying = _without(roles.candidates, constant)
     identifiers = [name for name in varying if name not in roles.requested and is_identifier(columns[name])]
     if identifiers == varying:
         # A lone 1, 2, 3... is the x of a curve.
         identifiers = [name for name in identifiers if columns[name].type != "numeric" or has_id_name(name)]
-    inputs = [name for name in varying if name not in identifiers]
+    inputs = _without(varying, identifiers)
 
     findings = []
     if identifiers:
@@ -72,6 +72,11 @@ def choose_inputs(columns: Mapping[str, Column], roles: Roles) -> tuple[list[str
             key="data.features",
         )
     return inputs, findings
+
+
+def _without(names: Iterable[str], unwanted: Iterable[str]) -> list[str]:
+    left_out = set(unwanted)
+    return [name for name in names if name not in left_out]
 
 
 def as_feature(column: Column) -> Feature:

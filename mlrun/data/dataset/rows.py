@@ -9,7 +9,7 @@ from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.core.wording import counted, listed
+from mlrun.core.wording import bounded, counted, listed
 from mlrun.data.dataset.features import build_feature_rows
 from mlrun.data.dataset.hashing import hash_groups
 from mlrun.data.dataset.reading import TypedFile
@@ -43,6 +43,9 @@ MISSING_GROUP = FindingKind(
     "Rows without a group were treated as one group, since they may belong together.",
     "Fill in the column that split.group names.",
 )
+
+# A run stores these labels in an array in which every test row takes the room of the longest.
+_MAX_NEW_CLASS_LENGTH = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +96,8 @@ def select_usable_rows(file: TypedFile, schema: Schema, task: Task, *, needs_tim
         if task.is_supervised:
             leave_out(np.isnan(target), MISSING_TARGET, f"without a value for '{column.name}'")
         if task.is_classification and (is_new := target == len(task.classes)).any():
-            new_class = np.where(is_new, column.strings, "")
+            new_class = np.full(file.size, "", object)
+            new_class[is_new] = [bounded(label, _MAX_NEW_CLASS_LENGTH) for label in column.strings[is_new]]
             file.findings.append(_check_new_classes(new_class[is_usable], column.name, task, file.label))
             target[is_new] = 0
         if task.name != "regression":

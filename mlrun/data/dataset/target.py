@@ -9,7 +9,7 @@ import pyarrow as pa
 from mlrun.core.errors import ConfigError, DataError, suggest
 from mlrun.core.rows import Array, sample_positions
 from mlrun.core.task import Task, TaskName
-from mlrun.core.wording import listed
+from mlrun.core.wording import bounded, listed
 from mlrun.data.dataset.identifiers import are_whole_numbers
 from mlrun.data.names import name_words
 from mlrun.data.types.cells import Distinct, look_up
@@ -117,7 +117,7 @@ def class_names(target: Column, cells: Distinct) -> tuple[str, ...]:
     if levels := target.format.ordered_levels:
         positions = np.unique(level_positions(cells.values, levels))
         return tuple(levels[int(position)] for position in positions if position < len(levels))
-    return tuple(sorted(cells.values.to_pylist(), key=_natural_order))
+    return tuple(sorted(map(bounded, cells.values.to_pylist()), key=_natural_order))
 
 
 def are_few_whole_numbers(values: Array) -> bool:

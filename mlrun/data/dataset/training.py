@@ -9,7 +9,7 @@ from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.core.wording import listed
+from mlrun.core.wording import bounded, listed
 from mlrun.data.dataset.checks.counters import check_counters
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
 from mlrun.data.dataset.dependence.default_split import SplitChoice, choose_split
@@ -82,7 +82,7 @@ def reread_training_file(config: Config, data: Any, schema: Schema, task: Task) 
         configured = configured_formats(source, config.data)
         unused = {name: column_format for name, column_format in configured.items() if name not in file.columns}
         columns = file.columns | read_unused_columns(source, unused, config.data.missing)
-        file.columns = {name: columns[name] for name in source.names}
+        file.columns = {name: columns[name] for name in source.names} | file.columns
     return TrainingData(file, roles, schema, task, f"{task.name}, as in the earlier run", SplitChoice(config.split))
 
 
@@ -106,7 +106,7 @@ def add_test_levels(training: TrainingData, test_file: TypedFile) -> TrainingDat
 def _unknown_levels(column: Column, known: tuple[str, ...], find_positions: Callable[..., Array]) -> list[str]:
     values = column.cells.values
     positions = find_positions(values, known)
-    return [value for value, position in zip(values.to_pylist(), positions, strict=True) if position == len(known)]
+    return [bounded(value) for value in values.filter(positions == len(known)).to_pylist()]
 
 
 def _needed_formats(roles: Roles, configured: dict[str, ColumnFormat], config: Config) -> dict[str, ColumnFormat]:
@@ -142,7 +142,9 @@ def _reread_group(source: Source, name: str, column_format: ColumnFormat, settin
 def _build_schema(
     columns: Mapping[str, Column], inputs: list[str], roles: Roles, task: Task, source: Source, settings: Data
 ) -> Schema:
-    formats = {name: columns[name].format for name in inputs + roles.special}
+    # Columns that are written alike share one format, which the model file then holds once.
+    shared = {column.format: column.format for column in columns.values()}
+    formats = {name: shared[columns[name].format] for name in inputs + roles.special}
     if roles.target and task.name != "regression":
         formats[roles.target] = ColumnFormat("categorical", sentinels=formats[roles.target].sentinels)
     if roles.group and roles.group not in (*inputs, roles.time, roles.time_within, roles.weight):

@@ -10,6 +10,7 @@ import pyarrow as pa
 from mlrun.config.data_settings import ColumnType
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
+from mlrun.core.wording import bounded
 from mlrun.data.types.cells import Distinct, look_up
 from mlrun.data.types.dates import DateOrder
 from mlrun.data.types.levels import level_positions, sorted_levels
@@ -92,10 +93,10 @@ class Column:
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
-        """The values of a categorical or text column, in their declared order, else sorted."""
+        """The values of a categorical or text column, in their declared order, else sorted and `bounded`."""
         if not isinstance(self.contents, Distinct):
             return ()
-        return self.format.ordered_levels or sorted_levels(self.contents.values.to_pylist())
+        return self.format.ordered_levels or sorted_levels(map(bounded, self.contents.values.to_pylist()))
 
     @property
     def values(self) -> Array:

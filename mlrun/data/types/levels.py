@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from mlrun.core.rows import Array, sample_positions
+from mlrun.core.wording import MAX_NAME_LENGTH, bounded
 from mlrun.core.words import count_unspaced_letters
 from mlrun.data.names import name_key
-from mlrun.data.types.cells import Distinct, index_in, plain_width
+from mlrun.data.types.cells import Distinct, index_in, plain_width, string_offsets
 from mlrun.data.types.missing import NUMERIC_NA_VALUES
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*)?", re.ASCII)
@@ -59,6 +60,10 @@ def level_positions(values: pa.Array, levels: Sequence[str]) -> Array:
     A value outside them gets `len(levels)`, or NaN if it is a usual spelling of missing.
     """
     positions = index_in(values, levels).astype(float)
+    # Levels are stored `bounded`, unless they were declared or the run is of format 1 or 2.
+    long = np.flatnonzero((positions < 0) & (np.diff(string_offsets(values)) > MAX_NAME_LENGTH))
+    if len(long):
+        positions[long] = index_in(pa.array(map(bounded, values.take(long).to_pylist())), levels)
     unmatched = np.flatnonzero(positions < 0)
     if not len(unmatched):
         return positions

@@ -35,7 +35,7 @@ _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( (?:[^\W\d]|[°/²³]){1,8}|[kcm]?m|[km
 _INFINITE = r"(?i)^[-+]?inf(inity)?$"
 # The second part counts up from 0, so it is small and never padded.
 _DOTTED_CODE = r"^\d+\.[1-3]?\d$"
-_CODE_HUNDREDTHS = (0, *range(10, 40), *range(40, 100, 10))
+_CODE_HUNDREDTHS = frozenset([0, *range(10, 40), *range(40, 100, 10)])
 _MAX_FEW_CODES = 12
 _PROBE_NUMBERS = 1000
 _TOLERANCE = 1e-6
@@ -141,7 +141,7 @@ def find_commonest_unit(values: list[str]) -> tuple[str, float]:
 def may_be_dotted_codes(numbers: Array) -> bool:
     """Whether `are_dotted_codes` could hold for the text of these numbers. The first rule out nearly every column."""
     first = _distinct_hundredths(numbers[:_PROBE_NUMBERS])
-    if not np.isin(first, _CODE_HUNDREDTHS).all():
+    if not _CODE_HUNDREDTHS.issuperset(first.tolist()):
         return False
     # Looking for one fraction is quicker than finding the distinct values.
     telling = 0.1 if _count_may_end_at_ten(first) else 0.11
@@ -150,12 +150,12 @@ def may_be_dotted_codes(numbers: Array) -> bool:
     if not ((excess > telling - _TOLERANCE) & (excess < telling + _TOLERANCE) & (numbers > 1)).any():
         return False
     hundredths = _distinct_hundredths(numbers)
-    return bool(np.isin(hundredths, _CODE_HUNDREDTHS).all() and (11 in hundredths or _count_may_end_at_ten(hundredths)))
+    return _CODE_HUNDREDTHS.issuperset(hundredths.tolist()) and (11 in hundredths or _count_may_end_at_ten(hundredths))
 
 
 def _distinct_hundredths(numbers: Array) -> Array:
-    distinct = to_floats(pc.unique(pa.array(numbers)))
-    return np.round(distinct[np.isfinite(distinct)] % 1 * 100, 6)
+    distinct = np.unique(numbers)
+    return (distinct[np.isfinite(distinct)] % 1 * 100).round(6)
 
 
 def _count_may_end_at_ten(hundredths: Array) -> bool:

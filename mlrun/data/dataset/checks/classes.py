@@ -5,7 +5,7 @@ import numpy as np
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
 from mlrun.core.task import Task
-from mlrun.core.wording import counted, first_few, listed, quoted
+from mlrun.core.wording import MAX_NAME_LENGTH, counted, first_few, listed, quoted
 
 IMBALANCE = FindingKind(
     "imbalance",
@@ -24,6 +24,12 @@ MISSING_AS_CLASS = FindingKind(
     "warning",
     "A label that often stands for a missing value is being learned as a class.",
     "If it means that the class is not known, add it to data.missing.",
+)
+LONG_LABEL = FindingKind(
+    "long-label",
+    "warning",
+    f"A class label of over {MAX_NAME_LENGTH:,} characters is shortened, in the predictions too.",
+    "Check that this row of the file is whole, and that data.target names the right column.",
 )
 
 _FEW_ROWS = 10
@@ -45,6 +51,9 @@ def check_classes(target: Array, task: Task) -> list[Finding]:
         smallest = f"'{by_size[0]}' has {counts[by_size[0]] / len(target):.1%}"
         largest = f"'{by_size[-1]}' has {counts[by_size[-1]] / len(target):.1%}"
         findings.append(IMBALANCE(f"The classes are uneven: {smallest} of the rows, and {largest}."))
+
+    if long_labels := [label for label in counts if len(label) == MAX_NAME_LENGTH]:
+        findings.append(LONG_LABEL(f"Shortened to {MAX_NAME_LENGTH:,} characters: {listed(long_labels)}."))
 
     # Among other upper-case codes, NA is a code too.
     has_words = any(label.upper() != label for label in counts)
