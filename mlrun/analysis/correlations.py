@@ -1,6 +1,6 @@
 """How numeric columns move together: correlations and variance inflation factors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,9 +15,14 @@ _MIN_EIGENVALUE = 1e-15
 
 
 @np.errstate(all="ignore")
+def correlations_between(left: Array, right: Array) -> Array:
+    """Pearson's r of each left column with each right one, on the rows that have both. NaN where it is undefined."""
+    return np.clip(_correlations(left, right)[0], -1, 1)
+
+
 def correlation_matrix(values: Array) -> Array:
-    """Pearson's r between the columns, each pair on the rows that have both. NaN where it is undefined."""
-    return np.clip(_correlations(values, values)[0], -1, 1)
+    """`correlations_between` the columns of one table."""
+    return correlations_between(values, values)
 
 
 def strongest_pairs(values: Array, names: Sequence[str]) -> list[Correlation]:
@@ -27,9 +32,10 @@ def strongest_pairs(values: Array, names: Sequence[str]) -> list[Correlation]:
     return _strongest(r, shared, names, names)
 
 
-def strongest_with(target: Array, name: str, values: Array, names: Sequence[str]) -> list[Correlation]:
-    """The columns most strongly correlated with `target`, strongest first."""
-    return _strongest(*_correlations(target[:, np.newaxis], values), [name], names)
+def strongest_with(target: Array, name: str, blocks: Iterable[Array], names: Sequence[str]) -> list[Correlation]:
+    """The columns most strongly correlated with `target`, strongest first. They come in blocks, to bound the memory."""
+    r, shared = zip(*(_correlations(target[:, np.newaxis], block) for block in blocks), strict=True)
+    return _strongest(np.hstack(r), np.hstack(shared), [name], names)
 
 
 def inflation_factors(complete: Array, names: Sequence[str]) -> list[Inflation]:

@@ -11,7 +11,7 @@ from mlrun.config.settings import Config
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.rows import Array, iso_date, sample_positions, sample_size
 from mlrun.core.task import Task
-from mlrun.core.wording import counted
+from mlrun.core.wording import bounded, counted
 from mlrun.data.dataset.checks.classes import check_classes
 from mlrun.data.dataset.checks.counters import check_counters
 from mlrun.data.dataset.checks.leakage import check_leaks
@@ -110,14 +110,18 @@ def _describe_relations(description: Description, numeric: Sequence[Column], tar
     columns = numeric[:_MAX_COLUMNS]
     names = [column.name for column in columns]
     sample = sample_positions(description.rows, max(_MIN_ROWS, _MAX_CELLS // len(columns)))
-    values = np.array([column.values[sample] for column in columns]).T
+    values = _sampled_values(columns, sample)
 
     rows = "all rows" if len(sample) == description.rows else f"a sample of {len(sample):,} rows"
     cut = f", the first {len(columns):,} of {len(numeric):,} numeric columns" if len(columns) < len(numeric) else ""
     description.basis["correlations"] = rows + cut
     description.correlations = strongest_pairs(values, names)
     if target is not None and description.target:
-        description.target_correlations = strongest_with(target[sample], description.target, values, names)
+        # These cost only rows times columns, so none is left out.
+        every_name = [column.name for column in numeric]
+        parts = (numeric[start : start + _MAX_COLUMNS] for start in range(0, len(numeric), _MAX_COLUMNS))
+        blocks = (_sampled_values(part, sample) for part in parts)
+        description.target_correlations = strongest_with(target[sample], description.target, blocks, every_name)
     if len(names) < 2:
         return
     complete = values[np.isfinite(values).all(axis=1)]
@@ -129,6 +133,10 @@ def _describe_relations(description: Description, numeric: Sequence[Column], tar
     else:
         description.basis["vif"] = size
         description.vif = inflation_factors(complete, names)
+
+
+def _sampled_values(columns: Sequence[Column], sample: Array) -> Array:
+    return np.array([column.values[sample] for column in columns]).T
 
 
 def _describe_column(column: Column, is_feature_by_choice: bool) -> ColumnDescription:
@@ -144,7 +152,9 @@ def _describe_column(column: Column, is_feature_by_choice: bool) -> ColumnDescri
 def _summarise_levels(column: Column) -> dict[str, Any]:
     cells = column.cells
     order = np.argsort(-cells.counts, kind="stable")[:_MAX_LEVELS].tolist()
-    commonest = [LevelCount(value=cells.values[index].as_py(), rows=int(cells.counts[index])) for index in order]
+    commonest = [
+        LevelCount(value=bounded(cells.values[index].as_py()), rows=int(cells.counts[index])) for index in order
+    ]
     return {"distinct": column.distinct_count, "commonest": commonest}
 
 

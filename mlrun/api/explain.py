@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from mlrun.analysis.explain.methods import ExplainRequest, explain_run
+from mlrun.analysis.explain.methods import explain_run
+from mlrun.analysis.explain.request import ExplainRequest
 from mlrun.api.cores import limit_run_cores
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
@@ -22,8 +23,9 @@ def explain(
     method: str | None = None,
     features: str | Sequence[str] = (),
     row: int | None = None,
-    repeats: int = 5,
+    repeats: int | None = None,
     separately: bool = False,
+    all_columns: bool = False,
     data: Any = None,
     jobs: int | None = None,
     trust: bool = False,
@@ -38,8 +40,9 @@ def explain(
             gets clusters, or with `features` permutation.
         features: The columns to explain, for partial-dependence, permutation and drop-column.
         row: The row whose prediction to explain by SHAP values, counted from 0 in the data file.
-        repeats: How many times permutation shuffles each column.
+        repeats: How many times permutation shuffles each column. By default 5, or fewer for a slow model.
         separately: Shuffle near-collinear columns one at a time, and not together.
+        all_columns: Have permutation measure every column of a wide table, and not only the leading ones.
         data: The run's own data, where it has moved or was a DataFrame.
         jobs: How many cores to use. By default the run's `compute.jobs`.
         trust: Allow the run to import and run the user's own code that it names.
@@ -62,6 +65,7 @@ def explain(
         repeats=repeats,
         row=row,
         separately=separately,
+        all_columns=all_columns,
         trust=trust,
         progress=progress,
     )

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from mlrun.core.wording import counted
 from mlrun.render.clusters import show_clusters
 from mlrun.render.console import heading, indented, show_pairs, show_rest, styled, table
 from mlrun.render.findings import show_findings
 from mlrun.render.numbers import number
 from mlrun.render.text import shortened
-from mlrun.results.explanation import Dependence, Explanation, Importance, RowExplanation, first_of_each_set
+from mlrun.results.explanation import Dependence, Explanation, Importance, RowExplanation, Screening, first_of_each_set
 
 _MOST_LINES = 25
 _MOST_RULES = 200
@@ -30,7 +31,7 @@ def show_explanation(console: Console, result: Explanation) -> None:
     elif result.coefficients:
         _show_coefficients(console, result)
     elif result.importances:
-        _show_importances(console, first_of_each_set(result.importances))
+        _show_importances(console, first_of_each_set(result.importances), result.screening)
     for dependence in result.dependence:
         _show_dependence(console, dependence)
     if result.rules:
@@ -53,7 +54,7 @@ def _cell(value: float | str | None) -> str:
     return "(missing)" if value is None else f"{value:.7g}"
 
 
-def _show_importances(console: Console, importances: Sequence[Importance]) -> None:
+def _show_importances(console: Console, importances: Sequence[Importance], screening: Screening | None) -> None:
     heading(console, "Importances")
     largest = importances[0].importance or 0
     listed = table("feature", "importance", "", "", numeric=[1, 2])
@@ -62,6 +63,10 @@ def _show_importances(console: Console, importances: Sequence[Importance]) -> No
         listed.add_row(each.label, number(each.importance, largest), spread, _bar(each.importance or 0, largest))
     indented(console, listed)
     show_rest(console, len(importances) - _MOST_LINES)
+    if screening:
+        spread = "" if screening.std is None else f" ± {number(screening.std, largest)}"
+        others = counted(screening.others, "other column")
+        indented(console, f"The {others}, shuffled together: {number(screening.importance, largest)}{spread}")
 
 
 def _show_coefficients(console: Console, result: Explanation) -> None:

@@ -33,6 +33,18 @@ def first_of_each_set(importances: Sequence[Importance]) -> list[Importance]:
     return list(firsts.values())
 
 
+class Screening(Record):
+    """Permutation among too many columns to measure each: how the leading ones were chosen, and what the rest do."""
+
+    # In words.
+    by: list[str]
+    # How many columns are not among the importances.
+    others: int
+    # Of all those columns, shuffled together.
+    importance: float | None
+    std: float | None
+
+
 class ModelCoefficient(Record):
     """A coefficient of the saved model. `label` is the class, where each has its own."""
 
@@ -88,6 +100,7 @@ class Explanation(Document):
     metric: str | None = None
     # Largest first.
     importances: list[Importance] = []
+    screening: Screening | None = None
     coefficients: list[ModelCoefficient] = []
     row: RowExplanation | None = None
     dependence: list[Dependence] = []

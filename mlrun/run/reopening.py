@@ -12,6 +12,7 @@ from mlrun.config.settings import Compute, ModelEntry, walk_models
 from mlrun.core.errors import StoredRunError
 from mlrun.core.progress import Progress
 from mlrun.data.dataset.hashing import hash_rows
+from mlrun.data.dataset.loading import Dataset
 from mlrun.predictor.predictor import Predictor
 from mlrun.run.setup import RunSetup, set_up_dataset
 from mlrun.store import layout
@@ -21,8 +22,11 @@ from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor, require_trust
 
 
-def reopen(run: StoredRun, data: Any = None, *, trust: bool = False) -> RunSetup:
-    """Rebuild the run's setup, with the winner as its only model and with this machine's cores."""
+def reopen(run: StoredRun, data: Any = None, dataset: Dataset | None = None, *, trust: bool = False) -> RunSetup:
+    """Rebuild the run's setup, with the winner as its only model and with this machine's cores.
+
+    `dataset` is the run's data, if that has been read already.
+    """
     config, frame = find_training_data(run, data)
     winner = load_config(run.folder / layout.BEST).config.model
     metric_names = [*(choice.name for choice in config.metrics), *config.gates, *_importable_names(config.threshold)]
@@ -30,7 +34,7 @@ def reopen(run: StoredRun, data: Any = None, *, trust: bool = False) -> RunSetup
     # A run that learned from its test rows says so in its config, so nothing is left to choose.
     changes = {"model": winner, "compute": Compute(), "refit": config.refit or "development"}
     config = config.model_copy(update=changes)
-    dataset = load_run_dataset(run, config, frame, trust=trust)
+    dataset = dataset or load_run_dataset(run, config, frame, trust=trust)
     setup = set_up_dataset(config, dataset)
     if not _has_same_split(setup, run):
         # An earlier release may have drawn another test set from the same seed.
@@ -59,10 +63,12 @@ def make_refits(setup: RunSetup, saved: Predictor, progress: Progress) -> Refits
     return Refits(setup.development_rows, setup.config, setup.scorer, splits.splitter, splits.folds, saved, progress)
 
 
-def reopen_for_analysis(run: StoredRun, data: Any, *, trust: bool, progress: Progress) -> ReopenedRun:
+def reopen_for_analysis(
+    run: StoredRun, data: Any, dataset: Dataset | None = None, *, trust: bool, progress: Progress
+) -> ReopenedRun:
     """Read the run's data again, split it as the run did, and load its model."""
     progress.stage("Reading the data")
-    setup = reopen(run, data, trust=trust)
+    setup = reopen(run, data, dataset, trust=trust)
     predictor = load_predictor(run, trust)
     return ReopenedRun(
         config=setup.config,

@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error
 
 import mlrun
-from mlrun.analysis.explain.permutation import collinear_sets
+from mlrun.analysis.explain.collinearity import collinear_sets
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Feature, Rows
 from mlrun.render.console import render_text

@@ -1,28 +1,23 @@
 """The methods of `explain`: which rows and models each one uses, and how its result is put in words."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mlrun.analysis.diagnose.inference import family_of
 from mlrun.analysis.explain import refitting, shapley, structure
-from mlrun.analysis.explain.columns import column_names
-from mlrun.analysis.explain.partial_dependence import partial_dependence
-from mlrun.analysis.explain.permutation import PermutationImportance, collinear_sets
+from mlrun.analysis.explain.budget import affordable_rows
+from mlrun.analysis.explain.partial_dependence import POINTS, partial_dependence
+from mlrun.analysis.explain.permutation_method import explain_by_permutation
+from mlrun.analysis.explain.request import ExplainRequest
 from mlrun.analysis.refits import Refits
 from mlrun.analysis.reopened_run import ReopenedRun
 from mlrun.core.errors import UsageError, suggest
 from mlrun.core.findings import FindingKind
-from mlrun.core.progress import SILENT, Progress
 from mlrun.core.rows import Rows
-from mlrun.core.threads import available_cores
 from mlrun.pipeline.statistics import sample_rows
-from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Explanation
-from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor
 
 UNDEFINED_IMPORTANCE = FindingKind(
@@ -35,61 +30,13 @@ UNDEFINED_IMPORTANCE = FindingKind(
 # How many columns get a partial dependence curve where none is named.
 _DEFAULT_CURVES = 3
 _MAX_REPEATS = 100
-_SAMPLE_ROWS = 2000
-# A share of an ensemble that is all of it, up to rounding.
-_WHOLE_ENSEMBLE = 0.999
-
-
-@dataclass(kw_only=True)
-class ExplainRequest:
-    """The arguments of one call of `mlrun.explain`, and the rows that they select."""
-
-    run: StoredRun
-    # Called only if the method needs the run's data.
-    reopen: Callable[[], ReopenedRun]
-    features: list[str]
-    repeats: int
-    row: int | None = None
-    separately: bool = False
-    trust: bool = False
-    progress: Progress = SILENT
-
-    @property
-    def model(self) -> str:
-        """The label of the run's winner."""
-        return self.run.result.best.label
-
-    @cached_property
-    def reopened(self) -> ReopenedRun:
-        """The run's data and model, read on first use."""
-        return self.reopen()
-
-    @cached_property
-    def threads(self) -> int:
-        """How many threads a prediction may use."""
-        return available_cores()
-
-    @cached_property
-    def columns(self) -> list[int]:
-        """The positions of the columns that were asked for, or else of all."""
-        positions = {name: index for index, name in enumerate(column_names(self.reopened.dataset.rows))}
-        if not self.features:
-            return list(positions.values())
-        for name in self.features:
-            if name not in positions:
-                raise UsageError(f"The model has no column '{name}'.", hint=suggest(name, positions))
-        return [positions[name] for name in self.features]
-
-    @cached_property
-    def sample(self) -> Rows:
-        """A sample of the training rows."""
-        return sample_rows(self.reopened.training_rows, _SAMPLE_ROWS, self.run.config.seed)
+_MIN_ROWS_FOR_CURVES = 30
 
 
 def explain_run(request: ExplainRequest, method: str | None) -> Explanation:
     """Explain a run by `method`, or by the one that suits the request."""
     method = _checked_method(request, method)
-    if not 1 <= request.repeats <= _MAX_REPEATS:
+    if request.repeats is not None and not 1 <= request.repeats <= _MAX_REPEATS:
         raise UsageError(f"--repeats cannot be {request.repeats}.", hint=f"Give a number from 1 to {_MAX_REPEATS}.")
     run = request.run
     fields = _METHODS[method](request)
@@ -101,7 +48,7 @@ def explain_run(request: ExplainRequest, method: str | None) -> Explanation:
 
 def _default_method(request: ExplainRequest) -> str:
     if not request.run.task.is_supervised:
-        return "permutation" if request.features else "clusters"
+        return "permutation" if request.features or request.all_columns else "clusters"
     if request.row is not None:
         return "shap"
     return "partial-dependence" if request.features else "permutation"
@@ -121,66 +68,9 @@ def _checked_method(request: ExplainRequest, method: str | None) -> str:
     if request.features and method not in ("partial-dependence", "permutation", "drop-column"):
         hint = "--feature goes with partial-dependence, permutation and drop-column."
         raise UsageError(f"{method} always covers every column.", hint=hint)
+    if request.all_columns and method != "permutation":
+        raise UsageError(f"{method} screens no columns.", hint="--all-columns goes with --method permutation.")
     return method
-
-
-def _permutation(request: ExplainRequest) -> dict[str, Any]:
-    reopened = request.reopened
-    sets = _column_sets(request)
-    models, which_rows = _held_out(request)
-    measure = reopened.refits.scorer.primary if request.run.task.is_supervised else None
-    seed = request.run.config.seed
-    permutation = PermutationImportance(measure, request.repeats, seed, request.threads, request.progress)
-    importances, scored = permutation.compute(models, sets)
-
-    effect = f"How much worse {measure.name} gets" if measure else "The share of rows that change cluster"
-    meaning = f"{effect} when the column is shuffled."
-    if len(sets) > 1:
-        meaning += " Columns that can stand in for each other share the credit."
-    if any(len(columns) > 1 for columns in sets):
-        meaning += " Near-collinear columns are shuffled together; --separately parts them."
-    if measure and reopened.dataset.rows.text:
-        meaning += " For a linear model, --method coefficients shows single words."
-    available = sum(len(rows) for _, rows in models)
-    count = f"{scored:,} of {available:,}" if scored < available else f"{scored:,}"
-    return {
-        "importances": importances,
-        "metric": measure.name if measure else None,
-        "meaning": meaning,
-        "source": f"{count} {which_rows}.",
-    }
-
-
-def _column_sets(request: ExplainRequest) -> list[tuple[int, ...]]:
-    """The columns that were asked for, each with those that it is shuffled with.
-
-    Shuffling one of several near-collinear columns makes impossible rows, on which effects that cancel do not.
-    """
-    sets = [] if request.separately else collinear_sets(request.sample)
-    set_of = {column: tuple(members) for members in sets for column in members}
-    return list(dict.fromkeys(set_of.get(column, (column,)) for column in request.columns))
-
-
-def _held_out(request: ExplainRequest) -> tuple[list[tuple[Predictor, Rows]], str]:
-    """Models, each with rows that it never saw, and those rows in words."""
-    reopened = request.reopened
-    refits = reopened.refits
-    if not request.run.task.is_supervised:
-        return [(reopened.predictor, reopened.dataset.rows)], "rows"
-    if not len(reopened.test_rows):
-        request.progress.stage("Fitting each fold")
-        folds = refits.folds
-        models = zip(refits.fit([fold.train for fold in folds]), folds, strict=True)
-        why = f"out-of-fold rows. There is no test set, so the model was fitted again in {len(folds)} folds"
-        return [(model, refits.rows.take(fold.valid)) for model, fold in models], why
-    if request.run.has_tested_model:
-        tested = load_predictor(request.run, request.trust, as_tested=True)
-        return [(tested, reopened.test_rows)], "test rows, with the model from before it learned from them"
-    if reopened.config.refit == "all":
-        request.progress.stage("Fitting without the test rows")
-        [model] = refits.fit([np.arange(len(refits.rows))])
-        return [(model, reopened.test_rows)], "test rows. The saved model has seen them, so it was refitted without"
-    return [(reopened.predictor, reopened.test_rows)], "test rows"
 
 
 def _drop_column(request: ExplainRequest) -> dict[str, Any]:
@@ -212,7 +102,7 @@ def _folds_in_words(refits: Refits) -> str:
 def _impurity(request: ExplainRequest) -> dict[str, Any]:
     predictor = load_predictor(request.run, request.trust)
     importances, covered = structure.impurity_importances(predictor.learner, request.model)
-    is_all_trees = covered > _WHOLE_ENSEMBLE
+    is_all_trees = covered > structure.WHOLE_MODEL
     return {
         "importances": importances,
         "meaning": "The column's share of what the splits gained in training. It favours columns with many values, "
@@ -246,9 +136,12 @@ def _partial_dependence(request: ExplainRequest) -> dict[str, Any]:
     rows = request.sample
     columns = request.columns
     if not request.features:
-        ranking = [each.feature for each in _permutation(request)["importances"] if each.feature not in rows.text]
-        if ranking:
+        importances = explain_by_permutation(request)["importances"]
+        if ranking := [each.feature for each in importances if each.feature not in rows.text]:
             columns = [rows.names.index(name) for name in ranking[:_DEFAULT_CURVES]]
+    affordable = affordable_rows(predictor, rows) // (len(columns) * POINTS)
+    rows = sample_rows(rows, max(affordable, _MIN_ROWS_FOR_CURVES), request.run.config.seed)
+    request.progress.stage("Computing partial dependence")
     return {
         "dependence": [partial_dependence(predictor, rows, index, request.threads) for index in columns],
         "meaning": "The mean prediction when every row is given that value. It describes the model, not a cause.",
@@ -297,7 +190,7 @@ def _clusters(request: ExplainRequest) -> dict[str, Any]:
 
 # Each method returns its own fields of an `Explanation`.
 _METHODS: dict[str, Callable[[ExplainRequest], dict[str, Any]]] = {
-    "permutation": _permutation,
+    "permutation": explain_by_permutation,
     "impurity": _impurity,
     "drop-column": _drop_column,
     "coefficients": _coefficients,

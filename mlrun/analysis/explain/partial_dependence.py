@@ -10,7 +10,7 @@ from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Dependence
 
 _MAX_LEVELS = 20
-_POINTS = 10
+POINTS = 10
 
 
 def partial_dependence(predictor: Predictor, rows: Rows, column: int, threads: int) -> Dependence:
@@ -35,7 +35,7 @@ def partial_dependence(predictor: Predictor, rows: Rows, column: int, threads: i
 def _grid(cells: Array, feature: Feature) -> Array:
     """Only values that occur, so that the model is never asked about 2.4 children."""
     values, counts = np.unique(cells, return_counts=True)
-    if feature.type == "categorical" or len(values) <= _POINTS:
+    if feature.type == "categorical" or len(values) <= POINTS:
         commonest = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
         return values[np.sort(commonest)]
-    return np.unique(np.nanquantile(cells, np.linspace(0.05, 0.95, _POINTS), method="nearest"))
+    return np.unique(np.nanquantile(cells, np.linspace(0.05, 0.95, POINTS), method="nearest"))

@@ -12,6 +12,7 @@ from mlrun.analysis.explain.structure import only_pipeline
 from mlrun.core.errors import UsageError
 from mlrun.core.rows import Array, Rows, dense, sample_size
 from mlrun.core.task import Task
+from mlrun.core.wording import bounded
 from mlrun.pipeline.statistics import sample_rows
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.predictor.predictor import Predictor
@@ -204,7 +205,7 @@ def row_explanation(shap: ShapValues, predictor: Predictor, row: Rows, number: i
     cells = {
         feature.name: decode_value(value, feature) for feature, value in zip(row.features, row.values[0], strict=True)
     }
-    cells |= {name: column[0] for name, column in row.text.items()}
+    cells |= {name: bounded(column[0]) for name, column in row.text.items()}
     parts = [
         Contribution(feature=name, value=cells.get(name, ""), shap=values[0, index])
         for name, values in shap.columns.items()
@@ -226,16 +227,39 @@ def _one_against_rest(values: Array, base: Array) -> tuple[Array, Array, Array]:
 
     `values` has shape (rows, classes, features) and `base` (rows, classes). Gives the values, base and total margins.
     """
-    from scipy.special import logsumexp, softmax
-
     total = base + values.sum(axis=2)
-    mask_own_class = np.where(np.eye(base.shape[1]), -np.inf, 0)
+    return values - _mean_of_rivals(values, (base + total) / 2), _margins(base), _margins(total)
 
-    def margins(scores: Array) -> Array:
-        return scores - logsumexp(scores[:, None, :] + mask_own_class, axis=2)
 
-    rivals = softmax((base + total)[:, None, :] / 2 + mask_own_class, axis=2)
-    return values - rivals @ values, margins(base), margins(total)
+def _margins(scores: Array) -> Array:
+    """Each class's score less the log-sum-exp of the others'."""
+    from scipy.special import logsumexp
+
+    is_top, without_top = _split_off_top(scores)
+    overall = logsumexp(scores, axis=1, keepdims=True)
+    of_others = overall + np.log1p(-np.exp(without_top - overall))
+    return scores - np.where(is_top, logsumexp(without_top, axis=1, keepdims=True), of_others)
+
+
+def _mean_of_rivals(values: Array, scores: Array) -> Array:
+    """For each class, the mean of the other classes' values, weighted by the softmax of their scores."""
+    from scipy.special import softmax
+
+    is_top, without_top = _split_off_top(scores)
+    shares = softmax(scores, axis=1)
+    own_shares = np.where(is_top, 0, shares)[:, :, None]
+    means = (shares[:, None, :] @ values - own_shares * values) / (1 - own_shares)
+    return np.where(is_top[:, :, None], softmax(without_top, axis=1)[:, None, :] @ values, means)
+
+
+def _split_off_top(scores: Array) -> tuple[Array, Array]:
+    """A mask of each row's top class, and the scores with minus infinity for it.
+
+    A sum over the other classes is the total less a class's own part, which spares a table of classes by classes.
+    Only for the top class can that difference lose its digits.
+    """
+    is_top = np.arange(scores.shape[1]) == scores.argmax(axis=1, keepdims=True)
+    return is_top, np.where(is_top, -np.inf, scores)
 
 
 def _rescale(values: Array, base: Array, total: Array, output: Array) -> tuple[Array, Array]:

@@ -14,6 +14,8 @@ from mlrun.predictor.learners import Average, FittedPipeline, Learner, Stack, Vo
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Importance, ModelCoefficient
 
+# A share of a model that is all of it, up to rounding.
+WHOLE_MODEL = 0.999
 _ANY_MODEL = "--method permutation and --method shap work for any model."
 
 
@@ -71,7 +73,7 @@ def coefficients(
     if task.kind == "binary" and len(weights) == 2:
         weights = weights[1:] - weights[:1]
         intercepts = intercepts[1:] - intercepts[:1]
-    effects = np.abs(weights).mean(axis=0) * np.sqrt(column_variances(prepared.values))
+    effects = linear_effects(weights, prepared)
     slopes, offsets = _scaling(rows, prepared)
     table = np.column_stack([intercepts + weights @ offsets, weights * slopes])
     labels = task.classes if len(table) > 1 else (None,)
@@ -85,18 +87,22 @@ def coefficients(
     )
 
 
+def linear_effects(weights: Array, prepared: Rows) -> Array:
+    """How far one standard deviation of each feature moves a linear model's scores, on average over them."""
+    return np.abs(weights).mean(axis=0) * np.sqrt(column_variances(prepared.values))
+
+
 def _scaling(rows: Rows, prepared: Rows) -> tuple[Array, Array]:
     """For each feature that is a straight-line function of its column, that line; for others, the identity."""
     slopes = np.ones(len(prepared.features))
     offsets = np.zeros(len(prepared.features))
     numbers = {feature.name: index for index, feature in enumerate(rows.features) if feature.type == "numeric"}
-    for place, name in enumerate(prepared.names):
-        if name not in numbers:
-            continue
-        column = rows.values[:, numbers[name]]
+    places = [place for place, name in enumerate(prepared.names) if name in numbers]
+    for place, prepared_column in zip(places, dense(prepared.values[:, places]).T, strict=True):
+        column = rows.values[:, numbers[prepared.features[place].name]]
         is_present = ~np.isnan(column)
         raw = column[is_present]
-        transformed = dense(prepared.values[:, place]).ravel()[is_present]
+        transformed = prepared_column[is_present]
         if len(raw) and np.ptp(raw):
             slope = (transformed[raw.argmax()] - transformed[raw.argmin()]) / np.ptp(raw)
             offset = transformed[0] - slope * raw[0]
@@ -125,7 +131,7 @@ def _code_legends(pipeline: FittedPipeline, predictor: Predictor, rules: str) ->
     probe = predictor.probe
     rows = Rows(probe.values, features, {name: np.array(cells, dtype=object) for name, cells in probe.text.items()})
     for index, feature in enumerate(features):
-        if feature.levels and feature.name in names and f"{feature.name} <" in rules:
+        if feature.levels and f"{feature.name} <" in rules and feature.name in names:
             levels = np.arange(len(feature.levels))
             row_for_each_level = replace_column(rows.take(np.zeros_like(levels)), index, levels)
             transformed = pipeline.steps.transform(row_for_each_level)

@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from mlrun.analysis.report.sampling import MAX_POINTS, MAX_SERIES, coloured_points, sample_note
-from mlrun.core.rows import Array, Matrix, Rows, sample_positions
+from mlrun.core.rows import Array, Matrix, Rows, sample_positions, sample_size
 from mlrun.pipeline.recipe import FittedSteps
 from mlrun.results.charts import Axis, Chart, Histogram, Line, Mark, Panel, Points, Rule
 from mlrun.results.run import RunResult
 
 _LEAVES = 30
+# Distances cost the columns times the square of the rows, so a wide table gets fewer.
+_MAX_CELLS = 4_000_000
+_MIN_POINTS = 500
 # Sparse features are reduced to this many components before anything that needs them dense.
 _SVD_COMPONENTS = 50
 # SciPy's names for the distances that scikit-learn calls otherwise.
@@ -35,7 +38,7 @@ def count_charts(result: RunResult) -> Iterator[Chart]:
 
 def shape_charts(result: RunResult, rows: Rows, labels: Array, steps: FittedSteps) -> Iterator[Chart]:
     """A view in two dimensions, the silhouettes and a dendrogram, all of the features after preprocessing."""
-    kept = sample_positions(len(rows), MAX_POINTS)
+    kept = sample_positions(len(rows), sample_size(len(rows.features), _MAX_CELLS, _MIN_POINTS, MAX_POINTS))
     prepared = steps.transform(replace(rows.take(kept), target=None))
     labels = labels[kept].astype(np.intp)
     if len(kept) < 3:

@@ -30,7 +30,9 @@ def importance_charts(explanation: Explanation) -> list[Chart]:
     panel = Panel([Bars([each.label for each in shown], lengths, error_bars), Rule("x", 0)], Axis(effect))
     caption = f"{explanation.meaning} Measured on {explanation.source}"
     if len(shown) < len(known):
-        caption += f" The top {len(shown)} of {len(known):,} columns."
+        caption += f" The top {len(shown)} of {len(known):,} measured columns."
+    if (screening := explanation.screening) and screening.importance is not None:
+        caption += f" The other {screening.others:,} together: {screening.importance:.3g}."
     return [Chart("importances", "Importances", caption, [panel])]
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mlrun.analysis.explain.methods import ExplainRequest, explain_run
+from mlrun.analysis.explain.methods import explain_run
+from mlrun.analysis.explain.request import ExplainRequest
 from mlrun.analysis.reopened_run import HeldOutPredictions, ReopenedRun
 from mlrun.analysis.report.clusters import count_charts, shape_charts
 from mlrun.analysis.report.columns import column_charts
@@ -32,10 +33,6 @@ SECTION_LEFT_OUT = FindingKind(
     "The rest of the report is whole.",
 )
 
-_SHUFFLES = 5
-# Past this each column is shuffled once, since the work grows with the square of their number.
-_MANY_COLUMNS = 500
-
 
 @dataclass
 class ReportContents:
@@ -44,7 +41,8 @@ class ReportContents:
     run: StoredRun
     # None for a clustering, and for a run with neither a test set nor folds.
     held_out: HeldOutPredictions | None
-    reopen: Callable[[], ReopenedRun]
+    # It is given the data that has been read.
+    reopen: Callable[[Dataset], ReopenedRun]
     data: Any
     trust: bool
     progress: Progress
@@ -114,10 +112,8 @@ class ReportContents:
             yield from shape_charts(self.run.result, dataset.rows, labels, learner.steps)
 
     def _model_charts(self) -> Iterator[Chart]:
-        repeats = _SHUFFLES if len(self.run.result.data.features) <= _MANY_COLUMNS else 1
-        request = ExplainRequest(
-            run=self.run, reopen=self.reopen, features=[], repeats=repeats, trust=self.trust, progress=self.progress
-        )
+        reopen = partial(self.reopen, self._dataset)
+        request = ExplainRequest(run=self.run, reopen=reopen, features=[], trust=self.trust, progress=self.progress)
         explanation = explain_run(request, "permutation")
         self.findings += explanation.findings
         self.ranking = [each.feature for each in explanation.importances if each.importance is not None]

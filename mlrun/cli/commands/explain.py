@@ -29,9 +29,14 @@ def explain(
     row: Annotated[
         int | None, Option("--row", metavar="N", help="Explain the prediction for this row, counted from 0.")
     ] = None,
-    repeats: Annotated[int, Option("--repeats", metavar="N", help="How often each column is shuffled.")] = 5,
+    repeats: Annotated[
+        int | None, Option("--repeats", metavar="N", help="How often each column is shuffled. By default up to 5.")
+    ] = None,
     separately: Annotated[
         bool, Option("--separately", help="Shuffle even near-collinear columns one at a time.")
+    ] = False,
+    all_columns: Annotated[
+        bool, Option("--all-columns", help="Shuffle every column of a wide table, however long it takes.")
     ] = False,
     data: MovedData = None,
     jobs: Jobs = None,
@@ -50,6 +55,7 @@ def explain(
         row=row,
         repeats=repeats,
         separately=separately,
+        all_columns=all_columns,
         data=data,
         jobs=jobs,
         trust=trust,
