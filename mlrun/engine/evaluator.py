@@ -49,7 +49,8 @@ class Evaluator(ABC):
         self.progress = progress
         self.history = TrialHistory(self.scorer.primary.name, progress)
         assert executor.fit_cache is not None
-        self.fit_cache = executor.fit_cache
+        self._fit_cache = executor.fit_cache
+        self.cache = executor.fit_cache.cache
         self._executor = executor
         self._journal = journal
 
@@ -107,10 +108,10 @@ class Evaluator(ABC):
 
     def restore_fold_models(self, trials: Sequence[SingleTrial]) -> None:
         """Give the trials their folds' models: those that they kept, those of an earlier run, or new fits."""
-        not_cached = [trial for trial in trials if trial.fold_models or not self.fit_cache.load_fold_models(trial)]
+        not_cached = [trial for trial in trials if trial.fold_models or not self._fit_cache.load_fold_models(trial)]
         self._executor.run([self._refit_fold_models(trial) for trial in not_cached if not trial.fold_models])
         for trial in not_cached:
-            self.fit_cache.save_fold_models(trial)
+            self._fit_cache.save_fold_models(trial)
 
     def out_of_fold(self, trial: SingleTrial) -> Array:
         """Return the trial's output for `resampling.truth`, fitting it again if that was dropped."""

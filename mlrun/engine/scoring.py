@@ -42,6 +42,11 @@ class Scorer:
         """The metric that chooses the winner."""
         return self.measures[0]
 
+    @property
+    def all_measures(self) -> dict[str, Measure]:
+        """Every metric that a fold is scored by, the stopping metric included, by name."""
+        return {measure.name: measure for measure in (*self.measures, self.stopping_measure)}
+
     def predictions(self, rows: Rows, output: Array, feature_count: int = 0) -> Predictions:
         """Return a model's raw output for `rows`, beside their targets, weights, groups and times."""
         actual = np.full(len(rows), -1) if rows.target is None else rows.target
@@ -50,8 +55,7 @@ class Scorer:
 
     def scores(self, predictions: Predictions) -> dict[str, float]:
         """Return every metric by name, the stopping metric included. An undefined one is NaN."""
-        measures = {measure.name: measure for measure in (*self.measures, self.stopping_measure)}
-        return {name: float(measure.score(predictions)) for name, measure in measures.items()}
+        return {name: float(measure.score(predictions)) for name, measure in self.all_measures.items()}
 
     def stopping_loss(self, scores: Scores) -> float:
         """Return the stopping metric among `scores`, signed so that lower is better."""

@@ -72,7 +72,7 @@ class _Stacker:
         # The plain mean is left only where the rows are too few to train the final model on.
         output = weighted_mean(outputs)
         scorer = replace(self._cv.scorer, postprocessor_fitter=PostprocessorFitter())
-        with open_backend(rows, scorer, resampling.splitter, self._config, cache=self._cv.fit_cache.cache) as backend:
+        with open_backend(rows, scorer, resampling.splitter, self._config, cache=self._cv.cache) as backend:
             evaluator = backend.evaluator(DataSplit("stack", slice(None)), folds)
             trial = self._choose_final_model(evaluator)
             if trial.status != "complete":

@@ -133,7 +133,7 @@ def _remembered_weighting(
     learn = partial(learn_weighting, *arguments)
     if not measure.is_built_in:
         return learn()
-    return Weighting(**cv.fit_cache.cache.remembered(lambda: vars(learn()), "weighting", *arguments))
+    return Weighting(**cv.cache.remembered(lambda: vars(learn()), "weighting", *arguments))
 
 
 def learn_out_of_fold_weighting(cv: CrossValidator, outputs: Sequence[Array], rows: Array | None = None) -> Weighting:

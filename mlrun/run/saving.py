@@ -39,10 +39,11 @@ def save_training(
     `final` is the model to save: the one that was tested, or that one fitted again on all rows.
     """
     postprocessed = trained.held_out and trainer.evaluator.postprocess(trained.held_out, trained.winner)
-    cache = trainer.evaluator.fit_cache.cache
+    cache = trainer.evaluator.cache
     errors = None
     if setup.task.kind == "regression" and postprocessed:
-        errors = fit_row_errors(setup.development_rows, trainer.evaluator.resampling.positions, postprocessed)
+        arguments = (setup.development_rows, trainer.evaluator.resampling.positions, postprocessed)
+        errors = cache.remembered(lambda: fit_row_errors(*arguments), "row errors", *arguments)
     rows = setup.training_rows
     predictor = Predictor(
         setup.dataset.schema,

@@ -163,7 +163,7 @@ class EntrySearch(SingleModelPlan):
         if name == "coarse_to_fine":
             return CoarseToFine(dimensions, seed, None if math.isinf(n_trials) else int(n_trials))
         if name == "bayesian" and self._settings.surrogate == "gp":
-            return GaussianProcessSearch(dimensions, seed)
+            return GaussianProcessSearch(dimensions, seed, self._evaluator.cache)
         return OptunaSearch(dimensions, seed, "tpe" if name == "bayesian" else "evolutionary")
 
     def _uses_racing(self) -> bool:

@@ -64,6 +64,7 @@ def outcome(result, frame):
         (mlrun.fit, {"model": [{"name": "stacking", "members": MEMBERS}], "cv": {"folds": 2, "nested": 2}}),
         (mlrun.fit, {"model": [quick("random_forest")], "cv": {"strategy": "oob"}}),
         (mlrun.tune, {"model": [BOOSTER], "search": {"trials": 5, "strategy": "random"}}),
+        (mlrun.tune, {"model": ["svm"], "search": {"trials": 12}}),
         (mlrun.tune, {"model": [{"name": "knn", "space": {"n_neighbors": [1, 3, 5, 9, 15]}}]}),
     ],
 )
@@ -194,6 +195,16 @@ def test_a_users_metric_is_computed_again(tmp_path, monkeypatch):
     monkeypatch.setattr("reused_metric.SCORE", 2.0)
     again = fit(table("regression"), model="ridge", metrics=metrics)
     assert (again.reused_fits, again.best.cv["reused_metric.score"].mean) == (4, 2.0)
+
+
+def test_kept_scores_do_not_answer_for_another_threshold_or_other_costs():
+    def scores(threshold, fn, **keywords):
+        settings = {"metrics": ["recall", "cost"], "threshold": threshold, "costs": {"fp": 1, "fn": fn}}
+        return mlrun.fit(config_for(table(), model="logistic", **settings), **keywords).best.cv
+
+    first = scores(0.5, 2)
+    for changed in ((0.2, 2), (0.5, 9)):
+        assert first != scores(*changed) == scores(*changed, no_cache=True)
 
 
 def test_a_failure_is_not_kept(monkeypatch):

@@ -1,7 +1,7 @@
 """Keeps finished fits for later runs, and answers tasks with those of earlier runs.
 
-A fold is kept as its predictions, which are scored again, so a new metric costs no fit. A model is kept only where a
-run saves it: a final fit, or the folds' models that stand in for one.
+A fold is kept with its predictions, so a new metric costs no fit. A model is kept only where a run saves it: a final
+fit, or the folds' models that stand in for one.
 """
 
 import builtins
@@ -18,9 +18,10 @@ from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import FitResult, FitTask, FittedModels
 from mlrun.engine.reuse.checks import PassedChecks
 from mlrun.engine.reuse.keys import FitKeys
+from mlrun.engine.reuse.scores import KeptScores
 from mlrun.predictor.learners import FittedPipeline
 
-# The fields of a result that are kept as they are. The scores are computed again, and the rest is converted.
+# The fields of a result that are kept as they are. The others are converted.
 _NOT_PLAIN = ("scores", "block_losses", "outputs", "models", "warnings")
 _PLAIN_FIELDS = [field.name for field in fields(FitResult) if field.name not in _NOT_PLAIN]
 # A fit that came closer to a limit runs again, so that a recorded time never decides whether a candidate is in time.
@@ -33,7 +34,7 @@ class FitCache:
     def __init__(self, cache: Cache, runner: FitRunner, scheduler: str | None = None) -> None:
         self.cache = cache
         self.checks = PassedChecks(cache)
-        self._runner = runner
+        self._scores = KeptScores(runner)
         self._keys = FitKeys(runner, scheduler)
         # By `FitTask.key`, for the tasks that were looked up and may be reused.
         self._key_by_task: dict[str, str] = {}
@@ -64,7 +65,7 @@ class FitCache:
             assert result.models is not None
             self.cache.put(key, entry | {"pipeline": result.models.pipeline_at(None)})
         elif self.cache.is_worth_keeping(sum(output.nbytes for output in result.outputs), result.seconds):
-            self.cache.put(key, entry | {"outputs": np.stack(result.outputs)})
+            self.cache.put(key, entry | {"outputs": np.stack(result.outputs), "scores": self._scores.of(task, result)})
 
     def load_fold_models(self, trial: SingleTrial) -> bool:
         """Give the trial its folds' models if the cache has them all, and return whether it does."""
@@ -102,17 +103,9 @@ class FitCache:
         result.warnings = [_read_warning(each) for each in entry["warnings"]]
         if is_final_fit:
             return replace(result, models=_as_fitted_models(entry["pipeline"]))
-        return self._scored(task, replace(result, outputs=list(entry["outputs"])))
-
-    def _scored(self, task: FitTask, result: FitResult) -> FitResult | None:
-        assert task.split.valid is not None
-        scorer = self._runner.scorer
-        truth = self._runner.rows.without_features().take(task.split.valid)
+        result.outputs = list(entry["outputs"])
         try:
-            for output in result.outputs:
-                predictions = scorer.predictions(truth, output, result.feature_count)
-                result.scores.append(scorer.scores(predictions))
-                result.block_losses.append(scorer.block_losses(predictions) if task.scores_blocks else [])
+            self._scores.fill_in(task, result, entry["scores"])
         except Exception:
             # A user's metric has failed. The fit will meet the same error, and report it as its candidate's.
             return None

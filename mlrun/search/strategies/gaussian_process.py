@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mlrun.core.cache import NO_CACHE, Cache
 from mlrun.core.rows import Array
 from mlrun.core.threads import limit_threads
 from mlrun.engine.candidates import Point
-from mlrun.search.space import point_key
+from mlrun.search.space import SearchSpace, point_key
 from mlrun.search.strategies.base import Strategy
 
 _STARTUP_TRIALS = 8
@@ -24,45 +25,23 @@ _NEARBY_SPREAD = 0.15
 class GaussianProcessSearch(Strategy):
     """Starts at random, and then proposes the points with the highest expected improvement."""
 
+    def __init__(self, space: SearchSpace, seed: int, cache: Cache = NO_CACHE) -> None:
+        super().__init__(space, seed)
+        self._cache = cache
+
     def proposals(self) -> Iterator[Point]:
         if len(self.scored) >= _STARTUP_TRIALS:
             yield from self._by_expected_improvement()
         yield from self.random_points()
 
-    def _by_expected_improvement(self) -> Iterator[Point]:
-        from scipy.special import ndtr, ndtri
-        from scipy.stats import rankdata
-        from sklearn.gaussian_process import GaussianProcessRegressor
-
+    def _by_expected_improvement(self) -> list[Point]:
         best_first = sorted(self.history, key=lambda told: told[1])[:_MAX_MODELLED_POINTS]
         seen = self._inputs([point for point, _ in best_first])
-        # Ranks, made normal, keep a few terrible or failed points from flattening the differences among the good ones.
-        losses = ndtri((rankdata([loss for _, loss in best_first]) - 0.5) / len(best_first))
-        # On matrices this small threads only cost time, and they could change the last digits of a replayed search.
-        with limit_threads(1):
-            process = GaussianProcessRegressor(self._kernel(seen.shape[1])).fit(seen, losses)
+        losses = [loss for _, loss in best_first]
         options = self._options([point for point, _ in best_first[:_N_CENTRES]])
-        inputs = self._inputs(options)
-        while options:
-            mean, spread = process.predict(inputs, return_std=True)
-            spread = np.sqrt(np.maximum(spread**2 - process.kernel_.k2.noise_level, 1e-12))
-            gain = (process.predict(seen).min() - mean) / spread
-            density = np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi)
-            expected_improvement = spread * (gain * ndtr(gain) + density)
-            choice = int(np.argmax(expected_improvement))
-            yield options.pop(choice)
-            # The rest of the batch is chosen as if this point had turned out as predicted.
-            seen = np.vstack([seen, inputs[choice]])
-            losses = np.append(losses, mean[choice])
-            inputs = np.delete(inputs, choice, axis=0)
-            process = GaussianProcessRegressor(process.kernel_, optimizer=None).fit(seen, losses)
-
-    @staticmethod
-    def _kernel(width: int) -> Any:
-        from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
-
-        shape = Matern(np.full(width, 0.7), length_scale_bounds=(0.1, 10), nu=2.5)
-        return ConstantKernel(1.0, (0.3, 10)) * shape + WhiteKernel(0.05, (1e-4, 1))
+        arguments = (seen, losses, self._inputs(options), min(self.batch_size, len(options)))
+        chosen = self._cache.remembered(lambda: _choose_batch(*arguments), "expected improvement", *arguments)
+        return [options[position] for position in chosen]
 
     def _options(self, best_points: list[Point]) -> list[Point]:
         width = len(self.space.axes)
@@ -80,3 +59,38 @@ class GaussianProcessSearch(Strategy):
             column if axis.is_ordered else np.eye(int(axis.size))[(column * axis.size).astype(int)]
             for axis, column in zip(self.space.axes.values(), shares.T, strict=True)
         ])  # fmt: skip
+
+
+def _choose_batch(seen: Array, seen_losses: list[float], options: Array, count: int) -> list[int]:
+    """Return the positions of the `count` options with the highest expected improvement, given the points seen."""
+    from scipy.special import ndtr, ndtri
+    from scipy.stats import rankdata
+    from sklearn.gaussian_process import GaussianProcessRegressor
+
+    # Ranks, made normal, keep a few terrible or failed points from flattening the differences among the good ones.
+    losses = ndtri((rankdata(seen_losses) - 0.5) / len(seen_losses))
+    # On matrices this small threads only cost time, and they could change the last digits of a replayed search.
+    with limit_threads(1):
+        process = GaussianProcessRegressor(_kernel(seen.shape[1])).fit(seen, losses)
+    left = list(range(len(options)))
+    chosen = []
+    for _ in range(count):
+        mean, spread = process.predict(options[left], return_std=True)
+        spread = np.sqrt(np.maximum(spread**2 - process.kernel_.k2.noise_level, 1e-12))
+        gain = (process.predict(seen).min() - mean) / spread
+        density = np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi)
+        expected_improvement = spread * (gain * ndtr(gain) + density)
+        best = int(np.argmax(expected_improvement))
+        chosen.append(left.pop(best))
+        # The rest of the batch is chosen as if this point had turned out as predicted.
+        seen = np.vstack([seen, options[chosen[-1]]])
+        losses = np.append(losses, mean[best])
+        process = GaussianProcessRegressor(process.kernel_, optimizer=None).fit(seen, losses)
+    return chosen
+
+
+def _kernel(width: int) -> Any:
+    from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+    shape = Matern(np.full(width, 0.7), length_scale_bounds=(0.1, 10), nu=2.5)
+    return ConstantKernel(1.0, (0.3, 10)) * shape + WhiteKernel(0.05, (1e-4, 1))
