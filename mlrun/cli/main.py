@@ -15,6 +15,9 @@ from mlrun.core.errors import Interrupted
 _GC_THRESHOLD = 20_000
 # OpenMP threads spin while they wait for each other, which on a shared CI runner can cost more than the fit.
 _OPENMP_SPIN_COUNT = "20000"
+# OpenBLAS starts a thread for every core as it loads, before `--jobs` can limit it. An idle one spins for two to the
+# power of this many cycles, which by default is a tenth of a second.
+_OPENBLAS_THREAD_TIMEOUT = "20"
 # Shells report a process that a signal ended as this plus the signal's number.
 _SIGNAL_STATUS_BASE = 128
 
@@ -24,6 +27,7 @@ def main() -> NoReturn:
     started = time.time()
     gc.set_threshold(_GC_THRESHOLD)
     os.environ.setdefault("GOMP_SPINCOUNT", _OPENMP_SPIN_COUNT)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _OPENBLAS_THREAD_TIMEOUT)
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
