@@ -112,6 +112,8 @@ def test_a_model_that_reads_its_training_rows_gets_fewer_predictions(monkeypatch
     rows = Rows(np.empty((0, COLUMNS)), models[0].schema.features)
     linear, knn, svm = (budget.affordable_rows(model, rows) for model in models)
     assert linear > 5 * knn > 15 * svm
+    categories = replace(rows, features=tuple(replace(each, type="categorical") for each in rows.features))
+    assert linear > 10 * budget.affordable_rows(models[0], categories)
 
 
 def test_describe_correlates_the_target_with_every_column(monkeypatch):

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import column_names
 from mlrun.analysis.explain.structure import pipelines
 from mlrun.core.rows import Rows
 from mlrun.predictor.predictor import Predictor
@@ -23,17 +22,21 @@ _NUMBERS_PER_CELL = 40
 _NUMBERS_PER_CELL_IN_ESTIMATORS = 8
 # Trees read few of their numbers, but there are hundreds for each output.
 _CELLS_PER_OUTPUT_OF_TREES = 500
+# Categories, dates and texts are encoded one column at a time.
+_CELLS_PER_ENCODED_COLUMN = 20
 # For calibrating and scoring it.
 _CELLS_PER_OUTPUT = 5
 
 
 def affordable_rows(predictor: Predictor, rows: Rows) -> int:
     """How many rows like these the model can predict within the budget of one explanation."""
-    columns = len(column_names(rows))
+    numeric = sum(feature.type == "numeric" for feature in rows.features)
+    encoded = len(rows.features) + len(rows.text) - numeric
+    table_cost = numeric + _CELLS_PER_ENCODED_COLUMN * encoded
     outputs = max(len(predictor.task.classes), 1)
     cost = _CELLS_PER_OUTPUT * outputs
     for pipeline, _ in pipelines(predictor.learner):
-        cost += columns + _reading_cost(pipeline.steps.chain)
+        cost += table_cost + _reading_cost(pipeline.steps.chain)
         for model in pipeline.models:
             if model.importances() is None:
                 cost += _reading_cost(model)
