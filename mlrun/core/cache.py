@@ -13,7 +13,8 @@ T = TypeVar("T")
 class Cache:
     """Values by key, any of which may be gone at any time. This base class keeps none.
 
-    A value is whatever a model file can hold. A key stands for all that the value depends on, except the software.
+    A value is whatever a model file can hold, and is quickest as plain bytes. A key stands for all that the value
+    depends on, except the software.
     """
 
     is_on = False

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class UnknownContent(TypeError):
 
 
 def digest(*values: Any) -> str:
-    """Return the SHA-256 of plain data, arrays, sparse matrices and mlrun's own dataclasses.
+    """Return the SHA-256 of plain data, arrays, sparse matrices and mlrun's own dataclasses and their methods.
 
     Raises `UnknownContent` for anything else, such as an estimator or an object of a user's class.
     """
@@ -62,6 +63,8 @@ def _array_parts(array: np.ndarray) -> Iterator[Any]:
 def _contents(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return list(value.items())
+    if isinstance(value, MethodType) and is_mlruns_own(value):
+        return [value.__qualname__, value.__self__]
     if hasattr(value, "indptr"):
         return [value.shape, value.data, value.indices, value.indptr]
     if is_mlruns_own(type(value)):

@@ -1,7 +1,8 @@
 """The cache that runs share, as a folder with one file for each value.
 
-A file is a checksum followed by a model file, and is renamed into place. There is no index and no lock, so commands can
-share the folder, be killed, or have it deleted under them. A file that cannot be read or written counts as absent.
+A file holds a checksum and then the value, as plain bytes or as a model file. It is renamed into place. There is no
+index and no lock, so commands can share the folder, be killed, or have it deleted under them. A file that cannot be
+read or written counts as absent.
 """
 
 import hashlib
@@ -31,6 +32,8 @@ _logger = logging.getLogger("mlrun.warnings.cache")
 # Only files with such names are ever deleted: values, and those that a killed command left half written.
 _OWN_FILE = re.compile(r"[0-9a-f]{32}\.(value|partial)")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# Comes before a value that is plain bytes. A model file begins with "PK".
+_BYTES_MARK = b"bytes"
 # A file takes whole blocks of the disk.
 _BLOCK_BYTES = 4096
 # Bounds the time that each run spends on looking through the folder.
@@ -87,7 +90,8 @@ class FolderCache(Cache):
             content = path.read_bytes()
             if content[:_CHECKSUM_BYTES] != _checksum(path, memoryview(content)):
                 raise OSError("its checksum is wrong")
-            value = load_object(io.BytesIO(content))
+            is_bytes = content.startswith(_BYTES_MARK, _CHECKSUM_BYTES)
+            value = content[_CHECKSUM_BYTES + len(_BYTES_MARK) :] if is_bytes else load_object(io.BytesIO(content))
         except FileNotFoundError:
             return None
         except (OSError, MlrunError) as error:
@@ -103,7 +107,10 @@ class FolderCache(Cache):
         buffer = io.BytesIO()
         buffer.seek(_CHECKSUM_BYTES)
         try:
-            save_object(value, buffer)
+            if isinstance(value, bytes):
+                buffer.writelines([_BYTES_MARK, value])
+            else:
+                save_object(value, buffer)
             content = buffer.getbuffer()
             if self.is_worth_keeping(len(content), seconds):
                 content[:_CHECKSUM_BYTES] = _checksum(path, content)

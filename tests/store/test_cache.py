@@ -32,8 +32,9 @@ def files():
     return sorted(FOLDER.glob("*.value"))
 
 
-def test_a_file_with_any_byte_flipped_or_cut_off_is_absent(cache):
-    cache.put("key", np.arange(3.0))
+@pytest.mark.parametrize("value", [np.arange(3.0), bytes(range(3))])
+def test_a_file_with_any_byte_flipped_or_cut_off_is_absent(cache, value):
+    cache.put("key", value)
     [path] = files()
     whole = path.read_bytes()
     for position in range(len(whole)):
@@ -43,7 +44,7 @@ def test_a_file_with_any_byte_flipped_or_cut_off_is_absent(cache):
             path.write_bytes(damaged)
             assert cache.get("key") is None
     path.write_bytes(whole)
-    assert cache.get("key").tolist() == [0, 1, 2]
+    assert list(cache.get("key")) == [0, 1, 2]
 
 
 def test_a_file_does_not_answer_for_another_key(cache):

@@ -5,6 +5,7 @@ fit, or the folds' models that stand in for one.
 """
 
 import builtins
+import json
 from dataclasses import fields, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from mlrun.core.cache import Cache
 from mlrun.core.digest import digest
 from mlrun.core.library_warnings import RecordedWarning
+from mlrun.core.rows import Array
 from mlrun.engine.cv.trials import SingleTrial
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import FitResult, FitTask, FittedModels
@@ -65,7 +67,7 @@ class FitCache:
             assert result.models is not None
             self.cache.put(key, entry | {"pipeline": result.models.pipeline_at(None)})
         elif self.cache.is_worth_keeping(sum(output.nbytes for output in result.outputs), result.seconds):
-            self.cache.put(key, entry | {"outputs": np.stack(result.outputs), "scores": self._scores.of(task, result)})
+            self.cache.put(key, _pack(entry | {"scores": self._scores.of(task, result)}, result.outputs))
 
     def load_fold_models(self, trial: SingleTrial) -> bool:
         """Give the trial its folds' models if the cache has them all, and return whether it does."""
@@ -97,6 +99,8 @@ class FitCache:
         entry = None if needs_fold_model else self.cache.get(key)
         if entry is None:
             return None
+        if not is_final_fit:
+            entry = _unpack(entry)
         result = FitResult(**{name: entry[name] for name in _PLAIN_FIELDS})
         if result.seconds > _MAX_SHARE_OF_A_LIMIT * seconds_allowed or _is_near_soft_deadline(task, result.seconds):
             return None
@@ -122,6 +126,18 @@ class FitCache:
 def _is_near_soft_deadline(task: FitTask, seconds: float) -> bool:
     """On a GPU, early stopping already makes do with its rounds when too little time is left for a longer fit."""
     return task.stops_early and seconds > _MAX_SHARE_OF_A_LIMIT * task.early_stopping_seconds
+
+
+def _pack(entry: dict[str, Any], outputs: list[Array]) -> bytes:
+    """Return a fold as a line of JSON and its outputs' bytes. A model file would take longer than a small fit."""
+    header = entry | {"dtype": outputs[0].dtype.str, "shape": (len(outputs), *outputs[0].shape)}
+    return b"".join([json.dumps(header).encode(), b"\n", *(output.data for output in outputs)])
+
+
+def _unpack(content: bytes) -> dict[str, Any]:
+    header, _, outputs = content.partition(b"\n")
+    entry = json.loads(header)
+    return entry | {"outputs": np.frombuffer(outputs, entry["dtype"]).reshape(entry["shape"])}
 
 
 def _as_fitted_models(pipeline: FittedPipeline) -> FittedModels:
