@@ -64,7 +64,7 @@ def open_cache(max_bytes: int, no_cache: bool) -> Cache:
 def clear_folder(folder: Path) -> int:
     """Delete the values in a cache's folder, and return the bytes that this frees."""
     try:
-        files = _own_files(folder) if folder.exists() else []
+        files = _own_files(folder)
         for file in files:
             Path(file.path).unlink(missing_ok=True)
     except OSError as error:
@@ -173,6 +173,8 @@ def _on_disk(n_bytes: int) -> int:
 
 
 def _own_files(folder: Path) -> list[_File]:
+    if not folder.exists():
+        return []
     files = []
     with os.scandir(folder) as entries:
         for entry in entries:

@@ -222,6 +222,14 @@ def test_a_fit_that_came_near_a_limit_is_timed_again(monkeypatch):
     assert fit(table(), model="logistic", search={"time_limit": "1h"}).reused_fits == 0
 
 
+def test_under_a_time_limit_folds_whose_models_may_be_saved_are_fitted(fitted):
+    model = {"name": "auto", "members": ["logistic", "lda"]}
+    fit(table(), model=model)
+    fitted.clear()
+    fit(table(), model=model, search={"time_limit": "1h"})
+    assert sorted(fitted) == ["lda"] * 3 + ["logistic"] * 3
+
+
 def test_early_stopping_that_the_clock_may_have_ended_is_not_kept(monkeypatch, fitted):
     with monkeypatch.context() as slow:
         change_results(slow, lambda result: replace(result, seconds=900.0) if result.best_round else result)
