@@ -1,6 +1,6 @@
 """What a step declares about itself. The builder, `list`, the schema and the reference all read this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -13,6 +13,7 @@ from mlrun.core.task import Task, TaskName
 from mlrun.pipeline.data_profile import ColumnProfile, DataProfile
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 SUPERVISED: tuple[TaskName, ...] = ("classification", "regression")
 
@@ -25,6 +26,16 @@ class StepContext:
     splitter: Splitter
     seed: int = 0
     threads: int = 1
+    # Given to a recipe's last selection or reduction. It lives as long as the training rows that the step gets.
+    cache: dict[Hashable, Any] | None = None
+
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What `compute` gives. Fits on the same rows share it, so `key` must hold every option that it reads."""
+        if self.cache is None:
+            return compute()
+        if key not in self.cache:
+            self.cache[key] = compute()
+        return self.cache[key]
 
 
 class Transform(Protocol):

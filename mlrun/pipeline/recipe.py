@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -36,6 +37,10 @@ class FittedSteps:
         """The same rows in the same order, as the model takes them."""
         values = self.chain.apply(replace(rows, features=()))
         return replace(_transform_target(rows, self.target), values=values, features=self.features, text={})
+
+    def after(self, head: "FittedSteps") -> "FittedSteps":
+        """The steps that are left for rows which `head`, the first of these steps, has transformed."""
+        return FittedSteps(Chain(self.chain.transforms[len(head.chain.transforms) :]), self.features)
 
     def restore(self, output: Array) -> Array:
         """The model's output in the target's own units."""
@@ -98,16 +103,35 @@ class Recipe:
         rows = _transform_target(rows, target)
         table_stages = self._select_before_scaling(rows, context) if self.selects_unscaled else self.table
         assembly, rows = fit_assembly(self.branches, rows, context)
-        table, rows = fit_chain(table_stages, rows, context)
-        steps = FittedSteps(Chain((assembly, *table.transforms)), rows.features, target)
-        if self.balance is None:
-            return Prepared(steps, [rows])
-        return Prepared(steps, self.balance.fit(rows, context, **self.balance.arguments))
+        assembled = Prepared(FittedSteps(Chain((assembly,)), rows.features, target), [rows])
+        return self._fit_after(assembled, table_stages, context)
+
+    @cached_property
+    def head(self) -> "Recipe | None":
+        """The steps before its last selection or reduction, which recipes that differ only from there on share."""
+        places = [place for place, stage in enumerate(self.table) if stage.kind in ("select", "reduce")]
+        if not places or self.selects_unscaled:
+            return None
+        return replace(self, table=self.table[: places[-1]], balance=None)
+
+    def fit_rest(self, head: Prepared, context: StepContext) -> Prepared:
+        """What `fit` gives, from its `head` as fitted on the training rows."""
+        assert self.head is not None
+        return self._fit_after(head, self.table[len(self.head.table) :], context)
 
     def fit_target(self, values: Array, context: StepContext) -> Invertible:
         """Fit the target's transform on these values of it."""
         assert self.target is not None
         return self.target.fit(target_column(values), context, **self.target.arguments).transform
+
+    def _fit_after(self, earlier: Prepared, stages: Sequence[Stage], context: StepContext) -> Prepared:
+        [rows] = earlier.training
+        table, rows = fit_chain(stages, rows, context)
+        chain = Chain((*earlier.steps.chain.transforms, *table.transforms))
+        steps = FittedSteps(chain, rows.features, earlier.steps.target)
+        if self.balance is None:
+            return Prepared(steps, [rows])
+        return Prepared(steps, self.balance.fit(rows, context, **self.balance.arguments))
 
     def _select_before_scaling(self, rows: Rows, context: StepContext) -> tuple[Stage, ...]:
         """The table's stages, with the selection replaced by the columns that it keeps of the unscaled table."""

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,12 +17,13 @@ from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.core.threads import limit_threads
 from mlrun.engine.exec.fold_cache import FoldCache, PreparedFold
-from mlrun.engine.exec.tasks import FitResult, FitTask, FittedModels, out_of_time
+from mlrun.engine.exec.tasks import DataSplit, FitResult, FitTask, FittedModels, out_of_time
 from mlrun.engine.scoring import Scorer
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, OutOfTime, Setting
 from mlrun.models.fitting import fit_model, prepare_fit
 from mlrun.models.protocols import EarlyStoppingModel, PathModel, params_at
 from mlrun.pipeline.declaration import StepContext
+from mlrun.pipeline.recipe import Recipe
 from mlrun.predictor.learners import weighted_mean
 
 # How many round counts are scored after early stopping.
@@ -57,12 +59,11 @@ class FitRunner:
     def run(self, task: FitTask, threads: int, stop: threading.Event, seconds_left: float) -> FitResult:
         """Fit and score one task. An exception becomes a failed result, so that a search can go on and report it."""
         started = time.perf_counter()
-        fold_key = (task.split.name, task.candidate.recipe.key)
         with record_warnings() as warnings:
             try:
                 with (
                     limit_threads(self._openmp_threads(threads)),
-                    self._folds.use(fold_key, lambda: self._preprocess(task, threads)) as fold,
+                    self._prepared_fold(task.candidate.recipe, task.split, threads) as fold,
                 ):
                     context = self.fit_context(threads, stop, seconds_left)
                     context = replace(context, scores_probabilities=self.scores_probabilities(task))
@@ -110,9 +111,17 @@ class FitRunner:
     def _openmp_threads(self, threads: int) -> int:
         return threads
 
-    def _preprocess(self, task: FitTask, threads: int) -> PreparedFold:
-        split = task.split
-        prepared = task.candidate.recipe.fit(self.rows.take(split.train), self.step_context(threads))
+    def _prepared_fold(self, recipe: Recipe, split: DataSplit, threads: int) -> AbstractContextManager[PreparedFold]:
+        return self._folds.use((split.name, recipe.key), lambda: self._preprocess(recipe, split, threads))
+
+    def _preprocess(self, recipe: Recipe, split: DataSplit, threads: int) -> PreparedFold:
+        context = self.step_context(threads)
+        if recipe.head:
+            with self._prepared_fold(recipe.head, split, threads) as head, head.model_caches() as [cache]:
+                prepared = recipe.fit_rest(head.prepared, replace(context, cache=cache))
+            rest = prepared.steps.after(head.prepared.steps)
+            return PreparedFold(prepared, None if head.valid is None else rest.transform(head.valid))
+        prepared = recipe.fit(self.rows.take(split.train), context)
         if split.valid is None or split.scores_training_rows:
             return PreparedFold(prepared, None)
         return PreparedFold(prepared, prepared.steps.transform(self.rows.take(split.valid)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,9 +30,7 @@ class Projection:
     centre: Array
 
     def apply(self, rows: Rows) -> Array:
-        if isinstance(rows.values, np.ndarray):
-            return (rows.values - self.centre) @ self.directions
-        # Centring first would make a sparse table dense.
+        # Centring first would copy a dense table, and make a sparse one dense.
         return rows.values @ self.directions - self.centre @ self.directions
 
 
@@ -87,6 +86,51 @@ def _make_projection(
     return StepResult(Projection(np.ascontiguousarray(directions.T), centre), features)
 
 
+class _Components(NamedTuple):
+    centre: Array
+    # Shape (components, columns), from the largest variance down.
+    directions: Array
+    variances: Array
+    # Each one's share of the table's variance.
+    shares: Array
+
+
+def _is_tall(n_rows: int, width: int) -> bool:
+    return width <= 1000 and n_rows >= 10 * width
+
+
+def _is_decomposed_in_full(rows: Rows, count: int) -> bool:
+    """Whether scikit-learn's `svd_solver="auto"` finds every component, so that one PCA answers for every count."""
+    shape = rows.values.shape
+    if not isinstance(rows.values, np.ndarray):
+        # The sparse solver cannot give every component.
+        return count == min(shape)
+    return _is_tall(*shape) or max(shape) <= 500 or count >= 0.8 * min(shape)
+
+
+def _all_components(values: Array) -> _Components:
+    centre = values.mean(axis=0)
+    centred = values - centre
+    if _is_tall(*values.shape):
+        eigenvalues, eigenvectors = np.linalg.eigh(centred.T @ centred)
+        sums_of_squares = np.maximum(eigenvalues[::-1], 0)
+        directions = eigenvectors.T[::-1]
+    else:
+        _, singular_values, directions = np.linalg.svd(centred, full_matrices=False)
+        sums_of_squares = singular_values**2
+    # As in the library, each direction's largest entry is positive.
+    largest = np.take_along_axis(directions, np.abs(directions).argmax(axis=1, keepdims=True), axis=1)
+    variances = sums_of_squares / max(len(values) - 1, 1)
+    return _Components(centre, directions * np.sign(largest), variances, variances / (variances.sum() or 1))
+
+
+def _first_components(rows: Rows, count: int, seed: int) -> _Components:
+    from sklearn.decomposition import PCA
+
+    fitted = PCA(count, random_state=seed).fit(rows.values)
+    return _Components(fitted.mean_, fitted.components_, fitted.explained_variance_, fitted.explained_variance_ratio_)
+
+
 @_reduction_step(
     "pca",
     "Principal components. Under scale: auto the numeric columns are standardised first.",
@@ -94,19 +138,18 @@ def _make_projection(
     whiten=Option(False, "Give every component variance 1.", FLAG),
 )
 def pca(rows: Rows, context: StepContext, n_components: float, whiten: bool) -> StepResult:
-    """Fit scikit-learn's PCA, and keep its directions."""
-    from sklearn.decomposition import PCA
-
+    """Find the directions of scikit-learn's PCA."""
     count = _components_to_compute(rows, n_components)
-    # The sparse solver cannot give every component.
-    values = dense(rows.values) if count == min(rows.values.shape) else rows.values
-    fitted = PCA(count, random_state=context.seed).fit(values)
-    directions = fitted.components_
+    if _is_decomposed_in_full(rows, count):
+        components = context.shared("pca", lambda: _all_components(dense(rows.values)))
+    else:
+        components = _first_components(rows, count, context.seed)
+    directions = components.directions[:count]
     if whiten:
-        deviations = np.sqrt(fitted.explained_variance_)
+        deviations = np.sqrt(components.variances[:count])
         divisors = np.where(deviations > _NEGLIGIBLE_DEVIATION * deviations[0], deviations, np.inf)
         directions = directions / divisors[:, np.newaxis]
-    return _make_projection(rows, "pc", directions, fitted.mean_, fitted.explained_variance_ratio_, n_components)
+    return _make_projection(rows, "pc", directions, components.centre, components.shares, n_components)
 
 
 @_reduction_step("svd", "Truncated SVD: like pca without centring. The usual choice for text.", 100)

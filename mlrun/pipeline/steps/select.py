@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -114,15 +115,24 @@ def _correlations(rows: Rows) -> Array:
 
 def f_scores(rows: Rows, task: Task) -> Array:
     """Each column's F statistic against the target."""
-    from sklearn.feature_selection import f_classif, f_regression
+    if not isinstance(rows.values, np.ndarray):
+        from sklearn.feature_selection import f_classif, f_regression
 
-    values = rows.values
-    if isinstance(values, np.ndarray):
-        # The library works from raw sums of squares, which lose a column that lies far from 0.
-        values = fit_standardiser(values).apply(rows)
-    f_test = f_classif if task.is_classification else f_regression
-    scores, _ = f_test(values, rows.y)
-    return scores
+        f_test = f_classif if task.is_classification else f_regression
+        return f_test(rows.values, rows.y)[0]
+    standard = fit_standardiser(rows.values).apply(rows)
+    # The share of each column's variance that the target explains.
+    if task.is_classification:
+        classes, sizes = np.unique_counts(rows.y)
+        class_means = np.array([standard[rows.y == label].mean(axis=0) for label in classes])
+        explained = sizes @ class_means**2 / len(rows)
+        degrees = len(classes) - 1
+    else:
+        target = standard_scale(replace(rows, weight=None)).apply(rows.y)
+        explained = (target @ standard / len(rows)) ** 2
+        degrees = 1
+    unexplained = np.maximum(1 - explained, np.finfo(np.float64).eps)
+    return explained / unexplained * (len(rows) - degrees - 1) / max(degrees, 1)
 
 
 @selection_step(
@@ -183,7 +193,7 @@ def _keep_best(rows: Rows, context: StepContext, scores: Array, k: Count) -> Ste
 @selection_step("anova", "The columns with the highest F statistic against the target.", tasks=SUPERVISED)
 def anova(rows: Rows, context: StepContext, k: Count) -> StepResult:
     """Keep the `k` best columns by the F test."""
-    return _keep_best(rows, context, f_scores(rows, context.task), k)
+    return _keep_best(rows, context, context.shared("anova", lambda: f_scores(rows, context.task)), k)
 
 
 @selection_step(
@@ -196,7 +206,7 @@ def chi2(rows: Rows, context: StepContext, k: Count) -> StepResult:
     """Keep the `k` best columns by the chi-squared test."""
     from sklearn import feature_selection
 
-    scores, _ = feature_selection.chi2(rows.values, rows.y)
+    scores, _ = context.shared("chi2", lambda: feature_selection.chi2(rows.values, rows.y))
     return _keep_best(rows, context, scores, k)
 
 
@@ -245,7 +255,7 @@ def _dense_information(rows: Rows, context: StepContext, n_neighbors: int) -> Ar
 def mutual_info(rows: Rows, context: StepContext, k: Count, n_neighbors: int) -> StepResult:
     """Keep the `k` best columns by their mutual information with the target."""
     if isinstance(rows.values, np.ndarray):
-        scores = _dense_information(rows, context, n_neighbors)
+        scores = context.shared(("mutual_info", n_neighbors), lambda: _dense_information(rows, context, n_neighbors))
     else:
-        scores = _sparse_information(rows, context.task)
+        scores = context.shared("mutual_info", lambda: _sparse_information(rows, context.task))
     return _keep_best(rows, context, scores, k)

@@ -92,6 +92,20 @@ def _lasso_importances(rows: Rows, context: StepContext, alpha: float | None) ->
     return np.max(sizes, axis=0)
 
 
+def _rank(rows: Rows, context: StepContext, estimator: str, alpha: float | None) -> tuple[Array, Array]:
+    """Each column's importance in one fit, and its rank from the least important up."""
+    sample = sample_rows(rows, _MAX_ROWS, context.seed)
+    if estimator == "lasso":
+        importances = _lasso_importances(sample, context, alpha)
+    else:
+        forest = _make_forest(context, trees=100)
+        forest.fit(sample.values, _sklearn_target(sample, context), sample.weight)
+        importances = forest.feature_importances_
+    # The F statistic breaks ties, as among the columns that the model has no use for.
+    order = np.lexsort((np.nan_to_num(f_scores(sample, context.task)), importances))
+    return importances, order.argsort()
+
+
 @selection_step(
     "model",
     "The columns that a lasso gives weight to, or that a forest finds important.",
@@ -108,23 +122,12 @@ def model(
     rows: Rows, context: StepContext, k: Count, estimator: str, alpha: float | None, threshold: float | None
 ) -> StepResult:
     """Keep the columns that are most important in one fit: the best `k`, those above the threshold, or both."""
-    sample = sample_rows(rows, _MAX_ROWS, context.seed)
-    if estimator == "lasso":
-        importances = _lasso_importances(sample, context, alpha)
-        default_threshold = 0.0
-    else:
-        forest = _make_forest(context, trees=100)
-        forest.fit(sample.values, _sklearn_target(sample, context), sample.weight)
-        importances = forest.feature_importances_
-        default_threshold = importances.mean()
+    importances, ranks = context.shared(("model", estimator, alpha), lambda: _rank(rows, context, estimator, alpha))
     if k is None and threshold is None:
-        threshold = default_threshold
+        threshold = 0.0 if estimator == "lasso" else importances.mean()
     count = count_to_keep(k or "all", len(importances))
     if threshold is not None:
         count = min(count, int((importances > threshold).sum()))
-    # The F statistic breaks ties, as among the columns that the model has no use for.
-    order = np.lexsort((np.nan_to_num(f_scores(sample, context.task)), importances))
-    ranks = order.argsort()
     return keep_columns(rows, context, top_positions(ranks, count))
 
 
