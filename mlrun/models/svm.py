@@ -1,5 +1,7 @@
 """Support vector machines, with kernels and without."""
 
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,16 +12,28 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
-from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Runtime, Setting
+from mlrun.models.kernel_machine import fit_machines
 from mlrun.models.linear.coefficients import Coefficients, LinearModel, log_grid
 from mlrun.models.linear.logistic_solvers import newton_path
-from mlrun.models.multiclass import MULTICLASS_OPTION, count_votes, read_scheme
-from mlrun.models.rescaling import fit_on_scaled_target
+from mlrun.models.multiclass import MULTICLASS_OPTION, applies, count_votes, read_scheme
+from mlrun.models.protocols import PathModel, SubmodelPath, params_at
+from mlrun.models.rescaling import ScaledTarget, fit_on_scaled_target
+from mlrun.models.scales import standard_scale
 from mlrun.models.scikit import LIBLINEAR_LOCK, ScikitModel, check_flags
 from mlrun.models.scores import DecisionScorer, squash
 
 # The L2 penalty that keeps the calibration finite where the classes can be told apart perfectly.
 _CALIBRATION_PENALTY = 0.1
+# On a shared kernel matrix libsvm rounds differently, and stops at another point within its own tolerance.
+_PATH_TOLERANCE = 2e-3
+# By kernel, the parameters that it does not read.
+_UNREAD_PARAMS = {
+    "linear": ("gamma", "degree", "coef0"),
+    "rbf": ("degree", "coef0"),
+    "sigmoid": ("degree",),
+    "poly": (),
+}
 
 
 @stored("kernel_classifier")
@@ -27,6 +41,7 @@ _CALIBRATION_PENALTY = 0.1
 class KernelClassifier(DecisionScorer):
     """A fitted SVC. Its scores follow the votes of the one-against-one models, as its predictions do."""
 
+    # A `KernelMachine`, or in a run of an earlier format the SVC itself.
     estimator: Any
     # From scores to probabilities, where those were asked for.
     calibration: Coefficients | None = None
@@ -35,7 +50,8 @@ class KernelClassifier(DecisionScorer):
         margins = self.estimator.decision_function(rows.values)
         if margins.ndim == 1:
             return margins[:, None]
-        classes = len(self.estimator.classes_)
+        # There is a margin for each pair of classes.
+        classes = math.isqrt(2 * margins.shape[1]) + 1
         votes, tie_breaker = count_votes(-margins, classes)
         scores = votes + tie_breaker
         if not self.estimator.break_ties:
@@ -47,6 +63,22 @@ class KernelClassifier(DecisionScorer):
     def predict(self, rows: Rows, threads: int = 1) -> Array:
         scores = self.scores(rows)
         return self.calibration.predict(Rows(scores, ())) if self.calibration else squash(scores)
+
+
+@dataclass(frozen=True)
+class _CostPath(FittedPath):
+    """One machine for each C."""
+
+    models: dict[float, Fitted]
+    # The C of the sub-models where they differ in other parameters only.
+    fixed_cost: float
+
+    def at(self, value: Any) -> Fitted:
+        return self.models[_cost_at(value, self.fixed_cost)]
+
+
+def _cost_at(value: Any, fixed_cost: float) -> float:
+    return params_at(value, "C").get("C", fixed_cost)
 
 
 class _SupportVectors(ScikitModel):
@@ -73,7 +105,7 @@ class _SupportVectors(ScikitModel):
 
 
 @MODELS.declare
-class Svm(_SupportVectors):
+class Svm(_SupportVectors, PathModel):
     """scikit-learn's SVC and SVR, with probabilities calibrated on the experiment's own kind of folds."""
 
     name = "svm"
@@ -99,33 +131,57 @@ class Svm(_SupportVectors):
             raise ConfigError("The rows hold features, not a kernel matrix.", hint=hint, key="params.kernel")
 
     def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        [fitted] = self._fit_each(rows, setting, [setting.params.get("C", 1.0)], context)
+        return fitted
+
+    def path(self, setting: Setting, problem: Problem) -> SubmodelPath | None:
+        # A fit that is told to stop early ends wherever its rounding errors have led it.
+        stops_early = setting.params.get("max_iter", -1) != -1 or setting.params.get("tol", 0) > 1e-3
+        return None if stops_early or applies(setting, problem.task) else SubmodelPath("C", _PATH_TOLERANCE)
+
+    def further_paths(self, setting: Setting, problem: Problem) -> Sequence[SubmodelPath]:
+        # A grid over kernels repeats each fit for every value of a parameter that its kernel does not read.
+        return [SubmodelPath(name) for name in _UNREAD_PARAMS[setting.params.get("kernel", "rbf")]]
+
+    def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
+        fixed_cost = setting.params.get("C", 1.0)
+        costs = sorted({_cost_at(value, fixed_cost) for value in values})
+        if setting.params.get("scale_target") and not context.task.is_classification:
+            scale = standard_scale(rows)
+            scaled = self._fit_each(replace(rows, target=scale.apply(rows.y)), setting, costs, context)
+            models: Sequence[Fitted] = [ScaledTarget(model, scale.centre, scale.unit) for model in scaled]
+        else:
+            models = self._fit_each(rows, setting, costs, context)
+        return _CostPath(dict(zip(costs, models, strict=True)), fixed_cost)
+
+    def _fit_each(self, rows: Rows, setting: Setting, costs: list[float], context: FitContext) -> Sequence[Fitted]:
+        machines = fit_machines(self.build(setting, context), rows, costs, context)
         if not context.task.is_classification:
-            return super().fit_one(rows, setting, context)
-        calibration = self._calibration(rows, setting, context) if setting.params.get("probability") else None
-        return replace(self._classifier(rows, setting, context), calibration=calibration)
+            return machines
+        if not setting.params.get("probability"):
+            return list(map(KernelClassifier, machines))
+        return list(map(KernelClassifier, machines, self._calibrations(rows, setting, costs, context)))
 
-    def _classifier(self, rows: Rows, setting: Setting, context: FitContext) -> KernelClassifier:
-        estimator = self.fit_estimator(self.build(setting, context), rows, setting)
-        return KernelClassifier(estimator.set_params(decision_function_shape="ovo"))
-
-    def _calibration(self, rows: Rows, setting: Setting, context: FitContext) -> Coefficients:
-        """Platt's scaling, on folds that honour groups and time as libsvm's own would not."""
+    def _calibrations(
+        self, rows: Rows, setting: Setting, costs: list[float], context: FitContext
+    ) -> Iterator[Coefficients]:
+        """Platt's scaling for each C, on folds that honour groups and time as libsvm's own would not."""
         classes = len(context.task.classes)
-        scores = []
+        scores_by_fold = []
         scored = []
         for fold in context.splitter.folds(rows):
             # A class too rare to be in this fold's training rows borrows its own.
             train = np.union1d(fold.train, np.flatnonzero(~np.isin(rows.y, rows.y[fold.train])))
-            classifier = self._classifier(rows.take(train), setting, context)
-            scores.append(classifier.scores(rows.take(fold.valid)))
+            machines = fit_machines(self.build(setting, context), rows.take(train), costs, context)
+            valid = rows.take(fold.valid)
+            scores_by_fold.append([KernelClassifier(machine).scores(valid) for machine in machines])
             scored.append(fold.valid)
         positions = np.concatenate(scored)
+        target = rows.y[positions]
         weight = rows.relative_weight[positions]
         strengths = [_CALIBRATION_PENALTY]
-        [calibration] = newton_path(
-            np.vstack(scores), rows.y[positions], weight, classes, strengths, context.check_deadline
-        )
-        return calibration
+        for scores in zip(*scores_by_fold, strict=True):
+            yield from newton_path(np.vstack(scores), target, weight, classes, strengths, context.check_deadline)
 
 
 @MODELS.declare

@@ -71,6 +71,7 @@ RUNS = {
         ),
         calibrate="sigmoid",
     ),
+    "kernels_and_boosting": on_customers("size", vote_of("svm", with_params("gradient_boosting", n_estimators=3))),
     "hard_vote": on_customers(
         "size", vote_of("svm", {"name": "ridge", "options": {"multiclass": "ovo"}}, "lda", variant="hard")
     ),

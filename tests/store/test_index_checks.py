@@ -126,14 +126,14 @@ def test_a_wrong_index_in_our_own_trees(field, value, path):
 
 def test_predict_stops_at_a_damaged_tree(tmp_path, capfd):
     np.savetxt("data.csv", np.column_stack([X, Y + X[:, 1] / 7]), delimiter=",", header="a,b,c,y", comments="")
-    model = {"name": "gradient_boosting", "params": {"n_estimators": 2}}
+    model = {"name": "adaboost", "params": {"n_estimators": 2}}
     mlrun.fit({"data": {"path": "data.csv", "target": "y"}, "model": model}, out="run", jobs=1)
     path = tmp_path / "run" / "model.zip"
     predictor = load_object(path)
     fitted = predictor.learner.models[0]
     while not hasattr(fitted, "estimator"):
         fitted = fitted.model
-    fitted.estimator.estimators_[0, 0].tree_.children_left[0] = 2**40
+    fitted.estimator.estimators_[0].tree_.children_left[0] = 2**40
     save_object(predictor, path)
     assert run(["predict", "run", "--data", "data.csv"]) == 2
     assert "a tree's node is out of range" in capfd.readouterr().err

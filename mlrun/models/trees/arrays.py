@@ -1,7 +1,7 @@
 """Fitted trees as a few flat arrays: a quarter of the library's size, and read with numpy alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -83,6 +83,11 @@ class TreeArrays:
         size = min(rows_per_thread, rows_in_memory, _PAIRS // 2)
         return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
+    def for_each_block(self, work: Callable[[slice], None], rows: int, threads: int) -> None:
+        """Call `work` with each of the `row_blocks`, on several threads."""
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, self.row_blocks(rows, threads)))
+
     def mean_outputs(self, values: Matrix, counts: Sequence[int], threads: int) -> list[Array]:
         """The mean of the first k trees for each k in `counts`. Each tree is evaluated once."""
         trees = self.first(max(counts))
@@ -96,8 +101,7 @@ class TreeArrays:
                 if count in means:
                     means[count][block] = total / count
 
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, trees.row_blocks(values.shape[0], threads)))
+        trees.for_each_block(fill, values.shape[0], threads)
         return [means[count] if width > 1 else means[count][:, 0] for count in counts]
 
     def each_output(self, values: Matrix) -> Iterator[Array]:

@@ -25,7 +25,10 @@ from mlrun.models.early_stopping import (
     read_early_stopping,
 )
 from mlrun.models.protocols import EarlyStoppedFit, EarlyStoppingModel, SubmodelPath, TargetScaling
+from mlrun.models.scikit import FittedEstimator
+from mlrun.models.trees.boosted import read_boosted_trees
 from mlrun.models.trees.decision_tree import TREE_COMPLEXITY, TREE_UNITS, MonotoneModel
+from mlrun.models.trees.growing import single_precision
 from mlrun.models.trees.staged import StagedModel
 
 _RENAMED_LOSSES = {
@@ -121,7 +124,14 @@ class GradientBoosting(ScikitBooster):
         asked = setting.params.get("n_iter_no_change") is not None
         return super().completed(move_stopping_to_options(setting, asked), problem)
 
+    @staticmethod
+    def stored_form(whole: FittedEstimator) -> Fitted:
+        # An estimator under `init` gives each row a start of its own.
+        return read_boosted_trees(whole.estimator) if whole.estimator.init in (None, "zero") else whole
+
     def boost(self, rows: Rows, setting: Setting, context: FitContext, validation: Validation | None) -> Any:
+        from sklearn import config_context
+
         estimator = self.build(setting, context)
         if validation:
             valid = validation.rows
@@ -139,7 +149,9 @@ class GradientBoosting(ScikitBooster):
                 index + 1, lambda: private_api.gradient_boosting_loss(estimator, target, scores, valid.weight)
             )
 
-        return estimator.fit(rows.values, rows.y, rows.weight, monitor=monitor)
+        # `check` has seen the parameters, which the library would check again for every tree.
+        with config_context(skip_parameter_validation=True):
+            return estimator.fit(single_precision(rows, context), rows.y, rows.weight, monitor=monitor)
 
 
 @MODELS.declare

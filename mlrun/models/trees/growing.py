@@ -20,7 +20,7 @@ _SEED_LIMIT = np.iinfo(np.int32).max
 
 def grow_trees(forest: Any, rows: Rows, context: FitContext) -> Iterator[Any]:
     """Yield the `tree_` of each member of an unfitted forest, in order."""
-    values = _single_precision(rows, context)
+    values = single_precision(rows, context)
     weighs_rows = rows.weight is not None or getattr(forest, "class_weight", None) is not None
     draws_plainly = not weighs_rows and forest.max_samples is None and isinstance(forest.random_state, int)
     if draws_plainly and isinstance(values, np.ndarray):
@@ -35,7 +35,7 @@ def bootstrap_samples(forest: Any, row_count: int) -> Iterable[Array]:
     return (_draw_rows(np.random.RandomState(seed), row_count) for seed in _tree_seeds(forest))
 
 
-def _single_precision(rows: Rows, context: FitContext) -> Matrix:
+def single_precision(rows: Rows, context: FitContext) -> Matrix:
     """The features as the trees read them, column by column."""
     if "tree_columns" not in context.cache:
         dense = isinstance(rows.values, np.ndarray)

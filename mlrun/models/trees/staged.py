@@ -1,7 +1,7 @@
 """Ensembles that are built member by member, so that their first k members are the ensemble of k."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -23,12 +23,14 @@ class StagedPath(FittedPath):
     member_attributes: tuple[str, ...]
     # The estimator's method that yields the output after each member, where that saves time.
     stages: str | None
+    # Makes the model that is stored from the estimator.
+    stored_form: Callable[[FittedEstimator], Fitted]
 
     def at(self, value: Any) -> Fitted:
         estimator = copy.copy(self.whole.estimator).set_params(**{self.size_parameter: value})
         for name in self.member_attributes:
             setattr(estimator, name, getattr(estimator, name)[:value])
-        return replace(self.whole, estimator=estimator)
+        return self.stored_form(replace(self.whole, estimator=estimator))
 
     def predict_each(self, rows: Rows, values: Sequence[Any], threads: int = 1) -> Iterable[Array]:
         if self.stages is None or len(values) == 1:
@@ -64,4 +66,14 @@ class StagedModel(ScikitModel, PathModel):
     def to_path(self, whole: Fitted, context: FitContext) -> StagedPath:
         """The path through the first members of a fitted ensemble."""
         assert isinstance(whole, FittedEstimator)
-        return StagedPath(whole, self.size_parameter, self.member_attributes, self.stages.get(context.task.name))
+        stages = self.stages.get(context.task.name)
+        return StagedPath(whole, self.size_parameter, self.member_attributes, stages, self.stored_form)
+
+    def fit(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        fitted = super().fit(rows, setting, context)
+        return self.stored_form(fitted) if isinstance(fitted, FittedEstimator) else fitted
+
+    @staticmethod
+    def stored_form(whole: FittedEstimator) -> Fitted:
+        """What is stored of the ensemble, or of its first members: by default the estimator itself."""
+        return whole
