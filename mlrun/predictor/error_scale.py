@@ -160,11 +160,16 @@ def boost_factors(
     columns: list[int] = []
     factors: list[Array] = []
     candidates = list(range(len(codes)))
+    # Counting is twice as quick on a column that lies in one piece.
+    codes = np.ascontiguousarray(codes)
+    counts = [np.bincount(column) for column in codes]
     while len(columns) < _MAX_STEPS:
         clipped = ratios.clip(*_RATIO_LIMITS)
         deviations = clipped / clipped.mean() - 1
         variance = _chance_variance(deviations, held_out)
-        evidence = {column: _evidence(codes[column], deviations, variance, log_odds) for column in candidates}
+        evidence = {
+            column: _evidence(codes[column], counts[column], deviations, variance, log_odds) for column in candidates
+        }
         candidates = [column for column in candidates if evidence[column] > 0]
         if not candidates:
             break
@@ -198,9 +203,9 @@ def _between_bins(counts: Array, sums: Array) -> tuple[float, int]:
     return float(sums @ means), int(np.count_nonzero(counts)) - 1
 
 
-def _evidence(codes: Array, deviations: Array, variance: float, log_odds: float) -> float:
+def _evidence(codes: Array, counts: Array, deviations: Array, variance: float, log_odds: float) -> float:
     """How far the bins' chi-squared passes Laurent and Massart's bound on its tail."""
-    squares, df = _between_bins(np.bincount(codes), np.bincount(codes, deviations))
+    squares, df = _between_bins(counts, np.bincount(codes, deviations))
     bound = df + 2 * math.sqrt(df * log_odds) + 2 * log_odds
     return squares / variance - bound if variance else 0.0
 

@@ -3,9 +3,11 @@
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.linear_model import QuantileRegressor
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+from sklearn.linear_model import ElasticNet, QuantileRegressor
 
 from mlrun.models.discriminant import GaussianClasses
+from mlrun.models.trees.boosted import BoostedTrees
 from tests.models.scikit_samples import plain_output, ready, sample
 
 
@@ -27,3 +29,33 @@ def test_quantile_through_the_dual(quantile, alpha, weighted, as_sparse):
     params = {"quantile": quantile, "alpha": alpha, "solver": "highs-ipm"}
     fitted = ready("quantile", train, "regression", params).fit()
     assert_allclose(fitted.predict(new), plain_output(QuantileRegressor(**params), train, new), atol=1e-7)
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "params"),
+    [
+        ("binary", {"loss": "exponential"}),
+        ("binary", {"init": "zero"}),
+        ("multiclass", {"subsample": 0.7}),
+        ("regression", {"loss": "quantile", "alpha": 0.8}),
+    ],
+)
+def test_gradient_boosting_as_arrays(kind, params, as_sparse):
+    train, new = sample(kind, weighted=True, as_sparse=as_sparse)
+    params = {"n_estimators": 5, **params}
+    fitted = ready("gradient_boosting", train, kind, params).fit()
+    library = (GradientBoostingRegressor if kind == "regression" else GradientBoostingClassifier)(**params)
+    assert isinstance(fitted, BoostedTrees)
+    assert_allclose(fitted.predict(new), plain_output(library, train, new), atol=1e-14)
+    assert_allclose(fitted.importances(), library.feature_importances_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("params", [{}, {"max_iter": 2}, {"selection": "random", "fit_intercept": False}])
+def test_elastic_net_on_the_gram_matrix_stops_where_the_library_does(params, weighted):
+    train, new = sample("regression", width=40, weighted=weighted)
+    params = {"alpha": 0.01, **params}
+    fitted = ready("elastic_net", train, "regression", params).fit()
+    assert_allclose(fitted.predict(new), plain_output(ElasticNet(**params), train, new), atol=1e-9)

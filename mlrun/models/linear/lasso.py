@@ -7,13 +7,15 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.rows import Rows
-from mlrun.models.declaration import MODELS, FitContext, FittedPath, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Setting
 from mlrun.models.linear.coefficients import SPARSE_AND_SCALED, CoefficientPath, Coefficients, LinearModel, log_grid
 from mlrun.models.linear.least_squares import centred_problem
 from mlrun.models.protocols import DataSpaceModel, PathModel, SubmodelPath, TargetScaling
 
 _Models = list[Coefficients]
 _SOLVER_PARAMS = ("l1_ratio", "positive", "tol", "max_iter", "selection", "random_state")
+# Up to this many columns, a Gram matrix costs less than a few dozen passes over the rows.
+_MAX_GRAM_COLUMNS = 1000
 
 
 @MODELS.declare
@@ -84,6 +86,13 @@ class Lasso(LinearModel, PathModel, DataSpaceModel):
             self.to_fitted(estimator.set_params(alpha=alpha).fit(columns, rows.y, rows.weight), context.task)
             for alpha in alphas
         ]
+
+    def fit_one(self, rows: Rows, setting: Setting, context: FitContext) -> Fitted:
+        if not isinstance(rows.values, np.ndarray) or rows.values.shape[1] > min(len(rows), _MAX_GRAM_COLUMNS):
+            return super().fit_one(rows, setting, context)
+        # With or without `precompute` the library takes the same steps, and the search has this Gram matrix already.
+        [model] = self._fit_each_dense(rows, setting, [setting.params.get("alpha", 1.0)], context)
+        return model
 
     def fit_estimator(self, estimator: Any, rows: Rows, setting: Setting) -> Any:
         if rows.values.shape[1] > len(rows):
