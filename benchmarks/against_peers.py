@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from grids import compare_grids
+from grids import compare_grids, compare_tutorials
 from harness import prepare
 from library_cv import compare_library_cv
 from racing import simulate_racing
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        help="grids, library, tuning, auto30, auto120, surrogates, limits, racing, reuse; all by default",
+        help="grids, tutorials, library, tuning, auto30, auto120, surrogates, limits, racing, reuse; all by default",
     )
     parser.add_argument("--peers", type=Path, default=Path(sys.executable), help="the Python that has the peers")
     parser.add_argument("--only", nargs="+", default=[], help="models or data sets")
@@ -35,6 +35,7 @@ def main() -> None:
         peers, only = options.peers.absolute(), options.only
         parts: dict[str, Callable[[], None]] = {
             "grids": partial(compare_grids, data_set, peers, only),
+            "tutorials": partial(compare_tutorials, data_set, peers, only),
             "library": partial(compare_library_cv, data_set, only),
             "tuning": partial(compare_tuning, data_set, peers, only),
             "auto30": partial(compare_auto, data_set, peers, only, 30),

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from harness import DataSet, geometric_mean, print_header, print_row, run_mlrun, run_peer
 
+Grid = dict[str, list[Any]]
+
 ROUNDS = [50, 100, 150, 200, 250]
 RATES = [0.05, 0.1]
 
@@ -16,7 +18,7 @@ def penalties(low: float, high: float) -> list[float]:
 
 
 # Each model's fixed parameters and grid.
-GRIDS: dict[str, tuple[dict[str, Any], dict[str, list[Any]]]] = {
+GRIDS: dict[str, tuple[dict[str, Any], Grid]] = {
     "lightgbm": ({}, {"n_estimators": ROUNDS, "learning_rate": RATES, "num_leaves": [15, 63]}),
     "xgboost": ({}, {"n_estimators": ROUNDS, "learning_rate": RATES, "max_depth": [3, 6]}),
     "catboost": ({}, {"iterations": ROUNDS, "learning_rate": RATES, "depth": [4, 6]}),
@@ -38,29 +40,115 @@ CASES = {
 }
 
 
+# Grids as tutorials write them: the model, its fixed parameters and its grid.
+TUTORIALS: dict[str, tuple[str, dict[str, Any], Grid]] = {
+    "forest": (
+        "random_forest",
+        {},
+        {"n_estimators": [50, 100, 200], "max_depth": [None, 10, 20, 30], "min_samples_split": [2, 5, 10]},
+    ),
+    "tree": (
+        "decision_tree",
+        {},
+        {"max_depth": [3, 5, 7, 10, None], "min_samples_split": [2, 5, 10, 20], "min_samples_leaf": [1, 2, 5, 10]},
+    ),
+    "svm": ("svm", {}, {"C": [0.1, 1, 10, 100], "gamma": [1, 0.1, 0.01, 0.001]}),
+    "boosting": (
+        "gradient_boosting",
+        {},
+        {"n_estimators": [50, 100, 200], "learning_rate": [0.01, 0.1, 0.2], "max_depth": [3, 4, 5]},
+    ),
+    "neighbours": ("knn", {}, {"n_neighbors": list(range(1, 31, 2)), "weights": ["uniform", "distance"], "p": [1, 2]}),
+    "pca": (
+        "logistic",
+        {"max_iter": 1000},
+        {"preprocessing.reduce.n_components": [5, 10, 15, 20, 30], "C": [0.001, 0.01, 0.1, 1, 10, 100]},
+    ),
+    "selection": (
+        "ridge",
+        {},
+        {"preprocessing.select.k": [2, 4, 6, 8, 10, 12, 15, 20], "alpha": [0.001, 0.01, 0.1, 1, 10, 100, 1000]},
+    ),
+    "elastic_net": (
+        "elastic_net",
+        {},
+        {"alpha": [0.0001, 0.001, 0.01, 0.1, 1, 10, 100], "l1_ratio": [0.1, 0.3, 0.5, 0.7, 0.9]},
+    ),
+}
+TUTORIAL_CASES = {
+    "forest": ("german_credit", "hitters"),
+    "tree": ("adult", "california_housing"),
+    "svm": ("spambase", "abalone"),
+    "boosting": ("german_credit", "hitters"),
+    "neighbours": ("spambase", "california_housing"),
+    "pca": ("adult", "caravan"),
+    "selection": ("diamonds", "ames"),
+    "elastic_net": ("diamonds", "ames"),
+}
+# The step that a searched name belongs to.
+STEPS = {"preprocessing.reduce.n_components": {"reduce": "pca"}, "preprocessing.select.k": {"select": "anova"}}
+TREE_MODELS = ("lightgbm", "xgboost", "catboost", "random_forest", "decision_tree", "gradient_boosting")
+
+
 def compare_grids(data_set: Callable[[str], DataSet], peers: Path, only: list[str]) -> None:
-    print_header("model", "data", "GridSearchCV, s", "mlrun, s", "faster by", "largest relative score difference")
+    _compare({model: (model, *GRIDS[model]) for model in GRIDS}, CASES, data_set, peers, only)
+
+
+def compare_tutorials(data_set: Callable[[str], DataSet], peers: Path, only: list[str]) -> None:
+    _compare(TUTORIALS, TUTORIAL_CASES, data_set, peers, only)
+
+
+def grid_config(model: str, params: dict[str, Any], grid: Grid) -> dict[str, Any]:
+    """The peer's steps and the library's defaults."""
+    scale, encode = ("none", "ordinal") if model in TREE_MODELS else ("standard", "onehot")
+    steps = {"impute": "median", "missing_indicator": False, "scale": scale, "encode": encode}
+    for name in grid:
+        steps |= STEPS.get(name, {})
+    return {
+        "preprocessing": steps,
+        "model": {"name": model, "defaults": "library", "params": params, "space": grid},
+        "search": {"strategy": "grid"},
+    }
+
+
+def _compare(
+    grids: dict[str, tuple[str, dict[str, Any], Grid]],
+    cases: dict[str, tuple[str, str]],
+    data_set: Callable[[str], DataSet],
+    peers: Path,
+    only: list[str],
+) -> None:
+    times = ("GridSearchCV, s", "mlrun, s", "faster by")
+    print_header("grid", "data", *times, "largest relative score difference", "same winner")
     ratios = []
-    for model, name in ((model, name) for model, names in CASES.items() for name in names):
-        if only and not {model, name} & set(only):
+    for label, name in ((label, name) for label, names in cases.items() for name in names):
+        if only and not {label, name} & set(only):
             continue
-        data, (params, grid) = data_set(name), GRIDS[model]
-        scales = model in ("logistic", "lasso", "ridge", "knn")
-        encode = "onehot" if scales else "ordinal"
+        data = data_set(name)
+        model, params, grid = grids[label]
+        config = grid_config(model, params, grid)
+        encode = config["preprocessing"]["encode"]
         theirs, peer = run_peer(peers, "grid_search.py", data, model=model, params=params, grid=grid, encode=encode)
-        steps = {"impute": "median", "missing_indicator": False, "scale": "standard" if scales else "none"}
-        config = {
-            "preprocessing": {**steps, "encode": encode},
-            "model": {"name": model, "defaults": "library", "params": params, "space": grid},
-            "search": {"strategy": "grid"},
-        }
         ours, result = run_mlrun("tune", data, config, given_folds=True)
         ratios.append(theirs / ours)
-        print_row(model, name, theirs, ours, ratios[-1], _largest_difference(peer, result))
+        scores = dict(zip(map(_key, peer["points"]), peer["scores"], strict=True))
+        print_row(
+            label, name, theirs, ours, ratios[-1], _largest_difference(scores, result), _same_winner(scores, result)
+        )
     print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x.")
 
 
-def _largest_difference(peer: Any, result: Any) -> float:
-    ours = {frozenset(each["searched"].items()): each["cv"][result["metric"]]["mean"] for each in result["candidates"]}
-    pairs = zip(peer["points"], peer["scores"], strict=True)
-    return max(abs(ours[frozenset(point.items())] / score - 1) for point, score in pairs)
+def _key(point: dict[str, Any]) -> frozenset[Any]:
+    return frozenset(point.items())
+
+
+def _largest_difference(peer_scores: dict[Any, float], result: Any) -> float:
+    ours = {_key(each["searched"]): each["cv"][result["metric"]]["mean"] for each in result["candidates"]}
+    return max(abs(ours[point] / score - 1) for point, score in peer_scores.items())
+
+
+def _same_winner(peer_scores: dict[Any, float], result: Any) -> str:
+    """Whether the peer gives mlrun's winner its best score, or else how far behind it is."""
+    best = (max if result["higher_is_better"] else min)(peer_scores.values())
+    gap = abs(peer_scores[_key(result["best"]["searched"])] / best - 1)
+    return "yes" if gap < 1e-9 else f"no, {100 * gap:.2g}% behind"

@@ -26,6 +26,8 @@ def text_columns(features: pd.DataFrame) -> list[str]:
 def test_error(model: Any, features: pd.DataFrame, target: pd.Series) -> float:
     if IS_REGRESSION:
         return metrics.root_mean_squared_error(target, model.predict(features))
+    if not hasattr(model, "predict_proba"):
+        return 1 - metrics.roc_auc_score(target, model.decision_function(features))
     probabilities = pd.DataFrame(model.predict_proba(features)).to_numpy()
     if JOB["task"] == "binary":
         return 1 - metrics.roc_auc_score(target, probabilities[:, 1])
