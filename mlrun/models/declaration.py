@@ -14,6 +14,7 @@ from mlrun.core.folds import Splitter
 from mlrun.core.registry import Registry
 from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.task import Task, TaskName
+from mlrun.models.memory import FLOAT_BYTES, FitShape
 from mlrun.models.scales import Scale
 
 Params = dict[str, Any]
@@ -22,6 +23,9 @@ Params = dict[str, Any]
 AUTO_ROUNDS = "auto"
 # The option that every supervised model has: see `models.rescaling`.
 RESCALE = "rescale"
+# A fit holds its fold, the preprocessed fold and the library's copy; and scores, gradients and the like for each row.
+_TABLE_COPIES = 3
+_ARRAYS_PER_OUTPUT = 6
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class Problem:
     text_columns: tuple[str, ...] = ()
     seed: int = 0
     device: str = "cpu"
+
+    def fit_shape(self, capabilities: Capabilities) -> FitShape:
+        """Guess the shape of a model's preprocessed rows. Every numeric value is taken to be distinct."""
+        columns = len(self.features)
+        shape = FitShape(self.rows, columns, self.rows * columns, len(self.task.classes) or 1, distinct=self.rows)
+        return shape.encoded(self.features, len(self.text_columns), capabilities)
 
 
 @dataclass(frozen=True)
@@ -144,6 +154,8 @@ class Runtime:
     releases_gil: bool = True
     # Whether its fits in one process wait for each other, although they release the GIL.
     holds_global_lock: bool = False
+    # Whether its threads wait for each other many times in each round, so that one without a core stalls them all.
+    threads_in_lockstep: bool = False
     # Whether it trains on the GPU under `compute.device: cuda`.
     uses_gpu: bool = False
 
@@ -213,6 +225,15 @@ class Model(ABC):
     def starting_points(self, problem: Problem) -> list[Params]:
         """Strong, varied points of the built-in space for a search to try first, cheapest first."""
         return []
+
+    def peak_bytes(self, setting: Setting, shape: FitShape) -> float:
+        """Estimate the most memory that one fit holds. Before preprocessing, `Problem.fit_shape` gives the shape."""
+        floats = _TABLE_COPIES * shape.cells + _ARRAYS_PER_OUTPUT * shape.outputs * (shape.rows + shape.columns)
+        return FLOAT_BYTES * floats + self.working_bytes(setting, shape)
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        """Estimate what a fit holds beyond a few copies of its rows, such as histograms, trees or a kernel matrix."""
+        return 0
 
     def ends_soon(self, setting: Setting) -> bool:
         """Whether a fit is quick or watches the deadline. Under a time limit, any other runs where it can be killed."""

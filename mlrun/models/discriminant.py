@@ -19,6 +19,7 @@ from mlrun.models.by_class import key_by_class_index
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 from mlrun.models.fitting import fit_model
 from mlrun.models.linear.coefficients import read_coefficients
+from mlrun.models.memory import FLOAT_BYTES, FitShape
 from mlrun.models.scikit import ScikitModel
 from mlrun.models.scores import softmax
 
@@ -92,6 +93,11 @@ class Lda(_Discriminant):
     complexity_rank = 1
     runtime = Runtime(quick=True)
 
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        # The other solvers hold a few covariance matrices.
+        width = min(shape.rows, shape.columns) if self.pools_by_rows(setting) else shape.columns
+        return 4 * FLOAT_BYTES * shape.columns * width
+
     def defaults(self, given: Setting, problem: Problem) -> Params:
         # Few rows make the covariance singular. Shrinking it takes time with the cube of the features.
         scarce = problem.rows / 2 < len(problem.features) <= 3000
@@ -118,6 +124,10 @@ class Qda(_Discriminant):
         "tol": NON_NEGATIVE,
         "priors": MAPPING,
     }
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        # Each class keeps its principal axes, and it has no more of those than rows.
+        return 2 * FLOAT_BYTES * shape.columns * min(shape.rows, shape.classes * shape.columns)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         if "reg_param" in given.params or given.params.get("solver") == "svd":

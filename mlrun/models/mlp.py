@@ -16,6 +16,7 @@ from mlrun.core.task import Task
 from mlrun.models import private_api
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 from mlrun.models.early_stopping import EPOCH_STOPPING_OPTION, fit_best_epoch, read_epoch_stopping
+from mlrun.models.memory import FLOAT_BYTES, FitShape
 from mlrun.models.protocols import TargetScaling
 from mlrun.models.rescaling import fit_on_scaled_target
 from mlrun.models.scikit import ScikitModel, check_flags
@@ -88,6 +89,11 @@ class Mlp(ScikitModel):
         {"hidden_layer_sizes": [128, 64], "alpha": 1e-3, "learning_rate_init": 3e-3},
         {"hidden_layer_sizes": [256, 128, 64], "alpha": 1e-4, "learning_rate_init": 2e-3},
     ]
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        widths = [shape.columns, *np.ravel(setting.params.get("hidden_layer_sizes", 100)), shape.outputs]
+        # Each weight has a gradient, two moments, an update and its best value so far.
+        return 6 * FLOAT_BYTES * float(np.dot(widths[:-1], widths[1:]))
 
     def target_scaling(self, setting: Setting) -> TargetScaling | None:
         # Under squared errors, `scale_target` sees to it.

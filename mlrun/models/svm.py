@@ -16,6 +16,7 @@ from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Par
 from mlrun.models.kernel_machine import fit_machines
 from mlrun.models.linear.coefficients import Coefficients, LinearModel, log_grid
 from mlrun.models.linear.logistic_solvers import newton_path
+from mlrun.models.memory import FLOAT_BYTES, FitShape
 from mlrun.models.multiclass import MULTICLASS_OPTION, applies, count_votes, read_scheme
 from mlrun.models.protocols import PathModel, SubmodelPath, params_at
 from mlrun.models.rescaling import ScaledTarget, fit_on_scaled_target
@@ -112,6 +113,12 @@ class Svm(_SupportVectors, PathModel):
     summary = "A support vector machine with a kernel. Its time grows with the square of the rows or faster."
     estimators = {"classification": "sklearn.svm.SVC", "regression": "sklearn.svm.SVR"}
     extra_params = ("probability", "scale_target")
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        # libsvm caches the kernel matrix in single precision, up to a size in megabytes.
+        kernel = min(4 * shape.rows**2, setting.params.get("cache_size", 200) * 2**20)
+        # Each validation row gets a score for each pair of classes. There is about one to four training rows.
+        return kernel + FLOAT_BYTES * shape.rows * shape.classes**2 / 8
 
     def capabilities(self, setting: Setting) -> Capabilities:
         calibrated = bool(setting.params.get("probability")) and read_scheme(setting) != "ovo"

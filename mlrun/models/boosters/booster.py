@@ -78,7 +78,7 @@ class Booster(EarlyStoppingModel, RefinableModel, UnitSensitiveModel):
     """A boosting library. A subclass describes the library's parameters, and trains it in `train`."""
 
     complexity_rank = 3
-    runtime = Runtime(watches_deadline=True, uses_gpu=True)
+    runtime = Runtime(watches_deadline=True, threads_in_lockstep=True, uses_gpu=True)
     options = EARLY_STOPPING_OPTION
     rounds_parameter = "n_estimators"
     loss_parameter = "objective"

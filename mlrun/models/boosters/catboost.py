@@ -18,6 +18,7 @@ from mlrun.models.boosters.sizing import column_count, column_share, column_shar
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.declaration import AUTO_ROUNDS, MODELS, Params, Problem, Setting
 from mlrun.models.early_stopping import read_early_stopping
+from mlrun.models.memory import FitShape
 from mlrun.models.protocols import SubmodelPath
 
 _SYNONYMS = {
@@ -39,6 +40,9 @@ _PARAMS_THAT_FIX_THE_RATE = ("learning_rate", "l2_leaf_reg", "leaf_estimation_me
 # Below this many rounds, CatBoost switches two parameters to these cheaper defaults.
 _SHORT_FIT_ROUNDS = 200
 _SHORT_FIT_DEFAULTS = {"leaf_estimation_iterations": 1, "max_ctr_complexity": 1}
+# CatBoost keeps all columns' histograms while leaves times outputs are fewer than this, and else one column's.
+_MAX_CACHED_SUMS = 640
+_SUM_BYTES = 32
 
 
 @MODELS.declare
@@ -92,6 +96,16 @@ class CatBoost(Booster):
         *("thread_count", "verbose", "silent", "logging_level", "metric_period", "allow_writing_files", "train_dir"),
         *("custom_metric", "custom_loss", "classes_count", "use_best_model", "od_type"),
     )
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        params = setting.params
+        depth = params.get("depth", 6)
+        sums_per_bin = 2**depth * shape.outputs
+        borders = params.get("border_count", 254)
+        if sums_per_bin >= _MAX_CACHED_SUMS:
+            return _SUM_BYTES * sums_per_bin * min(borders, shape.rows)
+        # Each level of a tree draws its own share of the columns.
+        return _SUM_BYTES * sums_per_bin * shape.bins(borders) * min(1, depth * params.get("rsm", 1))
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return Capabilities(missing=True, category_levels=1_000_000, tree=True, sparse=True)

@@ -28,7 +28,12 @@ from mlrun.models.boosters.stopping_metrics import LIGHTGBM_METRICS, LIGHTGBM_NO
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.memory import FitShape
 from mlrun.models.protocols import TargetScaling
+
+# A histogram holds a gradient and a hessian for each bin.
+_BIN_BYTES = 16
+_MIN_POOL_MEGABYTES = 256
 
 
 @MODELS.declare
@@ -52,6 +57,14 @@ class LightGBM(Booster):
     allowed = parameters.ALLOWED
     refused = parameters.REFUSED
     ignored = parameters.IGNORED
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        params = setting.params
+        leaves = min(params.get("num_leaves", 31), shape.rows / max(1, params.get("min_child_samples", 20)))
+        histogram = _BIN_BYTES * shape.bins(params.get("max_bin", 255))
+        pool = _histogram_pool_megabytes(params, shape.cells) * 2**20
+        # Only a positive size is a limit. The pool always holds two histograms, and one more is being built.
+        return histogram + (leaves * histogram if pool <= 0 else min(leaves * histogram, max(pool, 2 * histogram)))
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return Capabilities(missing=True, category_levels=10_000, tree=True, sparse=True)
@@ -252,6 +265,16 @@ def _uses_goss(params: Params) -> bool:
     return "goss" in (params.get("boosting_type"), params.get("data_sample_strategy"))
 
 
+def _histogram_pool_megabytes(params: Params, cells: int) -> float:
+    """The room for the leaves' histograms: about the table's own size. One that finds no room is summed again.
+
+    It follows from the table and never from the free memory, so that even the rounding is the same on every machine.
+    """
+    # These options revisit earlier leaves, and would skip one whose histogram is gone.
+    revisits_leaves = any(name.startswith(("monotone_", "cegb_", "forcedsplits")) for name in params)
+    return params.get("histogram_pool_size", -1 if revisits_leaves else max(_MIN_POOL_MEGABYTES, 8 * cells // 2**20))
+
+
 def _native_params(run: BoostingRun) -> Params:
     task = run.context.task
     # A flag may be written as 0 or 1, but LightGBM reads only true and false.
@@ -263,6 +286,7 @@ def _native_params(run: BoostingRun) -> Params:
         "objective": "none" if is_user_loss(run.loss) else run.loss,
         "num_class": len(task.classes) if task.kind == "multiclass" else 1,
         "device_type": run.context.device,
+        "histogram_pool_size": _histogram_pool_megabytes(run.params, run.rows.values.size),
         "verbosity": -1,
         # Together these make the sums, and so the trees, the same on any number of threads.
         "deterministic": True,

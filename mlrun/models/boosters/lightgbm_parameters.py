@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from functools import cache
 
-from mlrun.core.options import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, SHARE_UP_TO_ONE, between, one_of, whole
+from mlrun.core.options import (
+    COUNT,
+    NON_NEGATIVE,
+    NUMBER,
+    POSITIVE,
+    PROBABILITY,
+    SHARE_UP_TO_ONE,
+    between,
+    one_of,
+    whole,
+)
 from mlrun.models import private_api
 from mlrun.models.boosters.booster import FLAG_OR_BIT, SET_BY_DEVICE, SET_BY_MLRUN, SET_BY_TYPES
 from mlrun.models.boosters.losses import Losses
@@ -76,6 +86,7 @@ ALLOWED = {
     "num_leaves": whole(2, 131072),
     "max_depth": whole(-1),
     "max_bin": whole(2),
+    "histogram_pool_size": NUMBER,
     "tweedie_variance_power": between(1, 2),
     **dict.fromkeys(("min_child_samples", "subsample_freq"), whole(0)),
     **dict.fromkeys(("min_data_in_bin", "min_data_per_group", "max_cat_threshold", "max_cat_to_onehot"), COUNT),

@@ -46,6 +46,7 @@ from mlrun.models.boosters.sizing import (
 from mlrun.models.boosters.stopping_metrics import XGBOOST_COUNTERPARTS, XGBOOST_HIGHER_IS_BETTER, XGBOOST_METRICS
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.memory import FitShape, full_tree_leaves
 from mlrun.models.scores import log_losses, softmax
 
 _SYNONYMS = {
@@ -65,6 +66,11 @@ _SHARED = (
 _LOSS_OF_LINK = {"binary": "binary:logistic", "softmax": "multi:softprob", "identity": "reg:squarederror"}
 # The attribute of a model that lists its monotone columns. Models of run format 1 lack it.
 _MONOTONE_COLUMNS = "monotone_columns"
+# XGBoost keeps a histogram for each split of a tree, up to this many. Each bin holds a gradient and a hessian.
+_CACHED_HISTOGRAMS = 65_536
+_BIN_BYTES = 16
+# Its buffers and its quantile sketches come to about this many more.
+_SPARE_HISTOGRAMS = 3
 
 
 @MODELS.declare
@@ -128,6 +134,15 @@ class XGBoost(Booster):
         "class_weight": "XGBoost would ignore it. Use scale_pos_weight, or preprocessing.balance: weights.",
     }
     ignored = ("n_jobs", "verbosity", "importance_type", "num_class", "enable_categorical", "validate_parameters")
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        params = setting.params
+        if params.get("tree_method") == "exact":
+            return 0
+        # A depth or a number of leaves of 0 is no limit. Few splits are worth making in a node of under ten rows.
+        splits = min(full_tree_leaves(params.get("max_depth", 6)), params.get("max_leaves") or math.inf) - 1
+        histograms = _SPARE_HISTOGRAMS + min(splits, shape.rows / 10, _CACHED_HISTOGRAMS)
+        return _BIN_BYTES * histograms * shape.bins(params.get("max_bin", 256))
 
     def capabilities(self, setting: Setting) -> Capabilities:
         levels = 0 if setting.params.get("tree_method") == "exact" else 1000

@@ -11,8 +11,10 @@ from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
+from mlrun.core.task import Task
 from mlrun.core.threads import limit_threads
 from mlrun.models.declaration import Fitted, Params, Problem, Setting
+from mlrun.models.memory import FitShape
 from mlrun.models.protocols import ClusteringModel
 from mlrun.models.scikit import ScikitModel, weight_argument
 
@@ -39,6 +41,10 @@ class Clustering(ScikitModel, ClusteringModel):
     def row_limit(self, setting: Setting, problem: Problem) -> RowLimit | None:
         """The limit on the rows under this setting, or None where there is none."""
         return None
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        limit = self.row_limit(setting, Problem(Task("clustering"), shape.rows, features=()))
+        return shape.rows**2 * limit.bytes_per_pair if limit else 0
 
     def fit_estimator(self, estimator: Any, rows: Rows, setting: Setting) -> Any:
         """Known classes are only there to score against, so they are never passed on."""

@@ -26,6 +26,7 @@ from mlrun.models.gaussian_process.experts import Expert, ExpertFitter, Regions
 from mlrun.models.gaussian_process.kernel import Kernel
 from mlrun.models.gaussian_process.likelihood import Observations, learn_hyperparameters
 from mlrun.models.linear.coefficients import Coefficients
+from mlrun.models.memory import FLOAT_BYTES, FitShape
 from mlrun.models.scores import fit_platt_scaling
 
 _ALLOWED = {
@@ -74,6 +75,10 @@ class GaussianProcess(Model):
     summary = "A kernel model that learns which features, and which sums of them, matter. Strong on smooth targets."
     runtime = Runtime(watches_deadline=True)
     complexity = {"mixing": 1, "noise_factor": -1}
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        # One expert's kernel matrix at a time, with its factor and its inverse, in single precision.
+        return 3 * (FLOAT_BYTES / 2) * min(shape.rows, setting.params.get("expert_rows", shape.rows)) ** 2
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return Capabilities(needs_scaling=True)

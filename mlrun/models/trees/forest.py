@@ -12,11 +12,15 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Runtime, Setting
+from mlrun.models.memory import FLOAT_BYTES, FitShape, full_tree_leaves
 from mlrun.models.protocols import OutOfBagModel, PathModel, SubmodelPath
 from mlrun.models.trees.arrays import TreeArrays, TreeCollector
 from mlrun.models.trees.cuts import CutReader, CutTrees, cut_paths
 from mlrun.models.trees.decision_tree import TreeModel
 from mlrun.models.trees.growing import bootstrap_samples, grow_trees
+
+# A leaf and the split above it, without the leaf's values.
+_LEAF_BYTES = 64
 
 
 @stored("forest")
@@ -88,6 +92,14 @@ class ForestModel(TreeModel, PathModel, OutOfBagModel):
     bootstraps: bool
     # The share of the features that each split looks at in regression, while they are few.
     regression_share: float
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        params = setting.params
+        leaf_rows = params.get("min_samples_leaf", 1)
+        # A value below 1 is a share of the rows. Leaves hold about three times the least that they may.
+        leaves = (1 / leaf_rows if leaf_rows < 1 else shape.rows / leaf_rows) / 3
+        leaves = min(leaves, params.get("max_leaf_nodes") or math.inf, full_tree_leaves(params.get("max_depth")))
+        return params.get("n_estimators", 100) * leaves * (_LEAF_BYTES + FLOAT_BYTES * shape.classes)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         # Together these hold a forest to about two million leaves.

@@ -24,6 +24,7 @@ from mlrun.models.early_stopping import (
     prepare_holdout,
     read_early_stopping,
 )
+from mlrun.models.memory import FitShape, full_tree_leaves
 from mlrun.models.protocols import EarlyStoppedFit, EarlyStoppingModel, SubmodelPath, TargetScaling
 from mlrun.models.scikit import FittedEstimator
 from mlrun.models.trees.boosted import read_boosted_trees
@@ -31,6 +32,8 @@ from mlrun.models.trees.decision_tree import TREE_COMPLEXITY, TREE_UNITS, Monoto
 from mlrun.models.trees.growing import single_precision
 from mlrun.models.trees.staged import StagedModel
 
+# A gradient, a hessian and a count.
+_BIN_BYTES = 20
 _RENAMED_LOSSES = {
     "deviance": "log_loss",
     "binary_crossentropy": "log_loss",
@@ -164,6 +167,7 @@ class HistGradientBoosting(ScikitBooster, MonotoneModel):
         "classification": "sklearn.ensemble.HistGradientBoostingClassifier",
         "regression": "sklearn.ensemble.HistGradientBoostingRegressor",
     }
+    runtime = Runtime(threads_in_lockstep=True)
     size_parameter = rounds_parameter = "max_iter"
     member_attributes = (private_api.HIST_BOOSTING_ROUNDS,)
     extra_params = ("monotonic_cst", "interaction_cst", "categorical_features", "scoring", *STOPPING_PARAMS)
@@ -180,6 +184,13 @@ class HistGradientBoosting(ScikitBooster, MonotoneModel):
         {"max_leaf_nodes": 31, "min_samples_leaf": 20, "l2_regularization": 1.0, "max_features": 0.5},
         {"max_leaf_nodes": 96, "min_samples_leaf": 5, "l2_regularization": 1.0, "max_features": 0.7},
     ]
+
+    def working_bytes(self, setting: Setting, shape: FitShape) -> float:
+        params = setting.params
+        leaves = min(params.get("max_leaf_nodes", 31) or shape.rows, full_tree_leaves(params.get("max_depth")))
+        # Only a leaf that can still be split keeps its histogram, which has every bin for every column.
+        histograms = 1 + min(leaves, shape.rows / (2 * params.get("min_samples_leaf", 20)))
+        return _BIN_BYTES * histograms * shape.columns * (params.get("max_bins", 255) + 1)
 
     def capabilities(self, setting: Setting) -> Capabilities:
         return Capabilities(missing=True, tree=True, category_levels=setting.params.get("max_bins", 255))
