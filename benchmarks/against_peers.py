@@ -14,6 +14,7 @@ from pathlib import Path
 from grids import compare_grids, compare_tutorials
 from harness import prepare
 from library_cv import compare_library_cv
+from load import compare_under_load
 from racing import simulate_racing
 from reuse import compare_reuse
 from searches import check_limits, compare_auto, compare_surrogates, compare_tuning
@@ -25,7 +26,8 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        help="grids, tutorials, library, tuning, auto30, auto120, surrogates, limits, racing, reuse; all by default",
+        help="grids, tutorials, library, tuning, auto30, auto120, surrogates, limits, racing, reuse, load; "
+        "all by default",
     )
     parser.add_argument("--peers", type=Path, default=Path(sys.executable), help="the Python that has the peers")
     parser.add_argument("--only", nargs="+", default=[], help="models or data sets")
@@ -44,6 +46,7 @@ def main() -> None:
             "limits": partial(check_limits, data_set, only),
             "racing": simulate_racing,
             "reuse": partial(compare_reuse, data_set, only),
+            "load": partial(compare_under_load, data_set, only),
         }
         if unknown := set(options.parts) - set(parts):
             parser.error(f"There is no part {min(unknown)}.")

@@ -9,6 +9,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
+from mlrun.core.crash_notice import CRASH_NOTICE
 from mlrun.core.errors import Interrupted
 
 # Imports create a few hundred thousand objects that all live on; at the default of 700 they are rescanned often.
@@ -28,6 +29,7 @@ def main() -> NoReturn:
     gc.set_threshold(_GC_THRESHOLD)
     os.environ.setdefault("GOMP_SPINCOUNT", _OPENMP_SPIN_COUNT)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _OPENBLAS_THREAD_TIMEOUT)
+    CRASH_NOTICE.enable()
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
@@ -48,6 +50,7 @@ def _exit_at_once(status: int) -> NoReturn:
     """Skip Python's shutdown: abandoned fits may still run in threads, and tearing down the libraries takes time."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    CRASH_NOTICE.dismiss()
     # A user's own estimator or metric may have started processes.
     if multiprocessing := sys.modules.get("multiprocessing"):
         for worker in multiprocessing.active_children():

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from mlrun.core.errors import Interrupted, MlrunError, RunError, UsageError
 from mlrun.core.library_warnings import show_library_warnings
+from mlrun.core.memory import is_out_of_memory
 from mlrun.core.safe_text import safe_lines
 from mlrun.render.text import nearest_ascii
 
@@ -86,8 +87,9 @@ def _to_user_error(error: BaseException, debug: bool) -> MlrunError | Interrupte
         return error
     if isinstance(error, KeyboardInterrupt):
         return Interrupted()
-    if isinstance(error, MemoryError):
-        return RunError("The machine ran out of memory.", hint="Try fewer --jobs, rows or columns.")
+    if is_out_of_memory(error):
+        hint = "Try fewer --jobs, rows or columns, or raise any limit that ulimit or a container sets."
+        return RunError("The machine ran out of memory.", hint=hint)
     if isinstance(error, BrokenPipeError):
         return RunError("The output was closed by its reader before all of it was written.")
     if isinstance(error, OSError) and error.strerror:

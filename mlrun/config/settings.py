@@ -234,6 +234,8 @@ class Compute(ConfigSection):
     """cuda trains boosters on a GPU."""
     scheduler: str | None = None
     """A Dask scheduler's address."""
+    isolate: bool = False
+    """Run every fit in a worker process, so that any crash fails only one candidate."""
     cache_size: Annotated[int, BeforeValidator(spelling.read_bytes), json_types("integer", "string")] = 2_000_000_000
     """The most that runs/.cache holds, in bytes or as in 500MB. 0 turns the cache off."""
 

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, Literal
 
 from mlrun.core.cgroups import cpu_limits
+from mlrun.core.load import LOAD
 
 _JOBS: ContextVar[int | None] = ContextVar("jobs", default=None)
 
@@ -24,6 +25,8 @@ def available_cores() -> int:
 @contextmanager
 def limit_cores(jobs: int | Literal["auto"]) -> Iterator[None]:
     """Keep a verb to `jobs` cores: its own thread pools, which ask `available_cores`, and the native libraries'."""
+    # By its first fit or prediction, the verb then knows how busy the machine is.
+    LOAD.restart()
     if jobs == "auto":
         yield
         return

@@ -82,7 +82,7 @@ def open_backend(
         # Held between the fits too, so that what is computed from their predictions does not depend on the cores.
         limit_threads(cores),
         closing(journal or Journal(None)) as journal,
-        closing(Dispatcher(runner, cores, compute.scheduler)) as dispatcher,
+        closing(Dispatcher(runner, cores, compute.scheduler, isolate=compute.isolate)) as dispatcher,
         closing(Backend(runner, dispatcher, journal, config, cache)) as backend,
     ):
         yield backend

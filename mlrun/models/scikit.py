@@ -11,6 +11,7 @@ import numpy as np
 
 from mlrun.config.settings import Space
 from mlrun.core.capabilities import Capabilities
+from mlrun.core.load import LOAD
 from mlrun.core.options import FLAG, Values
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
@@ -55,7 +56,7 @@ class FittedEstimator(Fitted):
     classes: int
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        with limit_threads(threads):
+        with limit_threads(LOAD.usable_threads(threads)):
             if not self.classes:
                 return np.asarray(self.estimator.predict(rows.values), dtype=np.float64).ravel()
             if hasattr(self.estimator, "predict_proba"):

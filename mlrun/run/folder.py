@@ -38,6 +38,7 @@ _MAY_CHANGE_ON_RESUME = (
     "search.time_limit",
     "compute.jobs",
     "compute.scheduler",
+    "compute.isolate",
     "compute.cache_size",
     "gates",
     "data.path",

@@ -4,9 +4,8 @@ from functools import partial
 
 import pytest
 
-from mlrun.core import threads
+from mlrun.core import memory, threads
 from mlrun.core.cgroups import cpu_limits, memory_limits
-from mlrun.pipeline import size
 
 UNLIMITED = 9223372036854771712
 # For each: /proc/self/cgroup, and the files under /sys/fs/cgroup. They leave 2 cores and 4,096 bytes.
@@ -57,9 +56,9 @@ def test_the_tightest_limit_of_the_group_and_those_above_it_holds(machine, tmp_p
         (tmp_path / name).write_text(text)
     monkeypatch.setattr("joblib.cpu_count", lambda: 64)
     monkeypatch.setattr(threads, "cpu_limits", partial(cpu_limits, tmp_path))
-    monkeypatch.setattr(size, "memory_limits", partial(memory_limits, tmp_path))
+    monkeypatch.setattr(memory, "memory_limits", partial(memory_limits, tmp_path))
     assert threads.available_cores() == 2
-    assert size.memory_limit.__wrapped__() == 4096
+    assert memory.memory_limit.__wrapped__() == 4096
 
 
 def test_a_system_without_control_groups_has_no_limits(tmp_path):

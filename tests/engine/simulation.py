@@ -40,7 +40,7 @@ def small_table():
 class Simulation:
     """A dispatcher that runs one fit at a time in this process. `tasks` are those that it was given."""
 
-    cores = parallel_fits = max_threads_per_fit = 1
+    cores = parallel_fits = 1
 
     def __init__(self, model, time_limit=None, cost=cost_by_learning_rate, search=None, cv=None):
         search = {"strategy": "random", **({"time_limit": time_limit} if time_limit else {}), **(search or {})}
@@ -62,6 +62,12 @@ class Simulation:
             self.trials = evaluator.history.trials
             self.trainer = Trainer(evaluator, self.config.model, self.config.search, tunes)
             return then(self.trainer, self.trainer.run(self.budget))
+
+    def fits_at_once(self, task):
+        return 1
+
+    def threads_for(self, task, cores):
+        return 1
 
     def dispatch(self, task, threads, stop, seconds_left):
         self.tasks.append(task)

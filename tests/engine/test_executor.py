@@ -17,10 +17,16 @@ class NamedTask:
 class OneAtATime:
     """A dispatcher that notes each task as it starts. Its many cores make the executor look at every job."""
 
-    cores, parallel_fits, max_threads_per_fit = 8, 1, 1
+    cores, parallel_fits = 8, 1
 
     def __init__(self):
         self.started = []
+
+    def fits_at_once(self, task):
+        return 1
+
+    def threads_for(self, task, cores):
+        return 1
 
     def dispatch(self, task, threads, stop, seconds_left):
         self.started.append(task.key)

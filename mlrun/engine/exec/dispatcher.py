@@ -6,8 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+from mlrun.core.crash_notice import CRASH_NOTICE
+from mlrun.core.load import LOAD
 from mlrun.core.user_code import is_user_name
 from mlrun.engine.exec.dask_cluster import DaskCluster
+from mlrun.engine.exec.memory_plan import MemoryPlan
 from mlrun.engine.exec.processes import WorkerProcesses
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import FitResult, FitTask
@@ -25,20 +28,36 @@ _BYTES_FOR_RUNNING_FITS = 2**30
 class Dispatcher:
     """Hands out the function that runs each task. It owns the worker processes and the connection to a cluster."""
 
-    def __init__(self, runner: FitRunner, cores: int, scheduler: str | None = None) -> None:
+    def __init__(self, runner: FitRunner, cores: int, scheduler: str | None = None, *, isolate: bool = False) -> None:
         self._runner = runner
+        self._isolates_all = isolate
+        self._memory = MemoryPlan(runner.rows, runner.scorer.task, cores)
         self._processes = WorkerProcesses(runner)
         self._cluster = DaskCluster(scheduler, runner) if scheduler else None
         self._seconds_by_model: dict[str, float] = defaultdict(float)
         if self._cluster:
             self.cores = self._cluster.cores
             self.parallel_fits = self._cluster.cores
-            self.max_threads_per_fit = 1
+            self._max_threads_per_fit = 1
         else:
             self.cores = cores
             self.parallel_fits = _local_parallel_fits(runner, cores)
             n_cells = math.prod(runner.rows.values.shape)
-            self.max_threads_per_fit = max(1, math.ceil(n_cells / _CELLS_PER_THREAD))
+            self._max_threads_per_fit = max(1, math.ceil(n_cells / _CELLS_PER_THREAD))
+
+    def fits_at_once(self, task: FitTask) -> int:
+        """Return the most fits that may run while this one does, itself included."""
+        return self.parallel_fits if self._cluster else min(self.parallel_fits, self._memory.fits_at_once(task))
+
+    def threads_for(self, task: FitTask, cores: int) -> int:
+        """Return how many threads a task should use, out of the cores that it could have."""
+        threads = min(cores, self._max_threads_per_fit)
+        # Asked for every task, so that the answer covers only the recent past.
+        usable = LOAD.usable_threads(self.cores)
+        if task.candidate.model.runtime.threads_in_lockstep:
+            # Fits side by side share the free cores as they would have shared all.
+            return max(1, min(threads, cores * usable // self.cores))
+        return threads
 
     def dispatch(
         self, task: FitTask, threads: int, stop: threading.Event, seconds_left: float
@@ -49,7 +68,7 @@ class Dispatcher:
             return partial(self._cluster.run, task, stop, seconds_left, is_isolated)
         if is_isolated or self._gains_from_processes(task):
             return partial(self._processes.run, task, threads, stop, seconds_left)
-        return partial(self._runner.run, task, threads, stop, seconds_left)
+        return partial(self._run_here, task, threads, stop, seconds_left)
 
     def record_time(self, task: FitTask, seconds: float) -> None:
         """Note how long a task took, which decides where its model runs from then on."""
@@ -61,6 +80,10 @@ class Dispatcher:
         if self._cluster:
             self._cluster.close()
 
+    def _run_here(self, task: FitTask, threads: int, stop: threading.Event, seconds_left: float) -> FitResult:
+        with CRASH_NOTICE.fitting(task.candidate.model.name):
+            return self._runner.run(task, threads, stop, seconds_left)
+
     def _needs_isolation(self, task: FitTask, seconds_left: float) -> bool:
         """Return whether the fit may crash, or may have to be stopped by force."""
         model = task.candidate.model
@@ -70,7 +93,9 @@ class Dispatcher:
         if self._runner.device == "cuda" and model.runtime.uses_gpu:
             # On a GPU, CatBoost can be stopped only by force, and a fault in any library can abort the process.
             return True
-        if is_user_name(model.name) or math.isfinite(task.timeout):
+        if self._isolates_all or is_user_name(model.name) or math.isfinite(task.timeout):
+            return True
+        if not self._cluster and self._memory.may_run_out(task):
             return True
         if not model.runtime.releases_gil and len(self._runner.rows) > _MAX_ROWS_UNDER_THE_GIL:
             return True

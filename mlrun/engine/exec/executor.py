@@ -63,6 +63,8 @@ class _QueuedTask:
     task: FitTask
     stage: _Stage
     position: int
+    # The most fits that may run while this one does.
+    fits_at_once: int
     threads: int = 1
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -130,18 +132,20 @@ class _EventLoop:
     def _enqueue(self, stage: _Stage, tasks: list[FitTask]) -> None:
         for position, task in enumerate(tasks):
             if stage.results[position] is None:
-                self._waiting.append(_QueuedTask(task, stage, position))
+                self._waiting.append(_QueuedTask(task, stage, position, self._dispatcher.fits_at_once(task)))
         self._waiting = deque(sorted(self._waiting, key=lambda queued: queued.stage.priority))
 
     def _start_tasks(self, seconds_left: float) -> None:
         dispatcher = self._dispatcher
-        while self._waiting and len(self._running) < dispatcher.parallel_fits:
+        while self._waiting:
+            fits_at_once = min(queued.fits_at_once for queued in [*self._running, self._waiting[0]])
+            free_places = fits_at_once - len(self._running)
             free_cores = dispatcher.cores - sum(queued.threads for queued in self._running)
-            if free_cores < 1:
+            if free_places < 1 or free_cores < 1:
                 return
-            n_starting = min(len(self._waiting), dispatcher.parallel_fits - len(self._running))
+            n_starting = min(len(self._waiting), free_places)
             queued = self._waiting.popleft()
-            queued.threads = min(max(1, free_cores // n_starting), dispatcher.max_threads_per_fit)
+            queued.threads = dispatcher.threads_for(queued.task, max(1, free_cores // n_starting))
             # The tasks of a stage share one timeout.
             seconds_spent = sum(result.seconds for result in queued.stage.finished)
             task = replace(queued.task, timeout=queued.task.timeout - seconds_spent)

@@ -16,6 +16,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from mlrun.core.load import LOAD
+from mlrun.core.memory import address_limit
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import TRIAL_TIMEOUT_ERROR, FitResult, FitTask, out_of_time
 
@@ -29,6 +31,9 @@ class _Worker:
     def __init__(self) -> None:
         import_path = os.pathsep.join(map(os.path.abspath, sys.path))
         environment = {**os.environ, **_SINGLE_THREADED, "PYTHONPATH": import_path}
+        if math.isfinite(address_limit()):
+            # Otherwise glibc reserves 64 MB of address space for each thread.
+            environment.setdefault("MALLOC_ARENA_MAX", "1")
         self.has_data = False
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mlrun.engine.exec.worker"],
@@ -40,6 +45,7 @@ class _Worker:
             # Ctrl-C is the parent's to handle.
             start_new_session=True,
         )
+        LOAD.workers.add(self.process.pid)
 
     def ask(self, message: Any, stop: threading.Event, seconds: float = math.inf) -> Any:
         """Send a message and return the answer. The worker is killed if `stop` is set or `seconds` pass first."""
@@ -64,6 +70,7 @@ class _Worker:
         with suppress(BrokenPipeError), self.process:
             pass
         self.process.wait()
+        LOAD.workers.discard(self.process.pid)
 
 
 class WorkerProcesses:
@@ -116,4 +123,7 @@ def _lost_worker_result(task: FitTask, exit_status: int, seconds: float, seconds
     if seconds >= seconds_left:
         return out_of_time(seconds=seconds)
     cause = "was killed, perhaps for lack of memory" if exit_status == _KILLED else f"crashed with status {exit_status}"
-    return FitResult("failed", f"Its worker process {cause}.", repeatable=False, seconds=seconds)
+    error = f"Its worker process {cause}."
+    if math.isfinite(address_limit()):
+        error += f" It may have reached the {address_limit() / 1e9:,.1f} GB of memory that ulimit allows."
+    return FitResult("failed", error, repeatable=False, seconds=seconds)

@@ -13,14 +13,17 @@ import numpy as np
 from mlrun.core.errors import ConfigError, MlrunError
 from mlrun.core.folds import Splitter
 from mlrun.core.library_warnings import RecordedWarning, record_warnings
+from mlrun.core.memory import is_out_of_memory
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.core.threads import limit_threads
 from mlrun.engine.exec.fold_cache import FoldCache, PreparedFold
+from mlrun.engine.exec.memory_plan import check_memory
 from mlrun.engine.exec.tasks import DataSplit, FitResult, FitTask, FittedModels, out_of_time
 from mlrun.engine.scoring import Scorer
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, OutOfTime, Setting
 from mlrun.models.fitting import fit_model, prepare_fit
+from mlrun.models.memory import FitShape
 from mlrun.models.protocols import EarlyStoppingModel, PathModel, params_at
 from mlrun.pipeline.declaration import StepContext
 from mlrun.pipeline.recipe import Recipe
@@ -128,6 +131,7 @@ class FitRunner:
 
     def _fit_and_score(self, task: FitTask, fold: PreparedFold, context: FitContext) -> FitResult:
         result = FitResult(values=list(task.values), feature_count=len(fold.prepared.steps.features))
+        check_memory(task, FitShape.of(fold.prepared.training[0], context.task))
         fits: list[Fitted | FittedPath] = []
         with fold.model_caches() as caches:
             for training, cache in zip(fold.prepared.training, caches, strict=True):
@@ -184,7 +188,7 @@ class FitRunner:
 def _failure(error: Exception) -> FitResult:
     if isinstance(error, OutOfTime):
         return out_of_time()
-    if isinstance(error, MemoryError):
+    if is_out_of_memory(error):
         return FitResult("failed", f"Out of memory. {error}".strip(), repeatable=False)
     if isinstance(error, MlrunError):
         return FitResult("failed", str(error))

@@ -8,6 +8,8 @@ import queue
 import sys
 import threading
 import warnings
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 from mlrun.core.library_warnings import log_library_warnings
@@ -32,9 +34,17 @@ def _die_with_parent() -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
+def _die_before_parent() -> None:
+    """Have Linux choose this process first when memory runs out."""
+    # Other systems have no such file.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
 def serve() -> None:
     """Read a runner from stdin, and then write the result of each task that follows to stdout."""
     _die_with_parent()
+    _die_before_parent()
     # The pipes leave the standard streams. Whatever a library prints must not end up among the answers, and on
     # Windows a library that looks at stdin as it loads, as SciPy does, hangs while another thread is reading it.
     requests = os.fdopen(os.dup(0), "rb")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from mlrun.core.load import LOAD
 from mlrun.core.rows import Array, Rows
 from mlrun.core.threads import limit_threads
 from mlrun.models.declaration import FitContext, Fitted, FittedPath, Problem, Setting
@@ -37,7 +38,7 @@ class StagedPath(FittedPath):
             return super().predict_each(rows, values, threads)
         wanted = set(values)
         outputs = {}
-        with limit_threads(threads):
+        with limit_threads(LOAD.usable_threads(threads)):
             stages = getattr(self.whole.estimator, self.stages)(rows.values)
             for size, output in enumerate(islice(stages, max(values)), start=1):
                 if size in wanted:

@@ -1,0 +1,51 @@
+"""How much memory this process may use, and how much of that is still free."""
+
+import errno
+import math
+import sys
+from functools import cache
+
+from mlrun.core.cgroups import memory_limits
+
+# C++, Python's threads, Arrow's threads and the loader of shared libraries have no class of error for it.
+_SIGNS_OF_NO_MEMORY = ("bad_alloc", "can't start new thread", "Failed to launch worker thread", "failed to map segment")
+
+
+@cache
+def memory_limit() -> int:
+    """Bytes that this process may use: the least of the machine's, its control groups' and its own limit."""
+    import psutil
+
+    return int(min(psutil.virtual_memory().total, *memory_limits(), address_limit()))
+
+
+def free_memory() -> int:
+    """Bytes that this process and its workers can still fill, on the machine and in their control groups."""
+    import psutil
+
+    used = psutil.Process().memory_info().rss
+    return max(0, min([psutil.virtual_memory().available, *(limit - used for limit in memory_limits())]))
+
+
+def address_limit() -> float:
+    """The limit of `ulimit -v` or `-d` in bytes, or infinity. It binds each process alone."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min((limit for limit in limits if limit > 0), default=math.inf)
+
+
+def free_address_space() -> float:
+    """Bytes that this process can still reserve. Threads and libraries reserve far more than they fill."""
+    import psutil
+
+    return address_limit() - psutil.Process().memory_info().vms
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error means that there was no room for an array, a thread or a library."""
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return True
+    return any(sign in str(error) for sign in _SIGNS_OF_NO_MEMORY)
