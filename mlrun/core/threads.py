@@ -1,15 +1,22 @@
 """How many cores this process may use, and a limit on the threads that native libraries start."""
 
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from mlrun.core.cgroups import cpu_limits
 from mlrun.core.load import LOAD
 
+if TYPE_CHECKING:
+    from mlrun.core.rows import Array, Matrix
+
 _JOBS: ContextVar[int | None] = ContextVar("jobs", default=None)
+# Fewer rows are not worth a thread of their own.
+_MIN_ROWS_PER_THREAD = 500
 
 
 def available_cores() -> int:
@@ -50,6 +57,22 @@ def limit_threads(count: int) -> Iterator[None]:
     controller = get_cached_controller()
     with _BLAS_LIMIT.hold(controller), controller.select(user_api="openmp").limit(limits=count):
         yield
+
+
+def map_row_blocks(function: Callable[["Matrix"], "Array"], values: "Matrix", max_rows: int, threads: int) -> "Array":
+    """Apply `function` to blocks of at most `max_rows` rows, on up to `threads` threads, and join its results."""
+    import numpy as np
+
+    n_rows = values.shape[0]
+    threads = max(1, min(threads, n_rows // _MIN_ROWS_PER_THREAD))
+    n_blocks = threads * math.ceil(n_rows / (threads * max_rows))
+    if n_blocks <= 1:
+        return function(values)
+    size = math.ceil(n_rows / n_blocks)
+    blocks = [values[start : start + size] for start in range(0, n_rows, size)]
+    with limit_threads(1), ThreadPoolExecutor(threads) as pool:
+        results = pool.map(function, blocks) if threads > 1 else map(function, blocks)
+        return np.concatenate(list(results))
 
 
 class _BlasLimit:

@@ -13,6 +13,7 @@ from mlrun.core.options import COUNT
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
+from mlrun.core.threads import map_row_blocks
 from mlrun.models import private_api
 from mlrun.models.declaration import MODELS, FitContext, Fitted, Params, Problem, Runtime, Setting
 from mlrun.models.early_stopping import EPOCH_STOPPING_OPTION, fit_best_epoch, read_epoch_stopping
@@ -29,7 +30,8 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda values: np.maximum(values, 0, out=values),
 }
 _OUTPUT_LINKS = {"logistic": "softmax", "softmax": "softmax", "identity": "identity", "exp": "exp"}
-_BLOCK_ROWS = 8192
+# A block's hidden layers stay in the processor's cache.
+_BLOCK_ROWS = 1024
 # The share of each epoch's weights in their running average.
 _AVERAGING_RATE = 0.25
 
@@ -45,8 +47,7 @@ class Network(Fitted):
     link: str
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        starts = range(0, len(rows) or 1, _BLOCK_ROWS)
-        return np.concatenate([self._forward(rows.values[start : start + _BLOCK_ROWS]) for start in starts])
+        return map_row_blocks(self._forward, rows.values, _BLOCK_ROWS, threads)
 
     def _forward(self, values: Array) -> Array:
         for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):

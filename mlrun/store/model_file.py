@@ -65,7 +65,7 @@ _ALLOWED_TYPES = (
 
 def save_object(obj: Any, path: Path | IO[bytes]) -> None:
     """Write a stored dataclass, and everything that it holds, to a model file."""
-    # Uncompressed: deflating a large forest takes longer than growing it.
+    # Arrays are not compressed: deflating a large forest takes longer than growing it.
     with ZipFile(path, "w") as archive:
         writer = _Writer(archive)
         root = writer.encode(obj)
@@ -73,7 +73,7 @@ def save_object(obj: Any, path: Path | IO[bytes]) -> None:
             writer.write(_ESTIMATORS, _dump_estimators(writer.estimators))
         index = {"format": RUN_FORMAT, "objects": writer.objects, "root": root}
         # The index is deflated, since it repeats a column's name for each of its terms and levels.
-        archive.writestr(ZipInfo(_INDEX), json.dumps(index, allow_nan=False), ZIP_DEFLATED, compresslevel=1)
+        writer.write_deflated(_INDEX, json.dumps(index, allow_nan=False).encode())
 
 
 def load_object(path: Path | IO[bytes], trust: bool = False) -> Any:
@@ -129,6 +129,11 @@ class _Writer:
                 member.write(content)
         return name
 
+    def write_deflated(self, name: str, content: bytes) -> str:
+        """Add a member with the quickest compression, and return its name."""
+        self._archive.writestr(ZipInfo(name), content, ZIP_DEFLATED, compresslevel=1)
+        return name
+
     def encode(self, value: Any) -> Any:
         """Return a value as JSON data. An object is added to `objects` once, and referred to by its number."""
         if isinstance(value, np.bool_ | np.integer | np.floating):
@@ -155,7 +160,8 @@ class _Writer:
             state = {name: self.encode(getattr(obj, name)) for name in names}
             return {"kind": self._kinds[type(obj)], "state": state}
         if isinstance(obj, bytes | bytearray):
-            return {"bytes": self.write(f"{len(self.objects)}.bin", bytes(obj))}
+            # These are the boosters' own formats, which deflating more than halves.
+            return {"bytes": self.write_deflated(f"{len(self.objects)}.bin", bytes(obj))}
         if isinstance(obj, np.ndarray) and obj.dtype == object:
             return {"items": self.encode(obj.ravel().tolist()), "shape": obj.shape}
         if isinstance(obj, np.ndarray):

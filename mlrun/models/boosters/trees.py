@@ -14,8 +14,10 @@ from mlrun.models.boosters.leaf_masks import LeafMasks
 from mlrun.models.declaration import Fitted, FittedPath
 from mlrun.models.scores import LINKS
 
-# Making leaf masks takes about as long as the library does to predict half this many rows.
-_ROWS_WORTH_MASKS = 30_000
+# Writing a model's text and making leaf masks from it take about as long as the library does for this many rows.
+_ROWS_WORTH_MASKS = 3000
+# On fewer rows at once, the library is the quicker.
+_MIN_ROWS_FOR_MASKS = 200
 
 
 @dataclass(eq=False, repr=False)
@@ -90,7 +92,7 @@ class Trees(_SavedTrees, Fitted):
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
         self._rows_predicted += len(rows)
-        is_worth_masks = len(rows) > 0 and self._rows_predicted > _ROWS_WORTH_MASKS
+        is_worth_masks = len(rows) >= _MIN_ROWS_FOR_MASKS and self._rows_predicted > _ROWS_WORTH_MASKS
         if is_worth_masks and isinstance(rows.values, np.ndarray) and self._masks:
             return LINKS[self.link](self.scale * self._masks.margins(rows.values, threads))
         return next(iter(self.staged(rows, [self.rounds], threads)))

@@ -15,8 +15,6 @@ _OVERLAP = 0.05
 _OVERLAPPING_LEVELS = 4
 # A region's longest direction is measured on about this many of its rows.
 _DIRECTION_ROWS = 2000
-# Predictions are made in blocks that fit a core's cache.
-_BLOCK_CELLS = 2**17
 
 
 @stored("process.expert")
@@ -31,10 +29,7 @@ class Expert:
     def scores(self, points: Array, kernel: Kernel) -> Array:
         """The posterior mean at each point, shape (points, outputs)."""
         # In single precision, a row's result would vary with the rows beside it.
-        known = self.points.astype(np.float64)
-        coefficients = self.coefficients.astype(np.float64)
-        blocks = np.array_split(points, len(points) * len(known) // _BLOCK_CELLS + 1)
-        return np.concatenate([kernel.between(block, known) @ coefficients for block in blocks])
+        return kernel.weighted_sums(points, self.points.astype(np.float64), self.coefficients.astype(np.float64))
 
 
 @stored("process.regions")

@@ -12,6 +12,8 @@ from mlrun.core.stored import stored
 _LARGEST_VALUE = 4.0
 _LARGEST_DIRECT_FACTOR = 48
 _BAND_ROWS = 192
+_BLOCK_CELLS = 2**16
+_MIN_BLOCK_ROWS = 32
 
 
 def soft_clip(values: Array) -> Array:
@@ -34,16 +36,36 @@ class Kernel:
 
     def radii(self, first: Array, second: Array) -> Array:
         """sqrt(d² + s²) for every pair. One product gives the squares, with no further pass over the matrix."""
+        left, right = self._factors(first, second)
+        squares = left @ right.T
+        return np.sqrt(np.maximum(squares, self.smoothness**2, out=squares), out=squares)
+
+    def _factors(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """Two matrices whose rows' products are d² + s²."""
         norms = [np.einsum("ij,ij->i", points, points) for points in (first, second)]
         left = np.column_stack([first, norms[0] + self.smoothness**2, np.ones_like(norms[0])])
         right = np.column_stack([-2 * second, np.ones_like(norms[1]), norms[1]])
-        squares = left @ right.T
-        return np.sqrt(np.maximum(squares, self.smoothness**2, out=squares), out=squares)
+        return left, right
 
     def between(self, first: Array, second: Array) -> Array:
         """The kernel's value for every pair of points."""
         radii = self.radii(first, second)
         return np.exp(np.subtract(self.smoothness, radii, out=radii), out=radii)
+
+    def weighted_sums(self, points: Array, known: Array, coefficients: Array) -> Array:
+        """`between(points, known) @ coefficients`, in blocks that stay in a core's cache."""
+        left, right = self._factors(points, known)
+        right = np.ascontiguousarray(right.T)
+        size = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // len(known))
+        buffer = np.empty((size, len(known)))
+        sums = np.empty((len(points), coefficients.shape[1]))
+        for start in range(0, len(points), size):
+            block = left[start : start + size]
+            cells = np.matmul(block, right, out=buffer[: len(block)])
+            np.sqrt(np.abs(cells, out=cells), out=cells)
+            np.exp(np.subtract(self.smoothness, cells, out=cells), out=cells)
+            np.matmul(cells, coefficients, out=sums[start : start + size])
+        return sums
 
 
 def inverse_factor(matrix: Array) -> Array:

@@ -10,6 +10,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.options import NON_NEGATIVE, POSITIVE, whole
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
+from mlrun.core.threads import map_row_blocks
 from mlrun.models.declaration import (
     MODELS,
     FitContext,
@@ -38,6 +39,7 @@ _ALLOWED = {
 }
 _LARGE_ROWS = 7000
 _MAX_COLUMNS = 2500
+_BLOCK_ROWS = 8192
 _MAX_CALIBRATION_ROWS = 10_000
 _CALIBRATION_TOLERANCE = 1e-5
 # Keeps the calibration finite where the classes can be told apart perfectly.
@@ -63,8 +65,11 @@ class FittedGaussianProcess(Fitted):
     read_out: Coefficients
 
     def predict(self, rows: Rows, threads: int = 1) -> Array:
-        scores = self.experts.scores(self.kernel.points(rows.values), self.kernel)
+        scores = map_row_blocks(self._scores, rows.values, _BLOCK_ROWS, threads)
         return self.read_out.predict(Rows(scores, ()))
+
+    def _scores(self, values: Array) -> Array:
+        return self.experts.scores(self.kernel.points(values), self.kernel)
 
 
 @MODELS.declare
