@@ -18,6 +18,7 @@ from load import compare_under_load
 from racing import simulate_racing
 from reuse import compare_reuse
 from searches import check_limits, compare_auto, compare_surrogates, compare_tuning
+from serving import compare_serving
 
 
 def main() -> None:
@@ -26,7 +27,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        help="grids, tutorials, library, tuning, auto30, auto120, surrogates, limits, racing, reuse, load; "
+        help="grids, tutorials, library, tuning, auto30, auto120, serving, surrogates, limits, racing, reuse, load; "
         "all by default",
     )
     parser.add_argument("--peers", type=Path, default=Path(sys.executable), help="the Python that has the peers")
@@ -42,6 +43,7 @@ def main() -> None:
             "tuning": partial(compare_tuning, data_set, peers, only),
             "auto30": partial(compare_auto, data_set, peers, only, 30),
             "auto120": partial(compare_auto, data_set, peers, only, 120),
+            "serving": partial(compare_serving, data_set, only),
             "surrogates": partial(compare_surrogates, data_set, only),
             "limits": partial(check_limits, data_set, only),
             "racing": simulate_racing,

@@ -63,7 +63,13 @@ def _models() -> list[CatalogueEntry]:
         for model in by_task
     ]
     return entries + [
-        CatalogueEntry(name=ensemble.name, group="combined", summary=ensemble.summary, tasks=list(SUPERVISED))
+        CatalogueEntry(
+            name=ensemble.name,
+            group="combined",
+            summary=ensemble.summary,
+            tasks=list(SUPERVISED),
+            options=ensemble.options,
+        )
         for ensemble in ENSEMBLES
     ]
 

@@ -24,7 +24,7 @@ _MAX_LINEAR_COEFFICIENTS = 1000
 def lightgbm_seconds(problem: Problem, added_columns: int = 0) -> float:
     """Return the cost of LightGBM with early stopping."""
     seconds_per_row = 1e-4 + 6e-6 * (column_count(problem) + added_columns) ** 0.9
-    return problem.rows * seconds_per_row * _n_outputs(problem)
+    return problem.rows * seconds_per_row * n_outputs(problem)
 
 
 def lightgbm_with_ratios_seconds(problem: Problem) -> float:
@@ -39,7 +39,7 @@ def catboost_seconds(problem: Problem) -> float:
 
 def linear_seconds(problem: Problem) -> float:
     """Return the cost of logistic or ridge regression."""
-    n_coefficients = min(_encoded_width(problem) * _n_outputs(problem), _MAX_LINEAR_COEFFICIENTS)
+    n_coefficients = min(_encoded_width(problem) * n_outputs(problem), _MAX_LINEAR_COEFFICIENTS)
     if problem.text_columns:
         n_coefficients = 0
     scale = 5000 if problem.task.is_classification else 50_000
@@ -48,7 +48,7 @@ def linear_seconds(problem: Problem) -> float:
 
 def mlp_seconds(problem: Problem) -> float:
     """Return the cost of the neural network at its usual number of epochs."""
-    many_classes_factor = 2.2 if _n_outputs(problem) > 10 else 1
+    many_classes_factor = 2.2 if n_outputs(problem) > 10 else 1
     return 4.5e-4 * problem.rows * (1 + _encoded_width(problem) / 600) * many_classes_factor
 
 
@@ -65,11 +65,12 @@ def gaussian_process_seconds(problem: Problem) -> float:
 def tree_seconds(problem: Problem) -> float:
     """Return the cost of one tree of a forest."""
     if problem.task.is_classification:
-        return problem.rows * (1.2e-6 + 2.2e-7 * _encoded_width(problem) ** 0.5 + 5e-8 * _n_outputs(problem))
+        return problem.rows * (1.2e-6 + 2.2e-7 * _encoded_width(problem) ** 0.5 + 5e-8 * n_outputs(problem))
     return problem.rows * (2e-6 + 1e-6 * _encoded_width(problem) ** 0.5)
 
 
-def _n_outputs(problem: Problem) -> int:
+def n_outputs(problem: Problem) -> int:
+    """Return the number of scores that a model gives for a row."""
     return len(problem.task.classes) if problem.task.kind == "multiclass" else 1
 
 

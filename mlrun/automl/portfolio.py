@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mlrun.automl import costs
+from mlrun.automl.serving_costs import FOREST_OUTPUT_BYTES, FOREST_SPLIT_BYTES, forest_leaves
 from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows, share_by_width
 from mlrun.models.declaration import Params, Problem
@@ -16,6 +17,7 @@ TUNE_ONLY_TIER = 5
 
 _USUAL_EPOCHS = 50
 _FEW_ROWS = 3000
+_MAX_FOREST_BYTES = 9_000_000
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,12 @@ def _forest_params(problem: Problem) -> Params:
     # For classes, the library's own share of the columns is already small.
     if _is_regression(problem):
         params["max_features"] = share_by_width(problem, 0.8)
+    # With many classes, the leaves of a tree that is cut short would be larger than the splits that it saves.
+    if problem.task.kind != "multiclass":
+        leaf_bytes = FOREST_SPLIT_BYTES + FOREST_OUTPUT_BYTES * (len(problem.task.classes) or 1)
+        max_leaves = _MAX_FOREST_BYTES // (leaf_bytes * _n_trees(problem))
+        if forest_leaves(params, problem) > max_leaves:
+            params["max_leaf_nodes"] = max_leaves
     return params
 
 

@@ -2,18 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mlrun.automl.portfolio import FIRST_BOOSTER
 from mlrun.automl.selection import Portfolio, PortfolioMember, members_within
+from mlrun.automl.serving import ServingBudget
 from mlrun.config.settings import ModelEntry
 from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.options import at_least
 from mlrun.engine.budget import Budget
 from mlrun.engine.candidates import Candidate
 from mlrun.engine.cv.cross_validator import CrossValidator
-from mlrun.engine.cv.trials import KEPT_PER_ENTRY, SingleTrial, Trial
-from mlrun.ensembles.base import Ensemble, MemberPlanner, record_ensemble
+from mlrun.engine.cv.trials import KEPT_PER_ENTRY, Bag, SingleTrial, Trial
+from mlrun.ensembles.base import Ensemble, EnsembleTrial, MemberPlanner, record_ensemble
 from mlrun.ensembles.weights import learn_out_of_fold_weighting, weighted_ensemble
 from mlrun.search.entry_plan import ENSEMBLE_SLOWNESS, EntryPlan, options_within
 from mlrun.search.entry_search import EntrySearch
@@ -37,6 +39,9 @@ _MIN_TRIALS_FOR_TUNE = 3
 _TRIALS_PER_BATCH = 4
 # With less weight than this, a member keeps those that are similar to it waiting.
 _PROMISING_WEIGHT = 0.2
+# The defaults of the option `max_cost`. Whoever runs `tune` has asked for accuracy.
+_MAX_COST_FOR_FIT = 8
+_MAX_COST_FOR_TUNE = 40
 
 
 class Auto(Ensemble):
@@ -44,8 +49,17 @@ class Auto(Ensemble):
 
     name = "auto"
     summary = "Boosters, a Gaussian process, a forest and more, weighted by their held-out predictions. The default."
+    options = {
+        "max_cost": "What the saved model should cost at most, in multiples of one LightGBM's time to predict and of "
+        f"2.5 MB. The default is {_MAX_COST_FOR_FIT}, and {_MAX_COST_FOR_TUNE} for tune."
+    }
 
     def plan(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> EntryPlan:
+        default = _MAX_COST_FOR_FIT if planner.search is None else _MAX_COST_FOR_TUNE
+        max_cost = self.settings_of(entry, origin).get("max_cost", default)
+        at_least(1).check(max_cost, f"{origin}.options.max_cost")
+        # It is written to best.yaml, from which `fit` must make the same model as `tune` did.
+        entry = entry.model_copy(update={"params": {}, "options": {"max_cost": max_cost}})
         return AutoPlan(entry, origin, cv, planner)
 
     def searches_members(self, entry: ModelEntry) -> bool:
@@ -66,7 +80,7 @@ class AutoPlan(EntryPlan):
         self._is_searching = tunes and not entry.members
         # Listed members are taken as they are, so there is one point to try and no strategy to name.
         self.is_exhaustive = tunes and bool(entry.members)
-        self._has_final_fit = cv.needs_final_fit(averages_folds=True)
+        self._has_final_fit = not cv.resampling.fold_models_suffice
         self._options = replace(cv.default_options, keeps_models=not self._has_final_fit, warms_up=True)
         self._portfolio_trials: list[SingleTrial] = []
         self._searches: dict[str, EntrySearch] = {}
@@ -94,7 +108,7 @@ class AutoPlan(EntryPlan):
         if members := self._complete_trials():
             # The new scores may change which trials of a search are its best few.
             cv.rescore_approximate(members, budget)
-            return [record_ensemble(cv, weighted_ensemble(cv, self._entry, self._complete_trials()))]
+            return [record_ensemble(cv, self._combine(self._complete_trials()))]
         if any(trial.status != "timeout" for trial in self._portfolio_trials):
             return [*self._portfolio_trials]
         self._has_only_baseline = True
@@ -118,16 +132,34 @@ class AutoPlan(EntryPlan):
             trials += sorted(search.trials, key=lambda trial: trial.rank)[:KEPT_PER_ENTRY]
         return [trial for trial in dict.fromkeys(trials) if trial.status == "complete"]
 
+    def _serving_budget(self, members: Sequence[SingleTrial]) -> ServingBudget:
+        return ServingBudget.of(members, self._cv.maker.problem, self._entry.options["max_cost"])
+
+    def _combine(self, members: Sequence[SingleTrial]) -> EnsembleTrial:
+        trial = weighted_ensemble(self._cv, self._entry, members, self._serving_budget(members))
+        assert trial.weights is not None
+        trial.bags = self._bags(dict(zip(members, trial.weights, strict=True)))
+        return trial
+
     def _current_weights(self) -> dict[SingleTrial, float]:
-        """Return the trials that would have weight if the ensemble were made now."""
+        """Return each complete trial's weight, if the ensemble were made now."""
         trials = self._complete_trials()
         if not trials:
             return {}
-        weighting = learn_out_of_fold_weighting(self._cv, [self._cv.out_of_fold(trial) for trial in trials])
-        return {trial: weight for trial, weight in zip(trials, weighting.weights, strict=True) if weight}
+        outputs = [self._cv.out_of_fold(trial) for trial in trials]
+        weighting = learn_out_of_fold_weighting(self._cv, outputs, self._serving_budget(trials))
+        return dict(zip(trials, weighting.weights, strict=True))
 
-    def _before_finishing(self, budget: Budget, members: Iterable[SingleTrial]) -> Budget:
-        return budget.before_finishing_members(self._cv.costs, members, has_final_fit=self._has_final_fit)
+    def _bags(self, weights: dict[SingleTrial, float]) -> dict[SingleTrial, Bag]:
+        """Return the models to save for each member that has weight."""
+        if self._has_final_fit:
+            return {member: Bag() for member, weight in weights.items() if weight}
+        members = list(weights)
+        bags = self._serving_budget(members).bags(list(weights.values()), len(self._cv.resampling))
+        return {members[position]: bag for position, bag in bags.items()}
+
+    def _before_finishing(self, budget: Budget, weights: dict[SingleTrial, float]) -> Budget:
+        return budget.before_finishing_members(self._cv.costs, self._bags(weights))
 
     def _run_batch(self, candidates: Sequence[Candidate], budget: Budget, soft_budget: Budget | None = None) -> None:
         """Whatever still runs at the end of `budget` is stopped. Boosters aim to be done within `soft_budget`."""
@@ -177,7 +209,8 @@ class AutoPlan(EntryPlan):
         # The first booster is searched even without weight: it has the most to gain from other settings.
         weight_by_label = defaultdict(float, {FIRST_BOOSTER: 0.0})
         for trial, weight in weights.items():
-            weight_by_label[members[trial.label].searched_as or trial.label] += weight
+            if weight:
+                weight_by_label[members[trial.label].searched_as or trial.label] += weight
         seconds = {trial.label: trial.seconds for trial in self._portfolio_trials if trial.status == "complete"}
         for label, weight in sorted(weight_by_label.items(), key=lambda item: -item[1]):
             n_batches = math.ceil(2 * weight + 0.5)

@@ -12,12 +12,12 @@ The executor stops all fits at the `deadline` of the budget that it is given. `C
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mlrun.engine.cv.trials import Trial
+    from mlrun.engine.cv.trials import Bag, SingleTrial, Trial
 
 # Returns the current time in seconds.
 Clock = Callable[[], float]
@@ -31,7 +31,7 @@ _MODEL_SAVING_PER_PREDICTION = 0.15
 
 # A final fit, in fits of one fold: it has a quarter more rows, and few fits grow only linearly.
 _FINAL_FIT_IN_FOLDS = 1.3
-# In the same unit, testing and saving the folds' models where they stand in for a final fit.
+# In the same unit, finishing a member of `auto` under k-fold CV, where the folds' models often stand in for that fit.
 _NO_FINAL_FIT_IN_FOLDS = 0.8
 # A final fit gets this many times `search.trial_timeout`.
 _FINAL_FIT_IN_TRIAL_TIMEOUTS = 2
@@ -85,17 +85,19 @@ class CostModel:
         n_folds = max(self.n_folds, 1)
         return fit_seconds / n_folds * math.ceil(n_folds / self.parallel_fits)
 
-    def finishing_seconds(self, trial: "Trial | None", *, has_final_fit: bool = True) -> float:
-        """Return the time that `trial` needs if it wins: any rescoring, its final fit, testing and saving."""
+    def finishing_seconds(self, trial: "Trial | None", bag: "Bag | None" = None) -> float:
+        """Return the time that `trial` needs if it wins: any rescoring, its final fit, testing and saving.
+
+        `bag` names the models that it saves, if those are not just the final fit.
+        """
         leaves = trial.leaves() if trial else []
-        testing_and_saving = 0.0
+        seconds = self.wall_seconds(self.n_folds * sum(leaf.fold_seconds for leaf in leaves if leaf.approximate))
         if self.test_size_in_folds is not None:
-            n_predictions = self.test_size_in_folds + _MODEL_SAVING_PER_PREDICTION
-            testing_and_saving = n_predictions * sum(leaf.predict_seconds for leaf in leaves)
-        if not has_final_fit:
-            return testing_and_saving * self.n_folds
-        rescoring = self.wall_seconds(self.n_folds * sum(leaf.fold_seconds for leaf in leaves if leaf.approximate))
-        return rescoring + _FINAL_FIT_IN_FOLDS * sum(leaf.fold_seconds for leaf in leaves) + testing_and_saving
+            n_predictions = (self.test_size_in_folds + _MODEL_SAVING_PER_PREDICTION) * (len(bag) if bag else 1)
+            seconds += n_predictions * sum(leaf.predict_seconds for leaf in leaves)
+        if bag is None or bag.has_final_fit:
+            seconds += _FINAL_FIT_IN_FOLDS * sum(leaf.fold_seconds for leaf in leaves)
+        return seconds
 
 
 @dataclass(frozen=True)
@@ -247,11 +249,9 @@ class Budget:
         """Hold back the time for a tier whose members cost `core_seconds` in all."""
         return replace(self, end=self.end - costs.wall_seconds(core_seconds))
 
-    def before_finishing_members(
-        self, costs: CostModel, members: Iterable["Trial"], *, has_final_fit: bool
-    ) -> "Budget":
-        """Hold back the time to fit, test and save these members of the ensemble."""
-        seconds = sum(costs.finishing_seconds(member, has_final_fit=has_final_fit) for member in members)
+    def before_finishing_members(self, costs: CostModel, bags: Mapping["SingleTrial", "Bag"]) -> "Budget":
+        """Hold back the time to fit, test and save these models of the ensemble's members."""
+        seconds = sum(costs.finishing_seconds(member, bag) for member, bag in bags.items())
         return replace(self, end=self.end - seconds)
 
     def for_member_search(self) -> "Budget":

@@ -24,7 +24,7 @@ from mlrun.results.run import FoldScores
 class ClusterEvaluator(Evaluator):
     """Scores clusterings. The model that was scored is kept, and is the final model."""
 
-    def needs_final_fit(self, *, averages_folds: bool = False) -> bool:
+    def needs_final_fit(self) -> bool:
         return False
 
     def postprocess(self, raw: Predictions, trial: Trial) -> Predictions:

@@ -159,7 +159,7 @@ class Evaluator(ABC):
         """Return the scores of a model that ignores the features, if there can be one."""
 
     @abstractmethod
-    def needs_final_fit(self, *, averages_folds: bool = False) -> bool:
+    def needs_final_fit(self) -> bool:
         """Return whether a winner is fitted again, rather than made of the models that were scored."""
 
     @abstractmethod

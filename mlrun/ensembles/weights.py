@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import Protocol
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mlrun.engine.cv.trials import SingleTrial
 from mlrun.engine.scoring import as_loss
 from mlrun.ensembles.base import EnsembleTrial
 from mlrun.metrics.measures import Measure
+from mlrun.models.scores import log_losses
 from mlrun.predictor.learners import Average, Blend, BoundedMean, GeometricMean, Learner, weighted_mean
 
 # Weights are learned from a sample of at most this size.
@@ -31,12 +33,24 @@ _PROBABILITY_FLOOR = 0.005
 _MIN_WEIGHT = 0.025
 
 
+class MemberCosts(Protocol):
+    """What the members cost in use."""
+
+    def penalty(self, members: Sequence[int]) -> float:
+        """Return the relative error that it would be worth to be rid of the cost of the members at these positions."""
+
+
 @dataclass(frozen=True)
 class Weighting:
     """How members are combined. `weights` add up to 1. Without a rule the outputs are simply averaged."""
 
     weights: list[float]
     rule: GeometricMean | BoundedMean | None = None
+
+    @property
+    def used(self) -> list[int]:
+        """The positions of the members that have any weight."""
+        return [member for member, weight in enumerate(self.weights) if weight]
 
     def combine(self, outputs: Sequence[Array]) -> Array:
         """Return the combined output, given the output of every member."""
@@ -51,15 +65,55 @@ class Weighting:
 
 
 def learn_weighting(
-    outputs: Sequence[Array], truth: Predictions, rows: Array, measure: Measure, unscored_targets: Array
+    outputs: Sequence[Array],
+    truth: Predictions,
+    rows: Array,
+    measure: Measure,
+    unscored_targets: Array,
+    costs: MemberCosts | None = None,
 ) -> Weighting:
-    """Learn weights from `rows` alone. Classes go by log loss, whatever the metric: it is steadier than a ranking."""
-    if not truth.task.is_classification:
-        bounds = BoundedMean.around(np.concatenate([truth.actual[rows], unscored_targets]))
-        return Weighting(_mean_weights(outputs, truth, rows, measure, bounds).tolist(), bounds)
-    weights, product = _product_weights(outputs, truth, rows)
-    # A lone member's probabilities stay as they are, so that it can be explained as itself.
-    return Weighting(weights.tolist(), product if np.count_nonzero(weights) > 1 else None)
+    """Learn weights from `rows` alone. Classes go by log loss, whatever the metric: it is steadier than a ranking.
+
+    A member gets no weight if it lowers the error by less than it adds to the penalty of `costs`.
+    """
+
+    def learn(members: list[int]) -> Weighting:
+        weights = np.zeros(len(outputs))
+        own_outputs = [outputs[member] for member in members]
+        if not truth.task.is_classification:
+            bounds = BoundedMean.around(np.concatenate([truth.actual[rows], unscored_targets]))
+            weights[members] = _mean_weights(own_outputs, truth, rows, measure, bounds)
+            return Weighting(weights.tolist(), bounds)
+        weights[members], product = _product_weights(own_outputs, truth, rows)
+        # A lone member's probabilities stay as they are, so that it can be explained as itself.
+        return Weighting(weights.tolist(), product if np.count_nonzero(weights) > 1 else None)
+
+    def error(weighting: Weighting) -> float:
+        sample = _subsample(rows, _MAX_ROWS)
+        return _error(
+            replace(truth.take(sample), output=weighting.combine([each[sample] for each in outputs])), measure
+        )
+
+    weighting = learn(list(range(len(outputs))))
+    if costs is None:
+        return weighting
+    # The lightest members are the likeliest to go, and others can then take their place.
+    for member in sorted(weighting.used, key=lambda member: weighting.weights[member]):
+        others = [other for other in weighting.used if other != member]
+        saving = costs.penalty(weighting.used) - costs.penalty(others)
+        if others and saving > 0:
+            cheaper = learn(others)
+            if error(cheaper) <= (1 + saving) * error(weighting):
+                weighting = cheaper
+    return weighting
+
+
+def _error(predictions: Predictions, measure: Measure) -> float:
+    """What the weights minimise, on a scale where perfect predictions have 0."""
+    if predictions.task.is_classification:
+        return float(np.average(log_losses(predictions.output, predictions.actual), weights=predictions.weight))
+    # A score that rises, such as R², is 1 at its best.
+    return measure.higher_is_better + as_loss(measure, measure.score(predictions))
 
 
 def _subsample(rows: Array, max_rows: int) -> Array:
@@ -125,46 +179,55 @@ def _mean_weights(
 
 
 def _remembered_weighting(
-    cv: CrossValidator, outputs: Sequence[Array], truth: Predictions, rows: Array, unscored_targets: Array
+    cv: CrossValidator,
+    outputs: Sequence[Array],
+    truth: Predictions,
+    rows: Array,
+    unscored_targets: Array,
+    costs: MemberCosts,
 ) -> Weighting:
     """Return what `learn_weighting` gives, from the cache if an earlier run has learned from the same outputs."""
     measure = cv.scorer.primary
-    arguments = (outputs, truth, rows, measure, unscored_targets)
+    arguments = (outputs, truth, rows, measure, unscored_targets, costs)
     learn = partial(learn_weighting, *arguments)
     if not measure.is_built_in:
         return learn()
     return Weighting(**cv.cache.remembered(lambda: vars(learn()), "weighting", *arguments))
 
 
-def learn_out_of_fold_weighting(cv: CrossValidator, outputs: Sequence[Array], rows: Array | None = None) -> Weighting:
+def learn_out_of_fold_weighting(
+    cv: CrossValidator, outputs: Sequence[Array], costs: MemberCosts, rows: Array | None = None
+) -> Weighting:
     """Learn weights from the members' out-of-fold outputs: those at `rows`, or by default all."""
     truth = cv.raw_predictions(outputs[0])
     rows = np.arange(len(truth)) if rows is None else rows
-    return _remembered_weighting(cv, outputs, truth, rows, cv.resampling.unscored_targets)
+    return _remembered_weighting(cv, outputs, truth, rows, cv.resampling.unscored_targets, costs)
 
 
-def _warm_up_weighting(cv: CrossValidator, outputs: Sequence[Array]) -> Weighting:
+def _warm_up_weighting(cv: CrossValidator, outputs: Sequence[Array], costs: MemberCosts) -> Weighting:
     """Learn weights from the members' outputs for the rows of the warm-up fold."""
     warm_up = cv.resampling.warm_up
     assert warm_up is not None
     truth = cv.scorer.predictions(warm_up.truth, outputs[0])
     earlier_targets = cv.runner.rows.y[warm_up.split.train]
-    return _remembered_weighting(cv, outputs, truth, np.arange(len(truth)), earlier_targets)
+    return _remembered_weighting(cv, outputs, truth, np.arange(len(truth)), earlier_targets, costs)
 
 
-def weighted_ensemble(cv: CrossValidator, entry: ModelEntry, members: Sequence[SingleTrial]) -> EnsembleTrial:
-    """Return the ensemble's trial. Each row's prediction is combined with weights learned without that row."""
+def weighted_ensemble(
+    cv: CrossValidator, entry: ModelEntry, members: Sequence[SingleTrial], costs: MemberCosts
+) -> EnsembleTrial:
+    """Return the ensemble's trial. Each row's prediction has members and weights that were chosen without that row."""
     outputs = [cv.out_of_fold(trial) for trial in members]
     # The plain mean is left only where the rows are too few to learn weights from.
     output = weighted_mean(outputs).copy()
     for learn, apply in cv.resampling.cross_fits():
-        weighting = learn_out_of_fold_weighting(cv, outputs, learn)
+        weighting = learn_out_of_fold_weighting(cv, outputs, costs, learn)
         output[apply] = weighting.combine([each[apply] for each in outputs])
     combine_warm_up = None
     if warm_up := cv.resampling.warm_up:
-        combine_warm_up = _warm_up_weighting(cv, [cv.warm_up_output(trial) for trial in members]).combine
+        combine_warm_up = _warm_up_weighting(cv, [cv.warm_up_output(trial) for trial in members], costs).combine
         output[warm_up.applies_to] = combine_warm_up([each[warm_up.applies_to] for each in outputs])
-    weighting = learn_out_of_fold_weighting(cv, outputs)
+    weighting = learn_out_of_fold_weighting(cv, outputs, costs)
     return EnsembleTrial(
         written_entry=entry,
         member_trials=members,
@@ -172,5 +235,4 @@ def weighted_ensemble(cv: CrossValidator, entry: ModelEntry, members: Sequence[S
         output=output,
         combine=weighting.learner,
         combine_warm_up=combine_warm_up,
-        averages_folds=True,
     )

@@ -57,3 +57,20 @@ def test_tune_spends_the_time_after_the_portfolio_on_searching_its_members():
     assert len(searched) >= 4
     assert trained.winner.label == "auto"
     assert 60 < simulation.now <= 70 + 1e-6
+
+
+def test_time_is_kept_for_the_members_final_fits():
+    simulation = Simulation({"name": "auto", "options": {"max_cost": 2}}, time_limit=70, cost=lambda task: 1)
+    simulation.train()
+    assert any(task.split.valid is None for task in simulation.tasks)
+    assert not simulation.trainer.final_fits.fell_back
+    assert simulation.now <= 70
+
+
+def test_the_folds_models_stand_in_for_a_members_final_fit_that_runs_out_of_time():
+    model = {"name": "auto", "members": ["ridge"]}
+    simulation = Simulation(model, time_limit=20, cost=lambda task: 100 if task.split.valid is None else 1)
+    [ridge] = simulation.train(tunes=False).learner.members
+    assert len(ridge.members) == 3
+    assert simulation.trainer.final_fits.fell_back
+    assert simulation.now == pytest.approx(20)

@@ -3,11 +3,12 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import sklearn.cluster  # noqa: F401  It loads both OpenMP and BLAS.
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from mlrun.core.threads import limit_threads
+from mlrun.core.threads import limit_threads, map_row_blocks
 
 
 def counts(user_api):
@@ -58,3 +59,15 @@ def test_a_worker_thread_limits_blas_although_the_caller_has_set_its_own_limit()
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(limited_counts).result() == {1}
     assert counts("blas") == {2}
+
+
+@pytest.mark.parametrize("rows", [0, 1, 700, 2501])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_row_blocks_are_bounded_and_joined_in_order(rows, threads):
+    values = np.arange(2 * rows).reshape(rows, 2)
+
+    def sums(block):
+        assert len(block) <= 600
+        return block.sum(axis=1)
+
+    np.testing.assert_array_equal(map_row_blocks(sums, values, 600, threads), values.sum(axis=1))

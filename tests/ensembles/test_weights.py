@@ -1,10 +1,13 @@
 """How `auto` weighs its members, on outputs whose best combination is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
+from mlrun.config.settings import Choice
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
 from mlrun.ensembles.weights import learn_weighting
@@ -55,3 +58,29 @@ def test_a_lone_member_is_bounded_too():
     weighting = weighting_of(Task("regression"), actual, [actual, actual[::-1]])
     assert weighting.weights == [1, 0]
     assert weighting.combine([np.array([150.0, 1e9]), np.zeros(2)]).tolist() == [150, 198]
+
+
+@pytest.mark.parametrize("metric", ["rmse", "r2"])
+@pytest.mark.parametrize(("worth", "expected"), [(0.01, [0.92, 0.08]), (0.2, [1, 0])])
+def test_a_costly_member_stays_only_if_it_lowers_the_error_by_more_than_it_costs(metric, worth, expected):
+    rng = np.random.default_rng(0)
+    actual = rng.uniform(0, 10, 20_000)
+    # The second member lowers the squared error by a twelfth.
+    outputs = [actual + rng.normal(scale=spread, size=len(actual)) for spread in (1, 11**0.5)]
+    truth = Predictions(Task("regression"), actual, outputs[0])
+    [measure] = resolve_measures([Choice(name=metric)], truth.task)
+    costs = SimpleNamespace(penalty=lambda used: worth * (1 in used))
+    weighting = learn_weighting(outputs, truth, np.arange(20_000), measure, np.empty(0), costs)
+    assert_allclose(weighting.weights, expected, atol=0.02)
+
+
+def test_of_two_costly_classifiers_the_copy_goes_and_the_other_takes_its_weight():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 5000, 3))
+    outputs = [softmax(each, axis=1) for each in (first, second, second)]
+    truth = Predictions(Task("classification", tuple("abc")), drawn(softmax(first + second, axis=1), rng), outputs[0])
+    measure = resolve_measures([], truth.task)[0]
+    costs = SimpleNamespace(penalty=lambda used: 0.005 * len(used))
+    weighting = learn_weighting(outputs, truth, np.arange(5000), measure, np.empty(0), costs)
+    assert_allclose(sorted(weighting.weights), [0, 0.5, 0.5], atol=0.03)
+    assert weighting.weights[0]

@@ -72,3 +72,11 @@ def test_many_rows_go_through_the_masks_of_the_rounds_that_were_kept(monkeypatch
     monkeypatch.delattr(lightgbm.Booster, "predict")
     for each in (trees, pickle.loads(pickle.dumps(trees))):
         np.testing.assert_array_equal(each.predict(Rows(values, ())), expected)
+
+
+def test_a_long_model_without_categories_equals_lightgbm_exactly():
+    values, signal = table(0)
+    params = {"verbosity": -1, "objective": "multiclass", "num_class": 3, "num_leaves": 8}
+    booster = lightgbm.train(params, lightgbm.Dataset(values, np.digitize(signal, [0, 2])), 100)
+    margins = read_leaf_masks(booster.model_to_string()).margins(values, threads=1)
+    np.testing.assert_array_equal(margins, booster.predict(values, raw_score=True))

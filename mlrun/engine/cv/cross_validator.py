@@ -34,8 +34,8 @@ class CrossValidator(Evaluator):
         resampling = Resampling(self.runner.rows, renamed, folds, "kfold", self.resampling.splitter)
         return CrossValidator(self._executor, self._journal, self.runner, resampling, self.maker)
 
-    def needs_final_fit(self, *, averages_folds: bool = False) -> bool:
-        return not (averages_folds and self.resampling.fold_models_suffice)
+    def needs_final_fit(self) -> bool:
+        return True
 
     def warm_up_output(self, trial: Trial) -> Array:
         """Return the trial's output for the rows of `Resampling.warm_up`."""

@@ -3,7 +3,7 @@
 from mlrun.core.errors import RunError
 from mlrun.engine.budget import UNLIMITED, Budget, final_fit_timeout
 from mlrun.engine.candidates import Candidate
-from mlrun.engine.cv.trials import SingleTrial, Trial
+from mlrun.engine.cv.trials import Bag, SingleTrial, Trial
 from mlrun.engine.evaluator import Evaluator
 from mlrun.engine.exec.executor import Job
 from mlrun.engine.exec.tasks import DataSplit, FitResult, FitTask
@@ -37,28 +37,42 @@ class FinalFits:
         If a limit cuts a fit short, the average of its folds' models stands in for it.
         """
         leaves = trial.leaves()
-        if split is None and not self._evaluator.needs_final_fit(averages_folds=trial.averages_folds):
+        if split is None and not self._evaluator.needs_final_fit():
             self._evaluator.restore_fold_models(leaves)
             return trial.assemble(self._average_of_folds)
         rows = split or self._resampling.whole
-        without_fallback = [leaf.fold_seconds for leaf in leaves if not leaf.fold_models]
-        self._fit_leaves(trial, rows, budget.for_final_fit(without_fallback))
-        return trial.assemble(lambda leaf: self._fitted_or_fallback(leaf, rows))
+        bags = {leaf: Bag() if split else trial.bags.get(leaf, Bag()) for leaf in leaves}
+        self._evaluator.restore_fold_models([leaf for leaf in leaves if bags[leaf].folds])
+        to_fit = [leaf for leaf in leaves if bags[leaf].has_final_fit]
+        without_fallback = [leaf.fold_seconds for leaf in to_fit if not leaf.fold_models]
+        self._fit_leaves(to_fit, rows, budget.for_final_fit(without_fallback))
+        return trial.assemble(lambda leaf: self._average_of_bag(leaf, bags[leaf], rows))
 
     def refit(self, trial: Trial, split: DataSplit, budget: Budget) -> Learner | None:
         """Return the trial's model fitted on `split`, or None if a limit cuts that short. Nothing stands in."""
-        self._fit_leaves(trial, split, budget.for_refit())
+        self._fit_leaves(trial.leaves(), split, budget.for_refit())
         if any(self._result_in_time(leaf, split) is None for leaf in trial.leaves()):
             return None
         return trial.assemble(lambda leaf: self._fitted_or_fallback(leaf, split))
 
-    def _fit_leaves(self, trial: Trial, split: DataSplit, budget: Budget) -> None:
-        distinct = {leaf.candidate.key: leaf.candidate for leaf in trial.leaves()}
+    def _fit_leaves(self, leaves: list[SingleTrial], split: DataSplit, budget: Budget) -> None:
+        distinct = {leaf.candidate.key: leaf.candidate for leaf in leaves}
         self._evaluator.run_jobs([self.job(candidate, split) for candidate in distinct.values()], budget)
 
     def _result_in_time(self, leaf: SingleTrial, split: DataSplit) -> FitResult | None:
         result = self._results.get((leaf.candidate.key, split.name))
         return None if result is None or result.status == "timeout" else result
+
+    def _average_of_bag(self, leaf: SingleTrial, bag: Bag, split: DataSplit) -> Learner:
+        if not bag.has_final_fit:
+            return self._average_of_folds(leaf)
+        final = self._fitted_or_fallback(leaf, split)
+        if not bag.folds or self._result_in_time(leaf, split) is None:
+            return final
+        pipelines = _fold_pipelines(leaf)
+        # The final fit has learned from more rows, and keeps at least a third of the weight.
+        weights = (1 + len(bag.folds) / 2, *[1.0] * len(bag.folds))
+        return Average((final, *(pipelines[fold] for fold in bag.folds)), weights)
 
     def _fitted_or_fallback(self, leaf: SingleTrial, split: DataSplit) -> Learner:
         result = self._result_in_time(leaf, split)
@@ -78,9 +92,14 @@ class FinalFits:
         return self._average_of_folds(leaf)
 
     def _average_of_folds(self, leaf: SingleTrial) -> Learner:
-        if not leaf.fold_models:
-            raise RunError(f"{leaf.label} was cross-validated once, but failed when its models were needed again.")
+        pipelines = _fold_pipelines(leaf)
         # Under a time split, the earlier folds' models know only the distant past.
-        folds = leaf.fold_models if self._resampling.rows.time is None else leaf.fold_models[-1:]
-        pipelines = tuple(models.pipeline_at(value) for models, value in folds)
-        return pipelines[0] if len(pipelines) == 1 else Average(pipelines)
+        if len(pipelines) == 1 or self._resampling.rows.time is not None:
+            return pipelines[-1]
+        return Average(pipelines)
+
+
+def _fold_pipelines(leaf: SingleTrial) -> tuple[Learner, ...]:
+    if not leaf.fold_models:
+        raise RunError(f"{leaf.label} was cross-validated once, but failed when its models were needed again.")
+    return tuple(models.pipeline_at(value) for models, value in leaf.fold_models)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,17 @@ class FoldLosses:
     blocks: list[float] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Bag:
+    """The models that are saved for one candidate, and averaged: its final fit, some of its folds' models, or both."""
+
+    has_final_fit: bool = True
+    folds: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return self.has_final_fit + len(self.folds)
+
+
 @dataclass(eq=False, kw_only=True)
 class Trial(ABC):
     """A single model or an ensemble, with its scores."""
@@ -44,8 +55,8 @@ class Trial(ABC):
     undefined_folds: int = 0
     seconds: float = 0.0
     feature_count: int = 0
-    # Whether the final model is the average of the folds' models, where they can stand in for a final fit.
-    averages_folds: bool = False
+    # The models to save for those of its leaves that have more, or other, than a final fit.
+    bags: Mapping["SingleTrial", Bag] = field(default_factory=dict)
     # Whether a count of boosting rounds, its own or a member's, was chosen on the folds that give its score.
     chose_rounds_on_folds: bool = False
     # Whether it was scored as a sub-model that is only close to the plain fit.
