@@ -29,7 +29,7 @@ class DataSet:
     test: Path
 
 
-def prepare(suite: Path, name: str, scratch: Path) -> DataSet:
+def prepare(suite: Path, name: str, scratch: Path, split: int = 0) -> DataSet:
     """An 80/20 split with five given folds. `suite` has an index.yaml with each set's file, task, target, id_columns
     and leak_columns. Names and labels are made plain, since some peers refuse odd ones."""
     entry = yaml.safe_load((suite / "index.yaml").read_text())[name]
@@ -42,13 +42,13 @@ def prepare(suite: Path, name: str, scratch: Path) -> DataSet:
     table = table.loc[:, table.nunique() > 1]
     table.columns = [f"x{position}" for position in range(table.shape[1])]
     table = table.fillna(dict.fromkeys(table.select_dtypes(exclude="number"), "absent"))
-    order = np.random.default_rng(0).permutation(len(table))
+    order = np.random.default_rng(split).permutation(len(table))
     if entry["task"] != "regression":
         target = target.map({label: code for code, label in enumerate(target.value_counts().index)})
         order = order[np.argsort(target.to_numpy()[order], kind="stable")]
     turn = np.argsort(order)
     table = table.assign(target=target, fold=(turn - turn // 5) % 5)
-    data = DataSet(name, entry["task"], scratch / f"{name}-train.csv", scratch / f"{name}-test.csv")
+    data = DataSet(name, entry["task"], *(scratch / f"{name}-{split}-{part}.csv" for part in ("train", "test")))
     table[turn % 5 != 4].to_csv(data.train, index=False)
     table[turn % 5 == 4].to_csv(data.test, index=False)
     return data

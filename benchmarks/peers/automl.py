@@ -1,4 +1,4 @@
-"""AutoGluon's default preset, or FLAML, under a time limit and optimising the benchmark's own metric."""
+"""AutoGluon or FLAML, under a time limit and optimising the benchmark's own metric."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ if JOB["peer"] == "autogluon":
     metric = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "root_mean_squared_error"}[JOB["task"]]
     folder = Path(JOB["answer"]).with_suffix("")
     model = TabularPredictor("target", problem_type=JOB["task"], eval_metric=metric, path=folder, verbosity=0)
-    model.fit(features.assign(target=target), time_limit=JOB["seconds"])
+    model.fit(features.assign(target=target), time_limit=JOB["seconds"], presets=JOB.get("preset"))
 else:
     from flaml import AutoML
 
