@@ -26,6 +26,10 @@ Point = Mapping[str, Any]
 STEP_PREFIX = "preprocessing."
 OPTION_PREFIX = "options."
 
+# The most values that a group may predict over all folds, unless it has no more than this many candidates.
+_MAX_OUTPUT_VALUES = 2**27
+_MIN_GROUP_SIZE = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -97,7 +101,17 @@ def group_by_shared_fit(candidates: Sequence[Candidate], problem: Problem, *, ex
             paths = [path for path in paths if not path.tolerance]
         shared = candidate.key_without([path.parameter for path in paths])
         members.setdefault((shared, tuple(paths)), []).append(candidate)
-    return [_fit_group(tuple(group), paths, problem) for (_, paths), group in members.items()]
+    groups = [_fit_group(tuple(group), paths, problem) for (_, paths), group in members.items()]
+    return [part for group in groups for part in _within_memory(group, problem)]
+
+
+def _within_memory(group: FitGroup, problem: Problem) -> list[FitGroup]:
+    """Divide a group over several parameters, which can be large, so that a fit's outputs stay small enough to hold."""
+    if len(group.parameters) < 2:
+        return [group]
+    size = max(_MIN_GROUP_SIZE, _MAX_OUTPUT_VALUES // (problem.rows * max(len(problem.task.classes), 1)))
+    parts = [slice(start, start + size) for start in range(0, len(group.values), size)]
+    return [replace(group, candidates=group.candidates[part], values=group.values[part]) for part in parts]
 
 
 def _fit_group(candidates: tuple[Candidate, ...], paths: Sequence[SubmodelPath], problem: Problem) -> FitGroup:

@@ -193,11 +193,13 @@ class Evaluator(ABC):
 
     def _score_and_record(self, group: FitGroup, options: CVOptions) -> Job[None]:
         trials = yield from self._score(group, options)
+        unneeded: list[OutputKey] = []
         for candidate, trial in zip(group.candidates, trials, strict=True):
             if displaced := self.history.keep_if_among_best(trial):
-                self._journal.drop_outputs(self._output_keys(displaced))
+                unneeded += self._output_keys(displaced)
                 displaced.fold_models = []
             self.history.record(candidate, trial)
+        self._journal.drop_outputs(unneeded)
 
     def _repeat(self, trial: SingleTrial, options: CVOptions) -> Job[None]:
         """Score a finished trial again by plain fits, and update it in place if that completes."""

@@ -10,6 +10,7 @@ import numpy as np
 from mlrun.core.rows import Array, Matrix, Rows, dense
 from mlrun.core.stored import stored
 from mlrun.models.declaration import FitContext, Fitted
+from mlrun.models.memory import FLOAT_BYTES
 from mlrun.models.scikit import weight_argument
 
 # The largest kernel matrix that fits may share, which is that of about 5,800 rows.
@@ -105,13 +106,19 @@ class KernelMachine(Fitted):
         return margins if len(first) > 1 else margins[:, 0]
 
 
+def shared_kernel_bytes(row_count: int) -> int:
+    """The size of the kernel matrix that fits on so many rows share, or 0 where it would be too large."""
+    size = FLOAT_BYTES * row_count**2
+    return size if size <= _MAX_SHARED_BYTES else 0
+
+
 def fit_machines(estimator: Any, rows: Rows, costs: Sequence[float], context: FitContext) -> list[KernelMachine]:
     """Fit an unfitted SVC or SVR at each C in `costs`, which must ascend. With only one, this is its plain fit."""
     from sklearn import config_context
 
     kernel = Kernel(estimator.kernel, _gamma(estimator.gamma, rows.values), estimator.degree, estimator.coef0)
     # libsvm drops rows of weight 0, and then no longer knows their places in a kernel matrix.
-    shares_kernel = len(costs) > 1 and 8 * len(rows) ** 2 <= _MAX_SHARED_BYTES and rows.weight_or_ones.all()
+    shares_kernel = len(costs) > 1 and shared_kernel_bytes(len(rows)) > 0 and rows.weight_or_ones.all()
     inputs = kernel.matrix(rows.values) if shares_kernel else rows.values
     if shares_kernel:
         estimator.set_params(kernel="precomputed")

@@ -13,7 +13,7 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.models.declaration import MODELS, FitContext, Fitted, FittedPath, Params, Problem, Runtime, Setting
-from mlrun.models.kernel_machine import fit_machines
+from mlrun.models.kernel_machine import fit_machines, shared_kernel_bytes
 from mlrun.models.linear.coefficients import Coefficients, LinearModel, log_grid
 from mlrun.models.linear.logistic_solvers import newton_path
 from mlrun.models.memory import FLOAT_BYTES, FitShape
@@ -118,7 +118,7 @@ class Svm(_SupportVectors, PathModel):
         # libsvm caches the kernel matrix in single precision, up to a size in megabytes.
         kernel = min(4 * shape.rows**2, setting.params.get("cache_size", 200) * 2**20)
         # Each validation row gets a score for each pair of classes. There is about one to four training rows.
-        return kernel + FLOAT_BYTES * shape.rows * shape.classes**2 / 8
+        return kernel + shared_kernel_bytes(shape.rows) + FLOAT_BYTES * shape.rows * shape.classes**2 / 8
 
     def capabilities(self, setting: Setting) -> Capabilities:
         calibrated = bool(setting.params.get("probability")) and read_scheme(setting) != "ovo"

@@ -101,3 +101,10 @@ def test_trees_that_are_grown_one_by_one_are_those_of_the_librarys_forest(name, 
     params = {"n_estimators": 4, "bootstrap": bootstrap, "max_features": 2}
     fitted = ready(name, train, kind, params, threads=threads).fit()
     assert_array_equal(fitted.predict(new), library_output(name, kind, params, train, new))
+
+
+def test_a_forest_that_is_too_large_to_hold_uncut_is_not_cut():
+    case = ready("random_forest", sample("regression")[0], "regression", {"n_estimators": 500})
+    many_rows = replace(case.problem, rows=1_000_000)
+    assert not case.model.further_paths(case.setting, many_rows)
+    assert case.model.further_paths(case.setting.with_params(max_depth=10), many_rows)

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 from rich.console import Console
-from sklearn import ensemble, tree
+from sklearn import ensemble, neighbors, tree
 
 import mlrun
+from mlrun.engine import candidates
+from mlrun.engine.cv.cross_validator import CrossValidator
 from mlrun.render.leaderboard import show_leaderboard
 from tests.engine.simulation import Simulation
 from tests.engine.test_shortcuts import FOLDS, count_shared_fits, plain_scores, table, tune
@@ -87,3 +89,24 @@ def test_a_time_limit_that_the_shared_fit_overruns_still_ends_with_a_result():
     simulation = Simulation(model, time_limit=20, cost=cost, search={"strategy": "grid"})
     winner = simulation.train().winner
     assert dict(winner.searched) == dict(zip(CUTS, next(itertools.product(*CUTS.values())), strict=True))
+
+
+def test_a_group_whose_outputs_would_be_too_large_is_divided(tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "_MAX_OUTPUT_VALUES", 1)
+    frame = table(classes=False)
+    model = {"name": "knn", "space": {"n_neighbors": list(range(1, 11)), "weights": ["uniform", "distance"]}}
+    result = tune(tmp_path, frame, model, "rmse")
+    assert count_shared_fits(result) == 2 * FOLDS
+    for candidate in result.candidates[14:18]:
+        assert_plain(candidate, neighbors.KNeighborsRegressor(), frame)
+
+
+@pytest.mark.parametrize("metric", ["roc", "accuracy"])
+def test_no_candidate_is_calibrated_for_a_metric_that_calibration_leaves_alone(metric, tmp_path, monkeypatch):
+    frame = table(classes=True)
+    model = {"name": "ridge", "space": {"alpha": [0.1, 10, 1000]}}
+    calibrated = tune(tmp_path / "both", frame, model, metric, metrics=[metric, "log_loss"])
+    monkeypatch.delattr(CrossValidator, "_scores_from_all_folds")
+    raw = tune(tmp_path, frame, model, metric)
+    for own, other in zip(raw.candidates, calibrated.candidates, strict=True):
+        assert own.cv[metric].folds == pytest.approx(other.cv[metric].folds, rel=1e-12)

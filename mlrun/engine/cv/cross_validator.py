@@ -84,13 +84,23 @@ class CrossValidator(Evaluator):
         trials = [trial for trial, _ in scored]
         if options.warms_up or fitter.learns:
             yield from self._fit_warm_up_fold(trials, options)
-        needs_all_folds = self.resampling.strategy == "loo" or fitter.learns
+        needs_all_folds = self.resampling.strategy == "loo" or self._postprocessing_changes_scores(fitter)
         for trial, fold_scores in scored:
             if trial.status == "complete" and fold_scores:
                 self.set_scores(trial, self._scores_from_all_folds(trial) if needs_all_folds else fold_scores)
         used_keys = {key for trial in trials for key in trial.output_keys}
         self._journal.drop_outputs(job.output_keys - used_keys)
         return trials
+
+    def _postprocessing_changes_scores(self, fitter: PostprocessorFitter) -> bool:
+        """`calibrate: auto` keeps a model's decisions and, within a fold of two classes, the order of its rows."""
+        if not fitter.corrects or fitter.tunes_threshold or not self.resampling.has_fold_scores:
+            return fitter.learns
+        keeps_order = self.scorer.task.kind == "binary"
+        return any(
+            fitter.correction_changes(measure) or (measure.reads == "ranking" and not keeps_order)
+            for measure in self.scorer.measures
+        )
 
     def _scores_from_all_folds(self, trial: SingleTrial) -> list[dict[str, float]]:
         """Return scores that no single fold can give. They are journalled, as their predictions may be dropped."""

@@ -21,6 +21,9 @@ from mlrun.models.trees.growing import bootstrap_samples, grow_trees
 
 # A leaf and the split above it, without the leaf's values.
 _LEAF_BYTES = 64
+# Trees that are to be cut are held in the library's form, which has values for every node.
+_MAX_UNCUT_BYTES = 2**30
+_NODE_BYTES = 64
 
 
 @stored("forest")
@@ -94,12 +97,7 @@ class ForestModel(TreeModel, PathModel, OutOfBagModel):
     regression_share: float
 
     def working_bytes(self, setting: Setting, shape: FitShape) -> float:
-        params = setting.params
-        leaf_rows = params.get("min_samples_leaf", 1)
-        # A value below 1 is a share of the rows. Leaves hold about three times the least that they may.
-        leaves = (1 / leaf_rows if leaf_rows < 1 else shape.rows / leaf_rows) / 3
-        leaves = min(leaves, params.get("max_leaf_nodes") or math.inf, full_tree_leaves(params.get("max_depth")))
-        return params.get("n_estimators", 100) * leaves * (_LEAF_BYTES + FLOAT_BYTES * shape.classes)
+        return _count_leaves(setting.params, shape.rows) * (_LEAF_BYTES + FLOAT_BYTES * shape.classes)
 
     def defaults(self, given: Setting, problem: Problem) -> Params:
         # Together these hold a forest to about two million leaves.
@@ -148,7 +146,9 @@ class ForestModel(TreeModel, PathModel, OutOfBagModel):
         return SubmodelPath("n_estimators")
 
     def further_paths(self, setting: Setting, problem: Problem) -> Sequence[SubmodelPath]:
-        return cut_paths(setting)
+        nodes = 2 * _count_leaves(setting.params, problem.rows)
+        uncut_bytes = nodes * (_NODE_BYTES + FLOAT_BYTES * max(len(problem.task.classes), 1))
+        return cut_paths(setting) if uncut_bytes <= _MAX_UNCUT_BYTES else ()
 
     def fit_path(self, rows: Rows, setting: Setting, values: Sequence[Any], context: FitContext) -> FittedPath:
         if not isinstance(values[0], dict):
@@ -159,6 +159,15 @@ class ForestModel(TreeModel, PathModel, OutOfBagModel):
         estimator.set_params(n_estimators=size, **limits._asdict())
         trees = list(grow_trees(estimator, rows, context))
         return CutForest(trees, limits, reader, len(context.task.classes), estimator)
+
+
+def _count_leaves(params: Params, rows: int) -> float:
+    """About how many leaves the whole forest has."""
+    leaf_rows = params.get("min_samples_leaf", 1)
+    # A value below 1 is a share of the rows. Leaves hold about three times the least that they may.
+    leaves = (1 / leaf_rows if leaf_rows < 1 else rows / leaf_rows) / 3
+    leaves = min(leaves, params.get("max_leaf_nodes") or math.inf, full_tree_leaves(params.get("max_depth")))
+    return params.get("n_estimators", 100) * leaves
 
 
 def _default_tree_count(rows: int) -> int:
