@@ -14,8 +14,8 @@ BINARY = Task("classification", ("no", "yes"))
 @pytest.mark.parametrize(
     ("name", "rows", "columns", "params", "measured_megabytes"),
     [
-        ("lightgbm", 240, 5000, {"num_leaves": 15, "min_child_samples": 2, "histogram_pool_size": -1}, 309),
-        ("lightgbm", 2000, 1000, {"num_leaves": 255, "min_child_samples": 2, "histogram_pool_size": -1}, 1025),
+        ("lightgbm", 240, 5000, {"num_leaves": 15, "min_child_samples": 2}, 309),
+        ("lightgbm", 2000, 1000, {"num_leaves": 255, "min_child_samples": 2}, 1025),
         ("xgboost", 240, 5000, {"max_depth": 4}, 340),
         ("xgboost", 2000, 1000, {"max_depth": 8}, 684),
         ("catboost", 240, 5000, {"depth": 4, "border_count": 32, "rsm": 0.1}, 35),
@@ -46,3 +46,12 @@ def test_every_model_estimates_a_small_table_as_small():
         setting = model.completed(Setting(model.defaults(Setting(), problem)), problem)
         shape = problem.fit_shape(model.capabilities(setting))
         assert 200 * 2 * 8 < model.peak_bytes(setting, shape) < 50e6, model.name
+
+
+def test_lightgbm_limits_its_histograms_only_on_a_wide_table():
+    model = MODELS.get("lightgbm")
+    narrow, wide = (Problem(BINARY, 300, tuple(Feature(f"x{index}") for index in range(n))) for n in (2000, 20_000))
+    assert "histogram_pool_size" not in model.defaults(Setting(), narrow)
+    setting = Setting(model.defaults(Setting(), wide))
+    assert model.peak_bytes(setting, wide.fit_shape(model.capabilities(setting))) < 600e6
+    assert "histogram_pool_size" not in model.defaults(Setting({"monotone_constraints": {"x0": 1}}), wide)

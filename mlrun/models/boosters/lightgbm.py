@@ -28,7 +28,7 @@ from mlrun.models.boosters.stopping_metrics import LIGHTGBM_METRICS, LIGHTGBM_NO
 from mlrun.models.boosters.trees import RoundsPath, Trees
 from mlrun.models.by_class import weights_by_class
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
-from mlrun.models.memory import FitShape
+from mlrun.models.memory import FLOAT_BYTES, FitShape
 from mlrun.models.protocols import TargetScaling
 
 # A histogram holds a gradient and a hessian for each bin.
@@ -62,7 +62,7 @@ class LightGBM(Booster):
         params = setting.params
         leaves = min(params.get("num_leaves", 31), shape.rows / max(1, params.get("min_child_samples", 20)))
         histogram = _BIN_BYTES * shape.bins(params.get("max_bin", 255))
-        pool = _histogram_pool_megabytes(params, shape.cells) * 2**20
+        pool = params.get("histogram_pool_size", 0) * 2**20
         # Only a positive size is a limit. The pool always holds two histograms, and one more is being built.
         return histogram + (leaves * histogram if pool <= 0 else min(leaves * histogram, max(pool, 2 * histogram)))
 
@@ -143,7 +143,7 @@ class LightGBM(Booster):
             defaults["min_split_gain"] = 0.001
         if problem.rows < 1000:
             defaults |= {"min_data_in_bin": 1, "min_data_per_group": leaf_rows(problem), "cat_smooth": 2.0}
-        return defaults
+        return defaults | _histogram_pool(defaults | given, problem)
 
     def space(self, given: Setting, problem: Problem) -> Space:
         space: Space = {
@@ -215,6 +215,20 @@ class LightGBM(Booster):
         return RoundsPath(LightGBMTrees.from_native(booster, kept_rounds[-1], link, scale), kept_rounds)
 
 
+def _histogram_pool(params: Params, problem: Problem) -> Params:
+    """On a wide table, limit the leaves' histograms to about the table's own size. One that is dropped is summed again.
+
+    That settles ties between splits differently, so the limit follows from the table and never from the free memory.
+    """
+    columns = len(problem.features)
+    megabytes = max(_MIN_POOL_MEGABYTES, FLOAT_BYTES * problem.rows * columns // 2**20)
+    bins = columns * min(problem.rows, params.get("max_bin") or 255)
+    is_needed = _BIN_BYTES * bins * (params["num_leaves"] or 31) > megabytes * 2**20
+    # These options revisit earlier leaves, and would skip one whose histogram is gone.
+    revisits_leaves = any(name.startswith(("monotone_", "cegb_")) for name in params)
+    return {"histogram_pool_size": megabytes} if is_needed and not revisits_leaves else {}
+
+
 def _max_leaves(problem: Problem) -> int:
     return max(8, min(255, problem.rows // 20))
 
@@ -265,16 +279,6 @@ def _uses_goss(params: Params) -> bool:
     return "goss" in (params.get("boosting_type"), params.get("data_sample_strategy"))
 
 
-def _histogram_pool_megabytes(params: Params, cells: int) -> float:
-    """The room for the leaves' histograms: about the table's own size. One that finds no room is summed again.
-
-    It follows from the table and never from the free memory, so that even the rounding is the same on every machine.
-    """
-    # These options revisit earlier leaves, and would skip one whose histogram is gone.
-    revisits_leaves = any(name.startswith(("monotone_", "cegb_", "forcedsplits")) for name in params)
-    return params.get("histogram_pool_size", -1 if revisits_leaves else max(_MIN_POOL_MEGABYTES, 8 * cells // 2**20))
-
-
 def _native_params(run: BoostingRun) -> Params:
     task = run.context.task
     # A flag may be written as 0 or 1, but LightGBM reads only true and false.
@@ -286,7 +290,6 @@ def _native_params(run: BoostingRun) -> Params:
         "objective": "none" if is_user_loss(run.loss) else run.loss,
         "num_class": len(task.classes) if task.kind == "multiclass" else 1,
         "device_type": run.context.device,
-        "histogram_pool_size": _histogram_pool_megabytes(run.params, run.rows.values.size),
         "verbosity": -1,
         # Together these make the sums, and so the trees, the same on any number of threads.
         "deterministic": True,
