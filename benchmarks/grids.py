@@ -77,12 +77,12 @@ TUTORIALS: dict[str, tuple[str, dict[str, Any], Grid]] = {
 }
 TUTORIAL_CASES = {
     "forest": ("german_credit", "hitters"),
-    "tree": ("adult", "california_housing"),
+    "tree": ("spambase", "california_housing"),
     "svm": ("spambase", "abalone"),
     "boosting": ("german_credit", "hitters"),
-    "neighbours": ("spambase", "california_housing"),
+    "neighbours": ("spambase", "parkinsons_telemonitoring"),
     "pca": ("adult", "caravan"),
-    "selection": ("diamonds", "ames"),
+    "selection": ("credit_default", "ames"),
     "elastic_net": ("diamonds", "ames"),
 }
 # The step that a searched name belongs to.
