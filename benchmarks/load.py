@@ -34,7 +34,7 @@ def compare_under_load(data_set: Callable[[str], DataSet], only: list[str]) -> N
             fit = partial(run_mlrun, "fit", data, {"model": model})
             idle, result = fit()
             print_row("fit", model, name, idle, *_slowdowns(fit, idle))
-            for verb, arguments in {"predict": [data.test], "explain": []}.items():
+            for verb, arguments in {"predict": ["--data", data.test], "explain": []}.items():
                 command = partial(
                     timed, [sys.executable, "-m", "mlrun", verb, result["run"], *arguments], data.test.parent
                 )
