@@ -18,7 +18,10 @@ _MAX_PROCESS_COLUMNS = 400
 # Choosing the ratios takes about as long as boosting on this many more columns.
 _RATIO_COLUMNS = 30
 _MAX_ONE_HOT_LEVELS = 30
+_MANY_CLASSES = 10
 _MAX_LINEAR_COEFFICIENTS = 1000
+# While a forest grows, each of its nodes holds a number for every class.
+_MAX_TREE_CELLS = 1_000_000
 
 
 def lightgbm_seconds(problem: Problem, added_columns: int = 0) -> float:
@@ -46,9 +49,20 @@ def linear_seconds(problem: Problem) -> float:
     return 5e-6 * problem.rows * (1 + n_coefficients**2 / scale)
 
 
+def lda_seconds(problem: Problem) -> float:
+    """Return the cost of linear discriminant analysis."""
+    width = _encoded_width(problem)
+    return problem.rows * (1e-6 + 2e-9 * width**2 + 1e-7 * n_outputs(problem))
+
+
+def knn_seconds(problem: Problem) -> float:
+    """Return the cost of nearest neighbours."""
+    return problem.rows * (3e-11 * problem.rows * (100 + _encoded_width(problem)) + 1e-7 * n_outputs(problem))
+
+
 def mlp_seconds(problem: Problem) -> float:
     """Return the cost of the neural network at its usual number of epochs."""
-    many_classes_factor = 2.2 if n_outputs(problem) > 10 else 1
+    many_classes_factor = 2.2 if has_many_classes(problem) else 1
     return 4.5e-4 * problem.rows * (1 + _encoded_width(problem) / 600) * many_classes_factor
 
 
@@ -59,11 +73,14 @@ def gaussian_process_seconds(problem: Problem) -> float:
         return math.inf
     kernel_seconds = 0.25 * (1 + (width / 150) ** 2)
     rows_per_expert = min(0.8 * problem.rows, expert_rows(problem))
-    return kernel_seconds + problem.rows * 4e-11 * rows_per_expert**2 * (1 + width / 300)
+    output_seconds = 2.5e-6 * problem.rows * n_outputs(problem) if has_many_classes(problem) else 0
+    return kernel_seconds + output_seconds + problem.rows * 4e-11 * rows_per_expert**2 * (1 + width / 300)
 
 
 def tree_seconds(problem: Problem) -> float:
     """Return the cost of one tree of a forest."""
+    if has_many_classes(problem) and problem.rows * n_outputs(problem) > _MAX_TREE_CELLS:
+        return math.inf
     if problem.task.is_classification:
         return problem.rows * (1.2e-6 + 2.2e-7 * _encoded_width(problem) ** 0.5 + 5e-8 * n_outputs(problem))
     return problem.rows * (2e-6 + 1e-6 * _encoded_width(problem) ** 0.5)
@@ -72,6 +89,11 @@ def tree_seconds(problem: Problem) -> float:
 def n_outputs(problem: Problem) -> int:
     """Return the number of scores that a model gives for a row."""
     return len(problem.task.classes) if problem.task.kind == "multiclass" else 1
+
+
+def has_many_classes(problem: Problem) -> bool:
+    """Return whether the classes, more than the rows and columns, decide what a model costs."""
+    return n_outputs(problem) > _MANY_CLASSES
 
 
 def _encoded_width(problem: Problem) -> int:

@@ -1,7 +1,7 @@
 """The models that `auto` tries, as a table. To try another model, add a row to `PORTFOLIO`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mlrun.automl import costs
 from mlrun.automl.serving_costs import FOREST_OUTPUT_BYTES, FOREST_SPLIT_BYTES, forest_leaves
@@ -10,7 +10,7 @@ from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows, shar
 from mlrun.models.declaration import Params, Problem
 from mlrun.pipeline.steps.ratios import may_benefit_from_ratios
 
-# The label of the member that always runs, and whose measured time corrects the other boosters' costs.
+# The label of the member that nearly always runs, and whose measured time corrects the other boosters' costs.
 FIRST_BOOSTER = "lightgbm"
 # `fit` stops before this tier.
 TUNE_ONLY_TIER = 5
@@ -18,6 +18,15 @@ TUNE_ONLY_TIER = 5
 _USUAL_EPOCHS = 50
 _FEW_ROWS = 3000
 _MAX_FOREST_BYTES = 9_000_000
+# A table is wide if it has more columns than this, and than rows.
+_MANY_COLUMNS = 1000
+# Of a wide table, a member sees only this many columns by default: those that are most related to the target.
+_SCREENED_COLUMNS = 40
+# With many classes, a booster that costs more than the first figure needs this many rows for each class. One that
+# costs more than the second is left out in any case.
+_ROWS_PER_CLASS_FOR_BOOSTING = 100
+_CHEAP_BOOSTER_SECONDS = 30
+_MAX_BOOSTER_SECONDS = 3000
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,14 @@ class PortfolioRow:
     similar_to: str | None = None
     # A parameter that its time is proportional to, with the value that `seconds` assumes.
     length: Callable[[Problem], tuple[str, int] | None] = lambda problem: None
+    # Whether it runs whatever it costs. Under a time limit it then shortens itself.
+    is_essential: Callable[[Problem], bool] = lambda problem: False
+    # How many of a wide table's columns it sees, or None for all.
+    screened_columns: int | None = _SCREENED_COLUMNS
+
+    def as_seen(self, problem: Problem) -> Problem:
+        """Return the table in the shape in which it reaches the model."""
+        return replace(problem, features=problem.features[: self.screened_columns]) if _is_wide(problem) else problem
 
     def tier_for(self, problem: Problem) -> int:
         """Return its tier for this table."""
@@ -49,14 +66,22 @@ class PortfolioRow:
 
     def entry_for(self, problem: Problem) -> ModelEntry:
         """Return its config entry for this table."""
+        seen = self.as_seen(problem)
+        screening = {"select": {"name": "anova", "k": self.screened_columns}}
         settings = {
             "name": self.model,
             "label": f"{self.model}_{self.variant}" if self.variant else None,
-            "params": self.params(problem),
+            "params": self.params(seen),
             "options": self.options,
-            "preprocessing": self.preprocessing,
+            "preprocessing": self.preprocessing
+            if seen.features == problem.features
+            else self.preprocessing | screening,
         }
         return ModelEntry.model_validate({key: value for key, value in settings.items() if value})
+
+
+def _always(problem: Problem) -> bool:
+    return True
 
 
 def _is_classification(problem: Problem) -> bool:
@@ -69,6 +94,31 @@ def _is_regression(problem: Problem) -> bool:
 
 def _has_numbers(problem: Problem) -> bool:
     return any(feature.type == "numeric" for feature in problem.features)
+
+
+def _is_wide(problem: Problem) -> bool:
+    return len(problem.features) > max(_MANY_COLUMNS, problem.rows) and not problem.text_columns
+
+
+def _suits_ratios(problem: Problem) -> bool:
+    return may_benefit_from_ratios(problem) and not _is_wide(problem)
+
+
+def _suits_boosting(problem: Problem) -> bool:
+    """A booster grows a tree for each class in every round, and learns little from a class of few rows."""
+    seconds = costs.lightgbm_seconds(problem)
+    if not costs.has_many_classes(problem) or seconds <= _CHEAP_BOOSTER_SECONDS:
+        return True
+    return problem.rows / costs.n_outputs(problem) >= _ROWS_PER_CLASS_FOR_BOOSTING and seconds <= _MAX_BOOSTER_SECONDS
+
+
+def _stands_in_for_booster(problem: Problem) -> bool:
+    return not _suits_boosting(problem) and not problem.text_columns
+
+
+def _first_booster_params(problem: Problem) -> Params:
+    # A leaf has a histogram of every column. Few rows need few bins, and small trees find the few columns that matter.
+    return {"max_bin": 15, "num_leaves": 4, "colsample_bytree": 0.5, "learning_rate": 0.2} if _is_wide(problem) else {}
 
 
 def _n_trees(problem: Problem) -> int:
@@ -107,10 +157,33 @@ def _randomised_params(problem: Problem) -> Params:
 
 
 PORTFOLIO = (
-    PortfolioRow("logistic", tier=1, seconds=costs.linear_seconds, applies=_is_classification),
-    PortfolioRow("ridge", tier=1, seconds=costs.linear_seconds, applies=_is_regression),
-    # At no cost it is never left out. Under a time limit it takes only the rounds that fit in.
-    PortfolioRow(FIRST_BOOSTER, tier=1, seconds=lambda problem: 0),
+    PortfolioRow("lda", tier=1, seconds=costs.lda_seconds, applies=_stands_in_for_booster, is_essential=_always),
+    PortfolioRow("knn", tier=2, seconds=costs.knn_seconds, applies=_stands_in_for_booster),
+    PortfolioRow("logistic", tier=1, seconds=costs.linear_seconds, applies=_is_classification, screened_columns=None),
+    PortfolioRow("ridge", tier=1, seconds=costs.linear_seconds, applies=_is_regression, screened_columns=None),
+    PortfolioRow(
+        "logistic",
+        "screened",
+        tier=1,
+        seconds=costs.linear_seconds,
+        applies=lambda problem: _is_wide(problem) and _is_classification(problem),
+        screened_columns=5,
+    ),
+    PortfolioRow(
+        "lasso",
+        tier=1,
+        seconds=costs.linear_seconds,
+        applies=lambda problem: _is_wide(problem) and _is_regression(problem),
+        screened_columns=_MANY_COLUMNS,
+    ),
+    PortfolioRow(
+        FIRST_BOOSTER,
+        tier=1,
+        seconds=costs.lightgbm_seconds,
+        params=_first_booster_params,
+        is_essential=_suits_boosting,
+        screened_columns=None,
+    ),
     PortfolioRow("gaussian_process", tier=1, seconds=costs.gaussian_process_seconds),
     PortfolioRow(
         "lightgbm",
@@ -118,7 +191,7 @@ PORTFOLIO = (
         tier=2,
         tier_if_large=5,
         seconds=costs.lightgbm_with_ratios_seconds,
-        applies=may_benefit_from_ratios,
+        applies=_suits_ratios,
         params=_randomised_params,
         # Its penalty is meant for weights of mean 1, unlike one that a user writes.
         options={"rescale": True},
@@ -131,7 +204,7 @@ PORTFOLIO = (
         tier=2,
         tier_if_large=5,
         seconds=costs.lightgbm_seconds,
-        applies=lambda problem: not may_benefit_from_ratios(problem),
+        applies=lambda problem: not _suits_ratios(problem),
         params=_randomised_params,
         options={"rescale": True},
         searched_as="lightgbm",
@@ -142,7 +215,7 @@ PORTFOLIO = (
         tier=5,
         tier_if_large=2,
         seconds=costs.lightgbm_with_ratios_seconds,
-        applies=may_benefit_from_ratios,
+        applies=_suits_ratios,
         preprocessing={"polynomial": "ratios"},
     ),
     PortfolioRow("catboost", tier=3, seconds=costs.catboost_seconds),

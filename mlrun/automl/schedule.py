@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mlrun.automl.portfolio import FIRST_BOOSTER
-from mlrun.automl.selection import Portfolio, PortfolioMember, members_within
+from mlrun.automl.selection import TOO_SLOW, Portfolio, PortfolioMember, members_within
 from mlrun.automl.serving import ServingBudget
 from mlrun.config.settings import ModelEntry
 from mlrun.core.findings import Finding, FindingKind
@@ -25,6 +25,12 @@ LEFT_OUT = FindingKind(
     "info",
     "auto did not try some of its models: they would take too long on this data, or the config does not suit them.",
     "`mlrun tune` with a longer search.time_limit tries more. Or name such a model under `model`.",
+)
+NO_BOOSTER = FindingKind(
+    "booster-left-out",
+    "warning",
+    "A booster grows a tree for each class in every round, so auto tried only simpler models. A booster may be better.",
+    "Set model: [auto, lightgbm] with a search.time_limit, or merge classes.",
 )
 OUT_OF_TIME = FindingKind(
     "no-model-in-time",
@@ -76,7 +82,7 @@ class AutoPlan(EntryPlan):
         self._entry = entry
         self._cv = cv
         self._planner = planner
-        self._portfolio = Portfolio(entry, origin, cv.maker, len(cv.resampling), tunes)
+        self._portfolio = Portfolio(entry, origin, cv.maker, cv.costs, tunes)
         self._is_searching = tunes and not entry.members
         # Listed members are taken as they are, so there is one point to try and no strategy to name.
         self.is_exhaustive = tunes and bool(entry.members)
@@ -93,6 +99,14 @@ class AutoPlan(EntryPlan):
     @property
     def first_candidates(self) -> Sequence[Candidate]:
         return self._portfolio.candidates(self._portfolio.members)
+
+    @property
+    def opening_candidates(self) -> Sequence[Candidate]:
+        return self._portfolio.candidates(self._portfolio.tiers[0])
+
+    @property
+    def never_begun(self) -> list[str]:
+        return self._portfolio.without_time
 
     def run(self, n_trials: float, budget: Budget) -> list[Trial]:
         cv = self._cv
@@ -119,7 +133,13 @@ class AutoPlan(EntryPlan):
         if self._has_only_baseline:
             return [OUT_OF_TIME("No model finished within the time limit, so this run holds the baseline.")]
         left_out = "; ".join(f"{label} ({reason})" for label, reason in self._portfolio.left_out.items())
-        return [LEFT_OUT(f"auto left out {left_out}.")] if left_out else []
+        found = [LEFT_OUT(f"auto left out {left_out}.")] if left_out else []
+        if self._portfolio.left_out.get(FIRST_BOOSTER) == TOO_SLOW:
+            n_classes = len(self._cv.scorer.task.classes)
+            found.append(
+                NO_BOOSTER(f"auto did not try {FIRST_BOOSTER}: it is too slow for {n_classes:,} classes here.")
+            )
+        return found
 
     @property
     def _trials_left(self) -> float:
@@ -185,6 +205,10 @@ class AutoPlan(EntryPlan):
         second = members_within(later[0], budget.second_tier_core_seconds(costs)) if later else []
         before_second = budget.before_tier(costs, sum(member.seconds for member in second))
         candidates = self._portfolio.take(first, budget.first_tier_core_seconds(costs))
+        if self._cv.resampling.is_sampled:
+            # Time is short, so there must be a model before the booster takes the cores.
+            self._run_batch([candidate for candidate in candidates if not candidate.chooses_rounds], budget)
+            candidates = [candidate for candidate in candidates if candidate.chooses_rounds]
         self._run_batch(candidates, budget, soft_budget=before_second)
         for trial in self._portfolio_trials:
             if trial.label == FIRST_BOOSTER and trial.status == "complete" and not trial.cut_short:

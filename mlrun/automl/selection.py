@@ -6,7 +6,7 @@ from mlrun.automl.costs import ESTIMATED_FOLDS, lightgbm_seconds
 from mlrun.automl.portfolio import PORTFOLIO, TUNE_ONLY_TIER
 from mlrun.config.settings import ModelEntry, Preprocessing
 from mlrun.core.errors import ConfigError
-from mlrun.engine.budget import LEAST_SHARE_OF_A_MEMBER
+from mlrun.engine.budget import LEAST_SHARE_OF_A_MEMBER, CostModel
 from mlrun.engine.candidates import Candidate, CandidateMaker
 from mlrun.engine.cv.trials import SingleTrial
 from mlrun.ensembles.base import inherit_steps
@@ -18,7 +18,7 @@ _MAX_SECONDS_FOR_FIT = 6
 _MAX_SECONDS_FOR_TUNE = 150
 # A model that stops by itself seldom takes more than this many times its usual length.
 _LONGEST_FIT = 3
-_TOO_SLOW = "too slow here"
+TOO_SLOW = "too slow here"
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class PortfolioMember:
     searched_as: str | None = None
     similar_to: str | None = None
     length: tuple[str, int] | None = None
+    is_essential: bool = True
 
     @property
     def label(self) -> str:
@@ -60,7 +61,7 @@ def members_within(members: list[PortfolioMember], core_seconds: float) -> list[
     """Return the members that fit into some seconds of one core, in order, and shortened where they can be."""
     chosen = []
     for member in members:
-        if not member.seconds:
+        if member.is_essential:
             chosen.append(member)
             continue
         share = core_seconds / member.seconds
@@ -76,12 +77,17 @@ def members_within(members: list[PortfolioMember], core_seconds: float) -> list[
 class Portfolio:
     """The members for one run, in tiers. If the entry lists `members`, as in a best.yaml, they are exactly those."""
 
-    def __init__(self, entry: ModelEntry, origin: str, maker: CandidateMaker, n_folds: int, tunes: bool) -> None:
+    def __init__(self, entry: ModelEntry, origin: str, maker: CandidateMaker, costs: CostModel, tunes: bool) -> None:
         self._entry = entry
         self._maker = maker
-        self._cost_scale = n_folds / ESTIMATED_FOLDS
+        fold_scale = costs.sampled_share / ESTIMATED_FOLDS
+        self._folds_scale = costs.n_folds * fold_scale
+        # Beside sampled folds, the final fit is most of the work.
+        self._cost_scale = self._folds_scale + (costs.final_fit_in_folds * fold_scale if costs.sampled_share < 1 else 0)
         # The reason for each model that was not tried, by label.
         self.left_out: dict[str, str] = {}
+        # The labels of the members for which the time limit has left no room so far.
+        self.without_time: list[str] = []
         self._taken: set[str] = set()
         self._refusals: list[ConfigError] = []
         self.tiers = [self._listed_members(origin)] if entry.members else self._built_in_tiers(origin, tunes)
@@ -113,15 +119,13 @@ class Portfolio:
         offered = [member for member in members if member.label not in self._taken]
         chosen = members_within(offered, core_seconds)
         self._taken.update(member.label for member in chosen)
-        for member in offered:
-            self.left_out.pop(member.label, None)
-            if member.label not in self._taken:
-                self._leave_out(member, _TOO_SLOW)
+        waiting = dict.fromkeys([*self.without_time, *(member.label for member in offered)])
+        self.without_time = [label for label in waiting if label not in self._taken]
         return self.candidates(chosen)
 
     def correct_booster_costs(self, first_booster: SingleTrial) -> None:
         """Scale the boosters' costs by a measured one. The rounds that a table needs cannot be told from its shape."""
-        estimated_seconds = lightgbm_seconds(self._maker.problem) * self._cost_scale
+        estimated_seconds = lightgbm_seconds(self._maker.problem) * self._folds_scale
         factor = first_booster.seconds / estimated_seconds
         self.tiers = [
             [replace(member, seconds=member.seconds * factor) if member.is_booster else member for member in tier]
@@ -145,15 +149,16 @@ class Portfolio:
             member = PortfolioMember(
                 entry=self._apply_users_steps(entry),
                 origin=f"{origin}.{entry.label or entry.name}",
-                seconds=row.seconds(problem) * self._cost_scale,
+                seconds=row.seconds(row.as_seen(problem)) * self._cost_scale,
                 searched_as=row.searched_as,
                 similar_to=row.similar_to,
                 length=row.length(problem),
+                is_essential=row.is_essential(problem),
             )
-            if member.seconds <= max_seconds:
+            if member.is_essential or member.seconds <= max_seconds:
                 tiers[row.tier_for(problem) - 1].append(member)
             else:
-                self._leave_out(member, _TOO_SLOW)
+                self._leave_out(member, TOO_SLOW)
         return tiers
 
     def _apply_users_steps(self, entry: ModelEntry) -> ModelEntry:

@@ -12,7 +12,13 @@ from mlrun.core.wording import canonical
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
 
+_SMALLEST_SAMPLE = 10
 _DELIMITERS_BY_NAME = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+
+
+def _read_sample(written: Any) -> Any:
+    is_all = isinstance(written, str) and written.strip().casefold() == "all"
+    return "all" if is_all else spelling.read_count(written, _SMALLEST_SAMPLE)
 
 
 def _read_column_type(written: Any) -> Any:
@@ -80,6 +86,10 @@ class Data(ConfigSection):
     """A column of row weights, used in fitting and in scoring."""
     duplicates: Annotated[Literal["auto", "keep", "group", "drop"], AnyCase] = "auto"
     """What to do with copies of a row. auto keeps them on one side of every split, unless repeats are natural."""
+    sample: Annotated[int | Literal["all"], BeforeValidator(_read_sample), json_types("integer", "string")] | None = (
+        None
+    )
+    """Rows that the folds use; the final fit uses all. By default 500,000, or fewer under a time limit. Or `all`."""
     label: Text | None = None
     """For clustering: a column of known classes to score against."""
     encoding: Text | None = None

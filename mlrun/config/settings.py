@@ -116,7 +116,7 @@ class CrossValidation(ConfigSection):
     strategy: Annotated[Literal["holdout", "kfold", "shuffle", "loo", "oob", "none"], AnyCase] = "kfold"
     """loo is leave-one-out, oob is out-of-bag."""
     folds: Annotated[Integer, Field(ge=2, le=100_000)] = 5
-    """The number of folds, or of shuffled splits."""
+    """The number of folds, or of shuffled splits. If it is not written, a large table runs only some of the five."""
     repeats: Annotated[Integer, Field(ge=1, le=1000)] = 1
     """How often the folds are drawn anew."""
     size: Annotated[Real, Field(gt=0, lt=1)] | None = None

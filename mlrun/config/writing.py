@@ -6,7 +6,7 @@ from typing import Any
 
 from mlrun.config import yaml_text
 from mlrun.config.section import Choice, ConfigSection, Duration
-from mlrun.config.settings import Config, ModelEntry
+from mlrun.config.settings import Config, CrossValidation, ModelEntry
 
 PATH_KEYS = ("path", "test_path")
 
@@ -48,6 +48,12 @@ def written(value: Any, *, keep_set: bool = False) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def _fixes_folds(section: ConfigSection, key: str) -> bool:
+    """Whether this is a written `cv.folds`, or the section with it. Even at its default, it has every fold run."""
+    cv = section if key == "folds" else getattr(section, key)
+    return isinstance(cv, CrossValidation) and "folds" in cv.model_fields_set
+
+
 def _write_section(section: ConfigSection, keep_set: bool) -> Any:
     is_model = isinstance(section, ModelEntry)
     mapping = {}
@@ -58,7 +64,7 @@ def _write_section(section: ConfigSection, keep_set: bool) -> Any:
             # `scale: auto` here is not a default: it undoes the experiment's own `scale`.
             if steps := written(value, keep_set=True):
                 mapping[key] = steps
-        elif value != field.default or (keep_set and was_set):
+        elif value != field.default or (keep_set and was_set) or _fixes_folds(section, key):
             mapping[key] = written(value)
     if is_model and len(mapping) == 1:
         return mapping["name"]

@@ -14,6 +14,8 @@ class Fold:
     valid: Array
     repeat: int = 0
     number: int = 0
+    # Whether it holds only some of its rows.
+    is_sample: bool = False
 
 
 class Splitter(Protocol):

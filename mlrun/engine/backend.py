@@ -35,7 +35,7 @@ class Backend:
         self.cache = cache
         self._fit_cache = FitCache(cache, runner, config.compute.scheduler)
         self._executor = Executor(dispatcher, journal, self._fit_cache)
-        self._journal = journal
+        self.journal = journal
         self._config = config
 
     def evaluator(self, whole: DataSplit, folds: Sequence[Fold], progress: Progress = SILENT) -> Evaluator:
@@ -56,7 +56,7 @@ class Backend:
         else:
             resampling = Resampling(runner.rows, whole, folds, strategy, runner.splitter)
         maker = CandidateMaker(resampling.rows, task, self._config, self._fit_cache.checks.check)
-        return evaluator_class(self._executor, self._journal, runner, resampling, maker, progress)
+        return evaluator_class(self._executor, self.journal, runner, resampling, maker, progress)
 
     def close(self) -> None:
         """Write what the cache still lacks."""

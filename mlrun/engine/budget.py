@@ -33,6 +33,10 @@ _MODEL_SAVING_PER_PREDICTION = 0.15
 _FINAL_FIT_IN_FOLDS = 1.3
 # In the same unit, finishing a member of `auto` under k-fold CV, where the folds' models often stand in for that fit.
 _NO_FINAL_FIT_IN_FOLDS = 0.8
+# Where the folds are sampled, time is kept for a final fit on up to this many times a fold's rows.
+_FINAL_FIT_IN_SAMPLED_FOLDS = 4.0
+# The share of the time that is left for which a final fit on a sample is sized.
+_SHARE_FOR_SAMPLED_FINAL_FIT = 0.8
 # A final fit gets this many times `search.trial_timeout`.
 _FINAL_FIT_IN_TRIAL_TIMEOUTS = 2
 # With no folds' models to fall back on, a final fit may end this late: a late result is better than none.
@@ -43,6 +47,9 @@ _GRACE_IN_FOLDS = 3
 _SHARE_BEFORE_REFIT = 0.8
 _SHARE_FOR_MEMBERS = 0.8
 _SHARE_FOR_CLUSTER_COUNT = 0.5
+# Shares of the time that is left: for timing fits on samples, and for the folds and final fit that are sized by those.
+_SHARE_FOR_TIMING = 0.12
+_SHARE_FOR_SIZED_FITS = 0.75
 
 # A fold that shares the cores takes about this much longer than an early-stopping fit that had them all.
 _SHARED_CORES_SLOWDOWN = 1.6
@@ -79,6 +86,23 @@ class CostModel:
     parallel_fits: int
     # The test rows, in units of one fold's validation rows. None where the folds do not show how long predicting takes.
     test_size_in_folds: float | None
+    # A sampled fold's training rows as a share of all rows. 1 if the folds are not sampled.
+    sampled_share: float = 1.0
+
+    @property
+    def final_fit_in_folds(self) -> float:
+        """The time to keep for a final fit, in fits of one fold."""
+        return min(_FINAL_FIT_IN_SAMPLED_FOLDS, max(_FINAL_FIT_IN_FOLDS, 1 / self.sampled_share))
+
+    def booster_folds(self, n_folds: int) -> float:
+        """Return how long a booster takes on `n_folds` folds, in fits of the first, which runs alone."""
+        return 1 + _SHARED_CORES_SLOWDOWN * math.ceil((n_folds - 1) / self.parallel_fits)
+
+    def testing_seconds(self, leaves: Sequence["SingleTrial"]) -> float:
+        """Return the time to test and save one model of each of the leaves."""
+        if self.test_size_in_folds is None:
+            return 0.0
+        return (self.test_size_in_folds + _MODEL_SAVING_PER_PREDICTION) * sum(leaf.predict_seconds for leaf in leaves)
 
     def wall_seconds(self, fit_seconds: float) -> float:
         """Return how long a candidate takes whose folds add up to `fit_seconds`. The last folds leave cores idle."""
@@ -92,11 +116,9 @@ class CostModel:
         """
         leaves = trial.leaves() if trial else []
         seconds = self.wall_seconds(self.n_folds * sum(leaf.fold_seconds for leaf in leaves if leaf.approximate))
-        if self.test_size_in_folds is not None:
-            n_predictions = (self.test_size_in_folds + _MODEL_SAVING_PER_PREDICTION) * (len(bag) if bag else 1)
-            seconds += n_predictions * sum(leaf.predict_seconds for leaf in leaves)
+        seconds += self.testing_seconds(leaves) * (len(bag) if bag else 1)
         if bag is None or bag.has_final_fit:
-            seconds += _FINAL_FIT_IN_FOLDS * sum(leaf.fold_seconds for leaf in leaves)
+            seconds += self.final_fit_in_folds * sum(leaf.fold_seconds for leaf in leaves)
         return seconds
 
 
@@ -171,6 +193,27 @@ class Budget:
         """Return the share for choosing the number of clusters."""
         return self._share(_SHARE_FOR_CLUSTER_COUNT)
 
+    # Many rows.
+
+    def for_timing(self) -> "Budget":
+        """Return the share for timing fits on samples of the rows."""
+        return self._share(_SHARE_FOR_TIMING)
+
+    def seconds_for_a_fold(self, costs: CostModel, n_folds: int, *, stops_early: bool, is_sample: bool) -> float:
+        """Return how long one fit may take, so that `n_folds` of them and a final fit leave some time to spare."""
+        folds = costs.booster_folds(n_folds) if stops_early else math.ceil(n_folds / costs.parallel_fits)
+        final_fit = _FINAL_FIT_IN_SAMPLED_FOLDS if is_sample else costs.final_fit_in_folds
+        return _SHARE_FOR_SIZED_FITS * self.seconds_left / (folds + final_fit)
+
+    def final_fit_growth(self, costs: CostModel, leaves: Sequence["SingleTrial"], power: float) -> float:
+        """Return on how many times a fold's rows, at least once, there is time to fit all the leaves.
+
+        The time of a fit grows with the rows to this `power`.
+        """
+        seconds = _SHARE_FOR_SAMPLED_FINAL_FIT * (self.seconds_left - costs.testing_seconds(leaves))
+        fit_seconds = sum(leaf.fold_seconds - leaf.predict_seconds for leaf in leaves)
+        return max(1.0, seconds / max(fit_seconds, _SHORTEST_TRIAL_SECONDS)) ** (1 / power)
+
     # The final fit.
 
     def before_finishing(self, costs: CostModel, best_trial: Callable[[], "Trial | None"]) -> "Budget":
@@ -208,9 +251,8 @@ class Budget:
         """Return how long a booster's first fold may add rounds, so that its other folds and final fit still fit in."""
         if not self.is_limited:
             return math.inf
-        later_folds = _SHARED_CORES_SLOWDOWN * math.ceil((costs.n_folds - 1) / costs.parallel_fits)
         finishing = _FINAL_FIT_IN_FOLDS if has_final_fit else _NO_FINAL_FIT_IN_FOLDS
-        total_in_folds = 1 + later_folds + finishing
+        total_in_folds = costs.booster_folds(costs.n_folds) + finishing
         load = max(1, _BOOSTER_LOAD_IN_A_BATCH * n_boosters)
         return max(self.seconds_left, 0) / total_in_folds / load
 

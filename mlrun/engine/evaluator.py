@@ -68,7 +68,7 @@ class Evaluator(ABC):
             n_test_rows = len(self.runner.rows) - len(resampling.rows)
             n_fold_rows = len(resampling.truth) / max(len(resampling), 1)
             test_size_in_folds = n_test_rows / max(n_fold_rows, 1)
-        return CostModel(len(resampling), self._executor.parallel_fits, test_size_in_folds)
+        return CostModel(len(resampling), self._executor.parallel_fits, test_size_in_folds, resampling.sampled_share)
 
     def evaluate(
         self,

@@ -17,9 +17,10 @@ from mlrun.engine.budget import Budget
 from mlrun.engine.exec.journal import Journal
 from mlrun.engine.reuse.outputs import remembering_outputs
 from mlrun.predictor.predictor import output_in_batches
-from mlrun.results.run import RunResult
+from mlrun.results.run import FoldScores, RunResult
 from mlrun.run.findings import REFIT_SKIPPED
 from mlrun.run.nested_cv import nested_scores, outer_folds
+from mlrun.run.pacing import within_limit
 from mlrun.run.reopening import check_same_rows
 from mlrun.run.saving import best_config, save_training
 from mlrun.run.setup import RunSetup, set_up, set_up_dataset
@@ -57,7 +58,7 @@ def run_experiment(
     config = setup.config
     rows = setup.dataset.rows
     tunes = writer.manifest.command == "tune"
-    budget = Budget.for_run(config.search.time_limit, started, len(rows), len(setup.task.classes))
+    budget = Budget.for_run(config.search.time_limit, started, setup.n_saved_rows, len(setup.task.classes))
     journal = Journal(writer.folder / layout.JOURNAL)
     with (
         closing(open_cache(config.compute.cache_size, no_cache)) as cache,
@@ -74,9 +75,12 @@ def run_experiment(
         evaluator = backend.evaluator(setup.development, setup.splits.folds, progress)
         trainer = Trainer(evaluator, setup.entries, config.search, tunes)
         try:
-            result = _train_and_save(setup, backend, trainer, writer, budget, progress)
+            nested = _nested_scores(setup, backend, tunes, budget, progress)
+            trainer = within_limit(trainer, backend, _training_budget(setup, budget), progress)
+            setup = setup.with_folds(trainer.evaluator.resampling.folds) if trainer.has_cheaper_folds else setup
+            result = _train_and_save(setup, backend, trainer, nested, writer, budget, progress)
         except KeyboardInterrupt as interrupt:
-            best = evaluator.history.describe_best()
+            best = trainer.evaluator.history.describe_best()
             message = f"Interrupted. Best so far: {best}." if best else "Interrupted."
             raise Interrupted(message, getattr(interrupt, "exit_status", Interrupted.exit_status)) from None
         if tunes:
@@ -104,18 +108,31 @@ def _check_same_reading(journal: Journal, setup: RunSetup) -> None:
         raise UsageError(problem, hint="Resume the finished search that it extends, or start a new search.")
 
 
+def _nested_scores(
+    setup: RunSetup, backend: Backend, tunes: bool, budget: Budget, progress: Progress
+) -> dict[str, FoldScores] | None:
+    folds = outer_folds(setup)
+    return nested_scores(setup, backend, folds, tunes, budget.for_nested_cv(len(folds)), progress) if folds else None
+
+
+def _training_budget(setup: RunSetup, budget: Budget) -> Budget:
+    return budget.before_refit() if setup.refits_on_test_rows else budget
+
+
 def _train_and_save(
-    setup: RunSetup, backend: Backend, trainer: Trainer, writer: RunWriter, budget: Budget, progress: Progress
+    setup: RunSetup,
+    backend: Backend,
+    trainer: Trainer,
+    nested: dict[str, FoldScores] | None,
+    writer: RunWriter,
+    budget: Budget,
+    progress: Progress,
 ) -> RunResult:
     command = writer.manifest.command
     tunes = command == "tune"
-    nested = None
-    if folds := outer_folds(setup):
-        nested = nested_scores(setup, backend, folds, tunes, budget.for_nested_cv(len(folds)), progress)
-
     n_steps = None if budget.is_limited or trainer.expected_trials == 1 else trainer.expected_trials
     progress.stage("Searching" if tunes else "Cross-validating", n_steps)
-    trained = trainer.run(budget.before_refit() if setup.refits_on_test_rows else budget)
+    trained = trainer.run(_training_budget(setup, budget))
     test_predictions = _predict_test_rows(setup, trained, backend)
     best_yaml = best_config(setup.config, trained.winner, writer.folder)
 

@@ -1,9 +1,12 @@
 """Findings about how the candidates and the winner did."""
 
 from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.wording import counted
+from mlrun.engine.cv.trials import single_trials
 from mlrun.engine.evaluator import Evaluator
 from mlrun.evaluation.estimates import UNDEFINED_METRIC
 from mlrun.metrics.thresholds import threshold_findings
+from mlrun.models.protocols import rounds_parameter
 from mlrun.results.run import RunResult
 from mlrun.run.postprocessing import uncalibrated_findings
 from mlrun.run.training import Trained, Trainer
@@ -26,6 +29,12 @@ TIME_LIMIT_REACHED = FindingKind(
     "info",
     "The time limit cut work short, so another run may end with another model.",
     "For a repeatable result, set search.trials and remove search.time_limit.",
+)
+SHORT_OF_TIME = FindingKind(
+    "short-of-time",
+    "warning",
+    "The time limit left the run with fewer rows, rounds or models than it would have used, so its model may be worse.",
+    "Raise search.time_limit, or remove it.",
 )
 REFIT_SKIPPED = FindingKind(
     "refit-skipped",
@@ -54,6 +63,8 @@ def training_findings(trainer: Trainer, trained: Trained) -> list[Finding]:
         found.append(TIME_LIMIT_REACHED("There was no time for the final fit, so the folds' models stand in for it."))
     elif n_stopped:
         found.append(TIME_LIMIT_REACHED(f"The time limit stopped {n_stopped} of {len(trials)} candidates."))
+    if savings := [*_rows_left_out(trainer), *_models_cut_short(trainer)]:
+        found.append(SHORT_OF_TIME(f"To keep to the time limit, {'; '.join(savings)}."))
     found += uncalibrated_findings(evaluator.scorer.postprocessor_fitter, [(winner.label, winner.output_kind)])
     for leaf in winner.leaves():
         found += leaf.candidate.recipe.findings
@@ -63,6 +74,36 @@ def training_findings(trainer: Trainer, trained: Trained) -> list[Finding]:
     if trained.held_out is not None and not isinstance(goal, float):
         found += threshold_findings(trained.postprocessor.apply(trained.held_out), goal)
     return found
+
+
+def _rows_left_out(trainer: Trainer) -> list[str]:
+    resampling = trainer.evaluator.resampling
+    fits = trainer.final_fits
+    of_all = f"of the {len(resampling.rows):,} rows"
+    savings = []
+    if trainer.has_cheaper_folds and resampling.is_sampled:
+        savings.append(f"each fold trained on {resampling.most_training_rows:,} {of_all}")
+    if fits.fell_back and not resampling.fold_models_suffice:
+        savings.append(f"the saved model is a fold's, from {resampling.most_training_rows:,} {of_all}")
+    elif fits.sample_size:
+        savings.append(f"the saved model learned from {fits.sample_size:,} {of_all}")
+    return savings
+
+
+def _models_cut_short(trainer: Trainer) -> list[str]:
+    """Name the models that never began or never finished, and the boosters whose best trial lacked rounds."""
+    if not trainer.evaluator.config.search.time_limit:
+        return []
+    trials = single_trials(trainer.evaluator.history.trials)
+    best_by_label = {trial.label: trial for trial in sorted(trials, key=lambda trial: trial.rank, reverse=True)}
+    savings = []
+    for label, trial in best_by_label.items():
+        if trial.cut_short:
+            rounds = trial.candidate.setting.params[rounds_parameter(trial.candidate.model) or ""]
+            savings.append(f"{label} stopped at {counted(rounds, 'round')} while it was still improving")
+    left_out = [label for label, trial in best_by_label.items() if trial.hit_time_limit]
+    left_out += [label for plan in trainer.plans for label in plan.never_begun]
+    return [*savings, f"there was no time for {', '.join(left_out)}"] if left_out else savings
 
 
 def _undefined_scores(evaluator: Evaluator, trained: Trained) -> list[Finding]:

@@ -13,9 +13,11 @@ from mlrun.engine.budget import Budget
 from mlrun.engine.exec.tasks import DataSplit
 from mlrun.engine.reuse.outputs import remembering_outputs
 from mlrun.results.run import FoldScores
+from mlrun.run.pacing import within_limit
 from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trainer
 from mlrun.splits.plan import cv_folds
+from mlrun.splits.sampling import folds_to_run
 
 # One outer fold, and two for the search inside it.
 _MIN_GIVEN_FOLDS = 3
@@ -45,11 +47,14 @@ def nested_scores(
     scores = []
     for index, fold in enumerate(folds):
         inner_labels = None if given_folds is None else given_folds[fold.train]
-        inner_folds = cv_folds(rows.without_features().take(fold.train), setup.task, setup.config, inner_labels)
+        inner_rows = rows.without_features().take(fold.train)
+        inner_folds = cv_folds(inner_rows, setup.task, setup.config, inner_labels)
+        inner_folds = folds_to_run(inner_folds, inner_rows, setup.task, setup.config)
         evaluator = backend.evaluator(DataSplit(f"outer-{index}", np.asarray(fold.train)), inner_folds, progress)
         trainer = Trainer(evaluator, setup.entries, setup.config.search, tunes)
         progress.stage(f"Outer fold {index + 1} of {len(folds)}", trainer.expected_trials)
-        trained = trainer.run(budget.for_next_of(len(folds) - index))
+        own_budget = budget.for_next_of(len(folds) - index)
+        trained = within_limit(trainer, backend, own_budget, progress).run(own_budget)
         valid = rows.take(fold.valid)
         output = remembering_outputs(trained.learner, backend.cache).output(valid)
         raw = setup.scorer.predictions(valid, output, trained.learner.feature_count)

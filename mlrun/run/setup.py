@@ -1,5 +1,6 @@
 """Everything that comes before the first fit: the data, the splits and the metrics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from mlrun.config.settings import Choice, Config, ModelEntry, PrecisionFloor
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
+from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.data.dataset.dependence.default_split import plain_strategy
@@ -77,6 +79,13 @@ class RunSetup:
         return DataSplit("all", slice(None) if new_class is None else np.flatnonzero(new_class == ""))
 
     @property
+    def n_saved_rows(self) -> int:
+        """About how many rows' predictions the run saves."""
+        if self.config.cv.strategy != "kfold" or not self.splits.folds:
+            return len(self.dataset.rows)
+        return len(self.splits.test) + sum(len(fold.valid) for fold in self.splits.folds)
+
+    @property
     def refits_on_test_rows(self) -> bool:
         """Whether the winner is fitted again with the test rows, once they have been scored."""
         return self.config.refit == "all" and len(self.splits.test) > 0
@@ -99,6 +108,10 @@ class RunSetup:
     def findings(self) -> list[Finding]:
         """The findings about the data and the splits."""
         return [*self.dataset.findings, *self.splits.findings]
+
+    def with_folds(self, run: Sequence[Fold]) -> "RunSetup":
+        """The setup of a run that has time only for these of its folds."""
+        return replace(self, splits=self.splits.running(run, self.config))
 
 
 def set_up(config: Config, frame: Any = None) -> RunSetup:

@@ -50,6 +50,10 @@ class Trainer:
         self.evaluator = evaluator
         self.plans = Planner(evaluator, search if tunes else None).plan_all(entries)
         self.final_fits = FinalFits(evaluator)
+        # Whether the time limit made it run fewer folds, or on fewer rows.
+        self.has_cheaper_folds = False
+        self._entries = entries
+        self._search = search
         self._rule = search.select
         self._tunes = tunes
         # With no trials to share, each plan takes its minimum.
@@ -61,6 +65,12 @@ class Trainer:
         """The number of trials, or None if only the time limit bounds it."""
         total = sum(share_trials(self.plans, self._n_trials).values())
         return int(total) if math.isfinite(total) else None
+
+    def on_cheaper_folds(self, evaluator: Evaluator) -> "Trainer":
+        """Return a trainer of the same entries, on an evaluator with fewer of these folds or of their rows."""
+        trainer = Trainer(evaluator, self._entries, self._search, self._tunes)
+        trainer.has_cheaper_folds = True
+        return trainer
 
     def run(self, budget: Budget) -> Trained:
         """Score the candidates, choose the winner, and fit it and its postprocessor."""

@@ -34,8 +34,18 @@ class EntryPlan(ABC):
         """Candidates that stand for the entry in a description of the plan."""
 
     @property
+    def opening_candidates(self) -> Sequence[Candidate]:
+        """The candidates that it runs first, and needs time for."""
+        return self.first_candidates
+
+    @property
     def fixed_candidates(self) -> Sequence[Candidate]:
         """The candidates that are sure to be scored in full, and so can share one batch with other entries'."""
+        return []
+
+    @property
+    def never_begun(self) -> list[str]:
+        """After `run`, the labels of the models that the time limit left no time to begin."""
         return []
 
     @abstractmethod
@@ -76,6 +86,10 @@ class SingleModelPlan(EntryPlan):
     @property
     def first_candidates(self) -> Sequence[Candidate]:
         return [self._example]
+
+    @property
+    def never_begun(self) -> list[str]:
+        return [] if self.trials else [self._example.entry.label or self._example.model.name]
 
     @abstractmethod
     def batches(self, n_trials: float, budget: Budget) -> Batches:
@@ -134,6 +148,15 @@ def run_plans(plans: Sequence[EntryPlan], evaluator: Evaluator, n_trials: float,
     for n_done, plan in enumerate(order):
         results[plan] = plan.run(allowed_trials[plan], budget.for_next_of(len(plans) - n_done))
     return [results[plan] for plan in plans]
+
+
+def pacing_candidate(plans: Sequence[EntryPlan]) -> Candidate | None:
+    """Return the candidate for which the folds must be cheap enough: a booster, or else the slowest that can stop."""
+
+    def claim(candidate: Candidate) -> tuple[bool, bool, int]:
+        return candidate.chooses_rounds, candidate.model.ends_soon(candidate.setting), candidate.model.complexity_rank
+
+    return max((candidate for plan in plans for candidate in plan.opening_candidates), key=claim, default=None)
 
 
 def share_trials(plans: Sequence[EntryPlan], n_trials: float) -> dict[EntryPlan, float]:

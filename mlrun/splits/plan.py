@@ -13,7 +13,8 @@ from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
 from mlrun.splits.checks import check_leave_one_out_count, check_settings, check_split_count
-from mlrun.splits.reporting import describe_cv, describe_split, fold_findings, split_findings
+from mlrun.splits.reporting import describe_cv, describe_savings, describe_split, fold_findings, split_findings
+from mlrun.splits.sampling import folds_to_run
 from mlrun.splits.splitter import LeaveOneOut, RowSplitter
 from mlrun.splits.stratification import count_groups_by_class, group_codes
 from mlrun.splits.timeline import Timeline, span_length
@@ -29,13 +30,22 @@ class SplitPlan:
     # Ascending positions. Rows left out to keep the two apart are in neither.
     development: Array
     test: Array
-    # Positions within the development rows.
+    # The folds that are run, as positions within the development rows.
     folds: Sequence[Fold]
     # For the inner splits of steps and models.
     splitter: RowSplitter
     # One line on the test set, and one on the cross-validation.
     assumed: dict[str, str]
     findings: list[Finding]
+    # How many folds were drawn, and the line about those.
+    drawn: tuple[int, str] = (0, "none")
+
+    def running(self, folds: Sequence[Fold], config: Config) -> "SplitPlan":
+        """The plan that runs only these of the folds that were drawn, or samples of them."""
+        n_drawn, line = self.drawn
+        return replace(
+            self, folds=folds, assumed=self.assumed | {"cv": line + describe_savings(folds, n_drawn, config)}
+        )
 
 
 def plan_splits(
@@ -57,7 +67,8 @@ def plan_splits(
         "cv": describe_cv(development, folds, task, config),
     }
     findings = split_findings(rows, split, task, config) + fold_findings(development, folds, task, config)
-    return SplitPlan(split.train, split.valid, folds, splitter, assumed, findings)
+    plan = SplitPlan(split.train, split.valid, folds, splitter, assumed, findings, (len(folds), assumed["cv"]))
+    return plan.running(folds_to_run(folds, development, task, config), config)
 
 
 def cv_folds(rows: Rows, task: Task, config: Config, given_folds: Array | None = None) -> Sequence[Fold]:

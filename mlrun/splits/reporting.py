@@ -82,6 +82,15 @@ def describe_cv(rows: Rows, folds: Sequence[Fold], task: Task, config: Config) -
     return ", ".join([shape, *_describe_method(rows, task, config), *window])
 
 
+def describe_savings(run: Sequence[Fold], n_folds: int, config: Config) -> str:
+    """What to add to the line about cross-validation if fewer of its `n_folds` folds or of their rows are run."""
+    savings = [f"{len(run)} of them are run"] if len(run) < n_folds else []
+    if run and run[0].is_sample:
+        which = "the latest" if config.split.time else "a sample of"
+        savings.append(f"each trains on {which} {max(len(fold.train) for fold in run):,} rows")
+    return f"; {', '.join(savings)} (to undo: data.sample: all)" if savings else ""
+
+
 def _describe_method(rows: Rows, task: Task, config: Config) -> list[str]:
     split = config.split
     if split.time:

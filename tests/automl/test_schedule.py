@@ -2,6 +2,7 @@
 
 import pytest
 
+from mlrun.run.findings import training_findings
 from tests.engine.simulation import Simulation
 
 FIRST_TIER = ["ridge", "lightgbm", "gaussian_process"]
@@ -26,10 +27,12 @@ def test_with_time_enough_fit_runs_the_portfolio_tier_by_tier():
 
 def test_a_slow_first_booster_leaves_out_the_slower_one_and_says_so():
     simulation = Simulation("auto", time_limit=40, cost=lambda task: 10 if task.candidate.chooses_rounds else 0.01)
-    trained = simulation.train(tunes=False)
+    findings = simulation.train(tunes=False, then=training_findings)
     assert "catboost" not in labels(simulation)
-    assert "catboost (too slow here)" in trained.findings[0].message
-    assert trained.winner.label == "auto"
+    [warning] = [finding for finding in findings if finding.level == "warning"]
+    assert "no time for" in warning.message
+    assert "catboost" in warning.message
+    assert labels(simulation)[-1] == "auto"
     assert simulation.now <= 40
 
 

@@ -52,7 +52,7 @@ def test_every_key_loads_back_equal(folder):
 
 
 def test_defaults_are_left_out_and_paths_are_relative():
-    written = {"data": {"path": "a.csv", "drop": []}, "cv": {"folds": 5}, "model": [{"name": "svm", "params": {}}]}
+    written = {"data": {"path": "a.csv", "drop": []}, "cv": {"repeats": 1}, "model": [{"name": "svm", "params": {}}]}
     text = dump_config(load_config(written).config, Path("runs/first"))
     assert text == "name: experiment\ndata:\n  path: ../../a.csv\nmodel: svm\n"
 

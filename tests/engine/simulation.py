@@ -8,6 +8,7 @@ import numpy as np
 
 from mlrun.config.settings import Choice, Config
 from mlrun.core.library_warnings import log_library_warnings
+from mlrun.core.progress import SILENT
 from mlrun.core.rows import Feature, Rows
 from mlrun.core.task import Task
 from mlrun.engine.backend import Backend
@@ -18,6 +19,7 @@ from mlrun.engine.exec.tasks import DataSplit, out_of_time
 from mlrun.engine.scoring import Scorer
 from mlrun.metrics.measures import resolve_measures
 from mlrun.predictor.postprocessing import PostprocessorFitter
+from mlrun.run.pacing import within_limit
 from mlrun.run.training import Trainer
 from mlrun.splits.plan import cv_folds
 from mlrun.splits.splitter import RowSplitter
@@ -30,10 +32,10 @@ def cost_by_learning_rate(task):
     return 0.1 / task.candidate.setting.params.get("learning_rate", 0.1)
 
 
-def small_table():
+def small_table(n_rows=120):
     rng = np.random.default_rng(0)
-    values = rng.uniform(0.5, 1.5, (120, 3))
-    target = values[:, 0] + np.sin(5 * values[:, 1]) + rng.normal(size=120) / 2
+    values = rng.uniform(0.5, 1.5, (n_rows, 3))
+    target = values[:, 0] + np.sin(5 * values[:, 1]) + rng.normal(size=n_rows) / 2
     return Rows(values, tuple(Feature(name) for name in "abc"), target=target)
 
 
@@ -42,16 +44,18 @@ class Simulation:
 
     cores = parallel_fits = 1
 
-    def __init__(self, model, time_limit=None, cost=cost_by_learning_rate, search=None, cv=None):
+    def __init__(self, model, time_limit=None, cost=cost_by_learning_rate, search=None, cv=None, rows=None):
         search = {"strategy": "random", **({"time_limit": time_limit} if time_limit else {}), **(search or {})}
-        self.config = Config.model_validate({"model": model, "search": search, "cv": cv or {"folds": 3}})
+        self.config = Config.model_validate(
+            {"model": model, "search": search, "cv": {"folds": 3} if cv is None else cv}
+        )
         self.now = 0.0
         self.tasks = []
         self.budget = Budget(time_limit or math.inf, clock=lambda: self.now)
         self._cost = cost
         [rmse] = resolve_measures([Choice(name="rmse")], TASK)
         scorer = Scorer(TASK, (rmse,), rmse, PostprocessorFitter())
-        self._runner = FitRunner(small_table(), scorer, RowSplitter(TASK, 0), 0, "cpu")
+        self._runner = FitRunner(small_table() if rows is None else rows, scorer, RowSplitter(TASK, 0), 0, "cpu")
 
     def train(self, tunes=True, then=lambda trainer, trained: trained):
         """Train, and return what `then` makes of that while the backend is still open."""
@@ -59,8 +63,9 @@ class Simulation:
             backend = Backend(self._runner, self, journal, self.config)
             folds = cv_folds(self._runner.rows, TASK, self.config)
             evaluator = backend.evaluator(DataSplit("development", slice(None)), folds)
-            self.trials = evaluator.history.trials
-            self.trainer = Trainer(evaluator, self.config.model, self.config.search, tunes)
+            trainer = Trainer(evaluator, self.config.model, self.config.search, tunes)
+            self.trainer = within_limit(trainer, backend, self.budget, SILENT)
+            self.trials = self.trainer.evaluator.history.trials
             return then(self.trainer, self.trainer.run(self.budget))
 
     def fits_at_once(self, task):

@@ -1,5 +1,7 @@
 """Fits a trial's model on all the rows that it may learn from."""
 
+import numpy as np
+
 from mlrun.core.errors import RunError
 from mlrun.engine.budget import UNLIMITED, Budget, final_fit_timeout
 from mlrun.engine.candidates import Candidate
@@ -8,6 +10,7 @@ from mlrun.engine.evaluator import Evaluator
 from mlrun.engine.exec.executor import Job
 from mlrun.engine.exec.tasks import DataSplit, FitResult, FitTask
 from mlrun.predictor.learners import Average, Learner
+from mlrun.splits.sampling import RowSampler
 
 
 class FinalFits:
@@ -21,6 +24,10 @@ class FinalFits:
         self._results: dict[tuple[str, str], FitResult] = {}
         # Set when a limit cut a final fit short, and the folds' models stand in for it.
         self.fell_back = False
+        # The power of the rows with which the time of a fit grows, where that was measured.
+        self.power = 1.0
+        # Set when there was time to fit the final model on only this many of the rows.
+        self.sample_size: int | None = None
 
     def job(self, candidate: Candidate, split: DataSplit | None = None) -> Job[None]:
         """Return the final fit as a job, which can run beside the folds when the winner is already known."""
@@ -40,7 +47,7 @@ class FinalFits:
         if split is None and not self._evaluator.needs_final_fit():
             self._evaluator.restore_fold_models(leaves)
             return trial.assemble(self._average_of_folds)
-        rows = split or self._resampling.whole
+        rows = split or self._affordable_rows(leaves, budget)
         bags = {leaf: Bag() if split else trial.bags.get(leaf, Bag()) for leaf in leaves}
         self._evaluator.restore_fold_models([leaf for leaf in leaves if bags[leaf].folds])
         to_fit = [leaf for leaf in leaves if bags[leaf].has_final_fit]
@@ -50,10 +57,28 @@ class FinalFits:
 
     def refit(self, trial: Trial, split: DataSplit, budget: Budget) -> Learner | None:
         """Return the trial's model fitted on `split`, or None if a limit cuts that short. Nothing stands in."""
+        split = self._sample_of(split)
         self._fit_leaves(trial.leaves(), split, budget.for_refit())
         if any(self._result_in_time(leaf, split) is None for leaf in trial.leaves()):
             return None
         return trial.assemble(lambda leaf: self._fitted_or_fallback(leaf, split))
+
+    def _affordable_rows(self, leaves: list[SingleTrial], budget: Budget) -> DataSplit:
+        """Return all the rows, unless the folds were sampled and there is time only for a larger sample."""
+        resampling = self._resampling
+        if resampling.is_sampled:
+            growth = budget.final_fit_growth(self._evaluator.costs, leaves, self.power)
+            n_rows = resampling.most_training_rows * growth
+            self.sample_size = round(n_rows) if n_rows < len(resampling.rows) else None
+        return self._sample_of(resampling.whole)
+
+    def _sample_of(self, split: DataSplit) -> DataSplit:
+        if self.sample_size is None:
+            return split
+        runner = self._evaluator.runner
+        sampler = RowSampler(runner.rows, runner.scorer.task, runner.seed)
+        positions = sampler.training_rows(np.arange(len(runner.rows))[split.train], self.sample_size)
+        return DataSplit(f"{split.name}/sample-of-{self.sample_size}", positions)
 
     def _fit_leaves(self, leaves: list[SingleTrial], split: DataSplit, budget: Budget) -> None:
         distinct = {leaf.candidate.key: leaf.candidate for leaf in leaves}

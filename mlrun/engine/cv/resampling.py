@@ -46,15 +46,37 @@ class Resampling:
         self.splitter = splitter
         self.strategy = strategy
         self._row_positions = np.arange(len(all_rows))[whole.train]
-        self._folds = folds
+        self.folds = folds
+        # Journal keys hold the names of splits, so folds that are not as they were drawn need names of their own.
+        self._name = whole.name
+        if self.is_sampled or (folds and folds[0].number):
+            self._name += f"/from-{folds[0].number}-on-{self.most_training_rows}"
 
     def __len__(self) -> int:
-        return len(self._folds)
+        return len(self.folds)
 
     def split(self, index: int) -> DataSplit:
         """Return a fold as positions among the experiment's rows."""
-        fold = self._folds[index]
-        return DataSplit(f"{self.whole.name}/{index}", self._row_positions[fold.train], self._row_positions[fold.valid])
+        return self.split_of(self.folds[index], str(index))
+
+    def split_of(self, fold: Fold, name: str) -> DataSplit:
+        """Return any fold within `rows` as positions among the experiment's rows. No other may have its name."""
+        return DataSplit(f"{self._name}/{name}", self._row_positions[fold.train], self._row_positions[fold.valid])
+
+    @cached_property
+    def is_sampled(self) -> bool:
+        """Whether the folds hold only a sample of their rows."""
+        return bool(self.folds) and self.folds[0].is_sample
+
+    @cached_property
+    def most_training_rows(self) -> int:
+        """The training rows of the largest fold."""
+        return len(self.rows) if self.pooled or not self.folds else max(len(fold.train) for fold in self.folds)
+
+    @property
+    def sampled_share(self) -> float:
+        """The largest fold's training rows as a share of all rows, or 1 if the folds are not sampled."""
+        return self.most_training_rows / len(self.rows) if self.is_sampled else 1.0
 
     @property
     def pooled(self) -> bool:
@@ -75,15 +97,15 @@ class Resampling:
     @property
     def fold_models_suffice(self) -> bool:
         """Whether the folds' models, averaged, have learned from every row and so can stand in for a final fit."""
-        return self.strategy == "kfold" and self.rows.time is None and len(self) > 1
+        return self.strategy == "kfold" and self.rows.time is None and len(self) > 1 and not self.is_sampled
 
     @cached_property
     def early_stopping_split(self) -> DataSplit:
         """A holdout within the training rows on which to choose the rounds, where there are no fold scores."""
-        train = self._folds[0].train if len(self._folds) == 1 else np.arange(len(self.rows))
+        train = self.folds[0].train if len(self.folds) == 1 else np.arange(len(self.rows))
         inner = self.splitter.holdout(self.rows.without_features().take(train))
         positions = self._row_positions[train]
-        return DataSplit(f"{self.whole.name}/rounds", positions[inner.train], positions[inner.valid])
+        return DataSplit(f"{self._name}/rounds", positions[inner.train], positions[inner.valid])
 
     @cached_property
     def positions(self) -> Array:
@@ -109,7 +131,7 @@ class Resampling:
     @cached_property
     def repeats_and_numbers(self) -> tuple[Array, Array]:
         """The repeat and the fold number of each out-of-fold prediction."""
-        labels = [(fold.repeat, fold.number) for fold in self._folds] if self._folds else [(0, 0)] * len(self)
+        labels = [(fold.repeat, fold.number) for fold in self.folds] if self.folds else [(0, 0)] * len(self)
         sizes = [len(rows) for rows in self._scored_rows_by_fold]
         by_row = np.repeat(np.array(labels, dtype=int).reshape(-1, 2), sizes, axis=0)
         return by_row[:, 0], by_row[:, 1]
@@ -117,9 +139,9 @@ class Resampling:
     @property
     def valid_to_train_ratio(self) -> float:
         """The last fold's validation rows for each of its training rows."""
-        if not self._folds:
+        if not self.folds:
             return 0.0
-        last = self._folds[-1]
+        last = self.folds[-1]
         return len(last.valid) / len(last.train)
 
     def cross_fits(self) -> Iterator[tuple[Array, Array]]:
@@ -132,7 +154,7 @@ class Resampling:
             yield from ((fold.train, fold.valid) for fold in self.splitter.folds(self.truth))
             return
         repeats, _ = self.repeats_and_numbers
-        for fold, span in zip(self._folds, self.spans, strict=True):
+        for fold, span in zip(self.folds, self.spans, strict=True):
             is_training_row = np.zeros(len(self.rows), dtype=bool)
             is_training_row[fold.train] = True
             # Exactly the rows that this fold's models trained on: no shared group, and nothing later in time.
@@ -150,7 +172,7 @@ class Resampling:
         needs_warm_up = np.ones(len(self.truth), dtype=bool)
         for _, applied in self.cross_fits():
             needs_warm_up[applied] = False
-        folds = [fold for fold, span in zip(self._folds, self.spans, strict=True) if needs_warm_up[span].any()]
+        folds = [fold for fold, span in zip(self.folds, self.spans, strict=True) if needs_warm_up[span].any()]
         if not folds:
             return None
         earlier = _shared_training_rows(folds)
@@ -164,7 +186,7 @@ class Resampling:
         valid = earlier[inner.valid]
         joint_rows = np.append(self._scored_rows, valid)
         return WarmUp(
-            split=DataSplit(f"{self.whole.name}/warm-up", self._row_positions[train], self._row_positions[valid]),
+            split=self.split_of(Fold(train, valid), "warm-up"),
             truth=targets.take(valid),
             applies_to=np.flatnonzero(needs_warm_up),
             joint_truth=targets.take(joint_rows),
@@ -174,7 +196,7 @@ class Resampling:
 
     @cached_property
     def _scored_rows_by_fold(self) -> list[Array]:
-        return [fold.valid for fold in self._folds]
+        return [fold.valid for fold in self.folds]
 
     @cached_property
     def _scored_rows(self) -> Array:
