@@ -89,7 +89,7 @@ PLAIN: dict[str, tuple[Any, dict[str, Any]]] = {
     "target_transform power": (prepare.PowerTransformer(), {}),
     "target_transform quantile": (prepare.QuantileTransformer(output_distribution="normal"), {}),
 }
-FOR_TREES = ("encode native", "polynomial ratios")
+FOR_TREES = ("encode native", "polynomial ratios", "polynomial engineered")
 FEWER_ROWS = {"impute knn": 5000, "impute forest": 2000, "select mutual_info": 10_000, "balance smote": 40_000}
 
 

@@ -46,7 +46,7 @@ class Preprocessing(ConfigSection):
     text: Choice = AUTO
     """How free text becomes numbers."""
     polynomial: Choice = NONE
-    """Powers and products of features: a degree, or a mapping of options."""
+    """New columns: a degree for powers and products, `ratios`, `engineered`, or a mapping of options."""
     select: Choice = NONE
     """How features are selected."""
     reduce: Choice = NONE

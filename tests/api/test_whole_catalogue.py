@@ -74,7 +74,12 @@ def test_step(kind, step):
     if kind == "text":
         frame["note"] = [f"feels {label} on visit {row % 7}" for row, label in enumerate(np.roll(frame.y, 1))]
         settings = {"data": {"types": {"note": "text"}}}
-    if (kind, step) in [("impute", "none"), ("encode", "native"), ("polynomial", "ratios")]:
+    if (kind, step) in [
+        ("impute", "none"),
+        ("encode", "native"),
+        ("polynomial", "ratios"),
+        ("polynomial", "engineered"),
+    ]:
         model = quick("lightgbm")
     result = tune(frame, model=model, preprocessing={kind: step}, **settings)
     check_round_trip(result, frame)

@@ -27,7 +27,7 @@ SETTINGS = {
     "dense": (DENSE, REGRESSION, True),
     "clusters": (DENSE, CLUSTERING, False),
 }
-FOR_BOOSTERS = {("impute", "none"), ("encode", "native"), ("polynomial", "ratios")}
+FOR_BOOSTERS = {("impute", "none"), ("encode", "native"), ("polynomial", "ratios"), ("polynomial", "engineered")}
 CASES = [
     pytest.param(kind, step.name, *setting, id=f"{kind}-{step.name}-{label}")
     for kind, step in DECLARED
@@ -74,6 +74,8 @@ def test_step_survives_a_single_poor_column(kind, name, column):
     task = REGRESSION if kind == "target_transform" else BINARY
     rows = tables.numbers(np.array(column)[:, None], np.array([0, 1, 0, 0, 1, 0]), time=np.arange(6.0))
     model = LINEAR if kind == "balance" else replace(DENSE, tree=name == "ratios")
+    if name == "engineered":
+        model = replace(BOOSTER, missing=False)
     prepared = tables.prepare(rows, model, task, **{kind: name})
     assert np.isfinite(prepared.training[0].values).all()
     assert np.isfinite(prepared.steps.transform(tables.numbers([[np.nan], [-3.0], [1e6]])).values).all()

@@ -97,6 +97,12 @@ RUNS = {
             with_steps("ridge", scale="normalize", encode="target"),
         ),
     ),
+    "engineered": {
+        "data": {"path": "visits.csv", "target": "cost", "features": ["patient", "dose", "day"]},
+        "model": with_params("lightgbm", **FEW_ROUNDS),
+        "split": {"strategy": "random"},
+        "preprocessing": {"polynomial": "engineered"},
+    },
     "balanced": on_customers(
         "churn", "logistic", preprocessing={"balance": "weights"}, calibrate="isotonic", threshold="f1"
     ),
