@@ -28,6 +28,8 @@ _SAVING_SECONDS_PER_VALUE = 2e-7
 _SAVED_VALUES_PER_ROW = 8
 # Saving a model, as a share of its time to predict one fold.
 _MODEL_SAVING_PER_PREDICTION = 0.15
+# On a sample's few rows, most of a booster's time to predict goes to scoring its checkpoints. This is the rest.
+_ONE_CHECKPOINT_SHARE = 0.35
 
 # A final fit, in fits of one fold: it has a quarter more rows, and few fits grow only linearly.
 _FINAL_FIT_IN_FOLDS = 1.3
@@ -102,7 +104,9 @@ class CostModel:
         """Return the time to test and save one model of each of the leaves."""
         if self.test_size_in_folds is None:
             return 0.0
-        return (self.test_size_in_folds + _MODEL_SAVING_PER_PREDICTION) * sum(leaf.predict_seconds for leaf in leaves)
+        booster_share = _ONE_CHECKPOINT_SHARE if self.sampled_share < 1 else 1
+        seconds = sum(leaf.predict_seconds * (booster_share if leaf.chose_rounds_on_folds else 1) for leaf in leaves)
+        return (self.test_size_in_folds + _MODEL_SAVING_PER_PREDICTION) * seconds
 
     def wall_seconds(self, fit_seconds: float) -> float:
         """Return how long a candidate takes whose folds add up to `fit_seconds`. The last folds leave cores idle."""

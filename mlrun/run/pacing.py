@@ -25,6 +25,8 @@ _GROWTH = 4
 # The time of a fit grows with the rows to a power between these.
 _LEAST_POWER = 1.0
 _GREATEST_POWER = 2.0
+# A booster's final fit takes the rounds that the folds chose, and part of a round's time does not grow with the rows.
+_BOOSTER_FINAL_FIT_POWER = 0.85
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,7 @@ def _affordable_folds(trainer: Trainer, sampler: RowSampler, budget: Budget) -> 
     pace = _measure_pace(evaluator, candidate, sampler, budget, seconds_for_a_fold(n_folds))
     if pace is None:
         return n_folds, 1, _LEAST_POWER
-    # More rows give a booster more rounds, but its final fit takes those of the folds.
-    power = _LEAST_POWER if candidate.chooses_rounds else pace.power
+    power = _BOOSTER_FINAL_FIT_POWER if candidate.chooses_rounds else pace.power
     fewest = min(FEWEST_FOLDS, n_folds) if may_skip_folds(evaluator.config.cv) else n_folds
     for count in range(n_folds, fewest - 1, -1):
         if pace.rows_within(seconds_for_a_fold(count)) >= n_rows:

@@ -39,6 +39,8 @@ def test_on_a_wide_table_only_a_linear_model_and_a_booster_see_every_column(prob
 
 def test_many_small_classes_get_a_cheap_model_and_a_warning(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Keeps the test short.
+    monkeypatch.setattr("mlrun.automl.selection._MAX_SECONDS_FOR_FIT", 0.5)
     random = np.random.default_rng(0)
     target = np.arange(3600) % 600
     values = random.normal(size=(600, 8))[target] + random.normal(size=(3600, 8)) / 10
