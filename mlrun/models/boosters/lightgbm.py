@@ -35,6 +35,8 @@ from mlrun.models.protocols import TargetScaling
 _BIN_BYTES = 16
 _MIN_POOL_MEGABYTES = 256
 
+_LARGE_ROWS_BYTES = 16 * 2**20
+
 
 @MODELS.declare
 class LightGBM(Booster):
@@ -209,6 +211,9 @@ class LightGBM(Booster):
                     kept_rounds.append(kept_rounds[-1] + 1)
                 if run.validation and run.validation.should_stop_on_any(rounds, valid_losses):
                     break
+            if run.rows.nbytes > _LARGE_ROWS_BYTES:
+                # A trained booster holds on to its binned rows and its workspace. One that is read from text does not.
+                booster = lightgbm.Booster(model_str=booster.model_to_string())
 
         link = "square" if params.get("reg_sqrt") else run.link
         scale = _margin_scale(params, kept_rounds[-1])
