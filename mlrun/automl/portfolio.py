@@ -80,10 +80,6 @@ class PortfolioRow:
         return ModelEntry.model_validate({key: value for key, value in settings.items() if value})
 
 
-def _always(problem: Problem) -> bool:
-    return True
-
-
 def _is_classification(problem: Problem) -> bool:
     return problem.task.is_classification
 
@@ -110,6 +106,11 @@ def _suits_boosting(problem: Problem) -> bool:
     if not costs.has_many_classes(problem) or seconds <= _CHEAP_BOOSTER_SECONDS:
         return True
     return problem.rows / costs.n_outputs(problem) >= _ROWS_PER_CLASS_FOR_BOOSTING and seconds <= _MAX_BOOSTER_SECONDS
+
+
+def _suits_lda(problem: Problem) -> bool:
+    """Its one shared covariance needs few rows of each class, and its cost hardly grows with the classes."""
+    return costs.has_many_classes(problem) and not problem.text_columns
 
 
 def _stands_in_for_booster(problem: Problem) -> bool:
@@ -157,7 +158,7 @@ def _randomised_params(problem: Problem) -> Params:
 
 
 PORTFOLIO = (
-    PortfolioRow("lda", tier=1, seconds=costs.lda_seconds, applies=_stands_in_for_booster, is_essential=_always),
+    PortfolioRow("lda", tier=1, seconds=costs.lda_seconds, applies=_suits_lda, is_essential=_stands_in_for_booster),
     PortfolioRow("knn", tier=2, seconds=costs.knn_seconds, applies=_stands_in_for_booster),
     PortfolioRow("logistic", tier=1, seconds=costs.linear_seconds, applies=_is_classification, screened_columns=None),
     PortfolioRow("ridge", tier=1, seconds=costs.linear_seconds, applies=_is_regression, screened_columns=None),

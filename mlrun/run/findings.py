@@ -92,15 +92,13 @@ def _rows_left_out(trainer: Trainer) -> list[str]:
 
 def _models_cut_short(trainer: Trainer) -> list[str]:
     """Name the models that never began or never finished, and the boosters whose best trial lacked rounds."""
-    if not trainer.evaluator.config.search.time_limit:
-        return []
     trials = single_trials(trainer.evaluator.history.trials)
     best_by_label = {trial.label: trial for trial in sorted(trials, key=lambda trial: trial.rank, reverse=True)}
     savings = []
     for label, trial in best_by_label.items():
-        if trial.cut_short:
+        if trial.lacked_time:
             rounds = trial.candidate.setting.params[rounds_parameter(trial.candidate.model) or ""]
-            savings.append(f"{label} stopped at {counted(rounds, 'round')} while it was still improving")
+            savings.append(f"{label} was cut to {counted(rounds, 'round')}")
     left_out = [label for label, trial in best_by_label.items() if trial.hit_time_limit]
     left_out += [label for plan in trainer.plans for label in plan.never_begun]
     return [*savings, f"there was no time for {', '.join(left_out)}"] if left_out else savings

@@ -61,3 +61,9 @@ def test_under_a_time_split_the_last_folds_model_stands_in_for_the_final_fit():
     last_fold = simulation.trainer.evaluator.resampling.split(2)
     expected = trained.held_out.output[-len(last_fold.valid) :]
     assert trained.learner.output(rows.take(last_fold.valid)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("time_limit", "is_cut"), [(4, True), (100, False)])
+def test_a_booster_that_uses_up_its_time_for_rounds_gets_a_warning(time_limit, is_cut):
+    findings = Simulation("lightgbm", time_limit, lambda task: 0.9).train(tunes=False, then=training_findings)
+    assert any("lightgbm was cut to" in finding.message for finding in findings) == is_cut

@@ -71,12 +71,14 @@ class CVJob:
         self._values = group.values
         # By fold index, in running order.
         self._finished: dict[int, _FinishedFold] = {}
+        self._lacked_time = False
         self.seconds = 0.0
 
     def run(self) -> Job[list[TrialWithScores]]:
         """Run the folds and return a trial for each candidate. Raises `FitFailed` at the first fit that fails."""
         if self._candidate.chooses_rounds:
             yield from self._stop_early()
+            self._lacked_time = self.seconds >= self._options.early_stopping_seconds
         for folds in self._stages():
             if self._should_prune():
                 return self._pruned_trials()
@@ -208,6 +210,7 @@ class CVJob:
         trial.chose_rounds_on_folds = self._candidate.chooses_rounds
         trial.converged = all(result.converged for result in results)
         trial.cut_short = any(result.best_round == result.values[-1] for result in results if result.best_round)
+        trial.lacked_time = self._lacked_time
         trial.feature_count = max((result.feature_count for result in results), default=0)
         trial.fold_seconds = max((result.seconds for result in results), default=0)
         trial.predict_seconds = max((result.predict_seconds for result in results), default=0)

@@ -114,6 +114,8 @@ class SingleTrial(Trial):
     converged: bool = True
     # Whether it is a booster whose loss was still falling when its time or its rounds ran out.
     cut_short: bool = False
+    # Whether it is a booster whose early stopping used up the time that the limit gave it.
+    lacked_time: bool = False
     # The slowest fold, and the part of that spent on predicting. The final fit's time is estimated from these.
     fold_seconds: float = 0.0
     predict_seconds: float = 0.0
