@@ -206,10 +206,11 @@ class AutoPlan(EntryPlan):
         before_second = budget.before_tier(costs, sum(member.seconds for member in second))
         candidates = self._portfolio.take(first, budget.first_tier_core_seconds(costs))
         if self._cv.resampling.is_sampled:
-            # Time is short, so there must be a model before the booster takes the cores.
-            self._run_batch([candidate for candidate in candidates if not candidate.chooses_rounds], budget)
-            candidates = [candidate for candidate in candidates if candidate.chooses_rounds]
-        self._run_batch(candidates, budget, soft_budget=before_second)
+            # Time is short. There must be a model before the booster takes the cores, and then its rounds come first.
+            self._run_batch(candidates[:1], budget)
+            self._run_batch(candidates[1:], budget)
+        else:
+            self._run_batch(candidates, budget, soft_budget=before_second)
         for trial in self._portfolio_trials:
             if trial.label == FIRST_BOOSTER and trial.status == "complete" and not trial.cut_short:
                 self._portfolio.correct_booster_costs(trial)

@@ -84,7 +84,7 @@ def _rows_left_out(trainer: Trainer) -> list[str]:
     if trainer.has_cheaper_folds and resampling.is_sampled:
         savings.append(f"each fold trained on {resampling.most_training_rows:,} {of_all}")
     if fits.fell_back and not resampling.fold_models_suffice:
-        savings.append(f"the saved model is a fold's, from {resampling.most_training_rows:,} {of_all}")
+        savings.append(f"models of {resampling.most_training_rows:,} {of_all} stand in for the final fit")
     elif fits.sample_size:
         savings.append(f"the saved model learned from {fits.sample_size:,} {of_all}")
     return savings

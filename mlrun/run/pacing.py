@@ -26,7 +26,7 @@ _GROWTH = 4
 _LEAST_POWER = 1.0
 _GREATEST_POWER = 2.0
 # A booster's final fit takes the rounds that the folds chose, and part of a round's time does not grow with the rows.
-_BOOSTER_FINAL_FIT_POWER = 0.85
+_BOOSTER_FINAL_FIT_POWER = 0.9
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Preprocessed folds, shared by every candidate with the same recipe and kept within a memory budget."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -13,6 +14,8 @@ from mlrun.pipeline.recipe import Prepared
 # Limits on the folds that no fit is using at the moment.
 _MAX_IDLE_BYTES = 512 * 2**20
 _MAX_IDLE_FOLDS = 64
+# A smaller table gets room for this many copies of itself, as its five folds need, but at least half of that limit.
+_IDLE_COPIES = 6.5
 
 
 @dataclass
@@ -51,7 +54,8 @@ class _Entry:
 class FoldCache:
     """A thread-safe cache that evicts the least recently used folds."""
 
-    def __init__(self) -> None:
+    def __init__(self, table_bytes: float = math.inf) -> None:
+        self._max_idle_bytes = min(_MAX_IDLE_BYTES, max(_MAX_IDLE_BYTES / 2, _IDLE_COPIES * table_bytes))
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -77,7 +81,7 @@ class FoldCache:
         total_bytes = sum(idle.values())
         count = len(idle)
         for key, size in idle.items():
-            if total_bytes <= _MAX_IDLE_BYTES and count <= _MAX_IDLE_FOLDS:
+            if total_bytes <= self._max_idle_bytes and count <= _MAX_IDLE_FOLDS:
                 break
             del self._entries[key]
             total_bytes -= size

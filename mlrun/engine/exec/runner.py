@@ -54,7 +54,7 @@ class FitRunner:
         self.splitter = splitter
         self.seed = seed
         self.device = device
-        self._folds = FoldCache()
+        self._folds = FoldCache(rows.nbytes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rows, self.scorer, self.splitter, self.seed, self.device)
