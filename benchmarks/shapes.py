@@ -60,6 +60,24 @@ def blobs(classes: int) -> pd.DataFrame:
     return table_of(values, np.char.add("c", target.astype(str))).sample(frac=1, random_state=0)
 
 
+def many_levels() -> pd.DataFrame:
+    """A category of 2,000 levels, each with an effect of its own."""
+    random = np.random.default_rng(0)
+    values = random.normal(size=(20_000, 5))
+    levels = random.integers(2000, size=20_000)
+    margin = values[:, 0] + random.normal(size=2000)[levels] + random.logistic(size=20_000)
+    return table_of(values, (margin > 0).astype(int)).assign(level=np.char.add("v", levels.astype(str)))
+
+
+def long_texts() -> pd.DataFrame:
+    """Texts of 300 words, in which the classes favour different ones."""
+    random = np.random.default_rng(0)
+    target = random.integers(2, size=2000)
+    words = random.zipf(1.2, size=(2000, 300)) % 5000
+    words += np.outer(target, np.arange(300) < 40) * (words % 7 == 3)
+    return pd.DataFrame({"text": [" ".join(f"w{word}" for word in row) for row in words], "y": target})
+
+
 @dataclass(frozen=True)
 class Case:
     table: Callable[[float], pd.DataFrame]
@@ -82,6 +100,8 @@ CASES = {
     "wide-weak": Case(lambda scale: shifted(20_000), "logistic", 60),
     "2000-columns": Case(lambda scale: wide(2000, [2, 1]), "decision_tree", 30),
     "5000-by-2000": Case(lambda scale: smooth(5000, 2000), "lightgbm", 120),
+    "levels": Case(lambda scale: many_levels(), "lightgbm", 60),
+    "text": Case(lambda scale: long_texts(), "logistic", 60),
     "50-classes": Case(lambda scale: blobs(50), "lda", 60),
     "200-classes": Case(lambda scale: blobs(200), "lda", 60),
     "1000-classes": Case(lambda scale: blobs(1000), "lda", 60),
