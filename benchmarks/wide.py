@@ -24,11 +24,11 @@ MOST_SECONDS = 60
 # CPU seconds for each second on the clock.
 MOST_CORES = 1.15
 VERBS = {
-    "explain": "explain run",
-    "report": "report run",
-    "curves": "explain run --method partial-dependence",
-    "diagnose": "diagnose run --no-curves",
-    "predict": "predict run --data wide.csv --output predicted.csv",
+    "explain": "explain run --jobs 1",
+    "report": "report run --jobs 1",
+    "curves": "explain run --jobs 1 --method partial-dependence",
+    "diagnose": "diagnose run --jobs 1 --no-curves",
+    "predict": "predict run --jobs 1 --data wide.csv --output predicted.csv",
     "describe": "describe",
     "check": "check",
 }

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from mlrun.analysis.compare import compare_runs
-from mlrun.api.cores import limit_run_cores
 from mlrun.core.errors import UsageError
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.user_code import allow_imports_from, restoring_import_path
@@ -52,5 +51,4 @@ def compare(
     if not measures:
         raise UsageError("A table cannot be compared.", hint="Name a metric, such as accuracy or log_loss.")
     progress.stage("Comparing")
-    with limit_run_cores(first, jobs=None):
-        return compare_runs(stored, measures)
+    return compare_runs(stored, measures)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlrun.analysis.diagnose.diagnosis import check_options, diagnose_run
-from mlrun.api.cores import limit_run_cores
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.results.diagnosis import Diagnosis
@@ -38,7 +38,7 @@ def diagnose(
         values: The values of `parameter`. By default some of those that the search tried.
         curves: Whether to draw the curves, which fit the model again several times.
         data: The run's own data, where it has moved or was a DataFrame.
-        jobs: How many cores to use. By default the run's `compute.jobs`.
+        jobs: How many cores to use. By default all.
         trust: Allow the run to import and run the user's own code that it names.
         progress: Receives the stages of the work as they start.
 
@@ -57,7 +57,7 @@ def diagnose(
     # SciPy brings a BLAS of its own, and only a library that is loaded can be limited.
     import scipy.linalg  # noqa: F401
 
-    with limit_run_cores(stored, jobs), log_library_warnings():
+    with limit_cores(jobs), log_library_warnings():
         reopened = reopen_for_analysis(stored, data, trust=trust, progress=progress)
         progress.stage("Checking the residuals")
         return diagnose_run(stored, reopened, held_out, options)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mlrun.analysis.pairing import reorder_classes
-from mlrun.api.cores import limit_run_cores
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
 from mlrun.config.writing import to_mapping
@@ -14,6 +13,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import deduplicate
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.task import Task
+from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import allow_imports_from, restoring_import_path
 from mlrun.evaluation.baseline_rows import rows_new_to_both
 from mlrun.evaluation.estimates import AskedMetrics, metric_choices, point_estimates, threshold_metric
@@ -58,7 +58,7 @@ def evaluate(
         baseline: Another run. Both are scored on the rows that neither was trained on.
         interval: For regression, the level of the prediction intervals whose coverage is measured. By default 0.9.
         overrides: Changes to `gates`, `costs` or `metrics`, as for `--set`.
-        jobs: How many cores to use. By default the run's `compute.jobs`.
+        jobs: How many cores to use. By default all.
         trust: Allow a run that refers to a user's own class or function, whose code then runs.
         progress: Receives notes and progress. By default nothing is shown.
 
@@ -79,7 +79,7 @@ def evaluate(
     asked_names = {measure.name for measure in asked}
     measures = asked + [measure for measure in gates.measures if measure.name not in asked_names]
     progress.stage("Scoring")
-    with limit_run_cores(stored, jobs):
+    with limit_cores(jobs):
         if not stored.task.is_supervised and source is None and baseline is None:
             return _evaluate_stored_clustering(stored, measures, gates, trust)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from mlrun.analysis.explain.methods import explain_run
 from mlrun.analysis.explain.request import ExplainRequest
-from mlrun.api.cores import limit_run_cores
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
+from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.data.names import Names
 from mlrun.results.explanation import Explanation
@@ -44,7 +44,7 @@ def explain(
         separately: Shuffle near-collinear columns one at a time, and not together.
         all_columns: Have permutation measure every column of a wide table, and not only the leading ones.
         data: The run's own data, where it has moved or was a DataFrame.
-        jobs: How many cores to use. By default the run's `compute.jobs`.
+        jobs: How many cores to use. By default all.
         trust: Allow the run to import and run the user's own code that it names.
         progress: Receives the stages of the work as they start.
 
@@ -69,5 +69,5 @@ def explain(
         trust=trust,
         progress=progress,
     )
-    with limit_run_cores(stored, jobs), log_library_warnings():
+    with limit_cores(jobs), log_library_warnings():
         return explain_run(request, method)

@@ -9,14 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlrun.api.cores import limit_run_cores
 from mlrun.api.earlier_predictions import holds_predictions
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.threads import available_cores
+from mlrun.core.threads import available_cores, limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import is_stream
 from mlrun.data.dataset.drift import DriftMonitor
@@ -75,7 +74,7 @@ def predict(
         output: A .csv, .parquet or .jsonl file. By default CSV is written to stdout.
         keep: Columns of `data` to copy to the output, such as an id.
         interval: For regression, the level of the prediction intervals to add, such as 0.9.
-        jobs: How many cores to use. By default the run's `compute.jobs`.
+        jobs: How many cores to use. By default all.
         force: Replace `output` even if it is read-only, or holds something other than earlier predictions.
         trust: Allow a run that refers to a user's own class or function, whose code then runs.
         progress: Receives notes and progress. By default nothing is shown.
@@ -99,7 +98,7 @@ def predict(
     progress.stage("Predicting rows")
     writes_file = path is not None and not is_stream(path)
     with (
-        limit_run_cores(stored, jobs),
+        limit_cores(jobs),
         TableWriter(path, check) as table,
         log_library_warnings(),
         _batch_writer(

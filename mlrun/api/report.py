@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.analysis.report.sections import ReportContents
-from mlrun.api.cores import limit_run_cores
 from mlrun.core.data_argument import path_of
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.task import Task
+from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import check_place, whole_file
 from mlrun.evaluation.scored_rows import stored_rows
@@ -53,7 +53,7 @@ def report(
         output: The page's path. By default report.html in the run's folder.
         plots: A folder in which to save each chart as a PNG file, too.
         data: The run's own data, where it has moved or was a DataFrame.
-        jobs: How many cores to use. By default the run's `compute.jobs`.
+        jobs: How many cores to use. By default all.
         force: Replace the page and the plots even if they are read-only, or mlrun did not write them.
         trust: Allow the run to import and run the user's own code that it names.
         progress: Receives the stages of the work as they start.
@@ -83,7 +83,7 @@ def report(
     # SciPy brings a BLAS of its own, and only a library that is loaded can be limited.
     import scipy.linalg  # noqa: F401
 
-    with limit_run_cores(stored, jobs), log_library_warnings():
+    with limit_cores(jobs), log_library_warnings():
         sections = contents.sections()
         charts = [chart for section in sections for chart in section.charts]
         plot_files = {} if plots is None else _plot_files(Path(plots), [chart.name for chart in charts], force, inputs)

@@ -45,9 +45,7 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a config key, as in cv.folds=10. Repeatable.")
 ]
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="The run's folder. By default runs/NAME-TIMESTAMP.")]
-Jobs = Annotated[
-    int | None, Option("--jobs", "-j", metavar="N", parser=_cores, help="Cores to use. By default compute.jobs.")
-]
+Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", parser=_cores, help="Cores to use. By default all.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Reuse no fit of an earlier run, and keep none in runs/.cache.")]
 Trust = Annotated[bool, Option("--trust", help="Load a run that holds its author's own classes or functions.")]
 Force = Annotated[bool, Option("--force", help="Replace a file that mlrun did not write, or that is read-only.")]

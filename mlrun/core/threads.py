@@ -30,11 +30,14 @@ def available_cores() -> int:
 
 
 @contextmanager
-def limit_cores(jobs: int | Literal["auto"]) -> Iterator[None]:
-    """Keep a verb to `jobs` cores: its own thread pools, which ask `available_cores`, and the native libraries'."""
+def limit_cores(jobs: int | Literal["auto"] | None) -> Iterator[None]:
+    """Keep a verb to `jobs` cores: its own thread pools, which ask `available_cores`, and the native libraries'.
+
+    None and "auto" set no limit, nor does -1, as in scikit-learn.
+    """
     # By its first fit or prediction, the verb then knows how busy the machine is.
     LOAD.restart()
-    if jobs == "auto":
+    if jobs is None or jobs == "auto" or jobs < 1:
         yield
         return
     token = _JOBS.set(jobs)

@@ -90,7 +90,7 @@ class CoresSeen(Progress):
         self.seen |= {available_cores(), *(each["num_threads"] for each in threadpool_info())}
 
 
-def test_a_runs_compute_jobs_binds_every_later_verb_and_no_caller(monkeypatch):
+def test_jobs_binds_a_later_verb_and_no_caller(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 4)
     monkeypatch.setattr("mlrun.core.threads.cpu_limits", list)
     configure(table(), model="logistic")
@@ -100,11 +100,21 @@ def test_a_runs_compute_jobs_binds_every_later_verb_and_no_caller(monkeypatch):
     for verb in (mlrun.explain, mlrun.diagnose, partial(mlrun.predict, data="new.csv", output="out.csv")):
         verb()
         with threadpool_limits(2):
-            verb(progress=watcher)
+            verb(jobs=1, progress=watcher)
             assert {each["num_threads"] for each in threadpool_info()} == {2}
     assert (watcher.seen, available_cores()) == ({1}, 4)
-    mlrun.explain(jobs=3, progress=watcher)
-    assert watcher.seen == {1, 3}
+
+
+@pytest.mark.parametrize("jobs", [None, -1])
+def test_a_later_verb_has_every_core_whatever_the_run_had(monkeypatch, jobs):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 4)
+    monkeypatch.setattr("mlrun.core.threads.cpu_limits", list)
+    configure(table(), model="logistic")
+    mlrun.fit(jobs=1)
+    watcher = CoresSeen()
+    with threadpool_limits(1):
+        mlrun.explain(jobs=jobs, progress=watcher)
+    assert max(watcher.seen) == 4
 
 
 @pytest.mark.parametrize(("short", "in_words"), [("ovr", "one_vs_rest"), ("ovo", "One-vs-One")])
