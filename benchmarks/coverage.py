@@ -307,7 +307,7 @@ def main() -> int:
     parser.add_argument("--data", type=Path, help="a folder of data sets with an index.yaml, for --part")
     arguments = parser.parse_args()
     # Every run fits for itself, in this process and in those that it starts.
-    os.environ["MLRUN_NO_CACHE"] = "1"
+    os.environ["NO_MLRUN_CACHE"] = "1"
     if arguments.part:
         parts = PARTS if arguments.part == "all" else [arguments.part]
         modules = [importlib.import_module(f"coverage_parts.{part}") for part in parts]

@@ -27,7 +27,7 @@ if __name__ == "__main__":
         parser.error(f"The parts are {', '.join(PARTS)}.")
     warnings.simplefilter("ignore")
     # Every run fits for itself, in this process and in those that it starts.
-    os.environ["MLRUN_NO_CACHE"] = "1"
+    os.environ["NO_MLRUN_CACHE"] = "1"
     for part in (part for part in PARTS if part in (options.parts or PARTS)):
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder, chdir(folder):

@@ -3,7 +3,7 @@ import os
 import pytest
 
 # Every run fits for itself, also in a subprocess or in a fixture that tests share. The cache's own tests undo this.
-os.environ["MLRUN_NO_CACHE"] = "1"
+os.environ["NO_MLRUN_CACHE"] = "1"
 
 
 @pytest.fixture(autouse=True)

@@ -20,8 +20,9 @@ class Cache:
     is_on = False
 
     def __init__(self) -> None:
-        # The keys of the fits that this run took from earlier runs.
+        # The keys of the fits that this run took from earlier runs, and of those that it made itself.
         self.reused_fits: set[str] = set()
+        self.new_fits: set[str] = set()
 
     def get(self, key: str) -> Any:
         """Return the value under `key`, or None."""

@@ -1,8 +1,8 @@
 """The cache that runs share, as a folder with one file for each value.
 
-A file holds a checksum and then the value, as plain bytes or as a model file. It is renamed into place. There is no
-index and no lock, so commands can share the folder, be killed, or have it deleted under them. A file that cannot be
-read or written counts as absent.
+A file holds a checksum and then the value, as plain bytes or as a model file. There is no index and no lock, so
+commands can share the folder, be killed, or have it deleted under them. A file that cannot be read or written counts as
+absent, and so does one that is half written, since its checksum is wrong.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ import math
 import os
 import re
 import shutil
-import uuid
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,21 +23,21 @@ from mlrun.core.versions import software_fingerprint
 from mlrun.store import layout
 from mlrun.store.model_file import load_object, save_object
 
-# Set to 1, it acts as `--no-cache` for every command.
-NO_CACHE_VARIABLE = "MLRUN_NO_CACHE"
+# Set to 1, it acts as `--no-cache` for every command. Names that begin with MLRUN_ belong to another project.
+_NO_CACHE_VARIABLE = "NO_MLRUN_CACHE"
 
 # `--debug` shows this log.
 _logger = logging.getLogger("mlrun.warnings.cache")
 
-# Only files with such names are ever deleted: values, and those that a killed command left half written.
-_OWN_FILE = re.compile(r"[0-9a-f]{32}\.(value|partial)")
+# Only files with such names are ever deleted.
+_OWN_FILE = re.compile(r"[0-9a-f]{32}\.value")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # Comes before a value that is plain bytes. A model file begins with "PK".
 _BYTES_MARK = b"bytes"
 # A file takes whole blocks of the disk.
 _BLOCK_BYTES = 4096
 # Bounds the time that each run spends on looking through the folder.
-_MAX_FILES = 50_000
+_MAX_FILES = 20_000
 # Writing is some twenty times faster than this, so keeping a value adds a few percent at most to computing it.
 _BYTES_ALWAYS_KEPT = 1_000_000
 _BYTES_PER_SECOND_SAVED = 30_000_000
@@ -56,7 +56,7 @@ class _File(NamedTuple):
 
 def open_cache(max_bytes: int, no_cache: bool) -> Cache:
     """Return the working folder's cache, unless it is turned off. Nothing is created until a value is kept."""
-    if no_cache or not max_bytes or os.environ.get(NO_CACHE_VARIABLE, "0") not in ("", "0"):
+    if no_cache or not max_bytes or os.environ.get(_NO_CACHE_VARIABLE, "0") not in ("", "0"):
         return NO_CACHE
     return FolderCache(layout.RUNS.absolute() / layout.CACHE, max_bytes)
 
@@ -133,20 +133,14 @@ class FolderCache(Cache):
         return self._folder / f"{name}.value"
 
     def _write(self, path: Path, content: memoryview) -> None:
-        """Nothing is flushed to the disk: the checksum shows what a power cut has left incomplete."""
         gitignore = self._folder / ".gitignore"
         if not gitignore.exists():
             self._folder.mkdir(parents=True, exist_ok=True)
             gitignore.write_text("*\n")
         if shutil.disk_usage(self._folder).free < len(content) + _FREE_BYTES_TO_LEAVE:
             raise OSError("the disk is nearly full")
-        partial = self._folder / f"{uuid.uuid4().hex}.partial"
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        except BaseException:
-            partial.unlink(missing_ok=True)
-            raise
+        with open(path, "wb", opener=_open_privately) as file:
+            file.write(content)
         self._bytes_since_eviction += _on_disk(len(content))
         if self._bytes_since_eviction > _SHARE_BETWEEN_EVICTIONS * self._max_bytes:
             self._evict()
@@ -159,6 +153,11 @@ class FolderCache(Cache):
             total_bytes += file.n_bytes
             if total_bytes > self._max_bytes or count > _MAX_FILES:
                 Path(file.path).unlink(missing_ok=True)
+
+
+def _open_privately(path: str, flags: int) -> int:
+    """A value can hold training rows, and `--out` may have put the run itself where others cannot read it."""
+    return os.open(path, flags, stat.S_IRUSR | stat.S_IWUSR)
 
 
 def _checksum(path: Path, content: memoryview) -> bytes:

@@ -31,7 +31,7 @@ C_GRID = {"model": {"name": "logistic", "space": {"C": [0.1, 1, 10]}}, "search":
 @pytest.fixture(autouse=True)
 def fitted(monkeypatch):
     """Turn the cache on, and list the model of every real fit in this process."""
-    monkeypatch.delenv("MLRUN_NO_CACHE")
+    monkeypatch.delenv("NO_MLRUN_CACHE")
     names, plain = [], FitRunner.run
 
     def counted(runner, task, *arguments):
@@ -97,6 +97,11 @@ def test_one_more_model_is_all_that_is_fitted_and_the_output_says_so(fitted, cap
     assert mlrun.fit(config).reused_fits == 0
 
 
+def test_a_first_run_does_not_count_its_own_fits_as_reused():
+    stack = {"name": "stacking", "members": ["logistic", "naive_bayes"]}
+    assert fit(table(), model=[stack, stack]).reused_fits == 0
+
+
 def test_a_member_whose_models_were_not_kept_is_fitted_again_to_the_same_result():
     frame = table("regression")
     fit(frame, model=[BOOSTER, "ridge"])
@@ -148,12 +153,15 @@ def test_a_path_that_follows_the_metrics_is_fitted_again_when_they_begin_to_read
 
 
 def test_paths_along_two_parameters_with_the_same_values_are_told_apart():
-    def scores(parameter, **keywords):
-        model = {"name": "logistic", "space": {parameter: [0.1, 10]}}
-        result = mlrun.tune(config_for(table(), model=model, search={"strategy": "grid"}), **keywords)
-        return [candidate.cv for candidate in result.candidates]
+    def scores(*parameters, **keywords):
+        models = [{"name": "logistic", "space": {parameter: [0.001, 1000]}} for parameter in parameters]
+        config = config_for(table(), model=models, metrics=["log_loss"], search={"strategy": "grid"})
+        candidates = mlrun.tune(config, **keywords).candidates
+        return {next(iter(each.searched.items())): each.cv["log_loss"].mean for each in candidates}
 
-    scores("C")
+    together = scores("C", "alpha")
+    assert together["alpha", 1000] == pytest.approx(together["C", 0.001], rel=0.01)
+    assert together["alpha", 1000] != pytest.approx(together["C", 1000], rel=0.01)
     assert scores("alpha") == scores("alpha", no_cache=True)
 
 
@@ -178,6 +186,7 @@ def test_the_users_code_and_files_are_never_reused(tmp_path, monkeypatch):
     Path("reused_code.py").write_text("def loss(y_true, y_pred):\n    return y_pred - y_true, 1 + 0 * y_true\n")
     for settings in (
         {"model": "declared"},
+        {"model": {**quick("bagging"), "options": {"base": "declared"}}},
         {"model": "ridge", "preprocessing": {"scale": "minmax"}},
         {"model": {"name": "lightgbm", "params": {"n_estimators": 3, "objective": "reused_code.loss"}}},
     ):

@@ -1,6 +1,5 @@
 """The cache's folder: what it gives back, what it survives, and what it deletes."""
 
-import errno
 import os
 import shutil
 import subprocess
@@ -84,14 +83,18 @@ def test_a_value_is_kept_only_if_it_is_worth_its_size():
     assert [key for key in ("quick", "slow", "huge") if cache.get(key) is not None] == ["slow"]
 
 
-def test_a_full_disk_leaves_no_part_of_a_file(cache, monkeypatch):
-    def fill_disk(path, content):
-        path.touch()
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", fill_disk)
+def test_the_last_of_the_disk_is_left_to_the_run(cache, monkeypatch):
+    nearly_full = shutil.disk_usage(".")._replace(free=100_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
     cache.put("key", 1)
-    assert [path.name for path in FOLDER.iterdir()] == [".gitignore"]
+    assert not files()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_only_its_owner_can_read_a_value(cache):
+    cache.put("key", 1)
+    [path] = files()
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_commands_that_write_evict_and_delete_at_once_read_only_right_values():

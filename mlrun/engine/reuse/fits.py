@@ -40,7 +40,6 @@ class FitCache:
         self._keys = FitKeys(runner, scheduler)
         # By `FitTask.key`, for the tasks that were looked up and may be reused.
         self._key_by_task: dict[str, str] = {}
-        self._written: set[str] = set()
 
     def result(self, task: FitTask, seconds_allowed: float) -> FitResult | None:
         """Return what the task would give, with the time that its fit took then. None means that it has to run."""
@@ -49,7 +48,7 @@ class FitCache:
         if key:
             self._key_by_task[task.key] = key
             result = self._earlier_result(key, task, seconds_allowed)
-            if result and key not in self._written:
+            if result and key not in self.cache.new_fits:
                 self.cache.reused_fits.add(key)
         if result is None:
             self.checks.import_libraries(task.candidate.model)
@@ -60,7 +59,7 @@ class FitCache:
         key = self._key_by_task.get(task.key)
         if key is None or result.status != "complete" or _is_near_soft_deadline(task, result.seconds):
             return
-        self._written.add(key)
+        self.cache.new_fits.add(key)
         entry = {name: getattr(result, name) for name in _PLAIN_FIELDS}
         entry["warnings"] = [vars(each) | {"builtin_class": each.builtin_class.__name__} for each in result.warnings]
         if task.split.valid is None:
@@ -90,7 +89,7 @@ class FitCache:
 
     def close(self) -> None:
         """Keep what was learned besides the fits. A run that finished no fit leaves nothing behind."""
-        if self._written or self.cache.reused_fits:
+        if self.cache.new_fits or self.cache.reused_fits:
             self.checks.save()
 
     def _earlier_result(self, key: str, task: FitTask, seconds_allowed: float) -> FitResult | None:

@@ -13,7 +13,7 @@ from mlrun.core.user_code import is_mlruns_own
 from mlrun.engine.candidates import Candidate
 from mlrun.engine.exec.runner import FitRunner
 from mlrun.engine.exec.tasks import DataSplit, FitTask
-from mlrun.models.declaration import Model, Setting
+from mlrun.models.declaration import MODELS, Model, Setting
 
 # In JSON text: a value such as "my_module.loss", or a parameter that names a file.
 _USERS_CODE_OR_FILE = re.compile(r'"[^\W\d]\w*\.[\w.:]+"(?!:)|_filename":')
@@ -23,7 +23,10 @@ _NOT_IN_THE_KEY = ("threads", "deadline", "soft_deadline", "stop", "cache")
 
 def is_self_contained(model: Model, setting: Setting) -> bool:
     """Return whether the model, with this setting, uses no code and no file of the user's, which may have changed."""
-    return is_mlruns_own(type(model)) and _is_plain_data([model.name, setting.params, setting.options])
+    # An option such as `base` can name any declared model.
+    models = [model, *MODELS] if setting.options else [model]
+    is_own = all(is_mlruns_own(type(each)) for each in models)
+    return is_own and _is_plain_data([model.name, setting.params, setting.options])
 
 
 def _is_plain_data(value: Any) -> bool:
@@ -48,6 +51,7 @@ class FitKeys:
         # A cluster's workers have their own installation.
         self._scheduler = scheduler
         self._digest_by_span: dict[tuple[int, int], str] = {}
+        self._digest_by_split: dict[str, str] = {}
         self._digest_by_context: dict[bool, str] = {}
 
     def of(self, task: FitTask) -> str | None:
@@ -57,8 +61,9 @@ class FitKeys:
             return None
         # The blocks are scored from the same predictions.
         fit = replace(task, scores_blocks=False) if task.scores_blocks else task
-        # `FitTask.key` leaves out which parameter the values belong to. The candidate's key has it.
-        return digest(self._context_digest(task), self._rows_digest(task.split), fit.key, task.candidate.key)
+        if task.split.name not in self._digest_by_split:
+            self._digest_by_split[task.split.name] = self._rows_digest(task.split)
+        return digest(self._context_digest(task), self._digest_by_split[task.split.name], fit.key, *task.parameters)
 
     def _context_digest(self, task: FitTask) -> str:
         runner = self._runner
