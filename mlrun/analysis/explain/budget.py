@@ -17,7 +17,7 @@ from mlrun.predictor.predictor import Predictor
 _BUDGET_CELLS = 3_000_000_000
 _MAX_ROWS = 400_000
 # A kernel, a network or a neighbour search reads every number that it stores, for every row.
-# mlrun's own models do so in matrix products, and an estimator such as libsvm's may go row by row.
+# mlrun's own models do so in matrix products, and a scikit-learn estimator may go row by row.
 _NUMBERS_PER_CELL = 40
 _NUMBERS_PER_CELL_IN_ESTIMATORS = 8
 # Trees read few of their numbers, but there are hundreds for each output.
