@@ -8,7 +8,7 @@ import pytest
 
 from mlrun.core.rows import Rows
 from mlrun.models.boosters.leaf_masks import read_leaf_masks
-from mlrun.models.boosters.lightgbm import LightGBMTrees
+from mlrun.models.boosters.lightgbm_trees import LightGBMTrees
 
 ROWS = 3000
 

@@ -1,8 +1,6 @@
 """LightGBM: its defaults and built-in search, and its training round by round on shared binned rows."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -10,8 +8,7 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.core.rows import Array, Rows, dense
-from mlrun.core.stored import stored
+from mlrun.core.rows import Array, Rows
 from mlrun.core.threads import limit_threads
 from mlrun.models.boosters import lightgbm_parameters as parameters
 from mlrun.models.boosters.booster import (
@@ -21,11 +18,11 @@ from mlrun.models.boosters.booster import (
     cached_bins,
     select_params,
 )
-from mlrun.models.boosters.leaf_masks import LeafMasks, read_leaf_masks
+from mlrun.models.boosters.lightgbm_trees import LightGBMTrees
 from mlrun.models.boosters.losses import UserLoss, check_class_weights, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import by_table_size, column_share, column_shares, is_small, leaf_rows
 from mlrun.models.boosters.stopping_metrics import LIGHTGBM_METRICS, LIGHTGBM_NO_METRIC
-from mlrun.models.boosters.trees import RoundsPath, Trees
+from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.by_class import weights_by_class
 from mlrun.models.declaration import MODELS, Params, Problem, Setting
 from mlrun.models.memory import FLOAT_BYTES, FitShape
@@ -236,48 +233,6 @@ def _histogram_pool(params: Params, problem: Problem) -> Params:
 
 def _max_leaves(problem: Problem) -> int:
     return max(8, min(255, problem.rows // 20))
-
-
-@stored("lightgbm")
-class LightGBMTrees(Trees):
-    """A fitted LightGBM model, stored in the library's text format."""
-
-    def _dump(self) -> bytes:
-        with self._native_on(threads=1) as native:
-            return native.model_to_string(num_iteration=self.rounds).encode()
-
-    @contextmanager
-    def _native_on(self, threads: int) -> Iterator[Any]:
-        # Loading the model may be what imports LightGBM, and that must come before the limit.
-        native = self.native
-        with limit_threads(threads):
-            yield native
-
-    def _load(self) -> Any:
-        import lightgbm
-
-        with limit_threads(1):
-            return lightgbm.Booster(model_str=self.model.decode())
-
-    @cached_property
-    def _masks(self) -> LeafMasks | None:
-        return read_leaf_masks(self.model.decode())
-
-    def _add_rounds(self, inputs: Any, margins: Array | None, start: int, stop: int, threads: int) -> Array:
-        with self._native_on(threads) as native:
-            added = native.predict(inputs, start, stop - start, raw_score=True, verbosity=-1)
-        return added if margins is None else margins + added
-
-    def importances(self) -> Array:
-        return self.native.feature_importance("gain", iteration=self.rounds)
-
-    def shap_values(self, rows: Rows, threads: int = 1) -> Array | None:
-        if self.native.params.get("linear_tree"):
-            return None
-        values = dense(rows.values)
-        with self.lock, self._native_on(threads) as native:
-            shares = native.predict(values, 0, self.rounds, pred_contrib=True, verbosity=-1)
-        return self.scale * shares.reshape(len(rows), -1, len(rows.features) + 1)
 
 
 def _uses_goss(params: Params) -> bool:

@@ -1,4 +1,4 @@
-"""XGBoost: its parameters, defaults and built-in search, and its training round by round on shared binned rows."""
+"""XGBoost: its defaults and built-in search, and its training round by round on shared binned rows."""
 
 import json
 import math
@@ -10,30 +10,11 @@ import numpy as np
 from mlrun.config.settings import Range, Space
 from mlrun.core.capabilities import Capabilities
 from mlrun.core.errors import ConfigError
-from mlrun.core.options import (
-    COUNT,
-    NON_NEGATIVE,
-    NUMBER,
-    POSITIVE,
-    PROBABILITY,
-    SHARE_UP_TO_ONE,
-    Values,
-    between,
-    one_of,
-    whole,
-)
 from mlrun.core.rows import Array, Matrix, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import TaskKind
-from mlrun.models.boosters.booster import (
-    FLAG_OR_BIT,
-    SET_BY_DEVICE,
-    SET_BY_TYPES,
-    Booster,
-    BoostingRun,
-    cached_bins,
-    select_params,
-)
+from mlrun.models.boosters import xgboost_parameters as parameters
+from mlrun.models.boosters.booster import Booster, BoostingRun, cached_bins, select_params
 from mlrun.models.boosters.losses import UserLoss, combine_weights, is_user_loss
 from mlrun.models.boosters.sizing import (
     by_table_size,
@@ -49,19 +30,6 @@ from mlrun.models.declaration import MODELS, Params, Problem, Setting
 from mlrun.models.memory import FitShape, full_tree_leaves
 from mlrun.models.scores import log_losses, softmax
 
-_SYNONYMS = {
-    "eta": "learning_rate",
-    "lambda": "reg_lambda",
-    "alpha": "reg_alpha",
-    "min_split_loss": "gamma",
-    "seed": "random_state",
-    "nthread": "n_jobs",
-    "num_boost_round": "n_estimators",
-}
-_SHARED = (
-    *("n_estimators", "learning_rate", "objective", "random_state", "early_stopping_rounds", "eval_metric"),
-    *("monotone_constraints", "interaction_constraints"),
-)
 # The built-in loss that stands in for a user's, by the link that it implies.
 _LOSS_OF_LINK = {"binary": "binary:logistic", "softmax": "multi:softprob", "identity": "reg:squarederror"}
 # The attribute of a model that lists its monotone columns. Models of run format 1 lack it.
@@ -82,58 +50,12 @@ class XGBoost(Booster):
     complexity = {"n_estimators": 1, "max_depth": 1, "max_leaves": 1, "min_child_weight": -1, "reg_lambda": -1}
     library_rate = 0.3
     metrics = XGBOOST_METRICS
-    losses = {
-        "binary": {"binary:logistic": "binary", "reg:logistic": "binary", "binary:logitraw": "binary"},
-        "multiclass": {"multi:softprob": "softmax", "multi:softmax": "softmax"},
-        "regression": {
-            "reg:squarederror": "identity",
-            "reg:squaredlogerror": "identity",
-            "reg:absoluteerror": "identity",
-            "reg:pseudohubererror": "identity",
-            "reg:quantileerror": "identity",
-            "reg:logistic": "logistic",
-            "count:poisson": "exp",
-            "reg:gamma": "exp",
-            "reg:tweedie": "exp",
-        },
-    }
-    target_scalings = {
-        **dict.fromkeys(("reg:squarederror", "reg:absoluteerror", "reg:quantileerror"), "precise"),
-        **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "log_link"),
-        "reg:pseudohubererror": "standard",
-    }
-    in_units = {
-        "target": ("reg_alpha", "gamma", "max_delta_step", "base_score", "huber_slope"),
-        "weights": ("reg_alpha", "gamma", "reg_lambda", "min_child_weight"),
-    }
-    allowed = {
-        "booster": one_of("gbtree", "dart"),
-        "tree_method": one_of("auto", "hist", "approx", "exact"),
-        "grow_policy": one_of("depthwise", "lossguide"),
-        "sampling_method": one_of("uniform", "gradient_based"),
-        "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
-        "sample_type": one_of("uniform", "weighted"),
-        "normalize_type": one_of("tree", "forest"),
-        "max_bin": whole(2),
-        "tweedie_variance_power": between(1, 2),
-        "base_score": NUMBER,
-        "huber_slope": POSITIVE,
-        **dict.fromkeys(("one_drop", "seed_per_iteration"), FLAG_OR_BIT),
-        **dict.fromkeys(("max_depth", "max_leaves"), whole(0)),
-        **dict.fromkeys(("num_parallel_tree", "max_cat_to_onehot", "max_cat_threshold", "max_cached_hist_node"), COUNT),
-        **dict.fromkeys(("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"), SHARE_UP_TO_ONE),
-        **dict.fromkeys(("rate_drop", "skip_drop", "quantile_alpha"), PROBABILITY),
-        **dict.fromkeys(("reg_alpha", "reg_lambda", "gamma", "min_child_weight"), NON_NEGATIVE),
-        "scale_pos_weight": NON_NEGATIVE,
-        "max_delta_step": NON_NEGATIVE | Values("inf", lambda value: value == math.inf),
-    }
-    refused = {
-        "device": SET_BY_DEVICE,
-        "feature_types": SET_BY_TYPES,
-        "missing": "List the spellings of a missing value under data.missing.",
-        "class_weight": "XGBoost would ignore it. Use scale_pos_weight, or preprocessing.balance: weights.",
-    }
-    ignored = ("n_jobs", "verbosity", "importance_type", "num_class", "enable_categorical", "validate_parameters")
+    losses = parameters.LOSSES
+    target_scalings = parameters.TARGET_SCALINGS
+    in_units = parameters.IN_UNITS
+    allowed = parameters.ALLOWED
+    refused = parameters.REFUSED
+    ignored = parameters.IGNORED
 
     def working_bytes(self, setting: Setting, shape: FitShape) -> float:
         params = setting.params
@@ -149,10 +71,10 @@ class XGBoost(Booster):
         return Capabilities(missing=True, category_levels=levels, tree=True, sparse=True)
 
     def canonical_name(self, parameter: str) -> str:
-        return _SYNONYMS.get(parameter, parameter)
+        return parameters.SYNONYMS.get(parameter, parameter)
 
     def parameter_names(self) -> Collection[str]:
-        return [*_SHARED, *self.allowed, *self.ignored, *_SYNONYMS]
+        return parameters.NAMES
 
     def metric_for(self, metric: str, kind: TaskKind) -> str | None:
         metric = XGBOOST_COUNTERPARTS.get((metric, kind), metric)
