@@ -223,3 +223,8 @@ def target(rows: Rows, context: StepContext, smooth: float | str, folds: int) ->
         means = _fit_target_means(rows.take(fold.train), task, smooth)
         training[fold.valid] = means.apply(rows.take(fold.valid))
     return StepResult(_fit_target_means(rows, task, smooth), features, training)
+
+
+def is_target_mean(feature: Feature) -> bool:
+    """Whether `target` made this feature."""
+    return any(feature.name.startswith(f"{source}.mean(target") for source in feature.derived_from)

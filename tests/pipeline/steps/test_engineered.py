@@ -144,6 +144,13 @@ def test_rows_of_no_weight_and_the_units_of_weights_and_target_change_nothing():
     assert_allclose(with_all.values[:1000], with_kept.values, atol=1e-9)
 
 
+def test_no_column_is_looked_up_by_values_that_only_training_rows_have():
+    rows = shops()
+    rows = replace(rows, target=rows.y + rows.values[:, 0])
+    steps = prepare(rows, BOOSTER, REGRESSION, encode="target", polynomial={"name": "engineered", "ratios": 0}).steps
+    assert [feature.name for feature in steps.features if "shop" in feature.sources] == ["shop.mean(target)"]
+
+
 def test_only_the_most_frequent_classes_get_columns():
     task = Task("classification", tuple("uvwxyz"))
     rows = shops()

@@ -10,6 +10,7 @@ import numpy as np
 from mlrun.core.rows import Array, Rows, dense_codes
 from mlrun.pipeline.declaration import StepContext
 from mlrun.pipeline.statistics import sample_rows
+from mlrun.pipeline.steps.encode import is_target_mean
 from mlrun.pipeline.steps.engineered.means import Columns, CrossFitter, Outcomes, centred_column, number_values
 from mlrun.pipeline.steps.engineered.neighbours import fit_ranks, ranked_points
 
@@ -34,16 +35,15 @@ class Chooser:
 
     def __init__(self, rows: Rows, context: StepContext) -> None:
         self._rows = rows = sample_rows(rows, _SAMPLE_ROWS, context.seed)
+        self._context = context
         self._cross_fitter = CrossFitter(Outcomes.of_target(rows, context.task), context.splitter.folds(rows, _FOLDS))
-        self._levels = [number_values(column) for column in rows.values.T]
-        self._n_levels = [int(levels.max()) + 1 for levels in self._levels]
-        positions = range(len(rows.features))
-        # The cross-fitted target means by level, and by bin.
-        self._by_level = {at: self._cross_fitter.means(self._levels[at]) for at in filter(self._is_discrete, positions)}
-        self._ranks = {at: self._ranks_of(at, context) for at in filter(self._is_continuous, positions)}
-        self._by_bin = {at: self._cross_fitter.means(self._bins(at, _BINS)) for at in self._ranks}
-        self._discrete = self._strongest_first(self._by_level)
-        self._continuous = self._strongest_first(self._by_bin)[:_MAX_PAIRED_COLUMNS]
+        # A target-encoded column has other values in the training rows than in any later row.
+        positions = [at for at, feature in enumerate(rows.features) if not is_target_mean(feature)]
+        self._n_levels = {at: int(self._levels(at).max()) + 1 for at in positions}
+        # Only each column's strength is kept, since its levels and means would take several times the table's memory.
+        self._discrete = self._strongest_first(filter(self._is_discrete, positions), self._levels)
+        continuous = self._strongest_first(filter(self._is_continuous, positions), self._bins)
+        self._continuous = continuous[:_MAX_PAIRED_COLUMNS]
 
     def single_columns(self, count: int) -> list[Columns]:
         """The categorical or often repeated numeric columns whose levels say most about the target."""
@@ -52,21 +52,14 @@ class Chooser:
 
     def level_pairs(self, count: int) -> list[Columns]:
         """The pairs of such columns whose combinations say most beyond the two columns apart."""
-
-        def gain(pair: Columns) -> float:
-            return self._gain([self._levels[column] for column in pair], [self._by_level[column] for column in pair])
-
-        return _best(combinations(sorted(self._discrete[:_MAX_PAIRED_COLUMNS]), 2), gain, count)
+        levels = {column: self._levels(column) for column in self._discrete[:_MAX_PAIRED_COLUMNS]}
+        return self._best_pairs(levels, levels, count)
 
     def planes(self, count: int) -> list[Columns]:
         """The pairs of continuous columns whose grid says most beyond the two columns apart."""
         n_bins = math.isqrt(len(self._rows) // _ROWS_PER_GRID_CELL)
-        bins = {column: self._bins(column, n_bins) for column in self._continuous}
-
-        def gain(pair: Columns) -> float:
-            return self._gain([bins[column] for column in pair], [self._by_bin[column] for column in pair])
-
-        return _best(combinations(sorted(self._continuous), 2), gain, count)
+        grid = {column: self._bins(column, n_bins) for column in self._continuous}
+        return self._best_pairs(grid, {column: self._bins(column) for column in self._continuous}, count)
 
     def groupings(self, count: int) -> list[Columns]:
         """The pairs of a categorical and a continuous column in which the first explains most of the second."""
@@ -75,16 +68,17 @@ class Chooser:
             for column in self._discrete
             if self._rows.features[column].type == "categorical" and self._n_levels[column] >= _MIN_LEVELS
         ]
+        levels_of = {column: self._levels(column) for column in categories[:_MAX_PAIRED_COLUMNS]}
         centred = {column: centred_column(self._rows, column)[0] for column in self._continuous}
 
         def explained_share(pair: Columns) -> float:
             category, column = pair
             outcomes = centred[column]
-            levels = self._levels[category]
+            levels = levels_of[category]
             means = outcomes.means(levels, self._n_levels[category])[levels]
             return (outcomes.weight @ means**2 / (outcomes.weight @ outcomes.values**2)).item()
 
-        return _best(product(categories[:_MAX_PAIRED_COLUMNS], self._continuous), explained_share, count)
+        return _best(product(levels_of, self._continuous), explained_share, count)
 
     def _is_discrete(self, column: int) -> bool:
         n_levels = self._n_levels[column]
@@ -94,20 +88,28 @@ class Chooser:
     def _is_continuous(self, column: int) -> bool:
         return self._rows.features[column].type == "numeric" and self._n_levels[column] >= _MIN_CONTINUOUS_VALUES
 
-    def _ranks_of(self, column: int, context: StepContext) -> Array:
-        return ranked_points(self._rows, (column,), fit_ranks(self._rows, (column,), context))[:, 0]
+    def _levels(self, column: int) -> Array:
+        return number_values(self._rows.values[:, column])
 
-    def _bins(self, column: int, n_bins: int) -> Array:
+    def _bins(self, column: int, n_bins: int = _BINS) -> Array:
         """About equally filled bins, and one more for missing values."""
-        return dense_codes(np.minimum(np.floor(self._ranks[column] * n_bins), n_bins - 1))
+        ranks = ranked_points(self._rows, (column,), fit_ranks(self._rows, (column,), self._context))[:, 0]
+        return dense_codes(np.minimum(np.floor(ranks * n_bins), n_bins - 1))
 
-    def _strongest_first(self, means: dict[int, Array]) -> list[int]:
-        return sorted(means, key=lambda column: -self._explained([means[column]]))
+    def _strongest_first(self, columns: Iterable[int], cells_of: Callable[[int], Array]) -> list[int]:
+        return sorted(columns, key=lambda column: -self._explained([self._cross_fitter.means(cells_of(column))]))
 
-    def _gain(self, cells: list[Array], means_apart: list[Array]) -> float:
-        first, second = cells
-        means_together = self._cross_fitter.means(dense_codes(first * (second.max() + 1) + second))
-        return self._explained([*means_apart, means_together]) - self._explained(means_apart)
+    def _best_pairs(self, cells_in_pair: dict[int, Array], cells_alone: dict[int, Array], count: int) -> list[Columns]:
+        """The pairs whose combined cells say most beyond the two columns apart. The cells are given by column."""
+        means_alone = {column: self._cross_fitter.means(cells) for column, cells in cells_alone.items()}
+
+        def gain(pair: Columns) -> float:
+            first, second = (cells_in_pair[column] for column in pair)
+            apart = [means_alone[column] for column in pair]
+            together = self._cross_fitter.means(dense_codes(first * (second.max() + 1) + second))
+            return self._explained([*apart, together]) - self._explained(apart)
+
+        return _best(combinations(sorted(cells_in_pair), 2), gain, count)
 
     def _explained(self, means: list[Array]) -> float:
         """The sum of squares that a regression on these means explains, or 0 if the last one's slope is negative."""
