@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 _WATCHER = """
-import sys
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
 last = b""
 for last in sys.stdin.buffer:
     pass
@@ -72,7 +73,7 @@ class CrashNotice:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr,
-                # Ctrl-C is the command's to handle.
+                # Signals are the command's to handle. Windows has no sessions, so the watcher also ignores Ctrl-C.
                 start_new_session=True,
             )
             assert self._watcher.stdin

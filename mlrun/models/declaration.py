@@ -39,12 +39,6 @@ class Problem:
     seed: int = 0
     device: str = "cpu"
 
-    def fit_shape(self, capabilities: Capabilities) -> FitShape:
-        """Guess the shape of a model's preprocessed rows. Every numeric value is taken to be distinct."""
-        columns = len(self.features)
-        shape = FitShape(self.rows, columns, self.rows * columns, len(self.task.classes) or 1, distinct=self.rows)
-        return shape.encoded(self.features, len(self.text_columns), capabilities)
-
 
 @dataclass(frozen=True)
 class Setting:
@@ -227,7 +221,7 @@ class Model(ABC):
         return []
 
     def peak_bytes(self, setting: Setting, shape: FitShape) -> float:
-        """Estimate the most memory that one fit holds. Before preprocessing, `Problem.fit_shape` gives the shape."""
+        """Estimate the most memory that one fit holds."""
         floats = _TABLE_COPIES * shape.cells + _ARRAYS_PER_OUTPUT * shape.outputs * (shape.rows + shape.columns)
         return FLOAT_BYTES * floats + self.working_bytes(setting, shape)
 

@@ -76,6 +76,8 @@ def build_recipe(
         required=tuple(column.position for column in required),
         resamples=bool(required) or balances_by_sampling,
         selects_unscaled=choices.table["select"].step.reads_units and choices.table["scale"].name == "auto",
+        width=context.width,
+        sparse=context.sparse,
         description=_describe(columns_by_step, [*later_steps, target]),
         findings=_collect_findings(dropped, rows, context),
     )

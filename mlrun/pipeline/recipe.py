@@ -70,6 +70,9 @@ class Recipe:
     resamples: bool = False
     # Whether the selection judges the columns as they are before scaling.
     selects_unscaled: bool = False
+    # The most columns that the model gets, and whether they are assembled as a sparse matrix.
+    width: int = 0
+    sparse: bool = False
     description: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 
 from mlrun.core.rows import Feature, Rows
 from mlrun.core.task import Task
@@ -36,6 +37,8 @@ def test_columns_of_few_values_have_few_bins():
     measurements = Rows(random.normal(size=(5000, 40)), features)
     assert FitShape.of(genotypes, BINARY).bins(255) == 40 * 3
     assert FitShape.of(measurements, BINARY).bins(255) == 40 * 255
+    one_hot = Rows(csr_matrix(np.eye(40)[random.integers(40, size=20_000)]), features)
+    assert FitShape.of(one_hot, BINARY).bins(255) == 40 * 2
 
 
 def test_every_model_estimates_a_small_table_as_small():
@@ -44,7 +47,7 @@ def test_every_model_estimates_a_small_table_as_small():
         task = BINARY if "classification" in model.tasks else Task(model.tasks[0])
         problem = Problem(task, 200, features)
         setting = model.completed(Setting(model.defaults(Setting(), problem)), problem)
-        shape = problem.fit_shape(model.capabilities(setting))
+        shape = FitShape(200, 4, 800, classes=2, distinct=200)
         assert 200 * 2 * 8 < model.peak_bytes(setting, shape) < 50e6, model.name
 
 
@@ -53,5 +56,5 @@ def test_lightgbm_limits_its_histograms_only_on_a_wide_table():
     narrow, wide = (Problem(BINARY, 300, tuple(Feature(f"x{index}") for index in range(n))) for n in (2000, 20_000))
     assert "histogram_pool_size" not in model.defaults(Setting(), narrow)
     setting = Setting(model.defaults(Setting(), wide))
-    assert model.peak_bytes(setting, wide.fit_shape(model.capabilities(setting))) < 600e6
+    assert model.peak_bytes(setting, FitShape(300, 20_000, 300 * 20_000, classes=2, distinct=300)) < 600e6
     assert "histogram_pool_size" not in model.defaults(Setting({"monotone_constraints": {"x0": 1}}), wide)

@@ -9,6 +9,7 @@ from functools import partial
 from mlrun.core.crash_notice import CRASH_NOTICE
 from mlrun.core.load import LOAD
 from mlrun.core.user_code import is_user_name
+from mlrun.engine.candidates import Candidate
 from mlrun.engine.exec.dask_cluster import DaskCluster
 from mlrun.engine.exec.memory_plan import MemoryPlan
 from mlrun.engine.exec.processes import WorkerProcesses
@@ -31,6 +32,7 @@ class Dispatcher:
     def __init__(self, runner: FitRunner, cores: int, scheduler: str | None = None, *, isolate: bool = False) -> None:
         self._runner = runner
         self._isolates_all = isolate
+        self._scores_with_main_module = "__main__." in repr(runner.scorer)
         self._memory = MemoryPlan(runner.rows, runner.scorer.task, cores)
         self._processes = WorkerProcesses(runner)
         self._cluster = DaskCluster(scheduler, runner) if scheduler else None
@@ -63,10 +65,12 @@ class Dispatcher:
         self, task: FitTask, threads: int, stop: threading.Event, seconds_left: float
     ) -> Callable[[], FitResult]:
         """Return a function that runs the task and waits for its result. Setting `stop` cancels it."""
-        is_isolated = self._needs_isolation(task, seconds_left)
+        # No other process can import what is defined in a script or notebook.
+        can_move = not (self._scores_with_main_module or _uses_main_module(task.candidate))
+        is_isolated = can_move and self._needs_isolation(task, seconds_left)
         if self._cluster:
             return partial(self._cluster.run, task, stop, seconds_left, is_isolated)
-        if is_isolated or self._gains_from_processes(task):
+        if is_isolated or (can_move and self._gains_from_processes(task)):
             return partial(self._processes.run, task, threads, stop, seconds_left)
         return partial(self._run_here, task, threads, stop, seconds_left)
 
@@ -87,9 +91,6 @@ class Dispatcher:
     def _needs_isolation(self, task: FitTask, seconds_left: float) -> bool:
         """Return whether the fit may crash, or may have to be stopped by force."""
         model = task.candidate.model
-        if model.name.startswith("__main__."):
-            # The model is defined in a script or notebook, where no other process can import it.
-            return False
         if self._runner.device == "cuda" and model.runtime.uses_gpu:
             # On a GPU, CatBoost can be stopped only by force, and a fault in any library can abort the process.
             return True
@@ -111,6 +112,13 @@ class Dispatcher:
             and self.cores > 1
             and self._seconds_by_model[model.name] > _WORKER_START_SECONDS
         )
+
+
+def _uses_main_module(candidate: Candidate) -> bool:
+    """Whether its model, a base learner, its loss or one of its steps comes from the running script or notebook."""
+    declared = [type(candidate.model), *(stage.fit for stage in candidate.recipe.stages)]
+    is_named = "__main__." in repr((candidate.model.name, candidate.setting))
+    return is_named or any(code.__module__ == "__main__" for code in declared)
 
 
 def _local_parallel_fits(runner: FitRunner, cores: int) -> int:

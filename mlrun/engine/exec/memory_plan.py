@@ -1,5 +1,7 @@
 """What the models' estimates of their memory mean for a task: how many run at once, where, and whether at all."""
 
+from dataclasses import replace
+
 from mlrun.core.memory import free_address_space, free_memory, memory_limit
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
@@ -10,6 +12,10 @@ from mlrun.models.protocols import params_at
 # Estimates are within about this factor of the truth. Fits side by side leave that much room, and a fit is refused
 # only if it is that far over the limit. Any other is tried, where it can fail alone.
 _MARGIN = 2
+# Trees are estimated at their full size, but stay far smaller where the target is easy or one class is rare.
+_MARGIN_FOR_TREES = 16
+# A guess at how many of a text's terms are in one row.
+_TERMS_PER_ROW = 50
 # Address space that is reserved and not filled: by the libraries still to load, of which CatBoost takes over a
 # gigabyte, and by the stacks and malloc arenas of each core's threads.
 _RESERVED_BY_LIBRARIES = 2 * 2**30
@@ -20,7 +26,7 @@ class MemoryPlan:
     """Shares out the memory that is free when the fits begin. Its estimates are made before preprocessing."""
 
     def __init__(self, rows: Rows, task: Task, cores: int) -> None:
-        self._rows = rows
+        self._n_texts = len(rows.text)
         self._shape = FitShape.of(rows, task)
         self._room = free_memory() / _MARGIN
         address_space = free_address_space() - _RESERVED_BY_LIBRARIES - cores * _RESERVED_PER_CORE
@@ -36,17 +42,28 @@ class MemoryPlan:
         return self._estimate(task) > self._safe_bytes
 
     def _estimate(self, task: FitTask) -> float:
-        candidate = task.candidate
-        capabilities = candidate.model.capabilities(candidate.setting)
-        return _peak_bytes(task, self._shape.encoded(self._rows.features, len(self._rows.text), capabilities))
+        recipe = task.candidate.recipe
+        table = self._shape
+        train = task.split.train
+        n_rows = len(range(table.rows)[train] if isinstance(train, slice) else train)
+        if recipe.sparse:
+            cells_per_row = table.columns + _TERMS_PER_ROW * self._n_texts
+        else:
+            cells_per_row = max(recipe.width, sum(branch.width for branch in recipe.branches))
+        # A table of text alone has no values to count.
+        distinct = min(table.distinct or n_rows, n_rows)
+        shape = replace(table, rows=n_rows, columns=recipe.width, cells=n_rows * cells_per_row, distinct=distinct)
+        return _peak_bytes(task, shape)
 
 
 def check_memory(task: FitTask, shape: FitShape) -> None:
     """Raise `MemoryError` for a task that is sure to need more than this process may use, on rows of this shape."""
     needed = _peak_bytes(task, shape)
-    if needed > _MARGIN * memory_limit():
+    model = task.candidate.model
+    margin = _MARGIN_FOR_TREES if model.capabilities(task.candidate.setting).tree else _MARGIN
+    if needed > margin * memory_limit():
         raise MemoryError(
-            f"{task.candidate.model.name} would need about {needed / 1e9:,.1f} GB for {shape.rows:,} rows of "
+            f"{model.name} would need about {needed / 1e9:,.1f} GB for {shape.rows:,} rows of "
             f"{shape.columns:,} columns, and the limit is {memory_limit() / 1e9:,.1f} GB. "
             "Make the model smaller, or set preprocessing.select or preprocessing.reduce."
         )
