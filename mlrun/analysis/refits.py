@@ -50,10 +50,14 @@ class Refits:
         """The winner as a trial that can be fitted."""
         if not self.config.model[0].members:
             return self.winner_at({})
+        [entry] = self.config.model
+        if "second_layer" in entry.options:
+            # It would learn from the columns and targets of the very rows that the refits are scored on.
+            entry = entry.model_copy(update={"options": {**entry.options, "second_layer": "none"}})
         # An ensemble learns how to combine its members from their out-of-fold predictions.
         with open_backend(self.rows, self.scorer, self.splitter, self.config) as backend:
             evaluator = backend.evaluator(_WHOLE, self.run_folds)
-            plans = Planner(evaluator, search=None).plan_all(self.config.model)
+            plans = Planner(evaluator, search=None).plan_all([entry])
             [trials] = run_plans(plans, evaluator, 0, UNLIMITED)
         return trials[-1]
 

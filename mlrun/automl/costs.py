@@ -17,6 +17,7 @@ _MAX_PROCESS_CELLS = 5_000_000
 _MAX_PROCESS_COLUMNS = 400
 # Choosing the ratios takes about as long as boosting on this many more columns.
 _RATIO_COLUMNS = 30
+_ENGINEERED_COLUMNS = 50
 _MAX_ONE_HOT_LEVELS = 30
 _MANY_CLASSES = 10
 _MAX_LINEAR_COEFFICIENTS = 1000
@@ -33,6 +34,11 @@ def lightgbm_seconds(problem: Problem, added_columns: int = 0) -> float:
 def lightgbm_with_ratios_seconds(problem: Problem) -> float:
     """Return the cost of LightGBM after the step that adds ratios of the columns."""
     return lightgbm_seconds(problem, _RATIO_COLUMNS)
+
+
+def lightgbm_engineered_seconds(problem: Problem) -> float:
+    """Return the cost of LightGBM after `polynomial: engineered`."""
+    return lightgbm_seconds(problem, _ENGINEERED_COLUMNS)
 
 
 def catboost_seconds(problem: Problem) -> float:
@@ -66,13 +72,13 @@ def mlp_seconds(problem: Problem) -> float:
     return 4.5e-4 * problem.rows * (1 + _encoded_width(problem) / 600) * many_classes_factor
 
 
-def gaussian_process_seconds(problem: Problem) -> float:
+def gaussian_process_seconds(problem: Problem, max_expert_rows: int | None = None) -> float:
     """Return the cost of the Gaussian process, which is infinite for a table that is too large for it."""
     width = _encoded_width(problem)
     if width > _MAX_PROCESS_COLUMNS or width * problem.rows > _MAX_PROCESS_CELLS:
         return math.inf
     kernel_seconds = 0.25 * (1 + (width / 150) ** 2)
-    rows_per_expert = min(0.8 * problem.rows, expert_rows(problem))
+    rows_per_expert = min(0.8 * problem.rows, max_expert_rows or expert_rows(problem))
     output_seconds = 2.5e-6 * problem.rows * n_outputs(problem) if has_many_classes(problem) else 0
     return kernel_seconds + output_seconds + problem.rows * 4e-11 * rows_per_expert**2 * (1 + width / 300)
 

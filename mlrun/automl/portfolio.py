@@ -8,6 +8,9 @@ from mlrun.automl.serving_costs import FOREST_OUTPUT_BYTES, FOREST_SPLIT_BYTES, 
 from mlrun.config.settings import ModelEntry
 from mlrun.models.boosters.sizing import column_share, is_small, leaf_rows, share_by_width
 from mlrun.models.declaration import Params, Problem
+from mlrun.models.gaussian_process.experts import limit_for_final_fit
+from mlrun.models.gaussian_process.model import expert_rows
+from mlrun.pipeline.steps.engineered.means import MAX_CLASSES
 from mlrun.pipeline.steps.ratios import may_benefit_from_ratios
 
 # The label of the member that nearly always runs, and whose measured time corrects the other boosters' costs.
@@ -17,6 +20,7 @@ TUNE_ONLY_TIER = 5
 
 _USUAL_EPOCHS = 50
 _FEW_ROWS = 3000
+_LARGE_EXPERT_ROWS = 4500
 _MAX_FOREST_BYTES = 9_000_000
 # A table is wide if it has more columns than this, and than rows.
 _MANY_COLUMNS = 1000
@@ -40,6 +44,8 @@ class PortfolioRow:
     tier: int = field(kw_only=True)
     # Its tier on a large table, if that is another.
     tier_if_large: int | None = None
+    # Its tier under `tune`, whatever the table, if that is another.
+    tier_if_tuned: int | None = None
     seconds: Callable[[Problem], float] = field(kw_only=True)
     applies: Callable[[Problem], bool] = lambda problem: True
     params: Callable[[Problem], Params] = lambda problem: {}
@@ -60,8 +66,10 @@ class PortfolioRow:
         """Return the table in the shape in which it reaches the model."""
         return replace(problem, features=problem.features[: self.screened_columns]) if _is_wide(problem) else problem
 
-    def tier_for(self, problem: Problem) -> int:
-        """Return its tier for this table."""
+    def tier_for(self, problem: Problem, tunes: bool) -> int:
+        """Return its tier for this table, under `tune` or under `fit`."""
+        if tunes and self.tier_if_tuned:
+            return self.tier_if_tuned
         return self.tier if self.tier_if_large is None or is_small(problem) else self.tier_if_large
 
     def entry_for(self, problem: Problem) -> ModelEntry:
@@ -98,6 +106,10 @@ def _is_wide(problem: Problem) -> bool:
 
 def _suits_ratios(problem: Problem) -> bool:
     return may_benefit_from_ratios(problem) and not _is_wide(problem)
+
+
+def _suits_engineering(problem: Problem) -> bool:
+    return not problem.text_columns and not _is_wide(problem) and len(problem.task.classes) <= MAX_CLASSES
 
 
 def _suits_boosting(problem: Problem) -> bool:
@@ -157,6 +169,11 @@ def _randomised_params(problem: Problem) -> Params:
     }
 
 
+def _engineered_params(problem: Problem) -> Params:
+    leaves = 16 if is_small(problem) else 48
+    return {**_randomised_params(problem), "num_leaves": leaves, "colsample_bytree": 0.4}
+
+
 PORTFOLIO = (
     PortfolioRow("lda", tier=1, seconds=costs.lda_seconds, applies=_suits_lda, is_essential=_stands_in_for_booster),
     PortfolioRow("knn", tier=2, seconds=costs.knn_seconds, applies=_stands_in_for_booster),
@@ -188,6 +205,17 @@ PORTFOLIO = (
     PortfolioRow("gaussian_process", tier=1, seconds=costs.gaussian_process_seconds),
     PortfolioRow(
         "lightgbm",
+        "engineered",
+        tier=5,
+        tier_if_tuned=2,
+        seconds=costs.lightgbm_engineered_seconds,
+        applies=_suits_engineering,
+        params=_engineered_params,
+        options={"rescale": True},
+        preprocessing={"polynomial": "engineered"},
+    ),
+    PortfolioRow(
+        "lightgbm",
         "random",
         tier=2,
         tier_if_large=5,
@@ -215,15 +243,37 @@ PORTFOLIO = (
         "ratios",
         tier=5,
         tier_if_large=2,
+        tier_if_tuned=4,
         seconds=costs.lightgbm_with_ratios_seconds,
         applies=_suits_ratios,
         preprocessing={"polynomial": "ratios"},
+    ),
+    PortfolioRow(
+        "gaussian_process",
+        "power",
+        tier=5,
+        tier_if_tuned=3,
+        seconds=costs.gaussian_process_seconds,
+        applies=_has_numbers,
+        preprocessing={"transform": "power"},
+        searched_as="gaussian_process",
+    ),
+    PortfolioRow(
+        "gaussian_process",
+        "log",
+        tier=5,
+        tier_if_tuned=3,
+        seconds=costs.gaussian_process_seconds,
+        applies=_is_regression,
+        preprocessing={"target_transform": "log"},
+        searched_as="gaussian_process",
     ),
     PortfolioRow("catboost", tier=3, seconds=costs.catboost_seconds),
     PortfolioRow(
         "extra_trees",
         tier=2,
         tier_if_large=3,
+        tier_if_tuned=2,
         seconds=lambda problem: _n_trees(problem) * costs.tree_seconds(problem),
         params=_forest_params,
         length=lambda problem: ("n_estimators", _n_trees(problem)),
@@ -232,11 +282,24 @@ PORTFOLIO = (
         "mlp",
         tier=3,
         tier_if_large=2,
+        tier_if_tuned=3,
         seconds=costs.mlp_seconds,
         # A network runs off in a straight line beyond the values that it has seen.
         preprocessing={"outliers": {"name": "clip", "lower": 0.001, "upper": 0.999}},
         similar_to="gaussian_process",
         length=lambda problem: ("max_iter", _USUAL_EPOCHS),
+    ),
+    PortfolioRow(
+        "extra_trees",
+        "ratios",
+        tier=5,
+        tier_if_tuned=4,
+        seconds=lambda problem: 3 * _n_trees(problem) * costs.tree_seconds(problem),
+        applies=lambda problem: _is_classification(problem) and _suits_ratios(problem),
+        params=lambda problem: {**_forest_params(problem), "criterion": "entropy", "max_features": 0.15},
+        preprocessing={"polynomial": {"name": "ratios", "k": 40}},
+        searched_as="extra_trees",
+        similar_to="extra_trees",
     ),
     PortfolioRow(
         "gaussian_process",
@@ -252,22 +315,34 @@ PORTFOLIO = (
     ),
     PortfolioRow(
         "gaussian_process",
-        "log",
+        "exact",
         tier=5,
-        seconds=costs.gaussian_process_seconds,
-        applies=_is_regression,
-        preprocessing={"target_transform": "log"},
+        seconds=lambda problem: costs.gaussian_process_seconds(problem, _LARGE_EXPERT_ROWS),
+        applies=lambda problem: problem.rows > limit_for_final_fit(problem.rows, expert_rows(problem)),
+        params=lambda problem: {"expert_rows": limit_for_final_fit(problem.rows, _LARGE_EXPERT_ROWS)},
+        preprocessing={"transform": "power"},
         searched_as="gaussian_process",
-        similar_to="gaussian_process",
+        similar_to="gaussian_process_power",
+    ),
+    PortfolioRow(
+        "catboost",
+        "engineered",
+        tier=5,
+        seconds=lambda problem: 2.5 * costs.catboost_seconds(problem),
+        applies=_suits_engineering,
+        params=lambda problem: {"border_count": 64},
+        preprocessing={"polynomial": "engineered"},
+        searched_as="lightgbm_engineered",
+        similar_to="lightgbm_engineered",
     ),
     PortfolioRow(
         "gaussian_process",
-        "power",
+        "quantile",
         tier=5,
         seconds=costs.gaussian_process_seconds,
         applies=_has_numbers,
-        preprocessing={"transform": "power"},
+        params=lambda problem: {"mixing": 0.2, "steps": 30},
+        preprocessing={"transform": "quantile"},
         searched_as="gaussian_process",
-        similar_to="gaussian_process",
     ),
 )

@@ -5,18 +5,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mlrun.automl.assembly import Assembler
 from mlrun.automl.portfolio import FIRST_BOOSTER
 from mlrun.automl.selection import TOO_SLOW, Portfolio, PortfolioMember, members_within
-from mlrun.automl.serving import ServingBudget
 from mlrun.config.settings import ModelEntry
 from mlrun.core.findings import Finding, FindingKind
-from mlrun.core.options import at_least
+from mlrun.core.options import FLAG, at_least, one_of
 from mlrun.engine.budget import Budget
 from mlrun.engine.candidates import Candidate
 from mlrun.engine.cv.cross_validator import CrossValidator
-from mlrun.engine.cv.trials import KEPT_PER_ENTRY, Bag, SingleTrial, Trial
-from mlrun.ensembles.base import Ensemble, EnsembleTrial, MemberPlanner, record_ensemble
-from mlrun.ensembles.weights import learn_out_of_fold_weighting, weighted_ensemble
+from mlrun.engine.cv.trials import KEPT_PER_ENTRY, SingleTrial, Trial
+from mlrun.ensembles.base import Ensemble, MemberPlanner, record_ensemble
 from mlrun.search.entry_plan import ENSEMBLE_SLOWNESS, EntryPlan, options_within
 from mlrun.search.entry_search import EntrySearch
 
@@ -47,7 +46,8 @@ _TRIALS_PER_BATCH = 4
 _PROMISING_WEIGHT = 0.2
 # The defaults of the option `max_cost`. Whoever runs `tune` has asked for accuracy.
 _MAX_COST_FOR_FIT = 8
-_MAX_COST_FOR_TUNE = 40
+_MAX_COST_FOR_TUNE = 100
+_ALLOWED_OPTIONS = {"max_cost": at_least(1), "second_layer": one_of("auto", "none"), "refit_trees": FLAG}
 
 
 class Auto(Ensemble):
@@ -57,15 +57,27 @@ class Auto(Ensemble):
     summary = "Boosters, a Gaussian process, a forest and more, weighted by their held-out predictions. The default."
     options = {
         "max_cost": "What the saved model should cost at most, in multiples of one LightGBM's time to predict and of "
-        f"2.5 MB. The default is {_MAX_COST_FOR_FIT}, and {_MAX_COST_FOR_TUNE} for tune."
+        f"2.5 MB. The default is {_MAX_COST_FOR_FIT}, and {_MAX_COST_FOR_TUNE} for tune.",
+        "second_layer": "auto corrects the blend by weights of any sign and small trees, where the table suits that. "
+        "The default is none, and auto when tune chooses the members.",
+        "refit_trees": "true fits every booster and forest again on all rows, beside its folds' models. "
+        "The default is false, and true when tune chooses the members.",
     }
 
     def plan(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> EntryPlan:
-        default = _MAX_COST_FOR_FIT if planner.search is None else _MAX_COST_FOR_TUNE
-        max_cost = self.settings_of(entry, origin).get("max_cost", default)
-        at_least(1).check(max_cost, f"{origin}.options.max_cost")
-        # It is written to best.yaml, from which `fit` must make the same model as `tune` did.
-        entry = entry.model_copy(update={"params": {}, "options": {"max_cost": max_cost}})
+        tunes = planner.search is not None
+        # Listed members are combined as they are: a second layer would not keep a constraint that they have.
+        seeks_accuracy = tunes and not entry.members
+        options = {
+            "max_cost": _MAX_COST_FOR_TUNE if tunes else _MAX_COST_FOR_FIT,
+            "second_layer": "auto" if seeks_accuracy else "none",
+            "refit_trees": seeks_accuracy,
+            **self.settings_of(entry, origin),
+        }
+        for name, allowed in _ALLOWED_OPTIONS.items():
+            allowed.check(options[name], f"{origin}.options.{name}")
+        # They are written to best.yaml, from which `fit` must make the same model as `tune` did.
+        entry = entry.model_copy(update={"params": {}, "options": options})
         return AutoPlan(entry, origin, cv, planner)
 
     def searches_members(self, entry: ModelEntry) -> bool:
@@ -79,8 +91,8 @@ class AutoPlan(EntryPlan):
 
     def __init__(self, entry: ModelEntry, origin: str, cv: CrossValidator, planner: MemberPlanner) -> None:
         tunes = planner.search is not None
-        self._entry = entry
         self._cv = cv
+        self._assembler = Assembler(entry, cv)
         self._planner = planner
         self._portfolio = Portfolio(entry, origin, cv.maker, cv.costs, tunes)
         self._is_searching = tunes and not entry.members
@@ -122,7 +134,7 @@ class AutoPlan(EntryPlan):
         if members := self._complete_trials():
             # The new scores may change which trials of a search are its best few.
             cv.rescore_approximate(members, budget)
-            return [record_ensemble(cv, self._combine(self._complete_trials()))]
+            return [record_ensemble(cv, self._assembler.ensemble(self._complete_trials()))]
         if any(trial.status != "timeout" for trial in self._portfolio_trials):
             return [*self._portfolio_trials]
         self._has_only_baseline = True
@@ -148,38 +160,11 @@ class AutoPlan(EntryPlan):
     def _complete_trials(self) -> list[SingleTrial]:
         """Return what the ensemble may combine: the portfolio's trials, and the best few of each search."""
         trials = list(self._portfolio_trials)
+        # Weights of any sign would be spread over trials that are nearly alike.
+        n_kept = 1 if self._assembler.may_add_layer else KEPT_PER_ENTRY
         for search in self._searches.values():
-            trials += sorted(search.trials, key=lambda trial: trial.rank)[:KEPT_PER_ENTRY]
+            trials += sorted(search.trials, key=lambda trial: trial.rank)[:n_kept]
         return [trial for trial in dict.fromkeys(trials) if trial.status == "complete"]
-
-    def _serving_budget(self, members: Sequence[SingleTrial]) -> ServingBudget:
-        return ServingBudget.of(members, self._cv.maker.problem, self._entry.options["max_cost"])
-
-    def _combine(self, members: Sequence[SingleTrial]) -> EnsembleTrial:
-        trial = weighted_ensemble(self._cv, self._entry, members, self._serving_budget(members))
-        assert trial.weights is not None
-        trial.bags = self._bags(dict(zip(members, trial.weights, strict=True)))
-        return trial
-
-    def _current_weights(self) -> dict[SingleTrial, float]:
-        """Return each complete trial's weight, if the ensemble were made now."""
-        trials = self._complete_trials()
-        if not trials:
-            return {}
-        outputs = [self._cv.out_of_fold(trial) for trial in trials]
-        weighting = learn_out_of_fold_weighting(self._cv, outputs, self._serving_budget(trials))
-        return dict(zip(trials, weighting.weights, strict=True))
-
-    def _bags(self, weights: dict[SingleTrial, float]) -> dict[SingleTrial, Bag]:
-        """Return the models to save for each member that has weight."""
-        if self._has_final_fit:
-            return {member: Bag() for member, weight in weights.items() if weight}
-        members = list(weights)
-        bags = self._serving_budget(members).bags(list(weights.values()), len(self._cv.resampling))
-        return {members[position]: bag for position, bag in bags.items()}
-
-    def _before_finishing(self, budget: Budget, weights: dict[SingleTrial, float]) -> Budget:
-        return budget.before_finishing_members(self._cv.costs, self._bags(weights))
 
     def _run_batch(self, candidates: Sequence[Candidate], budget: Budget, soft_budget: Budget | None = None) -> None:
         """Whatever still runs at the end of `budget` is stopped. Boosters aim to be done within `soft_budget`."""
@@ -216,11 +201,12 @@ class AutoPlan(EntryPlan):
                 self._portfolio.correct_booster_costs(trial)
 
     def _run_later_tier(self, members: list[PortfolioMember], budget: Budget, *, defers_similar: bool) -> None:
-        weights = self._current_weights()
+        if not self._portfolio.untaken(members):
+            return
+        weights, budget = self._assembler.forecast(self._complete_trials(), budget)
         if defers_similar:
             weak = {trial.label for trial in self._portfolio_trials if weights.get(trial, 0) < _PROMISING_WEIGHT}
             members = [member for member in members if member.similar_to not in weak]
-        budget = self._before_finishing(budget, weights)
         candidates = self._portfolio.take(members, budget.later_tier_core_seconds(self._cv.costs))
         self._run_batch(candidates, budget)
 
@@ -228,8 +214,7 @@ class AutoPlan(EntryPlan):
         """Search each member that has weight, for longer with more weight. Return whether any trial ended in time."""
         history = self._cv.history
         n_before = len(history)
-        weights = self._current_weights()
-        budget = self._before_finishing(budget, weights)
+        weights, budget = self._assembler.forecast(self._complete_trials(), budget)
         members = {member.label: member for member in self._portfolio.members}
         # The first booster is searched even without weight: it has the most to gain from other settings.
         weight_by_label = defaultdict(float, {FIRST_BOOSTER: 0.0})

@@ -33,6 +33,8 @@ class PortfolioMember:
     similar_to: str | None = None
     length: tuple[str, int] | None = None
     is_essential: bool = True
+    # Whether only `tune` tries it. Like a trial of a search, it is not missed when there is no time for it.
+    is_extra: bool = False
 
     @property
     def label(self) -> str:
@@ -114,12 +116,16 @@ class Portfolio:
                 self._leave_out(member, error.problem.rstrip("."))
         return candidates
 
+    def untaken(self, members: list[PortfolioMember]) -> list[PortfolioMember]:
+        """Return those of the members that have not been taken."""
+        return [member for member in members if member.label not in self._taken]
+
     def take(self, members: list[PortfolioMember], core_seconds: float) -> list[Candidate]:
         """Return the candidates of those members that fit in and were not taken before."""
-        offered = [member for member in members if member.label not in self._taken]
+        offered = self.untaken(members)
         chosen = members_within(offered, core_seconds)
         self._taken.update(member.label for member in chosen)
-        waiting = dict.fromkeys([*self.without_time, *(member.label for member in offered)])
+        waiting = dict.fromkeys([*self.without_time, *(member.label for member in offered if not member.is_extra)])
         self.without_time = [label for label in waiting if label not in self._taken]
         return self.candidates(chosen)
 
@@ -142,9 +148,9 @@ class Portfolio:
         problem = self._maker.problem
         n_tiers = TUNE_ONLY_TIER if tunes else TUNE_ONLY_TIER - 1
         max_seconds = _MAX_SECONDS_FOR_TUNE if tunes else _MAX_SECONDS_FOR_FIT
-        rows = [row for row in PORTFOLIO if row.applies(problem) and row.tier_for(problem) <= n_tiers]
+        rows = [row for row in PORTFOLIO if row.applies(problem) and row.tier_for(problem, tunes) <= n_tiers]
         tiers: list[list[PortfolioMember]] = [[] for _ in range(n_tiers)]
-        for row in sorted(rows, key=lambda row: row.tier_for(problem)):
+        for row in sorted(rows, key=lambda row: row.tier_for(problem, tunes)):
             entry = row.entry_for(problem)
             member = PortfolioMember(
                 entry=self._apply_users_steps(entry),
@@ -154,9 +160,10 @@ class Portfolio:
                 similar_to=row.similar_to,
                 length=row.length(problem),
                 is_essential=row.is_essential(problem),
+                is_extra=row.tier_for(problem, tunes=False) == TUNE_ONLY_TIER,
             )
             if member.is_essential or member.seconds <= max_seconds:
-                tiers[row.tier_for(problem) - 1].append(member)
+                tiers[row.tier_for(problem, tunes) - 1].append(member)
             else:
                 self._leave_out(member, TOO_SLOW)
         return tiers

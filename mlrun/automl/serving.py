@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-from mlrun.automl.serving_costs import ServingCost, reading_nanoseconds, serving_cost
+from mlrun.automl.serving_costs import ServingCost, engineered_features_cost, reading_nanoseconds, serving_cost
 from mlrun.engine.cv.trials import Bag, SingleTrial
 from mlrun.models.declaration import Problem
 
@@ -31,6 +31,8 @@ class ServingBudget:
     limit: ServingCost
     costs: Sequence[ServingCost]
     gains_from_averaging: Sequence[bool]
+    # The members that get a final fit even where their folds' models are cheap.
+    always_refitted: Sequence[int] = ()
 
     @classmethod
     def of(cls, members: Sequence[SingleTrial], problem: Problem, multiple: float) -> Self:
@@ -40,6 +42,9 @@ class ServingBudget:
             serving_cost(name, member.candidate.setting.params, member.feature_count, problem)
             for name, member in zip(names, members, strict=True)
         ]
+        for position, member in enumerate(members):
+            if member.candidate.entry.preprocessing.polynomial.name == "engineered":
+                costs[position] += engineered_features_cost(problem)
         if "lightgbm" in names:
             lightgbm = costs[names.index("lightgbm")]
         else:
@@ -47,6 +52,10 @@ class ServingBudget:
         unit = ServingCost(lightgbm.nanoseconds + reading_nanoseconds(problem), _BYTES_PER_MULTIPLE)
         varies = [member.candidate.model.complexity_rank > _STABLE_RANK for member in members]
         return cls(unit * (multiple * _SAFE_SHARE), costs, varies)
+
+    def less(self, cost: ServingCost) -> Self:
+        """Return the budget that is left for the members after a cost that they share, which takes at most half."""
+        return replace(self, limit=self.limit * max(0.5, 1 - self._share(cost)))
 
     def penalty(self, members: Sequence[int]) -> float:
         """Return the relative error that it would be worth to make one model of each member cheap enough."""
@@ -66,7 +75,8 @@ class ServingBudget:
         fold_counts = {member: 0 for member in used if self.gains_from_averaging[member]}
         for member in sorted(fold_counts, key=lambda member: self._share(self.costs[member])):
             extra = self.costs[member] * (n_folds - 1)
-            if self._share(extra) <= _CHEAP_SHARE and self._share(total + extra) <= 1:
+            is_cheap = self._share(extra) <= _CHEAP_SHARE and self._share(total + extra) <= 1
+            if is_cheap and member not in self.always_refitted:
                 total += extra
                 bags[member] = Bag(has_final_fit=False, folds=tuple(range(n_folds)))
                 del fold_counts[member]

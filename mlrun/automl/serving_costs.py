@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mlrun.automl.costs import n_outputs
+from mlrun.ensembles.second_layer import TREE_PARAMS
 from mlrun.models.boosters.leaf_masks import masking_nanoseconds, walking_nanoseconds
 from mlrun.models.declaration import Params, Problem
+from mlrun.models.gaussian_process.experts import rows_of_an_expert
 
 # A text is slow to split into words, and leaves a sparse row with about this many of them.
 _TEXT_NANOSECONDS = 10_000
@@ -20,6 +22,9 @@ _DEPTH_FACTOR_ON_TEXT = 5
 # A forest's split, and each number in a leaf.
 FOREST_SPLIT_BYTES = 21
 FOREST_OUTPUT_BYTES = 8
+# `polynomial: engineered` searches for a row's neighbours among this many training rows at most, in two planes.
+_ENGINEERED_NANOSECONDS = 8000
+_MAX_NEIGHBOUR_POINTS = 50_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,17 @@ def serving_cost(model: str, params: Params, width: int, problem: Problem) -> Se
         return steps
     given = {name: value for name, value in params.items() if value is not None}
     return steps + _MODEL_COSTS[model](given, width, problem)
+
+
+def engineered_features_cost(problem: Problem) -> ServingCost:
+    """Return what `polynomial: engineered` adds to the cost of one model."""
+    n_points = 2 * min(problem.rows, _MAX_NEIGHBOUR_POINTS)
+    return ServingCost(_ENGINEERED_NANOSECONDS, 8 * n_points * (2 + n_outputs(problem)))
+
+
+def second_layer_cost(n_members: int, problem: Problem) -> ServingCost:
+    """Return the cost of the trees that correct a blend."""
+    return _lightgbm(TREE_PARAMS, (1 + n_members) * n_outputs(problem) + len(problem.features), problem)
 
 
 def reading_nanoseconds(problem: Problem) -> float:
@@ -99,7 +115,7 @@ def _gaussian_process(params: Params, width: int, problem: Problem) -> ServingCo
     max_rows = params["expert_rows"]
     # Regions are halved until they fit, and they overlap.
     is_divided = problem.rows > max_rows
-    n_near_points = 0.8 * max_rows if is_divided else problem.rows
+    n_near_points = rows_of_an_expert(problem.rows, max_rows)
     n_stored_points = problem.rows * (1.4 if is_divided else 1)
     n_columns = width + n_outputs(problem)
     nanoseconds = n_near_points * (1.9 + 0.05 * n_columns) + 7 * width

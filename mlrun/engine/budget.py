@@ -295,10 +295,14 @@ class Budget:
         """Hold back the time for a tier whose members cost `core_seconds` in all."""
         return replace(self, end=self.end - costs.wall_seconds(core_seconds))
 
-    def before_finishing_members(self, costs: CostModel, bags: Mapping["SingleTrial", "Bag"]) -> "Budget":
-        """Hold back the time to fit, test and save these models of the ensemble's members."""
-        seconds = sum(costs.finishing_seconds(member, bag) for member, bag in bags.items())
-        return replace(self, end=self.end - seconds)
+    def before_finishing_members(
+        self, costs: CostModel, bags: Mapping["SingleTrial", "Bag"], combining_seconds: float
+    ) -> "Budget":
+        """Hold back the time to combine the ensemble's members, and to fit, test and save these models of theirs."""
+        seconds = [costs.finishing_seconds(member, bag) for member, bag in bags.items()]
+        # The members' final fits run side by side, and testing shares its rows among the cores.
+        side_by_side = min(sum(seconds), _SHARED_CORES_SLOWDOWN * sum(seconds) / costs.parallel_fits)
+        return replace(self, end=self.end - combining_seconds - max([side_by_side, *seconds]))
 
     def for_member_search(self) -> "Budget":
         """Return the share for searching one member's parameters in a round."""

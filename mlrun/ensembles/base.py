@@ -87,6 +87,8 @@ class EnsembleTrial(Trial):
     combined_kind: OutputKind | None = None
     # Combines the members' outputs for the rows of the warm-up fold.
     combine_warm_up: Callable[[Sequence[Array]], Array] | None = None
+    # Whether the final model has a layer that `output` is without.
+    has_second_layer: bool = False
 
     @property
     def entry(self) -> ModelEntry:

@@ -31,6 +31,11 @@ _POWER_PENALTY = 10.0
 _PROBABILITY_FLOOR = 0.005
 # A member with less weight is not worth its time in every prediction.
 _MIN_WEIGHT = 0.025
+# Weights of any sign for values: the pull towards the greedy weights, in residual variances, and the residual beyond
+# which a row counts for less, in standard deviations.
+_SIGNED_PENALTY = 30.0
+_HUBER_THRESHOLD = 2.0
+_HUBER_STEPS = 4
 
 
 class MemberCosts(Protocol):
@@ -52,6 +57,11 @@ class Weighting:
         """The positions of the members that have any weight."""
         return [member for member, weight in enumerate(self.weights) if weight]
 
+    @property
+    def used_by_size(self) -> list[int]:
+        """The same positions, from the lightest weight to the heaviest."""
+        return sorted(self.used, key=lambda member: abs(self.weights[member]))
+
     def combine(self, outputs: Sequence[Array]) -> Array:
         """Return the combined output, given the output of every member."""
         used = list(compress(outputs, self.weights))
@@ -71,10 +81,12 @@ def learn_weighting(
     measure: Measure,
     unscored_targets: Array,
     costs: MemberCosts | None = None,
+    signed: bool = False,
 ) -> Weighting:
     """Learn weights from `rows` alone. Classes go by log loss, whatever the metric: it is steadier than a ranking.
 
-    A member gets no weight if it lowers the error by less than it adds to the penalty of `costs`.
+    A member gets no weight if it lowers the error by less than it adds to the penalty of `costs`. If `signed`, weights
+    may be negative, and values go by their squared error.
     """
 
     def learn(members: list[int]) -> Weighting:
@@ -83,22 +95,26 @@ def learn_weighting(
         if not truth.task.is_classification:
             bounds = BoundedMean.around(np.concatenate([truth.actual[rows], unscored_targets]))
             weights[members] = _mean_weights(own_outputs, truth, rows, measure, bounds)
+            if signed:
+                weights[members] = _signed_mean_weights(own_outputs, truth, rows, weights[members], bounds)
             return Weighting(weights.tolist(), bounds)
-        weights[members], product = _product_weights(own_outputs, truth, rows)
+        weights[members], product = _product_weights(own_outputs, truth, rows, signed)
         # A lone member's probabilities stay as they are, so that it can be explained as itself.
         return Weighting(weights.tolist(), product if np.count_nonzero(weights) > 1 else None)
 
     def error(weighting: Weighting) -> float:
         sample = _subsample(rows, _MAX_ROWS)
-        return _error(
+        return prediction_error(
             replace(truth.take(sample), output=weighting.combine([each[sample] for each in outputs])), measure
         )
 
     weighting = learn(list(range(len(outputs))))
+    while signed and len(weighting.used) > 1 and abs(weighting.weights[weighting.used_by_size[0]]) < _MIN_WEIGHT:
+        weighting = learn(sorted(weighting.used_by_size[1:]))
     if costs is None:
         return weighting
     # The lightest members are the likeliest to go, and others can then take their place.
-    for member in sorted(weighting.used, key=lambda member: weighting.weights[member]):
+    for member in weighting.used_by_size:
         others = [other for other in weighting.used if other != member]
         saving = costs.penalty(weighting.used) - costs.penalty(others)
         if others and saving > 0:
@@ -108,7 +124,7 @@ def learn_weighting(
     return weighting
 
 
-def _error(predictions: Predictions, measure: Measure) -> float:
+def prediction_error(predictions: Predictions, measure: Measure) -> float:
     """What the weights minimise, on a scale where perfect predictions have 0."""
     if predictions.task.is_classification:
         return float(np.average(log_losses(predictions.output, predictions.actual), weights=predictions.weight))
@@ -120,7 +136,9 @@ def _subsample(rows: Array, max_rows: int) -> Array:
     return rows[:: len(rows) // max_rows + 1]
 
 
-def _product_weights(outputs: Sequence[Array], truth: Predictions, rows: Array) -> tuple[Array, GeometricMean]:
+def _product_weights(
+    outputs: Sequence[Array], truth: Predictions, rows: Array, signed: bool
+) -> tuple[Array, GeometricMean]:
     """Fit a weighted geometric mean of the probabilities by penalised log loss."""
     from scipy.optimize import minimize
 
@@ -146,11 +164,12 @@ def _product_weights(outputs: Sequence[Array], truth: Predictions, rows: Array) 
         return loss / len(rows), gradient / len(rows)
 
     even = np.full(len(outputs), 1 / len(outputs))
-    bounds = [(1e-6, None)] * len(outputs)
+    bounds = [(None if signed else 1e-6, None)] * len(outputs)
     powers = minimize(loss_and_gradient, even, jac=True, bounds=bounds, options={"ftol": 1e-8}).x
     # Rounding hides the last digits, which may depend on the number of threads.
     weights = (powers / powers.sum()).round(3)
-    weights[weights < min(_MIN_WEIGHT, weights.max())] = 0
+    if not signed:
+        weights[weights < min(_MIN_WEIGHT, weights.max())] = 0
     power = max(round(float(powers.sum()), 3), 0.001)
     return weights / weights.sum(), replace(rule, power=power)
 
@@ -178,6 +197,30 @@ def _mean_weights(
     return best_weights
 
 
+def _signed_mean_weights(
+    outputs: Sequence[Array], truth: Predictions, rows: Array, start: Array, bounds: BoundedMean
+) -> Array:
+    """Move from the weights `start` by a ridge regression under Huber's loss, in which a few outliers cannot decide."""
+    rows = _subsample(rows, _MAX_ROWS)
+    members = np.column_stack([output[rows].clip(bounds.low, bounds.high) for output in outputs])
+    blend = members @ start
+    weight = np.ones(len(rows)) if truth.weight is None else truth.weight[rows] / truth.weight.mean()
+    residuals = truth.actual[rows] - blend
+    spread = np.sqrt(np.mean(weight * residuals**2))
+    if not spread:
+        return start
+    differences = (members - blend[:, None]) / spread
+    residuals = residuals / spread
+    penalty = _SIGNED_PENALTY * np.eye(len(outputs))
+    moves = np.zeros(len(outputs))
+    for _ in range(_HUBER_STEPS):
+        excess = np.maximum(1, np.abs(residuals - differences @ moves) / _HUBER_THRESHOLD)
+        weighted = differences.T * (weight / excess)
+        moves = np.linalg.solve(weighted @ differences + penalty, weighted @ residuals)
+    weights = (start * (1 - moves.sum()) + moves).round(3)
+    return weights / weights.sum()
+
+
 def _remembered_weighting(
     cv: CrossValidator,
     outputs: Sequence[Array],
@@ -185,10 +228,11 @@ def _remembered_weighting(
     rows: Array,
     unscored_targets: Array,
     costs: MemberCosts,
+    signed: bool = False,
 ) -> Weighting:
     """Return what `learn_weighting` gives, from the cache if an earlier run has learned from the same outputs."""
     measure = cv.scorer.primary
-    arguments = (outputs, truth, rows, measure, unscored_targets, costs)
+    arguments = (outputs, truth, rows, measure, unscored_targets, costs, signed)
     learn = partial(learn_weighting, *arguments)
     if not measure.is_built_in:
         return learn()
@@ -196,12 +240,12 @@ def _remembered_weighting(
 
 
 def learn_out_of_fold_weighting(
-    cv: CrossValidator, outputs: Sequence[Array], costs: MemberCosts, rows: Array | None = None
+    cv: CrossValidator, outputs: Sequence[Array], costs: MemberCosts, rows: Array | None = None, signed: bool = False
 ) -> Weighting:
     """Learn weights from the members' out-of-fold outputs: those at `rows`, or by default all."""
     truth = cv.raw_predictions(outputs[0])
     rows = np.arange(len(truth)) if rows is None else rows
-    return _remembered_weighting(cv, outputs, truth, rows, cv.resampling.unscored_targets, costs)
+    return _remembered_weighting(cv, outputs, truth, rows, cv.resampling.unscored_targets, costs, signed)
 
 
 def _warm_up_weighting(cv: CrossValidator, outputs: Sequence[Array], costs: MemberCosts) -> Weighting:

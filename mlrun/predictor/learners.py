@@ -10,8 +10,11 @@ from mlrun.core.rows import Array, Feature, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.models.declaration import Fitted
-from mlrun.models.scores import softmax
+from mlrun.models.scores import shares, softmax
 from mlrun.pipeline.recipe import FittedSteps
+
+# Added to a probability before its logarithm is taken.
+_SCORE_FLOOR = 1e-5
 
 
 class Learner(ABC):
@@ -31,9 +34,9 @@ def weighted_mean(outputs: Sequence[Array], weights: Sequence[float] | Array | N
     """The weighted mean of several outputs of one shape. Without weights they count equally."""
     if len(outputs) == 1:
         return outputs[0]
-    shares = np.ones(len(outputs)) if weights is None else np.asarray(weights, dtype=float)
+    parts = np.ones(len(outputs)) if weights is None else np.asarray(weights, dtype=float)
     total = np.zeros_like(outputs[0])
-    for output, share in zip(outputs, shares / shares.sum(), strict=True):
+    for output, share in zip(outputs, parts / parts.sum(), strict=True):
         total += share * output
     return total
 
@@ -171,3 +174,34 @@ class Blend(Average):
     def output(self, rows: Rows, threads: int = 1) -> Array:
         assert self.weights is not None
         return self.rule.combined([member.output(rows, threads) for member in self.members], self.weights)
+
+
+def as_scores(output: Array) -> Array:
+    """An output on the scale that boosting adds to, with shape (rows, outputs): values, log-odds or logarithms."""
+    if output.ndim == 1:
+        return output[:, None]
+    logarithms = np.log(output + _SCORE_FLOOR)
+    return logarithms[:, 1:] - logarithms[:, :1] if output.shape[1] == 2 else logarithms
+
+
+def correction_inputs(blend: Array, outputs: Sequence[Array], rows: Rows) -> Rows:
+    """What a blend's correction reads: the blend, how far each member is from it, and the row's own columns."""
+    scores = as_scores(blend)
+    differences = [as_scores(output) - scores for output in outputs]
+    return Rows(np.hstack([scores, *differences, rows.values]), ())
+
+
+@stored("blend.corrected")
+@dataclass(frozen=True)
+class CorrectedBlend(Blend):
+    """A blend with a second layer. Its weights add up to 1, and may be negative."""
+
+    # Gives a term to add to a value, or factors for the probabilities.
+    correction: Fitted = field(kw_only=True)
+
+    def output(self, rows: Rows, threads: int = 1) -> Array:
+        assert self.weights is not None
+        outputs = [member.output(rows, threads) for member in self.members]
+        blend = self.rule.combined(outputs, self.weights)
+        correction = self.correction.predict(correction_inputs(blend, outputs, rows), threads)
+        return blend + correction if blend.ndim == 1 else shares(blend * correction)

@@ -10,6 +10,7 @@ from mlrun.core.findings import deduplicate
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array, Rows
 from mlrun.engine.cv.trials import SingleTrial, Trial, single_trials
+from mlrun.ensembles.base import EnsembleTrial
 from mlrun.evaluation.estimates import UNDEFINED_METRIC, estimates, point_estimates
 from mlrun.evaluation.interval_coverage import interval_coverage
 from mlrun.metrics.new_classes import append_new_classes, prepare_new_classes
@@ -28,6 +29,7 @@ from mlrun.run.training import Trained, Trainer
 from mlrun.store.held_out import HeldOut
 
 _FIXED_MEMBERS = "auto takes its listed members as they are (stacking and voting search theirs)"
+_SECOND_LAYER = "a second layer corrects the blend; the CV score is without it (second_layer: none on auto undoes it)"
 
 
 def summarise(
@@ -174,6 +176,8 @@ def assumptions(setup: RunSetup, winner: Trial | None, tunes: bool) -> dict[str,
         assumed["units"] = f"{rescaled} rescaled for fitting (options: {{rescale: false}} on the model undoes it)"
     if winner:
         assumed |= calibration_assumed(setup.scorer.postprocessor_fitter, winner.output_kind)
+    if isinstance(winner, EnsembleTrial) and winner.has_second_layer:
+        assumed["ensemble"] = _SECOND_LAYER
     if tunes:
         assumed["search"] = _describe_search(setup)
     return assumed

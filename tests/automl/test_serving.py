@@ -99,8 +99,10 @@ def test_a_models_size_is_estimated_to_within_a_factor_of_two(model):
 @pytest.mark.parametrize("rows", [2000, 9000, 25_000, 200_000])
 def test_the_portfolios_forest_stays_under_half_the_size_limit(task, rows):
     problem = Problem(task, rows, (Feature("x"),))
-    [forest] = [row.entry_for(problem) for row in PORTFOLIO if row.model == "extra_trees"]
-    assert serving_cost("extra_trees", forest.params, 1, problem).size_bytes < 10e6
+    forests = [row.entry_for(problem) for row in PORTFOLIO if row.model == "extra_trees"]
+    assert forests
+    for forest in forests:
+        assert serving_cost("extra_trees", forest.params, 1, problem).size_bytes < 10e6
 
 
 def test_fit_makes_the_same_model_from_the_best_config_of_a_tune():
@@ -115,3 +117,8 @@ def test_fit_makes_the_same_model_from_the_best_config_of_a_tune():
 def test_a_bad_limit_is_refused(options):
     with pytest.raises(ConfigError, match="max_cost"):
         fit(curved(50), model={"name": "auto", "options": options})
+
+
+def test_a_cheap_member_that_is_always_refitted_keeps_its_folds_too():
+    budget = ServingBudget(ServingCost(100, 100), [ServingCost(1, 1)] * 2, [True] * 2, always_refitted=[1])
+    assert budget.bags([0.5, 0.5], 3) == {0: Bag(False, (0, 1, 2)), 1: Bag(True, (0, 1, 2))}

@@ -11,7 +11,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import log_loss, r2_score
 
 from mlrun.core.errors import ConfigError
-from mlrun.models.gaussian_process.experts import ExpertFitter, Regions
+from mlrun.models.gaussian_process.experts import ExpertFitter, Regions, limit_for_final_fit, rows_of_an_expert
 from mlrun.models.gaussian_process.kernel import Kernel, inverse_factor
 from mlrun.models.gaussian_process.likelihood import Hyperparameters, Observations, likelihood_gradient
 from tests.models.scikit_samples import ready, rows_of, sample
@@ -124,3 +124,13 @@ def test_bad_parameters_are_refused(params, key):
     with pytest.raises(ConfigError) as refusal:
         ready("gaussian_process", sample("binary")[0], "binary", params)
     assert refusal.value.key == key
+
+
+@pytest.mark.parametrize("limit", [1400, 2500])
+def test_a_final_fit_is_divided_as_often_as_its_folds(limit):
+    for n_rows in range(1000, 16 * limit, 137):
+        fold_rows = n_rows * 4 // 5
+        raised = limit_for_final_fit(n_rows, limit)
+        assert limit <= raised <= 1.25 * limit
+        assert rows_of_an_expert(fold_rows, raised) <= limit + 1
+        assert rows_of_an_expert(n_rows, raised) == pytest.approx(1.25 * rows_of_an_expert(fold_rows, raised), rel=0.01)

@@ -103,6 +103,16 @@ RUNS = {
         "split": {"strategy": "random"},
         "preprocessing": {"polynomial": "engineered"},
     },
+    "second_layer": {
+        "data": {"path": "more_customers.csv", "target": "amount", "features": ["age", "spend", "plan"]},
+        "model": {
+            "name": "auto",
+            "members": [with_params("ridge", alpha=1000), with_params("decision_tree", max_depth=3)],
+            "options": {"second_layer": "auto"},
+        },
+        "split": {"strategy": "random", "test_size": 20},
+        "cv": {"folds": 2},
+    },
     "balanced": on_customers(
         "churn", "logistic", preprocessing={"balance": "weights"}, calibrate="isotonic", threshold="f1"
     ),
@@ -173,7 +183,8 @@ def make_fixtures(names):
     folder = FIXTURES / f"format-{RUN_FORMAT}"
     folder.mkdir(exist_ok=True)
     os.chdir(folder)
-    for path, table in {"data.csv": customers, "visits.csv": visits}.items():
+    tables = {"data.csv": customers, "visits.csv": visits, "more_customers.csv": lambda: customers(1540)}
+    for path, table in tables.items():
         if not Path(path).exists():
             table().to_csv(path, index=False)
     for name in names:

@@ -28,7 +28,7 @@ def pipelines(learner: Learner, share: float = 1.0) -> list[tuple[FittedPipeline
     assert isinstance(learner, Average | Stack)
     weights = (1.0,) * len(learner.members)
     if isinstance(learner, Average) and learner.weights:
-        weights = learner.weights
+        weights = tuple(map(abs, learner.weights))
     members = zip(learner.members, weights, strict=True)
     return [each for member, weight in members for each in pipelines(member, share * weight / sum(weights))]
 

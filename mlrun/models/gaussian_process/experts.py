@@ -15,6 +15,8 @@ _OVERLAP = 0.05
 _OVERLAPPING_LEVELS = 4
 # A region's longest direction is measured on about this many of its rows.
 _DIRECTION_ROWS = 2000
+# The share of the rows that one of five folds trains on.
+_FOLD_SHARE = 0.8
 
 
 @stored("process.expert")
@@ -80,8 +82,7 @@ class ExpertFitter:
         direction = axes[:, -1]
         along = points @ direction
         order = np.argsort(along, kind="stable")
-        overlaps = len(rows) <= self.max_rows * 2**_OVERLAPPING_LEVELS
-        size = (len(rows) + 1) // 2 + int(_OVERLAP * len(rows) * overlaps)
+        size = _side_rows(len(rows), self.max_rows)
         below = self.fit(rows[order[:size]])
         above = self.fit(rows[order[-size:]])
         return Regions(direction, float(np.median(along)), below, above)
@@ -100,6 +101,28 @@ class ExpertFitter:
             group = None if self.group is None else self.group[rows]
             self.left_out[rows] = targets - _left_out_errors(factor, coefficients, group)
         return Expert(points, coefficients)
+
+
+def _side_rows(n_rows: int, max_rows: int) -> int:
+    """The rows on each side when a region is divided."""
+    overlaps = n_rows <= max_rows * 2**_OVERLAPPING_LEVELS
+    return (n_rows + 1) // 2 + int(_OVERLAP * n_rows * overlaps)
+
+
+def rows_of_an_expert(n_rows: int, max_rows: int) -> int:
+    """The rows that each expert of a table gets."""
+    return n_rows if n_rows <= max_rows else rows_of_an_expert(_side_rows(n_rows, max_rows), max_rows)
+
+
+def limit_for_final_fit(n_rows: int, fold_limit: int) -> int:
+    """The limit on an expert's rows at which a fit on all `n_rows` is divided no more often than a fold's fit.
+
+    Divided once more, the final model would be worse than the folds' models that were scored.
+    """
+    # Beyond the overlapping levels another limit would change the folds' regions, and one more division matters little.
+    if n_rows > fold_limit * 2**_OVERLAPPING_LEVELS:
+        return fold_limit
+    return max(fold_limit, rows_of_an_expert(n_rows, int(fold_limit / _FOLD_SHARE)))
 
 
 def _left_out_errors(factor: Array, coefficients: Array, group: Array | None) -> Array:

@@ -23,7 +23,7 @@ from mlrun.models.declaration import (
     check_option_names,
     unknown_parameter,
 )
-from mlrun.models.gaussian_process.experts import Expert, ExpertFitter, Regions
+from mlrun.models.gaussian_process.experts import Expert, ExpertFitter, Regions, limit_for_final_fit
 from mlrun.models.gaussian_process.kernel import Kernel
 from mlrun.models.gaussian_process.likelihood import Observations, learn_hyperparameters
 from mlrun.models.linear.coefficients import Coefficients
@@ -47,7 +47,7 @@ _PENALTY = 0.1
 
 
 def expert_rows(problem: Problem) -> int:
-    """The default number of rows for each expert.
+    """The default number of rows for each expert of a fold.
 
     An expert's cost for each row grows with the square of this, and on a large table larger ones gain little.
     """
@@ -97,7 +97,8 @@ class GaussianProcess(Model):
 
     def completed(self, setting: Setting, problem: Problem) -> Setting:
         """No library stands behind this model, so both kinds of defaults are these."""
-        sizes = {"steps": 40 if problem.rows > _LARGE_ROWS else 20, "expert_rows": expert_rows(problem)}
+        max_rows = limit_for_final_fit(problem.rows, expert_rows(problem))
+        sizes = {"steps": 40 if problem.rows > _LARGE_ROWS else 20, "expert_rows": max_rows}
         return Setting({**sizes, "batch_size": 256, "mixing": 0.4, "noise_factor": 1.0, **setting.params})
 
     def space(self, given: Setting, problem: Problem) -> Space:
