@@ -1,7 +1,8 @@
 """The models that mlrun solves its own way reach the library's answers."""
 
+import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.linear_model import ElasticNet, QuantileRegressor
@@ -49,6 +50,17 @@ def test_gradient_boosting_as_arrays(kind, params, as_sparse):
     assert isinstance(fitted, BoostedTrees)
     assert_allclose(fitted.predict(new), plain_output(library, train, new), atol=1e-14)
     assert_allclose(fitted.importances(), library.feature_importances_)
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+@pytest.mark.parametrize("params", [{}, {"max_leaf_nodes": 256}, {"max_leaf_nodes": 257}, {"min_samples_leaf": 900}])
+def test_gradient_boosting_predicts_a_row_alike_among_few_and_many(params, as_sparse):
+    train, _ = sample("regression", count=900, as_sparse=as_sparse)
+    params = {"n_estimators": 3, **({"max_depth": None, **params} if params else {})}
+    fitted = ready("gradient_boosting", train, "regression", params).fit()
+    among_few = fitted.predict(train)
+    assert_allclose(among_few, plain_output(GradientBoostingRegressor(**params), train, train), atol=1e-14)
+    assert_array_equal(fitted.predict(train.take(np.tile(np.arange(len(train)), 5))), np.tile(among_few, 5))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
