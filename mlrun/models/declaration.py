@@ -175,6 +175,8 @@ class Model(ABC):
     complexity_rank: int = 2
     # Whether its path reads `FitContext.scores_probabilities`. Every other fit is the same under any metrics.
     path_follows_metrics: bool = False
+    # A second parameter that its main path may run over. Keys name it, so that equal values of the two stay apart.
+    path_alias: str | None = None
 
     @abstractmethod
     def capabilities(self, setting: Setting) -> Capabilities:

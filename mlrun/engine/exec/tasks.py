@@ -53,11 +53,9 @@ class FitTask:
     def key(self) -> str:
         """The task's name in the journal. Stored searches depend on it, so it must never change."""
         candidate_key = self.candidate.key_without(self.parameters)
-        identity: tuple[Any, ...] = (candidate_key, self.split.name, self.values, self.stops_early, self.scores_blocks)
-        if self.candidate.model.name == "logistic" and self.parameters == ("alpha",):
-            # The values alone do not say whether they are of alpha or of C, its inverse.
-            identity += self.parameters
-        return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+        identity = (candidate_key, self.split.name, self.values, self.stops_early, self.scores_blocks)
+        aliases = tuple(name for name in self.parameters if name == self.candidate.model.path_alias)
+        return hashlib.sha256(repr(identity + aliases).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ class Logistic(LinearModel, PathModel):
 
     name = "logistic"
     path_follows_metrics = True
+    path_alias = "alpha"
     summary = "Logistic regression, multinomial for several classes, with an L2, L1 or mixed penalty."
     estimators = {"classification": "sklearn.linear_model.LogisticRegression"}
     alternative = "Use linear or ridge for numbers, or set task: classification."
