@@ -65,7 +65,6 @@ class Assembler:
     def _bags(self, members: Sequence[SingleTrial], weights: Sequence[float]) -> dict[SingleTrial, Bag]:
         """Return the models to save for each member that has weight."""
         resampling = self._cv.resampling
-        if not resampling.fold_models_suffice:
-            return {member: Bag() for member, weight in zip(members, weights, strict=True) if weight}
-        bags = self._serving_budget(members).bags(weights, len(resampling))
+        n_folds = len(resampling) if resampling.fold_models_suffice else 0
+        bags = self._serving_budget(members).bags(weights, n_folds)
         return {members[position]: bag for position, bag in bags.items()}

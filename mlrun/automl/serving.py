@@ -1,13 +1,14 @@
 """Keeps `auto`'s model cheap in use: what leaving members out is worth, and how many models each of the rest saves."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from mlrun.automl.serving_costs import ServingCost, engineered_features_cost, reading_nanoseconds, serving_cost
 from mlrun.engine.cv.trials import Bag, SingleTrial
 from mlrun.models.declaration import Problem
+from mlrun.models.trees.forest import ForestModel
 
 # The size that is allowed for each multiple of one LightGBM's time.
 _BYTES_PER_MULTIPLE = 2_500_000
@@ -22,6 +23,8 @@ _ERROR_PER_HALVED_SIZE = 0.1
 _CHEAP_SHARE = 0.25
 # The `complexity_rank` up to which a model varies too little between folds to gain from averaging.
 _STABLE_RANK = 1
+# A forest that takes the ensemble over its limit keeps at least this share of its trees.
+_MIN_TREE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class ServingBudget:
     gains_from_averaging: Sequence[bool]
     # The members that get a final fit even where their folds' models are cheap.
     always_refitted: Sequence[int] = ()
+    # For each member that is a forest.
+    tree_counts: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, members: Sequence[SingleTrial], problem: Problem, multiple: float) -> Self:
@@ -51,7 +56,12 @@ class ServingBudget:
             lightgbm = serving_cost("lightgbm", {}, len(problem.features), problem)
         unit = ServingCost(lightgbm.nanoseconds + reading_nanoseconds(problem), _BYTES_PER_MULTIPLE)
         varies = [member.candidate.model.complexity_rank > _STABLE_RANK for member in members]
-        return cls(unit * (multiple * _SAFE_SHARE), costs, varies)
+        tree_counts = {
+            position: member.candidate.setting.params.get("n_estimators", 100)
+            for position, member in enumerate(members)
+            if isinstance(member.candidate.model, ForestModel)
+        }
+        return cls(unit * (multiple * _SAFE_SHARE), costs, varies, tree_counts=tree_counts)
 
     def less(self, cost: ServingCost) -> Self:
         """Return the budget that is left for the members after a cost that they share, which takes at most half."""
@@ -67,10 +77,13 @@ class ServingBudget:
     def bags(self, weights: Sequence[float], n_folds: int) -> dict[int, Bag]:
         """Return the models to save for each member that has weight.
 
-        Each gets a final fit. Whatever that leaves of the limit goes to the folds' models, which lower the variance.
+        Each gets a final fit. Whatever that leaves of the limit goes to the models of up to `n_folds` folds, which
+        lower the variance.
         """
         used = [member for member, weight in enumerate(weights) if weight]
         total = self._total(used)
+        if self._share(total) > 1 or not n_folds:
+            return self._final_fits_only(used)
         bags = {member: Bag() for member in used}
         fold_counts = {member: 0 for member in used if self.gains_from_averaging[member]}
         for member in sorted(fold_counts, key=lambda member: self._share(self.costs[member])):
@@ -97,6 +110,17 @@ class ServingBudget:
         for member, count in fold_counts.items():
             bags[member] = Bag(folds=tuple((next_fold + step) % n_folds for step in range(count)))
             next_fold += count
+        return bags
+
+    def _final_fits_only(self, members: Sequence[int]) -> dict[int, Bag]:
+        """Return a final fit for each member. Where these are over the limit, the forests give up some trees."""
+        bags = {member: Bag() for member in members}
+        forests = [member for member in members if member in self.tree_counts]
+        excess = self._share(self._total(members)) - 1
+        if forests and excess > 0:
+            kept_share = max(1 - excess / self._share(self._total(forests)), _MIN_TREE_SHARE)
+            for member in forests:
+                bags[member] = Bag(changed_params={"n_estimators": math.ceil(kept_share * self.tree_counts[member])})
         return bags
 
     def _total(self, members: Sequence[int]) -> ServingCost:

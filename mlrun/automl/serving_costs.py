@@ -18,7 +18,7 @@ from mlrun.models.gaussian_process.experts import rows_of_an_expert
 _TEXT_NANOSECONDS = 10_000
 _WORDS_PER_TEXT = 20
 # A split on a word parts few rows from the rest, so trees grow deeper.
-_DEPTH_FACTOR_ON_TEXT = 5
+_DEPTH_FACTOR_ON_TEXT = 8
 # A forest's split, and each number in a leaf.
 FOREST_SPLIT_BYTES = 21
 FOREST_OUTPUT_BYTES = 8

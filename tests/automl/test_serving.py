@@ -55,6 +55,23 @@ def test_a_cheap_member_keeps_its_folds_and_the_heavier_of_two_dear_ones_gets_wh
     assert budget.bags([0.2, 0.3, 0.5], 3) == {0: Bag(False, (0, 1, 2)), 1: Bag(), 2: Bag(True, (0,))}
 
 
+@pytest.mark.parametrize("n_folds", [0, 3])
+@pytest.mark.parametrize(
+    ("forest_time", "params"), [(60, {}), (100, {"n_estimators": 30}), (900, {"n_estimators": 20})]
+)
+def test_a_forest_gives_up_to_half_its_trees_to_meet_the_limit(forest_time, params, n_folds):
+    costs = [ServingCost(25, 1), ServingCost(forest_time, 1)]
+    budget = ServingBudget(ServingCost(100, 100), costs, [False, True], tree_counts={1: 40})
+    assert budget.bags([0.5, 0.5], n_folds) == {0: Bag(), 1: Bag(changed_params=params)}
+
+
+def test_a_forest_over_the_limit_predicts_as_a_plain_one_of_half_the_trees():
+    frame = curved()
+    whole, half = ({"name": "extra_trees", "params": {"n_estimators": count}} for count in (100, 50))
+    thinned, plain = (mlrun.load(fit(frame, model=model).run).predict(frame) for model in (auto([whole], 1), half))
+    np.testing.assert_allclose(thinned.prediction, plain.prediction)
+
+
 @pytest.mark.parametrize(("max_cost", "final_fit_weight"), [(1000, 0), (1, 1)], ids=["folds", "final fit"])
 def test_a_member_predicts_as_the_plain_models_that_it_saves(max_cost, final_fit_weight):
     frame = curved(100)

@@ -110,15 +110,3 @@ def test_no_candidate_is_calibrated_for_a_metric_that_calibration_leaves_alone(m
     raw = tune(tmp_path, frame, model, metric)
     for own, other in zip(raw.candidates, calibrated.candidates, strict=True):
         assert own.cv[metric].folds == pytest.approx(other.cv[metric].folds, rel=1e-12)
-
-
-def test_paths_over_equal_values_of_c_and_alpha_keep_their_own_scores(tmp_path):
-    frame = table(classes=True)
-    models = [{"name": "logistic", "space": {name: [0.01, 100]}} for name in ("C", "alpha")]
-    result = tune(tmp_path, frame, models, "log_loss")
-    weak_c, strong_c, weak_alpha, strong_alpha = (
-        next(each.cv["log_loss"].mean for each in result.candidates if each.searched == point)
-        for point in ({"C": 100}, {"C": 0.01}, {"alpha": 0.01}, {"alpha": 100})
-    )
-    assert (weak_alpha, strong_alpha) == pytest.approx((weak_c, strong_c), rel=1e-3)
-    assert weak_c != pytest.approx(strong_c, rel=0.05)

@@ -1,5 +1,7 @@
 """Fits a trial's model on all the rows that it may learn from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mlrun.core.errors import RunError
@@ -50,18 +52,20 @@ class FinalFits:
         rows = split or self._affordable_rows(leaves, budget)
         bags = {leaf: Bag() if split else trial.bags.get(leaf, Bag()) for leaf in leaves}
         self._evaluator.restore_fold_models([leaf for leaf in leaves if bags[leaf].folds])
-        to_fit = [leaf for leaf in leaves if bags[leaf].has_final_fit]
+        saved = _as_saved(trial)
+        to_fit = [saved[leaf] for leaf in leaves if bags[leaf].has_final_fit]
         without_fallback = [leaf.fold_seconds for leaf in to_fit if not leaf.fold_models]
         self._fit_leaves(to_fit, rows, budget.for_final_fit(without_fallback))
-        return trial.assemble(lambda leaf: self._average_of_bag(leaf, bags[leaf], rows))
+        return trial.assemble(lambda leaf: self._average_of_bag(saved[leaf], bags[leaf], rows))
 
     def refit(self, trial: Trial, split: DataSplit, budget: Budget) -> Learner | None:
         """Return the trial's model fitted on `split`, or None if a limit cuts that short. Nothing stands in."""
         split = self._sample_of(split)
-        self._fit_leaves(trial.leaves(), split, budget.for_refit())
-        if any(self._result_in_time(leaf, split) is None for leaf in trial.leaves()):
+        saved = _as_saved(trial)
+        self._fit_leaves(list(saved.values()), split, budget.for_refit())
+        if any(self._result_in_time(leaf, split) is None for leaf in saved.values()):
             return None
-        return trial.assemble(lambda leaf: self._fitted_or_fallback(leaf, split))
+        return trial.assemble(lambda leaf: self._fitted_or_fallback(saved[leaf], split))
 
     def _affordable_rows(self, leaves: list[SingleTrial], budget: Budget) -> DataSplit:
         """Return all the rows, unless the folds were sampled and there is time only for a larger sample."""
@@ -122,6 +126,15 @@ class FinalFits:
         if len(pipelines) == 1 or self._resampling.rows.time is not None:
             return pipelines[-1]
         return Average(pipelines)
+
+
+def _as_saved(trial: Trial) -> dict[SingleTrial, SingleTrial]:
+    """Map each leaf to itself, or to a copy with the parameters that its bag changes."""
+    saved = {leaf: leaf for leaf in trial.leaves()}
+    for leaf, bag in trial.bags.items():
+        if bag.changed_params:
+            saved[leaf] = replace(leaf, candidate=leaf.candidate.with_params(**bag.changed_params))
+    return saved
 
 
 def _fold_pipelines(leaf: SingleTrial) -> tuple[Learner, ...]:

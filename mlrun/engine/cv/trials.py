@@ -35,6 +35,8 @@ class Bag:
 
     has_final_fit: bool = True
     folds: tuple[int, ...] = ()
+    # The parameters in which the final fit differs from the candidate, to be cheaper in use.
+    changed_params: Mapping[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.has_final_fit + len(self.folds)
