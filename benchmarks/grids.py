@@ -76,7 +76,7 @@ TUTORIALS: dict[str, tuple[str, dict[str, Any], Grid]] = {
     ),
 }
 TUTORIAL_CASES = {
-    "forest": ("german_credit", "hitters"),
+    "forest": ("german_credit", "spambase"),
     "tree": ("spambase", "california_housing"),
     "svm": ("spambase", "abalone"),
     "boosting": ("german_credit", "hitters"),
