@@ -114,10 +114,14 @@ def valid_to_train_ratio(run: StoredRun, pairing: Pairing) -> float:
     """The mean fold's validation rows over its training rows. A sliding window limits the training rows."""
     parts = scoring_parts(run)
     time = run.held_out.out_of_fold.predictions.time
-    window = run.config.cv.window
+    cv = run.config.cv
+    window = cv.window
     rows = len(run.held_out.development_rows)
     valid = rows / pairing.count if pairing.nested else float(np.mean([len(part) for part in parts]))
     train = rows - valid
+    if cv.strategy == "kfold" and time is None and not (cv.fold_column or pairing.nested):
+        # Folds that hold only a sample of their rows keep their proportions.
+        train = min(train, valid * (cv.folds - 1))
     if isinstance(window, int):
         train = min(train, window)
     elif window is not None and time is not None:

@@ -53,6 +53,9 @@ def migrated_config(config: "Config", result: "RunResult | None", written_format
 
     `result` is None for an unfinished run.
     """
+    if written_format > 2:
+        return config
+    config = _with_all_folds(config)
     if written_format > 1:
         return config
     data = _with_defaults(config.data, sentinels="keep", leaks="warn")
@@ -79,6 +82,12 @@ def scores_still_hold(held_out: "HeldOut | None", written_format: int) -> bool:
         return False
     groups = held_out.out_of_fold.predictions.group
     return groups is None or len(set(groups.tolist())) >= _FEWEST_TRAINING_GROUPS
+
+
+def _with_all_folds(config: "Config") -> "Config":
+    """Up to format 2, every fold ran on all its rows. A `cv.folds` at its default meant nothing, and was not stored."""
+    cv = config.cv.model_construct(config.cv.model_fields_set - {"folds"}, **dict(config.cv))
+    return config.model_copy(update={"data": _with_defaults(config.data, sample="all"), "cv": cv})
 
 
 def _with_defaults(section: S, **defaults: Any) -> S:

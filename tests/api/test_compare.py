@@ -73,8 +73,10 @@ def test_a_lower_loss_is_better(table):
     assert (found.verdict, found.method) == ("better", "paired bootstrap")
 
 
-def test_shared_folds_get_the_corrected_t_test(table):
-    runs = [fit(name, "split.test_size=0", "cv.repeats=2", feature=name) for name in ("weak", "noise")]
+@pytest.mark.parametrize("sample", ["all", 100])
+def test_shared_folds_get_the_corrected_t_test(table, sample):
+    overrides = ["split.test_size=0", "cv.repeats=2", f"data.sample={sample}"]
+    runs = [fit(name, *overrides, feature=name) for name in ("weak", "noise")]
     changes = np.subtract(runs[1].best.cv["roc"].folds, runs[0].best.cv["roc"].folds)
     t = changes.mean() / np.sqrt(changes.var(ddof=1) * (1 / 10 + 1 / 4))
     found = mlrun.compare(runs).comparisons[0]

@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import mlrun
+from mlrun.config.settings import Config
+from mlrun.config.writing import to_mapping
 from mlrun.core.errors import StoredRunError
 from mlrun.core.registry import import_modules
 from mlrun.core.stored import STORED_KINDS
@@ -18,7 +20,7 @@ from mlrun.core.versions import MLRUN, library_versions
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.run.reopening import reopen
 from mlrun.store.lookup import find_run
-from mlrun.store.migrations import RUN_FORMAT, migrated_state
+from mlrun.store.migrations import RUN_FORMAT, migrated_config, migrated_state
 from tests.store.make_fixtures import FIXTURES
 
 STORED_RUNS = sorted(manifest.parent for manifest in FIXTURES.glob("format-*/*/run.json"))
@@ -117,6 +119,17 @@ def test_a_stored_search_is_extended_without_repeating_its_fits(name, tmp_path):
     for before, after in zip(earlier.candidates, replayed.candidates, strict=True):
         assert before.id == earlier.best.id or before.seconds == after.seconds
     assert len(mlrun.tune(resume=earlier, overrides=["search.trials=4"], out=tmp_path / "longer").candidates) == 4
+
+
+@pytest.mark.parametrize("written_format", [1, 2])
+def test_an_earlier_run_keeps_all_its_folds_whether_or_not_its_config_wrote_their_number(written_format):
+    # `--resume` compares these mappings, and an earlier release left a `cv.folds` of 5 out of the run's config.
+    stored, given = (
+        to_mapping(migrated_config(Config.model_validate(config), None, written_format), None)
+        for config in ({}, {"cv": {"folds": 5}})
+    )
+    assert stored == given
+    assert stored["data"]["sample"] == "all"
 
 
 def test_a_stored_search_is_not_extended_with_other_libraries(tmp_path):
