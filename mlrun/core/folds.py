@@ -14,8 +14,18 @@ class Fold:
     valid: Array
     repeat: int = 0
     number: int = 0
-    # Whether it holds only some of its rows.
-    is_sample: bool = False
+    # If it holds only a sample of its rows: the training rows that it was drawn with.
+    whole_train: Array | None = None
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether it holds only some of its rows."""
+        return self.whole_train is not None
+
+    @property
+    def may_learn_from(self) -> Array:
+        """The rows on its training side, whether or not they are in its sample."""
+        return self.train if self.whole_train is None else self.whole_train
 
 
 class Splitter(Protocol):

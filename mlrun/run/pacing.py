@@ -54,7 +54,7 @@ def within_limit(trainer: Trainer, backend: Backend, budget: Budget, progress: P
     resampling = evaluator.resampling
     config = evaluator.config
     n_rows = resampling.most_training_rows
-    if resampling.pooled or config.data.sample or n_rows <= _MANY_ROWS:
+    if not resampling.folds or resampling.pooled or config.data.sample or n_rows <= _MANY_ROWS:
         return trainer
     sampler = RowSampler(resampling.rows, evaluator.scorer.task, config.seed)
     n_folds, share, power = backend.journal.remembered(

@@ -21,6 +21,8 @@ FEWEST_FOLDS = 2
 _DEFAULT_ROWS = 500_000
 # The default sample is enlarged to hold this many rows from outside the largest class.
 _FEWEST_MINORITY_ROWS = 10_000
+# By default, enough folds are run to score this many such rows. Thresholds and weights are learned from them.
+_FEWEST_SCORED_MINORITY_ROWS = 500
 # The splitter has the streams before it.
 _SAMPLE_STREAM = 2
 
@@ -47,7 +49,7 @@ class RowSampler:
                 fold,
                 train=self.training_rows(fold.train, n_training_rows),
                 valid=self._first(fold.valid, math.ceil(share * len(fold.valid)), self._turns),
-                is_sample=True,
+                whole_train=fold.may_learn_from,
             )
             for fold in folds
         ]
@@ -59,6 +61,9 @@ class RowSampler:
         by_class = shuffled[np.argsort(self._classes[shuffled], kind="stable")]
         turns = np.empty(len(by_class))
         turns[by_class] = np.concatenate([np.arange(size) / size for size in np.bincount(self._classes) if size])
+        if self._time is not None:
+            # `evaluate` takes any row after the last one that was scored for a new row.
+            turns[self._time.argmax()] = -1
         return turns
 
     def _first(self, positions: Array, count: int, turns: Array) -> Array:
@@ -92,13 +97,14 @@ def folds_to_run(folds: Sequence[Fold], rows: Rows, task: Task, config: Config) 
     if sample == "all" or not folds or config.cv.strategy == "loo":
         return folds
     if may_skip_folds(config.cv):
-        sample = sample or _default_sample(rows, task)
-        folds = some_folds(folds, rows, max(FEWEST_FOLDS, round(_DEFAULT_ROWS / min(sample, len(rows)))))
+        n_minority_rows = _count_minority_rows(rows, task)
+        sample = sample or max(_DEFAULT_ROWS, math.ceil(len(rows) * _FEWEST_MINORITY_ROWS / n_minority_rows))
+        for_rows = round(_DEFAULT_ROWS / min(sample, len(rows)))
+        for_minority = math.ceil(len(folds) * _FEWEST_SCORED_MINORITY_ROWS / n_minority_rows)
+        folds = some_folds(folds, rows, max(FEWEST_FOLDS, for_rows, for_minority))
     return RowSampler(rows, task, config.seed).folds(folds, sample / len(rows)) if sample else folds
 
 
-def _default_sample(rows: Rows, task: Task) -> int:
-    if not task.is_classification:
-        return _DEFAULT_ROWS
-    n_minority_rows = len(rows) - np.bincount(rows.y).max()
-    return max(_DEFAULT_ROWS, math.ceil(len(rows) * _FEWEST_MINORITY_ROWS / max(n_minority_rows, 1)))
+def _count_minority_rows(rows: Rows, task: Task) -> int:
+    """The rows outside the largest class, and at least one. Without classes, all rows."""
+    return max(1, len(rows) - int(np.bincount(rows.y).max())) if task.is_classification else len(rows)

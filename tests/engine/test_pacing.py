@@ -48,6 +48,11 @@ def test_folds_that_were_written_are_all_run():
     assert len(simulation.trials[0].cv["rmse"].folds) == 5
 
 
+def test_without_folds_there_is_only_the_final_fit():
+    simulation, _ = simulate(100, cv={"strategy": "none"})
+    assert [rows_of(task) for task in simulation.tasks] == [ROWS]
+
+
 def test_under_a_time_split_the_sample_is_the_latest_rows():
     simulation, _ = simulate(50, rows=replace(small_table(ROWS), time=np.arange(ROWS, dtype=float)))
     final = simulation.tasks[-1]

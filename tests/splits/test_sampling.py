@@ -7,6 +7,8 @@ from mlrun.config.settings import Config
 from mlrun.config.writing import to_mapping
 from mlrun.core.rows import Rows
 from mlrun.core.task import Task
+from mlrun.engine.cv.resampling import Resampling
+from mlrun.engine.exec.tasks import DataSplit
 from mlrun.splits.plan import plan_splits
 from mlrun.splits.sampling import RowSampler
 from mlrun.splits.splitter import RowSplitter
@@ -38,7 +40,7 @@ def test_the_default_sample_is_undone_by_a_key_and_spares_a_rare_class():
     assert [len(fold.train) for fold in plan(rows).folds] == [400_000] * 2
     assert [len(fold.train) for fold in plan(rows, data={"sample": "all"}).folds] == [500_000] * 5
     rare = table(625_000, (np.arange(625_000) % 1000 == 0).astype(int))
-    assert [len(fold.train) for fold in plan(rare, CLASSES).folds] == [500_000] * 2
+    assert [len(fold.train) for fold in plan(rare, CLASSES).folds] == [500_000] * 4
 
 
 def test_a_sample_keeps_each_row_on_its_side_and_the_shares_of_the_classes():
@@ -61,6 +63,17 @@ def test_under_a_time_split_the_latest_folds_train_on_the_latest_rows():
         (250_000, 499_999),
     ]
     assert all(time[fold.valid].min() > time[fold.train].max() for fold in folds)
+
+
+def test_a_small_sample_in_time_scores_the_last_row_and_learns_from_all_earlier_predictions():
+    rows = table(60_000, time=np.arange(60_000.0))
+    splits = plan(rows, data={"sample": 600}, cv={"folds": 2})
+    resampling = Resampling(rows, DataSplit("all", slice(None)), splits.folds, "kfold", splits.splitter)
+    [(learned, applied)] = resampling.cross_fits()
+    time = resampling.truth.time
+    assert len(learned) == len(splits.folds[0].valid)
+    assert time[learned].max() < time[applied].min()
+    assert time.max() == 59_999
 
 
 def test_folds_that_were_written_stay_written():

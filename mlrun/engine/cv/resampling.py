@@ -156,8 +156,8 @@ class Resampling:
         repeats, _ = self.repeats_and_numbers
         for fold, span in zip(self.folds, self.spans, strict=True):
             is_training_row = np.zeros(len(self.rows), dtype=bool)
-            is_training_row[fold.train] = True
-            # Exactly the rows that this fold's models trained on: no shared group, and nothing later in time.
+            is_training_row[fold.may_learn_from] = True
+            # Exactly the rows that this fold may learn from: no shared group, and nothing later in time.
             is_usable = is_training_row[self._scored_rows]
             if self.strategy == "kfold":
                 is_usable &= repeats == fold.repeat
