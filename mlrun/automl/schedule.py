@@ -99,6 +99,7 @@ class AutoPlan(EntryPlan):
         # Listed members are taken as they are, so there is one point to try and no strategy to name.
         self.is_exhaustive = tunes and bool(entry.members)
         self._has_final_fit = not cv.resampling.fold_models_suffice
+        self._refits_boosters = self._has_final_fit or entry.options["refit_trees"]
         self._options = replace(cv.default_options, keeps_models=not self._has_final_fit, warms_up=True)
         self._portfolio_trials: list[SingleTrial] = []
         self._searches: dict[str, EntrySearch] = {}
@@ -171,7 +172,7 @@ class AutoPlan(EntryPlan):
         candidates = candidates[: int(min(len(candidates), self._trials_left))]
         n_boosters = sum(candidate.chooses_rounds for candidate in candidates)
         options = options_within(
-            soft_budget or budget, self._cv, self._options, has_final_fit=self._has_final_fit, n_boosters=n_boosters
+            soft_budget or budget, self._cv, self._options, has_final_fit=self._refits_boosters, n_boosters=n_boosters
         )
         self._portfolio_trials += filter(None, self._cv.evaluate(candidates, options, budget))
 
@@ -229,7 +230,7 @@ class AutoPlan(EntryPlan):
             search_budget = budget.for_member_search()
             if n_trials > 0 and search_budget.can_afford(self._cv.costs, seconds.get(label, math.inf)):
                 search = self._search_of(members[label])
-                search.extend(n_trials, search_budget, budget, has_final_fit=self._has_final_fit)
+                search.extend(n_trials, search_budget, budget, has_final_fit=self._refits_boosters)
         return any(trial.status != "timeout" for trial in history.trials[n_before:])
 
     def _search_of(self, member: PortfolioMember) -> EntrySearch:

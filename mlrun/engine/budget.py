@@ -113,6 +113,10 @@ class CostModel:
         n_folds = max(self.n_folds, 1)
         return fit_seconds / n_folds * math.ceil(n_folds / self.parallel_fits)
 
+    def shared_seconds(self, core_seconds: float) -> float:
+        """Return how long work takes that can be spread over the cores, such as several final fits, or testing."""
+        return core_seconds * min(1, _SHARED_CORES_SLOWDOWN / self.parallel_fits)
+
     def finishing_seconds(self, trial: "Trial | None", bag: "Bag | None" = None) -> float:
         """Return the time that `trial` needs if it wins: any rescoring, its final fit, testing and saving.
 
@@ -300,9 +304,12 @@ class Budget:
     ) -> "Budget":
         """Hold back the time to combine the ensemble's members, and to fit, test and save these models of theirs."""
         seconds = [costs.finishing_seconds(member, bag) for member, bag in bags.items()]
-        # The members' final fits run side by side, and testing shares its rows among the cores.
-        side_by_side = min(sum(seconds), _SHARED_CORES_SLOWDOWN * sum(seconds) / costs.parallel_fits)
-        return replace(self, end=self.end - combining_seconds - max([side_by_side, *seconds]))
+        return replace(self, end=self.end - combining_seconds - max([costs.shared_seconds(sum(seconds)), *seconds]))
+
+    def before_testing_members(self, costs: CostModel, bags: Mapping["SingleTrial", "Bag"]) -> "Budget":
+        """Hold back the time to test and save these models, which a late final fit must not take."""
+        seconds = sum(costs.testing_seconds([member]) * len(bag) for member, bag in bags.items())
+        return replace(self, end=self.end - costs.shared_seconds(seconds))
 
     def for_member_search(self) -> "Budget":
         """Return the share for searching one member's parameters in a round."""

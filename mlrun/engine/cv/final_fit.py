@@ -55,6 +55,8 @@ class FinalFits:
         saved = _as_saved(trial)
         to_fit = [saved[leaf] for leaf in leaves if bags[leaf].has_final_fit]
         without_fallback = [leaf.fold_seconds for leaf in to_fit if not leaf.fold_models]
+        if not without_fallback:
+            budget = budget.before_testing_members(self._evaluator.costs, trial.bags)
         self._fit_leaves(to_fit, rows, budget.for_final_fit(without_fallback))
         return trial.assemble(lambda leaf: self._average_of_bag(saved[leaf], bags[leaf], rows))
 
