@@ -1,6 +1,8 @@
 """LightGBM: its defaults and built-in search, and its training round by round on shared binned rows."""
 
+import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,9 +26,9 @@ from mlrun.models.boosters.sizing import by_table_size, column_share, column_sha
 from mlrun.models.boosters.stopping_metrics import LIGHTGBM_METRICS, LIGHTGBM_NO_METRIC
 from mlrun.models.boosters.trees import RoundsPath
 from mlrun.models.by_class import weights_by_class
-from mlrun.models.declaration import MODELS, Params, Problem, Setting
+from mlrun.models.declaration import MODELS, FitContext, Params, Problem, Setting
 from mlrun.models.memory import FLOAT_BYTES, FitShape
-from mlrun.models.protocols import TargetScaling
+from mlrun.models.protocols import EarlyStoppedFit, TargetScaling
 
 # A histogram holds a gradient and a hessian for each bin.
 _BIN_BYTES = 16
@@ -178,6 +180,16 @@ class LightGBM(Booster):
             }
             for leaves, leaf, columns, subsample, penalty, extra_trees in first + restrained
         ]
+
+    def fit_with_early_stopping(
+        self, rows: Rows, valid: Rows, setting: Setting, context: FitContext
+    ) -> EarlyStoppedFit:
+        # Under a short time limit, the library's first import would use up all the time that is meant for the rounds.
+        started = time.time()
+        import lightgbm  # noqa: F401
+
+        context = replace(context, soft_deadline=context.soft_deadline + time.time() - started)
+        return super().fit_with_early_stopping(rows, valid, setting, context)
 
     def train(self, run: BoostingRun) -> RoundsPath:
         # The import also loads LightGBM's OpenMP runtime, which `limit_threads` could not find before.
