@@ -19,6 +19,7 @@ from mlrun.engine.cv.cross_validator import CrossValidator
 from mlrun.engine.cv.trials import Trial
 from mlrun.ensembles.base import EnsembleTrial
 from mlrun.ensembles.weights import MemberCosts, Weighting, learn_out_of_fold_weighting, prediction_error
+from mlrun.metrics.weights import effective_sample_size
 from mlrun.models.boosters.lightgbm import LightGBMTrees
 from mlrun.predictor.learners import CorrectedBlend, Learner, as_scores, correction_inputs
 
@@ -74,13 +75,13 @@ class SecondLayer:
         if truth.group is not None and len(truth) > _MAX_ROWS_PER_GROUP * len(np.unique(truth.group)):
             return False
         weight = truth.relative_weight
-        if _effective_rows(weight) < _MIN_ROWS:
+        if effective_sample_size(weight) < _MIN_ROWS:
             return False
         if not self._task.is_classification:
             # The layer minimises the squared error, and may predict a value that a deviance does not allow.
             return fitter.rewards_mean and self._cv.scorer.primary.metric_name != "poisson_deviance"
-        is_outside = truth.y != np.bincount(truth.y, weight).argmax()
-        has_rows = _effective_rows(weight[is_outside]) >= _MIN_ROWS_OUTSIDE_LARGEST_CLASS
+        outside = weight[truth.y != np.bincount(truth.y, weight).argmax()]
+        has_rows = outside.any() and effective_sample_size(outside) >= _MIN_ROWS_OUTSIDE_LARGEST_CLASS
         return has_rows and self._n_outputs <= _MAX_CLASSES
 
     def seconds(self, n_members: int) -> float:
@@ -145,8 +146,3 @@ def fit_correction(blend: Array, outputs: Sequence[Array], rows: Rows, task: Tas
         booster = lightgbm.train(params, dataset, rounds)
     link = "softmax" if task.is_classification else "identity"
     return LightGBMTrees.from_native(booster, booster.current_iteration(), link, scale)
-
-
-def _effective_rows(weight: Array) -> float:
-    """Kish's effective sample size: the number of rows of equal weight that would tell as much."""
-    return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
