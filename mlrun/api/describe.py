@@ -1,6 +1,7 @@
 """`describe`: summarise a table before any model is fitted."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from mlrun.analysis.describe import describe_table, roles_of
@@ -13,7 +14,7 @@ from mlrun.core.user_code import restoring_import_path
 from mlrun.data.io.opening import open_source
 from mlrun.data.table import Table, read_table
 from mlrun.results.description import Description
-from mlrun.run.configs import ConfigSource, open_config, relative_path
+from mlrun.run.configs import ConfigSource, open_config, relative_paths
 
 
 @restoring_import_path()
@@ -23,8 +24,8 @@ def describe(
     """Summarise every column of a table, and report what could mislead a model.
 
     Args:
-        source: A data file, a DataFrame, or a config (a YAML file or a mapping) that names the data. By default
-            ./config.yaml, or else the latest run's config.
+        source: Data files as for `data.path`, a DataFrame, or a config (a YAML file or a mapping) that names the
+            data. By default ./config.yaml, or else the latest run's config.
         target: The column to predict, in place of the config's `data.target`.
         overrides: Changes to the config, as for `--set`, such as `["data.sheet=2024"]`.
         progress: Receives notes and progress. By default nothing is shown.
@@ -47,7 +48,7 @@ def describe(
             raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
         progress.stage("Describing the data")
         table = _read_all_columns(path or frame, config)
-        return describe_table(table, config, relative_path(path) if path else None)
+        return describe_table(table, config, relative_paths(path))
 
 
 def _config_and_frame(source: Any) -> tuple[ConfigSource, Any]:
@@ -57,9 +58,9 @@ def _config_and_frame(source: Any) -> tuple[ConfigSource, Any]:
     file = path_of(source)
     if file is None:
         return {}, source
-    if file.suffix.lower() in (".yaml", ".yml"):
+    if isinstance(file, Path) and file.suffix.lower() in (".yaml", ".yml"):
         return file, None
-    return {"data": {"path": str(file)}}, None
+    return {"data": {"path": file}}, None
 
 
 def _read_all_columns(source: Any, config: Config) -> Table:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mlrun.config.loading import LoadedConfig
 from mlrun.config.settings import Config
+from mlrun.core.data_argument import DataPath, path_of, paths_in
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.progress import SILENT, Progress
@@ -13,6 +14,7 @@ from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import whole_file
 from mlrun.core.wording import listed_ends
+from mlrun.data.io.file_lists import find_files
 from mlrun.data.io.opening import open_source
 from mlrun.results.run import StarterConfig
 from mlrun.run.configs import DEFAULT_CONFIG, check_spelling, open_config
@@ -26,7 +28,7 @@ _MAX_COLUMNS_LISTED = 20
 
 @restoring_import_path()
 def init(
-    data: str | os.PathLike[str],
+    data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     target: str | None = None,
     *,
     task: str | None = None,
@@ -38,7 +40,7 @@ def init(
     """Write a short, commented config for a data file, and check it against the data.
 
     Args:
-        data: The data file.
+        data: The data file. Or a pattern, a folder of Parquet parts, or a list of those.
         target: The column to predict. Clustering needs none.
         task: `classification`, `regression` or `clustering`. By default it is inferred from the target.
         output: The config file to write.
@@ -53,22 +55,33 @@ def init(
         starter = mlrun.init("churn.csv", target="churned")
         result = mlrun.fit(starter.config)
     """
-    source = Path(data)
+    source = path_of(data)
+    if source is None:
+        raise UsageError("A config needs the path of a data file.", hint="Save the table, and give its path.")
+    first = paths_in(source)[0]
     path = Path(output)
-    name = source.name.partition(".")[0].strip() or None
-    settings = {"name": name, "task": task, "data": {"path": str(source), "target": target}}
+    name = _name_of(source)
+    settings = {"name": name, "task": task, "data": {"path": source, "target": target}}
     loaded = open_config(settings, overrides, progress)
-    inputs = [file for file in (source, loaded.config.data.path, loaded.config.data.test_path) if file]
+    inputs = find_files(source, loaded.config.data.path, loaded.config.data.test_path)
     destination = OutputFile(path, force, "a config", inputs=inputs)
     destination.check()
     _require_target(loaded.config)
     setup, findings = _check_against_data(loaded, bool(overrides), progress)
     folder = path.absolute().parent
-    keeps_absolute_path = source.is_absolute() and not source.is_relative_to(folder)
+    keeps_absolute_path = first.is_absolute() and not first.is_relative_to(folder)
     text = starter_text(setup, loaded.config, None if keeps_absolute_path else folder)
     with whole_file(path, destination.check) as file:
         file.write(text.encode())
     return StarterConfig(config=str(path), text=text, task=setup.task.name, findings=findings)
+
+
+def _name_of(source: DataPath) -> str | None:
+    """The name of one file without its extensions, or of the folder that holds the first of several."""
+    first = paths_in(source)[0].absolute()
+    is_whole_table = isinstance(source, Path) and first.exists()
+    existing = first if is_whole_table else next(folder for folder in first.parents if folder.exists())
+    return existing.name.partition(".")[0].strip() or None
 
 
 def _check_against_data(

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.api.earlier_predictions import holds_predictions
-from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.library_warnings import log_library_warnings
@@ -20,6 +19,7 @@ from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import is_stream
 from mlrun.data.dataset.drift import DriftMonitor
 from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
+from mlrun.data.io.file_lists import find_files
 from mlrun.data.io.writing import TableWriter, label_column
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.outputs import PredictionSummary
@@ -70,7 +70,7 @@ def predict(
 
     Args:
         run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
-        data: A file or a DataFrame. Its columns are matched by name.
+        data: Files as for `data.path`, or a DataFrame. Its columns are matched by name.
         output: A .csv, .parquet or .jsonl file. By default CSV is written to stdout.
         keep: Columns of `data` to copy to the output, such as an id.
         interval: For regression, the level of the prediction intervals to add, such as 0.9.
@@ -122,13 +122,12 @@ def predict(
 def _output_file(
     path: Path, force: bool, run: StoredRun, predictor: Predictor, data: Any, keep: Sequence[str]
 ) -> OutputFile:
-    source = path_of(data)
     return OutputFile(
         path,
         force,
         "predictions",
         partial(holds_predictions, data, keep, predictor),
-        inputs=[source] if source else [],
+        inputs=find_files(data),
         # Finding them loads the run's config, which a new file need not wait for.
         training_files=data_files(run) if os.path.lexists(path) else [],
     )

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.analysis.report.sections import ReportContents
-from mlrun.core.data_argument import path_of
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.task import Task
 from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import check_place, whole_file
+from mlrun.data.io.file_lists import find_files
 from mlrun.evaluation.scored_rows import stored_rows
 from mlrun.render.figures import images, is_plot
 from mlrun.render.html_report import is_report, report_page
@@ -65,7 +65,7 @@ def report(
         print(mlrun.report("runs/churn", plots="figures").output)
     """
     stored = find_run(run, progress)
-    inputs = [path for path in (path_of(data), *data_files(stored)) if path]
+    inputs = find_files(data) + data_files(stored)
     page_path = stored.folder / _FILE_NAME if output is None else Path(output)
     page = OutputFile(page_path, force, "a report", is_report, inputs)
     page.check()

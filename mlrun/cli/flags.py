@@ -65,6 +65,11 @@ def comma_separated(written: list[str] | None) -> list[str]:
     return [item.strip() for listed in written or () for item in listed.split(",") if item.strip()]
 
 
+def one_or_several(paths: list[Path] | None) -> Path | list[Path] | None:
+    """The value of a data argument that may be repeated, as the verbs take it."""
+    return paths[0] if paths and len(paths) == 1 else paths or None
+
+
 def config_words(config: Path | None, overrides: list[str] | None) -> list[str]:
     """Return the arguments that would give another command the same config."""
     arguments = [str(config)] if config else []

@@ -1,6 +1,5 @@
 """The config's `data` section."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -8,6 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from mlrun.config import spelling
 from mlrun.config.section import ConfigSection
 from mlrun.config.spelling import AnyCase, Integer, Invalid, NoNulls, Number, Text, Texts, json_types
+from mlrun.core.data_argument import DataPath, path_of
 from mlrun.core.wording import canonical
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
@@ -51,6 +51,13 @@ def _read_sentinels(written: Any) -> Any:
     return {name: _read_column_sentinels(name, codes) for name, codes in by_column.items()}
 
 
+def _read_paths(written: Any) -> DataPath:
+    if named := path_of(written):
+        return named
+    raise Invalid("It should be a path, a pattern such as exports/*.csv, or a list of those.")
+
+
+Paths = Annotated[DataPath, BeforeValidator(_read_paths), json_types("string", "array")]
 Sentinels = Annotated[
     Literal["auto", "keep"] | dict[str, Literal["keep"] | list[Number]],
     BeforeValidator(_read_sentinels),
@@ -62,14 +69,14 @@ _LineNumbers = Annotated[list[Integer], BeforeValidator(spelling.as_names), json
 class Data(ConfigSection):
     """The table: where it is, what its columns are for, and how to read it."""
 
-    path: Path | None = None
-    """The data file, relative to the config."""
+    path: Paths | None = None
+    """The data file, relative to the config. Or a pattern, a folder of Parquet parts, or a list of those."""
     target: Text | None = None
     """The column to predict."""
     positive: Text | None = None
     """The positive one of two classes. By default 1, true or yes where the labels are such a pair, else the rarer."""
-    test_path: Path | None = None
-    """A file of test rows, instead of splitting them off."""
+    test_path: Paths | None = None
+    """A file of test rows, instead of splitting them off. It may be several, like `path`."""
     features: Annotated[Texts, Field(min_length=1)] | None = None
     """Use only these columns."""
     drop: Texts = []

@@ -127,8 +127,19 @@ def _make_paths_absolute(tree: MappingTree, folder: Path) -> None:
     if not isinstance(data, MappingTree):
         return
     for key in PATH_KEYS:
-        if isinstance(data.get(key), str):
-            data[key] = str(_absolute_path(data[key], folder, data.locations.get(key, "")))
+        _make_entry_absolute(data, key, folder)
+
+
+def _make_entry_absolute(section: MappingTree, key: str, folder: Path) -> None:
+    """Make the path under `key` absolute, or each of a list of paths."""
+    written = section.get(key)
+    location = section.locations.get(key, "")
+    if isinstance(written, str):
+        section[key] = str(_absolute_path(written, folder, location))
+    elif isinstance(written, list):
+        written[:] = [
+            str(_absolute_path(item, folder, location)) if isinstance(item, str) else item for item in written
+        ]
 
 
 def _absolute_path(written: str, folder: Path, location: str = "") -> Path:

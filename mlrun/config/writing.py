@@ -7,6 +7,7 @@ from typing import Any
 from mlrun.config import yaml_text
 from mlrun.config.section import Choice, ConfigSection, Duration
 from mlrun.config.settings import Config, CrossValidation, ModelEntry
+from mlrun.core.data_argument import DataPath
 
 PATH_KEYS = ("path", "test_path")
 
@@ -19,13 +20,21 @@ def to_mapping(config: Config, relative_to: Path | None) -> dict[str, Any]:
     # The name is always written, because its default is the stem of whichever file holds it.
     mapping = {"name": config.name, **written(config)}
     for key in PATH_KEYS:
-        path = getattr(config.data, key)
-        # On Windows, no relative path leads to another drive.
-        if path and relative_to and path.drive == relative_to.absolute().drive:
-            mapping["data"][key] = Path(os.path.relpath(path, relative_to)).as_posix()
+        if named := getattr(config.data, key):
+            mapping["data"][key] = written_path(named, relative_to)
     if len(config.model) == 1:
         mapping["model"] = mapping["model"][0]
     return mapping
+
+
+def written_path(named: DataPath, relative_to: Path | None) -> str | list[str]:
+    """Return a path or a list of them as a config in the folder `relative_to` gives it."""
+    if isinstance(named, list):
+        return [str(written_path(path, relative_to)) for path in named]
+    # On Windows, no relative path leads to another drive.
+    if relative_to and named.drive == relative_to.absolute().drive:
+        return Path(os.path.relpath(named, relative_to)).as_posix()
+    return named.as_posix()
 
 
 def dump_config(config: Config, relative_to: Path | None) -> str:

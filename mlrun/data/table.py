@@ -10,7 +10,6 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import Source
-from mlrun.data.io.text_table import TextTable
 from mlrun.data.names import Names
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.dates import strptime_format
@@ -80,8 +79,9 @@ def read_columns(
     columns, rows = inferrer.read()
     if not rows:
         raise source.no_rows_error()
-    if isinstance(source, TextTable):
-        check_last_row_is_data(list(columns.values()), rows, source.locate)
+    if spans := source.text_spans(rows):
+        for span in spans:
+            check_last_row_is_data(list(columns.values()), span, source.locate)
         declared = [name for name in formats if formats[name].type]
         check_no_subtotals(list(columns.values()), declared, source.locate)
     return columns, rows, inferrer.findings

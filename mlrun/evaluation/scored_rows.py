@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mlrun.core.data_argument import path_of, paths_in, shown_paths
 from mlrun.core.errors import DataError, UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
@@ -152,7 +152,7 @@ def rows_of_file(
     overlap = overlap_with_training(run, new, with_test_rows=run.config.refit == "all" and not as_tested)
     drift = DriftMonitor(predictor.profile)
     drift.add(new.rows)
-    name = source.name if isinstance(source, Path) else "the DataFrame"
+    name = shown_paths([path.name for path in paths_in(path_of(source))]) or "the DataFrame"
     return EvaluationRows(
         predictions,
         f"the rows of {name}",

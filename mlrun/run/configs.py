@@ -7,7 +7,7 @@ from typing import Any
 
 from mlrun.config.loading import LoadedConfig, load_config
 from mlrun.config.settings import Choice, ModelEntry, Preprocessing
-from mlrun.core.data_argument import path_of
+from mlrun.core.data_argument import DataPath, path_of, paths_in, shown_paths
 from mlrun.core.errors import ConfigError, StoredRunError, suggest
 from mlrun.core.progress import Progress
 from mlrun.core.user_code import allow_imports_from, is_user_name
@@ -38,10 +38,10 @@ def arguments_as_overrides(data: Any, jobs: int | None) -> list[str]:
     overrides = []
     if jobs is not None:
         overrides.append(f"compute.jobs={jobs}")
-    if path := path_of(data):
-        # The path is quoted, so that no file name is read as YAML.
-        escaped = str(path).replace("'", "''")
-        overrides.append(f"data.path='{escaped}'")
+    if named := path_of(data):
+        # The paths are quoted, so that no file name is read as YAML.
+        quoted = ", ".join("'" + str(path).replace("'", "''") + "'" for path in paths_in(named))
+        overrides.append(f"data.path=[{quoted}]" if isinstance(named, list) else f"data.path={quoted}")
     return overrides
 
 
@@ -74,6 +74,11 @@ def relative_path(path: Path) -> str:
     if path.drive != Path.cwd().drive:
         return path.as_posix()
     return Path(os.path.relpath(path)).as_posix()
+
+
+def relative_paths(named: DataPath | None) -> str | None:
+    """The data's paths from the working folder, as a result shows them. None for a DataFrame."""
+    return shown_paths([relative_path(path) for path in paths_in(named)]) or None
 
 
 def check_spelling(loaded: LoadedConfig) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from mlrun.config.settings import Config
 from mlrun.config.writing import dump_config
+from mlrun.core.data_argument import shown_paths
 from mlrun.core.errors import Interrupted, UsageError
 from mlrun.core.findings import announce
 from mlrun.core.predictions import Predictions
@@ -94,8 +95,9 @@ def run_experiment(
 
 def _check_same_data(journal: Journal, setup: RunSetup) -> None:
     if journal.remembered("data", lambda: setup.dataset.hash) != setup.dataset.hash:
+        path = setup.config.data.path
         raise UsageError(
-            f"The data has changed since this search began: {setup.config.data.path or 'the DataFrame'}.",
+            f"The data has changed since this search began: {shown_paths(path) if path else 'the DataFrame'}.",
             hint="Restore it, or start a new search without --resume.",
         )
 

@@ -16,11 +16,12 @@ from typing import Any, Literal
 from mlrun.config.loading import LoadedConfig, load_config
 from mlrun.config.settings import Config, Split
 from mlrun.config.writing import dump_config, to_mapping
-from mlrun.core.data_argument import frame_of
+from mlrun.core.data_argument import DataPath, frame_of
 from mlrun.core.errors import Interrupted, NoResultError, RunError, UsageError
 from mlrun.core.progress import Progress
 from mlrun.core.user_code import allow_imports_from
 from mlrun.core.versions import library_versions
+from mlrun.data.io.file_lists import find_files
 from mlrun.run.configs import DEFAULT_CONFIG, ConfigSource, check_spelling, open_config, relative_path
 from mlrun.store import layout
 from mlrun.store.run_data import config_with_current_paths
@@ -81,7 +82,8 @@ def create_run(
         command=command,
         started_at=time.time(),
         config_file=_config_file(loaded, extends),
-        data_files=_data_files(config),
+        data_files=_data_files(config.data.path, config.data.test_path) if config.data.path else [],
+        test_files=_data_files(config.data.test_path),
         versions=library_versions(),
     )
     writer = RunWriter.create(None if out is None else Path(out), manifest)
@@ -162,10 +164,8 @@ def _config_file(loaded: LoadedConfig, extends: StoredRun | None) -> str | None:
     return extends.manifest.config_file if extends else None
 
 
-def _data_files(config: Config) -> list[str]:
-    if not config.data.path:
-        return []
-    return [relative_path(path) for path in (config.data.path, config.data.test_path) if path]
+def _data_files(*named: DataPath | None) -> list[str]:
+    return [relative_path(file) for file in find_files(*named)]
 
 
 def resumed_config(run: StoredRun, source: ConfigSource, overrides: Sequence[str], progress: Progress) -> LoadedConfig:

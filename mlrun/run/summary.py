@@ -21,7 +21,7 @@ from mlrun.models.rescaling import QUANTITIES
 from mlrun.planning import find_ensemble
 from mlrun.results.run import CandidateResult, Confusion, DataSummary, FoldScores, HeadlineSource, RunResult
 from mlrun.run.baseline_comparison import baseline_findings
-from mlrun.run.configs import relative_path
+from mlrun.run.configs import relative_paths
 from mlrun.run.findings import gate_findings, training_findings
 from mlrun.run.postprocessing import calibration_assumed
 from mlrun.run.setup import RunSetup
@@ -148,9 +148,8 @@ def _test_baseline(setup: RunSetup, trainer: Trainer, new_class: Array | None) -
 def data_summary(setup: RunSetup) -> DataSummary:
     """The size, target and features of the data, for a result."""
     dataset = setup.dataset
-    path = setup.config.data.path
     return DataSummary(
-        path=relative_path(path) if path else None,
+        path=relative_paths(setup.config.data.path),
         hash=dataset.hash,
         target=dataset.schema.target,
         rows=len(dataset.rows),

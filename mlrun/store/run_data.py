@@ -4,16 +4,20 @@ from pathlib import Path
 from typing import Any
 
 from mlrun.config.settings import Config
-from mlrun.core.data_argument import frame_of, path_of
+from mlrun.core.data_argument import DataPath, frame_of, path_of, paths_in, shown_paths
 from mlrun.core.errors import DataError, StoredRunError
+from mlrun.data.io.file_lists import find_files, partitions
 from mlrun.store.stored_run import StoredRun
 
 
 def config_with_current_paths(run: StoredRun) -> Config:
-    """Return the run's config with each data file where it is now."""
-    found = {}
-    for key, recorded in zip(("path", "test_path"), run.manifest.data_files, strict=False):
-        found[key] = _find_file(getattr(run.config.data, key), Path(recorded))
+    """Return the run's config with the files that it read, each where it is now."""
+    data = run.config.data
+    recorded = [Path(name) for name in run.manifest.data_files]
+    test_files = [Path(name) for name in run.manifest.test_files] or (recorded[1:] if data.test_path else [])
+    training_files = recorded[: len(recorded) - len(test_files)] if recorded else []
+    by_key = {"path": training_files, "test_path": test_files}
+    found = {key: _find_recorded(getattr(data, key), files) for key, files in by_key.items() if files}
     return _with_paths(run.config, **found)
 
 
@@ -24,7 +28,7 @@ def data_files(run: StoredRun) -> list[Path]:
     except StoredRunError:
         # A run predicts without its config, so a damaged one is no reason to stop.
         return [Path(name) for name in run.manifest.data_files]
-    return [path for path in (data.path, data.test_path) if path]
+    return find_files(data.path, data.test_path)
 
 
 def find_training_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
@@ -32,8 +36,9 @@ def find_training_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
     from mlrun.data.dataset.hashing import hash_sources
 
     config = config_with_current_paths(run)
-    if path := path_of(data):
-        config = _with_paths(config, path=path.absolute())
+    if named := path_of(data):
+        absolute = [path.absolute() for path in paths_in(named)]
+        config = _with_paths(config, path=absolute if isinstance(named, list) else absolute[0])
     frame = frame_of(data)
     sources = [config.data.path if frame is None else frame]
     if config.data.test_path:
@@ -43,20 +48,34 @@ def find_training_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
         original = run.result.data.path or "a DataFrame"
         raise DataError(f"The data of {run} ({original}) cannot be found.", hint=hint)
     if hash_sources(sources) != run.result.data.hash:
-        given = config.data.path if frame is None else "The DataFrame"
+        given = shown_paths(config.data.path or []) if frame is None else "The DataFrame"
         raise DataError(f"{given} is not the data that {run} was trained on.", hint=hint)
     return config, frame
 
 
-def _find_file(seen_from_run: Path | None, recorded: Path) -> Path:
-    """Look from the run's folder, then from the working folder, then for the bare name in the working folder."""
-    places = [path.absolute() for path in (seen_from_run, recorded, Path(recorded.name)) if path]
-    return next((path for path in places if path.is_file()), places[0])
+def _find_recorded(named: DataPath | None, recorded: list[Path]) -> DataPath:
+    """The recorded files where they are now, and not the others that a pattern or a folder may have gained.
+
+    `named` is the config's entry, which leads from the run's folder. The other places are under the working folder.
+    """
+    if isinstance(named, Path) and [named.name] == [file.name for file in recorded] and not partitions(recorded[0]):
+        return _first_file([named, recorded[0], Path(named.name)])
+    folders = dict.fromkeys(folder for path in paths_in(named) for folder in path.parents)
+    found = []
+    for file in recorded:
+        ending = Path(*(part for part in file.parts if part != ".."))
+        nearby = [folder / ending for folder in folders]
+        found.append(_first_file([*nearby, file, Path(file.name)], file))
+    return found
 
 
-def _with_paths(config: Config, **paths: Path) -> Config:
+def _first_file(places: list[Path], default: Path | None = None) -> Path:
+    return next((path for path in places if path.is_file()), default or places[0]).absolute()
+
+
+def _with_paths(config: Config, **paths: DataPath) -> Config:
     return config.model_copy(update={"data": config.data.model_copy(update=paths)})
 
 
 def _is_missing(source: Any) -> bool:
-    return source is None or (isinstance(source, Path) and not source.is_file())
+    return source is None or not all(file.is_file() for file in find_files(source))

@@ -33,6 +33,8 @@ class Manifest(Document):
     # Relative to the folder that the command ran in, which is how they are found after the run has been moved.
     config_file: str | None = None
     data_files: list[str] = []
+    # Those at the end of `data_files` that hold the test rows. Before format 3 there was at most one, and no record.
+    test_files: list[str] = []
     versions: dict[str, str] = {}
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Overrides
+from mlrun.cli.flags import Overrides, one_or_several
 from mlrun.cli.output import Output
 
 
@@ -16,7 +16,7 @@ from mlrun.cli.output import Output
 def describe(
     invocation: Invocation,
     source: Annotated[
-        Path | None, Argument(metavar="DATA|CONFIG", help="A data file, or a .yaml config. By default as for fit.")
+        list[Path] | None, Argument(metavar="DATA|CONFIG", help="Data files, or a .yaml config. By default as for fit.")
     ] = None,
     target: Annotated[
         str | None, Option("--target", "-t", metavar="COLUMN", help="Show its classes and what correlates with it.")
@@ -29,7 +29,9 @@ def describe(
     It covers every row of the file, those that will be test rows too. An outlier lies more than 1.5 interquartile
     ranges outside the quartiles. Correlations and variance inflation are among the numeric features.
     """
-    description = mlrun.describe(source, target=target, overrides=overrides or (), progress=invocation.progress)
+    description = mlrun.describe(
+        one_or_several(source), target=target, overrides=overrides or (), progress=invocation.progress
+    )
     from mlrun.render.description import show_description
 
     return Output(description, partial(show_description, everything=everything))

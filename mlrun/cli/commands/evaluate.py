@@ -7,7 +7,7 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Interval, Jobs, Metrics, RunArgument, Trust, comma_separated
+from mlrun.cli.flags import Interval, Jobs, Metrics, RunArgument, Trust, comma_separated, one_or_several
 from mlrun.cli.output import Output
 from mlrun.core.errors import UsageError
 
@@ -22,7 +22,12 @@ def evaluate(
     run: RunArgument = None,
     metrics: Metrics = None,
     data: Annotated[
-        Path | None, Option("--data", metavar="FILE", help="Score this labelled file's new rows, not the test set.")
+        list[Path] | None,
+        Option(
+            "--data",
+            metavar="FILE",
+            help="Score the new rows of this labelled file or pattern, not the test set. Repeatable.",
+        ),
     ] = None,
     all_rows: Annotated[
         bool, Option("--all-rows", help="With --data: also score training rows and rows of training groups.")
@@ -48,7 +53,7 @@ def evaluate(
     evaluation = mlrun.evaluate(
         run,
         metrics=comma_separated(metrics) or None,
-        data=data,
+        data=one_or_several(data),
         all_rows=all_rows,
         baseline=baseline,
         interval=interval,

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Overrides, not_a_standard_stream
+from mlrun.cli.flags import Overrides, not_a_standard_stream, one_or_several
 from mlrun.cli.output import Output
 
 _DEFAULT_OUTPUT = Path("config.yaml")
@@ -20,7 +20,9 @@ _DEFAULT_OUTPUT = Path("config.yaml")
 )
 def init(
     invocation: Invocation,
-    data: Annotated[Path, Argument(metavar="DATA", help="The file that holds the table.")],
+    data: Annotated[
+        list[Path], Argument(metavar="DATA", help="The table: files, a quoted pattern or a Parquet folder.")
+    ],
     target: Annotated[str | None, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")] = None,
     task: Annotated[
         str | None,
@@ -40,7 +42,13 @@ def init(
     It is checked against the data first. What --set gives is kept in it.
     """
     starter = mlrun.init(
-        data, target, task=task, output=output, overrides=overrides or (), force=force, progress=invocation.progress
+        one_or_several(data) or [],
+        target,
+        task=task,
+        output=output,
+        overrides=overrides or (),
+        force=force,
+        progress=invocation.progress,
     )
     from mlrun.render.run import show_starter
 

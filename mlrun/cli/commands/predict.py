@@ -11,7 +11,7 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Force, Interval, Jobs, RunArgument, Trust, not_a_standard_stream
+from mlrun.cli.flags import Force, Interval, Jobs, RunArgument, Trust, not_a_standard_stream, one_or_several
 from mlrun.cli.output import Output
 from mlrun.core.whole_files import descriptor_of, scratch_folder
 
@@ -28,7 +28,14 @@ def predict(
     invocation: Invocation,
     run: RunArgument = None,
     *,
-    data: Annotated[Path, Option("--data", metavar="FILE", help="The rows to predict. Columns are matched by name.")],
+    data: Annotated[
+        list[Path],
+        Option(
+            "--data",
+            metavar="FILE",
+            help="The rows to predict: a file, a quoted pattern or a Parquet folder. Repeatable.",
+        ),
+    ],
     output: Annotated[
         Path | None,
         Option(
@@ -55,7 +62,9 @@ def predict(
     from mlrun.render.outputs import show_predictions
     from mlrun.results.outputs import PredictedRows
 
-    verb = partial(mlrun.predict, run, data=data, keep=keep or (), interval=interval, jobs=jobs, trust=trust)
+    verb = partial(
+        mlrun.predict, run, data=one_or_several(data), keep=keep or (), interval=interval, jobs=jobs, trust=trust
+    )
     if output is not None:
         summary = verb(output=output, force=force, progress=invocation.progress)
         return Output(summary, show_predictions)

@@ -1,15 +1,16 @@
 """Content hashes of rows, groups and whole files. They are saved with runs, so changing them needs a migration."""
 
 import hashlib
+import json
 from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
+from mlrun.core.data_argument import path_of
 from mlrun.core.rows import Array, Rows
+from mlrun.data.io.file_lists import find_files, is_one_file, partitions
 from mlrun.data.io.opening import companion_files
 from mlrun.data.types.column import Column, ColumnFormat
 
@@ -91,13 +92,16 @@ def hash_groups(column: Column, column_format: ColumnFormat) -> Array:
 
 
 def hash_sources(sources: Iterable[Any]) -> str:
-    """One SHA-256 of the bytes of files, or of the names and values of DataFrames."""
+    """One SHA-256 of the bytes and partitions of files, or of the names and values of DataFrames."""
     total = hashlib.sha256()
     for source in sources:
-        if isinstance(source, str | PathLike):
-            for path in (Path(source), *companion_files(Path(source))):
-                with path.open("rb") as file:
-                    total.update(hashlib.file_digest(file, "sha256").digest())
+        if named := path_of(source):
+            for data_file in find_files(named):
+                for path in (data_file, *companion_files(data_file)):
+                    with path.open("rb") as file:
+                        total.update(hashlib.file_digest(file, "sha256").digest())
+                if not is_one_file(named) and (values := partitions(data_file)):
+                    total.update(json.dumps(values).encode())
             continue
         from pandas.util import hash_pandas_object
 

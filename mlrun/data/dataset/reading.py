@@ -15,7 +15,6 @@ from mlrun.core.wording import listed
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import Batch, Source
-from mlrun.data.io.text_table import TextTable
 from mlrun.data.names import Names
 from mlrun.data.types.cells import Distinct, look_up
 from mlrun.data.types.column import Column, ColumnFormat
@@ -57,6 +56,9 @@ class SchemaReader:
         self._positions = {name: position for position, name in enumerate(column_names)}
         present = [name for name in optional if name and self._names.get(name)]
         positions = self._find_columns([*required, *present])
+        # A row is predicted as it would be in its own file. Rows that are scored need a target, as in training.
+        target = [name for name in required if name == schema.target]
+        source.require_throughout(required if source.keeps_empty_rows else target)
         for name, position in positions.items():
             if source.names[position] in source.durations:
                 self._check_takes_seconds(name)
@@ -75,9 +77,10 @@ class SchemaReader:
         for name, labels in self._schema.dialect.value_labels.items():
             if name in columns and columns[name].type == "categorical":
                 columns[name] = self._with_labels(columns[name], labels)
-        if batch is None and isinstance(self.source, TextTable) and self._schema.target in columns:
+        if batch is None and self._schema.target in columns:
             # One row of totals would swamp a score. Among predictions it does no harm.
-            check_last_row_is_data(list(columns.values()), size, self.source.locate)
+            for span in self.source.text_spans(size):
+                check_last_row_is_data(list(columns.values()), span, self.source.locate)
         return TypedFile(self.source.label, columns, size, self.source.locate, self._inferrer.findings)
 
     def keep_as_written(self, names: Sequence[str]) -> dict[str, int]:

@@ -45,6 +45,7 @@ def read_training_file(config: Config, data: Any) -> TrainingData:
     """Read a path or DataFrame, and settle all that the config leaves open about its columns."""
     with open_source(data, config.data, key="data.path") as source:
         roles = assign_roles(config, source.names)
+        source.require_throughout(roles.special)
         configured = configured_formats(source, config.data)
         formats = _needed_formats(roles, configured, config)
         file = _read_every_column(source, roles, formats, configured, config.data)

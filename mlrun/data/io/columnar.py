@@ -152,20 +152,15 @@ class ParquetSource(Source):
     declares_numbers = True
 
     def __init__(self, path: Path, dialect: FileDialect) -> None:
-        import pyarrow.parquet
-
-        # In nanoseconds, the INT96 timestamps of Spark and Hive wrap around after the year 2262.
-        int96_unit = "us" if dialect.as_declared else "ns"
-        with _pandas_types():
-            self._file = pyarrow.parquet.ParquetFile(
-                path, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit=int96_unit
-            )
+        self._path = path
         self._dialect = dialect
+        self._file = self._open()
         self.expected_rows = self._file.metadata.num_rows
         schema = self._file.schema_arrow
         self._positions = _data_positions(schema)
         fields = [schema.field(position) for position in self._positions]
         super().__init__(path.name, [field.name for field in fields])
+        self._types = [field.type for field in fields]
         is_ordered = self._categoricals()
         long_ids = self._long_ids(fields)
         for name, field in zip(self.names, fields, strict=True):
@@ -175,10 +170,26 @@ class ParquetSource(Source):
                 self.declared_types[name] = "categorical"
             elif dialect.as_declared and _is_duration(field.type):
                 self.durations.add(name)
+        # A folder may have more parts than a process may have open files.
+        self._file.close()
 
     def batches(self) -> Iterator[Batch]:
-        for batch in self._file.iter_batches(self.batch_rows, use_threads=False):
-            yield _simplify_batch(batch.select(self._positions), self._dialect)
+        with self._open() as file:
+            for batch in file.iter_batches(self.batch_rows, use_threads=False):
+                yield _simplify_batch(batch.select(self._positions), self._dialect)
+
+    def cell_types(self) -> list[pa.DataType]:
+        return self._types
+
+    @_pandas_types()
+    def _open(self) -> Any:
+        import pyarrow.parquet
+
+        # In nanoseconds, the INT96 timestamps of Spark and Hive wrap around after the year 2262.
+        int96_unit = "us" if self._dialect.as_declared else "ns"
+        return pyarrow.parquet.ParquetFile(
+            self._path, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit=int96_unit
+        )
 
     def _categoricals(self) -> dict[str, bool]:
         """Whether each categorical is ordered. One of numbers is known only from the schema that its writer saved."""

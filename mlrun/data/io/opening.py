@@ -1,26 +1,23 @@
-"""Chooses the reader for a file, and turns the ways in which a file can be unreadable into messages."""
+"""Chooses the reader for a file, for several files or for a DataFrame."""
 
-import csv
-import lzma
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from mlrun.config.data_settings import Data
-from mlrun.core.errors import DataError, ReadingError, did_you_mean
+from mlrun.core.data_argument import path_of
+from mlrun.core.errors import DataError
 from mlrun.data.io.arff import ArffSource
 from mlrun.data.io.columnar import ARROW_FILE_SIGNATURE, DataFrameSource, FeatherSource, ParquetSource
+from mlrun.data.io.concatenated import ConcatenatedSource
 from mlrun.data.io.delimited import DelimitedSource
+from mlrun.data.io.file_lists import check_files, find_files, is_one_file
 from mlrun.data.io.json_records import JsonSource
 from mlrun.data.io.libsvm import LibsvmSource, looks_like_libsvm
-from mlrun.data.io.source import DAMAGE_HINT, FileDialect, Source
+from mlrun.data.io.source import FileDialect, Source, explaining_damage
 from mlrun.data.io.statistical import SAS_FORMATS, StatisticalFormat, StatisticalSource, find_catalog
 from mlrun.data.io.text_file import TextFile, format_suffix, open_bytes
 
@@ -49,23 +46,21 @@ _UNKNOWN_DIALECT = FileDialect()
 
 @contextmanager
 def open_source(data: Any, settings: Data, dialect: FileDialect = _UNKNOWN_DIALECT, key: str = "") -> Iterator[Source]:
-    """Open a path or a DataFrame. Within the block, a damaged file raises a `DataError`.
+    """Open a `DataPath` or a DataFrame. Within the block, a damaged file raises a `DataError`.
 
     `dialect` is the training file's, and `key` is the config key that names `data`.
     """
-    if not isinstance(data, str | PathLike):
+    named = path_of(data)
+    if named is None:
         yield DataFrameSource(data, dialect)
         return
-    path = Path(data)
-    if not path.is_file():
-        raise _not_a_file_error(path, key)
-    try:
-        yield _open_file(path, settings, dialect)
-    except UnicodeError as error:
-        hint = "Set data.encoding to the file's encoding, or save it again as UTF-8."
-        raise ReadingError(f"The text cannot be decoded ({error}).", hint=hint, where=path.name) from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException) as error:
-        raise DataError(f"The file cannot be read ({error}).", hint=DAMAGE_HINT, where=path.name) from error
+    files = find_files(named)
+    check_files(files, key)
+    open_file = partial(_open_file, settings=settings, dialect=dialect)
+    with explaining_damage(files[0]):
+        yield (
+            open_file(files[0]) if is_one_file(named) else ConcatenatedSource(files, open_file, settings, dialect, key)
+        )
 
 
 def companion_files(path: Path) -> list[Path]:
@@ -76,14 +71,6 @@ def companion_files(path: Path) -> list[Path]:
     with open_bytes(path) as stream:
         start = stream.read(_SIGNATURE_BYTES)
     return [catalog] if any(re.match(_STATISTICAL_SIGNATURES[kind], start) for kind in SAS_FORMATS) else []
-
-
-def _not_a_file_error(path: Path, key: str) -> DataError:
-    if path.exists():
-        return DataError(f"{path} is not a regular file.", hint="Name the file that holds the table.", key=key)
-    siblings = [other.name for other in path.parent.glob("*") if other.is_file()]
-    hint = did_you_mean(path.name, siblings) or "A path in a config is relative to the config file."
-    return DataError(f"There is no file {path}.", hint=hint, key=key)
 
 
 def _open_file(path: Path, settings: Data, dialect: FileDialect) -> Source:

@@ -1,15 +1,21 @@
 """The interface that the reader of every format implements."""
 
+import csv
+import lzma
+import zipfile
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from mlrun.config.data_settings import ColumnType
-from mlrun.core.errors import DataError
+from mlrun.core.errors import DataError, ReadingError, UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.stored import stored
 from mlrun.core.threads import available_cores
@@ -44,6 +50,23 @@ Batch = list[pa.Array]
 def reading_threads() -> int:
     """How many threads read a large file. Counting the cores takes longer than reading a small one."""
     return min(available_cores(), _MOST_THREADS)
+
+
+@contextmanager
+def explaining_damage(path: Path, label: str = "") -> Iterator[None]:
+    """Turn the ways in which a file can be unreadable into messages. They call it `label`, by default its name."""
+    label = label or path.name
+    try:
+        yield
+    except UnicodeError as error:
+        hint = "Set data.encoding to the file's encoding, or save it again as UTF-8."
+        raise ReadingError(f"The text cannot be decoded ({error}).", hint=hint, where=label) from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException) as error:
+        raise DataError(f"The file cannot be read ({error}).", hint=DAMAGE_HINT, where=label) from error
+    except UsageError as error:
+        if error.where.startswith(path.name):
+            error.where = label + error.where.removeprefix(path.name)
+        raise
 
 
 class Line(NamedTuple):
@@ -143,6 +166,17 @@ class Source(ABC):
     def locate(self, row: int) -> str:
         """Where a row of data, counted from 0, stands in the file."""
         return f"{self.label}, row {row + 1}"
+
+    def cell_types(self) -> list[pa.DataType]:
+        """A type for each column, which is equal in two sources only if their batches have the same."""
+        return [cells.type for cells in next(self.batches())]
+
+    def text_spans(self, rows: int) -> list[range]:
+        """Of all the `rows`, those of each file that is made of lines, and so may end in a row of totals."""
+        return []
+
+    def require_throughout(self, names: Collection[str]) -> None:  # noqa: B027 (one file has its columns throughout)
+        """Raise if only some of the source's files have one of these columns."""
 
     @property
     def batch_rows(self) -> int:

@@ -150,6 +150,12 @@ class TextTable(Source):
                 row += 1
         return f"{self.label}, line {self._line_number(row)}"
 
+    def cell_types(self) -> list[pa.DataType]:
+        return [pa.string()] * len(self.names)
+
+    def text_spans(self, rows: int) -> list[range]:
+        return [range(rows)]
+
     def skips_data_lines(self) -> bool:
         """Whether `data.skip_lines` may leave out lines below the header."""
         return bool(self._skip_texts) or max(self._skip_numbers, default=0) >= self.layout.first_data_line

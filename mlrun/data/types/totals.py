@@ -19,15 +19,16 @@ _SAMPLED_TERMS = 1000
 _ROUNDING_TOLERANCE = 1e-4
 
 
-def check_last_row_is_data(columns: Sequence[Column], rows: int, locate: Callable[[int], str]) -> None:
-    """Raise if the last row holds the sums of two columns, or of one with an empty cell where a label would be."""
+def check_last_row_is_data(columns: Sequence[Column], rows: range, locate: Callable[[int], str]) -> None:
+    """Raise if the last of `rows` holds the sums of two columns, or of one with an empty cell in place of a label."""
+    last = rows[-1]
     numeric = [column for column in columns if column.type == "numeric"]
-    sums = [column.name for column in numeric if _is_sum(column.values[-1], column.values[:-1])]
-    if len(sums) > 1 or (sums and any(column.type != "numeric" and column.is_missing[-1] for column in columns)):
+    sums = [column.name for column in numeric if _is_sum(column.values[last], column.values[rows.start : last])]
+    if len(sums) > 1 or (sums and any(column.type != "numeric" and column.is_missing[last] for column in columns)):
         raise ReadingError(
             f"The last row holds the sums of the rows above it in {listed(sums)}.",
             hint="If it is a totals row, add its line to data.skip_lines. If it is data, move it up.",
-            where=locate(rows - 1),
+            where=locate(last),
         )
 
 

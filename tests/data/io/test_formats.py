@@ -236,7 +236,7 @@ def test_files_that_cannot_be_read_say_why(read, tmp_path):
         read(zipped("a\n1\n", ["a.csv", "b.csv"]), "a.zip")
     with pytest.raises(DataError, match=r"Did you mean 'a\.zip'"):
         read_table(tmp_path / "a.zap", Data())
-    with pytest.raises(DataError, match="not a regular file"):
+    with pytest.raises(DataError, match="not a folder of Parquet parts"):
         read_table(tmp_path, Data())
 
 
