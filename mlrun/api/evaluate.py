@@ -20,6 +20,9 @@ from mlrun.evaluation.estimates import AskedMetrics, metric_choices, point_estim
 from mlrun.evaluation.gates import Gates
 from mlrun.evaluation.interval_coverage import interval_coverage
 from mlrun.evaluation.scored_rows import EvaluationRows, rows_of_file, select_rows, stored_rows
+from mlrun.evaluation.slices import asked_columns, score_slices, slice_findings, slice_gaps
+from mlrun.evaluation.slicing import check_can_slice
+from mlrun.evaluation.stored_columns import only_supplies_columns, with_columns
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.new_classes import append_new_classes
@@ -39,6 +42,7 @@ def evaluate(
     run: RunReference = None,
     *,
     metrics: AskedMetrics = None,
+    by: str | Sequence[str] = (),
     data: Any = None,
     all_rows: bool = False,
     baseline: RunReference = None,
@@ -53,6 +57,7 @@ def evaluate(
     Args:
         run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
         metrics: The metrics to compute. By default the run's own.
+        by: Columns to slice by, besides the gates'. Numbers go by fifths, dates by month, and `fold` is a column too.
         data: A file or a DataFrame with the target. Its training rows, and rows of training groups, are left out.
         all_rows: Score those rows of `data` too. No gate reads them.
         baseline: Another run. Both are scored on the rows that neither was trained on.
@@ -63,7 +68,7 @@ def evaluate(
         progress: Receives notes and progress. By default nothing is shown.
 
     Returns:
-        Each score with its 95% interval, the gates' results, any curves and tables, and the findings.
+        Each score with its 95% interval, the gates' results, any slices, curves and tables, and the findings.
 
     Example:
         evaluation = mlrun.evaluate("churn", metrics=["f1", "brier"], data="last_month.csv")
@@ -76,8 +81,12 @@ def evaluate(
     config, choices = _config_and_metrics(stored, metrics, overrides, trust)
     gates = Gates.resolve(config, [*choices, *config.metrics], stored.task)
     asked = resolve_measures(choices, stored.task, config.costs)
-    asked_names = {measure.name for measure in asked}
-    measures = asked + [measure for measure in gates.measures if measure.name not in asked_names]
+    measures = gates.added_to(asked)
+    columns = asked_columns(by, config)
+    check_can_slice(stored.task, columns)
+    own_data = None
+    if columns and source is not None and not all_rows and baseline is None and only_supplies_columns(stored, source):
+        own_data, source = source, None
     progress.stage("Scoring")
     with limit_cores(jobs):
         if not stored.task.is_supervised and source is None and baseline is None:
@@ -86,22 +95,29 @@ def evaluate(
         baseline_scores = None
         if baseline is not None:
             baseline_run = find_run(baseline, progress, other_than=stored)
-            rows, baseline_rows = rows_new_to_both(stored, baseline_run, source, trust)
+            rows, baseline_rows = rows_new_to_both(stored, baseline_run, source, trust, columns)
             baseline_scores = _score_baseline(baseline_run, baseline_rows, stored.task, measures, config.seed)
         elif source is not None:
-            rows = select_rows(stored, source, trust, all_rows=all_rows)
+            rows = select_rows(stored, source, trust, all_rows=all_rows, by=columns)
         else:
             rows = stored_rows(stored)
+        if source is None:
+            rows = with_columns(stored, rows, columns, own_data, trust)
+        slices = score_slices(rows, stored.held_out, columns, measures, config.seed)
         evaluation = _score_rows(stored, rows, measures, config.seed)
+    evaluation.slices = slices
+    evaluation.gaps = slice_gaps(slices, measures)
+    evaluation.findings += slice_findings(slices, rows)
     evaluation.baseline = baseline_scores
 
     if all_rows and stored.task.is_supervised:
-        evaluation.gates = _gates_on_new_rows(gates, rows, config.seed)
+        evaluation.gates = _gates_on_new_rows(gates, stored, rows, config)
     else:
         scores = point_estimates(evaluation.metrics)
         if source is None and _gates_read_headline(stored, config):
             scores |= stored.result.headline
-        evaluation.gates = gates.apply(scores, point_estimates(baseline_scores.metrics) if baseline_scores else None)
+        earlier_scores = point_estimates(baseline_scores.metrics) if baseline_scores else None
+        evaluation.gates = gates.apply(scores, earlier_scores, slices)
 
     if stored.task.is_classification:
         _add_tables(evaluation, rows, choices, asked, always_confusion=metrics is None)
@@ -148,11 +164,13 @@ def _gates_read_headline(run: StoredRun, config: Config) -> bool:
     return run.result.test is None and has_same_metrics
 
 
-def _gates_on_new_rows(gates: Gates, rows: EvaluationRows, seed: int) -> list[GateResult]:
+def _gates_on_new_rows(gates: Gates, run: StoredRun, rows: EvaluationRows, config: Config) -> list[GateResult]:
     if not len(rows.unseen_rows):
         return gates.unchecked()
-    scores, _ = rows.only(rows.unseen_rows).score(gates.measures, seed)
-    return gates.apply(point_estimates(scores))
+    unseen = rows.only(rows.unseen_rows)
+    scores, _ = unseen.score(gates.measures, config.seed)
+    slices = score_slices(unseen, run.held_out, config.gate_columns, gates.measures, config.seed)
+    return gates.apply(point_estimates(scores), slices=slices)
 
 
 def _score_baseline(

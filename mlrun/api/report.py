@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlrun.analysis.report.sections import ReportContents
+from mlrun.analysis.report.sections import SECTION_LEFT_OUT, ReportContents
+from mlrun.core.errors import StoredRunError
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.task import Task
@@ -15,14 +16,23 @@ from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import check_place, whole_file
 from mlrun.data.io.file_lists import find_files
+from mlrun.evaluation.estimates import metric_choices, threshold_metric
+from mlrun.evaluation.gates import Gates
 from mlrun.evaluation.scored_rows import stored_rows
+from mlrun.evaluation.slices import asked_columns, score_slices, slice_gaps
+from mlrun.evaluation.slicing import check_can_slice
+from mlrun.evaluation.stored_columns import with_columns
+from mlrun.metrics.measures import resolve_measures
 from mlrun.render.figures import images, is_plot
 from mlrun.render.html_report import is_report, report_page
+from mlrun.render.slices import SliceTable, slice_tables
 from mlrun.results.outputs import Report
 from mlrun.run.reopening import reopen_for_analysis
 from mlrun.store.lookup import RunReference, find_run
 from mlrun.store.outputs import OutputFile
 from mlrun.store.run_data import data_files, find_training_data
+from mlrun.store.stored_run import StoredRun
+from mlrun.store.trust import require_trust
 
 _FILE_NAME = "report.html"
 # The charts that nearly every report of a task has. Which others it has is known only after the slow analysis.
@@ -40,6 +50,7 @@ def report(
     *,
     output: PathLike | None = None,
     plots: PathLike | None = None,
+    by: str | Sequence[str] = (),
     data: Any = None,
     jobs: int | None = None,
     force: bool = False,
@@ -52,6 +63,7 @@ def report(
         run: A run's folder, its name, or the result of `fit` or `tune`. By default the latest run.
         output: The page's path. By default report.html in the run's folder.
         plots: A folder in which to save each chart as a PNG file, too.
+        by: Columns to slice the scores by, besides the gates'.
         data: The run's own data, where it has moved or was a DataFrame.
         jobs: How many cores to use. By default all.
         force: Replace the page and the plots even if they are read-only, or mlrun did not write them.
@@ -84,6 +96,14 @@ def report(
     import scipy.linalg  # noqa: F401
 
     with limit_cores(jobs), log_library_warnings():
+        try:
+            slices = _slice_tables(stored, by, data, trust)
+        except StoredRunError as error:
+            # Slices that nobody asked for only cost their section, as the others do that need the run's own code.
+            if by:
+                raise
+            slices = []
+            contents.findings.append(SECTION_LEFT_OUT(f"The scores by slice are left out. {error}"))
         sections = contents.sections()
         charts = [chart for section in sections for chart in section.charts]
         plot_files = {} if plots is None else _plot_files(Path(plots), [chart.name for chart in charts], force, inputs)
@@ -92,10 +112,25 @@ def report(
         for chart in charts:
             drawn[chart.name] = images(chart, ["svg"] if plots is None else ["svg", "png"])
             progress.advance()
-    html = report_page(stored.result, sections, {name: formats["svg"] for name, formats in drawn.items()})
+    html = report_page(stored.result, sections, {name: formats["svg"] for name, formats in drawn.items()}, slices)
     _write_together([(page, html.encode()), *((file, drawn[name]["png"]) for name, file in plot_files.items())])
     saved = [str(file.path) for file in plot_files.values()]
     return Report(run=str(stored), output=str(page.path), charts=list(drawn), plots=saved, findings=contents.findings)
+
+
+def _slice_tables(run: StoredRun, by: str | Sequence[str], data: Any, trust: bool) -> list[SliceTable]:
+    """The run's metrics by the columns `by` and by those of its gates."""
+    if not by and not any(gate.slices for gate in run.result.gates):
+        return []
+    config = run.config
+    columns = asked_columns(by, config)
+    check_can_slice(run.task, columns)
+    choices = metric_choices(run, config.metrics, None) + threshold_metric(config)
+    require_trust(run, [*config.gates, *(choice.name for choice in choices)], trust)
+    measures = Gates.resolve(config, choices, run.task).added_to(resolve_measures(choices, run.task, config.costs))
+    rows = with_columns(run, stored_rows(run), columns, data, trust)
+    slices = score_slices(rows, run.held_out, columns, measures, config.seed)
+    return slice_tables(slices, slice_gaps(slices, measures))
 
 
 def _usual_charts(task: Task) -> tuple[str, ...]:

@@ -57,6 +57,10 @@ Metrics = Annotated[
     list[str] | None,
     Option("--metrics", "-m", metavar="NAMES", help="Metrics with commas between them. By default the run's own."),
 ]
+By = Annotated[
+    list[str] | None,
+    Option("--by", metavar="COLUMNS", help="Also score each value of these columns, as in region,sex or fold."),
+]
 MovedData = Annotated[Path | None, Option("--data", metavar="FILE", help="The run's training data, if it has moved.")]
 
 

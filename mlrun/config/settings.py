@@ -19,6 +19,7 @@ from mlrun.config.spelling import (
     Seconds,
     SwitchOrAuto,
     Text,
+    Texts,
     json_types,
 )
 from mlrun.config.step_settings import Preprocessing
@@ -215,10 +216,18 @@ class Gate(ConfigSection):
     """The highest score that passes."""
     max_drop: Annotated[Real, Field(ge=0)] | None = None
     """The largest absolute worsening that passes. Only `evaluate --baseline` can check it."""
+    by: Texts = []
+    """Columns to slice by. min and max must then hold in every slice of each, as well as overall."""
+    max_gap: Annotated[Real, Field(ge=0)] | None = None
+    """With by: the largest difference between the best and the worst slice that passes."""
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
-        if self.min is None and self.max is None and self.max_drop is None:
+        if self.max_gap is not None and not self.by:
+            raise Invalid("A gap lies between slices, and none are named.", "Add by: COLUMN.", "max_gap")
+        if self.by and self.min is None and self.max is None and self.max_gap is None:
+            raise Invalid("The gate has no bound for its slices.", "Give it min, max or max_gap.")
+        if self.min is None and self.max is None and self.max_drop is None and self.max_gap is None:
             raise Invalid("The gate has no bound.", "Give it min, max or max_drop.")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise Invalid(f"min ({self.min}) is above max ({self.max}).")
@@ -280,6 +289,11 @@ class Config(ConfigSection):
     """Bounds on scores, by metric."""
     compute: Compute = Compute()
     """Where the work runs."""
+
+    @property
+    def gate_columns(self) -> dict[str, list[str]]:
+        """The columns that the gates slice by, under the key that names them."""
+        return {f"gates.{name}.by": gate.by for name, gate in self.gates.items() if gate.by}
 
     @field_validator("name")
     @classmethod

@@ -10,6 +10,7 @@ from mlrun.analysis.pairing import reorder_classes
 from mlrun.core.errors import DataError, UsageError
 from mlrun.core.findings import FindingKind
 from mlrun.core.predictions import Predictions
+from mlrun.core.slice_column import AskedColumns
 from mlrun.evaluation.scored_rows import EvaluationRows, rows_of_file, stored_rows
 from mlrun.evaluation.trained_rows import GROUPS_NOT_CHECKED
 from mlrun.store.run_data import find_training_data
@@ -24,15 +25,15 @@ SCORED_BEFORE_REFIT = FindingKind(
 
 
 def rows_new_to_both(
-    run: StoredRun, baseline: StoredRun, source: Any, trust: bool
+    run: StoredRun, baseline: StoredRun, source: Any, trust: bool, by: AskedColumns
 ) -> tuple[EvaluationRows, EvaluationRows]:
-    """Both models' predictions for the rows that neither was trained on."""
+    """Both models' predictions for the rows that neither was trained on. The run's have `source`'s columns `by`."""
     if not run.task.is_supervised or _prediction_problem(run) != _prediction_problem(baseline):
         raise UsageError(
             f"{run} and {baseline} do not predict the same thing.",
             hint="A baseline needs the same target column, task and classes.",
         )
-    for ours, theirs in _prediction_pairs(run, baseline, source, trust):
+    for ours, theirs in _prediction_pairs(run, baseline, source, trust, by):
         shared = np.intersect1d(ours.unseen_rows, theirs.unseen_rows)
         if len(shared):
             return _pair_up(ours.only(shared), theirs.only(shared))
@@ -49,14 +50,14 @@ def _pair_up(ours: EvaluationRows, theirs: EvaluationRows) -> tuple[EvaluationRo
 
 
 def _prediction_pairs(
-    run: StoredRun, baseline: StoredRun, source: Any, trust: bool
+    run: StoredRun, baseline: StoredRun, source: Any, trust: bool, by: AskedColumns
 ) -> Iterator[tuple[EvaluationRows, EvaluationRows]]:
     """The run's and the baseline's predictions. Each later pair is for when those before share no new row."""
     if source is not None:
-        yield rows_of_file(run, source, trust), rows_of_file(baseline, source, trust, laid_out_as=run)
+        yield rows_of_file(run, source, trust, by=by), rows_of_file(baseline, source, trust, laid_out_as=run)
         # Refitted models know every row of their own file, but each was tested before it learned the latest ones.
         if run.has_tested_model or baseline.has_tested_model:
-            ours = rows_of_file(run, source, trust, as_tested=True)
+            ours = rows_of_file(run, source, trust, as_tested=True, by=by)
             note = SCORED_BEFORE_REFIT("No row is new to both saved models, so they were scored as they were tested.")
             ours = replace(ours, findings=[*ours.findings, note])
             yield ours, _baseline_predictions(ours, run, baseline, source, trust)

@@ -7,14 +7,14 @@ from typing import Self
 from mlrun.config.settings import Choice, Config, Gate
 from mlrun.core.errors import ConfigError
 from mlrun.core.task import Task
+from mlrun.data.names import Names
 from mlrun.engine.scoring import as_loss
+from mlrun.evaluation.slice_gates import ROUNDING, judge_slices
+from mlrun.evaluation.slices import by_column
 from mlrun.metrics.measures import Measure, resolve_measures
-from mlrun.results.run import GateResult
+from mlrun.results.run import GateResult, Slice
 
 Scores = Mapping[str, float | None]
-
-# A score that equals its bound but for rounding passes.
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,22 @@ class Gates:
         """The measures that must be scored for the gates to be checked."""
         return [measure for measure, _ in self.each]
 
-    def apply(self, scores: Scores, baseline: Scores | None = None) -> list[GateResult]:
-        """Check each gate against the scores.
+    def added_to(self, measures: Sequence[Measure]) -> list[Measure]:
+        """`measures`, and then the gates' own that are not among them."""
+        names = {measure.name for measure in measures}
+        return [*measures, *(measure for measure in self.measures if measure.name not in names)]
+
+    def apply(self, scores: Scores, baseline: Scores | None = None, slices: Sequence[Slice] = ()) -> list[GateResult]:
+        """Check each gate against the scores, and against the `slices` of its columns.
 
         An undefined score fails. Without a baseline, a `max_drop` is not checked, and so has not passed.
+        Nor has a gate with a slice that could not be judged.
         """
-        return [_check_gate(measure, gate, scores.get(measure.name), baseline) for measure, gate in self.each]
+        results = []
+        for measure, gate in self.each:
+            overall = _check_gate(measure, gate, scores.get(measure.name), baseline)
+            results.append(_check_slices(overall, measure, gate, slices) if gate.by and slices else overall)
+        return results
 
     def unchecked(self) -> list[GateResult]:
         """The results when there are no rows that a gate may read."""
@@ -77,7 +87,7 @@ def _check_gate(measure: Measure, gate: Gate, value: float | None, baseline: Sco
         checked = baseline is not None
     else:
         drop = as_loss(measure, value - baseline_value)
-        passed = drop <= gate.max_drop + _ROUNDING
+        passed = drop <= gate.max_drop + ROUNDING
     return GateResult(
         metric=measure.name,
         passed=passed,
@@ -87,10 +97,26 @@ def _check_gate(measure: Measure, gate: Gate, value: float | None, baseline: Sco
         max=gate.max,
         max_drop=gate.max_drop,
         baseline=baseline_value,
+        by=gate.by,
+        max_gap=gate.max_gap,
     )
 
 
+def _check_slices(overall: GateResult, measure: Measure, gate: Gate, slices: Sequence[Slice]) -> GateResult:
+    of_column = by_column(slices)
+    columns = Names(of_column).split(gate.by)
+    judged = [judge_slices(measure, gate, of_column[column]) for column in columns]
+    verdicts = [each for of_one, _ in judged for each in of_one]
+    outcomes = {each.verdict for each in verdicts}
+    gaps = [gap for _, gap in judged if gap is not None]
+    lacks_a_gap = gate.max_gap is not None and len(gaps) < len(columns)
+    passed = overall.passed and outcomes == {"passed"} and not lacks_a_gap
+    failed = (overall.checked and not overall.passed) or "failed" in outcomes
+    outcome = {"passed": passed, "checked": passed or failed}
+    return overall.model_copy(update=outcome | {"by": columns, "gap": max(gaps, default=None), "slices": verdicts})
+
+
 def _is_within_bounds(value: float, gate: Gate) -> bool:
-    is_high_enough = gate.min is None or value >= gate.min - _ROUNDING
-    is_low_enough = gate.max is None or value <= gate.max + _ROUNDING
+    is_high_enough = gate.min is None or value >= gate.min - ROUNDING
+    is_low_enough = gate.max is None or value <= gate.max + ROUNDING
     return is_high_enough and is_low_enough

@@ -11,11 +11,13 @@ from mlrun.core.errors import DataError, UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.core.slice_column import AskedColumns, SliceColumn, take_columns
 from mlrun.core.wording import counted, listed
 from mlrun.evaluation.estimates import estimates
 from mlrun.evaluation.trained_rows import overlap_with_training
 from mlrun.metrics.measures import Measure
 from mlrun.results.run import Estimate
+from mlrun.store.held_out import HeldOut
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor
 
@@ -50,6 +52,8 @@ class EvaluationRows:
     # In the whole file, scored or not: the training rows, and the other rows of training groups.
     training_rows: int | None = None
     training_group_rows: int | None = None
+    # The columns that the rows can be sliced by.
+    columns: dict[str, SliceColumn] = field(default_factory=dict)
 
     @property
     def unseen_rows(self) -> Array:
@@ -75,6 +79,7 @@ class EvaluationRows:
             row_numbers=self.row_numbers[positions],
             trained_on=None if self.trained_on is None else self.trained_on[positions],
             new_class=None if self.new_class is None else self.new_class[positions],
+            columns=take_columns(self.columns, positions),
         )
 
     def score(
@@ -84,38 +89,45 @@ class EvaluationRows:
         return estimates(measures, self.predictions, seed, self.description, out_of_fold, self.new_class)
 
 
-def stored_rows(run: StoredRun) -> EvaluationRows:
-    """The run's own held-out predictions, each made by a model that had not learned from its row."""
-    test = run.held_out.test
-    out_of_fold = run.held_out.out_of_fold
+def held_out_rows(held_out: HeldOut) -> EvaluationRows:
+    """The test predictions or, without any, the out-of-fold ones."""
+    test = held_out.test
+    columns = held_out.slice_columns
     if len(test.row_numbers):
-        return EvaluationRows(
-            test.predictions, "the test rows", test.row_numbers, new_class=run.held_out.test_new_class
-        )
-    if not len(out_of_fold.row_numbers):
-        raise UsageError(f"{run} has neither a test set nor folds.", hint="Give labelled rows with --data.")
+        new_class = held_out.test_new_class
+        return EvaluationRows(test.predictions, "the test rows", test.row_numbers, new_class=new_class, columns=columns)
     # Repeats score a row several times, and an interval must not count it as several rows.
-    _, once = np.unique(out_of_fold.row_numbers, return_index=True)
-    chosen = run.result.what_folds_chose
-    caveat = f" They also chose {chosen}, so these scores are optimistic." if run.result.optimistic else ""
-    finding = NO_TEST_SET(f"There is no test set, so out-of-fold predictions were scored.{caveat}")
+    row_numbers, once = np.unique(held_out.out_of_fold.row_numbers, return_index=True)
     return EvaluationRows(
-        out_of_fold.predictions.take(once),
+        held_out.out_of_fold.predictions.take(once),
         "the out-of-fold rows",
-        out_of_fold.row_numbers[once],
-        findings=[finding],
+        row_numbers,
         is_out_of_fold=True,
+        columns=take_columns(columns, once),
     )
 
 
-def select_rows(run: StoredRun, source: Any, trust: bool, *, all_rows: bool) -> EvaluationRows:
+def stored_rows(run: StoredRun) -> EvaluationRows:
+    """The run's own held-out predictions, each made by a model that had not learned from its row."""
+    rows = held_out_rows(run.held_out)
+    if not rows.is_out_of_fold:
+        return rows
+    if not len(rows.row_numbers):
+        raise UsageError(f"{run} has neither a test set nor folds.", hint="Give labelled rows with --data.")
+    chosen = run.result.what_folds_chose
+    caveat = f" They also chose {chosen}, so these scores are optimistic." if run.result.optimistic else ""
+    finding = NO_TEST_SET(f"There is no test set, so out-of-fold predictions were scored.{caveat}")
+    return replace(rows, findings=[finding])
+
+
+def select_rows(run: StoredRun, source: Any, trust: bool, *, all_rows: bool, by: AskedColumns) -> EvaluationRows:
     """The rows of a file or DataFrame that are new to the model, or with `all_rows` all of them."""
-    rows = rows_of_file(run, source, trust)
+    rows = rows_of_file(run, source, trust, by=by)
     if all_rows:
         return _warn_of_training_rows(run, rows)
     if run.has_tested_model and not len(rows.unseen_rows):
         # This is the training file itself. Its latest rows are a fair test only of the model before its refit.
-        before_refit = _drop_training_rows(run, rows_of_file(run, source, trust, as_tested=True))
+        before_refit = _drop_training_rows(run, rows_of_file(run, source, trust, as_tested=True, by=by))
         return replace(before_refit, description=f"{before_refit.description} before its refit")
     return _drop_training_rows(run, rows)
 
@@ -127,10 +139,12 @@ def rows_of_file(
     laid_out_as: StoredRun | None = None,
     *,
     as_tested: bool = False,
+    by: AskedColumns | None = None,
 ) -> EvaluationRows:
     """The saved model's predictions for every labelled row, or with `as_tested` those of the model before its refit.
 
     `laid_out_as` is another run whose sheet, header and skipped lines apply, so that both number the rows alike.
+    `by` are the columns to slice the rows by.
     """
     # Only this path loads a model, so stored predictions are scored without waiting for these imports.
     from mlrun.core.threads import available_cores
@@ -143,7 +157,7 @@ def rows_of_file(
     schema = predictor.schema
     if laid_out_as:
         schema = replace(schema, dialect=load_predictor(laid_out_as, trust).schema.dialect)
-    new = read_new_rows(source, schema, predictor.task, labelled=True)
+    new = read_new_rows(source, schema, predictor.task, labelled=True, by=by, settings=run.config.data)
     predictions = predictor.predictions(new.rows, available_cores())
     learner = predictor.learner
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
@@ -160,6 +174,7 @@ def rows_of_file(
         trained_on=overlap.is_training_row | overlap.in_training_group,
         findings=new.findings + overlap.findings + drift.findings(),
         new_class=new.new_class,
+        columns=new.slice_columns,
         training_rows=int(overlap.is_training_row.sum()),
         training_group_rows=int(overlap.in_training_group.sum()) if run.config.split.group else None,
     )

@@ -10,13 +10,16 @@ from mlrun.core.safe_text import safe
 from mlrun.core.wording import counted
 from mlrun.render.classification import reliability_rows, show_confusion, show_curves, show_reliability
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.findings import gate_bounds, gate_status, show_findings, show_gates
+from mlrun.render.findings import gate_bounds, gate_notes, gate_status, show_findings, show_gates
 from mlrun.render.numbers import UNDEFINED, amount, interval, number
-from mlrun.results.run import Evaluation
+from mlrun.render.slices import show_slices, slice_tables
+from mlrun.results.run import Evaluation, GateResult
 
 # Markup, an underscore that could open emphasis, and what would make a link, mention or emoji of plain text.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 _MOST_CLASSES = 12
+# A comment on a pull request has a limit on its length.
+_MOST_SLICES = 60
 
 
 def show_evaluation(console: Console, evaluation: Evaluation) -> None:
@@ -37,6 +40,7 @@ def show_evaluation(console: Console, evaluation: Evaluation) -> None:
         for metric, value, *rest in rows:
             scores.add_row(metric, styled(value, "bold"), *rest)
         indented(console, scores)
+    show_slices(console, evaluation.slices, evaluation.gaps)
     show_gates(console, evaluation.gates)
     show_findings(console, evaluation.findings)
 
@@ -112,8 +116,13 @@ def evaluation_markdown(evaluation: Evaluation) -> str:
     if evaluation.metrics:
         blocks.append(_markdown_table(_score_rows(evaluation)))
     if evaluation.gates:
-        gates = [[gate.metric, gate_status(gate), number(gate.value), gate_bounds(gate)] for gate in evaluation.gates]
+        gates = [_gate_row(gate) for gate in evaluation.gates]
         blocks.append(_markdown_table([["gate", "result", "score", "needs"], *gates], "llrl"))
+    for sliced in slice_tables(evaluation.slices, evaluation.gaps, _MOST_SLICES):
+        blocks.append(f"#### By {_escape_markdown(sliced.column)}")
+        blocks.append(_markdown_table([sliced.headers, *sliced.rows], "llrrrl"))
+        if sliced.left_out:
+            blocks.append(f"{counted(sliced.left_out, 'more slice')} in `--json`.")
     if (confusion := evaluation.confusion) and len(confusion.labels) <= _MOST_CLASSES:
         counts = [[label, *map(amount, row)] for label, row in zip(confusion.labels, confusion.counts, strict=True)]
         blocks.append(_markdown_table([["actual / predicted", *confusion.labels], *counts]))
@@ -122,6 +131,10 @@ def evaluation_markdown(evaluation: Evaluation) -> str:
     if evaluation.findings:
         blocks.append("\n".join(map(_markdown_finding, evaluation.findings)))
     return "\n\n".join(blocks) + "\n"
+
+
+def _gate_row(gate: GateResult) -> list[str]:
+    return [gate.metric, gate_status(gate), number(gate.value), "; ".join([gate_bounds(gate), *gate_notes(gate)])]
 
 
 def _markdown_finding(finding: Finding) -> str:

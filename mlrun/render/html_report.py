@@ -12,8 +12,9 @@ from mlrun.core.wording import counted
 from mlrun.render import numbers
 from mlrun.render.clusters import profile_table
 from mlrun.render.figures import is_wide
-from mlrun.render.findings import gate_bounds, gate_status
+from mlrun.render.findings import gate_bounds, gate_notes, gate_status
 from mlrun.render.leaderboard import APPROXIMATE_NOTE, leaders, marked_score, score_with_std
+from mlrun.render.slices import SliceTable
 from mlrun.results.charts import ChartSection
 from mlrun.results.run import RunResult
 
@@ -22,7 +23,12 @@ _MOST_CANDIDATES = 10
 _HEAD_BYTES = 8192
 
 
-def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: Mapping[str, bytes]) -> str:
+def report_page(
+    result: RunResult,
+    sections: Sequence[ChartSection],
+    drawings: Mapping[str, bytes],
+    slices: Sequence[SliceTable] = (),
+) -> str:
     """The HTML of a run's report. `drawings` holds each chart's SVG by its name."""
     environment = Environment(
         loader=PackageLoader("mlrun.render"),
@@ -40,11 +46,13 @@ def report_page(result: RunResult, sections: Sequence[ChartSection], drawings: M
         "score_with_std": score_with_std,
         "marked_score": marked_score,
         "gate_bounds": gate_bounds,
+        "gate_notes": gate_notes,
         "gate_status": gate_status,
     }
     return environment.get_template("report.html").render(
         result=result,
         sections=sections,
+        slices=slices,
         drawings={name: b64encode(drawing).decode() for name, drawing in drawings.items()},
         leaders=leaders(result, _MOST_CANDIDATES),
         approximate_note=APPROXIMATE_NOTE,

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
+from mlrun.results.slices import SliceGap, SliceName, SliceVerdict
 
 Status = Literal["complete", "pruned", "failed", "timeout"]
 # What folds can be used to choose, which makes their score optimistic.
@@ -18,6 +19,19 @@ class Estimate(Record):
     value: float | None
     low: float | None = None
     high: float | None = None
+
+
+class Slice(SliceName):
+    """The scores of the rows that have one value of a column."""
+
+    rows: int
+    metrics: dict[str, Estimate]
+    # The metrics for which the slice has too few rows, or too few of a class, to be judged.
+    small: list[str] = []
+
+    def score(self, metric: str) -> float | None:
+        """The metric's score without its interval, or None where it is undefined."""
+        return self.metrics[metric].value
 
 
 class FoldScores(Record):
@@ -68,6 +82,11 @@ class GateResult(Record):
     max: float | None = None
     max_drop: float | None = None
     baseline: float | None = None
+    by: list[str] = []
+    max_gap: float | None = None
+    # The widest gap within one column, among the slices that are not small.
+    gap: float | None = None
+    slices: list[SliceVerdict] = []
 
 
 class DataSummary(Record):
@@ -231,6 +250,8 @@ class Evaluation(Document):
     calibration: list[CalibrationBin] | None = None
     intervals: IntervalQuality | None = None
     baseline: BaselineScores | None = None
+    slices: list[Slice] = []
+    gaps: list[SliceGap] = []
     gates: list[GateResult] = []
     findings: list[Finding] = []
 

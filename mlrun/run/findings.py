@@ -123,8 +123,10 @@ def _undefined_scores(evaluator: Evaluator, trained: Trained) -> list[Finding]:
 
 def gate_findings(result: RunResult) -> list[Finding]:
     """A warning if a gate passed on a CV score that is optimistic."""
-    passed = [gate.metric for gate in result.gates if gate.passed]
-    gates_read_optimistic_score = result.optimistic and result.headline_source == "cv"
-    if not passed or not gates_read_optimistic_score:
+    source = result.headline_source
+    # Slices are of the winner's out-of-fold predictions even where the headline is a nested score.
+    reading_folds = [gate for gate in result.gates if source == "cv" or (gate.by and source == "nested")]
+    passed = [gate.metric for gate in reading_folds if gate.passed]
+    if not passed or not result.optimistic:
         return []
     return [OPTIMISTIC_GATE(f"{', '.join(passed)} passed on folds that also chose {result.what_folds_chose}.")]

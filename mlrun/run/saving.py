@@ -11,6 +11,7 @@ from mlrun.config.settings import Config, Search
 from mlrun.config.writing import dump_config
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.core.slice_column import take_columns
 from mlrun.data.dataset.drift import profile_rows
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.data.io.writing import TableWriter, label_column
@@ -110,6 +111,7 @@ def _held_out(
         development_groups=None if groups is None else np.unique(groups[setup.development.train]),
         test_groups=None if groups is None else np.unique(groups[setup.test]),
         test_new_class=None if dataset.new_class is None else dataset.new_class[setup.test].astype(str),
+        slice_columns=take_columns(dataset.slice_columns, resampling.positions if tested is None else setup.test),
     )
 
 

@@ -11,13 +11,16 @@ from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.core.folds import Fold
 from mlrun.core.rows import Array, Rows
+from mlrun.core.slice_column import FOLD
 from mlrun.core.task import Task
 from mlrun.data.dataset.dependence.default_split import plain_strategy
 from mlrun.data.dataset.loading import Dataset, load_dataset
+from mlrun.data.names import Names
 from mlrun.engine.exec.tasks import DataSplit
 from mlrun.engine.scoring import Scorer
 from mlrun.evaluation.estimates import threshold_metric
 from mlrun.evaluation.gates import Gates
+from mlrun.evaluation.slicing import check_can_slice, check_slice_count, slice_rows
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.thresholds import check_goal
 from mlrun.models.declaration import MODELS
@@ -136,7 +139,25 @@ def set_up_dataset(config: Config, dataset: Dataset, test_row_numbers: Array | N
     splits = _add_split_reason(splits, dataset)
     order = np.concatenate([splits.development, splits.test])
     dataset = replace(dataset.take(order), given_test=None)
-    return RunSetup(_resolve_refit(config, splits), dataset, splits, scorer, gates)
+    setup = RunSetup(_resolve_refit(config, splits), dataset, splits, scorer, gates)
+    _check_gate_slices(setup)
+    return setup
+
+
+def _check_gate_slices(setup: RunSetup) -> None:
+    """Refuse before the first fit the slices that could not be scored after the last."""
+    check_can_slice(setup.task, setup.config.gate_columns)
+    columns = setup.dataset.slice_columns
+    scored = setup.test if len(setup.splits.test) else setup.development.train
+    cv = setup.config.cv
+    for key, written in setup.config.gate_columns.items():
+        for name in Names([*columns, FOLD]).split(written):
+            if name in columns:
+                slice_rows(name, columns[name].take(scored))
+            elif cv.strategy in ("loo", "oob", "none"):
+                raise ConfigError(f"cv.strategy: {cv.strategy} has no folds to slice by.", hint="Use kfold.", key=key)
+            else:
+                check_slice_count(name, len(setup.splits.folds))
 
 
 def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:

@@ -13,6 +13,8 @@ from mlrun.engine.cv.trials import SingleTrial, Trial, single_trials
 from mlrun.ensembles.base import EnsembleTrial
 from mlrun.evaluation.estimates import UNDEFINED_METRIC, estimates, point_estimates
 from mlrun.evaluation.interval_coverage import interval_coverage
+from mlrun.evaluation.scored_rows import held_out_rows
+from mlrun.evaluation.slices import score_slices
 from mlrun.metrics.new_classes import append_new_classes, prepare_new_classes
 from mlrun.metrics.tables import confusion
 from mlrun.metrics.thresholds import missed_class_findings
@@ -73,6 +75,10 @@ def summarise(
             decided = trained.postprocessor.apply(trained.held_out) if trained.held_out else tested
             findings += missed_class_findings(decided, scorer.postprocessor_fitter.threshold) if decided else []
     chosen_on_folds = trained.chosen_on_folds if task.is_supervised else []
+    slices = []
+    if setup.config.gate_columns and source != "none":
+        rows = held_out_rows(held_out)
+        slices = score_slices(rows, held_out, setup.config.gate_columns, setup.gates.measures, setup.config.seed)
     result = RunResult(
         run=str(folder),
         name=setup.config.name,
@@ -95,7 +101,7 @@ def summarise(
         baseline=baseline,
         threshold=float(trained.postprocessor.threshold) if task.kind == "binary" else None,
         confusion=_test_confusion(tested, new_class),
-        gates=setup.gates.apply(headline),
+        gates=setup.gates.apply(headline, slices=slices),
         findings=deduplicate(findings),
     )
     result.findings += gate_findings(result)

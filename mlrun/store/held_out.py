@@ -1,7 +1,7 @@
 """`held_out.npz`: the winner's exact test and out-of-fold predictions, from which any metric needs no model."""
 
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +11,9 @@ import numpy as np
 from mlrun.core.errors import StoredRunError
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.core.slice_column import SliceColumn
 from mlrun.core.task import Task
+from mlrun.core.wording import bounded
 from mlrun.predictor.conformal import ErrorQuantiles, ErrorSizes, RangeScores
 
 _PREDICTION_FIELDS = (
@@ -60,6 +62,8 @@ class HeldOut:
     # Binary runs: the label of each test row whose class training lacked, and "" for the others. In `test` those
     # rows have the first class.
     test_new_class: Array | None = None
+    # The columns that the gates slice by: of the test rows or, without any, of the out-of-fold rows.
+    slice_columns: dict[str, SliceColumn] = field(default_factory=dict)
 
     @property
     def errors(self) -> ErrorQuantiles | ErrorSizes | None:
@@ -79,6 +83,7 @@ class HeldOut:
         arrays |= _scored_arrays("out_of_fold", self.out_of_fold)
         if self.error_quantiles is not None:
             arrays |= _quantile_arrays(self.error_quantiles)
+        arrays |= _column_arrays(self.slice_columns)
         np.savez(file, **arrays)
 
 
@@ -108,10 +113,27 @@ def _pop_quantiles(arrays: dict[str, Any]) -> ErrorQuantiles | None:
     if edges is None:
         return None
     ranges = tuple(
-        RangeScores(*(arrays.pop(f"quantiles.{index}.{field.name}") for field in fields(RangeScores)))
+        RangeScores(*(arrays.pop(f"quantiles.{index}.{each.name}") for each in fields(RangeScores)))
         for index in range(len(edges) + 1)
     )
     return ErrorQuantiles(edges, ranges, arrays.pop("quantiles.floor", None))
+
+
+def _column_arrays(columns: dict[str, SliceColumn]) -> dict[str, Any]:
+    """The arrays are numbered, since a column's name need not suit a file in an archive."""
+    arrays: dict[str, Any] = {"slices.names": np.array(list(columns), str)} if columns else {}
+    for index, column in enumerate(columns.values()):
+        used = column.without_unused_levels()
+        levels = np.array([bounded(level) for level in used.levels], str)
+        arrays |= {f"slices.{index}.{name}": value for name, value in (vars(used) | {"levels": levels}).items()}
+    return arrays
+
+
+def _pop_columns(arrays: dict[str, Any]) -> dict[str, SliceColumn]:
+    return {
+        str(name): SliceColumn(*(arrays.pop(f"slices.{index}.{each.name}") for each in fields(SliceColumn)))
+        for index, name in enumerate(arrays.pop("slices.names", ()))
+    }
 
 
 def load_held_out(path: Path, task: Task) -> HeldOut:
@@ -123,7 +145,8 @@ def load_held_out(path: Path, task: Task) -> HeldOut:
         test = _pop_scored(arrays, "test", task)
         out_of_fold = _pop_scored(arrays, "out_of_fold", task)
         quantiles = _pop_quantiles(arrays)
-        return HeldOut(test, out_of_fold, error_quantiles=quantiles, **arrays)
+        columns = _pop_columns(arrays)
+        return HeldOut(test, out_of_fold, error_quantiles=quantiles, slice_columns=columns, **arrays)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         hint = "Restore the file, or fit the run again."
         raise StoredRunError(f"The run's predictions are damaged: {error}", where=str(path), hint=hint) from error

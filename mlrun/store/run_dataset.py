@@ -6,6 +6,7 @@ import numpy as np
 
 from mlrun.config.settings import Config
 from mlrun.core.errors import StoredRunError, UsageError
+from mlrun.core.slice_column import AskedColumns
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.data.dataset.loading import Dataset, load_dataset
 from mlrun.data.dataset.schema import Schema
@@ -13,11 +14,16 @@ from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor
 
 
-def load_run_dataset(run: StoredRun, config: Config, frame: Any, *, trust: bool = False) -> Dataset:
-    """Read the data as a new run would or, if that gives other rows, with the formats that the run's model stores."""
+def load_run_dataset(
+    run: StoredRun, config: Config, frame: Any, *, trust: bool = False, by: AskedColumns | None = None
+) -> Dataset:
+    """Read the data as a new run would or, if that gives other rows, with the formats that the run's model stores.
+
+    `by` is as for `load_dataset`.
+    """
     schema = _saved_schema(run, trust)
     try:
-        dataset = load_dataset(config, frame)
+        dataset = load_dataset(config, frame, by=by)
         # Data that has changed is for the caller to refuse.
         if dataset.hash != run.result.data.hash or _has_same_rows(dataset, run, schema):
             return dataset
@@ -26,7 +32,7 @@ def load_run_dataset(run: StoredRun, config: Config, frame: Any, *, trust: bool 
         if schema is None:
             raise
     if schema is not None:
-        dataset = load_dataset(config, frame, (schema, run.task))
+        dataset = load_dataset(config, frame, (schema, run.task), by)
         if dataset.hash != run.result.data.hash or _has_same_rows(dataset, run, schema):
             return dataset
     raise read_differently_error(run)

@@ -7,13 +7,14 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Interval, Jobs, Metrics, RunArgument, Trust, comma_separated, one_or_several
+from mlrun.cli.flags import By, Interval, Jobs, Metrics, RunArgument, Trust, comma_separated, one_or_several
 from mlrun.cli.output import Output
 from mlrun.core.errors import UsageError
 
 
 @command(
     "mlrun evaluate --metrics roc,pr",
+    "mlrun evaluate --by region,sex --metrics recall",
     "mlrun evaluate churn --data march.csv --set gates.roc.min=0.8",
     "mlrun evaluate --baseline runs/production --markdown",
 )
@@ -21,6 +22,7 @@ def evaluate(
     invocation: Invocation,
     run: RunArgument = None,
     metrics: Metrics = None,
+    by: By = None,
     data: Annotated[
         list[Path] | None,
         Option(
@@ -54,6 +56,7 @@ def evaluate(
         run,
         metrics=comma_separated(metrics) or None,
         data=one_or_several(data),
+        by=by or (),
         all_rows=all_rows,
         baseline=baseline,
         interval=interval,

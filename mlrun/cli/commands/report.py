@@ -7,7 +7,7 @@ from typer import Option
 
 import mlrun
 from mlrun.cli.app import Invocation, command
-from mlrun.cli.flags import Force, Jobs, MovedData, RunArgument, Trust, not_a_standard_stream
+from mlrun.cli.flags import By, Force, Jobs, MovedData, RunArgument, Trust, not_a_standard_stream
 from mlrun.cli.output import Output
 
 
@@ -27,6 +27,7 @@ def report(
         ),
     ] = None,
     plots: Annotated[Path | None, Option("--plots", metavar="DIR", help="Also save each plot there as a PNG.")] = None,
+    by: By = None,
     data: MovedData = None,
     jobs: Jobs = None,
     force: Force = False,
@@ -39,6 +40,14 @@ def report(
     from mlrun.render.outputs import show_report
 
     written = mlrun.report(
-        run, output=output, plots=plots, data=data, jobs=jobs, force=force, trust=trust, progress=invocation.progress
+        run,
+        output=output,
+        plots=plots,
+        by=by or (),
+        data=data,
+        jobs=jobs,
+        force=force,
+        trust=trust,
+        progress=invocation.progress,
     )
     return Output(written, show_report)

@@ -10,6 +10,7 @@ from mlrun.config.settings import Config, Split
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.rows import Array, sample_positions, sample_size
+from mlrun.core.slice_column import AskedColumns, take_columns
 from mlrun.core.task import Task
 from mlrun.data.dataset.checks.classes import check_classes
 from mlrun.data.dataset.checks.leakage import check_leaks
@@ -19,6 +20,7 @@ from mlrun.data.dataset.reading import TypedFile, read_test_file
 from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row, weights_assumed
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
+from mlrun.data.dataset.slice_columns import pick_slice_columns
 from mlrun.data.dataset.training import add_test_levels, read_training_file, reread_training_file
 
 # The leakage check sorts every feature, so it takes a sample of a large table.
@@ -48,13 +50,17 @@ class Dataset(LoadedRows):
     def take(self, positions: Array) -> "Dataset":
         """The dataset with only the rows at `positions`."""
         per_row = {name: array[positions] for name in _PER_ROW_FIELDS if (array := getattr(self, name)) is not None}
-        return replace(self, rows=self.rows.take(positions), **per_row)
+        slice_columns = take_columns(self.slice_columns, positions)
+        return replace(self, rows=self.rows.take(positions), slice_columns=slice_columns, **per_row)
 
 
-def load_dataset(config: Config, frame: Any = None, stored: tuple[Schema, Task] | None = None) -> Dataset:
+def load_dataset(
+    config: Config, frame: Any = None, stored: tuple[Schema, Task] | None = None, by: AskedColumns | None = None
+) -> Dataset:
     """Read, type and check the config's data. `frame` is a DataFrame to read in place of `data.path`.
 
-    `stored` is what a run inferred from the same data, to be used in place of a new inference.
+    `stored` is what a run inferred from the same data, to be used in place of a new inference. `by` are the columns
+    to keep for slicing, by default those of the gates.
     """
     source = config.data.path if frame is None else frame
     if source is None:
@@ -62,7 +68,7 @@ def load_dataset(config: Config, frame: Any = None, stored: tuple[Schema, Task] 
     if config.data.test_path and config.split.column:
         raise ConfigError("There are two test sets.", hint="Remove this or data.test_path.", key="split.column")
 
-    dataset, duplicates = _read_dataset(config, source, stored)
+    dataset, duplicates = _read_dataset(config, source, stored, config.gate_columns if by is None else by)
     # The typed columns were as large as the rows made from them, and nothing refers to them any more.
     pa.default_memory_pool().release_unused()
 
@@ -73,7 +79,9 @@ def load_dataset(config: Config, frame: Any = None, stored: tuple[Schema, Task] 
     return replace(dataset, findings=deduplicate(findings))
 
 
-def _read_dataset(config: Config, source: Any, stored: tuple[Schema, Task] | None) -> tuple[Dataset, DuplicateHandling]:
+def _read_dataset(
+    config: Config, source: Any, stored: tuple[Schema, Task] | None, by: AskedColumns
+) -> tuple[Dataset, DuplicateHandling]:
     """Run every step that needs the typed columns, so that they are freed on return."""
     training = reread_training_file(config, source, *stored) if stored else read_training_file(config, source)
     sources = [source]
@@ -87,8 +95,10 @@ def _read_dataset(config: Config, source: Any, stored: tuple[Schema, Task] | Non
     usable = [select_usable_rows(file, training.schema, training.task, needs_time=True) for file in files]
     given_test = _given_test_rows(usable, training.roles, config.split)
     given_folds = _given_folds(usable, training.roles, given_test)
+    # With a test file, only its rows are ever sliced.
+    slice_columns = pick_slice_columns(usable[-1], by, training.schema, rows_before=sum(map(len, usable[:-1])))
     _free_target_text(files, training.schema)
-    loaded = build_rows(usable, training.schema)
+    loaded = replace(build_rows(usable, training.schema), slice_columns=slice_columns)
 
     duplicates = find_duplicates(usable, loaded.rows, training.roles, config.split.copies)
     handling = handle_duplicates(loaded.rows, duplicates, config, given_test, training.task)

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from mlrun.config.data_settings import Data
 from mlrun.core.findings import Finding, deduplicate
+from mlrun.core.slice_column import AskedColumns
 from mlrun.core.task import Task
 from mlrun.data.dataset.reading import TypedFile, open_with_schema
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
+from mlrun.data.dataset.slice_columns import read_slice_columns
 from mlrun.data.io.source import Batch
 
 
@@ -23,8 +26,20 @@ class NewRows(LoadedRows):
     kept: dict[str, pa.Array]
 
 
-def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, keep: Sequence[str] = ()) -> NewRows:
-    """Read a whole file or DataFrame. With `labelled`, also its target, and its weights and groups if it has them."""
+def read_new_rows(
+    source: Any,
+    schema: Schema,
+    task: Task,
+    *,
+    labelled: bool,
+    keep: Sequence[str] = (),
+    by: AskedColumns | None = None,
+    settings: Data | None = None,
+) -> NewRows:
+    """Read a whole file or DataFrame. With `labelled`, also its target, and its weights and groups if it has them.
+
+    `by` are columns to slice labelled rows by, and `settings` what the run's config declares about them.
+    """
     required = schema.inputs
     optional = [schema.time, schema.time_within]
     if labelled:
@@ -40,7 +55,8 @@ def read_new_rows(source: Any, schema: Schema, task: Task, *, labelled: bool, ke
         if not labelled:
             return _as_new_rows(_build_unlabelled_rows(file, schema), kept)
         usable = select_usable_rows(file, schema, task, needs_time=False)
-        loaded = build_rows([usable], schema)
+        slice_columns = read_slice_columns(usable, reader.source, by or {}, schema, settings or Data())
+        loaded = replace(build_rows([usable], schema), slice_columns=slice_columns)
     return _as_new_rows(loaded, {name: cells.take(usable.positions) for name, cells in kept.items()})
 
 

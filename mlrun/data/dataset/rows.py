@@ -1,13 +1,14 @@
 """Builds `Rows` from typed columns. Training files, test files and files to predict all end here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array, Rows
+from mlrun.core.slice_column import SliceColumn
 from mlrun.core.task import Task
 from mlrun.core.wording import bounded, counted, listed
 from mlrun.data.dataset.features import build_feature_rows
@@ -74,6 +75,8 @@ class LoadedRows:
     group_hashes: Array | None = None
     # The label of each row whose class training lacked, and "" for the others. In `rows` they have the first class.
     new_class: Array | None = None
+    # The columns that scores are to be sliced by.
+    slice_columns: dict[str, SliceColumn] = field(default_factory=dict)
 
 
 def select_usable_rows(file: TypedFile, schema: Schema, task: Task, *, needs_time: bool) -> UsableRows:
