@@ -177,6 +177,8 @@ def _verdict(difference: Difference, p: float | None, measure: Measure) -> Verdi
         return "untested"
     if p >= _SIGNIFICANCE_LEVEL:
         return "same" if difference.low == difference.high == 0 else "unclear"
+    if measure.higher_is_better is None:
+        return "different"
     return "better" if (difference.difference > 0) == measure.higher_is_better else "worse"
 
 
@@ -188,6 +190,7 @@ def _in_words(each: RunDifference, first: StoredRun, pairing: Pairing) -> str:
     outcomes = {
         "better": f"is better than {first}, by more than chance explains on {shared}.",
         "worse": f"is worse than {first}, by more than chance explains on {shared}.",
+        "different": f"differs from {first}, by more than chance explains on {shared}.",
         "unclear": f"cannot be told from {first} on {shared}. That does not show that they are equally good.",
         "same": f"scores the same as {first} on {shared}.",
         "untested": f"cannot be tested against {first}, so any difference may be chance.",

@@ -129,7 +129,7 @@ def prediction_error(predictions: Predictions, measure: Measure) -> float:
     if predictions.task.is_classification:
         return float(np.average(log_losses(predictions.output, predictions.actual), weights=predictions.weight))
     # A score that rises, such as R², is 1 at its best.
-    return measure.higher_is_better + as_loss(measure, measure.score(predictions))
+    return bool(measure.higher_is_better) + as_loss(measure, measure.score(predictions))
 
 
 def _subsample(rows: Array, max_rows: int) -> Array:

@@ -49,6 +49,16 @@ class Ranking:
         """The share of positives among the rows at or above each entry."""
         return self.true_positives / (self.true_positives + self.false_positives)
 
+    @property
+    def selection_rate(self) -> Array:
+        """The share of all rows at or above each entry."""
+        selected = self.true_positives + self.false_positives
+        return selected / selected[-1]
+
+    def recall_in_top(self, shares: Array | float) -> Array:
+        """The share of the positives in each top share of the rows. Rows that tie at its edge count in proportion."""
+        return np.interp(shares, np.append(0, self.selection_rate), np.append(0, self.recall))
+
     def entry_of_each_row(self) -> Array:
         """The entry that each row falls in."""
         entries = np.empty(len(self._order), dtype=np.intp)

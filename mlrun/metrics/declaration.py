@@ -31,11 +31,14 @@ class Metric:
     summary: str
     tasks: tuple[TaskName, ...]
     reads: Reads
-    higher_is_better: bool
+    # None for a score that only describes the predictions. It chooses no winner and no threshold.
+    higher_is_better: bool | None
     function: Callable[..., float]
     options: Mapping[str, Option] = field(default_factory=dict)
     # The least and the most that it can be.
     bounds: tuple[float, float] = (0.0, math.inf)
+    # The most that it can be, where that follows from its options.
+    ceiling: Callable[..., float] | None = None
     # Without it, intervals come from a jackknife, which scores the rows some thirty times.
     influence: Callable[..., Influence] | None = None
     # The same score from `ClassCounts`. Given a stack of them, it scores every threshold in one call.
@@ -46,13 +49,17 @@ class Metric:
     is_auc: bool = False
     # Takes `fp` and `fn` from the config's `costs`.
     needs_costs: bool = False
+    # Is about the positive one of two classes, and has no meaning for more.
+    is_binary_only: bool = False
 
 
 _SPELLINGS = {
     "roc": ("auc", "auroc", "roc_auc", "roc_auc_ovr"),
     "pr": ("ap", "auprc", "pr_auc", "average_precision"),
+    "ks": ("ks_statistic", "kolmogorov_smirnov"),
     "accuracy": ("f1_micro", "precision_micro", "recall_micro"),
     "recall": ("sensitivity",),
+    "npv": ("negative_predictive_value",),
     "mcc": ("matthews_corrcoef",),
     "log_loss": ("logloss", "cross_entropy"),
     "brier": ("brier_score", "brier_score_loss"),
@@ -60,6 +67,7 @@ _SPELLINGS = {
     "rmse": ("root_mean_squared_error",),
     "mae": ("mean_absolute_error",),
     "mape": ("mean_absolute_percentage_error",),
+    "wape": ("wmape",),
     "rmsle": ("root_mean_squared_log_error",),
     "pinball": ("mean_pinball_loss", "pinball_loss"),
     "poisson_deviance": ("mean_poisson_deviance",),

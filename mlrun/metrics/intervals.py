@@ -100,8 +100,8 @@ def _has_no_upper_bound(measure: Measure, predictions: Predictions, value: float
 
 def _score_range(measure: Measure, predictions: Predictions) -> tuple[float, float]:
     metric = measure.metric
-    if metric.needs_costs:
-        return 0, max(measure.options.values())
+    if metric.ceiling:
+        return metric.bounds[0], metric.ceiling(**measure.options)
     # Two classes are scored by one probability, so no error in it is above 1.
     if metric.reads == "probability" and predictions.task.kind == "binary" and math.isfinite(metric.bounds[1]):
         return 0, 1

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlrun.config.settings import Choice, Costs
+from mlrun.config.spelling import Invalid, read_number
 from mlrun.core.errors import ConfigError, suggest, under_key
 from mlrun.core.options import FLAG, check_options
 from mlrun.core.predictions import Predictions
@@ -30,7 +31,7 @@ class Measure:
     """A metric as one run uses it: with its task and its options. It names its `Metric`, so that it can be pickled."""
 
     name: str
-    higher_is_better: bool
+    higher_is_better: bool | None
     reads: Reads
     task: Task
     metric_name: str
@@ -101,6 +102,12 @@ def resolve_measures(choices: Sequence[Choice], task: Task, costs: Costs | None 
     return measures
 
 
+def choosing_measure_first(measures: Sequence[Measure]) -> list[Measure]:
+    """The measures, led by the first that has a better direction and so can choose a winner."""
+    first = next(measure for measure in measures if measure.higher_is_better is not None)
+    return [first, *(measure for measure in measures if measure is not first)]
+
+
 def _resolve(choice: Choice, task: Task, costs: Costs | None) -> Measure:
     if is_user_name(choice.name):
         metric = user_metric(choice.name, task, choice.options)
@@ -109,7 +116,7 @@ def _resolve(choice: Choice, task: Task, costs: Costs | None) -> Measure:
         metric = _find(choice.name, task)
         options = _checked_options(metric, choice.options)
         if metric.needs_costs:
-            options |= _checked_costs(costs, task)
+            options |= _checked_costs(costs)
     return Measure(metric.name, metric.higher_is_better, metric.reads, task, metric.name, options)
 
 
@@ -127,21 +134,29 @@ def _find(name: str, task: Task) -> Metric:
             f"The metric '{name}' is for {' or '.join(metric.tasks)}, and this is {task.name}.",
             hint=f"Set task if that was guessed wrongly, or choose from: {', '.join(suited)}.",
         )
+    if metric.is_binary_only and task.kind != "binary":
+        raise ConfigError(f"The metric '{name}' needs two classes, and there are {len(task.classes)}.")
     return metric
 
 
 def _checked_options(metric: Metric, given: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        return check_options(metric.name, metric.options, given)
+        return check_options(metric.name, metric.options, {name: _as_number(value) for name, value in given.items()})
     except ConfigError as error:
         # `metrics` is a list, so an option's name does not continue its key. The message names the option.
         error.key = ""
         raise
 
 
-def _checked_costs(costs: Costs | None, task: Task) -> dict[str, float]:
-    if task.kind != "binary":
-        raise ConfigError(f"The metric 'cost' needs two classes, and there are {len(task.classes)}.")
+def _as_number(value: Any) -> Any:
+    """The number that text such as `5%` spells. Anything else is left for the option to refuse."""
+    try:
+        return read_number(value)
+    except Invalid:
+        return value
+
+
+def _checked_costs(costs: Costs | None) -> dict[str, float]:
     if costs is None or costs.fp == costs.fn == 0:
         raise ConfigError(
             "The metric 'cost' needs the cost of each kind of mistake, and not both 0.",

@@ -10,9 +10,9 @@ from mlrun.core.user_code import is_user_name
 from mlrun.metrics.measures import Measure
 
 # Of two classes, these are about the positive class against everything else, as every ranking metric is.
-_OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "ece")
+_OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "ece", "selection_rate")
 # These exist only for two classes, or mean something else for more.
-_OF_TWO_CLASSES = ("specificity", "cost")
+_OF_TWO_CLASSES = ("specificity", "npv", "cost")
 
 
 def prepare_new_classes(measure: Measure, predictions: Predictions, new_class: Array | None) -> Predictions:

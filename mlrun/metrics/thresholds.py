@@ -55,6 +55,12 @@ def check_goal(goal: Measure | PrecisionFloor) -> None:
             hint="Use a metric of the predicted class, such as f1, balanced_accuracy, mcc or cost.",
             key="threshold",
         )
+    if isinstance(goal, Measure) and goal.higher_is_better is None:
+        raise ConfigError(
+            f"'{goal.name}' is neither better high nor better low, so it cannot be optimised.",
+            hint="To flag a share of the rows, write {top: 5%}.",
+            key="threshold",
+        )
 
 
 def best_threshold(predictions: Predictions, goal: Measure | PrecisionFloor) -> float:

@@ -9,7 +9,7 @@ from mlrun.results.run import Estimate
 
 # What two runs share, and so what their scores are paired on.
 PairingUnit = Literal["test rows", "validation rows", "folds", "outer folds", "nothing"]
-Verdict = Literal["better", "worse", "unclear", "same", "untested"]
+Verdict = Literal["better", "worse", "different", "unclear", "same", "untested"]
 
 
 class ComparedRun(Record):

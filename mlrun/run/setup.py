@@ -21,7 +21,7 @@ from mlrun.engine.scoring import Scorer
 from mlrun.evaluation.estimates import threshold_metric
 from mlrun.evaluation.gates import Gates
 from mlrun.evaluation.slicing import check_can_slice, check_slice_count, slice_rows
-from mlrun.metrics.measures import Measure, resolve_measures
+from mlrun.metrics.measures import Measure, choosing_measure_first, resolve_measures
 from mlrun.metrics.thresholds import check_goal
 from mlrun.models.declaration import MODELS
 from mlrun.models.protocols import ClusteringModel
@@ -128,7 +128,7 @@ def set_up_dataset(config: Config, dataset: Dataset, test_row_numbers: Array | N
         dataset = replace(dataset, given_test=np.isin(dataset.row_numbers, test_row_numbers))
     config = config.model_copy(update={"split": dataset.split})
     choices = _metric_choices(config, dataset)
-    measures = resolve_measures(choices, dataset.task, config.costs)
+    measures = choosing_measure_first(resolve_measures(choices, dataset.task, config.costs))
     postprocessor_fitter = _postprocessor_fitter(config, dataset.task, measures[0])
     gates = Gates.resolve(config, choices, dataset.task)
     measures += [measure for measure in gates.measures if measure not in measures]
@@ -163,10 +163,10 @@ def _check_gate_slices(setup: RunSetup) -> None:
 def _metric_choices(config: Config, dataset: Dataset) -> list[Choice]:
     """The config's metrics or else the task's defaults, and those that the run needs besides."""
     task = dataset.task
-    # A list of only tables, such as `confusion`, has no score to choose the winner by.
-    choices = config.metrics if resolve_measures(config.metrics, task, config.costs) else []
+    choices = config.metrics
     added: list[str] = []
-    if not choices:
+    # Tables such as `confusion`, and scores without a direction such as `selection_rate`, cannot choose the winner.
+    if not choices or all(each.higher_is_better is None for each in resolve_measures(choices, task, config.costs)):
         added += task.default_metrics
         if config.costs and task.kind == "binary":
             added.append("cost")

@@ -85,7 +85,7 @@ def summarise(
         command=command,
         task=task.name,
         metric=scorer.primary.name,
-        higher_is_better=scorer.primary.higher_is_better,
+        higher_is_better=bool(scorer.primary.higher_is_better),
         seconds=0,
         data=data_summary(setup),
         split=setup.split_summary,

@@ -88,7 +88,9 @@ def test_step(kind, step):
 @pytest.mark.parametrize("kind", KINDS)
 def test_metrics(kind):
     frame = table(kind)
-    names = [each.name for each in METRICS if KINDS[kind] in each.tasks and (kind == "binary" or not each.needs_costs)]
+    names = [
+        each.name for each in METRICS if KINDS[kind] in each.tasks and (kind == "binary" or not each.is_binary_only)
+    ]
     costs = {"costs": {"fp": 1, "fn": 5}} if kind == "binary" else {}
     model = "ridge" if kind == "regression" else "logistic"
     result = fit(frame, model=model, metrics=names, **costs)
@@ -101,7 +103,8 @@ def test_metrics(kind):
     assert {name: from_file.metrics[name].value for name in held_out} == pytest.approx(
         {name: result.headline[name] for name in held_out}
     )
-    for metric in {(each.reads, each.higher_is_better): each for each in map(METRICS.get, names)}.values():
+    directed = [each for each in map(METRICS.get, names) if each.higher_is_better is not None]
+    for metric in {(each.reads, each.higher_is_better): each for each in directed}.values():
         chosen = fit(frame, model=["baseline", model], metrics=[metric.name], cv={"strategy": "holdout"}, **costs)
         best = max if metric.higher_is_better else min
         means = [each.cv[metric.name].mean for each in chosen.candidates]

@@ -4,10 +4,11 @@ import math
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn import metrics as sk
 
 from mlrun.config.settings import Choice, Costs
@@ -68,7 +69,34 @@ def test_classification(classes, seed, size, weighted):
     if classes == 2:
         expected["specificity"] = sk.recall_score(y, guess, pos_label=0, sample_weight=w)
         expected["cost"] = (fp[1] + 5 * fn[1]) / np.bincount(y, w).sum()
+        expected["npv"] = sk.precision_score(y, guess, pos_label=0, sample_weight=w, zero_division=np.nan)
+        expected["selection_rate"] = np.average(guess, weights=w)
+        false_positive_rate, recall, _ = sk.roc_curve(y, scores, sample_weight=w)
+        expected["ks"] = max(recall - false_positive_rate)
     assert_scores(p, expected)
+
+
+def test_ks_is_scipys_and_gives_a_reversed_ranking_no_credit():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 300)
+    scores = np.round(0.3 * y + 0.7 * rng.random(300), 1)
+    assert_scores(binary(y, scores), {"ks": stats.ks_2samp(scores[y == 1], scores[y == 0]).statistic})
+    assert_scores(binary(y, 1 - scores), {"ks": 0})
+
+
+@pytest.mark.parametrize(("top", "rows"), [(0.1, 20), ("5%", 10)])
+def test_lift_is_the_rate_in_the_top_rows_over_the_rate_in_all(top, rows):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"score": rng.random(200)}).assign(y=lambda each: rng.random(200) < each.score**2)
+    expected = frame.nlargest(rows, "score").y.mean() / frame.y.mean()
+    assert measure("lift", BINARY, top=top).score(binary(frame.y, frame.score)) == pytest.approx(expected)
+
+
+def test_lift_shares_the_edge_among_tied_rows_and_counts_weights_as_copies():
+    y, scores, copies = np.array([1, 1, 0, 0, 0]), np.array([0.9, 0.5, 0.5, 0.5, 0.1]), np.array([1, 2, 1, 1, 5])
+    # The top 3 of 10 are the first row and half of the four that tie, so they hold 2 of the 3 positives.
+    for p in (binary(y, scores, weight=copies / 7), binary(y.repeat(copies)[::-1], scores.repeat(copies)[::-1])):
+        assert measure("lift", BINARY, top=0.3).score(p) == pytest.approx((2 / 3) / 0.3)
 
 
 @quick
@@ -80,6 +108,7 @@ def test_regression(seed, size, weighted):
     names = "mean_squared_error root_mean_squared_error mean_absolute_error mean_absolute_percentage_error r2_score"
     names += " root_mean_squared_log_error mean_pinball_loss mean_poisson_deviance"
     expected = {name: getattr(sk, name)(y, guess, sample_weight=w) for name in names.split()}
+    expected["wape"] = expected["mean_absolute_error"] / np.average(y, weights=w)
     assert_scores(p, expected | {"adjusted_r2": expected["r2_score"]})
     upper = sk.mean_pinball_loss(y, guess, alpha=0.9, sample_weight=w)
     assert measure("pinball", REGRESSION, quantile=0.9).score(p) == pytest.approx(upper, rel=1e-12)
@@ -131,6 +160,9 @@ clusters = partial(Predictions, CLUSTERING, np.full(3, -1), points=np.eye(3))
         ("accuracy", binary([], []), "no rows"),
         ("accuracy", binary([0, 1], [0.2, np.nan]), "not finite"),
         ("mape", numbers(np.array([0.0, 1]), np.ones(2)), "target is 0"),
+        ("wape", numbers(np.zeros(2), np.ones(2)), "every target is 0"),
+        ("npv", binary([0, 1], [0.7, 0.9], weight=np.array([0.1, 0.2])), "predicted negative"),
+        ("lift", binary([0, 0], [0.2, 0.7]), "one class"),
         ("rmsle", numbers(np.ones(2), np.array([-2.0, 1])), "prediction is -1"),
         ("poisson_deviance", numbers(np.ones(2), np.zeros(2)), "prediction is 0"),
         ("r2", numbers(np.full(3, 0.1), np.zeros(3)), "does not vary"),

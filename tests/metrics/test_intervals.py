@@ -64,6 +64,9 @@ def test_influence_is_the_slope_of_the_score_in_each_rows_weight(name):
     is_multiclass = name.endswith(("_macro", "_weighted"))
     p = several_classes(np.random.default_rng(0), 400) if is_multiclass else sample(name, 400)
     p = replace(p, weight=np.random.default_rng(1).uniform(0.5, 2, 400))
+    if name == "lift":
+        # Its influence is smoothed over the rows around the cut, and is exact where those all tie.
+        p = replace(p, output=np.where(p.output[:, 1:] > 0.5, [0.2, 0.8], [0.8, 0.2]))
     scorer = measure(name, p.task)
     nudged = [replace(p, weight=p.weight * (1 + 1e-5 * (np.arange(400) == row))) for row in range(10)]
     slopes = [(scorer.score(each) - scorer.score(p)) / 1e-5 for each in nudged]

@@ -52,6 +52,8 @@ def test_every_measure_can_be_pickled(metric):
         ("confusion", REGRESSION, "needs classes"),
         ("cost", BINARY, "costs: "),
         ("cost", Task("classification", tuple("abc")), "two classes"),
+        ("selection_rate", Task("classification", tuple("abc")), "two classes"),
+        ({"name": "lift", "top": "many"}, BINARY, "below 1"),
         ({"name": "pinball", "quantil": 0.9}, REGRESSION, "Did you mean 'quantile'"),
         ({"name": "pinball", "quantile": 90}, REGRESSION, "below 1"),
         ({"name": "ece", "bins": 2.5}, BINARY, "whole number"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ def _declare(
     from_counts: Callable[..., Array],
     undefined_when: str = "",
     bounds: tuple[float, float] = (0, 1),
-    is_cost: bool = False,
+    higher_is_better: bool | None = True,
+    **more: Any,
 ) -> None:
     def function(predictions: Predictions, **costs: float) -> float:
         value = float(from_counts(class_counts(predictions), **costs))
@@ -39,12 +41,12 @@ def _declare(
             summary,
             tasks=("classification",),
             reads="decision",
-            higher_is_better=not is_cost,
+            higher_is_better=higher_is_better,
             function=function,
             bounds=bounds,
             influence=influence,
             from_counts=from_counts,
-            needs_costs=is_cost,
+            **more,
         )
     )
 
@@ -85,6 +87,12 @@ def _specificity(counts: ClassCounts) -> tuple[Array, Array]:
     return negatives - false_positives, negatives
 
 
+def _negative_predictive_value(counts: ClassCounts) -> tuple[Array, Array]:
+    predicted_negatives = counts.predicted.sum(axis=-1, keepdims=True) - counts.predicted
+    false_negatives = counts.actual - counts.correct
+    return predicted_negatives - false_negatives, predicted_negatives
+
+
 def _matthews(counts: ClassCounts) -> Array:
     def variance(by_class: Array) -> Array:
         return by_class.sum(axis=-1) ** 2 - np.square(by_class).sum(axis=-1)
@@ -118,6 +126,12 @@ _declare_rate(
 _declare_rate("recall", "The share of positives that are found", _recall, "no row is positive")
 _declare_rate("specificity", "The share of negatives that are predicted negative", _specificity, "no row is negative")
 _declare_rate(
+    "npv",
+    "The share of predicted negatives that are negative",
+    _negative_predictive_value,
+    "no row is predicted negative",
+)
+_declare_rate(
     "f1",
     "The harmonic mean of precision and recall",
     lambda counts: (2 * counts.correct, counts.actual + counts.predicted),
@@ -126,4 +140,20 @@ _declare_rate(
 _declare(
     "mcc", "Matthews' correlation of predicted and actual.", _matthews, "the rows hold only one class", bounds=(-1, 1)
 )
-_declare("cost", "The mean cost per row, by the config's costs.", _cost, bounds=(0, np.inf), is_cost=True)
+_declare(
+    "cost",
+    "The mean cost per row, by the config's costs.",
+    _cost,
+    bounds=(0, np.inf),
+    ceiling=lambda fp, fn: max(fp, fn),
+    higher_is_better=False,
+    needs_costs=True,
+    is_binary_only=True,
+)
+_declare(
+    "selection_rate",
+    "The share of rows that are predicted positive. It has no better direction, and never chooses the winner.",
+    lambda counts: counts.predicted[..., 1] / counts.predicted.sum(axis=-1),
+    higher_is_better=None,
+    is_binary_only=True,
+)

@@ -43,6 +43,20 @@ def _poisson_deviances(predictions: Predictions) -> Array:
     return 2 * (predictions.actual * log_ratio - predictions.actual + predictions.output)
 
 
+def _wape(predictions: Predictions) -> float:
+    if not predictions.actual.any():
+        raise Undefined("every target is 0")
+    errors = np.abs(predictions.actual - predictions.output)
+    return mean(errors, predictions) / mean(np.abs(predictions.actual), predictions)
+
+
+def _wape_influence(predictions: Predictions) -> Influence:
+    errors = np.abs(predictions.actual - predictions.output)
+    sizes = np.abs(predictions.actual)
+    linearised = (errors - _wape(predictions) * sizes) / mean(sizes, predictions)
+    return mean_influence(linearised, row_weights(predictions))
+
+
 def _squared_deviations(predictions: Predictions) -> Array:
     if predictions.actual.min() == predictions.actual.max():
         raise Undefined("the target does not vary")
@@ -86,6 +100,17 @@ declare_loss("mse", "Mean squared error.", _squared_errors)
 declare_loss("rmse", "Root mean squared error, in the target's units.", _squared_errors, is_root=True)
 declare_loss("mae", "Mean absolute error.", lambda predictions: np.abs(predictions.actual - predictions.output))
 declare_loss("mape", "Mean absolute error as a share of the target; 0.1 is 10%.", _relative_errors)
+METRICS.add(
+    Metric(
+        "wape",
+        "The sum of the absolute errors as a share of the sum of the absolute targets. Unlike mape, it allows zeros.",
+        tasks=("regression",),
+        reads="value",
+        higher_is_better=False,
+        function=_wape,
+        influence=_wape_influence,
+    )
+)
 declare_loss("rmsle", "Root mean squared error of log(1 + value).", _squared_log_errors, is_root=True)
 _declare_r2("r2", "The share of the target's variance that is explained.", _r2)
 _declare_r2(
