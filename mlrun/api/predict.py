@@ -2,16 +2,17 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlrun.api.earlier_predictions import holds_predictions
+from mlrun.api.earlier_predictions import has_prediction_columns, holds_predictions
+from mlrun.api.output_layout import OutputLayout
 from mlrun.core.errors import UsageError
-from mlrun.core.findings import Finding, deduplicate
+from mlrun.core.findings import Finding, FindingKind, deduplicate
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.threads import available_cores, limit_cores
@@ -28,6 +29,14 @@ from mlrun.store.outputs import OutputFile
 from mlrun.store.run_data import data_files
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor
+from mlrun.store.written_files import remember
+
+GUARDED_IDS = FindingKind(
+    "guarded-ids",
+    "warning",
+    "Some ids begin with =, +, - or @. A spreadsheet would run them as formulas, so CSV has an apostrophe before them.",
+    "For the exact ids, write a .parquet or .jsonl file.",
+)
 
 # How many batches may wait to be predicted or written. It bounds the memory.
 _MAX_PENDING_BATCHES = 2
@@ -58,6 +67,8 @@ def predict(
     data: Any,
     output: str | os.PathLike[str] | None = None,
     keep: Sequence[str] = (),
+    rename: Mapping[str, str] | Sequence[str] = (),
+    columns: Sequence[str] = (),
     interval: float | None = None,
     jobs: int | None = None,
     force: bool = False,
@@ -72,7 +83,9 @@ def predict(
         run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
         data: Files as for `data.path`, or a DataFrame. Its columns are matched by name.
         output: A .csv, .parquet or .jsonl file. By default CSV is written to stdout.
-        keep: Columns of `data` to copy to the output, such as an id.
+        keep: Columns of `data` to copy to the output. The run's `data.id` is copied without being asked for.
+        rename: New names for output columns, such as `{"prediction": "SalePrice"}`.
+        columns: Write only these output columns, in this order. A renamed one may be given by either name.
         interval: For regression, the level of the prediction intervals to add, such as 0.9.
         jobs: How many cores to use. By default all.
         force: Replace `output` even if it is read-only, or holds something other than earlier predictions.
@@ -85,6 +98,7 @@ def predict(
     Example:
         summary = mlrun.predict("churn", data="new.csv", output="scores.csv", keep=["customer_id"])
     """
+    layout = OutputLayout.parse(rename, columns)
     stored = find_run(run, progress)
     path = None if output is None else Path(output)
     predictor = load_predictor(stored, trust)
@@ -102,7 +116,7 @@ def predict(
         TableWriter(path, check) as table,
         log_library_warnings(),
         _batch_writer(
-            partial(_output_columns, predictor, interval, available_cores()), table, writes_file
+            partial(_output_columns, predictor, interval, available_cores()), layout, table, writes_file
         ) as write_batch,
     ):
         for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
@@ -111,6 +125,10 @@ def predict(
             findings += batch.findings
             row_count += len(batch.rows)
             progress.advance(len(batch.rows))
+    if path and writes_file and not has_prediction_columns(data, keep, predictor, path):
+        remember(path)
+    if (row_id := predictor.schema.id) and layout.new_name(row_id) in table.guarded_columns:
+        findings.append(GUARDED_IDS(f"Some values of '{row_id}' look like formulas, and got an apostrophe."))
     return PredictionSummary(
         run=str(stored),
         rows=row_count,
@@ -144,7 +162,7 @@ def _output_columns(predictor: Predictor, interval: float | None, threads: int, 
 
 @contextmanager
 def _batch_writer(
-    output_columns: Callable[[NewRows], dict[str, Any]], table: TableWriter, writes_file: bool
+    output_columns: Callable[[NewRows], dict[str, Any]], layout: OutputLayout, table: TableWriter, writes_file: bool
 ) -> Iterator[Callable[[NewRows], None]]:
     """Give a function that predicts and writes one batch.
 
@@ -152,13 +170,13 @@ def _batch_writer(
     """
     # A write to a pipe may block for ever, and only the main thread can be interrupted.
     if not writes_file or available_cores() == 1:
-        yield lambda batch: table.write(output_columns(batch))
+        yield lambda batch: table.write(layout.apply(output_columns(batch)))
         return
     pending: deque[Future[None]] = deque()
 
     def submit(batch: NewRows) -> None:
         predicted = predicting.submit(output_columns, batch)
-        pending.append(writing.submit(lambda: table.write(predicted.result())))
+        pending.append(writing.submit(lambda: table.write(layout.apply(predicted.result()))))
         if len(pending) > _MAX_PENDING_BATCHES:
             pending.popleft().result()
 

@@ -77,6 +77,8 @@ class Data(ConfigSection):
     """The positive one of two classes. By default 1, true or yes where the labels are such a pair, else the rarer."""
     test_path: Paths | None = None
     """A file of test rows, instead of splitting them off. It may be several, like `path`."""
+    id: Text | None = None
+    """A column that names the rows. It is never a feature, and is written beside every prediction."""
     features: Annotated[Texts, Field(min_length=1)] | None = None
     """Use only these columns."""
     drop: Texts = []

@@ -118,11 +118,13 @@ class Predictor:
         """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""
         import pandas as pd
 
-        rows = read_new_rows(data, self.schema, self.task, labelled=False).rows
-        columns = self.columns(rows, interval, available_cores())
+        new = read_new_rows(data, self.schema, self.task, labelled=False)
+        columns = self.columns(new.rows, interval, available_cores())
         if self.task.is_classification:
             columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]
-        return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
+        # As floats, long whole numbers among missing ones would lose digits.
+        ids = {name: cells.to_pandas(integer_object_nulls=True).array for name, cells in new.kept.items()}
+        return pd.DataFrame(ids | columns, index=data.index if isinstance(data, pd.DataFrame) else None)
 
 
 def _typed_labels(labels: tuple[str, ...]) -> Array:

@@ -14,7 +14,9 @@ from mlrun.core.rows import Array
 from mlrun.core.slice_column import take_columns
 from mlrun.data.dataset.drift import profile_rows
 from mlrun.data.dataset.hashing import hash_rows
+from mlrun.data.dataset.loading import Dataset
 from mlrun.data.io.writing import TableWriter, label_column
+from mlrun.data.names import unique_names
 from mlrun.engine.cv.trials import Trial
 from mlrun.engine.reuse.outputs import remembering_outputs
 from mlrun.predictor.conformal import RowErrors, fit_row_errors
@@ -141,7 +143,16 @@ def _write_predictions(path: Path, setup: RunSetup, held_out: HeldOut) -> None:
                 new_class = None
                 if held_out.test_new_class is not None:
                     new_class = held_out.test_new_class[batch] if part == "test" else np.full(len(batch), "")
-                table.write(key_columns | _value_columns(setup, scored.predictions.take(batch), new_class))
+                columns = key_columns | _value_columns(setup, scored.predictions.take(batch), new_class)
+                table.write(_with_ids(columns, setup.dataset, are_test_rows=part == "test"))
+
+
+def _with_ids(columns: dict[str, Any], dataset: Dataset, *, are_test_rows: bool) -> dict[str, Any]:
+    """The columns after those rows' ids, if there are any. An id that is called `row` becomes `row.1`."""
+    if dataset.ids is None or dataset.schema.id is None:
+        return columns
+    name = unique_names([*columns, dataset.schema.id])[-1]
+    return {name: dataset.ids.of(columns["row"], are_test_rows=are_test_rows), **columns}
 
 
 def _value_columns(setup: RunSetup, predictions: Predictions, new_class: Array | None) -> dict[str, Any]:

@@ -27,7 +27,9 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         "schema": {"time_within": None},
         "step.term_reader": {"any_script": False},
     },
-    2: {},
+    2: {
+        "schema": {"id": None},
+    },
 }
 # Likewise the fields that the next format renamed.
 _RENAMED_FIELDS: dict[int, dict[str, dict[str, str]]] = {

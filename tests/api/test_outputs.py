@@ -74,6 +74,18 @@ def test_earlier_predictions_are_replaced_whatever_model_made_them(name):
     assert Path(name).stat().st_mode == mode
 
 
+@pytest.mark.parametrize("has_runs_folder", [True, False])
+@pytest.mark.parametrize("rename", [{}, {"prediction": "amount"}])
+def test_plain_or_renamed_predictions_are_replaced_until_they_are_edited(rename, has_runs_folder):
+    model = "runs/amount" if has_runs_folder else Path("runs").rename("models") / "amount"
+    predict("out.csv", model, keep=["id"], rename=rename)
+    predict("out.csv", model, rename=rename)
+    assert Path("runs").exists() == has_runs_folder
+    with Path("out.csv").open("a") as file:
+        file.write("2.5\n")
+    assert_refused("--force", predict, "out.csv", model, rename=rename)
+
+
 def test_a_copy_of_earlier_predictions_is_replaced():
     Path("out.csv").write_bytes(b"\xef\xbb\xbfid,prediction,probability_x,probability_y\r\nrow 1,x,0.9,0.1\r\n")
     assert predict("out.csv").rows == 120
@@ -90,6 +102,7 @@ def test_earlier_predictions_with_a_long_text_are_replaced():
     [
         ("config.yaml", "data: {path: train.csv}\n"),
         ("mine.csv", "team,prediction\nOslo,3\n"),
+        ("mine.csv", "id,prediction\nrow 1,2.718281828459\n"),
         ("mine.csv", "a,b,prediction\n1,2,3\n"),
         ("mine.csv", "id,amount,prediction\nrow 1,2,3\n"),
         ("mine.csv", "id,prediction\nrow 1,it will rain\n"),

@@ -50,6 +50,14 @@ def predict(
     keep: Annotated[
         list[str] | None, Option("--keep", metavar="COLUMNS", help="Copy these columns to the output, as in id,region.")
     ] = None,
+    rename: Annotated[
+        list[str] | None,
+        Option("--rename", metavar="OLD=NEW", help="Rename output columns, as in prediction=SalePrice. Repeatable."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--columns", metavar="COLUMNS", help="Write only these output columns, as in id,probability_yes."),
+    ] = None,
     interval: Interval = None,
     jobs: Jobs = None,
     force: Force = False,
@@ -63,7 +71,15 @@ def predict(
     from mlrun.results.outputs import PredictedRows
 
     verb = partial(
-        mlrun.predict, run, data=one_or_several(data), keep=keep or (), interval=interval, jobs=jobs, trust=trust
+        mlrun.predict,
+        run,
+        data=one_or_several(data),
+        keep=keep or (),
+        rename=rename or (),
+        columns=columns or (),
+        interval=interval,
+        jobs=jobs,
+        trust=trust,
     )
     if output is not None:
         summary = verb(output=output, force=force, progress=invocation.progress)

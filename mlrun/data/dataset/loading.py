@@ -18,6 +18,7 @@ from mlrun.data.dataset.duplicates import DuplicateHandling, find_duplicates, ha
 from mlrun.data.dataset.hashing import hash_sources
 from mlrun.data.dataset.reading import TypedFile, read_test_file
 from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row, weights_assumed
+from mlrun.data.dataset.row_ids import RowIds, read_row_ids
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.slice_columns import pick_slice_columns
@@ -46,6 +47,8 @@ class Dataset(LoadedRows):
     # The config's `split` with what it left open filled in, and why if that is a group or a time.
     split: Split
     split_reason: str
+    # Looked up by `row_numbers`.
+    ids: RowIds | None = None
 
     def take(self, positions: Array) -> "Dataset":
         """The dataset with only the rows at `positions`."""
@@ -112,6 +115,7 @@ def _read_dataset(
         hash=hash_sources(sources),
         split=training.split.settings,
         split_reason=training.split.reason,
+        ids=read_row_ids(source, config.data, training.schema),
     )
     return dataset, handling
 

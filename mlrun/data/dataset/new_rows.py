@@ -22,7 +22,7 @@ from mlrun.data.io.source import Batch
 class NewRows(LoadedRows):
     """Rows of a file that was read after training."""
 
-    # The columns that were asked for with `keep`, as they were written.
+    # The columns that were asked for with `keep`, and the id of rows to predict, as they were written.
     kept: dict[str, pa.Array]
 
 
@@ -48,9 +48,9 @@ def read_new_rows(
             required = [*required, schema.target]
 
     with open_with_schema(source, schema, required, optional, labelled=labelled) as reader:
-        kept_positions = reader.keep_as_written(keep)
+        kept_positions = reader.keep_as_written(keep, with_id=not labelled)
         file = reader.read()
-        batches = [_pick_columns(batch, kept_positions) for batch in reader.source.batches()] if keep else []
+        batches = [_pick_columns(batch, kept_positions) for batch in reader.source.batches()] if kept_positions else []
         kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in kept_positions}
         if not labelled:
             return _as_new_rows(_build_unlabelled_rows(file, schema), kept)

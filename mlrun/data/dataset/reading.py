@@ -24,6 +24,7 @@ from mlrun.data.types.missing import as_number
 from mlrun.data.types.notations import DURATIONS, seconds_in
 from mlrun.data.types.totals import check_last_row_is_data
 
+_TEST_PATH = "data.test_path"
 _SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
 _CORRECT_THE_FILE = (
     "This file is read with the settings of the training file, so correct it in the file: "
@@ -83,9 +84,12 @@ class SchemaReader:
                 check_last_row_is_data(list(columns.values()), span, self.source.locate)
         return TypedFile(self.source.label, columns, size, self.source.locate, self._inferrer.findings)
 
-    def keep_as_written(self, names: Sequence[str]) -> dict[str, int]:
-        """Have these columns passed through as text, and return their positions in a batch."""
-        positions = self._find_columns(self._names.split(names))
+    def keep_as_written(self, names: Sequence[str], *, with_id: bool = True) -> dict[str, int]:
+        """Have any id and these columns passed through as text, and return their positions in a batch."""
+        kept = self._names.split(names)
+        if with_id and self._schema.id and (own_name := self._names.get(self._schema.id)):
+            kept = [self._schema.id, *(name for name in kept if name != own_name)]
+        positions = self._find_columns(kept)
         self.source.kept_as_text.update(positions.values())
         return positions
 
@@ -171,6 +175,8 @@ def open_with_schema(
     try:
         with open_source(data, Data(missing=list(schema.missing)), schema.dialect, key) as source:
             source.keeps_empty_rows = not labelled
+            if key == _TEST_PATH and schema.target and not Names(_column_names(source, schema)).get(schema.target):
+                raise _unlabelled_test_file_error(source, schema.target)
             yield SchemaReader(source, schema, required, optional)
     except ReadingError as error:
         # Its hint names a setting, and those were fixed in training.
@@ -182,8 +188,10 @@ def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> Typed
     """Read `data.test_path`, which needs the target, weight, group and time as well as the features."""
     with_a_role = (schema.target, schema.weight, schema.group, schema.time, schema.time_within)
     required = schema.inputs + [name for name in with_a_role if name]
-    with open_with_schema(path, schema, required, labelled=True, key="data.test_path") as reader:
+    with open_with_schema(path, schema, required, labelled=True, key=_TEST_PATH) as reader:
         file = reader.read()
+        if schema.target and file.columns[schema.target].is_missing.all():
+            raise _unlabelled_test_file_error(reader.source, schema.target)
         if reader.source.has_header:
             # Duplicates of a training row are known by every column that both files have.
             shared = {
@@ -193,6 +201,14 @@ def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> Typed
             }
             file.columns |= read_unused_columns(reader.source, shared, list(schema.missing))
         return file
+
+
+def _unlabelled_test_file_error(source: Source, target: str) -> DataError:
+    return DataError(
+        f"{source.label} has no values of '{target}', so it cannot score the model.",
+        hint="To predict its rows, remove data.test_path, fit, and give the file to `mlrun predict --data`.",
+        key=_TEST_PATH,
+    )
 
 
 def read_unused_columns(source: Source, formats: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:

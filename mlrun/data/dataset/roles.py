@@ -36,6 +36,8 @@ class Roles:
     requested: frozenset[str]
     # The months, quarters or weeks within `time`, where that holds years.
     time_within: str | None = None
+    # It is read like a dropped column, so the default split still sees which rows share it.
+    id: str | None = None
 
     @property
     def special(self) -> list[str]:
@@ -56,12 +58,14 @@ def assign_roles(config: Config, columns: list[str]) -> Roles:
     time = _find(names, written_time, "split.time")
     test = _find(names, config.split.column.name, "split.column.name") if config.split.column else None
     fold = _find(names, config.cv.fold_column, "cv.fold_column")
+    row_id = _find(names, data.id, "data.id")
     dropped = _find_all(names, data.drop, "data.drop")
     listed_features = _find_all(names, data.features or [], "data.features")
     if weight is None and INSTANCE_WEIGHT in columns and INSTANCE_WEIGHT not in (target, *dropped):
         weight = INSTANCE_WEIGHT
 
     columns_by_key: dict[str, list[str | None]] = {
+        "data.id": [row_id],
         "data.weight": [weight],
         "split.group": [group],
         "split.time": [time, time_within],
@@ -72,15 +76,19 @@ def assign_roles(config: Config, columns: list[str]) -> Roles:
     for key, named in columns_by_key.items():
         if target is not None and target in named:
             raise ConfigError(f"'{target}' is what is to be predicted.", hint="Name another column here.", key=key)
+    if row_id in listed_features:
+        raise ConfigError(
+            f"'{row_id}' is the id, and never a feature.", hint="Take it off the list.", key="data.features"
+        )
 
     if data.features is None:
-        excluded = {target, weight, group, test, fold, INSTANCE_WEIGHT, *dropped}
+        excluded = {target, weight, group, test, fold, row_id, INSTANCE_WEIGHT, *dropped}
         candidates = tuple(name for name in columns if name not in excluded)
     else:
         candidates = tuple(name for name in listed_features if name not in dropped)
     typed = [names.find(name, f"data.types.{name}") for name in data.types]
     requested = frozenset(listed_features + typed)
-    return Roles(target, is_clustering, weight, group, time, test, fold, candidates, requested, time_within)
+    return Roles(target, is_clustering, weight, group, time, test, fold, candidates, requested, time_within, row_id)
 
 
 def _find(names: Names, written: str | None, key: str) -> str | None:

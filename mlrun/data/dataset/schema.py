@@ -30,6 +30,8 @@ class Schema:
     labels: tuple[str, ...] = ()
     # The months, quarters or weeks within `time`, where that holds years.
     time_within: str | None = None
+    # The column that is copied to the predictions, where a file has it.
+    id: str | None = None
 
     @property
     def inputs(self) -> list[str]:

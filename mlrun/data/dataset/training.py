@@ -177,6 +177,7 @@ def _build_schema(
         missing=tuple(settings.missing),
         dialect=dialect,
         labels=labels,
+        id=roles.id,
     )
 
 

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,8 @@ class TableWriter:
         self._stream: Any = None
         self._parquet: Any = None
         self._has_header = False
+        # The columns in which some text was written after an apostrophe, since a spreadsheet would run it.
+        self.guarded_columns: set[str] = set()
 
     def __enter__(self) -> Self:
         if self._path:
@@ -71,9 +73,11 @@ class TableWriter:
         else:
             delimiter = _delimiter(self._suffix)
             if not self._has_header:
-                self._write_lines(_csv_lines([pa.array([name]) for name in arrays], delimiter))
+                self._write_lines(_csv_lines([_guarded(pa.array([name])) for name in arrays], delimiter))
                 self._has_header = True
-            self._write_lines(_csv_lines(list(arrays.values()), delimiter))
+            guarded = {name: _guarded(array) for name, array in arrays.items()}
+            self.guarded_columns.update(name for name in arrays if guarded[name] is not arrays[name])
+            self._write_lines(_csv_lines(list(guarded.values()), delimiter))
 
     def _write_parquet(self, arrays: dict[str, pa.Array]) -> None:
         import pyarrow.parquet
@@ -99,35 +103,26 @@ def label_column(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(indices, pa.array(labels, pa.string()))
 
 
-class Outline(NamedTuple):
-    """A written table's columns, and the last cell of its first row."""
-
-    names: Sequence[str] = ()
-    last_cell: Any = None
-
-
-def read_outline(path: Path) -> Outline:
-    """Read the start of a file as `TableWriter` would have written it. The outline of any other file is empty."""
+def read_names(path: Path) -> list[str]:
+    """The columns of a file as `TableWriter` would have written it. Any other file has none."""
     suffix, is_gzipped = _format_of(path)
     try:
         with gzip.open(path) if is_gzipped else path.open("rb") as file:
             if suffix in _PARQUET:
-                return _parquet_outline(file)
+                return _parquet_names(file)
             start = file.read(_FIRST_ROW_BYTES).decode("utf-8-sig", "replace")
         row = json.loads(start.partition("\n")[0]) if suffix in _JSON_LINES else _first_csv_row(start, suffix)
     except (ValueError, OverflowError, OSError, EOFError, RecursionError, zlib.error, csv.Error, pa.ArrowException):
-        return Outline()
-    return Outline(list(row), list(row.values())[-1]) if isinstance(row, dict) and row else Outline()
+        return []
+    return list(row) if isinstance(row, dict) else []
 
 
-def _parquet_outline(file: Any) -> Outline:
+def _parquet_names(file: Any) -> list[str]:
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(file)
-    names = table.schema_arrow.names
-    first = next(table.iter_batches(batch_size=1, columns=names[-1:]), None)
+    schema = pyarrow.parquet.read_schema(file)
     # pandas, Spark and others sign their files in the metadata.
-    return Outline() if not first or table.schema_arrow.metadata else Outline(names, first[0][0].as_py())
+    return [] if schema.metadata else schema.names
 
 
 def _first_csv_row(text: str, suffix: str) -> dict[str, str]:
@@ -181,15 +176,27 @@ def _join(pieces: list[pa.Array | str], *, separator: str = "", null_as: str = "
     return pc.binary_join_element_wise(*pieces, separator, null_handling="replace", null_replacement=null_as)
 
 
+def _guarded(array: pa.Array) -> pa.Array:
+    """The cells with an apostrophe before each formula. Without any, the same array."""
+    if pa.types.is_dictionary(array.type):
+        labels = array.dictionary
+        guarded = _guarded(labels)
+        return array if guarded is labels else pa.DictionaryArray.from_arrays(array.indices, guarded)
+    if pa.types.is_primitive(array.type):
+        return array
+    cells = as_strings(array)
+    is_formula = matches(cells, _FORMULA)
+    if is_formula.any():
+        is_formula = is_formula & ~matches(cells, _NUMBER)
+    return pc.if_else(is_formula, _join(["'", cells]), cells) if is_formula.any() else array
+
+
 def _csv_cells(array: pa.Array, delimiter: str) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return _csv_cells(array.dictionary, delimiter).take(array.indices)
     cells = as_strings(array)
     if pa.types.is_primitive(array.type):
         return cells
-    is_formula = matches(cells, _FORMULA)
-    if is_formula.any():
-        cells = pc.if_else(is_formula & ~matches(cells, _NUMBER), _join(["'", cells]), cells)
     needs_quotes = matches(cells, f'["\r\n;{delimiter}]')
     if needs_quotes.any():
         escaped = pc.replace_substring(cells, '"', '""')
