@@ -57,7 +57,7 @@ def evaluate(
     Args:
         run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
         metrics: The metrics to compute. By default the run's own.
-        by: Columns to slice by, besides the gates'. Numbers go by fifths, dates by month, and `fold` is a column too.
+        by: Columns to slice by, or by default the gates'. Numbers go by fifths and dates by month; `fold` is one too.
         data: A file or a DataFrame with the target. Its training rows, and rows of training groups, are left out.
         all_rows: Score those rows of `data` too. No gate reads them.
         baseline: Another run. Both are scored on the rows that neither was trained on.
@@ -82,7 +82,8 @@ def evaluate(
     gates = Gates.resolve(config, [*choices, *config.metrics], stored.task)
     asked = resolve_measures(choices, stored.task, config.costs)
     measures = gates.added_to(asked)
-    columns = asked_columns(by, config)
+    shown_columns = asked_columns(by, config)
+    columns = shown_columns | config.gate_columns
     check_can_slice(stored.task, columns)
     own_data = None
     if columns and source is not None and not all_rows and baseline is None and only_supplies_columns(stored, source):
@@ -103,7 +104,7 @@ def evaluate(
             rows = stored_rows(stored)
         if source is None:
             rows = with_columns(stored, rows, columns, own_data, trust)
-        slices = score_slices(rows, stored.held_out, columns, measures, config.seed)
+        slices = score_slices(rows, stored.held_out, shown_columns, measures, config.seed)
         evaluation = _score_rows(stored, rows, measures, config.seed)
     evaluation.slices = slices
     evaluation.gaps = slice_gaps(slices, measures)
@@ -117,6 +118,8 @@ def evaluate(
         if source is None and _gates_read_headline(stored, config):
             scores |= stored.result.headline
         earlier_scores = point_estimates(baseline_scores.metrics) if baseline_scores else None
+        if by:
+            slices = score_slices(rows, stored.held_out, config.gate_columns, gates.measures, config.seed)
         evaluation.gates = gates.apply(scores, earlier_scores, slices)
 
     if stored.task.is_classification:

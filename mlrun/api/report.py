@@ -63,7 +63,7 @@ def report(
         run: A run's folder, its name, or the result of `fit` or `tune`. By default the latest run.
         output: The page's path. By default report.html in the run's folder.
         plots: A folder in which to save each chart as a PNG file, too.
-        by: Columns to slice the scores by, besides the gates'.
+        by: Columns to slice the scores by. By default the gates'.
         data: The run's own data, where it has moved or was a DataFrame.
         jobs: How many cores to use. By default all.
         force: Replace the page and the plots even if they are read-only, or mlrun did not write them.
@@ -119,7 +119,7 @@ def report(
 
 
 def _slice_tables(run: StoredRun, by: str | Sequence[str], data: Any, trust: bool) -> list[SliceTable]:
-    """The run's metrics by the columns `by` and by those of its gates."""
+    """The run's metrics by the columns `by`, or else by those of its gates."""
     if not by and not any(gate.slices for gate in run.result.gates):
         return []
     config = run.config

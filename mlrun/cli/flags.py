@@ -59,7 +59,7 @@ Metrics = Annotated[
 ]
 By = Annotated[
     list[str] | None,
-    Option("--by", metavar="COLUMNS", help="Also score each value of these columns, as in region,sex or fold."),
+    Option("--by", metavar="COLUMNS", help="Score each value of these columns. By default the gates' columns."),
 ]
 MovedData = Annotated[Path | None, Option("--data", metavar="FILE", help="The run's training data, if it has moved.")]
 

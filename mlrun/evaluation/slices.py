@@ -43,9 +43,9 @@ FOLDS_SLICED = FindingKind(
 
 
 def asked_columns(by: str | Sequence[str], config: Config) -> dict[str, list[str]]:
-    """The columns of a verb's `by` argument and then those of the gates, each under the flag or key that names it."""
+    """The columns of a verb's `by` argument or by default the gates', under the flag or key that names them."""
     written = [by] if isinstance(by, str) else list(by)
-    return ({"--by": written} if written else {}) | config.gate_columns
+    return {"--by": written} if written else config.gate_columns
 
 
 def score_slices(

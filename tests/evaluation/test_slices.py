@@ -87,6 +87,7 @@ def test_values_fifths_months_and_folds_equal_pandas(run, frame):
     assert [each.value for each in of_column(evaluation, "region")] == ["east", "north", "west", None]
     assert [each.value for each in of_column(evaluation, "joined")] == ["2025-11", "2025-12", "2026-01", "2026-02"]
     assert all(each.metrics["roc"].low < each.score("roc") < each.metrics["roc"].high for each in evaluation.slices)
+    assert not of_column(evaluation, "sex") and evaluation.gates == run.gates
     assert "folds-sliced" in [finding.code for finding in evaluation.findings]
 
 
@@ -126,7 +127,8 @@ def test_a_test_file_and_new_data_are_sliced_by_their_own_columns(frame):
     data = {"path": "data.csv", "test_path": "later.csv"}
     result = mlrun.fit(config(data, split={}, gates={"roc": {"min": 0.5, "by": "sex"}}), out="run")
     rows = scored(result, later)
-    for evaluation in (mlrun.evaluate("run", by="zip"), mlrun.evaluate("run", by="zip", data="later.csv")):
+    for source in (None, "later.csv"):
+        evaluation = mlrun.evaluate("run", by="zip,sex", data=source)
         assert_equal_to_groupby(of_column(evaluation, "zip"), rows, "zip")
         assert_equal_to_groupby(of_column(evaluation, "sex"), rows, "sex")
         assert evaluation.gates[0].passed
@@ -145,7 +147,7 @@ def test_a_dataframe_without_test_rows_is_sliced_out_of_fold(frame):
     sections = {"split": {"strategy": "stratified", "test_size": 0}, "cv": {"folds": 2, "repeats": 2}}
     result = mlrun.fit(config(gates={"roc": {"min": 0.7, "by": "region"}}, **sections), data=frame, out="run")
     rows = scored(result, frame, "development")
-    evaluation = mlrun.evaluate("run", by=["zip", "fold"], data=frame)
+    evaluation = mlrun.evaluate("run", by=["zip", "region", "fold"], data=frame)
     for column in ("zip", "region"):
         assert_equal_to_groupby(of_column(evaluation, column), rows.query("repeat == 0"), column)
     assert_equal_to_groupby(of_column(evaluation, "fold"), rows, ["repeat", "fold"])
@@ -186,7 +188,8 @@ def test_values_stay_text_in_every_view(run):
     assert r"| \<b\>\[red\]a\|b\*\\x1b\[31m |" in evaluation_markdown(evaluation)
     page = Path(mlrun.report(run, by="note", output="report.html").output).read_text()
     assert "<td>&lt;b&gt;[red]a|b*\\x1b[31m</td>" in page and "<b>" not in page
-    assert "Scores by note" in page and "Scores by region" in page
+    assert "Scores by note" in page
+    assert "Scores by region" in Path(mlrun.report(run, output="report.html").output).read_text()
 
 
 @pytest.mark.parametrize(
