@@ -198,6 +198,7 @@ def _score_rows(run: StoredRun, rows: EvaluationRows, measures: list[Measure], s
         positive=run.task.positive,
         threshold=run.result.threshold,
         metrics=scores,
+        drift=rows.drift,
         findings=deduplicate(rows.findings + score_findings),
     )
 

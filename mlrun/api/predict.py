@@ -18,10 +18,10 @@ from mlrun.core.progress import SILENT, Progress
 from mlrun.core.threads import available_cores, limit_cores
 from mlrun.core.user_code import restoring_import_path
 from mlrun.core.whole_files import is_stream
-from mlrun.data.dataset.drift import DriftMonitor
 from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
 from mlrun.data.io.file_lists import find_files
 from mlrun.data.io.writing import TableWriter, label_column
+from mlrun.predictor.drift.monitor import DriftMonitor
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.outputs import PredictionSummary
 from mlrun.store.lookup import RunReference, find_run
@@ -93,7 +93,7 @@ def predict(
         progress: Receives notes and progress. By default nothing is shown.
 
     Returns:
-        How many rows were written, and the findings about them, such as drift from the training data.
+        How many rows were written, each column's drift from the training data, and the findings.
 
     Example:
         summary = mlrun.predict("churn", data="new.csv", output="scores.csv", keep=["customer_id"])
@@ -106,7 +106,7 @@ def predict(
     if path:
         check = _output_file(path, force, stored, predictor, data, keep).check
         check()
-    drift = DriftMonitor(predictor.profile)
+    monitor = DriftMonitor(predictor.profile, predictor.schema, predictor.task)
     row_count = 0
     findings: list[Finding] = []
     progress.stage("Predicting rows")
@@ -116,12 +116,11 @@ def predict(
         TableWriter(path, check) as table,
         log_library_warnings(),
         _batch_writer(
-            partial(_output_columns, predictor, interval, available_cores()), layout, table, writes_file
+            partial(_output_columns, predictor, monitor, interval, available_cores()), layout, table, writes_file
         ) as write_batch,
     ):
         for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
             write_batch(batch)
-            drift.add(batch.rows)
             findings += batch.findings
             row_count += len(batch.rows)
             progress.advance(len(batch.rows))
@@ -129,11 +128,13 @@ def predict(
         remember(path)
     if (row_id := predictor.schema.id) and layout.new_name(row_id) in table.guarded_columns:
         findings.append(GUARDED_IDS(f"Some values of '{row_id}' look like formulas, and got an apostrophe."))
+    report = monitor.report()
     return PredictionSummary(
         run=str(stored),
         rows=row_count,
         output=None if path is None else str(path),
-        findings=deduplicate(findings + drift.findings()),
+        drift=report.drift,
+        findings=deduplicate(findings + report.findings),
     )
 
 
@@ -151,8 +152,11 @@ def _output_file(
     )
 
 
-def _output_columns(predictor: Predictor, interval: float | None, threads: int, batch: NewRows) -> dict[str, Any]:
+def _output_columns(
+    predictor: Predictor, monitor: DriftMonitor, interval: float | None, threads: int, batch: NewRows
+) -> dict[str, Any]:
     columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads)
+    monitor.add(batch.rows, columns)
     if clash := columns.keys() & batch.kept.keys():
         raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
     if predictor.task.is_classification:

@@ -16,6 +16,7 @@ from mlrun.core.wording import counted, listed
 from mlrun.evaluation.estimates import estimates
 from mlrun.evaluation.trained_rows import overlap_with_training
 from mlrun.metrics.measures import Measure
+from mlrun.results.drift import ColumnDrift
 from mlrun.results.run import Estimate
 from mlrun.store.held_out import HeldOut
 from mlrun.store.stored_run import StoredRun
@@ -54,6 +55,8 @@ class EvaluationRows:
     training_group_rows: int | None = None
     # The columns that the rows can be sliced by.
     columns: dict[str, SliceColumn] = field(default_factory=dict)
+    # Likewise of the whole file.
+    drift: list[ColumnDrift] = field(default_factory=list)
 
     @property
     def unseen_rows(self) -> Array:
@@ -148,9 +151,10 @@ def rows_of_file(
     """
     # Only this path loads a model, so stored predictions are scored without waiting for these imports.
     from mlrun.core.threads import available_cores
-    from mlrun.data.dataset.drift import DriftMonitor
     from mlrun.data.dataset.new_rows import read_new_rows
+    from mlrun.predictor.drift.monitor import DriftMonitor
     from mlrun.predictor.learners import FittedPipeline
+    from mlrun.predictor.predictor import prediction_columns
 
     as_tested = as_tested and run.has_tested_model
     predictor = load_predictor(run, trust, as_tested=as_tested)
@@ -164,15 +168,17 @@ def rows_of_file(
         points = learner.steps.transform(new.rows)
         predictions = replace(predictions, points=points.values, model_figures=learner.models[0].figures(points))
     overlap = overlap_with_training(run, new, with_test_rows=run.config.refit == "all" and not as_tested)
-    drift = DriftMonitor(predictor.profile)
-    drift.add(new.rows)
+    monitor = DriftMonitor(predictor.profile, predictor.schema, predictor.task)
+    monitor.add(new.rows, prediction_columns(predictor.task, predictions.output, predictions.threshold))
+    report = monitor.report()
     name = shown_paths([path.name for path in paths_in(path_of(source))]) or "the DataFrame"
     return EvaluationRows(
         predictions,
         f"the rows of {name}",
         new.row_numbers,
         trained_on=overlap.is_training_row | overlap.in_training_group,
-        findings=new.findings + overlap.findings + drift.findings(),
+        findings=new.findings + overlap.findings + report.findings,
+        drift=report.drift,
         new_class=new.new_class,
         columns=new.slice_columns,
         training_rows=int(overlap.is_training_row.sum()),

@@ -10,10 +10,10 @@ from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
 from mlrun.core.threads import available_cores
-from mlrun.data.dataset.drift import FeatureProfile
 from mlrun.data.dataset.new_rows import read_new_rows
 from mlrun.data.dataset.schema import Schema
 from mlrun.predictor.conformal import ErrorSizes, RowErrors, interval_bounds
+from mlrun.predictor.drift.profile import FeatureProfile
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.postprocessing import Postprocessor
 
@@ -82,7 +82,7 @@ class Predictor:
     postprocessor: Postprocessor
     # For prediction intervals; None where the run cannot give any.
     errors: RowErrors | ErrorSizes | None
-    # The training rows' distributions, with which new rows are compared to find drift.
+    # The distributions of the training rows and of held-out scores, with which new rows are compared to find drift.
     profile: FeatureProfile
     probe: Probe
 

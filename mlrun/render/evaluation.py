@@ -11,6 +11,7 @@ from mlrun.core.wording import counted
 from mlrun.render.classification import reliability_rows, show_confusion, show_curves, show_reliability
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.findings import gate_bounds, gate_notes, gate_status, show_findings, show_gates
+from mlrun.render.drift import drift_rows, show_drift
 from mlrun.render.numbers import UNDEFINED, amount, interval, number
 from mlrun.render.slices import show_slices, slice_tables
 from mlrun.results.run import Evaluation, GateResult
@@ -32,6 +33,7 @@ def show_evaluation(console: Console, evaluation: Evaluation) -> None:
         show_confusion(console, evaluation.confusion, evaluation.threshold)
     if evaluation.calibration:
         show_reliability(console, evaluation.calibration)
+    show_drift(console, evaluation.drift, evaluation.rows)
     # The scores come after the plots, so that they are what stays on the screen.
     if evaluation.metrics:
         heading(console, "Scores")
@@ -128,6 +130,8 @@ def evaluation_markdown(evaluation: Evaluation) -> str:
         blocks.append(_markdown_table([["actual / predicted", *confusion.labels], *counts]))
     if evaluation.calibration:
         blocks.append(_markdown_table(reliability_rows(evaluation.calibration)))
+    if drift := drift_rows(evaluation.drift, evaluation.rows):
+        blocks.append(_markdown_table(drift, "lrrl"))
     if evaluation.findings:
         blocks.append("\n".join(map(_markdown_finding, evaluation.findings)))
     return "\n\n".join(blocks) + "\n"

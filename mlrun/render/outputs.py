@@ -6,14 +6,16 @@ from rich.console import Console
 
 from mlrun.core.wording import counted
 from mlrun.render.console import show_next_steps, show_pairs
+from mlrun.render.drift import show_drift
 from mlrun.render.findings import show_findings
 from mlrun.results.outputs import ExportedModel, PredictionSummary, Report
 
 
 def show_predictions(console: Console, summary: PredictionSummary) -> None:
-    """Print how many rows `predict` wrote, and its findings."""
+    """Print how many rows `predict` wrote, their drift and the findings."""
     destination = f" into {summary.output}" if summary.output else ""
     console.print(f"Predicted {counted(summary.rows, 'row')} with {summary.run}{destination}.", soft_wrap=True)
+    show_drift(console, summary.drift, summary.rows)
     show_findings(console, summary.findings)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from mlrun.core.document import Document
 from mlrun.core.findings import Finding
+from mlrun.results.drift import ColumnDrift
 
 
 class PredictionSummary(Document):
@@ -13,6 +14,7 @@ class PredictionSummary(Document):
     rows: int
     # None when the predictions went to stdout.
     output: str | None
+    drift: list[ColumnDrift] = []
     findings: list[Finding] = []
 
 

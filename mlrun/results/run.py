@@ -6,6 +6,7 @@ from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
 from mlrun.results.slices import SliceGap, SliceName, SliceVerdict
+from mlrun.results.drift import ColumnDrift
 
 Status = Literal["complete", "pruned", "failed", "timeout"]
 # What folds can be used to choose, which makes their score optimistic.
@@ -252,6 +253,8 @@ class Evaluation(Document):
     baseline: BaselineScores | None = None
     slices: list[Slice] = []
     gaps: list[SliceGap] = []
+    # With `--data`: of all the file's labelled rows, scored or not.
+    drift: list[ColumnDrift] = []
     gates: list[GateResult] = []
     findings: list[Finding] = []
 

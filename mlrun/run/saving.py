@@ -10,9 +10,8 @@ import pyarrow as pa
 from mlrun.config.settings import Config, Search
 from mlrun.config.writing import dump_config
 from mlrun.core.predictions import Predictions
-from mlrun.core.rows import Array
 from mlrun.core.slice_column import take_columns
-from mlrun.data.dataset.drift import profile_rows
+from mlrun.core.rows import Array, Rows
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.data.dataset.loading import Dataset
 from mlrun.data.io.writing import TableWriter, label_column
@@ -20,6 +19,7 @@ from mlrun.data.names import unique_names
 from mlrun.engine.cv.trials import Trial
 from mlrun.engine.reuse.outputs import remembering_outputs
 from mlrun.predictor.conformal import RowErrors, fit_row_errors
+from mlrun.predictor.drift.profile import profile_training, score_rows
 from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.predictor import Predictor, Probe, prediction_columns
@@ -54,7 +54,7 @@ def save_training(
         final,
         trained.postprocessor,
         errors,
-        profile_rows(rows),
+        profile_training(rows, _held_out_scores(setup, tested or postprocessed or _no_predictions(setup))),
         Probe.of(remembering_outputs(final, cache), rows),
     )
     with writer.path(layout.MODEL) as path:
@@ -115,6 +115,10 @@ def _held_out(
         test_new_class=None if dataset.new_class is None else dataset.new_class[setup.test].astype(str),
         slice_columns=take_columns(dataset.slice_columns, resampling.positions if tested is None else setup.test),
     )
+
+
+def _held_out_scores(setup: RunSetup, predictions: Predictions) -> Rows:
+    return score_rows(setup.task, prediction_columns(setup.task, predictions.output, predictions.threshold))
 
 
 def _no_predictions(setup: RunSetup) -> Predictions:
