@@ -29,7 +29,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
     },
     2: {
         "schema": {"id": None},
-        "profile": {"ranges": None, "text": None, "scores": None},
+        "profile": {"ranges": None, "shift_in_time": None, "text": None, "scores": None},
     },
 }
 # Likewise the fields that the next format renamed.

@@ -34,6 +34,9 @@ SHIFTED_PREDICTIONS = FindingKind(
     "Look for columns that drifted. Rows that the model was trained on, or a refit on all rows, can also cause this.",
 )
 
+# A column that moved with time in training may move this many times as far, as a shorter period is more one-sided.
+_USUAL_SHIFTS = 2
+
 
 @dataclass(frozen=True)
 class DriftReport:
@@ -135,7 +138,8 @@ class _Comparison:
         assert tally is not None
         names = [feature.name for feature in tally.features]
         indices = stability_index(profile.counts, tally.bin_counts())
-        bound = major_shift_bound(profile.rows, tally.rows, len(names))
+        usual_shift = 0 if profile.shift_in_time is None else profile.shift_in_time
+        is_shifted = indices > major_shift_bound(profile.rows, tally.rows, len(names)) + _USUAL_SHIFTS * usual_shift
         outside = dict(zip(names, tally.zone_counts()[:, OUTSIDE], strict=True)) if profile.ranges else {}
         outside |= tally.unseen_level_rows()
         return [
@@ -144,7 +148,7 @@ class _Comparison:
                 psi=index,
                 outside_range=outside[feature.name] / tally.rows if feature.name in outside else None,
                 kind=self._kind or feature.type,
-                flagged=bool(index > bound),
+                flagged=bool(flagged),
             )
-            for feature, index in zip(tally.features, indices, strict=True)
+            for feature, index, flagged in zip(tally.features, indices, is_shifted, strict=True)
         ]

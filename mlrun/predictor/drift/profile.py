@@ -8,12 +8,14 @@ import numpy as np
 from mlrun.core.rows import Array, Feature, Rows, sample_positions, sample_size
 from mlrun.core.stored import stored
 from mlrun.core.task import Task
-from mlrun.predictor.drift.ranges import Ranges, draw_zones
+from mlrun.predictor.drift.ranges import FAR, Ranges, draw_zones
+from mlrun.predictor.drift.statistics import major_shift_bound, stability_index
 from mlrun.predictor.drift.tally import BINS, Tally, level_counts
 
 _SAMPLE_CELLS = 1_000_000
 _FEWEST_SAMPLE_ROWS = 500
 _MOST_SAMPLE_ROWS = 20_000
+_PERIODS = 8
 
 
 @stored("profile")
@@ -30,6 +32,8 @@ class FeatureProfile:
     level_bins: dict[str, Array]
     # Runs of formats 1 and 2 have none of the rest.
     ranges: Ranges | None = None
+    # Under a time split: how far each feature, such as a month or a temperature, moved within training.
+    shift_in_time: Array | None = None
     # The profile of `text_lengths`, if there are text columns.
     text: "FeatureProfile | None" = None
     # The profile of `score_rows` for held-out rows, if there are any.
@@ -85,9 +89,28 @@ def _profile(rows: Rows) -> FeatureProfile:
     intervals, allowance, usual_size = draw_zones(rows.values, sample)
     tally = Tally(rows.features, edges, level_bins, intervals)
     tally.add(sample)
-    independent_rows = len(sample) if rows.group is None else len(np.unique(rows.group[positions]))
-    ranges = Ranges(intervals, tally.zone_counts() + allowance, usual_size, independent_rows)
-    return FeatureProfile(len(sample), edges, tally.bin_counts(), level_bins, ranges)
+    worth = np.ones(intervals.shape[1])
+    if rows.group is not None:
+        # A new subject can be unusual in all its rows, so a group counts as one row. That excuses no far value.
+        worth[:] = len(np.unique(rows.group[positions])) / len(sample)
+        worth[list(FAR)] = 1
+    ranges = Ranges(intervals, worth * tally.zone_counts() + allowance, worth * tally.zone_totals(), usual_size)
+    profile = FeatureProfile(len(sample), edges, tally.bin_counts(), level_bins, ranges)
+    if rows.time is None or len(sample) < _PERIODS:
+        return profile
+    in_order = sample[np.argsort(rows.time[positions], kind="stable")]
+    return replace(profile, shift_in_time=_shift_in_time(profile, rows.features, in_order))
+
+
+def _shift_in_time(profile: FeatureProfile, features: tuple[Feature, ...], in_order: Array) -> Array:
+    """Each feature's highest stability index in any period of training, or 0 if that is no major shift."""
+    indices = []
+    for period in np.array_split(in_order, _PERIODS):
+        tally = Tally(features, profile.edges, profile.level_bins, None)
+        tally.add(period)
+        indices.append(stability_index(profile.counts, tally.bin_counts()))
+    highest = np.max(indices, axis=0)
+    return np.where(highest > major_shift_bound(profile.rows, profile.rows // _PERIODS, len(features)), highest, 0)
 
 
 def _quantile_edges(sample: Array) -> Array:

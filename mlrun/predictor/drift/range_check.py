@@ -80,16 +80,14 @@ class RangeCheck:
 
     def _excesses(self, tally: Tally) -> list[_Excess]:
         """For each column, the first of its zones that holds too many rows."""
-        counts = tally.zone_counts()
-        totals = _totals(counts, tally.bin_counts())
-        expected = self._ranges.expected.copy()
-        totals_before = _totals(expected, self._profile.counts)
+        counts, totals = tally.zone_counts(), tally.zone_totals()
+        expected, totals_before = self._ranges.expected, self._ranges.totals
         least_share = np.where(np.arange(counts.shape[1]) == OUTSIDE, _LEAST_SHARE_OUTSIDE, _LEAST_SHARE_OF_A_SIZE)
-        has_enough_values = totals_before >= _FEWEST_TRAINING_VALUES
-        # A new subject is past the range with all of its rows, as often as there were few subjects in training.
-        totals_before[:, OUTSIDE] = totals_before[:, OUTSIDE].clip(max=self._ranges.independent_rows)
         least_share = np.maximum(least_share, _LEAST_EXCESS * expected / np.maximum(totals_before, 1))
-        is_suspect = has_enough_values & (counts > least_share * totals)
+        is_suspect = (totals_before >= _FEWEST_TRAINING_VALUES) & (counts > least_share * totals)
+        if self._profile.shift_in_time is not None:
+            # A column with a trend is expected to leave its range, though not to change its size.
+            is_suspect[self._profile.shift_in_time > 0, OUTSIDE] = False
 
         excesses = []
         for position in self._positions:
@@ -120,13 +118,6 @@ class RangeCheck:
         example = unusual[np.argsort(np.abs(unusual), kind="stable")[len(unusual) // 2]]
         cause = _likely_cause(example, unusual, self._ranges.usual_size[excess.position])
         return f"{where}, such as {_written(example)}. {cause}"
-
-
-def _totals(zone_counts: Array, bin_counts: Array) -> Array:
-    """The rows that could be in each zone: for the range those with a value, and for sizes those that are not zero."""
-    totals = np.repeat(zone_counts[:, [NONZERO]], zone_counts.shape[1], axis=1)
-    totals[:, OUTSIDE] = bin_counts[:, :-1].sum(axis=1)
-    return totals
 
 
 def _likely_cause(example: float, unusual: Array, usual_size: float) -> str:

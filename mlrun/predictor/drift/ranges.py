@@ -16,6 +16,7 @@ from mlrun.core.stored import stored
 OUTSIDE = 0
 LARGE = (1, 2, 3)
 SMALL = (4, 5, 6)
+FAR = (2, 5)
 NONZERO = 7
 
 # This share of the values, at either end, may be outliers. A small table may have up to three.
@@ -30,7 +31,7 @@ _NEAR_ZERO = 20
 _LEAST_ORDINARY_RATIO = 3
 _LEAST_TAIL_RATIO = 10
 # The far zone starts this many times further out than the first.
-_FAR = 8
+_FAR_RATIO = 8
 # No zone is taken to be impossible: it is expected to hold at least this many rows of a table like the training one.
 _LEAST_EXPECTED_ROWS = 1e-3
 # Keeps rounding from pushing the last ordinary value into a zone.
@@ -45,12 +46,12 @@ class Ranges:
     # Shape (columns, zones, 2). A zone is all that lies outside its closed interval. The `SMALL` ones are the inside,
     # less zero.
     intervals: Array
-    # Shape (columns, zones): the profiled rows in each zone, plus an allowance for what so many rows can miss.
+    # Shape (columns, zones): the independent rows in each zone, plus an allowance for what so many rows can miss.
     expected: Array
+    # Likewise those that could have been in it.
+    totals: Array
     # Each column's median size.
     usual_size: Array
-    # The profiled rows, or their groups if they have any.
-    independent_rows: int
 
 
 def draw_zones(values: Array, sample: Array) -> tuple[Array, Array, Array]:
@@ -101,7 +102,7 @@ def _last_before_gap(ratios: Array) -> Array:
 def _zone_ratios(outermost: Array, last_ordinary: Array) -> Array:
     """How many times above or below the median size the three zones start."""
     first = np.maximum(last_ordinary, _LEAST_ORDINARY_RATIO)
-    return np.column_stack([first, first * _FAR, np.maximum(outermost[:, 0], _LEAST_TAIL_RATIO)]) * _MARGIN
+    return np.column_stack([first, first * _FAR_RATIO, np.maximum(outermost[:, 0], _LEAST_TAIL_RATIO)]) * _MARGIN
 
 
 def _allowance(zone_ratios: Array, last_ordinary: Array, count: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlrun.core.rows import Array, Feature
-from mlrun.predictor.drift.ranges import NONZERO, SMALL
+from mlrun.predictor.drift.ranges import NONZERO, OUTSIDE, SMALL
 
 # Besides these, each feature has a bin for missing values.
 BINS = 10
@@ -63,6 +63,13 @@ class Tally:
         counts = self._below[:, 1:] + known - self._up_to[:, BINS - 1 :]
         counts[:, SMALL] = counts[:, [NONZERO]] - counts[:, SMALL]
         return counts
+
+    def zone_totals(self) -> Array:
+        """The rows that could be in each zone: for the range those with a value, and for sizes those that are not 0."""
+        counts = self.zone_counts()
+        totals = np.repeat(counts[:, [NONZERO]], counts.shape[1], axis=1)
+        totals[:, OUTSIDE] = self._below[:, 0]
+        return totals
 
     def unseen_level_rows(self) -> dict[str, int]:
         """For each categorical, the rows with a level that no training row had."""
