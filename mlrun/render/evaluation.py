@@ -10,8 +10,8 @@ from mlrun.core.safe_text import safe
 from mlrun.core.wording import counted
 from mlrun.render.classification import reliability_rows, show_confusion, show_curves, show_reliability
 from mlrun.render.console import heading, indented, styled, table
-from mlrun.render.findings import gate_bounds, gate_notes, gate_status, show_findings, show_gates
 from mlrun.render.drift import drift_rows, show_drift
+from mlrun.render.findings import gate_bounds, gate_notes, gate_status, show_findings, show_gates
 from mlrun.render.numbers import UNDEFINED, amount, interval, number
 from mlrun.render.slices import show_slices, slice_tables
 from mlrun.results.run import Evaluation, GateResult

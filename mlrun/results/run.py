@@ -5,8 +5,8 @@ from typing import Any, Literal
 from mlrun.core.document import Document, Record
 from mlrun.core.findings import Finding
 from mlrun.core.task import TaskName
-from mlrun.results.slices import SliceGap, SliceName, SliceVerdict
 from mlrun.results.drift import ColumnDrift
+from mlrun.results.slices import SliceGap, SliceName, SliceVerdict
 
 Status = Literal["complete", "pruned", "failed", "timeout"]
 # What folds can be used to choose, which makes their score optimistic.

@@ -10,8 +10,8 @@ import pyarrow as pa
 from mlrun.config.settings import Config, Search
 from mlrun.config.writing import dump_config
 from mlrun.core.predictions import Predictions
-from mlrun.core.slice_column import take_columns
 from mlrun.core.rows import Array, Rows
+from mlrun.core.slice_column import take_columns
 from mlrun.data.dataset.hashing import hash_rows
 from mlrun.data.dataset.loading import Dataset
 from mlrun.data.io.writing import TableWriter, label_column

@@ -69,12 +69,16 @@ def rescaled(frame, name, share, factor):
 
 def test_the_numbers_equal_a_plain_calculation():
     training, new = population(2000, 0), population(30_000, 1)
-    new = new.assign(normal=new.normal + 0.4, gappy=new.gappy.mask(new.price > 70), city=new.city.mask(new.debt < -190, 0))
+    new = new.assign(
+        normal=new.normal + 0.4, gappy=new.gappy.mask(new.price > 70), city=new.city.mask(new.debt < -190, 0)
+    )
     profile = profile_of(as_rows(training))
     drift = by_column(report_of(profile, new))
     for name, edges in zip(training, profile.edges, strict=True):
         bins = [-1, 0, 1, 2] if name == "city" else [-np.inf, *np.unique(edges), np.inf]
-        old, now = (pd.cut(each[name], bins, labels=False).fillna(-1).value_counts(normalize=True) for each in (training, new))
+        old, now = (
+            pd.cut(each[name], bins, labels=False).fillna(-1).value_counts(normalize=True) for each in (training, new)
+        )
         assert drift[name].psi == pytest.approx(((now - old) * np.log(now / old)).sum(skipna=False))
     for name in ("normal", "price", "debt", "mostly_zero", "gappy", "day"):
         is_outside = (new[name] < training[name].min()) | (new[name] > training[name].max())
@@ -125,14 +129,23 @@ def test_a_long_tail_does_not_hide_another_unit():
 
 
 def test_the_warning_names_the_column_the_share_an_example_and_a_cause():
-    training, new = pd.DataFrame({"price": np.linspace(20, 80, 500)}), pd.DataFrame({"price": [50.0] * 19 + [4520]})
+    training, new = (
+        pd.DataFrame({"price": np.linspace(20, 80, 500)}),
+        pd.DataFrame({"price": [*np.linspace(20, 80, 190), *np.arange(2020, 7000, 500)]}),
+    )
     [finding] = report_of(training, new).findings
     assert finding.message == (
-        "'price' is outside its training range of 20 to 80 in 1 row (5%), such as 4,520. "
+        "'price' is outside its training range of 20 to 80 in 10 rows (5%), such as 4,520. "
         "That is about 100 times the usual size: another unit, such as cents for dollars?"
     )
     [finding] = report_of(training, pd.DataFrame({"price": [*training.price, *[-999] * 30]})).findings
     assert "such as -999. That one value repeats" in finding.message
+
+
+def test_one_value_is_enough_if_it_is_far_out():
+    training, new = population(1000, 0), population(20, 1)
+    assert warned(report_of(training, rescaled(new, "debt", 0.05, 100))) == {("outside-range", "debt")}
+    assert warned(report_of(training, new.assign(debt=[*new.debt[1:], -250]))) == set()
 
 
 def test_drift_names_the_columns():

@@ -42,10 +42,7 @@ class FeatureProfile:
 
 def profile_training(rows: Rows, held_out_scores: Rows) -> FeatureProfile:
     """Summarise the training rows' features and texts, and the `score_rows` of held-out rows."""
-    sampled_texts = replace(rows.without_features(), text=rows.text).take(
-        sample_positions(len(rows), _MOST_SAMPLE_ROWS)
-    )
-    text = _profile(text_lengths(sampled_texts)) if rows.text else None
+    text = _profile(text_lengths(rows)) if rows.text else None
     scores = _profile(held_out_scores) if len(held_out_scores) else None
     return replace(_profile(rows), text=text, scores=scores)
 
@@ -54,7 +51,7 @@ def text_lengths(rows: Rows) -> Rows:
     """The text columns as numeric features: each cell's length in characters."""
     lengths = np.array([np.fromiter(map(len, cells), float, len(cells)) for cells in rows.text.values()]).T
     lengths[lengths == 0] = np.nan
-    return Rows(lengths, tuple(map(Feature, rows.text)))
+    return replace(rows, values=lengths, features=tuple(map(Feature, rows.text)), text={})
 
 
 def score_rows(task: Task, predicted: Mapping[str, Array]) -> Rows:

@@ -121,7 +121,7 @@ class RangeCheck:
 
 
 def _likely_cause(example: float, unusual: Array, usual_size: float) -> str:
-    ratio = abs(example) / usual_size
+    ratio = abs(float(example)) / float(usual_size)
     is_repeated = len(unusual) >= _FEWEST_CODES and np.mean(unusual == example) >= _CODE_SHARE
     if is_repeated:
         return "That one value repeats, so it may be a code for a missing value, or a new level."
@@ -136,7 +136,7 @@ def _roughly(ratio: float) -> str:
     """A ratio as a power of ten if it is within twice that, and otherwise to one digit."""
     exponent = np.log10(ratio)
     is_near_a_power = abs(exponent - np.round(exponent)) <= np.log10(2)
-    return _written(10 ** np.round(exponent) if is_near_a_power else ratio, digits=1)
+    return _written(float(10 ** np.round(exponent)) if is_near_a_power else ratio, digits=1)
 
 
 def _written(value: float, digits: int = 7) -> str:

@@ -125,7 +125,7 @@ def _range(values: Array, least_size: Array, most_size: Array) -> tuple[Array, A
         return (sizes > most_size[columns]) | ((sizes < least_size[columns]) & (sizes > 0))
 
     ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-    for position in np.flatnonzero(is_outlier(ends, slice(None)).any(axis=0)):
+    for position in np.flatnonzero(is_outlier(ends, slice(None)).any(axis=0)).tolist():
         column = values[:, position]
         ordinary = column[~is_outlier(column, position)]
         ends[:, position] = np.nanmin(ordinary), np.nanmax(ordinary)
