@@ -5,6 +5,7 @@
 
 import errno
 import glob
+import hashlib
 import os
 import shutil
 import stat
@@ -30,6 +31,12 @@ _NO_ROOM_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def real_path(path: Path) -> Path:
     """Return where `path` leads. Unlike `Path.resolve`, it does not raise for links that go round in a circle."""
     return Path(os.path.realpath(path))
+
+
+def file_digest(path: Path) -> bytes:
+    """Return the SHA-256 of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def descriptor_of(path: Path) -> int | None:

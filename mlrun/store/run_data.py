@@ -60,17 +60,19 @@ def _find_recorded(named: DataPath | None, recorded: list[Path]) -> DataPath:
     """
     if isinstance(named, Path) and [named.name] == [file.name for file in recorded] and not partitions(recorded[0]):
         return _first_file([named, recorded[0], Path(named.name)])
-    folders = dict.fromkeys(folder for path in paths_in(named) for folder in path.parents)
+    named_now = set(find_files(named))
+    # The command ran in some folder above the files, or beside one.
+    folders = sorted({folder for path in paths_in(named) for folder in path.parents}, key=lambda path: len(path.parts))
     found = []
     for file in recorded:
         ending = Path(*(part for part in file.parts if part != ".."))
-        nearby = [folder / ending for folder in folders]
-        found.append(_first_file([*nearby, file, Path(file.name)], file))
+        still_named = next((folder / ending for folder in folders if folder / ending in named_now), None)
+        found.append(still_named or _first_file([file, Path(file.name)]))
     return found
 
 
-def _first_file(places: list[Path], default: Path | None = None) -> Path:
-    return next((path for path in places if path.is_file()), default or places[0]).absolute()
+def _first_file(places: list[Path]) -> Path:
+    return next((path for path in places if path.is_file()), places[0]).absolute()
 
 
 def _with_paths(config: Config, **paths: DataPath) -> Config:

@@ -3,11 +3,11 @@
 Each is known by the hash of its bytes, so a file that has been edited since is the user's.
 """
 
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
 
+from mlrun.core.whole_files import file_digest
 from mlrun.store import layout
 
 _FOLDER = "written"
@@ -20,7 +20,7 @@ def remember(path: Path) -> None:
     with suppress(OSError, RuntimeError):
         folder = _project_folder() if layout.RUNS.is_dir() and os.access(layout.RUNS, os.W_OK) else _user_folder()
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _digest(path)).touch()
+        (folder / _record_name(path)).touch()
         records = sorted(folder.glob("*.sha256"), key=lambda record: record.stat().st_mtime)
         for record in records[:-_MOST_RECORDS]:
             record.unlink()
@@ -29,16 +29,15 @@ def remember(path: Path) -> None:
 def was_written(path: Path) -> bool:
     """Whether `remember` was called for a file with these bytes."""
     try:
-        digest = _digest(path)
-        return (_project_folder() / digest).exists() or (_user_folder() / digest).exists()
+        name = _record_name(path)
+        return (_project_folder() / name).exists() or (_user_folder() / name).exists()
     except (OSError, RuntimeError):
         # The records cannot be read, or there is no home folder.
         return False
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}.sha256"
+def _record_name(path: Path) -> str:
+    return f"{file_digest(path).hex()}.sha256"
 
 
 def _project_folder() -> Path:

@@ -87,6 +87,11 @@ def test_a_file_without_the_target_or_a_feature_stops(table):
         mlrun.predict(data="exports/*.csv", output="out.csv")
 
 
+def test_a_pattern_may_not_match_the_test_file_too(table):
+    with pytest.raises(UsageError, match="learn from its test rows"):
+        mlrun.check(config("exports/*.csv", test_path="exports/2026-11.csv"))
+
+
 def test_ids_are_no_feature_and_come_back_as_written(table):
     table.loc[2, "income"] = None
     table.to_csv("train.csv", index=False)

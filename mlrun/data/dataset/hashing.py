@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from mlrun.core.data_argument import path_of
 from mlrun.core.rows import Array, Rows
+from mlrun.core.whole_files import file_digest
 from mlrun.data.io.file_lists import find_files, is_one_file, partitions
 from mlrun.data.io.opening import companion_files
 from mlrun.data.types.column import Column, ColumnFormat
@@ -98,8 +99,7 @@ def hash_sources(sources: Iterable[Any]) -> str:
         if named := path_of(source):
             for data_file in find_files(named):
                 for path in (data_file, *companion_files(data_file)):
-                    with path.open("rb") as file:
-                        total.update(hashlib.file_digest(file, "sha256").digest())
+                    total.update(file_digest(path))
                 if not is_one_file(named) and (values := partitions(data_file)):
                     total.update(json.dumps(values).encode())
             continue

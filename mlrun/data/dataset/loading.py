@@ -23,6 +23,7 @@ from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_u
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.slice_columns import pick_slice_columns
 from mlrun.data.dataset.training import add_test_levels, read_training_file, reread_training_file
+from mlrun.data.io.file_lists import check_test_files_apart
 
 # The leakage check sorts every feature, so it takes a sample of a large table.
 _LEAKAGE_SAMPLE_CELLS = 150_000
@@ -70,6 +71,7 @@ def load_dataset(
         raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
     if config.data.test_path and config.split.column:
         raise ConfigError("There are two test sets.", hint="Remove this or data.test_path.", key="split.column")
+    check_test_files_apart(source, config.data.test_path)
 
     dataset, duplicates = _read_dataset(config, source, stored, config.gate_columns if by is None else by)
     # The typed columns were as large as the rows made from them, and nothing refers to them any more.

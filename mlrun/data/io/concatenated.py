@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ from mlrun.config.data_settings import Data
 from mlrun.core.errors import DataError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.wording import counted, first_few, listed, listed_ends
-from mlrun.data.io.conventions import Rewrites, to_decimal_points, to_iso_dates
+from mlrun.data.io.conventions import Rewrites, first_date_kinds, to_decimal_points, to_iso_dates
 from mlrun.data.io.file_lists import check_no_copies, partitions
 from mlrun.data.io.libsvm import LibsvmSource
 from mlrun.data.io.source import Batch, FileDialect, Source, explaining_damage
@@ -35,6 +36,7 @@ PARTIAL_COLUMNS = FindingKind(
 # A file of this many rows is not read to see whether it has any.
 _SURELY_ROWS = 100
 _MOST_FILES_NAMED = 4
+_NARROW_HINT = "Narrow the pattern, or list the files."
 
 
 @dataclass(eq=False)
@@ -51,12 +53,13 @@ class _Part:
     positions: dict[str, int] = field(default_factory=dict)
     rewrites: Rewrites = field(default_factory=dict)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
+        """Its own columns, and then its constants."""
         return [*self.source.names, *self.constants]
 
     def lacks(self, name: str) -> bool:
-        # A libsvm file leaves out the columns that are zero throughout.
+        """Whether one of the table's columns is missing. A libsvm file leaves out those that are all zero."""
         return name not in self.positions and not isinstance(self.source, LibsvmSource)
 
 
@@ -78,6 +81,7 @@ class ConcatenatedSource(Source):
         self._starts = [0]
         self._take_traits()
         self._report_files(labels, settings)
+        self._check_layouts()
         self._partial_columns = self._check_columns(settings, dialect)
         self._settle_conventions(settings)
         # The columns that are given as text, because the parts store them in different types.
@@ -179,31 +183,37 @@ class ConcatenatedSource(Source):
         for all_rewrites in (to_points, None if settings.date_format else to_iso_dates(sources)):
             for part, rewrites in zip(self._parts, all_rewrites or (), strict=False):
                 part.rewrites |= rewrites
+        kinds = [(part, first_date_kinds(part.source)) for part in self._parts]
+        for name in self.names:
+            if {"dates", "day numbers"} <= {own.get(part.positions.get(name, -1)) for part, own in kinds}:
+                # Only a column that is known to hold dates may have both.
+                self.declared_types.setdefault(name, "date")
+
+    def _check_layouts(self) -> None:
+        """Refuse mlrun's own outputs, and columns that no header matches."""
+        first = self._parts[0]
+        some_lack_predictions = any(part.lacks("prediction") for part in self._parts)
+        for part in self._parts:
+            if "prediction" in part.positions and some_lack_predictions:
+                problem = "This file has a column 'prediction', unlike others, so it looks like mlrun's output."
+                raise DataError(problem, hint=_NARROW_HINT, where=part.label)
+            if not (part.source.has_header and first.source.has_header) and part.names != first.names:
+                problem = f"Its columns are not those of {first.label}, and without a header they cannot be matched."
+                raise DataError(problem, hint=_NARROW_HINT, where=part.label)
 
     def _check_columns(self, settings: Data, dialect: FileDialect) -> list[Finding]:
         """Refuse a file of another table, and return warnings of the columns that only some files have."""
         names = Names(self.names)
         ignored = {*self.unnamed, *names.split(settings.drop)}
-        used = [name for name in names.split(settings.features or ()) if name in self.names]
-        used = used or [name for known in dialect.names if (name := names.get(known))] or self.names
-        used = [name for name in used if name not in ignored]
-        first = self._parts[0]
-        hint = "Narrow the pattern, or list the files."
+        wanted = names.split(settings.features or ()) or dialect.names or self.names
+        used = [name for written in wanted if (name := names.get(written)) and name not in ignored]
         lacking: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for part in self._parts:
-            if "prediction" in part.positions and any(other.lacks("prediction") for other in self._parts):
-                problem = "This file has a column 'prediction', unlike the others, so it looks like mlrun's output."
-                raise DataError(problem, hint=hint, where=part.label)
-            if not (part.source.has_header and first.source.has_header) and part.names != first.names:
-                problem = f"Its columns are not those of {first.label}, and without a header they cannot be matched."
-                raise DataError(problem, hint=hint, where=part.label)
-        for part in self._parts:
-            absent = tuple(name for name in used if part.lacks(name))
-            if 2 * len(absent) >= len(used) > 0:
-                problem = f"This file lacks {listed(absent)}, so the files are not parts of one table."
-                raise DataError(problem, hint=hint, where=part.label)
-            if absent:
+            if absent := tuple(name for name in used if part.lacks(name)):
                 lacking[absent].append(part.label)
+            if absent and 2 * len(absent) >= len(used):
+                problem = f"This file lacks {listed(absent)}, so the files are not parts of one table."
+                raise DataError(problem, hint=_NARROW_HINT, where=part.label)
         findings = []
         for absent, labels in lacking.items():
             message = f"{first_few(labels, _MOST_FILES_NAMED)}: no column {listed(absent)}, read as missing there."

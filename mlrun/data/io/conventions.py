@@ -28,6 +28,8 @@ _UNIT = r" ?\pL[\pL/²³]*$"
 _COMMA_NUMBER = r"^(?:[^\pL\d.,]*|[A-Z]{3} -?)(?:\d*|[1-9]\d{0,2}(?:[. '’\x{a0}\x{202f}]\d{3})+)(?:,\d+)?[^\d.,]*$"
 _COMMA_EXPONENT = r"^[-+]?\d+,\d+[eE][-+]?\d+$"
 _DATE = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b"
+# A spreadsheet saves a date that has lost its format as a count of days.
+_DATE_KINDS = {"dates": re.compile(rf"{_DATE}|\d{{4}}-\d\d-\d\d"), "day numbers": re.compile(r"\d{5}([.,]\d+)?$")}
 _DAY = r"(?:1[3-9]|2\d|3[01])"
 # By how an ISO date is made from the groups of `_DATE`: the dates that show that order.
 _SIGNS_OF_ORDER = {
@@ -106,6 +108,15 @@ def to_iso_dates(sources: Sequence[Source]) -> list[Rewrites]:
             rewrite = partial(pc.replace_substring_regex, pattern=_DATE, replacement=order)
             rewrites[table] = dict.fromkeys(dated[table], rewrite)
     return list(rewrites.values())
+
+
+def first_date_kinds(source: Source) -> dict[int, str]:
+    """By position, the columns whose first value is one of `_DATE_KINDS`, or whose type is for dates."""
+    if not isinstance(source, TextTable):
+        types = source.cell_types()
+        return {position: "dates" for position, dtype in enumerate(types) if pa.types.is_temporal(dtype)}
+    first_values = {position: next(filter(None, cells), "") for position, cells in _first_cells(source).items()}
+    return {at: kind for at, value in first_values.items() for kind, form in _DATE_KINDS.items() if form.match(value)}
 
 
 def _date_columns(table: TextTable) -> list[int]:

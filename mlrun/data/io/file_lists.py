@@ -1,6 +1,5 @@
 """Finds the files that a list, a pattern or a folder of Parquet parts stands for, in a fixed order."""
 
-import filecmp
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from urllib.parse import unquote
 
 from mlrun.core.data_argument import DataPath, path_of, paths_in
 from mlrun.core.errors import DataError, did_you_mean
+from mlrun.core.whole_files import file_digest, real_path
 from mlrun.core.wording import listed
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -65,12 +65,24 @@ def check_no_copies(files: Sequence[Path], key: str) -> None:
     """Raise if a file comes twice, under one name or as a copy such as `jan (1).csv`."""
     alike: dict[Any, list[Path]] = defaultdict(list)
     for file in files:
-        earlier_files = alike[file.stat().st_size, *partitions(file).items()]
-        for earlier in earlier_files:
-            if filecmp.cmp(earlier, file, shallow=False):
+        alike[file.stat().st_size, *partitions(file).items()].append(file)
+    for group in (group for group in alike.values() if len(group) > 1):
+        by_content: dict[bytes, Path] = {}
+        for file in group:
+            digest = file_digest(file)
+            if earlier := by_content.get(digest):
                 problem = f"{file} is named twice" if earlier == file else f"{file} is a copy of {earlier}"
                 raise DataError(f"{problem}, so its rows would count twice.", hint="Leave one out.", key=key)
-        earlier_files.append(file)
+            by_content[digest] = file
+
+
+def check_test_files_apart(training: Any, test: DataPath | None) -> None:
+    """Raise if a test file is among several training files, as when one pattern matches both."""
+    training_files = set(map(real_path, find_files(training)))
+    for file in find_files(test):
+        if len(training_files) > 1 and real_path(file) in training_files:
+            hint = "The model would learn from its test rows. Narrow the pattern, or list the files."
+            raise DataError(f"{file} is one of the files of data.path too.", hint=hint, key="data.test_path")
 
 
 def _expand(entry: Path) -> list[Path]:
@@ -117,7 +129,7 @@ def _folder_hint(folder: Path) -> str:
     files = _matches(folder, "**/*")
     if not files:
         return "It holds no files."
-    example = next((file for file in files if file not in _other_than_parquet([file])), files[0])
+    example = next((file for file in files if file.suffix == ".parquet"), files[0])
     pattern = folder / ("" if example.parent == folder else "**") / f"*{example.suffix}"
     others = listed((file.name for file in _other_than_parquet(files)), 3)
     return f"It holds {others}. Name one file, or give a pattern such as '{pattern}'."

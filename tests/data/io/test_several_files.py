@@ -54,6 +54,9 @@ WRITERS = {
     "german": with_thousands,
     "quoted commas": lambda part, path: part.to_csv(path, index=False, decimal=",", date_format="%d/%m/%Y"),
     "american": lambda part, path: part.to_csv(path, index=False, sep="\t", date_format="%m/%d/%Y", encoding="utf-16"),
+    "day numbers": lambda part, path: part.assign(day=(part.day - pd.Timestamp("1899-12-30")).dt.days).to_csv(
+        path, index=False
+    ),
     "parquet": lambda part, path: part.to_parquet(path),
 }
 
