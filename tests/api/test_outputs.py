@@ -230,9 +230,14 @@ def test_a_limit_on_file_size_harms_no_earlier_file(line):
 @posix_only
 def test_devices_and_other_names_of_stdout(capfd):
     Path("log").symlink_to("/dev/stdout")
-    for name, lines in (("/dev/stdout", 121), ("/dev/fd/1", 121), ("log", 121), ("/dev/null", 1)):
+    for name in ("/dev/stdout", "/dev/fd/1", "log"):
         assert run(["predict", "amount", "--data", "new.csv", "--output", name]) == 0
-        assert len(capfd.readouterr().out.splitlines()) == lines
+        out, summary = capfd.readouterr()
+        assert len(out.splitlines()) == 121
+    assert run(["predict", "amount", "--data", "new.csv", "--output", "/dev/null"]) == 0
+    first_line, *drift_table = capfd.readouterr().out.splitlines()
+    assert first_line == "Predicted 120 rows with runs/amount into /dev/null."
+    assert drift_table == summary.splitlines()[-len(drift_table) :]
     assert run(["report", "amount", "--output", "/dev/stdout"]) == 2
 
 
