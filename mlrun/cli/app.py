@@ -166,7 +166,9 @@ def _usage_error(message: str, first_argument: str) -> UsageError:
     if not message.endswith((".", "?")):
         message += "."
     help_line = f"mlrun {first_argument} --help" if first_argument in COMMANDS else "mlrun --help"
-    return UsageError(message, hint=f"See `{help_line}`.")
+    # The shell turns `--data *.csv` into one value of --data and several stray arguments.
+    quote = "Quote a pattern, and repeat a flag for each of its values. " if "extra argument" in message else ""
+    return UsageError(message, hint=f"{quote}See `{help_line}`.")
 
 
 def _format_examples(title: str, lines: Sequence[str]) -> str:

@@ -82,6 +82,8 @@ def _find_latest(name: str | None, finished: bool, other_than: StoredRun | None)
     if name is None:
         hint = "A run saved elsewhere with --out must be named: give its folder. `mlrun fit CONFIG` makes a new one."
         raise StoredRunError("There is no finished run under ./runs.", hint=hint)
+    if Path(name).is_file():
+        raise StoredRunError(f"{name} is a file, not a run.", hint="To give --data several files, quote the pattern.")
     known = {str(run) for run in activity} | {activity[run].name for run in activity}
     hint = suggest(name, sorted(known)) if known else "Give a run's folder; there is none under ./runs."
     wanted = "finished run" if finished else "run"

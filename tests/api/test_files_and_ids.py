@@ -70,12 +70,15 @@ def test_a_moved_search_keeps_its_own_files_when_the_pattern_gains_one(table, tm
     assert list(test_rows.Id) == IDS[:40]
 
 
-def test_the_commands_take_several_files(table, capsys):
+def test_the_commands_take_several_files(table, capfd):
     assert run(["init", "exports/2026-9.csv", "exports/2026-1*.csv", "--target", "income"]) == 0
     assert mlrun.describe("config.yaml").rows == mlrun.describe("exports/*.csv").rows == 120
     mlrun.fit(config(), data=["exports/2026-9.csv", "exports/2026-10.csv"], jobs=1)
     assert run(["predict", "--data", "test.csv", "--data", "exports/*.csv", "-o", "out.csv", "--strict"]) == 0
     assert list(read("out.csv").Id) == IDS * 2
+    for count in (2, 3):
+        assert run(["predict", "--data", *["test.csv"] * count]) == 2
+        assert "quote" in capfd.readouterr().err.lower()
 
 
 def test_a_file_without_the_target_or_a_feature_stops(table):
