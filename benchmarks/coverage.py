@@ -250,6 +250,7 @@ IN_GROUPS, IN_TIME = "20 groups of 25, intraclass correlation 0.7", "500 rows, A
 
 INTERVAL_CASES = [
     *coverage("roc", "5 positives in 100, true AUC 0.9", classifier(0.9, 0.05), 100, least=0.92),
+    *coverage("lift ks", "60 positives in 200, true AUC 0.6", classifier(0.6, 0.3), 200, least=0.92),
     *coverage("accuracy", "0.97 on 30 rows", guesser(0.97), 30, least=0.92),
     Case("`accuracy` gives [1, 1]: 0.97 on 30 rows", perfect_score_has_no_width, most=0),
     *coverage("mae", IN_GROUPS, regressor(GROUPED), 500),

@@ -16,17 +16,24 @@ from mlrun.core.task import Task
 from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import allow_imports_from, restoring_import_path
 from mlrun.evaluation.baseline_rows import rows_new_to_both
-from mlrun.evaluation.estimates import AskedMetrics, metric_choices, point_estimates, threshold_metric
+from mlrun.evaluation.estimates import (
+    AskedMetrics,
+    metric_choices,
+    point_estimates,
+    threshold_effects,
+    threshold_metric,
+)
 from mlrun.evaluation.gates import Gates
 from mlrun.evaluation.interval_coverage import interval_coverage
 from mlrun.evaluation.scored_rows import EvaluationRows, rows_of_file, select_rows, stored_rows
 from mlrun.evaluation.slices import asked_columns, score_slices, slice_findings, slice_gaps
 from mlrun.evaluation.slicing import check_can_slice
 from mlrun.evaluation.stored_columns import only_supplies_columns, with_columns
+from mlrun.evaluation.threshold_trial import AskedThreshold, add_threshold_trial, at_threshold, with_threshold
 from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.new_classes import append_new_classes
-from mlrun.metrics.tables import calibration_bins, confusion
+from mlrun.metrics.tables import calibration_bins, confusion, gains_bins
 from mlrun.results.run import BaselineScores, Estimate, Evaluation, GateResult
 from mlrun.store.lookup import RunReference, find_run
 from mlrun.store.run_data import find_training_data
@@ -43,6 +50,7 @@ def evaluate(
     *,
     metrics: AskedMetrics = None,
     by: str | Sequence[str] = (),
+    threshold: AskedThreshold = None,
     data: Any = None,
     all_rows: bool = False,
     baseline: RunReference = None,
@@ -58,6 +66,7 @@ def evaluate(
         run: A run's folder or name, or the result of `fit` or `tune`. By default the latest run.
         metrics: The metrics to compute. By default the run's own.
         by: Columns to slice by, or by default the gates'. Numbers go by fifths and dates by month; `fold` is one too.
+        threshold: Score at this threshold, in any form that the config takes. It is chosen on the out-of-fold rows.
         data: A file or a DataFrame with the target. Its training rows, and rows of training groups, are left out.
         all_rows: Score those rows of `data` too. No gate reads them.
         baseline: Another run. Both are scored on the rows that neither was trained on.
@@ -76,9 +85,11 @@ def evaluate(
     """
     if all_rows and (data is None or baseline is not None):
         raise UsageError("--all-rows needs --data, and cannot go with --baseline.", hint="Leave out --all-rows.")
-    stored = find_run(run, progress)
+    stored = saved = find_run(run, progress)
     source = path_of(data) or data
-    config, choices = _config_and_metrics(stored, metrics, overrides, trust)
+    config, choices = _config_and_metrics(stored, metrics, overrides, threshold, trust)
+    if threshold is not None:
+        stored = at_threshold(saved, config, saved.task)
     gates = Gates.resolve(config, [*choices, *config.metrics], stored.task)
     asked = resolve_measures(choices, stored.task, config.costs)
     measures = gates.added_to(asked)
@@ -96,6 +107,8 @@ def evaluate(
         baseline_scores = None
         if baseline is not None:
             baseline_run = find_run(baseline, progress, other_than=stored)
+            if threshold is not None:
+                baseline_run = at_threshold(baseline_run, config, stored.task)
             rows, baseline_rows = rows_new_to_both(stored, baseline_run, source, trust, columns)
             baseline_scores = _score_baseline(baseline_run, baseline_rows, stored.task, measures, config.seed)
         elif source is not None:
@@ -110,6 +123,8 @@ def evaluate(
     evaluation.gaps = slice_gaps(slices, measures)
     evaluation.findings += slice_findings(slices, rows)
     evaluation.baseline = baseline_scores
+    if threshold is not None:
+        add_threshold_trial(evaluation, rows, saved, config)
 
     if all_rows and stored.task.is_supervised:
         evaluation.gates = _gates_on_new_rows(gates, stored, rows, config)
@@ -132,14 +147,14 @@ def evaluate(
 
 
 def _config_and_metrics(
-    run: StoredRun, metrics: AskedMetrics, overrides: Sequence[str], trust: bool
+    run: StoredRun, metrics: AskedMetrics, overrides: Sequence[str], threshold: AskedThreshold, trust: bool
 ) -> tuple[Config, list[Choice]]:
-    """The run's config with the overrides, and the metrics to compute."""
+    """The run's config with the overrides and the threshold, and the metrics to compute."""
     for override in overrides:
         if not override.strip().startswith(_MAY_BE_SET):
             raise UsageError(
                 f"--set {override} would change the model, and evaluate trains nothing.",
-                hint=f"It takes {', '.join(_MAY_BE_SET)}. For anything else, run `mlrun fit`.",
+                hint=f"It takes {', '.join(_MAY_BE_SET)}. --threshold tries a threshold; the rest needs `mlrun fit`.",
             )
     stored_names = list(run.config.gates)
     if metrics is None:
@@ -149,8 +164,10 @@ def _config_and_metrics(
     config = run.config
     if overrides:
         config = load_config(to_mapping(run.config, None), overrides).config
+    if threshold is not None:
+        config = with_threshold(config, threshold)
     if metrics is None:
-        return config, _default_metrics(run, config)
+        return config, _default_metrics(run, config) + ([] if threshold is None else threshold_effects())
     return config, metric_choices(run, config.metrics, metrics)
 
 
@@ -161,10 +178,10 @@ def _default_metrics(run: StoredRun, config: Config) -> list[Choice]:
 def _gates_read_headline(run: StoredRun, config: Config) -> bool:
     """Without test rows the gates read what they read in `fit`: the nested score, or else the mean over folds.
 
-    Those scores hold only while the metrics and costs are the run's own.
+    Those scores hold only while the metrics, costs and threshold are the run's own.
     """
     has_same_metrics = config.metrics == run.config.metrics and config.costs == run.config.costs
-    return run.result.test is None and has_same_metrics
+    return run.result.test is None and has_same_metrics and config.threshold == run.config.threshold
 
 
 def _gates_on_new_rows(gates: Gates, run: StoredRun, rows: EvaluationRows, config: Config) -> list[GateResult]:
@@ -222,7 +239,7 @@ def _evaluate_stored_clustering(run: StoredRun, measures: list[Measure], gates: 
 def _add_tables(
     evaluation: Evaluation, rows: EvaluationRows, choices: list[Choice], measures: list[Measure], always_confusion: bool
 ) -> None:
-    """Add a classifier's curves, confusion table and calibration table, where the metrics ask for them."""
+    """Add a classifier's curves and its confusion, calibration and gains tables, where the metrics ask for them."""
     every_class = append_new_classes(rows.predictions, rows.new_class)
     # A binary run's curves are of its positive class against everything else.
     predictions = rows.predictions if rows.predictions.task.kind == "binary" else every_class
@@ -235,3 +252,5 @@ def _add_tables(
         evaluation.confusion = confusion(every_class)
     if "calibration" in asked:
         evaluation.calibration = calibration_bins(predictions)
+    if "gains" in asked:
+        evaluation.gains = gains_bins(predictions)

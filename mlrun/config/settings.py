@@ -23,6 +23,7 @@ from mlrun.config.spelling import (
     json_types,
 )
 from mlrun.config.step_settings import Preprocessing
+from mlrun.config.threshold_settings import ThresholdSetting
 from mlrun.core.task import TaskName
 
 Dimension = Range | list[Any]
@@ -200,13 +201,6 @@ class Costs(ConfigSection):
     """The cost of a false negative."""
 
 
-class PrecisionFloor(ConfigSection):
-    """The threshold with the best recall at a given precision."""
-
-    precision: Annotated[Real, Field(gt=0, le=1)]
-    """The least precision."""
-
-
 class Gate(ConfigSection):
     """Bounds on the headline score. Outside them the command exits with status 1."""
 
@@ -281,8 +275,8 @@ class Config(ConfigSection):
     """What mistakes cost, for the metric `cost`."""
     calibrate: Annotated[Literal["auto", "none", "sigmoid", "isotonic"], AnyCase] = "auto"
     """How predictions are calibrated. auto corrects scores, reweighted classes and a transformed target."""
-    threshold: float | str | PrecisionFloor | None = None
-    """The probability above which a row is positive, a metric to optimise such as f1, or {precision: 0.9}."""
+    threshold: ThresholdSetting = None
+    """The probability above which a row is positive, a metric to optimise such as f1, or a target: {top: 5%}."""
     refit: Annotated[Literal["development", "all"], AnyCase] | None = None
     """all: the saved model is trained on the test rows too, after they were scored. The default under split.time."""
     gates: Annotated[dict[str, Gate], NoNulls] = {}
@@ -301,17 +295,3 @@ class Config(ConfigSection):
         if not name.strip() or re.search(r"[/\\\x00-\x1f]", name):
             raise Invalid("It names the run's folder, so it cannot be empty or hold slashes.", "--out sets the folder.")
         return name
-
-    @field_validator("threshold", mode="before")
-    @classmethod
-    def _probability_or_goal(cls, written: Any) -> float | str | PrecisionFloor | None:
-        if written is None:
-            return None
-        if isinstance(written, dict | PrecisionFloor):
-            return PrecisionFloor.model_validate(written)
-        if isinstance(written, str) and written[:1].isalpha():
-            return read_name(written)
-        probability = spelling.read_number(written)
-        if not 0 <= probability <= 1:
-            raise Invalid(f"It should be a probability from 0 to 1, not {probability}.")
-        return float(probability)

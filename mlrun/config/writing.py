@@ -7,6 +7,7 @@ from typing import Any
 from mlrun.config import yaml_text
 from mlrun.config.section import Choice, ConfigSection, Duration
 from mlrun.config.settings import Config, CrossValidation, ModelEntry
+from mlrun.config.threshold_settings import Percentage
 from mlrun.core.data_argument import DataPath
 
 PATH_KEYS = ("path", "test_path")
@@ -52,6 +53,8 @@ def written(value: Any, *, keep_set: bool = False) -> Any:
         return {key: written(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [written(item) for item in value]
+    if isinstance(value, Percentage):
+        return float(value)
     if isinstance(value, Path):
         return value.as_posix()
     return value.tolist() if hasattr(value, "tolist") else value

@@ -5,6 +5,7 @@ from typing import Any
 
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
+from mlrun.config.threshold_settings import ThresholdTarget
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
@@ -88,6 +89,13 @@ def metric_choices(run: StoredRun, configured: list[Choice], asked: AskedMetrics
     return [choice if choice.options else configured_by_name.get(choice.name, choice) for choice in choices]
 
 
+def threshold_effects() -> list[Choice]:
+    """The metrics that show what a threshold does."""
+    return [Choice(name=name) for name in ("selection_rate", "recall", "precision")]
+
+
 def threshold_metric(config: Config) -> list[Choice]:
-    """The metric that the threshold was tuned for, if any. It is shown whether or not `metrics` lists it."""
+    """The metrics that the threshold was tuned for, if any. They are shown whether or not `metrics` lists them."""
+    if isinstance(config.threshold, ThresholdTarget) and config.threshold.precision is None:
+        return threshold_effects()
     return [Choice(name=config.threshold)] if isinstance(config.threshold, str) else []

@@ -30,7 +30,10 @@ class Gates:
         gates = []
         for name, gate in config.gates.items():
             try:
-                gates.append((_find_measure(name, listed, config, task), gate))
+                measure = _find_measure(name, listed, config, task)
+                if gate.max_drop is not None and measure.higher_is_better is None:
+                    raise ConfigError(f"'{name}' has no better direction, so it cannot drop.", hint="Give min or max.")
+                gates.append((measure, gate))
             except ConfigError as error:
                 error.key = f"gates.{name}"
                 raise

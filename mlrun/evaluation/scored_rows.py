@@ -163,6 +163,9 @@ def rows_of_file(
         schema = replace(schema, dialect=load_predictor(laid_out_as, trust).schema.dialect)
     new = read_new_rows(source, schema, predictor.task, labelled=True, by=by, settings=run.config.data)
     predictions = predictor.predictions(new.rows, available_cores())
+    if run.result.threshold is not None:
+        # This is the model's own, unless `--threshold` tries another.
+        predictions = replace(predictions, threshold=run.result.threshold)
     learner = predictor.learner
     if not run.task.is_supervised and isinstance(learner, FittedPipeline):
         points = learner.steps.transform(new.rows)

@@ -19,7 +19,7 @@ from mlrun.metrics.declaration import METRICS, Metric, Reads, Undefined
 from mlrun.metrics.weights import drop_zero_weight_rows
 
 # Names under `metrics` that ask for a table and not for a score.
-TABLES = ("confusion", "calibration")
+TABLES = ("confusion", "calibration", "gains")
 
 _DEFAULT_READS: dict[TaskName, Reads] = {"classification": "decision", "regression": "value", "clustering": "clusters"}
 # How many values or clusters the sample predictions have on which a user's function is tried.
@@ -89,6 +89,8 @@ def resolve_measures(choices: Sequence[Choice], task: Task, costs: Costs | None 
             if choice.name in TABLES:
                 if not task.is_classification:
                     raise ConfigError(f"The table '{choice.name}' needs classes, and this is {task.name}.")
+                if choice.name == "gains" and task.kind != "binary":
+                    raise ConfigError(f"The table 'gains' needs two classes, and there are {len(task.classes)}.")
                 continue
             if not choice.options and any(other.name == choice.name for other in measures):
                 continue

@@ -1,4 +1,4 @@
-"""Predictions counted against the truth: counts by class, the confusion matrix and the calibration table."""
+"""Predictions counted against the truth: counts by class, and the confusion, calibration and gains tables."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,12 +7,14 @@ import numpy as np
 
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.metrics.curves import binary_ranking
 from mlrun.metrics.weights import Influence, drop_zero_weight_rows, effective_sample_size, row_weights
-from mlrun.results.run import CalibrationBin, Confusion
+from mlrun.results.run import CalibrationBin, Confusion, GainsBin
 
 _IMAGINARY_STEP = 1e-30
 
 CALIBRATION_BINS = 10
+_GAINS_BINS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,13 @@ def class_counts(predictions: Predictions) -> ClassCounts:
         actual=np.bincount(predictions.actual, weights, classes),
         predicted=np.bincount(predictions.predicted, weights, classes),
     )
+
+
+def selection_rate_and_recall(predictions: Predictions) -> tuple[float, float]:
+    """Of two classes: the share of the rows that are flagged, and of the positives that are found (NaN for none)."""
+    counts = class_counts(predictions)
+    recall = safe_divide(counts.correct, counts.actual, otherwise=np.nan)
+    return float(counts.predicted[1] / counts.total), float(recall[1])
 
 
 def safe_divide(numerator: Array | float, denominator: Array, otherwise: float = 0.0) -> Array:
@@ -114,4 +123,31 @@ def calibration_bins(predictions: Predictions, bins: int = CALIBRATION_BINS) -> 
             observed=observed[index] / bin_weights[index],
         )
         for index in np.flatnonzero(rows)
+    ]
+
+
+def gains_bins(predictions: Predictions) -> list[GainsBin]:
+    """The rows of two classes by tenths of their weight, from the highest score down. Empty without a positive.
+
+    Rows that tie across an edge are shared out in proportion, so that their order does not matter.
+    """
+    predictions = drop_zero_weight_rows(predictions)
+    if not predictions.actual.any():
+        return []
+    ranking = binary_ranking(predictions)
+    tops = np.arange(1, _GAINS_BINS + 1) / _GAINS_BINS
+    captured = ranking.recall_in_top(tops)
+    positives = np.diff(captured, prepend=0) * ranking.true_positives[-1]
+    rows = row_weights(predictions).sum() / _GAINS_BINS
+    return [
+        GainsBin(
+            top=top,
+            rows=rows,
+            positives=found,
+            rate=found / rows,
+            lift=found / rows / ranking.precision[-1],
+            captured=so_far,
+            cumulative_lift=so_far / top,
+        )
+        for top, found, so_far in zip(tops, positives, captured, strict=True)
     ]

@@ -4,34 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlrun.config.settings import PrecisionFloor
+from mlrun.config.settings import Choice, Config
+from mlrun.config.threshold_settings import ThresholdTarget
 from mlrun.core.errors import ConfigError
-from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
+from mlrun.core.task import Task
 from mlrun.metrics.curves import binary_ranking, positions_to_plot
-from mlrun.metrics.measures import Measure
-from mlrun.metrics.tables import ClassCounts, confusion, safe_divide
+from mlrun.metrics.measures import Measure, resolve_measures
+from mlrun.metrics.tables import ClassCounts, safe_divide
 from mlrun.metrics.weights import drop_zero_weight_rows
 
-PRECISION_OUT_OF_REACH = FindingKind(
-    "precision-out-of-reach",
-    "warning",
-    "No threshold gives the precision that was asked for, so the most precise one is used.",
-    "Lower threshold.precision, or improve the model.",
-)
-RARE_CLASS_MISSED = FindingKind(
-    "rare-class-missed",
-    "warning",
-    "At the threshold in use, the model finds almost none of the rows of the rare class.",
-    "Set threshold: f1, threshold: cost with costs, or a number. The probabilities and the ranking are not affected.",
-)
+# A fixed threshold, a metric to optimise, or a target to deliver.
+ThresholdGoal = float | Measure | ThresholdTarget
 
-_DEFAULT_THRESHOLD = 0.5
-# A class is rare below this share of the rows, and missed when less than this share of it is found.
-_RARE_SHARE = 0.25
-_LOW_RECALL = 0.2
-_ROUNDING = 1e-12
+DEFAULT_THRESHOLD = 0.5
+ROUNDING = 1e-12
 # A user's own metric is called once per threshold, so it is tried at no more than this many.
 _MAX_CALLS = 200
 
@@ -47,7 +35,34 @@ class ThresholdSweep:
     f1: Array
 
 
-def check_goal(goal: Measure | PrecisionFloor) -> None:
+def threshold_goal(config: Config, task: Task) -> ThresholdGoal:
+    """The config's `threshold`, checked against the task."""
+    if config.threshold is None or config.threshold == DEFAULT_THRESHOLD:
+        return DEFAULT_THRESHOLD
+    require_two_classes(task)
+    if isinstance(config.threshold, ThresholdTarget):
+        return config.threshold
+    if isinstance(config.threshold, float):
+        return float(config.threshold)
+    try:
+        measures = resolve_measures([Choice(name=config.threshold)], task, config.costs)
+    except ConfigError as error:
+        error.key = "threshold"
+        raise
+    if not measures:
+        raise ConfigError(f"'{config.threshold}' is a table, and not a score to optimise.", key="threshold")
+    _check_goal(measures[0])
+    return measures[0]
+
+
+def require_two_classes(task: Task) -> None:
+    """Raise `ConfigError` for a task that has no threshold."""
+    if task.kind != "binary":
+        problem = f"A threshold needs two classes, and this is {task.kind}."
+        raise ConfigError(problem, key="threshold", hint="Remove it.")
+
+
+def _check_goal(goal: ThresholdGoal) -> None:
     """Raise `ConfigError` if no threshold can change the metric that it is meant to optimise."""
     if isinstance(goal, Measure) and goal.reads != "decision":
         raise ConfigError(
@@ -63,58 +78,42 @@ def check_goal(goal: Measure | PrecisionFloor) -> None:
         )
 
 
-def best_threshold(predictions: Predictions, goal: Measure | PrecisionFloor) -> float:
-    """The threshold that best serves `goal`. It is 0.5 for rows of one class.
+def choosing_rows(predictions: Predictions, goal: ThresholdGoal) -> Predictions:
+    """The predictions that choose the threshold. For a share or a recall under a time split, the later half.
+
+    Such a threshold is a quantile of the scores. The earliest come from models of few rows, and from before any drift.
+    """
+    predictions = drop_zero_weight_rows(predictions)
+    is_quantile = isinstance(goal, ThresholdTarget) and goal.precision is None
+    if not is_quantile or predictions.time is None or not len(predictions):
+        return predictions
+    later = predictions.take(predictions.time >= np.median(predictions.time))
+    return later if np.ptp(later.actual) else predictions
+
+
+def best_threshold(predictions: Predictions, goal: ThresholdGoal) -> float:
+    """The threshold that best serves `goal`. It is 0.5 where the rows cannot tell, as with one class.
 
     It lies midway between two scores. Of equally good thresholds it is the nearest to 0.5.
     """
-    check_goal(goal)
-    if predictions.task.kind != "binary":
-        raise ConfigError("A threshold needs two classes.", hint="Remove it.", key="threshold")
-    predictions = drop_zero_weight_rows(predictions)
-    if not len(predictions) or predictions.actual.min() == predictions.actual.max():
-        return _DEFAULT_THRESHOLD
+    if isinstance(goal, float):
+        return goal
+    _check_goal(goal)
+    require_two_classes(predictions.task)
+    predictions = choosing_rows(predictions, goal)
+    needs_both_classes = not (isinstance(goal, ThresholdTarget) and goal.top)
+    if not len(predictions) or (needs_both_classes and predictions.actual.min() == predictions.actual.max()):
+        return DEFAULT_THRESHOLD
     thresholds, counts = _counts_by_threshold(predictions)
-    if isinstance(goal, PrecisionFloor):
-        objective = _objective_at_precision(counts, goal)
+    if isinstance(goal, ThresholdTarget):
+        objective = _objective_for_target(counts, goal)
     else:
         objective = _objective(predictions, thresholds, counts, goal)
     if np.isnan(objective).all():
-        return _DEFAULT_THRESHOLD
+        return DEFAULT_THRESHOLD
     best = np.nanmax(objective)
-    tied = thresholds[objective >= best - _ROUNDING * abs(best)]
-    return float(tied[np.abs(tied - _DEFAULT_THRESHOLD).argmin()])
-
-
-def threshold_findings(predictions: Predictions, goal: Measure | PrecisionFloor) -> list[Finding]:
-    """Warn if no threshold reaches the precision that was asked for."""
-    if not isinstance(goal, PrecisionFloor):
-        return []
-    best = binary_ranking(drop_zero_weight_rows(predictions)).precision.max()
-    if best >= goal.precision - _ROUNDING:
-        return []
-    return [PRECISION_OUT_OF_REACH(f"The best precision at any threshold is {best:.3f}, below {goal.precision:g}.")]
-
-
-def missed_class_findings(predictions: Predictions, goal: float | Measure | PrecisionFloor) -> list[Finding]:
-    """Warn if the model finds almost none of a rare class.
-
-    A threshold other than 0.5 was chosen on purpose, so it is questioned only where it finds nothing.
-    """
-    if predictions.task.kind != "binary" or not isinstance(goal, float):
-        return []
-    counts = np.array(confusion(predictions).counts)
-    sizes = counts.sum(axis=1)
-    rare = int(sizes.argmin())
-    if not 0 < sizes[rare] < _RARE_SHARE * sizes.sum():
-        return []
-    share = sizes[rare] / sizes.sum()
-    recall = counts[rare, rare] / sizes[rare]
-    if recall >= _LOW_RECALL or (recall > 0 and goal != _DEFAULT_THRESHOLD):
-        return []
-    label = predictions.task.classes[rare]
-    found = f"At threshold {predictions.threshold:.3g} the model finds {recall:.0%} of the held-out '{label}' rows"
-    return [RARE_CLASS_MISSED(f"{found}, which are {share:.1%} of all.")]
+    tied = thresholds[objective >= best - ROUNDING * abs(best)]
+    return float(tied[np.abs(tied - DEFAULT_THRESHOLD).argmin()])
 
 
 def threshold_sweep(predictions: Predictions) -> ThresholdSweep:
@@ -137,7 +136,7 @@ def _counts_by_threshold(predictions: Predictions) -> tuple[Array, ClassCounts]:
     # Between neighbouring floats the midpoint can round up, and nothing lies between 0 and a score of 0.
     thresholds = np.where(midpoints < above, midpoints, below)
     if above[-1] <= 0:
-        thresholds[-1] = -_ROUNDING
+        thresholds[-1] = -ROUNDING
     tp = np.append(0, ranking.true_positives)
     fp = np.append(0, ranking.false_positives)
     positives = tp[-1]
@@ -155,13 +154,25 @@ def _precision(counts: ClassCounts) -> Array:
     return safe_divide(counts.correct[:, 1], counts.predicted[:, 1], otherwise=np.nan)
 
 
-def _objective_at_precision(counts: ClassCounts, floor: PrecisionFloor) -> Array:
+def _objective_for_target(counts: ClassCounts, target: ThresholdTarget) -> Array:
+    """How well each threshold delivers the target. NaN where it falls short of a least recall or precision."""
+    flagged = counts.predicted[:, 1] / counts.total
+    if target.top is not None:
+        return -np.abs(flagged - target.top)
+    if target.recall is not None:
+        recall = counts.correct[:, 1] / counts.actual[:, 1]
+        return np.where(recall >= target.recall - ROUNDING, -flagged, np.nan)
+    assert target.precision is not None
+    return _objective_at_precision(counts, target.precision)
+
+
+def _objective_at_precision(counts: ClassCounts, floor: float) -> Array:
     """The precision of the thresholds that find the most positives among those precise enough. NaN for the others.
 
     Where none is precise enough, the most precise ones stand in.
     """
     precision = _precision(counts)
-    is_allowed = precision >= min(floor.precision, np.nanmax(precision)) - _ROUNDING
+    is_allowed = precision >= min(floor, np.nanmax(precision)) - ROUNDING
     found = counts.correct[:, 1]
     finds_most = found == found[is_allowed].max()
     return np.where(is_allowed & finds_most, precision, np.nan)

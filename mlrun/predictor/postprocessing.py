@@ -6,12 +6,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from mlrun.config.settings import PrecisionFloor
 from mlrun.core.predictions import OutputKind, Predictions, Threshold
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
 from mlrun.metrics.measures import Measure
-from mlrun.metrics.thresholds import best_threshold
+from mlrun.metrics.thresholds import ThresholdGoal, best_threshold
 from mlrun.metrics.weights import drop_zero_weight_rows
 from mlrun.pipeline.recipe import Invertible
 from mlrun.predictor.calibration import Calibration, Method, fit_calibration
@@ -49,7 +48,7 @@ class PostprocessorFitter:
     """Fits the `Postprocessor` that the config asks for. `for_output` gives the fitter for a particular model."""
 
     calibrate: Method | Literal["auto", "none"] = "none"
-    threshold: float | Measure | PrecisionFloor = 0.5
+    threshold: ThresholdGoal = 0.5
     # A number that the user wrote applies to the final probabilities. Otherwise 0.5 applies to the model's own output.
     threshold_is_written: bool = False
     # Whether the first metric is least for the mean of the target.
@@ -110,10 +109,8 @@ class PostprocessorFitter:
             if self.output_kind == "median":
                 return self._fit_mean_correction(held_out, rows)
             return self._fit_probability_correction(held_out, in_sample)
-        if not self.learns or held_out.actual.min() == held_out.actual.max():
-            return self.default_postprocessor
         postprocessor = self.default_postprocessor
-        if self.calibrate == "sigmoid" or self.calibrate == "isotonic":
+        if (self.calibrate == "sigmoid" or self.calibrate == "isotonic") and np.ptp(held_out.actual):
             postprocessor = replace(postprocessor, calibration=fit_calibration(self.calibrate, held_out))
         if not isinstance(self.threshold, float):
             threshold = best_threshold(postprocessor.apply(held_out), self.threshold)

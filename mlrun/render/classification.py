@@ -1,4 +1,4 @@
-"""A classifier's confusion table, reliability table, and ROC and precision-recall curves, in the terminal."""
+"""A classifier's confusion, reliability and gains tables, and its ROC and precision-recall curves, in the terminal."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from rich.text import Text
 from mlrun.core.safe_text import safe
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.numbers import amount, number
-from mlrun.results.run import CalibrationBin, Confusion, Curve
+from mlrun.results.run import CalibrationBin, Confusion, Curve, Evaluation, GainsBin
 
 _MOST_MISTAKES = 10
 _AXES = {
@@ -25,6 +25,24 @@ _FINE_MARKER = "hd"
 _PLOT_WIDTH = 70
 _PLOT_HEIGHT = 16
 _CHANCE_DOTS = 25
+
+
+def threshold_trial_sentences(evaluation: Evaluation) -> list[str]:
+    """Sentences on where the threshold of `--threshold` comes from. None without that flag."""
+    trial = evaluation.threshold_trial
+    if trial is None:
+        return []
+    sentences = []
+    if trial.selection_rate is not None and trial.recall is not None:
+        sentences.append(
+            f"The threshold for {trial.setting} was chosen on the out-of-fold rows, where it flags "
+            f"{trial.selection_rate:.1%} and finds {trial.recall:.1%} of the positives."
+        )
+    if trial.is_cross_fitted:
+        sentences.append("Each fold is scored at a threshold that was chosen without it.")
+    if evaluation.baseline:
+        sentences.append(f"The baseline has threshold: {trial.setting} too.")
+    return [*sentences, f"The run is unchanged, and keeps its threshold of {trial.saved:.4g}."]
 
 
 def show_confusion(console: Console, confusion: Confusion, threshold: float | None) -> None:
@@ -76,6 +94,32 @@ def reliability_rows(bins: Sequence[CalibrationBin]) -> list[list[str]]:
     """The reliability table, headers first."""
     return [["probability", "rows", "predicted", "observed"]] + [
         [f"{part.low:.2f} to {part.high:.2f}", f"{part.rows:,}", number(part.predicted), number(part.observed)]
+        for part in bins
+    ]
+
+
+def show_gains(console: Console, bins: Sequence[GainsBin]) -> None:
+    """Print how many positives each tenth of the rows holds."""
+    heading(console, "Gains", "tenths of the rows, from the highest score down")
+    headers, *rows = gains_rows(bins)
+    listed = table(*headers, numeric=range(len(headers)))
+    for row in rows:
+        listed.add_row(*row)
+    indented(console, listed)
+
+
+def gains_rows(bins: Sequence[GainsBin]) -> list[list[str]]:
+    """The gains table, headers first."""
+    return [["top", "rows", "positives", "rate", "lift", "captured", "cumulative lift"]] + [
+        [
+            f"{part.top:.0%}",
+            amount(part.rows),
+            amount(part.positives),
+            f"{part.rate:.1%}",
+            f"{part.lift:.2f}",
+            f"{part.captured:.1%}",
+            f"{part.cumulative_lift:.2f}",
+        ]
         for part in bins
     ]
 

@@ -8,7 +8,15 @@ from rich.console import Console
 from mlrun.core.findings import Finding
 from mlrun.core.safe_text import safe
 from mlrun.core.wording import counted
-from mlrun.render.classification import reliability_rows, show_confusion, show_curves, show_reliability
+from mlrun.render.classification import (
+    gains_rows,
+    reliability_rows,
+    show_confusion,
+    show_curves,
+    show_gains,
+    show_reliability,
+    threshold_trial_sentences,
+)
 from mlrun.render.console import heading, indented, styled, table
 from mlrun.render.drift import drift_rows, show_drift
 from mlrun.render.findings import gate_bounds, gate_notes, gate_status, show_findings, show_gates
@@ -19,6 +27,7 @@ from mlrun.results.run import Evaluation, GateResult
 # Markup, an underscore that could open emphasis, and what would make a link, mention or emoji of plain text.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 _MOST_CLASSES = 12
+_KEEP_THRESHOLD = "To keep this threshold, put it in your config, or run:"
 # A comment on a pull request has a limit on its length.
 _MOST_SLICES = 60
 
@@ -34,6 +43,8 @@ def show_evaluation(console: Console, evaluation: Evaluation) -> None:
     if evaluation.calibration:
         show_reliability(console, evaluation.calibration)
     show_drift(console, evaluation.drift, evaluation.rows)
+    if evaluation.gains:
+        show_gains(console, evaluation.gains)
     # The scores come after the plots, so that they are what stays on the screen.
     if evaluation.metrics:
         heading(console, "Scores")
@@ -45,6 +56,10 @@ def show_evaluation(console: Console, evaluation: Evaluation) -> None:
     show_slices(console, evaluation.slices, evaluation.gaps)
     show_gates(console, evaluation.gates)
     show_findings(console, evaluation.findings)
+    if evaluation.threshold_trial:
+        console.print()
+        console.print(_KEEP_THRESHOLD)
+        console.print(styled(f"  {evaluation.threshold_trial.command}", "cyan"), soft_wrap=True)
 
 
 def _what_was_scored(evaluation: Evaluation) -> list[str]:
@@ -56,6 +71,7 @@ def _what_was_scored(evaluation: Evaluation) -> list[str]:
         sentences.append(f"The positive class is '{evaluation.positive}'{threshold}.")
     if evaluation.baseline:
         sentences.append(f"The baseline is {evaluation.baseline.run}, on the same rows.")
+    sentences += threshold_trial_sentences(evaluation)
     if quality := evaluation.intervals:
         sentences.append(
             f"The {quality.level * 100:g}% prediction intervals covered {quality.coverage:.1%} of the rows, "
@@ -132,6 +148,10 @@ def evaluation_markdown(evaluation: Evaluation) -> str:
         blocks.append(_markdown_table(reliability_rows(evaluation.calibration)))
     if drift := drift_rows(evaluation.drift, evaluation.rows):
         blocks.append(_markdown_table(drift, "lrrl"))
+    if evaluation.gains:
+        blocks.append(_markdown_table(gains_rows(evaluation.gains)))
+    if evaluation.threshold_trial:
+        blocks.append(f"{_KEEP_THRESHOLD}\n\n    {safe(evaluation.threshold_trial.command)}")
     if evaluation.findings:
         blocks.append("\n".join(map(_markdown_finding, evaluation.findings)))
     return "\n\n".join(blocks) + "\n"

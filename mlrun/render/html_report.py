@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mlrun.core.safe_text import safe
 from mlrun.core.wording import counted
 from mlrun.render import numbers
+from mlrun.render.classification import gains_rows
 from mlrun.render.clusters import profile_table
 from mlrun.render.figures import is_wide
 from mlrun.render.findings import gate_bounds, gate_notes, gate_status
@@ -57,6 +58,7 @@ def report_page(
         leaders=leaders(result, _MOST_CANDIDATES),
         approximate_note=APPROXIMATE_NOTE,
         interval=numbers.interval,
+        gains_rows=gains_rows,
         is_wide=is_wide,
         profile_table=profile_table,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mlrun.core.rows import Array
+from mlrun.results.run import GainsBin
 
 Numbers = Sequence[float] | Array
 # An index into the palette, or None for grey.
@@ -128,3 +129,5 @@ class ChartSection:
     charts: Sequence[Chart] = ()
     # Which rows it shows, or why it shows nothing.
     note: str = ""
+    # The gains table of two classes, shown after the charts.
+    gains: Sequence[GainsBin] = ()

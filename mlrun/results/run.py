@@ -129,6 +129,21 @@ class CalibrationBin(Record):
     observed: float
 
 
+class GainsBin(Record):
+    """A tenth of the rows, by score. Its counts are weighted where the rows have weights."""
+
+    # The share of the rows in this tenth and those above it.
+    top: float
+    rows: float
+    positives: float
+    # The share of its rows that are positive, and that as a multiple of the share among all rows.
+    rate: float
+    lift: float
+    # For this tenth and those above it together: their share of all positives, and their lift.
+    captured: float
+    cumulative_lift: float
+
+
 class Curve(Record):
     """ROC (x: false positive rate, y: recall) or precision-recall (x: recall, y: precision) points."""
 
@@ -228,6 +243,22 @@ class BaselineScores(Record):
     metrics: dict[str, Estimate]
 
 
+class ThresholdTrial(Record):
+    """The threshold that `--threshold` tried in place of the run's own."""
+
+    # As a config writes it.
+    setting: str
+    # The run's own threshold, which stays.
+    saved: float
+    # On the out-of-fold rows that chose it. None for a given probability.
+    selection_rate: float | None = None
+    recall: float | None = None
+    # Whether those are the scored rows too, so that each fold had a threshold from the others.
+    is_cross_fitted: bool = False
+    # Fits the winner again with this threshold.
+    command: str
+
+
 class Evaluation(Document):
     """What `evaluate` returns."""
 
@@ -249,6 +280,8 @@ class Evaluation(Document):
     curves: dict[str, Curve] = {}
     confusion: Confusion | None = None
     calibration: list[CalibrationBin] | None = None
+    gains: list[GainsBin] | None = None
+    threshold_trial: ThresholdTrial | None = None
     intervals: IntervalQuality | None = None
     baseline: BaselineScores | None = None
     slices: list[Slice] = []

@@ -5,7 +5,7 @@ from mlrun.core.wording import counted
 from mlrun.engine.cv.trials import single_trials
 from mlrun.engine.evaluator import Evaluator
 from mlrun.evaluation.estimates import UNDEFINED_METRIC
-from mlrun.metrics.thresholds import threshold_findings
+from mlrun.metrics.threshold_findings import threshold_findings
 from mlrun.models.protocols import rounds_parameter
 from mlrun.results.run import RunResult
 from mlrun.run.postprocessing import uncalibrated_findings

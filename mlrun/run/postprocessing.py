@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from mlrun.config.threshold_settings import ThresholdSetting, ThresholdTarget
 from mlrun.core.errors import RunError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import OutputKind, Predictions
@@ -11,6 +12,8 @@ from mlrun.core.rows import Array
 from mlrun.engine.cv.cross_validator import CrossValidator
 from mlrun.engine.cv.trials import SingleTrial, Trial
 from mlrun.engine.evaluator import Evaluator
+from mlrun.metrics.tables import selection_rate_and_recall
+from mlrun.metrics.thresholds import choosing_rows
 from mlrun.predictor.learners import FittedPipeline, Learner
 from mlrun.predictor.postprocessing import Postprocessor, PostprocessorFitter
 from mlrun.predictor.predictor import output_in_batches
@@ -96,6 +99,17 @@ def calibration_assumed(fitter: PostprocessorFitter, kind: OutputKind) -> dict[s
         return {"calibrate": "predictions are means, as the first metric rewards; calibrate: none gives medians"}
     cause = "the model gives scores" if kind == "scores" else "the classes were reweighted"
     return {"calibrate": f"probabilities are calibrated, as {cause}; calibrate: none leaves them"}
+
+
+def threshold_assumed(
+    setting: ThresholdSetting, postprocessor: Postprocessor, held_out: Predictions | None
+) -> dict[str, str]:
+    """The line that says which probability a target such as `{top: 5%}` came to, and what that does."""
+    if not isinstance(setting, ThresholdTarget) or held_out is None:
+        return {}
+    flagged, found = selection_rate_and_recall(choosing_rows(postprocessor.apply(held_out), setting))
+    outcome = f"out of fold, that flags {flagged:.1%} of the rows and finds {found:.1%} of the positives"
+    return {"threshold": f"{setting} is a probability above {postprocessor.threshold:.4g}; {outcome}"}
 
 
 def uncalibrated_findings(fitter: PostprocessorFitter, models: Iterable[tuple[str, OutputKind]]) -> list[Finding]:

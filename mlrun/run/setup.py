@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlrun.config.settings import Choice, Config, ModelEntry, PrecisionFloor
+from mlrun.config.settings import Choice, Config, ModelEntry
 from mlrun.core.errors import ConfigError
 from mlrun.core.findings import Finding
 from mlrun.core.folds import Fold
@@ -22,15 +22,14 @@ from mlrun.evaluation.estimates import threshold_metric
 from mlrun.evaluation.gates import Gates
 from mlrun.evaluation.slicing import check_can_slice, check_slice_count, slice_rows
 from mlrun.metrics.measures import Measure, choosing_measure_first, resolve_measures
-from mlrun.metrics.thresholds import check_goal
+from mlrun.metrics.threshold_findings import spelling_findings
+from mlrun.metrics.thresholds import ThresholdGoal, threshold_goal
 from mlrun.models.declaration import MODELS
 from mlrun.models.protocols import ClusteringModel
 from mlrun.predictor.postprocessing import PostprocessorFitter
 from mlrun.predictor.retransformation import METRICS_OF_THE_MEAN
 from mlrun.results.run import SplitSummary
 from mlrun.splits.plan import SplitPlan, plan_splits
-
-_DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
@@ -109,8 +108,8 @@ class RunSetup:
 
     @property
     def findings(self) -> list[Finding]:
-        """The findings about the data and the splits."""
-        return [*self.dataset.findings, *self.splits.findings]
+        """The findings about the data, the splits and how the threshold is written."""
+        return [*self.dataset.findings, *self.splits.findings, *spelling_findings(self.config.threshold)]
 
     def with_folds(self, run: Sequence[Fold]) -> "RunSetup":
         """The setup of a run that has time only for these of its folds."""
@@ -127,9 +126,11 @@ def set_up_dataset(config: Config, dataset: Dataset, test_row_numbers: Array | N
     if test_row_numbers is not None:
         dataset = replace(dataset, given_test=np.isin(dataset.row_numbers, test_row_numbers))
     config = config.model_copy(update={"split": dataset.split})
+    # The threshold is checked first, since the metrics that it adds would fail in its place.
+    goal = threshold_goal(config, dataset.task)
     choices = _metric_choices(config, dataset)
     measures = choosing_measure_first(resolve_measures(choices, dataset.task, config.costs))
-    postprocessor_fitter = _postprocessor_fitter(config, dataset.task, measures[0])
+    postprocessor_fitter = _postprocessor_fitter(config, dataset.task, measures[0], goal)
     gates = Gates.resolve(config, choices, dataset.task)
     measures += [measure for measure in gates.measures if measure not in measures]
     stopping_metric = _stopping_metric(measures[0], postprocessor_fitter, dataset.task)
@@ -186,15 +187,11 @@ def _clustering_metrics(config: Config) -> list[str]:
     return metrics
 
 
-def _postprocessor_fitter(config: Config, task: Task, primary: Measure) -> PostprocessorFitter:
-    """Check `calibrate` and `threshold` against the task, and make what will fit them."""
+def _postprocessor_fitter(config: Config, task: Task, primary: Measure, goal: ThresholdGoal) -> PostprocessorFitter:
+    """Check `calibrate` against the task, and make what will fit it and the threshold."""
     if config.calibrate not in ("auto", "none") and not task.is_classification:
         problem = f"Only classes can be calibrated, and this is {task.name}."
         raise ConfigError(problem, key="calibrate", hint="Remove it.")
-    if config.threshold not in (None, _DEFAULT_THRESHOLD) and task.kind != "binary":
-        problem = f"A threshold needs two classes, and this is {task.kind}."
-        raise ConfigError(problem, key="threshold", hint="Remove it.")
-    goal = _threshold_goal(config, task)
     has_given_threshold = isinstance(config.threshold, float) and task.kind == "binary"
     rewards_mean = primary.metric.name in METRICS_OF_THE_MEAN
     fitter = PostprocessorFitter(config.calibrate, goal, has_given_threshold, rewards_mean)
@@ -202,21 +199,6 @@ def _postprocessor_fitter(config: Config, task: Task, primary: Measure) -> Postp
         problem = "Calibration and a tuned threshold are learned from held-out predictions, and none makes none."
         raise ConfigError(problem, key="cv.strategy", hint="Use kfold or holdout.")
     return fitter
-
-
-def _threshold_goal(config: Config, task: Task) -> float | Measure | PrecisionFloor:
-    """A fixed threshold, or what the threshold is tuned for."""
-    if config.threshold is None:
-        return _DEFAULT_THRESHOLD
-    if not isinstance(config.threshold, str):
-        return config.threshold
-    try:
-        [measure] = resolve_measures([Choice(name=config.threshold)], task, config.costs)
-    except ConfigError as error:
-        error.key = "threshold"
-        raise
-    check_goal(measure)
-    return measure
 
 
 def _stopping_metric(primary: Measure, fitter: PostprocessorFitter, task: Task) -> Measure:

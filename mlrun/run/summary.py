@@ -17,7 +17,7 @@ from mlrun.evaluation.scored_rows import held_out_rows
 from mlrun.evaluation.slices import score_slices
 from mlrun.metrics.new_classes import append_new_classes, prepare_new_classes
 from mlrun.metrics.tables import confusion
-from mlrun.metrics.thresholds import missed_class_findings
+from mlrun.metrics.threshold_findings import missed_class_findings, off_target_findings
 from mlrun.models.declaration import RESCALE
 from mlrun.models.rescaling import QUANTITIES
 from mlrun.planning import find_ensemble
@@ -25,7 +25,7 @@ from mlrun.results.run import CandidateResult, Confusion, DataSummary, FoldScore
 from mlrun.run.baseline_comparison import baseline_findings
 from mlrun.run.configs import relative_paths
 from mlrun.run.findings import gate_findings, training_findings
-from mlrun.run.postprocessing import calibration_assumed
+from mlrun.run.postprocessing import calibration_assumed, threshold_assumed
 from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trained, Trainer
 from mlrun.store.held_out import HeldOut
@@ -66,6 +66,7 @@ def summarise(
         baseline = test_baseline
         _, coverage_findings = interval_coverage(held_out, tested)
         findings += score_findings + coverage_findings
+        findings += off_target_findings(tested, scorer.postprocessor_fitter.threshold, "the test rows")
     source = _headline_source(has_test=tested is not None, has_nested=bool(nested), has_cv=bool(winner.cv))
     if source == "none" and setup.gates.each:
         findings.append(UNDEFINED_METRIC("The gates have no scores to read: there is neither a test set nor a fold."))
@@ -105,6 +106,7 @@ def summarise(
         findings=deduplicate(findings),
     )
     result.findings += gate_findings(result)
+    result.assumed |= threshold_assumed(setup.config.threshold, trained.postprocessor, trained.held_out)
     if counts := [line for plan in trainer.plans if (line := plan.chosen_cluster_count())]:
         result.assumed["clusters"] = "; ".join(counts)
     if all(plan.is_exhaustive for plan in trainer.plans) and not setup.config.search.time_limit:

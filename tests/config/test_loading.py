@@ -5,7 +5,8 @@ import pytest
 
 from mlrun.config.loading import MAX_BYTES, load_config
 from mlrun.config.section import Duration
-from mlrun.config.settings import Choice, PrecisionFloor, Range
+from mlrun.config.settings import Choice, Range
+from mlrun.config.threshold_settings import Percentage, ThresholdTarget
 from mlrun.core.errors import ConfigError
 
 PLAIN = "data:\n  path: data/año.csv\n  target: Größe\nmodel:\n  - name: ridge\n    params:\n      alpha: 2\n"
@@ -85,9 +86,15 @@ def test_utf8_is_never_taken_for_another_encoding(word):
         ("metrics: {name: pinball, quantile: .9}", "metrics", [Choice(name="pinball", options={"quantile": 0.9})]),
         ("preprocessing: {scale: off}", "preprocessing.scale", Choice(name="none")),
         ("preprocessing: {polynomial: 2}", "preprocessing.polynomial.options", {"degree": 2}),
-        ("threshold: 5.5%", "threshold", 0.055),
+        ("threshold: 5.5%", "threshold", Percentage(0.055)),
         ("threshold: F1", "threshold", "f1"),
-        ("threshold: {precision: 90%}", "threshold", PrecisionFloor(precision=0.9)),
+        ("threshold: recall_macro", "threshold", "recall_macro"),
+        ("threshold: {top: 5%}", "threshold", ThresholdTarget(top=0.05)),
+        ("threshold: Top 5%", "threshold", ThresholdTarget(top=0.05)),
+        ("threshold: top=.05", "threshold", ThresholdTarget(top=0.05)),
+        ("threshold: recall>=80%", "threshold", ThresholdTarget(recall=0.8)),
+        ("threshold: '{\"recall\": 0.8}'", "threshold", ThresholdTarget(recall=0.8)),
+        ("threshold: {precision: 90%}", "threshold", ThresholdTarget(precision=0.9)),
         ("compute: {jobs: -1}", "compute.jobs", "auto"),
         ("seed: 010", "seed", 10),
         ("data: {target: !!str null}", "data.target", "null"),
@@ -143,6 +150,9 @@ model:
         ("split: {gap: 1M}", "not a duration"),
         ("data: {missing: [NULL]}", "data.missing.0: YAML reads this as no value. Put quotes"),
         ("threshold: 55", "probability"),
+        ("threshold: {top: 5}", "at most 1"),
+        ("threshold: {top: 5%, recall: 80%}", "top and recall"),
+        ("threshold: {}", "no target"),
         ("gates: {roc: {min: .nan}}", "finite"),
         ("gates: {roc: {}}", "no bound"),
         ("model: {name: svm, space: {C: {low: 0, high: 1, log: true}}}", "model.space.C.low: "),

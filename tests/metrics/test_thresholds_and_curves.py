@@ -8,12 +8,13 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from benchmarks.coverage import BINARY, classifier, measure, several_classes
-from mlrun.config.settings import PrecisionFloor
+from mlrun.config.threshold_settings import ThresholdTarget
 from mlrun.core.errors import ConfigError
 from mlrun.core.predictions import Predictions
 from mlrun.metrics.curves import curves
 from mlrun.metrics.tables import calibration_bins, confusion
-from mlrun.metrics.thresholds import best_threshold, threshold_findings, threshold_sweep
+from mlrun.metrics.threshold_findings import threshold_findings
+from mlrun.metrics.thresholds import best_threshold, threshold_sweep
 
 quick = settings(derandomize=True, deadline=None, max_examples=20, database=None)
 
@@ -44,7 +45,7 @@ def test_no_threshold_beats_the_best(name, seed, weighted):
 @quick
 @given(st.integers(0, 10_000), st.floats(0.3, 1))
 def test_a_precision_floor_gets_the_best_recall_that_meets_it(seed, floor):
-    p, goal = sample(seed=seed), PrecisionFloor(precision=floor)
+    p, goal = sample(seed=seed), ThresholdTarget(precision=floor)
     precision, recall, _ = sk.precision_recall_curve(p.actual, p.output[:, 1], sample_weight=p.weight)
     reachable = min(floor, precision[:-1].max())
     assert at(p, best_threshold(p, goal), "recall") == pytest.approx(recall[precision >= reachable - 1e-12].max())

@@ -19,6 +19,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.progress import Progress
 from mlrun.data.dataset.loading import Dataset
+from mlrun.metrics.tables import gains_bins
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.results.charts import Chart, ChartSection
 from mlrun.store.run_data import find_training_data
@@ -101,7 +102,8 @@ class ReportContents:
             why_fair = "predicted before the model learned from them"
         else:
             why_fair = "which the model did not learn from"
-        return ChartSection("Predictions", charts, f"On {which_rows} ({len(predictions):,}), {why_fair}.")
+        gains = gains_bins(predictions) if predictions.task.kind == "binary" else []
+        return ChartSection("Predictions", charts, f"On {which_rows} ({len(predictions):,}), {why_fair}.", gains)
 
     def _cluster_charts(self) -> Iterator[Chart]:
         dataset = self._dataset

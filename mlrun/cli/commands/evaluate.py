@@ -16,6 +16,7 @@ from mlrun.core.errors import UsageError
     "mlrun evaluate --metrics roc,pr",
     "mlrun evaluate --by region,sex --metrics recall",
     "mlrun evaluate churn --data march.csv --set gates.roc.min=0.8",
+    "mlrun evaluate --threshold top=5% --metrics precision,recall,gains",
     "mlrun evaluate --baseline runs/production --markdown",
 )
 def evaluate(
@@ -23,6 +24,10 @@ def evaluate(
     run: RunArgument = None,
     metrics: Metrics = None,
     by: By = None,
+    threshold: Annotated[
+        str | None,
+        Option("--threshold", metavar="T", help="Try another threshold: 0.3, f1, cost, top=5% or recall=80%."),
+    ] = None,
     data: Annotated[
         list[Path] | None,
         Option(
@@ -57,6 +62,7 @@ def evaluate(
         metrics=comma_separated(metrics) or None,
         data=one_or_several(data),
         by=by or (),
+        threshold=threshold,
         all_rows=all_rows,
         baseline=baseline,
         interval=interval,

@@ -1,0 +1,118 @@
+"""Warnings about a decision threshold that may not do what the user wants of it."""
+
+import numpy as np
+
+from mlrun.config.threshold_settings import Percentage, ThresholdSetting, ThresholdTarget
+from mlrun.core.findings import Finding, FindingKind
+from mlrun.core.predictions import Predictions
+from mlrun.metrics.bounds import wilson_interval
+from mlrun.metrics.curves import binary_ranking
+from mlrun.metrics.tables import confusion, selection_rate_and_recall
+from mlrun.metrics.thresholds import DEFAULT_THRESHOLD, ROUNDING, ThresholdGoal, choosing_rows
+from mlrun.metrics.weights import drop_zero_weight_rows, effective_sample_size, row_weights
+
+PRECISION_OUT_OF_REACH = FindingKind(
+    "precision-out-of-reach",
+    "warning",
+    "No threshold gives the precision that was asked for, so the most precise one is used.",
+    "Lower threshold.precision, or improve the model.",
+)
+RARE_CLASS_MISSED = FindingKind(
+    "rare-class-missed",
+    "warning",
+    "At the threshold in use, the model finds almost none of the rows of the rare class.",
+    "Set threshold: f1, threshold: cost with costs, or a number. The probabilities and the ranking are not affected.",
+)
+THRESHOLD_AS_PERCENTAGE = FindingKind(
+    "threshold-as-percentage",
+    "warning",
+    "A threshold such as 5% is a probability of 0.05. It does not flag the top 5% of the rows.",
+    "Write the probability as a decimal, or the share of the rows as {top: SHARE}.",
+)
+THRESHOLD_OFF_TARGET = FindingKind(
+    "threshold-off-target",
+    "warning",
+    "The threshold flags another share of the rows, or finds another share of the positives, than was asked for.",
+    "Where scores tie, use a model with finer ones, such as lightgbm, and no isotonic calibration. "
+    "Where the data drifts, fit on recent rows.",
+)
+
+# A class is rare below this share of the rows, and missed when less than this share of it is found.
+_RARE_SHARE = 0.25
+_LOW_RECALL = 0.2
+# A share is off target by more than this part of the target, or of what it leaves: outside 3.75% to 6.25% for 5%.
+_TOLERANCE = 0.25
+
+
+def spelling_findings(threshold: ThresholdSetting) -> list[Finding]:
+    """Warn of a bare percentage, and name both things that it can be taken for."""
+    if not isinstance(threshold, Percentage):
+        return []
+    percentage = f"{threshold * 100:g}%"
+    return [
+        THRESHOLD_AS_PERCENTAGE(
+            f"threshold: {percentage} flags every row with a probability above {threshold:g}, as threshold: "
+            f"{threshold:g} does. To flag the top {percentage} of the rows, write threshold: {{top: {percentage}}}."
+        )
+    ]
+
+
+def threshold_findings(predictions: Predictions, goal: ThresholdGoal) -> list[Finding]:
+    """Warn if the threshold misses its target on the predictions that it was chosen on."""
+    if not isinstance(goal, ThresholdTarget):
+        return []
+    if goal.precision is not None:
+        best = binary_ranking(drop_zero_weight_rows(predictions)).precision.max()
+        if best >= goal.precision - ROUNDING:
+            return []
+        problem = f"The best precision at any threshold is {best:.3f}, below {goal.precision:g}."
+        return [PRECISION_OUT_OF_REACH(problem)]
+    flagged, found = selection_rate_and_recall(choosing_rows(predictions, goal))
+    if not (_is_off(flagged, goal.top) or _is_off(found, goal.recall)):
+        return []
+    outcome = f"it flags {flagged:.1%} of the out-of-fold rows and finds {found:.1%} of the positives"
+    return [THRESHOLD_OFF_TARGET(f"Rows with one score are flagged together, so {goal} cannot be met: {outcome}.")]
+
+
+def off_target_findings(predictions: Predictions, goal: ThresholdGoal, rows: str) -> list[Finding]:
+    """Warn if rows that did not choose the threshold miss its share or its recall, by more than chance explains.
+
+    `rows` names them. They count as independent, since a change between periods or groups is what to warn of.
+    """
+    if not isinstance(goal, ThresholdTarget) or (target := goal.top or goal.recall) is None:
+        return []
+    flagged, found = selection_rate_and_recall(predictions)
+    share = flagged if goal.top else found
+    if not _is_off(share, target):
+        return []
+    weights = row_weights(predictions)
+    low, high = wilson_interval(share, effective_sample_size(weights if goal.top else weights * predictions.actual))
+    if low <= target <= high:
+        return []
+    outcome = f"flags {share:.1%} of" if goal.top else f"finds {share:.1%} of the positives in"
+    return [THRESHOLD_OFF_TARGET(f"The threshold for {goal} {outcome} {rows}.")]
+
+
+def _is_off(share: float, target: float | None) -> bool:
+    return target is not None and abs(share - target) > _TOLERANCE * min(target, 1 - target) + ROUNDING
+
+
+def missed_class_findings(predictions: Predictions, goal: ThresholdGoal) -> list[Finding]:
+    """Warn if the model finds almost none of a rare class.
+
+    A threshold other than 0.5 was chosen on purpose, so it is questioned only where it finds nothing.
+    """
+    if predictions.task.kind != "binary" or not isinstance(goal, float):
+        return []
+    counts = np.array(confusion(predictions).counts)
+    sizes = counts.sum(axis=1)
+    rare = int(sizes.argmin())
+    if not 0 < sizes[rare] < _RARE_SHARE * sizes.sum():
+        return []
+    share = sizes[rare] / sizes.sum()
+    recall = counts[rare, rare] / sizes[rare]
+    if recall >= _LOW_RECALL or (recall > 0 and goal != DEFAULT_THRESHOLD):
+        return []
+    label = predictions.task.classes[rare]
+    found = f"At threshold {predictions.threshold:.3g} the model finds {recall:.0%} of the held-out '{label}' rows"
+    return [RARE_CLASS_MISSED(f"{found}, which are {share:.1%} of all.")]
