@@ -7,6 +7,7 @@ from typing import Any
 from mlrun.data.dataset.reading import open_with_schema
 from mlrun.data.io.writing import read_names
 from mlrun.predictor.predictor import Predictor
+from mlrun.predictor.reasons.explainer import without_reason_columns
 from mlrun.store.written_files import was_written
 
 
@@ -25,9 +26,9 @@ def has_prediction_columns(data: Any, keep: Sequence[str], predictor: Predictor,
         return False
     position = names.index("prediction")
     copied = set(names[:position])
-    details = list(names[position + 1 :])
+    details = without_reason_columns(names[position + 1 :])
     # A table that ends in `prediction` alone may be anyone's.
-    if not details or not _are_prediction_details(details):
+    if position + 1 == len(names) or not _are_prediction_details(details):
         return False
     kept = {predictor.schema.id, *keep, *(name.strip() for listed in keep for name in listed.split(","))}
     if copied <= kept:

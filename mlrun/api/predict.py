@@ -23,6 +23,7 @@ from mlrun.data.io.file_lists import find_files
 from mlrun.data.io.writing import TableWriter, label_column
 from mlrun.predictor.drift.monitor import DriftMonitor
 from mlrun.predictor.predictor import Predictor
+from mlrun.predictor.reasons.explainer import check_reasons, is_reason_column
 from mlrun.results.outputs import PredictionSummary
 from mlrun.store.lookup import RunReference, find_run
 from mlrun.store.outputs import OutputFile
@@ -70,6 +71,7 @@ def predict(
     rename: Mapping[str, str] | Sequence[str] = (),
     columns: Sequence[str] = (),
     interval: float | None = None,
+    reasons: int | None = None,
     jobs: int | None = None,
     force: bool = False,
     trust: bool = False,
@@ -87,6 +89,7 @@ def predict(
         rename: New names for output columns, such as `{"prediction": "SalePrice"}`.
         columns: Write only these output columns, in this order. A renamed one may be given by either name.
         interval: For regression, the level of the prediction intervals to add, such as 0.9.
+        reasons: Add this many of the columns that moved each prediction most, with their signed contributions.
         jobs: How many cores to use. By default all.
         force: Replace `output` even if it is read-only, or holds something other than earlier predictions.
         trust: Allow a run that refers to a user's own class or function, whose code then runs.
@@ -102,13 +105,14 @@ def predict(
     stored = find_run(run, progress)
     path = None if output is None else Path(output)
     predictor = load_predictor(stored, trust)
+    check_reasons(reasons, predictor.task)
     check = None
     if path:
         check = _output_file(path, force, stored, predictor, data, keep).check
         check()
     monitor = DriftMonitor(predictor.profile, predictor.schema, predictor.task)
     row_count = 0
-    findings: list[Finding] = []
+    findings: list[Finding] = list(predictor.explainer.findings) if reasons else []
     progress.stage("Predicting rows")
     writes_file = path is not None and not is_stream(path)
     with (
@@ -116,7 +120,10 @@ def predict(
         TableWriter(path, check) as table,
         log_library_warnings(),
         _batch_writer(
-            partial(_output_columns, predictor, monitor, interval, available_cores()), layout, table, writes_file
+            partial(_output_columns, predictor, monitor, interval, reasons, available_cores()),
+            layout,
+            table,
+            writes_file,
         ) as write_batch,
     ):
         for batch in stream_new_rows(data, predictor.schema, predictor.task, keep=keep):
@@ -153,14 +160,21 @@ def _output_file(
 
 
 def _output_columns(
-    predictor: Predictor, monitor: DriftMonitor, interval: float | None, threads: int, batch: NewRows
+    predictor: Predictor,
+    monitor: DriftMonitor,
+    interval: float | None,
+    reasons: int | None,
+    threads: int,
+    batch: NewRows,
 ) -> dict[str, Any]:
-    columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads)
+    columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads, reasons)
     monitor.add(batch.rows, columns)
     if clash := columns.keys() & batch.kept.keys():
         raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
     if predictor.task.is_classification:
         columns["prediction"] = label_column(columns["prediction"], predictor.task.classes)
+    for name in filter(is_reason_column, columns):
+        columns[name] = label_column(columns[name], predictor.schema.inputs)
     return {**batch.kept, **columns}
 
 

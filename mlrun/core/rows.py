@@ -112,6 +112,19 @@ class Rows:
         )
 
 
+def column_names(rows: Rows) -> list[str]:
+    """The names of the numeric, date and categorical columns, followed by those of the text columns."""
+    return [*rows.names, *rows.text]
+
+
+def column_values(rows: Rows, column: int) -> Array:
+    """A view of one column's values. `column` is a position in `column_names`."""
+    width = len(rows.features)
+    if column < width:
+        return rows.values[:, column]
+    return list(rows.text.values())[column - width]
+
+
 def dense(values: Matrix) -> Array:
     """The values as a NumPy array, whether they are sparse or not."""
     return values if isinstance(values, np.ndarray) else values.toarray()

@@ -103,6 +103,10 @@ class Fitted(ABC):
         """The library's own SHAP values on the margin scale: (rows, outputs, features + 1), base value last."""
         return None
 
+    def output_at(self, scores: Array) -> Array | None:
+        """The output for scores (rows, outputs) on the scale that `coefficients` or `shap_values` add up to."""
+        return None
+
     def rules(self, names: Sequence[str], task: Task, scales: Sequence[Scale] = ()) -> str | None:
         """A single tree as indented text. It was fitted on `scales`: each feature's, then the target's."""
         return None

@@ -73,6 +73,13 @@ class OneVsRest(Fitted):
         weights, intercepts = zip(*parts, strict=True)
         return np.vstack(weights), np.concatenate(intercepts)
 
+    def output_at(self, scores: Array) -> Array | None:
+        if self.coefficients() is None:
+            return None
+        outputs = [model.output_at(scores[:, [index]]) for index, model in enumerate(self.models)]
+        known = [output[:, 1] for output in outputs if output is not None]
+        return shares(np.column_stack(known)) if len(known) == len(outputs) else None
+
 
 @stored("one_vs_one")
 @dataclass(frozen=True)

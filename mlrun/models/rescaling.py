@@ -164,6 +164,10 @@ class Rescaled(Fitted):
         shares[:, :, -1] += margin.centre
         return shares
 
+    def output_at(self, scores: Array) -> Array | None:
+        scaled = self.model.output_at(self.rescaling.margin_scale().apply(scores))
+        return None if scaled is None else self.rescaling.restore_output(scaled)
+
     def rules(self, names: Sequence[str], task: Task, scales: Sequence[Scale] = ()) -> str | None:
         features = self.rescaling.features
         own = [features.get(position, Scale()) for position in range(len(names))]
@@ -253,6 +257,10 @@ class ScaledTarget(Fitted):
             return None
         weights, intercepts = linear
         return weights * self.spread, intercepts * self.spread + self.mean
+
+    def output_at(self, scores: Array) -> Array | None:
+        scaled = self.model.output_at((scores - self.mean) / self.spread)
+        return None if scaled is None else scaled * self.spread + self.mean
 
 
 def fit_on_scaled_target(

@@ -75,6 +75,13 @@ class Average(Learner):
         return max(member.feature_count for member in self.members)
 
 
+def only_pipeline(learner: Learner) -> FittedPipeline | None:
+    """The learner, if it is one model and nothing else."""
+    if isinstance(learner, Average) and len(learner.members) == 1:
+        return only_pipeline(learner.members[0])
+    return learner if isinstance(learner, FittedPipeline) and len(learner.models) == 1 else None
+
+
 def as_vote(output: Array) -> Array:
     """Probabilities with 1 for each row's likeliest class, and 0 for the others."""
     return np.eye(output.shape[1])[output.argmax(axis=1)]

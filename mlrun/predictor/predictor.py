@@ -1,6 +1,7 @@
 """The saved model: reads new rows with the training schema, and turns them into predictions."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from mlrun.predictor.conformal import ErrorSizes, RowErrors, interval_bounds
 from mlrun.predictor.drift.profile import FeatureProfile
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.postprocessing import Postprocessor
+from mlrun.predictor.reasons.background import BackgroundRows, FeatureMeans
+from mlrun.predictor.reasons.explainer import Explainer, check_reasons, is_reason_column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,10 +50,14 @@ class Probe:
         sample = replace(sample, text={name: np.array(column, dtype=object) for name, column in text.items()})
         return cls(sample.values, text, sample.time, learner.output(sample))
 
+    def as_rows(self, schema: Schema) -> Rows:
+        """The recorded rows, ready to be predicted."""
+        text = {name: np.array(column, dtype=object) for name, column in self.text.items()}
+        return Rows(self.values, schema.features, text, time=self.time)
+
     def agrees_with(self, learner: Learner, schema: Schema) -> bool:
         """Whether the learner still gives the recorded output, as it may not under other library versions."""
-        text = {name: np.array(column, dtype=object) for name, column in self.text.items()}
-        output = learner.output(Rows(self.values, schema.features, text, time=self.time))
+        output = learner.output(self.as_rows(schema))
         return np.allclose(output, self.output, rtol=1e-5, atol=1e-6 * np.abs(self.output).max())
 
 
@@ -85,6 +92,13 @@ class Predictor:
     # The distributions of the training rows and of held-out scores, with which new rows are compared to find drift.
     profile: FeatureProfile
     probe: Probe
+    # What reasons compare a row with; None where the model needs nothing, and in earlier formats.
+    background: FeatureMeans | BackgroundRows | None = None
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        """Splits this model's predictions among the columns."""
+        return Explainer(self)
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
         """The calibrated probabilities, values or cluster numbers of these rows."""
@@ -101,25 +115,33 @@ class Predictor:
         scales = self._error_scales(rows, output)
         return Predictions(self.task, actual, output, rows.weight, rows.group, time, threshold, feature_count, scales)
 
-    def columns(self, rows: Rows, interval: float | None = None, threads: int = 1) -> dict[str, Array]:
-        """The columns of `predict` as arrays, with `low` and `high` if an interval's level is given."""
+    def columns(
+        self, rows: Rows, interval: float | None = None, threads: int = 1, reasons: int | None = None
+    ) -> dict[str, Array]:
+        """The columns of `predict` as arrays, with `low` and `high` for an interval's level, and any reasons."""
         output = self.output(rows, threads)
         columns = prediction_columns(self.task, output, self.postprocessor.threshold)
-        if interval is None:
-            return columns
-        errors = self.errors.quantiles if isinstance(self.errors, RowErrors) else self.errors
-        low, high = interval_bounds(errors, output, self._error_scales(rows, output), interval)
-        return {**columns, "low": low, "high": high}
+        if interval is not None:
+            errors = self.errors.quantiles if isinstance(self.errors, RowErrors) else self.errors
+            columns["low"], columns["high"] = interval_bounds(
+                errors, output, self._error_scales(rows, output), interval
+            )
+        if reasons is not None:
+            columns |= self.explainer.columns(rows, output, reasons, threads)
+        return columns
 
     def _error_scales(self, rows: Rows, output: Array) -> Array | None:
         return self.errors.scales(rows, output) if isinstance(self.errors, RowErrors) else None
 
-    def predict(self, data: Any, *, interval: float | None = None) -> "pd.DataFrame":
+    def predict(self, data: Any, *, interval: float | None = None, reasons: int | None = None) -> "pd.DataFrame":
         """The columns of `mlrun predict` for a DataFrame or a file. Plain integer labels come back as integers."""
         import pandas as pd
 
+        check_reasons(reasons, self.task)
         new = read_new_rows(data, self.schema, self.task, labelled=False)
-        columns = self.columns(new.rows, interval, available_cores())
+        columns = self.columns(new.rows, interval, available_cores(), reasons)
+        for name in filter(is_reason_column, columns):
+            columns[name] = np.array(self.schema.inputs, dtype=object)[columns[name]]
         if self.task.is_classification:
             columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]
         # As floats, long whole numbers among missing ones would lose digits.

@@ -57,7 +57,7 @@ class Contribution(Record):
     """One feature's SHAP value for one row."""
 
     feature: str
-    # The row's value of that column: None where it is missing, and empty for a feature made of several.
+    # The row's value of that column: None where it is missing.
     value: float | str | None
     shap: float
 

@@ -23,6 +23,7 @@ from mlrun.predictor.drift.profile import profile_training, score_rows
 from mlrun.predictor.fit_statistics import adjusted_r2_of_fit
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.predictor import Predictor, Probe, prediction_columns
+from mlrun.predictor.reasons.explainer import record_background
 from mlrun.run.setup import RunSetup
 from mlrun.run.training import Trained, Trainer
 from mlrun.store import layout
@@ -57,13 +58,14 @@ def save_training(
         profile_training(rows, _held_out_scores(setup, tested or postprocessed or _no_predictions(setup))),
         Probe.of(remembering_outputs(final, cache), rows),
     )
+    predictor = replace(predictor, background=record_background(predictor, rows))
     with writer.path(layout.MODEL) as path:
         save_object(predictor, path)
     if setup.refits_on_test_rows and setup.config.split.time:
         # A later run's test period may overlap this one's, and only the tested model can be compared there.
         probe = Probe.of(remembering_outputs(trained.learner, cache), setup.development_rows)
         with writer.path(layout.TESTED_MODEL) as path:
-            save_object(replace(predictor, learner=trained.learner, probe=probe), path)
+            save_object(replace(predictor, learner=trained.learner, probe=probe, background=None), path)
     held_out = _held_out(setup, trainer, trained, postprocessed, tested, errors)
     with writer.file(layout.HELD_OUT) as file:
         held_out.save(file)

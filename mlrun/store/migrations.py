@@ -28,6 +28,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         "step.term_reader": {"any_script": False},
     },
     2: {
+        "predictor": {"background": None},
         "schema": {"id": None},
         "profile": {"ranges": None, "shift_in_time": None, "text": None, "scores": None},
     },

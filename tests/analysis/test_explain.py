@@ -95,8 +95,6 @@ def test_coefficients_are_in_the_datas_units_and_give_the_prediction(explainer):
 
 @pytest.mark.parametrize("model", ["ridge", BOOSTER, {"name": "voting", "members": ["ridge", TREE]}])
 def test_shap_values_add_up_to_the_prediction(explainer, model):
-    if isinstance(model, dict) and "members" in model:
-        pytest.importorskip("shap")
     frame = table()
     explain = explainer(frame, model)
     row = explain(row=7).row

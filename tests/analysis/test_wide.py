@@ -10,11 +10,12 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import mlrun
-from mlrun.analysis.explain import budget, shapley
+from mlrun.analysis.explain import budget
 from mlrun.analysis.explain.screening import Screen
 from mlrun.core.progress import SILENT
 from mlrun.core.rows import Rows
 from mlrun.models.declaration import Fitted
+from mlrun.predictor.reasons.exact import one_against_rest
 from mlrun.render.console import render_text
 from mlrun.render.explanation import show_explanation
 
@@ -133,7 +134,5 @@ def test_margins_over_the_other_classes_equal_their_definition(spread):
     own_class = np.where(np.eye(6), -np.inf, 0)
     rivals = softmax((base + total)[:, None] / 2 + own_class, axis=2)
     margins = [scores - logsumexp(scores[:, None] + own_class, axis=2) for scores in (base, total)]
-    for found, expected in zip(
-        shapley._one_against_rest(values, base), [values - rivals @ values, *margins], strict=True
-    ):
+    for found, expected in zip(one_against_rest(values, base), [values - rivals @ values, *margins], strict=True):
         assert found == pytest.approx(expected)

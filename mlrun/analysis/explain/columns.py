@@ -3,21 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Array, Feature, Rows, column_names
 from mlrun.results.explanation import Importance
-
-
-def column_names(rows: Rows) -> list[str]:
-    """The names of the numeric, date and categorical columns, followed by those of the text columns."""
-    return [*rows.names, *rows.text]
-
-
-def column_values(rows: Rows, column: int) -> Array:
-    """A view of one column's values. `column` is a position in `column_names`."""
-    width = len(rows.features)
-    if column < width:
-        return rows.values[:, column]
-    return list(rows.text.values())[column - width]
 
 
 def replace_column(rows: Rows, column: int, cells: Array) -> Rows:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mlrun.analysis.decoding import decode_value
-from mlrun.analysis.explain.columns import column_names, replace_column
+from mlrun.analysis.explain.columns import replace_column
 from mlrun.core.errors import UsageError
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Array, Feature, Rows, column_names
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Dependence
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import column_names, column_values
 from mlrun.core.progress import Progress
-from mlrun.core.rows import Array, Rows, sample_size
+from mlrun.core.rows import Array, Rows, column_names, column_values, sample_size
 from mlrun.engine.scoring import as_loss
 from mlrun.metrics.measures import Measure
 from mlrun.predictor.predictor import Predictor

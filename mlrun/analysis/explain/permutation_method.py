@@ -7,12 +7,12 @@ import numpy as np
 
 from mlrun.analysis.explain.budget import affordable_rows
 from mlrun.analysis.explain.collinearity import collinear_sets
-from mlrun.analysis.explain.columns import column_names, rank_importances
+from mlrun.analysis.explain.columns import rank_importances
 from mlrun.analysis.explain.permutation import HeldOutModels, PermutationImportance, fewest_scored_rows
 from mlrun.analysis.explain.request import ExplainRequest
 from mlrun.analysis.explain.screening import Screen
 from mlrun.analysis.refits import mean_and_std
-from mlrun.core.rows import Array
+from mlrun.core.rows import Array, column_names
 from mlrun.core.wording import counted
 from mlrun.pipeline.stages import take_columns
 from mlrun.results.explanation import Importance, Screening

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrun.analysis.explain.columns import column_names, column_values, rank_importances, replace_column
+from mlrun.analysis.explain.columns import rank_importances, replace_column
 from mlrun.analysis.explain.structure import pipelines
 from mlrun.analysis.refits import Refits, mean_and_std
 from mlrun.core.errors import UsageError
-from mlrun.core.rows import Array, Feature, Rows
+from mlrun.core.rows import Array, Feature, Rows, column_names, column_values
 from mlrun.engine.scoring import as_loss
 from mlrun.predictor.learners import FittedPipeline
 from mlrun.results.explanation import Importance

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from mlrun.analysis.explain.columns import column_names
 from mlrun.analysis.reopened_run import ReopenedRun
 from mlrun.core.errors import UsageError, suggest
 from mlrun.core.progress import SILENT, Progress
-from mlrun.core.rows import Rows, sample_size
+from mlrun.core.rows import Rows, column_names, sample_size
 from mlrun.core.threads import available_cores
 from mlrun.pipeline.statistics import sample_rows
 from mlrun.store.stored_run import StoredRun

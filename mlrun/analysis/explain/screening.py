@@ -12,11 +12,11 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from mlrun.analysis.correlations import correlations_between
-from mlrun.analysis.explain.columns import column_names, sum_by_column
+from mlrun.analysis.explain.columns import sum_by_column
 from mlrun.analysis.explain.permutation import shuffled_outputs
 from mlrun.analysis.explain.structure import WHOLE_MODEL, linear_effects, pipelines
 from mlrun.core.progress import Progress
-from mlrun.core.rows import Array, Rows
+from mlrun.core.rows import Array, Rows, column_names
 from mlrun.pipeline.statistics import sample_rows, target_matrix
 from mlrun.predictor.learners import Learner
 from mlrun.predictor.predictor import Predictor

@@ -10,7 +10,7 @@ from mlrun.core.errors import UsageError
 from mlrun.core.rows import Array, Rows, dense
 from mlrun.core.task import Task
 from mlrun.pipeline.statistics import column_variances
-from mlrun.predictor.learners import Average, FittedPipeline, Learner, Stack, Vote
+from mlrun.predictor.learners import Average, FittedPipeline, Learner, Stack, Vote, only_pipeline
 from mlrun.predictor.predictor import Predictor
 from mlrun.results.explanation import Importance, ModelCoefficient
 
@@ -31,13 +31,6 @@ def pipelines(learner: Learner, share: float = 1.0) -> list[tuple[FittedPipeline
         weights = tuple(map(abs, learner.weights))
     members = zip(learner.members, weights, strict=True)
     return [each for member, weight in members for each in pipelines(member, share * weight / sum(weights))]
-
-
-def only_pipeline(learner: Learner) -> FittedPipeline | None:
-    """The learner, if it is one model and nothing else."""
-    if isinstance(learner, Average) and len(learner.members) == 1:
-        return only_pipeline(learner.members[0])
-    return learner if isinstance(learner, FittedPipeline) and len(learner.models) == 1 else None
 
 
 def impurity_importances(learner: Learner, name: str) -> tuple[list[Importance], float]:
@@ -128,8 +121,7 @@ def _code_legends(pipeline: FittedPipeline, predictor: Predictor, rules: str) ->
     """What the numbers stand for, where a rule compares the codes of a category."""
     names = [each.name for each in pipeline.steps.features]
     features = predictor.schema.features
-    probe = predictor.probe
-    rows = Rows(probe.values, features, {name: np.array(cells, dtype=object) for name, cells in probe.text.items()})
+    rows = predictor.probe.as_rows(predictor.schema)
     for index, feature in enumerate(features):
         if feature.levels and f"{feature.name} <" in rules and feature.name in names:
             levels = np.arange(len(feature.levels))

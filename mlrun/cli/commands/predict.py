@@ -59,6 +59,10 @@ def predict(
         Option("--columns", metavar="COLUMNS", help="Write only these output columns, as in id,probability_yes."),
     ] = None,
     interval: Interval = None,
+    reasons: Annotated[
+        int | None,
+        Option("--reasons", metavar="N", help="Add the N columns that moved each prediction most, and by how much."),
+    ] = None,
     jobs: Jobs = None,
     force: Force = False,
     trust: Trust = False,
@@ -78,6 +82,7 @@ def predict(
         rename=rename or (),
         columns=columns or (),
         interval=interval,
+        reasons=reasons,
         jobs=jobs,
         trust=trust,
     )

@@ -45,6 +45,9 @@ class LightGBMTrees(Trees):
     def importances(self) -> Array:
         return self.native.feature_importance("gain", iteration=self.rounds)
 
+    def output_at(self, scores: Array) -> Array | None:
+        return None if self.native.params.get("linear_tree") else super().output_at(scores)
+
     def shap_values(self, rows: Rows, threads: int = 1) -> Array | None:
         if self.native.params.get("linear_tree"):
             return None

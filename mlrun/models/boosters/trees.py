@@ -97,6 +97,9 @@ class Trees(_SavedTrees, Fitted):
             return LINKS[self.link](self.scale * self._masks.margins(rows.values, threads))
         return next(iter(self.staged(rows, [self.rounds], threads)))
 
+    def output_at(self, scores: Array) -> Array | None:
+        return LINKS[self.link](scores)
+
     def staged(self, rows: Rows, stops: Sequence[int], threads: int) -> Iterable[Array]:
         """The output after each of some ascending numbers of rounds. Every tree is evaluated once."""
         inputs = self._inputs(rows, threads)

@@ -35,6 +35,9 @@ class Coefficients(DecisionScorer):
     def predict(self, rows: Rows, threads: int = 1) -> Array:
         return LINKS[self.link](self.scores(rows))
 
+    def output_at(self, scores: Array) -> Array:
+        return LINKS[self.link](scores)
+
     def coefficients(self) -> tuple[Array, Array]:
         return self.weights, self.intercepts
 
