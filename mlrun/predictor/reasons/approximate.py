@@ -5,7 +5,7 @@ interact only in pairs, that is the mean of two effects: revealed first, and rev
 all rows, and is read from a table. The last is measured, by swapping the row's cell for a few background values. The
 swaps go to the columns that interact most, and whatever then remains is shared so that the sum is exact.
 
-Probabilities are split as log-odds, in which the columns interact least, and carried back afterwards.
+Probabilities are split as softened log-odds, in which the columns interact less, and carried back afterwards.
 """
 
 from typing import TYPE_CHECKING, Literal
@@ -24,13 +24,13 @@ SWAPS_PER_ROW = 20
 _MOST_SWAPS_PER_COLUMN = 4
 # A column that was not seen to interact may still do so in a new row, by about this share of its own effect.
 _UNSEEN_INTERACTION = 0.05
-# Added to both sides of the odds, as a share of the rarer side's mean, so that a probability of 0 has log-odds.
-_ODDS_FLOOR = 0.02
+# Added to both sides of the odds, as a share of the rarer side's mean. Without it, differences between probabilities
+# near 0 or 1 would swamp the others.
+_ODDS_FLOOR = 0.4
 _LEAST_ODDS_FLOOR = 1e-6
 # Log-odds closer than this are too close to divide by their difference.
 _LEAST_RUN = 1e-6
 _MOST_ROWS_AT_ONCE = 5000
-_LAM = 0.5
 
 
 class ApproximateShapley:
@@ -89,7 +89,7 @@ class ApproximateShapley:
         doubt = np.where(is_covered, variation + _UNSEEN_INTERACTION * np.abs(first), self._ranges.T[explained])
         extra, is_measured = self._measure_last(rows, scores, explained, first, doubt, threads)
         # Without a first effect from the table, the last one stands for both.
-        parts = first + np.where(is_covered, _LAM, 1.0) * extra
+        parts = first + np.where(is_covered, 0.5, 1.0) * extra
         weights = np.where(is_measured, (np.abs(extra) + doubt) / 2, doubt)
         return share_remainder(parts, scores - self._scores.mean(axis=0)[explained], weights)
 
