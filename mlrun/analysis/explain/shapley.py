@@ -56,7 +56,10 @@ def shap_values(predictor: Predictor, rows: Rows, training_rows: Rows, seed: int
 
     if isinstance(method, ExactShap):
         values, base = method.of_scores(rows, threads)
-        if scale := _matching_scale(values, base, output):
+        # One row may match by chance, as a probability near 0 does under any calibration.
+        probe = predictor.probe.as_rows(predictor.schema)
+        scale = _matching_scale(*method.of_scores(probe, threads), predictor.output(probe, threads))
+        if scale and _matching_scale(values, base, output):
             return by_column(values, base, scale)
         found = method.in_output_units(values, base, output, explained)
     elif len(rows) == 1 and len(names) <= _MAX_SAMPLED_COLUMNS:
