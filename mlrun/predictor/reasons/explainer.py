@@ -26,6 +26,12 @@ APPROXIMATE_REASONS = FindingKind(
     "The reasons add up to each prediction, but their sizes are estimates. Close ones may be in the wrong order.",
     "`mlrun explain --row` is more precise for a row of the run's data. One booster or linear model has exact reasons.",
 )
+ROUGH_REASONS = FindingKind(
+    "rough-reasons",
+    "warning",
+    "With this many columns, each is tried in few rows. Columns that matter only together may get no credit.",
+    "For exact reasons, fit one booster or linear model.",
+)
 FEW_BACKGROUND_ROWS = FindingKind(
     "few-background-rows",
     "warning",
@@ -33,6 +39,7 @@ FEW_BACKGROUND_ROWS = FindingKind(
     "Fit the run again for reasons that are measured from the average training row.",
 )
 
+_MOST_COLUMNS_TRIED_WELL = 250
 _REASON_COLUMN = re.compile(r"reason_\d+")
 _TOTALS = ("other_contributions", "base_value")
 
@@ -85,6 +92,8 @@ class Explainer:
         self.findings: list[Finding] = []
         if self._pipeline is None:
             self.findings.append(APPROXIMATE_REASONS("The reasons are approximate Shapley values."))
+            if (width := len(predictor.schema.inputs)) > _MOST_COLUMNS_TRIED_WELL:
+                self.findings.append(ROUGH_REASONS(f"Approximate reasons are rough for {width:,} columns."))
         if self._background is None:
             # Earlier formats have only the rows with which the model is checked.
             probe = predictor.probe.as_rows(predictor.schema)
