@@ -5,6 +5,7 @@ import numpy as np
 from mlrun.config.threshold_settings import Percentage, ThresholdSetting, ThresholdTarget
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
+from mlrun.core.rows import Array
 from mlrun.metrics.bounds import wilson_interval
 from mlrun.metrics.curves import binary_ranking
 from mlrun.metrics.tables import confusion, selection_rate_and_recall
@@ -67,9 +68,10 @@ def threshold_findings(predictions: Predictions, goal: ThresholdGoal) -> list[Fi
             return []
         problem = f"The best precision at any threshold is {best:.3f}, below {goal.precision:g}."
         return [PRECISION_OUT_OF_REACH(problem)]
-    flagged, found = selection_rate_and_recall(choosing_rows(predictions, goal))
-    if not (_is_off(flagged, goal.top) or _is_off(found, goal.recall)):
+    chosen_on = choosing_rows(predictions, goal)
+    if not _misses(chosen_on, goal):
         return []
+    flagged, found = selection_rate_and_recall(chosen_on)
     outcome = f"it flags {flagged:.1%} of the out-of-fold rows and finds {found:.1%} of the positives"
     return [THRESHOLD_OFF_TARGET(f"Rows with one score are flagged together, so {goal} cannot be met: {outcome}.")]
 
@@ -79,22 +81,33 @@ def off_target_findings(predictions: Predictions, goal: ThresholdGoal, rows: str
 
     `rows` names them. They count as independent, since a change between periods or groups is what to warn of.
     """
-    if not isinstance(goal, ThresholdTarget) or (target := goal.top or goal.recall) is None:
+    if not isinstance(goal, ThresholdTarget) or goal.precision is not None or not _misses(predictions, goal):
         return []
-    flagged, found = selection_rate_and_recall(predictions)
-    share = flagged if goal.top else found
-    if not _is_off(share, target):
-        return []
-    weights = row_weights(predictions)
-    low, high = wilson_interval(share, effective_sample_size(weights if goal.top else weights * predictions.actual))
+    target, share, weights = _delivered(predictions, goal)
+    low, high = wilson_interval(share, effective_sample_size(weights))
     if low <= target <= high:
         return []
     outcome = f"flags {share:.1%} of" if goal.top else f"finds {share:.1%} of the positives in"
     return [THRESHOLD_OFF_TARGET(f"The threshold for {goal} {outcome} {rows}.")]
 
 
-def _is_off(share: float, target: float | None) -> bool:
-    return target is not None and abs(share - target) > _TOLERANCE * min(target, 1 - target) + ROUNDING
+def _delivered(predictions: Predictions, goal: ThresholdTarget) -> tuple[float, float, Array]:
+    """The share or recall that is asked for, the one that is delivered, and the weights of the rows that it is of."""
+    flagged, found = selection_rate_and_recall(predictions)
+    weights = row_weights(predictions)
+    if goal.top is not None:
+        return goal.top, flagged, weights
+    assert goal.recall is not None
+    return goal.recall, found, weights[predictions.actual == 1]
+
+
+def _misses(predictions: Predictions, goal: ThresholdTarget) -> bool:
+    """Whether the target is missed by more than the tolerance, and by more than one row, which is the finest step."""
+    target, share, weights = _delivered(predictions, goal)
+    if not weights.any():
+        return False
+    allowed = max(_TOLERANCE * min(target, 1 - target), weights.max() / weights.sum())
+    return bool(abs(share - target) > allowed + ROUNDING)
 
 
 def missed_class_findings(predictions: Predictions, goal: ThresholdGoal) -> list[Finding]:

@@ -53,6 +53,12 @@ def test_ties_that_allow_no_such_share_are_a_warning():
     assert "threshold-off-target" in codes(fit(customers(400), model=stump, threshold={"top": 0.01}))
 
 
+@pytest.mark.parametrize("target", [{"recall": 0.99}, {"top": 0.015}])
+def test_a_miss_of_one_row_is_no_warning(target):
+    result = fit(customers(100), model="logistic", threshold=target, split={"test_size": 0})
+    assert "threshold-off-target" not in codes(result)
+
+
 def test_under_time_the_later_rows_choose_and_drift_is_a_warning():
     frame = customers(1000).assign(day=np.arange(1000))
     frame.loc[800:, "x0"] += 1.5
