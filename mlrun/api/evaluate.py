@@ -96,6 +96,7 @@ def evaluate(
     shown_columns = asked_columns(by, config)
     columns = shown_columns | config.gate_columns
     check_can_slice(stored.task, columns)
+    # A run that was fitted on a DataFrame, or whose file has moved, is given its own data for the columns alone.
     own_data = None
     if columns and source is not None and not all_rows and baseline is None and only_supplies_columns(stored, source):
         own_data, source = source, None
@@ -134,6 +135,7 @@ def evaluate(
             scores |= stored.result.headline
         earlier_scores = point_estimates(baseline_scores.metrics) if baseline_scores else None
         if by:
+            # The slices that are shown are not those of the gates.
             slices = score_slices(rows, stored.held_out, config.gate_columns, gates.measures, config.seed)
         evaluation.gates = gates.apply(scores, earlier_scores, slices)
 

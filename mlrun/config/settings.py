@@ -214,11 +214,14 @@ class Gate(ConfigSection):
     """Columns to slice by. min and max must then hold in every slice of each, as well as overall."""
     max_gap: Annotated[Real, Field(ge=0)] | None = None
     """With by: the largest difference between the best and the worst slice that passes."""
+    min_rows: Annotated[Integer, Field(ge=1)] | None = None
+    """With by: slices with fewer rows are exempt, so that they neither fail the gate nor leave it unchecked."""
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
-        if self.max_gap is not None and not self.by:
-            raise Invalid("A gap lies between slices, and none are named.", "Add by: COLUMN.", "max_gap")
+        for key in ("max_gap", "min_rows"):
+            if getattr(self, key) is not None and not self.by:
+                raise Invalid("It is about slices, and none are named.", "Add by: COLUMN.", key)
         if self.by and self.min is None and self.max is None and self.max_gap is None:
             raise Invalid("The gate has no bound for its slices.", "Give it min, max or max_gap.")
         if self.min is None and self.max is None and self.max_drop is None and self.max_gap is None:

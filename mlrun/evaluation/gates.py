@@ -13,6 +13,7 @@ from mlrun.evaluation.slice_gates import ROUNDING, judge_slices
 from mlrun.evaluation.slices import by_column
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.results.run import GateResult, Slice
+from mlrun.results.slices import SliceVerdict
 
 Scores = Mapping[str, float | None]
 
@@ -53,7 +54,7 @@ class Gates:
         """Check each gate against the scores, and against the `slices` of its columns.
 
         An undefined score fails. Without a baseline, a `max_drop` is not checked, and so has not passed.
-        Nor has a gate with a slice that could not be judged.
+        Nor has a gate with a slice that could not be judged, unless its `min_rows` exempts that slice.
         """
         results = []
         for measure, gate in self.each:
@@ -102,6 +103,7 @@ def _check_gate(measure: Measure, gate: Gate, value: float | None, baseline: Sco
         baseline=baseline_value,
         by=gate.by,
         max_gap=gate.max_gap,
+        min_rows=gate.min_rows,
     )
 
 
@@ -110,13 +112,17 @@ def _check_slices(overall: GateResult, measure: Measure, gate: Gate, slices: Seq
     columns = Names(of_column).split(gate.by)
     judged = [judge_slices(measure, gate, of_column[column]) for column in columns]
     verdicts = [each for of_one, _ in judged for each in of_one]
-    outcomes = {each.verdict for each in verdicts}
     gaps = [gap for _, gap in judged if gap is not None]
-    lacks_a_gap = gate.max_gap is not None and len(gaps) < len(columns)
-    passed = overall.passed and outcomes == {"passed"} and not lacks_a_gap
-    failed = (overall.checked and not overall.passed) or "failed" in outcomes
+    passed = overall.passed and all(_column_passes(gate, *each) for each in judged)
+    failed = (overall.checked and not overall.passed) or any(each.verdict == "failed" for each in verdicts)
     outcome = {"passed": passed, "checked": passed or failed}
     return overall.model_copy(update=outcome | {"by": columns, "gap": max(gaps, default=None), "slices": verdicts})
+
+
+def _column_passes(gate: Gate, verdicts: Sequence[SliceVerdict], gap: float | None) -> bool:
+    """Whether there are slices that count, enough for a gap if one is bounded, and all of them passed."""
+    outcomes = {each.verdict for each in verdicts} - {"exempt"}
+    return outcomes == {"passed"} and (gate.max_gap is None or gap is not None)
 
 
 def _is_within_bounds(value: float, gate: Gate) -> bool:

@@ -1,4 +1,4 @@
-"""Judges the slices of one column against a gate, so that noise alone seldom fails it. See docs/slices.md."""
+"""Judges the slices of one column against a gate, allowing for noise in the smaller ones. See docs/slices.md."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -16,39 +16,58 @@ from mlrun.results.slices import SliceVerdict, Verdict
 ROUNDING = 1e-12
 # How often one bound may fail among the slices of one column, when they are all alike and good enough.
 _FALSE_ALARMS = 0.05
+# A large slice has this many rows, and no end of its interval is further from its score than this share of it.
+_LARGE_ROWS = 400
+_LARGE_PRECISION = 0.1
 
 
 def judge_slices(measure: Measure, gate: Gate, slices: Sequence[Slice]) -> tuple[list[SliceVerdict], float | None]:
-    """A verdict for each slice of one column, and the gap between those that are large enough to be judged."""
+    """A verdict for each slice of one column, and the gap between those that could be judged."""
     name = measure.name
-    verdicts: dict[str | None, Verdict] = {
-        each.value: "small" if name in each.small else "undefined" for each in slices
-    }
-    judged = [each for each in slices if name not in each.small and each.score(name) is not None]
-    gap = None
+    verdicts = {each.value: reason for each in slices if (reason := _why_not_judged(name, gate, each))}
+    judged = [each for each in slices if each.value not in verdicts]
     if judged:
-        # A missing end of an interval becomes NaN, and then no comparison with it is clear.
-        ends = [(each.metrics[name].low, each.metrics[name].value, each.metrics[name].high) for each in judged]
-        low, score, high = np.array(ends, float).T
-        typical = float(np.average(score, weights=[each.rows for each in judged]))
-        below, above = score - low, high - score
-        checks = []
-        if gate.min is not None:
-            checks.append(_check_minimum(score, above, gate.min, typical))
-        if gate.max is not None:
-            checks.append(_check_minimum(-score, below, -gate.max, -typical))
-        if gate.max_gap is not None and measure.higher_is_better:
-            checks.append(_check_gap(score, below, above, gate.max_gap))
-        elif gate.max_gap is not None:
-            checks.append(_check_gap(-score, above, below, gate.max_gap))
-        is_outside, is_clear = np.any(checks, axis=0)
-        for each, outside, clear in zip(judged, is_outside, is_clear, strict=True):
-            verdicts[each.value] = "failed" if clear else "uncertain" if outside else "passed"
-        gap = float(np.ptp(score)) if len(judged) > 1 else None
+        verdicts |= zip([each.value for each in judged], _judge(measure, gate, judged), strict=True)
+    gap = float(np.ptp([each.score(name) for each in judged])) if len(judged) > 1 else None
     return [
         SliceVerdict(column=each.column, value=each.value, score=each.score(name), verdict=verdicts[each.value])
         for each in slices
     ], gap
+
+
+def _why_not_judged(metric: str, gate: Gate, each: Slice) -> Verdict | None:
+    if gate.min_rows is not None and each.rows < gate.min_rows:
+        return "exempt"
+    if metric in each.small:
+        return "small"
+    return "undefined" if each.score(metric) is None else None
+
+
+def _judge(measure: Measure, gate: Gate, slices: Sequence[Slice]) -> list[Verdict]:
+    estimates = [each.metrics[measure.name] for each in slices]
+    low, score, high = np.array([(each.low, each.value, each.high) for each in estimates], float).T
+    rows = np.array([each.rows for each in slices])
+    typical = float(np.average(score, weights=rows))
+    # A missing end of an interval is NaN, with which no comparison is clear. Many rows are taken at their score.
+    margins = np.array([score - low, high - score])
+    below, above = np.where(np.isnan(margins) & (rows >= _LARGE_ROWS), 0, margins)
+    is_large = (rows >= _LARGE_ROWS) & (np.maximum(below, above) <= _LARGE_PRECISION * np.abs(score))
+
+    # A large slice is held to min and max as the overall score is. A gap always allows for noise, which widens it.
+    checks = []
+    if gate.min is not None:
+        checks.append(_check_minimum(score, np.where(is_large, 0, above), gate.min, typical))
+    if gate.max is not None:
+        checks.append(_check_minimum(-score, np.where(is_large, 0, below), -gate.max, -typical))
+    if gate.max_gap is not None and measure.higher_is_better is False:
+        checks.append(_check_gap(-score, above, below, gate.max_gap))
+    elif gate.max_gap is not None:
+        checks.append(_check_gap(score, below, above, gate.max_gap))
+    is_outside, is_clear = np.any(checks, axis=0)
+    return [
+        "failed" if clear else "uncertain" if outside else "passed"
+        for outside, clear in zip(is_outside, is_clear, strict=True)
+    ]
 
 
 def _check_minimum(score: Array, above: Array, minimum: float, typical: float) -> tuple[Array, Array]:
@@ -68,7 +87,7 @@ def _check_gap(score: Array, below: Array, above: Array, max_gap: float) -> tupl
     # Newcombe's margin for a difference, from the two intervals' sides that face each other.
     margin = np.hypot(below, above[:, None]) * _widening(len(score) * (len(score) - 1))
     is_outside = lag > max_gap + ROUNDING
-    return is_outside.sum(axis=1) > 0, (is_outside & (lag > margin)).sum(axis=1) > 0
+    return np.any(is_outside, axis=1), np.any(is_outside & (lag > margin), axis=1)
 
 
 def _widening(comparisons: int) -> float:

@@ -32,7 +32,7 @@ SMALL_SLICES = FindingKind(
     "small-slices",
     "info",
     "Some slices have too few rows, or too few of a class, for a score to mean much. No gate judges them.",
-    "Score more rows with --data or a larger split.test_size, or group rare values with data.derive.",
+    "Score more rows, group rare values with data.derive, or exempt them from a gate with its min_rows.",
 )
 FOLDS_SLICED = FindingKind(
     "folds-sliced",
@@ -53,6 +53,8 @@ def score_slices(
 ) -> list[Slice]:
     """Score every slice of each column in `by`: those of `rows`, or `fold`, which slices the out-of-fold rows."""
     names = Names([*rows.columns, FOLD]).split(chain(*by.values()))
+    if names and not measures:
+        raise UsageError("Only scores can be sliced, and these metrics are tables.", hint="Add one such as recall.")
     # All columns are sliced before any is scored, so that one with too many values is refused at once.
     sliced = {name: _slice(rows, held_out, name) for name in names}
     return [each for name, parts in sliced.items() for each in _score_column(name, *parts, measures, seed)]
@@ -114,14 +116,17 @@ def by_column(slices: Iterable[Slice]) -> dict[str, list[Slice]]:
 
 
 def slice_gaps(slices: Sequence[Slice], measures: Sequence[Measure]) -> list[SliceGap]:
-    """Each metric's distance between the best and the worst slice of each column, where two slices have a score."""
+    """Each metric's distance between the best and the worst slice of each column, where two slices have a score.
+
+    Where a metric has no better direction, the highest score counts as the best.
+    """
     gaps = []
     for column, of_column in by_column(slices).items():
         for measure in measures:
             scores = {each.value: score for each in of_column if (score := each.score(measure.name)) is not None}
             if len(scores) < 2:
                 continue
-            worst, *_, best = sorted(scores, key=scores.__getitem__, reverse=not measure.higher_is_better)
+            worst, *_, best = sorted(scores, key=scores.__getitem__, reverse=measure.higher_is_better is False)
             gap = abs(scores[best] - scores[worst])
             gaps.append(SliceGap(column=column, metric=measure.name, gap=gap, best=best, worst=worst))
     return gaps

@@ -17,6 +17,7 @@ _VERDICT_WORDS: dict[Verdict, str] = {
     "uncertain": "not judged, as noise may explain the miss",
     "small": "not judged, as too small",
     "undefined": "not judged, as there is no score",
+    "exempt": "exempt, as under min_rows",
 }
 
 
@@ -49,10 +50,14 @@ def gate_notes(gate: GateResult) -> list[str]:
     """A line on the gap between a gate's slices, and one for each kind of slice that did not pass."""
     notes = []
     if gate.max_gap is not None and gate.slices:
-        notes.append("no two slices to compare" if gate.gap is None else f"the gap is {number(gate.gap)}")
+        is_of_all = all(each.verdict in ("passed", "failed", "uncertain") for each in gate.slices)
+        among = "" if is_of_all else " among the judged slices"
+        notes.append("no two slices to compare" if gate.gap is None else f"the gap is {number(gate.gap)}{among}")
     for verdict, words in _VERDICT_WORDS.items():
         if slices := [_name_with_score(each, gate) for each in gate.slices if each.verdict == verdict]:
             notes.append(f"{words}: {first_few(slices)}")
+    if not gate.checked and any(each.verdict == "small" for each in gate.slices):
+        notes.append("the gate's min_rows can exempt small slices")
     return notes
 
 

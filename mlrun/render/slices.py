@@ -51,7 +51,8 @@ def _metric_rows(metric: str, slices: Sequence[Slice], gap: SliceGap | None) -> 
         rows.append(["", value, f"{each.rows:,}", number(score.value), interval(score.low, score.high), note])
     rows[0][0] = metric
     if gap is not None:
-        rows.append(["", "(gap)", "", number(gap.gap), "", ""])
+        is_noisy = any(metric in each.small for each in slices if each.value in (gap.best, gap.worst))
+        rows.append(["", "(gap)", "", number(gap.gap), "", "small" if is_noisy else ""])
     return rows
 
 

@@ -85,7 +85,8 @@ class GateResult(Record):
     baseline: float | None = None
     by: list[str] = []
     max_gap: float | None = None
-    # The widest gap within one column, among the slices that are not small.
+    min_rows: int | None = None
+    # The widest gap within one column, among the slices that are neither small nor exempt.
     gap: float | None = None
     slices: list[SliceVerdict] = []
 

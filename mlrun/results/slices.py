@@ -5,8 +5,8 @@ from typing import Literal
 from mlrun.core.document import Record
 from mlrun.core.wording import quoted
 
-# The last three are not judged: too few rows, no score, or outside a bound by no more than noise explains.
-Verdict = Literal["passed", "failed", "small", "undefined", "uncertain"]
+# `uncertain` misses a bound by no more than noise explains, and `exempt` has fewer rows than the gate's `min_rows`.
+Verdict = Literal["passed", "failed", "uncertain", "small", "undefined", "exempt"]
 
 
 class SliceName(Record):

@@ -1,6 +1,7 @@
 """Scores by slice against pandas, scikit-learn and fairlearn, from every place that a column can come from."""
 
 import shutil
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ from fairlearn import metrics as fairness
 from sklearn import metrics
 
 import mlrun
-from mlrun.core.errors import ConfigError, DataError
+from mlrun.core.errors import ConfigError, DataError, UsageError
 from mlrun.core.slice_column import SliceColumn
 from mlrun.evaluation.slicing import slice_rows
+from mlrun.render.console import render_text
+from mlrun.render.evaluation import evaluation_markdown, show_evaluation
 
 MARKUP = "<b>[red]a|b*\x1b[31m"
 UNUSED = ["region", "sex", "age", "joined", "customer", "zip", "note"]
@@ -92,7 +95,6 @@ def test_values_fifths_months_and_folds_equal_pandas(run, frame):
 
 
 def test_gaps_equal_fairlearn(run, frame):
-
     rows = scored(run, frame)
     arguments = {"sensitive_features": rows.region.fillna("none"), "sample_weight": rows.weight}
     evaluation = mlrun.evaluate(run, metrics="recall,selection_rate")
@@ -101,6 +103,13 @@ def test_gaps_equal_fairlearn(run, frame):
     assert gaps["recall"].gap == pytest.approx(fairness.equal_opportunity_difference(*truth, **arguments))
     assert gaps["selection_rate"].gap == pytest.approx(fairness.demographic_parity_difference(*truth, **arguments))
     assert gaps["recall"].worst == "west"
+    rates = {each.value: each.score("selection_rate") for each in of_column(evaluation, "region")}
+    assert rates[gaps["selection_rate"].worst] == min(rates.values())
+
+
+def test_tables_alone_cannot_be_sliced(frame):
+    with pytest.raises(UsageError, match="Only scores"):
+        mlrun.evaluate(mlrun.fit(config(), data=frame), metrics="gains", by="fold")
 
 
 def test_gates_need_no_data_and_agree_with_fit(frame):
@@ -167,6 +176,7 @@ def test_a_slice_of_one_class_has_no_score_and_its_gate_has_not_passed(run):
         ({"min": 0.5, "by": "customer"}, {}, "1,000 slices, and at most 500"),
         ({"min": 0.5, "by": "fold"}, {"cv": {"strategy": "none"}}, "no folds"),
         ({"max_gap": 0.5}, {}, "Add by"),
+        ({"min": 0.5, "min_rows": 50}, {}, "Add by"),
         ({"by": "sex"}, {}, "no bound"),
     ],
 )
@@ -176,15 +186,11 @@ def test_bad_gates_stop_before_any_fit(frame, gate, sections, message):
 
 
 def test_values_stay_text_in_every_view(run):
-    from io import StringIO
-
-    from mlrun.render.console import render_text
-    from mlrun.render.evaluation import evaluation_markdown, show_evaluation
-
     evaluation = mlrun.evaluate(run, overrides=["gates.roc.by=note"])
     terminal = render_text(show_evaluation, evaluation, StringIO())
     assert "<b>[red]a|b*\\x1b[31m" in terminal and "\x1b" not in terminal
     assert "not judged, as too small" in terminal
+    assert next(line for line in terminal.splitlines() if "(gap)" in line).endswith("small")
     assert r"| \<b\>\[red\]a\|b\*\\x1b\[31m |" in evaluation_markdown(evaluation)
     page = Path(mlrun.report(run, by="note", output="report.html").output).read_text()
     assert "<td>&lt;b&gt;[red]a|b*\\x1b[31m</td>" in page and "<b>" not in page
