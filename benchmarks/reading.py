@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from mlrun.config.settings import Data
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 
 REPEATS = 5
 

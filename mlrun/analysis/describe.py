@@ -18,9 +18,9 @@ from mlrun.data.dataset.checks.leakage import check_leaks
 from mlrun.data.dataset.checks.sentinels import resolve_sentinels
 from mlrun.data.dataset.features import as_feature, build_feature_rows, is_constant
 from mlrun.data.dataset.identifiers import is_identifier
-from mlrun.data.dataset.roles import Roles, assign_roles
+from mlrun.data.dataset.roles import Roles, assign_roles, target_source_findings
 from mlrun.data.dataset.target import encode_target, infer_task
-from mlrun.data.table import Table
+from mlrun.data.table.typed import Table
 from mlrun.data.types.column import Column
 from mlrun.results.description import BinCounts, ClassShare, ColumnDescription, Description, LevelCount
 
@@ -40,14 +40,14 @@ _SECONDS_PER_DAY = 86_400
 
 # A statistic that overflows or divides by zero is undefined, and is reported as such.
 @np.errstate(all="ignore")
-def describe_table(table: Table, config: Config, path: str | None) -> Description:
+def describe_table(table: Table, roles: Roles, config: Config, path: str | None) -> Description:
     """Summarise every column, and with a target check it as `fit` would. `path` only labels the result."""
-    roles = roles_of(config, table.names)
     chosen = {roles.target, *roles.requested}
     as_written = {column.name: column for column in table.columns}
     by_name, sentinel_findings = resolve_sentinels(as_written, roles, config.data, table.names)
     columns = [_describe_column(column, name in chosen) for name, column in by_name.items()]
     description = Description(path=path, rows=len(table), columns=columns, findings=table.findings + sentinel_findings)
+    description.findings += target_source_findings(roles)
     target = None
     if roles.target:
         task, target = _describe_target(description, by_name[roles.target], roles, config)
@@ -69,11 +69,11 @@ def describe_table(table: Table, config: Config, path: str | None) -> Descriptio
     return description
 
 
-def roles_of(config: Config, names: list[str]) -> Roles:
+def roles_of(config: Config, names: list[str], origins: Mapping[str, frozenset[str]]) -> Roles:
     """Assign the columns their roles. A table without a target gets those of a clustering."""
     if not config.data.target:
         config = config.model_copy(update={"task": "clustering"})
-    return assign_roles(config, names)
+    return assign_roles(config, names, origins)
 
 
 def _describe_target(description: Description, column: Column, roles: Roles, config: Config) -> tuple[Task, Array]:

@@ -86,7 +86,7 @@ def pair_runs(first: StoredRun, second: StoredRun, metrics: Sequence[str]) -> Pa
     """Pair two runs on the best that they share: test rows, then outer folds, then folds."""
     if not first.task.is_supervised:
         return Pairing("nothing")
-    same_file = first.result.data.hash == second.result.data.hash
+    same_file = first.result.data.rows_hash == second.result.data.rows_hash
     tested = _shared_rows(_test_rows(first), _test_rows(second), same_file)
     if len(tested[0]):
         return Pairing("test rows", [tested])

@@ -1,6 +1,7 @@
 """`describe`: summarise a table before any model is fitted."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ from mlrun.core.errors import ConfigError, DataError
 from mlrun.core.progress import SILENT, Progress
 from mlrun.core.threads import limit_cores
 from mlrun.core.user_code import restoring_import_path
+from mlrun.data.dataset.checks.sentinels import sentinels_of
+from mlrun.data.dataset.roles import Roles
 from mlrun.data.io.opening import open_source
-from mlrun.data.table import Table, read_table
+from mlrun.data.table.building import TableBuilder
+from mlrun.data.table.typed import Table
 from mlrun.results.description import Description
 from mlrun.run.configs import ConfigSource, open_config, relative_paths
 
@@ -47,8 +51,8 @@ def describe(
         if frame is None and path is None:
             raise ConfigError("No data is named.", hint="Set it to the file that holds the table.", key="data.path")
         progress.stage("Describing the data")
-        table = _read_all_columns(path or frame, config)
-        return describe_table(table, config, relative_paths(path))
+        table, roles = _read_all_columns(path or frame, config)
+        return describe_table(table, roles, config, relative_paths(path))
 
 
 def _config_and_frame(source: Any) -> tuple[ConfigSource, Any]:
@@ -63,18 +67,25 @@ def _config_and_frame(source: Any) -> tuple[ConfigSource, Any]:
     return {"data": {"path": file}}, None
 
 
-def _read_all_columns(source: Any, config: Config) -> Table:
-    """Read the table. If a stray cell stops that, read the columns that `fit` leaves out as categorical.
+def _read_all_columns(data: Any, config: Config) -> tuple[Table, Roles]:
+    """Read the table. If a stray cell stops that, read the columns that `fit` leaves out as leniently as it does.
 
-    `fit` never infers the types of those columns, and `describe` should accept every file that `fit` accepts.
+    `describe` should accept every file that `fit` accepts.
     """
     try:
-        return read_table(source, config.data)
+        return _read_table(data, config, is_strict=True)
     except DataError:
-        with open_source(source, config.data) as file:
-            roles = roles_of(config, file.names)
-            unused = {*file.names} - {*roles.candidates, *roles.special, *roles.requested}
-        if not unused:
-            raise
-    types = dict.fromkeys(unused, "categorical") | config.data.types
-    return read_table(source, config.data.model_copy(update={"types": types}))
+        return _read_table(data, config, is_strict=False)
+
+
+def _read_table(data: Any, config: Config, *, is_strict: bool) -> tuple[Table, Roles]:
+    with open_source(data, config.data) as source:
+        table = TableBuilder(source, config.data)
+        roles = roles_of(config, table.names, table.origins)
+        needed = table.names if is_strict else [*roles.candidates, *roles.special, *roles.requested]
+        find_sentinels = partial(sentinels_of, settings=config.data, file_columns=table.names)
+        file = table.read({name: table.configured[name] for name in needed}, (), find_sentinels)
+    padding = [name for name in source.unnamed if file.columns[name].missing_count == file.size]
+    names = [name for name in table.names if name not in padding]
+    described = Table([file.columns[name] for name in names], file.size, file.findings)
+    return described, roles_of(config, names, table.origins)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mlrun.data.dataset.new_rows import split_kept
 from mlrun.data.dataset.reading import open_with_schema
 from mlrun.data.io.writing import read_names
 from mlrun.predictor.predictor import Predictor
@@ -35,12 +36,13 @@ def has_prediction_columns(data: Any, keep: Sequence[str], predictor: Predictor,
         return True
     schema = predictor.schema
     with open_with_schema(data, schema, schema.inputs, [], labelled=False) as reader:
-        kept.update(reader.keep_as_written(keep))
+        copied_names, made_names = split_kept(keep, schema)
+        kept.update(reader.keep_as_written(copied_names), made_names)
         no_longer_kept = copied - kept
         if not no_longer_kept <= set(reader.source.names):
             return False
     # What is left looks the same as a user's data with predictions added.
-    return not no_longer_kept >= set(schema.inputs)
+    return not no_longer_kept >= set(schema.raw_inputs)
 
 
 def _are_prediction_details(names: list[str]) -> bool:

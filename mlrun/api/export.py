@@ -41,13 +41,13 @@ def export(
     check_can_export(folder, force)
     progress.stage("Exporting")
     predictor = load_predictor(stored, trust)
-    dependencies = find_dependencies(stored)
+    dependencies = find_dependencies(stored, predictor.schema.steps_to_predict)
     write_mlflow_model(stored, predictor, dependencies, folder, force)
     return ExportedModel(
         run=str(stored),
         output=str(folder),
         model=stored.result.best.label,
-        inputs=predictor.schema.inputs,
+        inputs=predictor.schema.raw_inputs,
         threshold=stored.result.threshold,
         requirements=dependencies.requirements,
         code=[source.name for source in dependencies.code],

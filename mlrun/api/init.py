@@ -63,7 +63,8 @@ def init(
     name = _name_of(source)
     settings = {"name": name, "task": task, "data": {"path": source, "target": target}}
     loaded = open_config(settings, overrides, progress)
-    inputs = find_files(source, loaded.config.data.path, loaded.config.data.test_path)
+    joined = [join.path for join in loaded.config.data.join]
+    inputs = find_files(source, loaded.config.data.path, loaded.config.data.test_path, *joined)
     destination = OutputFile(path, force, "a config", inputs=inputs)
     destination.check()
     _require_target(loaded.config)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from mlrun.config import spelling
 from mlrun.config.section import ConfigSection
@@ -66,11 +66,95 @@ Sentinels = Annotated[
 _LineNumbers = Annotated[list[Integer], BeforeValidator(spelling.as_names), json_types("array", "integer", "string")]
 
 
+def _read_delimiter(written: Any) -> Any:
+    return _DELIMITERS_BY_NAME.get(str(written).lower(), written)
+
+
+def _read_header(written: Any) -> bool | int:
+    switch = spelling.as_switch(written)
+    return spelling.read_count(written, 1) if switch is None else switch
+
+
+def _read_join_key(written: Any) -> Any:
+    """One mapping from the data's names to the joined file's."""
+    keys: dict[Any, Any] = {}
+    for item in spelling.as_list(written):
+        if isinstance(item, list):
+            raise Invalid("It should be a column, a list of columns, or a mapping such as {customer: id}.")
+        keys |= item if isinstance(item, dict) else {spelling.read_text(item): item}
+    return keys
+
+
+def _read_condition(written: Any) -> Any:
+    """Each of a list of conditions must hold."""
+    if not isinstance(written, list):
+        return spelling.read_text(written)
+    return " AND ".join(f"({spelling.read_text(condition)})" for condition in written)
+
+
+_Delimiter = Annotated[str, Field(min_length=1), BeforeValidator(_read_delimiter)]
+_Header = Annotated[bool | int, BeforeValidator(_read_header), json_types("boolean", "integer", "string")]
+_Types = Annotated[dict[str, Annotated[ColumnType | list[Text], BeforeValidator(_read_column_type)]], NoNulls]
+_OTHER_WORDS_FOR_KEY = ("on", "True", "by", "keys", "using", "left_on", "right_on")
+
+
+class Join(ConfigSection):
+    """A table whose columns are added to the rows with the same key. The rest says how to read it, as in `data`."""
+
+    path: Paths
+    """The file, relative to the config."""
+    key: Annotated[
+        dict[str, Text], Field(min_length=1), BeforeValidator(_read_join_key), json_types("string", "array", "object")
+    ]
+    """The column that both tables have, or a list of them. Different names are written {in_the_data: in_this_file}."""
+    columns: Texts = []
+    """Add only these columns."""
+    prefix: Text = ""
+    """What to put before the name of each added column."""
+    types: Annotated[_Types, json_types("object")] = {}
+    """By column: numeric, categorical, date, text, or its levels in order."""
+    missing: Texts = []
+    """Spellings of a missing value, besides those of `data.missing`."""
+    encoding: Text | None = None
+    """The file's text encoding."""
+    delimiter: _Delimiter | None = None
+    """The character between fields."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    header: _Header | None = None
+    """false: the file has no header. A number: the header's line, counted from 1."""
+    sheet: str | int | None = None
+    """A workbook's sheet, by name or number."""
+    date_format: str | dict[str, str] | None = None
+    """A format such as %d/%m/%Y, for all date columns or by column."""
+    skip_lines: _LineNumbers = []
+    """Lines of the file, counted from 1, that are not data."""
+
+    @classmethod
+    def hint_for_unknown_key(cls, unknown: str) -> str:
+        if unknown in _OTHER_WORDS_FOR_KEY:
+            return "Write key: COLUMN, or key: {in_the_data: in_this_file}."
+        if unknown == "how":
+            return "Every join is a left join. data.where can leave out the rows without a partner."
+        return super().hint_for_unknown_key(unknown)
+
+    def reading_settings(self, data: "Data") -> "Data":
+        """The settings with which to read this file."""
+        own = {name: value for name, value in self if name in Data.model_fields}
+        return Data().model_copy(update=own | {"missing": [*data.missing, *self.missing]})
+
+
 class Data(ConfigSection):
     """The table: where it is, what its columns are for, and how to read it."""
 
     path: Paths | None = None
     """The data file, relative to the config. Or a pattern, a folder of Parquet parts, or a list of those."""
+    join: Annotated[list[Join], BeforeValidator(spelling.as_list)] = []
+    """Tables to add columns from, by left joins, many to one."""
+    derive: Annotated[dict[str, Text], NoNulls] = {}
+    """New columns, each an SQL expression on one row. They are made in order, and stored with the model."""
+    where: Annotated[str, BeforeValidator(_read_condition), json_types("string", "array", "boolean")] | None = None
+    """An SQL condition for the rows to train and score on. `predict` still answers every row."""
     target: Text | None = None
     """The column to predict."""
     positive: Text | None = None
@@ -83,7 +167,7 @@ class Data(ConfigSection):
     """Use only these columns."""
     drop: Texts = []
     """Columns to leave out."""
-    types: Annotated[dict[str, Annotated[ColumnType | list[Text], BeforeValidator(_read_column_type)]], NoNulls] = {}
+    types: _Types = {}
     """By column: numeric, categorical, date, text, or its levels in order."""
     missing: Texts = []
     """More spellings of a missing value, such as -200."""
@@ -103,11 +187,11 @@ class Data(ConfigSection):
     """For clustering: a column of known classes to score against."""
     encoding: Text | None = None
     """The file's text encoding, where it is not UTF-8, UTF-16 or Windows-1252."""
-    delimiter: Annotated[str, Field(min_length=1)] | None = None
+    delimiter: _Delimiter | None = None
     """The character between fields, where the file leaves doubt. `tab` and `space` may be spelled out."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves doubt."""
-    header: Annotated[bool | int, json_types("boolean", "integer", "string")] | None = None
+    header: _Header | None = None
     """false: the file has no header. A number: the header's line, counted from 1."""
     sheet: str | int | None = None
     """A workbook's sheet, by name or number."""
@@ -115,14 +199,3 @@ class Data(ConfigSection):
     """A format such as %d/%m/%Y, for all date columns or by column."""
     skip_lines: _LineNumbers = []
     """Lines of the file, counted from 1, that are not data. Negative numbers count from the end."""
-
-    @field_validator("delimiter", mode="before")
-    @classmethod
-    def _delimiter_by_name(cls, written: Any) -> Any:
-        return _DELIMITERS_BY_NAME.get(str(written).lower(), written)
-
-    @field_validator("header", mode="before")
-    @classmethod
-    def _switch_or_line(cls, written: Any) -> bool | int:
-        switch = spelling.as_switch(written)
-        return spelling.read_count(written, 1) if switch is None else switch

@@ -87,6 +87,8 @@ def _set_in_node(node: Any, parent: str, parts: list[str], value: Any, location:
         return value
     if isinstance(node, list):
         return _set_in_list(ListTree(node), parent, parts, value, location)
+    if parent == "join" and _is_index(parts[0]):
+        return _set_in_list(ListTree([node] if node else []), parent, parts, value, location)
     if parent in _LIST_KEYS and (node is not None or _is_index(parts[0])):
         items = _set_in_list(ListTree(as_names(node or [])), parent, parts, value, location)
         # One mapping that was written without a list stays so, and errors then spell its keys as the user did.
@@ -148,7 +150,7 @@ def _count_parts_of_key(parent: str, parts: list[str], value: Any) -> int:
     every_part = len(parts)
     # The last part is a field under the key, unless the value is a whole mapping or list.
     before_field = every_part if isinstance(value, dict | list) else max(1, every_part - 1)
-    if parent in ("types", "date_format", "sentinels"):
+    if parent in ("types", "date_format", "sentinels", "derive"):
         return every_part
     if parent == "columns":
         step_positions = (at for at in range(1, every_part) if parts[at] in ColumnSteps.model_fields)

@@ -12,15 +12,17 @@ from mlrun.config import yaml_text
 from mlrun.config.editing import apply_override, merge
 from mlrun.config.section import validate
 from mlrun.config.settings import Config
-from mlrun.config.spelling import describe_value
+from mlrun.config.spelling import as_list, describe_value
 from mlrun.config.tree import MappingTree, locate, tree_from_python
 from mlrun.config.writing import PATH_KEYS
 from mlrun.core.encoding import likely_encoding
-from mlrun.core.errors import ConfigError, suggest
+from mlrun.core.errors import ConfigError, UsageError, suggest
 
 MAX_BYTES = 1_000_000
 MAX_EXTENDS = 20
 
+# What the data does to these steps is the fault of their line too.
+_TABLE_KEYS = ("data.join", "data.derive", "data.where")
 _URL = re.compile(r"\w\w+://")
 # What the likes of `\t`, `\n` and `\L` become between double quotes.
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
@@ -39,8 +41,9 @@ class LoadedConfig:
         """Give a config error raised inside this block the file and line of its key."""
         try:
             yield
-        except ConfigError as error:
-            _add_location(error, self.tree, self.path)
+        except UsageError as error:
+            if isinstance(error, ConfigError) or error.key.startswith(_TABLE_KEYS):
+                _add_location(error, self.tree, self.path)
             raise
 
 
@@ -65,7 +68,7 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Sequence[str]
         raise
 
 
-def _add_location(error: ConfigError, tree: MappingTree, path: Path | None) -> None:
+def _add_location(error: UsageError, tree: MappingTree, path: Path | None) -> None:
     if not error.key or error.where:
         return
     error.where, error.key = locate(tree, error.key)
@@ -128,6 +131,9 @@ def _make_paths_absolute(tree: MappingTree, folder: Path) -> None:
         return
     for key in PATH_KEYS:
         _make_entry_absolute(data, key, folder)
+    for join in as_list(data.get("join")):
+        if isinstance(join, MappingTree):
+            _make_entry_absolute(join, "path", folder)
 
 
 def _make_entry_absolute(section: MappingTree, key: str, folder: Path) -> None:

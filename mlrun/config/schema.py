@@ -40,6 +40,7 @@ def json_schema(names: Mapping[str, Sequence[str]]) -> JsonSchema:
     column_type = _any_case(get_args(ColumnType))
     ordered_levels = {"type": "array", "items": _LABEL}
     _allow(sections["Data"]["properties"]["types"], _mapping_of(column_type, ordered_levels))
+    _allow(sections["Data"]["properties"]["join"], *_one_or_more(_reference("Join")))
     top_keys["extends"] = {
         "type": "string",
         "description": "Another config to start from: mappings merge, lists replace.",

@@ -23,6 +23,8 @@ def to_mapping(config: Config, relative_to: Path | None) -> dict[str, Any]:
     for key in PATH_KEYS:
         if named := getattr(config.data, key):
             mapping["data"][key] = written_path(named, relative_to)
+    for position, join in enumerate(config.data.join):
+        mapping["data"]["join"][position]["path"] = written_path(join.path, relative_to)
     if len(config.model) == 1:
         mapping["model"] = mapping["model"][0]
     return mapping

@@ -105,4 +105,4 @@ def _have_same_table(run: StoredRun, baseline: StoredRun) -> bool:
 def _table_identity(run: StoredRun) -> tuple[Any, ...]:
     """What decides the numbers of a run's rows."""
     data = run.config.data
-    return run.result.data.hash, data.sheet, data.header, data.skip_lines
+    return run.result.data.rows_hash, data.sheet, data.header, data.skip_lines

@@ -10,6 +10,8 @@ from mlrun.config.loading import load_config
 from mlrun.config.settings import ModelEntry, walk_models
 from mlrun.core.user_code import is_user_name
 from mlrun.core.versions import library_versions
+from mlrun.data.io.text_file import format_suffix
+from mlrun.data.table.plan import TablePlan
 from mlrun.store import layout
 from mlrun.store.model_file import kinds_in
 from mlrun.store.stored_run import StoredRun
@@ -27,6 +29,10 @@ _ALWAYS_REQUIRED = (
     "scikit-learn",
     "scipy",
 )
+_READERS = {
+    "python-calamine": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "pyreadstat": (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
+}
 _MODULE_BY_KIND = {"lightgbm": "lightgbm", "xgboost": "xgboost", "catboost": "catboost", "estimator": "skops"}
 
 
@@ -40,12 +46,13 @@ class Dependencies:
     code: list[Path]
 
 
-def find_dependencies(run: StoredRun) -> Dependencies:
+def find_dependencies(run: StoredRun, steps: TablePlan) -> Dependencies:
     """Return the packages to install and the source to copy for a run's model. Its modules must be importable."""
     modules = _user_modules(run) | _library_modules(run)
     # The look-up reads the metadata of everything that is installed, which is slow.
     providers = packages_distributions() if modules else {}
     required = set(_ALWAYS_REQUIRED)
+    required |= _table_requirements(steps)
     for module in modules:
         # Both builds of xgboost may be installed, and only one may be required.
         required.update("xgboost" if name == "xgboost-cpu" else name for name in providers.get(module, ()))
@@ -64,6 +71,13 @@ def _user_modules(run: StoredRun) -> set[str]:
 def _library_modules(run: StoredRun) -> set[str]:
     kinds = kinds_in(run.folder / layout.MODEL)
     return {module for kind, module in _MODULE_BY_KIND.items() if kind in kinds}
+
+
+def _table_requirements(steps: TablePlan) -> set[str]:
+    """DuckDB for derived columns, and the readers of the joined files."""
+    suffixes = {format_suffix(Path(path)) for join in steps.joins for path in join.paths}
+    readers = {name for name, its_suffixes in _READERS.items() if suffixes.intersection(its_suffixes)}
+    return readers | ({"duckdb"} if steps.derived else set())
 
 
 def _model_names(entries: Sequence[ModelEntry]) -> Iterator[str]:

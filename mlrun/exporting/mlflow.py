@@ -12,10 +12,12 @@ from pathlib import Path
 from mlrun.core.errors import UsageError
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.whole_files import real_path, scratch_folder, whole_path
+from mlrun.data.io.file_lists import check_files, find_files, is_one_file, partitions
 from mlrun.exporting.dependencies import Dependencies
 from mlrun.predictor.predictor import Predictor
 from mlrun.store import layout
 from mlrun.store.outputs import check_output_folder
+from mlrun.store.pyfunc import joined_folder
 from mlrun.store.stored_run import StoredRun
 
 _ENVIRONMENT = {
@@ -48,8 +50,21 @@ def write_mlflow_model(
         run_files.mkdir()
         for name in (layout.MODEL, layout.MANIFEST):
             shutil.copyfile(run.folder / name, run_files / name)
+        _copy_joined_tables(predictor, run_files)
         with _export_environment(), _without_pip_warning(), log_library_warnings():
             _save_pyfunc(predictor, dependencies, run_files, built)
+
+
+def _copy_joined_tables(predictor: Predictor, run_files: Path) -> None:
+    """Copy the tables that predicting reads, with the folders that give them partition columns."""
+    for join in predictor.schema.steps_to_predict.joins:
+        files = find_files(join.path)
+        check_files(files, f"{join.key}.path")
+        for number, file in enumerate(files):
+            depth = 0 if is_one_file(join.path or []) else len(partitions(file))
+            copy = joined_folder(run_files, join.index).joinpath(str(number), *file.parts[-1 - depth :])
+            copy.parent.mkdir(parents=True)
+            shutil.copyfile(file, copy)
 
 
 def _save_pyfunc(predictor: Predictor, dependencies: Dependencies, run_files: Path, folder: Path) -> None:
@@ -68,7 +83,7 @@ def _save_pyfunc(predictor: Predictor, dependencies: Dependencies, run_files: Pa
         code_paths=[str(source) for source in dependencies.code],
         pip_requirements=dependencies.requirements,
         signature=signature,
-        metadata={"inputs": predictor.schema.inputs, "task": predictor.task.name},
+        metadata={"inputs": predictor.schema.raw_inputs, "task": predictor.task.name},
     )
 
 

@@ -1,11 +1,13 @@
 """The saved model: reads new rows with the training schema, and turns them into predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mlrun.core.data_argument import DataPath
 from mlrun.core.predictions import Predictions, Threshold, decide
 from mlrun.core.rows import Array, Rows
 from mlrun.core.stored import stored
@@ -99,6 +101,10 @@ class Predictor:
     def explainer(self) -> Explainer:
         """Splits this model's predictions among the columns."""
         return Explainer(self)
+
+    def with_joined_paths(self, paths: Sequence[DataPath]) -> Self:
+        """The model with the table of each entry of `data.join` in another place."""
+        return replace(self, schema=replace(self.schema, table=self.schema.plan.with_paths(paths)))
 
     def output(self, rows: Rows, threads: int = 1) -> Array:
         """The calibrated probabilities, values or cluster numbers of these rows."""

@@ -104,6 +104,11 @@ class DataSummary(Record):
     classes: list[str] = []
     features: list[str]
 
+    @property
+    def rows_hash(self) -> str:
+        """The hash without that of any joined tables. Runs that share it number their rows alike."""
+        return self.hash.partition("+")[0]
+
 
 class SplitSummary(Record):
     """How the rows were split, whether the config said so or the data did. All null for clustering."""

@@ -83,6 +83,7 @@ def create_run(
         started_at=time.time(),
         config_file=_config_file(loaded, extends),
         data_files=_data_files(config.data.path, config.data.test_path) if config.data.path else [],
+        joined_files=[_data_files(join.path) for join in config.data.join],
         test_files=_data_files(config.data.test_path),
         versions=library_versions(),
     )

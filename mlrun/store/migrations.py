@@ -29,7 +29,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
     },
     2: {
         "predictor": {"background": None},
-        "schema": {"id": None},
+        "schema": {"table": None, "id": None},
         "profile": {"ranges": None, "shift_in_time": None, "text": None, "scores": None},
     },
 }

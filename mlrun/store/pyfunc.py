@@ -41,4 +41,13 @@ class ServedModel:
 
 def _load_pyfunc(data_path: str) -> ServedModel:
     # Whoever loads the folder already runs the code in it. The allow-list was applied when it was exported.
-    return ServedModel(StoredRun(Path(data_path)).predictor(trust=True))
+    predictor = StoredRun(Path(data_path)).predictor(trust=True)
+    if joins := predictor.schema.plan.joins:
+        folders = [joined_folder(Path(data_path), join.index) for join in joins]
+        predictor = predictor.with_joined_paths([folder / "**" for folder in folders])
+    return ServedModel(predictor)
+
+
+def joined_folder(run_files: Path, index: int) -> Path:
+    """Where an exported model has its copy of a joined table."""
+    return run_files.absolute() / "joined" / str(index)

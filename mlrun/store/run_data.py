@@ -18,7 +18,20 @@ def config_with_current_paths(run: StoredRun) -> Config:
     training_files = recorded[: len(recorded) - len(test_files)] if recorded else []
     by_key = {"path": training_files, "test_path": test_files}
     found = {key: _find_recorded(getattr(data, key), files) for key, files in by_key.items() if files}
-    return _with_paths(run.config, **found)
+    joins = [
+        join.model_copy(update={"path": _find_recorded(join.path, list(map(Path, files)))})
+        for join, files in zip(data.join, run.manifest.joined_files, strict=False)
+    ]
+    return _with_paths(run.config, **found, join=joins)
+
+
+def joined_paths(run: StoredRun) -> list[DataPath]:
+    """Return where each joined table is now. A pattern stands for what it matches today."""
+    current = config_with_current_paths(run).data.join
+    return [
+        now.path if _is_missing(join.path) else join.path
+        for join, now in zip(run.config.data.join, current, strict=True)
+    ]
 
 
 def data_files(run: StoredRun) -> list[Path]:
@@ -28,12 +41,12 @@ def data_files(run: StoredRun) -> list[Path]:
     except StoredRunError:
         # A run predicts without its config, so a damaged one is no reason to stop.
         return [Path(name) for name in run.manifest.data_files]
-    return find_files(data.path, data.test_path)
+    return find_files(data.path, data.test_path, *(join.path for join in data.join))
 
 
 def find_training_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
     """Return the config and DataFrame (or None) that give exactly the run's rows. `data` says where they are now."""
-    from mlrun.data.dataset.hashing import hash_sources
+    from mlrun.data.dataset.hashing import hash_data
 
     config = config_with_current_paths(run)
     if named := path_of(data):
@@ -47,8 +60,15 @@ def find_training_data(run: StoredRun, data: Any = None) -> tuple[Config, Any]:
     if any(_is_missing(source) for source in sources):
         original = run.result.data.path or "a DataFrame"
         raise DataError(f"The data of {run} ({original}) cannot be found.", hint=hint)
-    if hash_sources(sources) != run.result.data.hash:
+    joined = [join.path for join in config.data.join]
+    if absent := [path for path in joined if _is_missing(path)]:
+        problem = f"The table that {run} joins ({shown_paths(absent[0])}) cannot be found."
+        raise DataError(problem, hint="Put it back there, or in the working folder.")
+    if hash_data(sources, joined) != run.result.data.hash:
         given = shown_paths(config.data.path or []) if frame is None else "The DataFrame"
+        if joined:
+            given += f" with {', '.join(map(shown_paths, joined))}"
+            hint += " Joined tables must be as they were."
         raise DataError(f"{given} is not the data that {run} was trained on.", hint=hint)
     return config, frame
 
@@ -75,7 +95,7 @@ def _first_file(places: list[Path]) -> Path:
     return next((path for path in places if path.is_file()), places[0]).absolute()
 
 
-def _with_paths(config: Config, **paths: DataPath) -> Config:
+def _with_paths(config: Config, **paths: Any) -> Config:
     return config.model_copy(update={"data": config.data.model_copy(update=paths)})
 
 

@@ -35,6 +35,8 @@ class Manifest(Document):
     data_files: list[str] = []
     # Those at the end of `data_files` that hold the test rows. Before format 3 there was at most one, and no record.
     test_files: list[str] = []
+    # The files of each entry of `data.join`.
+    joined_files: list[list[str]] = []
     versions: dict[str, str] = {}
 
 

@@ -36,4 +36,13 @@ def load_predictor(run: StoredRun, trust: bool, *, as_tested: bool = False) -> "
     if trust:
         _allow_user_modules(run)
     with log_library_warnings():
-        return run.predictor(trust, as_tested=as_tested)
+        predictor = run.predictor(trust, as_tested=as_tested)
+    plan = predictor.schema.table
+    if plan is None:
+        return predictor
+    from mlrun.data.table.safety import blaming_stored_model, check_expressions
+    from mlrun.store.run_data import joined_paths
+
+    with blaming_stored_model():
+        check_expressions(plan.expressions)
+    return predictor.with_joined_paths(joined_paths(run)) if plan.joins else predictor

@@ -9,7 +9,7 @@ import pytest
 import mlrun
 from mlrun.config.settings import Data
 from mlrun.data.dataset.identifiers import name_words
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 from mlrun.pipeline.steps.text import TermSettings
 from mlrun.store.lookup import find_run
 from mlrun.store.migrations import migrated_state

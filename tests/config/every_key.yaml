@@ -5,6 +5,10 @@ task: Classification
 data:
   path: tables/train.csv
   test_path: ../test.csv
+  join:
+    - {path: tables/shops.csv, key: [day, {shop: 7}], columns: area, prefix: shop_, delimiter: tab, types: {area: text}}
+  derive: {one: 1, a.b: a / 2}
+  where: [a > 1, b < 2]
   target: 2015
   positive: yes
   features: [a, "b, c", 007]

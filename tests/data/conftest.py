@@ -3,7 +3,7 @@ import pytest
 from mlrun.config.settings import Config, Data
 from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.io import delimited, source
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 
 
 @pytest.fixture

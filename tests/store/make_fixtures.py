@@ -139,6 +139,17 @@ RUNS = {
         split={"strategy": "random"},
         preprocessing={"target_transform": "log"},
     ),
+    "table": {
+        "data": {
+            "path": "data.csv",
+            "join": [{"path": "plans.csv", "key": "plan"}],
+            "derive": {"spend_share": "spend / fee", "is_basic": "plan = 'basic'", "large": "amount > 0.5"},
+            "where": "age > -2",
+            "target": "large",
+            "features": ["age", "spend_share", "is_basic"],
+        },
+        "model": "logistic",
+    },
     "grid_search": on_customers(
         "amount", {"name": "knn", "space": {"n_neighbors": [1, 3, 5, 9]}}, search={"trials": 3}
     ),
@@ -184,6 +195,7 @@ def make_fixtures(names):
     folder.mkdir(exist_ok=True)
     os.chdir(folder)
     tables = {"data.csv": customers, "visits.csv": visits, "more_customers.csv": lambda: customers(1540)}
+    tables["plans.csv"] = lambda: pd.DataFrame({"plan": ["basic", "plus", "max"], "fee": [5, 9, 20]})
     for path, table in tables.items():
         if not Path(path).exists():
             table().to_csv(path, index=False)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,11 @@ def hash_groups(column: Column, column_format: ColumnFormat) -> Array:
     # A spreadsheet may write 007 as 7 or 7.0.
     names = pc.replace_substring_regex(pc.utf8_lower(cells.values), r"^(-?)0*(\d+)(\.0+)?$", r"\1\2")
     return _digests([*names.to_pylist(), ""])[cells.codes]
+
+
+def hash_data(sources: Iterable[Any], joined: Sequence[Any]) -> str:
+    """The hash of a run's data. That of any joined tables follows after a `+`, since they change no row's number."""
+    return "+".join(hash_sources(each) for each in (sources, joined) if each)
 
 
 def hash_sources(sources: Iterable[Any]) -> str:

@@ -15,8 +15,8 @@ from mlrun.core.task import Task
 from mlrun.data.dataset.checks.classes import check_classes
 from mlrun.data.dataset.checks.leakage import check_leaks
 from mlrun.data.dataset.duplicates import DuplicateHandling, find_duplicates, handle_duplicates
-from mlrun.data.dataset.hashing import hash_sources
-from mlrun.data.dataset.reading import TypedFile, read_test_file
+from mlrun.data.dataset.hashing import hash_data
+from mlrun.data.dataset.reading import read_test_file
 from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row, weights_assumed
 from mlrun.data.dataset.row_ids import RowIds, read_row_ids
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
@@ -24,6 +24,7 @@ from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.slice_columns import pick_slice_columns
 from mlrun.data.dataset.training import add_test_levels, read_training_file, reread_training_file
 from mlrun.data.io.file_lists import check_test_files_apart
+from mlrun.data.table.typed import TypedFile
 
 # The leakage check sorts every feature, so it takes a sample of a large table.
 _LEAKAGE_SAMPLE_CELLS = 150_000
@@ -114,7 +115,7 @@ def _read_dataset(
         assumed={"task": training.task_reason, **weights_assumed(training.roles, config)},
         given_test=given_test,
         given_folds=given_folds,
-        hash=hash_sources(sources),
+        hash=hash_data(sources, [join.path for join in config.data.join]),
         split=training.split.settings,
         split_reason=training.split.reason,
         ids=read_row_ids(source, config.data, training.schema),

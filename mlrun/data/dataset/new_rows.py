@@ -1,7 +1,8 @@
 """Loads rows to predict or to score: files -> typed columns -> rows, with the schema that training stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from mlrun.config.data_settings import Data
 from mlrun.core.findings import Finding, deduplicate
 from mlrun.core.slice_column import AskedColumns
 from mlrun.core.task import Task
-from mlrun.data.dataset.reading import TypedFile, open_with_schema
+from mlrun.data.dataset.reading import open_with_schema
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.slice_columns import read_slice_columns
 from mlrun.data.io.source import Batch
+from mlrun.data.names import Names
+from mlrun.data.table.evaluation import as_cells
+from mlrun.data.table.typed import TypedFile
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,7 +44,8 @@ def read_new_rows(
 
     `by` are columns to slice labelled rows by, and `settings` what the run's config declares about them.
     """
-    required = schema.inputs
+    keep, kept_made = split_kept(keep, schema)
+    required = [*schema.inputs, *kept_made, *split_kept(chain(*(by or {}).values()), schema)[1]]
     optional = [schema.time, schema.time_within]
     if labelled:
         optional += [schema.target, schema.weight, schema.group]
@@ -52,18 +57,22 @@ def read_new_rows(
         file = reader.read()
         batches = [_pick_columns(batch, kept_positions) for batch in reader.source.batches()] if kept_positions else []
         kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in kept_positions}
+        made = {name: as_cells(file.columns[name]) for name in kept_made}
         if not labelled:
-            return _as_new_rows(_build_unlabelled_rows(file, schema), kept)
+            return _as_new_rows(_build_unlabelled_rows(file, schema), kept | made)
         usable = select_usable_rows(file, schema, task, needs_time=False)
         slice_columns = read_slice_columns(usable, reader.source, by or {}, schema, settings or Data())
         loaded = replace(build_rows([usable], schema), slice_columns=slice_columns)
-    return _as_new_rows(loaded, {name: cells.take(usable.positions) for name, cells in kept.items()})
+    kept = {name: cells.take(loaded.row_numbers) for name, cells in kept.items()}
+    return _as_new_rows(loaded, kept | {name: cells.take(usable.positions) for name, cells in made.items()})
 
 
 def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[str] = ()) -> Iterator[NewRows]:
     """Read unlabelled rows in batches of bounded size. Each finding comes once, with the batch that caused it."""
     reported: list[Finding] = []
-    with open_with_schema(source, schema, schema.inputs, [schema.time, schema.time_within], labelled=False) as reader:
+    keep, kept_made = split_kept(keep, schema)
+    required = [*schema.inputs, *kept_made]
+    with open_with_schema(source, schema, required, [schema.time, schema.time_within], labelled=False) as reader:
         kept_positions = reader.keep_as_written(keep)
         batches = reader.source.batches()
         batch = next(batches, None)
@@ -73,13 +82,26 @@ def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[s
         while batch is not None:
             # Reading ahead lets the last batch carry what the reader found at the end of the file.
             next_batch = next(batches, None)
-            loaded = _build_unlabelled_rows(reader.read(batch, first_row), schema)
-            new = _as_new_rows(loaded, _pick_columns(batch, kept_positions))
+            file = reader.read(batch, first_row)
+            if next_batch is None:
+                file.findings += reader.table_findings
+            loaded = _build_unlabelled_rows(file, schema)
+            made = {name: as_cells(file.columns[name]) for name in kept_made}
+            new = _as_new_rows(loaded, _pick_columns(batch, kept_positions) | made)
             unreported = [finding for finding in new.findings if finding not in reported]
             reported += unreported
             yield replace(new, findings=unreported, row_numbers=first_row + new.row_numbers)
             first_row += len(new.rows)
             batch = next_batch
+
+
+def split_kept(written: Iterable[str], schema: Schema) -> tuple[list[str], list[str]]:
+    """The named columns that are to be copied from the file, and those that the table's steps make."""
+    if schema.table is None:
+        return list(written), []
+    made = schema.table.made
+    names = Names([*schema.dialect.names, *made]).split(written)
+    return [name for name in names if name not in made], [name for name in names if name in made]
 
 
 def _pick_columns(batch: Batch, positions: dict[str, int]) -> dict[str, pa.Array]:

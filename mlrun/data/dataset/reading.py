@@ -1,8 +1,9 @@
 """Reads files into typed columns. After the training file, columns are matched by name and keep their types."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,15 @@ from mlrun.core.errors import DataError, ReadingError, did_you_mean
 from mlrun.core.findings import Finding
 from mlrun.core.wording import listed
 from mlrun.data.dataset.schema import Schema
+from mlrun.data.io.file_lists import find_files
 from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import Batch, Source
 from mlrun.data.names import Names
+from mlrun.data.table.joining import Lookup
+from mlrun.data.table.plan import JoinStep
+from mlrun.data.table.safety import blaming_stored_model, check_expressions
+from mlrun.data.table.stage import TableStage
+from mlrun.data.table.typed import TypedFile, read_unused_columns
 from mlrun.data.types.cells import Distinct, look_up
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.inference import TypeInferrer
@@ -25,6 +32,7 @@ from mlrun.data.types.notations import DURATIONS, seconds_in
 from mlrun.data.types.totals import check_last_row_is_data
 
 _TEST_PATH = "data.test_path"
+_MOST_CACHED_LOOKUPS = 8
 _SCALES = {"percent": "percentages, such as 12%", "fraction": "fractions, such as 0.12"}
 _CORRECT_THE_FILE = (
     "This file is read with the settings of the training file, so correct it in the file: "
@@ -33,41 +41,59 @@ _CORRECT_THE_FILE = (
 )
 
 
-@dataclass(eq=False)
-class TypedFile:
-    """The typed columns of one file or DataFrame, be it the training file or a later one."""
-
-    # What messages call the file.
-    label: str
-    columns: dict[str, Column]
-    size: int
-    # Says where a row, counted from 0, stands in the file.
-    locate: Callable[[int], str]
-    findings: list[Finding] = field(default_factory=list)
-
-
 class SchemaReader:
-    """Reads a file with the training schema: the `required` columns, and the `optional` ones that it has."""
+    """Reads a file with the training schema: the `required` columns, and the `optional` ones that it has.
 
-    def __init__(self, source: Source, schema: Schema, required: Sequence[str], optional: Iterable[str | None]) -> None:
+    Joined and derived ones are made from the raw columns. With `filters`, only the rows that `data.where` keeps remain.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        schema: Schema,
+        required: Sequence[str],
+        optional: Iterable[str | None],
+        *,
+        filters: bool = False,
+        as_written: Iterable[str] = (),
+    ) -> None:
         self.source = source
         self._schema = schema
         column_names = _column_names(source, schema)
         self._names = Names(column_names)
         self._positions = {name: position for position, name in enumerate(column_names)}
-        present = [name for name in optional if name and self._names.get(name)]
-        positions = self._find_columns([*required, *present])
+        present = [name for name in optional if name and self.can_give(name)]
+        self._steps, raw = schema.plan.needed_for([*required, *present], filters=filters, is_given=self._names.get)
+        with blaming_stored_model():
+            check_expressions(self._steps.expressions)
+        self._stage = TableStage()
+        positions = self._find_columns(raw)
+        self._formats = _raw_formats(raw, schema)
         # A row is predicted as it would be in its own file. Rows that are scored need a target, as in training.
         target = [name for name in required if name == schema.target]
-        source.require_throughout(required if source.keeps_empty_rows else target)
+        throughout = schema.plan.needed_for(required if source.keeps_empty_rows else target, is_given=self._names.get)
+        source.require_throughout(throughout[1])
         for name, position in positions.items():
             if source.names[position] in source.durations:
                 self._check_takes_seconds(name)
-        formats = schema.formats
+        formats = self._formats
         if source.delimiter != schema.dialect.delimiter:
             # The training file's decimal mark says nothing about a file in another dialect.
             formats = {name: replace(column_format, decimal=None) for name, column_format in formats.items()}
-        self._inferrer = TypeInferrer(source, positions, formats, schema.missing, is_later=True)
+        labels = [name for name in raw if name in schema.formats and schema.formats[name].type != formats[name].type]
+        as_written = {*labels, *(name for join in self._steps.joins for name in join.keys), *as_written}
+        self._inferrer = TypeInferrer(source, positions, formats, schema.missing, as_written=as_written, is_later=True)
+        self._lookups = [_read_lookup(join, _modified(join)) for join in self._steps.joins]
+
+    @property
+    def table_findings(self) -> list[Finding]:
+        """What the joins and the filter did to all the rows so far."""
+        return self._stage.findings
+
+    def can_give(self, name: str) -> bool:
+        """Whether the file has this column, or the raw columns that it is made from."""
+        _, raw = self._schema.plan.needed_for([name], is_given=self._names.get)
+        return all(map(self._names.get, raw))
 
     def read(self, batch: Batch | None = None, start: int = 0) -> TypedFile:
         """Read the whole file, or one batch of it that begins at row `start`."""
@@ -78,11 +104,27 @@ class SchemaReader:
         for name, labels in self._schema.dialect.value_labels.items():
             if name in columns and columns[name].type == "categorical":
                 columns[name] = self._with_labels(columns[name], labels)
-        if batch is None and self._schema.target in columns:
+        if batch is None and (self._schema.target in columns or self._schema.target in self._steps.made):
             # One row of totals would swamp a score. Among predictions it does no harm.
             for span in self.source.text_spans(size):
                 check_last_row_is_data(list(columns.values()), span, self.source.locate)
-        return TypedFile(self.source.label, columns, size, self.source.locate, self._inferrer.findings)
+        file = TypedFile(self.source.label, columns, size, self.source.locate, self._inferrer.findings)
+        if self._schema.table is None:
+            return file
+        file = self._make_table(file)
+        return replace(file, findings=file.findings + self.table_findings) if batch is None else file
+
+    def _make_table(self, file: TypedFile) -> TypedFile:
+        for lookup in self._lookups:
+            self._stage.join(file, lookup)
+        for expression in self._steps.derived:
+            self._stage.derive(file, expression)
+        if self._steps.where:
+            file = self._stage.filter(file, self._steps.where)
+        # Only now, since each expression has its own view of them.
+        for name in file.columns.keys() & self._schema.formats.keys():
+            file.columns[name] = file.columns[name].without_sentinels(self._schema.formats[name].sentinels)
+        return file
 
     def keep_as_written(self, names: Sequence[str], *, with_id: bool = True) -> dict[str, int]:
         """Have any id and these columns passed through as text, and return their positions in a batch."""
@@ -98,7 +140,11 @@ class SchemaReader:
         if absent := [name for name in names if name not in found]:
             unknown_to_training = [name for name in self.source.names if name not in self._schema.dialect.names]
             hint = did_you_mean(absent[0], unknown_to_training) or f"Its columns are {listed(self.source.names, 15)}."
-            raise DataError(f"There is no column {listed(absent)}.", hint=hint, where=self.source.label)
+            raise DataError(
+                f"There is no column {listed(absent)}.{self._steps.use_of(absent[0])}",
+                hint=hint,
+                where=self.source.label,
+            )
         return {name: self._positions[match] for name, match in found.items()}
 
     def _with_labels(self, column: Column, labels: Mapping[str, str]) -> Column:
@@ -124,7 +170,7 @@ class SchemaReader:
 
     def _check_takes_seconds(self, name: str) -> None:
         """Refuse typed durations for a column that training knew neither as durations nor as levels of seconds."""
-        trained = self._schema.formats[name]
+        trained = self._formats[name]
         if trained.type in ("numeric", "date"):
             takes_seconds = trained.notation in DURATIONS or seconds_in(trained.unit) is not None
         else:
@@ -137,7 +183,7 @@ class SchemaReader:
     def _check_scales(self, columns: Mapping[str, Column]) -> None:
         for name, column in columns.items():
             scale = column.format.scale
-            training_scale = self._schema.formats[name].scale
+            training_scale = self._formats[name].scale
             if scale and training_scale and scale != training_scale:
                 raise DataError(
                     f"'{name}' holds {_SCALES[scale]}, but in training it held {_SCALES[training_scale]}.",
@@ -146,12 +192,45 @@ class SchemaReader:
                 )
 
 
+def _raw_formats(names: Sequence[str], schema: Schema) -> dict[str, ColumnFormat]:
+    """The formats in which to read raw columns. A key that needs none is text."""
+    if schema.table is None:
+        return {name: schema.formats[name] for name in names}
+    derived = {expression.name for expression in schema.table.derived}
+    known = {name: replace(given, sentinels=()) for name, given in schema.formats.items() if name not in derived}
+    for join in schema.table.joins:
+        for name, own in join.columns.items():
+            # The joined file's decimal mark says nothing about the column when it comes with the rows.
+            known[name] = replace(join.formats[own], decimal=None)
+    known |= schema.table.formats
+    return {name: known.get(name, ColumnFormat("categorical")) for name in names}
+
+
+def _modified(join: JoinStep) -> tuple[object, ...]:
+    """What changes when a joined file does."""
+    files = find_files(join.path)
+    if absent := [file for file in files if not file.is_file()]:
+        hint = f"Put it back there or in the working folder, or give the rows its columns: {listed(join.columns)}."
+        raise DataError(f"The model joins {absent[0]}, which cannot be found.", hint=hint)
+    return tuple((file.absolute(), file.stat().st_mtime_ns, file.stat().st_size) for file in files)
+
+
+@lru_cache(maxsize=_MOST_CACHED_LOOKUPS)
+def _read_lookup(join: JoinStep, modified: tuple[object, ...]) -> Lookup:
+    """Read a joined table as training did. A served model reads it once, and again when `modified` changes."""
+    schema = Schema((), formats=join.formats, missing=join.missing, dialect=join.dialect)
+    names = [*join.keys.values(), *join.columns.values()]
+    with open_source(join.path, Data(missing=list(join.missing)), join.dialect) as source:
+        return Lookup(join, SchemaReader(source, schema, names, (), as_written=names).read())
+
+
 def _column_names(source: Source, schema: Schema) -> list[str]:
     """The file's column names. Without a header, a file that lacks one column is taken to lack the target."""
     training_names = schema.dialect.names
     if source.has_header or len(source.names) == len(training_names):
         return source.names
-    names = [name for name in training_names if name != schema.target]
+    _, for_target = schema.plan.needed_for(filter(None, [schema.target]))
+    names = [name for name in training_names if name not in for_target or name in schema.raw_inputs]
     if len(names) != len(source.names):
         problem = f"There is no header, and {len(source.names)} columns where training had {len(training_names)}."
         raise DataError(problem, hint="Give the same columns, with or without the target.", where=source.label)
@@ -175,9 +254,11 @@ def open_with_schema(
     try:
         with open_source(data, Data(missing=list(schema.missing)), schema.dialect, key) as source:
             source.keeps_empty_rows = not labelled
-            if key == _TEST_PATH and schema.target and not Names(_column_names(source, schema)).get(schema.target):
-                raise _unlabelled_test_file_error(source, schema.target)
-            yield SchemaReader(source, schema, required, optional)
+            if key == _TEST_PATH and schema.target:
+                _, for_target = schema.plan.needed_for([schema.target])
+                if not any(map(Names(_column_names(source, schema)).get, [schema.target, *for_target])):
+                    raise _unlabelled_test_file_error(source, schema.target)
+            yield SchemaReader(source, schema, required, optional, filters=labelled)
     except ReadingError as error:
         # Its hint names a setting, and those were fixed in training.
         error.hint = _CORRECT_THE_FILE
@@ -197,9 +278,9 @@ def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> Typed
             shared = {
                 name: column.format
                 for name, column in training_file.columns.items()
-                if name not in file.columns and name in reader.source.names
+                if name not in file.columns and name in reader.source.names and name not in schema.plan.made
             }
-            file.columns |= read_unused_columns(reader.source, shared, list(schema.missing))
+            file.columns |= file.of_kept_columns(read_unused_columns(reader.source, shared, list(schema.missing)))
         return file
 
 
@@ -209,29 +290,3 @@ def _unlabelled_test_file_error(source: Source, target: str) -> DataError:
         hint="To predict its rows, remove data.test_path, fit, and give the file to `mlrun predict --data`.",
         key=_TEST_PATH,
     )
-
-
-def read_unused_columns(source: Source, formats: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
-    """Read columns that are no features, since they still show which rows share a subject, a time or everything.
-
-    No model will see them, so one that cannot be typed is read as categorical and is no error.
-    """
-    if not formats:
-        return {}
-    try:
-        return _read_columns(source, formats, missing)
-    except DataError:
-        if len(formats) == 1:
-            return _read_columns(source, dict.fromkeys(formats, ColumnFormat("categorical")), missing)
-    # Halving finds the column at fault in few passes over the file.
-    items = list(formats.items())
-    middle = len(items) // 2
-    first_half = read_unused_columns(source, dict(items[:middle]), missing)
-    second_half = read_unused_columns(source, dict(items[middle:]), missing)
-    return first_half | second_half
-
-
-def _read_columns(source: Source, formats: Mapping[str, ColumnFormat], missing: list[str]) -> dict[str, Column]:
-    positions = {name: position for position, name in enumerate(source.names) if name in formats}
-    columns, _ = TypeInferrer(source, positions, formats, missing).read()
-    return columns

@@ -1,7 +1,7 @@
 """The role of each column (target, weight, group, time, test mark, fold or feature), and what the special ones hold."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +9,21 @@ import pyarrow.compute as pc
 
 from mlrun.config.settings import Config
 from mlrun.core.errors import ConfigError, DataError, suggest
+from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.rows import Array
-from mlrun.core.wording import listed_ends
+from mlrun.core.wording import listed, listed_ends
 from mlrun.data.io.source import INSTANCE_WEIGHT
 from mlrun.data.names import Names
 from mlrun.data.types.cells import Distinct
 from mlrun.data.types.column import Column
 from mlrun.data.types.levels import level_positions, sorted_levels
+
+TARGET_SOURCE = FindingKind(
+    "target-source",
+    "info",
+    "Columns that the target is made from, or that are made from the same columns, were left out of the features.",
+    "If one is known at the time of a prediction and does not give the answer away, list it in data.features.",
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,10 @@ class Roles:
     time_within: str | None = None
     # It is read like a dropped column, so the default split still sees which rows share it.
     id: str | None = None
+    # The columns that `data.derive` makes.
+    derived: frozenset[str] = frozenset()
+    # The columns that would be candidates if they did not have an origin in common with the target.
+    target_sources: tuple[str, ...] = ()
 
     @property
     def special(self) -> list[str]:
@@ -46,8 +58,9 @@ class Roles:
         return [name for name in names if name]
 
 
-def assign_roles(config: Config, columns: list[str]) -> Roles:
-    """Match the column names in the config with a file's `columns`."""
+def assign_roles(config: Config, columns: list[str], origins: Mapping[str, frozenset[str]] | None = None) -> Roles:
+    """Match the column names in the config with a table's `columns`. `origins` has the sources of derived ones."""
+    origins = origins or {}
     data = config.data
     names = Names(columns)
     is_clustering = _is_clustering(config, columns)
@@ -84,11 +97,24 @@ def assign_roles(config: Config, columns: list[str]) -> Roles:
     if data.features is None:
         excluded = {target, weight, group, test, fold, row_id, INSTANCE_WEIGHT, *dropped}
         candidates = tuple(name for name in columns if name not in excluded)
+        of_target = origins.get(target or "", frozenset([target]))
+        sources = tuple(name for name in candidates if not of_target.isdisjoint(origins.get(name, [name])))
+        candidates = tuple(name for name in candidates if name not in sources)
     else:
+        sources = ()
         candidates = tuple(name for name in listed_features if name not in dropped)
     typed = [names.find(name, f"data.types.{name}") for name in data.types]
     requested = frozenset(listed_features + typed)
-    return Roles(target, is_clustering, weight, group, time, test, fold, candidates, requested, time_within, row_id)
+    roles = Roles(target, is_clustering, weight, group, time, test, fold, candidates, requested, time_within, row_id)
+    return replace(roles, derived=frozenset(origins), target_sources=sources)
+
+
+def target_source_findings(roles: Roles) -> list[Finding]:
+    """The finding that names the columns which were left out for the target's sake, if there are any."""
+    if not roles.target_sources:
+        return []
+    reason = f"they would give away '{roles.target}' through data.derive (data.features keeps one)"
+    return [TARGET_SOURCE(f"Left out {listed(roles.target_sources, 20)}: {reason}.", columns=roles.target_sources)]
 
 
 def _find(names: Names, written: str | None, key: str) -> str | None:

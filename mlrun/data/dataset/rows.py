@@ -13,10 +13,10 @@ from mlrun.core.task import Task
 from mlrun.core.wording import bounded, counted, listed
 from mlrun.data.dataset.features import build_feature_rows
 from mlrun.data.dataset.hashing import hash_groups
-from mlrun.data.dataset.reading import TypedFile
 from mlrun.data.dataset.roles import checked_weights, encode_groups
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.target import MOST_CLASSES, encode_target
+from mlrun.data.table.typed import TypedFile
 from mlrun.data.types.column import Column
 from mlrun.data.types.periods import combined_time
 
@@ -164,7 +164,7 @@ def build_rows(usable: Sequence[UsableRows], schema: Schema) -> LoadedRows:
 
     return LoadedRows(
         rows=rows,
-        row_numbers=_concatenate([each.positions for each in usable]),
+        row_numbers=_concatenate([each.file.row_numbers(each.positions) for each in usable]),
         findings=findings,
         group_hashes=group_hashes,
         new_class=_stack_new_classes(usable),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from mlrun.core.rows import Feature
 from mlrun.core.stored import stored
 from mlrun.data.io.source import FileDialect
+from mlrun.data.table.plan import TablePlan
 from mlrun.data.types.column import ColumnFormat
 
 
@@ -32,8 +33,25 @@ class Schema:
     time_within: str | None = None
     # The column that is copied to the predictions, where a file has it.
     id: str | None = None
+    # How `data.join`, `data.derive` and `data.where` make the table from raw rows. None without them.
+    table: TablePlan | None = None
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that a file must have to be predicted."""
+        """The columns that the model learns from."""
         return [feature.name for feature in self.features] + list(self.text_columns)
+
+    @property
+    def plan(self) -> TablePlan:
+        """The table's plan, which may have no steps."""
+        return self.table or TablePlan()
+
+    @property
+    def raw_inputs(self) -> list[str]:
+        """The columns that a file must have to be predicted."""
+        return self.plan.needed_for(self.inputs)[1]
+
+    @property
+    def steps_to_predict(self) -> TablePlan:
+        """The part of the plan that predicting can use."""
+        return self.plan.needed_for([*self.inputs, *filter(None, [self.time, self.time_within])])[0]

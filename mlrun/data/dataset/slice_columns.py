@@ -9,12 +9,11 @@ from mlrun.core.errors import ConfigError, suggest
 from mlrun.core.rows import Array
 from mlrun.core.slice_column import AskedColumns, SliceColumn, built_in_columns
 from mlrun.core.wording import quoted
-from mlrun.data.dataset.reading import read_unused_columns
 from mlrun.data.dataset.rows import UsableRows
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.io.source import Source
 from mlrun.data.names import Names
-from mlrun.data.table import configured_formats
+from mlrun.data.table.typed import configured_formats, read_unused_columns
 from mlrun.data.types.cells import Distinct
 from mlrun.data.types.column import Column
 
@@ -36,7 +35,8 @@ def read_slice_columns(
     names = _find_columns(asked, [*columns, *source.names], schema, source.label)
     if unread := [name for name in names if name not in columns]:
         formats = configured_formats(source, _declarations_for(unread, settings))
-        columns = columns | read_unused_columns(source, {name: formats[name] for name in unread}, settings.missing)
+        read = read_unused_columns(source, {name: formats[name] for name in unread}, settings.missing)
+        columns = columns | usable.file.of_kept_columns(read)
     return {name: _slice_column(columns[name], usable.positions) for name in names}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from mlrun.config.data_settings import Data
@@ -11,16 +12,16 @@ from mlrun.core.rows import Array
 from mlrun.core.task import Task
 from mlrun.core.wording import bounded, listed
 from mlrun.data.dataset.checks.counters import check_counters
-from mlrun.data.dataset.checks.sentinels import resolve_sentinels
+from mlrun.data.dataset.checks.sentinels import resolve_sentinels, sentinels_of
 from mlrun.data.dataset.dependence.default_split import SplitChoice, choose_split
 from mlrun.data.dataset.features import as_feature, choose_inputs
-from mlrun.data.dataset.reading import SchemaReader, TypedFile, read_unused_columns
-from mlrun.data.dataset.roles import Roles, assign_roles
+from mlrun.data.dataset.reading import SchemaReader
+from mlrun.data.dataset.roles import Roles, assign_roles, target_source_findings
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.dataset.target import class_names, infer_task, label_cells, label_positions
 from mlrun.data.io.opening import open_source
-from mlrun.data.io.source import FileDialect, Source
-from mlrun.data.table import configured_formats, read_columns
+from mlrun.data.table.building import TableBuilder
+from mlrun.data.table.typed import TypedFile, file_dialect, read_unused_columns
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.levels import level_positions, sorted_levels, variant_spellings
 
@@ -44,33 +45,37 @@ class TrainingData:
 def read_training_file(config: Config, data: Any) -> TrainingData:
     """Read a path or DataFrame, and settle all that the config leaves open about its columns."""
     with open_source(data, config.data, key="data.path") as source:
-        roles = assign_roles(config, source.names)
-        source.require_throughout(roles.special)
-        configured = configured_formats(source, config.data)
+        table = TableBuilder(source, config.data)
+        roles = assign_roles(config, table.names, table.origins)
+        source.require_throughout([name for name in roles.special if name in source.names])
+        configured = table.configured
         formats = _needed_formats(roles, configured, config)
-        file = _read_every_column(source, roles, formats, configured, config.data)
-        columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, source.names)
+        as_written = [name for name in (roles.target, roles.group, roles.test) if name]
+        file = table.read(formats, as_written, partial(sentinels_of, settings=config.data, file_columns=table.names))
+        columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, table.names)
 
         task = Task("clustering")
         task_reason = "clustering"
         split = SplitChoice(config.split)
         if roles.target and not roles.is_clustering:
             target = columns[roles.target]
-            _check_label_spellings(target, formats[roles.target], source.locate)
+            _check_label_spellings(target, formats[roles.target], file.locate)
             task, task_reason = infer_task(target, config.task, config.data.positive, roles.target in roles.requested)
             if config.split.is_unspecified:
-                split = choose_split(config, columns, target, task)
-                roles = assign_roles(config.model_copy(update={"split": split.settings}), source.names)
+                split = choose_split(config, _columns_for_split(columns, roles, table), target, task)
+                roles = assign_roles(config.model_copy(update={"split": split.settings}), table.names, table.origins)
                 if roles.group:
                     group_format = _needed_formats(roles, configured, config)[roles.group]
-                    file.columns[roles.group] = _reread_group(source, roles.group, group_format, config.data)
-                    columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, source.names)
+                    # As if the config had named it, so that ids such as 999 or 1,013 are labels and not numbers.
+                    file.columns[roles.group] = table.reread_as_labels(file, roles.group, group_format)
+                    columns, sentinel_findings = resolve_sentinels(file.columns, roles, config.data, table.names)
 
     _check_time_columns(columns, roles)
     inputs, input_findings = choose_inputs(columns, roles)
     counter_findings = check_counters(columns, roles, inputs)
     findings = file.findings + sentinel_findings + split.findings + input_findings + counter_findings
-    schema = _build_schema(columns, inputs, roles, task, source, config.data)
+    findings += target_source_findings(roles)
+    schema = _build_schema(columns, inputs, roles, task, table, config.data)
     return TrainingData(replace(file, columns=columns, findings=findings), roles, schema, task, task_reason, split)
 
 
@@ -78,11 +83,11 @@ def reread_training_file(config: Config, data: Any, schema: Schema, task: Task) 
     """Read a stored run's file as its model does, inferring nothing. `config` is the run's, with its split resolved."""
     # The config's `skip_lines` apply, so their texts need not.
     with open_source(data, config.data, replace(schema.dialect, skipped=()), key="data.path") as source:
-        roles = assign_roles(config, source.names)
-        file = SchemaReader(source, schema, list(schema.formats), optional=()).read()
-        configured = configured_formats(source, config.data)
-        unused = {name: column_format for name, column_format in configured.items() if name not in file.columns}
-        columns = file.columns | read_unused_columns(source, unused, config.data.missing)
+        table = TableBuilder(source, config.data)
+        roles = assign_roles(config, table.names, table.origins)
+        file = SchemaReader(source, schema, [*schema.formats, *schema.plan.made], optional=(), filters=True).read()
+        unused = {name: table.configured[name] for name in source.names if name not in file.columns}
+        columns = file.columns | file.of_kept_columns(read_unused_columns(source, unused, config.data.missing))
         file.columns = {name: columns[name] for name in source.names} | file.columns
     return TrainingData(file, roles, schema, task, f"{task.name}, as in the earlier run", SplitChoice(config.split))
 
@@ -123,25 +128,18 @@ def _needed_formats(roles: Roles, configured: dict[str, ColumnFormat], config: C
     return formats
 
 
-def _read_every_column(
-    source: Source, roles: Roles, needed: dict[str, ColumnFormat], configured: dict[str, ColumnFormat], settings: Data
-) -> TypedFile:
-    as_written = [name for name in (roles.target, roles.group, roles.test) if name]
-    columns, size, findings = read_columns(source, needed, settings.missing, as_written)
-    unused = {name: column_format for name, column_format in configured.items() if name not in needed}
-    columns |= read_unused_columns(source, unused, settings.missing)
-    in_file_order = {name: columns[name] for name in source.names}
-    return TypedFile(source.label, in_file_order, size, source.locate, findings)
-
-
-def _reread_group(source: Source, name: str, column_format: ColumnFormat, settings: Data) -> Column:
-    """Read a chosen group as if the config had named it, so that ids such as 999 or 1,013 are labels, not numbers."""
-    columns, _, _ = read_columns(source, {name: column_format}, settings.missing, [name])
-    return columns[name]
+def _columns_for_split(columns: Mapping[str, Column], roles: Roles, table: TableBuilder) -> dict[str, Column]:
+    """Deriving a feature changes no split. What the target is made from is no subject, but it may be the time."""
+    sources = table.origins.get(roles.target or "", frozenset())
+    return {
+        name: column
+        for name, column in columns.items()
+        if name in table.read_names and (name not in sources or column.type == "date")
+    }
 
 
 def _build_schema(
-    columns: Mapping[str, Column], inputs: list[str], roles: Roles, task: Task, source: Source, settings: Data
+    columns: Mapping[str, Column], inputs: list[str], roles: Roles, task: Task, table: TableBuilder, settings: Data
 ) -> Schema:
     # Columns that are written alike share one format, which the model file then holds once.
     shared = {column.format: column.format for column in columns.values()}
@@ -153,18 +151,11 @@ def _build_schema(
     labels: tuple[str, ...] = ()
     if roles.target and roles.is_clustering:
         labels = class_names(columns[roles.target], label_cells(columns[roles.target]))
-    coded = {source.names[position] for position in source.kept_as_codes}
-    coded.update(name for name in formats if columns[name].type == "numeric")
-    dialect = FileDialect(
-        names=tuple(source.names),
-        has_header=source.has_header,
-        encoding=settings.encoding,
-        delimiter=source.delimiter,
-        sheet=settings.sheet,
-        skipped=source.skipped_text,
-        coded=tuple(name for name in formats if name in coded and formats[name].type != "numeric"),
-        value_labels={name: labels for name, labels in source.value_labels.items() if name in formats.keys() - coded},
-    )
+    own_formats = {name: formats[name] for name in table.source.names if name in formats}
+    if table.plan:
+        own_formats = {
+            name: own_formats[name] for name in own_formats if name not in roles.derived
+        } | table.plan.formats
     return Schema(
         features=tuple(as_feature(columns[name]) for name in inputs if columns[name].type != "text"),
         text_columns=tuple(name for name in inputs if columns[name].type == "text"),
@@ -175,7 +166,8 @@ def _build_schema(
         time_within=roles.time_within,
         formats=formats,
         missing=tuple(settings.missing),
-        dialect=dialect,
+        dialect=file_dialect(table.source, settings, own_formats, columns),
+        table=table.plan,
         labels=labels,
         id=roles.id,
     )

@@ -145,6 +145,11 @@ class Distinct:
         positions = np.where(unwanted, -1, np.cumsum(~unwanted) - 1).astype(np.int32)
         return Distinct(select(self.values, ~unwanted), look_up(positions, self.codes, -1))
 
+    def take(self, rows: Array) -> "Distinct":
+        """These rows, with -1 for a missing one, and only the values that they hold."""
+        taken = Distinct(self.values, look_up(self.codes, rows, -1))
+        return taken.without(taken.counts == 0)
+
     def per_row(self, numbers: Array) -> Array:
         """Expand one number for each value to one for each row, with NaN for missing."""
         return look_up(numbers.astype(float, copy=False), self.codes, np.nan)

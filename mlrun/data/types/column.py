@@ -11,7 +11,7 @@ from mlrun.config.data_settings import ColumnType
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.core.wording import bounded
-from mlrun.data.types.cells import Distinct, look_up
+from mlrun.data.types.cells import Distinct, NearlyUnique, look_up
 from mlrun.data.types.dates import DateOrder
 from mlrun.data.types.levels import level_positions, sorted_levels
 from mlrun.data.types.missing import as_number
@@ -117,6 +117,17 @@ class Column:
         """The column as an object array of str, with "" for missing."""
         cells = self.cells
         return np.array([*cells.values.to_pylist(), ""], object)[cells.codes]
+
+    def take(self, rows: Array, name: str | None = None, *, is_subset: bool = False) -> "Column":
+        """The values in these rows, with -1 for a missing one. `is_subset` says that no row is taken twice."""
+        source = self.contents
+        contents: Array | Distinct
+        if is_subset and isinstance(source, NearlyUnique):
+            contents = NearlyUnique(lambda: source.take(rows), len(rows))
+        else:
+            contents = source.take(rows) if isinstance(source, Distinct) else look_up(source, rows, np.nan)
+        written = None if self.written is None else self.written.take(pa.array(rows, mask=rows < 0))
+        return Column(name or self.name, self.type, contents, self.format, written)
 
     def without_sentinels(self, sentinels: tuple[float, ...]) -> Self:
         """The column with these numbers made missing. Its format records them, so later files are read alike."""

@@ -20,7 +20,7 @@ from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import read_new_rows
 from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import INSTANCE_WEIGHT, FileDialect
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 from mlrun.store.migrations import migrated_state
 
 

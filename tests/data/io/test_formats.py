@@ -25,7 +25,7 @@ from mlrun.core.errors import ConfigError, DataError, UsageError
 from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import stream_new_rows
 from mlrun.data.io.writing import TableWriter
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 
 QUICK = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 CITIES = ["München", "São Paulo", "Oslo, Norge", 'The "Big" Apple', "a;b|c"]
@@ -263,7 +263,7 @@ def test_long_cells_are_read_and_the_limit_of_the_csv_module_is_left_as_it_was(s
 import csv
 limit = csv.field_size_limit()
 from mlrun.config.settings import Data
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 assert len(read_table({str(path)!r}, Data())["a"].strings[0]) > limit
 assert csv.field_size_limit() == limit
 """

@@ -11,7 +11,7 @@ from mlrun.core.errors import DataError
 from mlrun.data.dataset.hashing import hash_sources
 from mlrun.data.io import delimited
 from mlrun.data.io.file_lists import find_files
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import read_new_rows
 from mlrun.data.io import statistical
 from mlrun.data.io.readstat_process import read_in_process
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 
 WRITERS = {
     "a.dta": pyreadstat.write_dta,

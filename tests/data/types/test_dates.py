@@ -8,7 +8,7 @@ from mlrun.config.settings import Config, Data
 from mlrun.core.errors import DataError
 from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import read_new_rows, stream_new_rows
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 from mlrun.data.types import centuries
 
 WEEKS = pd.date_range("2021-01-01", "2023-04-14", freq="7D")

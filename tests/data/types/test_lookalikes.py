@@ -9,7 +9,7 @@ import pytest
 from mlrun.config.settings import Data
 from mlrun.core.errors import DataError
 from mlrun.data.dataset.new_rows import read_new_rows
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 
 SALES = "region,units,y\n" + "".join(f"{'ns'[row % 2]},{row},{row * 1.5}\n" for row in range(1, 21))
 

@@ -12,7 +12,7 @@ from mlrun.config.settings import Config, Data
 from mlrun.core.errors import DataError
 from mlrun.data.dataset.loading import load_dataset
 from mlrun.data.dataset.new_rows import read_new_rows
-from mlrun.data.table import read_table
+from mlrun.data.table.typed import read_table
 from mlrun.store.migrations import migrated_state
 
 NAN = np.nan

@@ -73,6 +73,8 @@ def resolve_sentinels(
 
     # Of the special columns only times are searched: a time of -999 is as unknown as any other measurement of -999.
     skipped = {*configured, *(name for name in roles.special if name not in (roles.time, roles.time_within))}
+    # What a derived column is made from has been searched, and its own values are no codes.
+    skipped |= roles.derived
     features = set(roles.candidates)
     certain_in: dict[float, list[str]] = {}
     suspected_in: dict[float, list[str]] = {}
@@ -94,6 +96,14 @@ def resolve_sentinels(
     if roles.target and not roles.is_clustering and roles.target not in configured:
         findings += _check_target(columns[roles.target])
     return resolved, findings
+
+
+def sentinels_of(column: Column, settings: Data, file_columns: list[str]) -> tuple[float, ...]:
+    """The numbers that stand for a missing value in one numeric column."""
+    if settings.sentinels == "keep":
+        return ()
+    configured = _configured_sentinels(settings, {column.name: column}, file_columns)
+    return configured[column.name] if configured else _find_sentinels(column.values)[0]
 
 
 def _configured_sentinels(

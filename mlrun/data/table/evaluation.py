@@ -1,0 +1,90 @@
+"""Runs a compiled expression on typed columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlrun.core.errors import DataError
+from mlrun.data.table.duck import Refused, aliases, run
+from mlrun.data.table.plan import Expression, Input, SqlType
+from mlrun.data.types.cells import Distinct, to_floats
+from mlrun.data.types.column import Column, ColumnFormat
+from mlrun.data.types.levels import level_positions
+
+# A condition's values are spelled as pandas writes them.
+FALSE_AND_TRUE = ("False", "True")
+_MICROSECONDS = 1e6
+_CAST_HINT = "TRY_CAST(x AS DOUBLE) and try_strptime(x, format) give a missing value where a value does not convert."
+
+
+def evaluate(expression: Expression, columns: Mapping[str, Column], rows: int) -> Column:
+    """The expression's value for each row. It must have passed `check_expressions`."""
+    try:
+        _, values = run(expression.sql, input_table(expression.inputs, columns, rows))
+    except Refused as refusal:
+        raise DataError(refusal.problem, hint=_CAST_HINT, key=expression.key) from refusal
+    return _as_column(expression, values)
+
+
+def input_table(inputs: Sequence[Input], columns: Mapping[str, Column], rows: int) -> pa.Table:
+    """The columns that an expression reads, in their SQL types."""
+    names = aliases([each.name for each in inputs])
+    arrays = {names[each.name]: _input_array(each, columns[each.name]) for each in inputs}
+    return pa.table(arrays or {"rows": pa.nulls(rows, pa.bool_())})
+
+
+def as_arrow(column: Column, sql_type: SqlType) -> pa.Array:
+    """A column's values in an SQL type, with null for missing and for infinity."""
+    if sql_type in ("text", "boolean"):
+        cells = column.cells
+        values = pc.equal(cells.values, FALSE_AND_TRUE[1]) if sql_type == "boolean" else cells.values
+        return values.take(pa.array(cells.codes, mask=cells.codes < 0))
+    is_missing = ~np.isfinite(column.values)
+    if sql_type == "number":
+        return pa.array(column.values, mask=is_missing)
+    microseconds = np.round(np.where(is_missing, 0, column.values) * _MICROSECONDS).astype(np.int64)
+    times = pa.array(microseconds, pa.timestamp("us"), mask=is_missing)
+    return times.cast(pa.date32()) if sql_type == "date" else times
+
+
+def as_cells(column: Column) -> pa.Array:
+    """A column's values as an output file gets them."""
+    sql_types: dict[str, SqlType] = {"numeric": "number", "date": "timestamp"}
+    return as_arrow(column, sql_types.get(column.type, "text"))
+
+
+def _input_array(used: Input, column: Column) -> pa.Array:
+    if used.levels:
+        column = replace(column, contents=_spelled_as(column.cells, used.levels))
+    return as_arrow(column.without_sentinels(used.sentinels), used.type)
+
+
+def _spelled_as(cells: Distinct, levels: tuple[str, ...]) -> Distinct:
+    """The cells with the spelling of the level that each stands for. Others stay as they are."""
+    positions = level_positions(cells.values, levels)
+    is_missing = np.isnan(positions)
+    cells = cells.without(is_missing)
+    positions = positions[~is_missing].astype(np.int32)
+    spellings = pa.array(levels, pa.string()).take(pa.array(positions, mask=positions == len(levels)))
+    return cells.rename(pc.coalesce(spellings, cells.values))
+
+
+def _as_column(expression: Expression, values: pa.ChunkedArray) -> Column:
+    name = expression.name
+    if expression.type in ("text", "boolean"):
+        if expression.type == "text":
+            cells = Distinct.from_chunks(values.chunks)
+            cells = cells.without(pc.equal(cells.values, "").to_numpy(zero_copy_only=False))
+        else:
+            cells = Distinct(pa.array(FALSE_AND_TRUE), values.cast(pa.int32()).fill_null(-1).to_numpy())
+            cells = cells.without(cells.counts == 0)
+        column_type = expression.format.type or "categorical"
+        return Column(name, column_type, cells, ColumnFormat(column_type, expression.format.ordered_levels))
+    if expression.type == "number":
+        numbers = to_floats(values)
+        return Column(name, "numeric", np.where(np.isfinite(numbers), numbers, np.nan), ColumnFormat("numeric"))
+    seconds = to_floats(values.cast(pa.timestamp("us")).cast(pa.int64())) / _MICROSECONDS
+    return Column(name, "date", seconds, ColumnFormat("date"))
