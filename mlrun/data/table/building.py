@@ -95,15 +95,16 @@ class TableBuilder:
             # An expression or a join needs the values of a column whose role takes only labels.
             if name not in raw or raw[name].type == "categorical":
                 raw[name] = self.configured[name]
-        as_written = {*as_written, *self._keys}
         own = {name: self.configured[name] for name in self.source.names}
-        file = read_file(self.source, own, raw, self._settings.missing, as_written)
+        file = read_file(self.source, own, raw, self._settings.missing, {*as_written, *self._keys})
         if not (self._joins or self._derived or self._where):
             return file
 
         formats = {name: column.format for name, column in file.columns.items() if self._keeps_format(column)}
         stage = TableStage()
-        joins = [self._join(file, stage, joined, raw, as_written) for joined in self._joins]
+        joins = [self._join(file, stage, joined, raw, {*as_written, *self._keys}) for joined in self._joins]
+        for name in self._keys.difference(as_written):
+            file.columns[name] = replace(file.columns[name], written=None)
         compiler = Compiler(find_sentinels)
         derived: list[Expression] = []
         for name, parsed in self._derived.items():

@@ -90,7 +90,8 @@ def _sql_type(column: Column) -> SqlType:
         return "text"
     if column.type == "numeric":
         return "number"
-    return "timestamp" if (column.values % _SECONDS_PER_DAY > 0).any() else "date"
+    days = column.values / _SECONDS_PER_DAY
+    return "timestamp" if (days > np.floor(days)).any() else "date"
 
 
 def _with_result_type(expression: Expression, columns: Mapping[str, Column]) -> Expression:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow as pa
 # A node of the tree that `json_serialize_sql` gives.
 Node = dict[str, Any]
 
+_MOST_CACHED_TREES = 256
 _CONFIG: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
@@ -59,7 +60,13 @@ def _query(sql: str) -> str:
 
 def parse_query(sql: str) -> Node:
     """The tree of the whole query that would run this expression."""
-    return json.loads(ask("SELECT json_serialize_sql(?)", _query(sql)))
+    return json.loads(_serialized(sql))
+
+
+@lru_cache(maxsize=_MOST_CACHED_TREES)
+def _serialized(sql: str) -> str:
+    """Remembered, since a served model checks its expressions for every request."""
+    return ask("SELECT json_serialize_sql(?)", _query(sql))
 
 
 def to_sql(node: Node) -> str:

@@ -1,7 +1,6 @@
 """Runs a compiled expression on typed columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from mlrun.data.types.levels import level_positions
 # A condition's values are spelled as pandas writes them.
 FALSE_AND_TRUE = ("False", "True")
 _MICROSECONDS = 1e6
+_SECONDS_PER_DAY = 86_400
 _CAST_HINT = "TRY_CAST(x AS DOUBLE) and try_strptime(x, format) give a missing value where a value does not convert."
 
 
@@ -41,13 +41,16 @@ def as_arrow(column: Column, sql_type: SqlType) -> pa.Array:
     if sql_type in ("text", "boolean"):
         cells = column.cells
         values = pc.equal(cells.values, FALSE_AND_TRUE[1]) if sql_type == "boolean" else cells.values
-        return values.take(pa.array(cells.codes, mask=cells.codes < 0))
+        codes = pa.array(cells.codes, mask=cells.codes < 0)
+        return values.take(codes)
     is_missing = ~np.isfinite(column.values)
+    mask = is_missing if is_missing.any() else None
     if sql_type == "number":
-        return pa.array(column.values, mask=is_missing)
-    microseconds = np.round(np.where(is_missing, 0, column.values) * _MICROSECONDS).astype(np.int64)
-    times = pa.array(microseconds, pa.timestamp("us"), mask=is_missing)
-    return times.cast(pa.date32()) if sql_type == "date" else times
+        return pa.array(column.values, mask=mask)
+    seconds = column.values if mask is None else np.where(mask, 0, column.values)
+    if sql_type == "date":
+        return pa.array(np.floor(seconds / _SECONDS_PER_DAY).astype(np.int32), pa.date32(), mask=mask)
+    return pa.array(np.round(seconds * _MICROSECONDS).astype(np.int64), pa.timestamp("us"), mask=mask)
 
 
 def as_cells(column: Column) -> pa.Array:
@@ -58,7 +61,9 @@ def as_cells(column: Column) -> pa.Array:
 
 def _input_array(used: Input, column: Column) -> pa.Array:
     if used.levels:
-        column = replace(column, contents=_spelled_as(column.cells, used.levels))
+        cells = _spelled_as(column.cells, used.levels)
+        # DuckDB then examines each level once.
+        return pa.DictionaryArray.from_arrays(cells.codes, cells.values, mask=cells.codes < 0)
     return as_arrow(column.without_sentinels(used.sentinels), used.type)
 
 

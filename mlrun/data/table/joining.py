@@ -12,7 +12,7 @@ from mlrun.core.rows import Array, iso_date
 from mlrun.core.wording import counted, quoted
 from mlrun.data.table.plan import JoinStep
 from mlrun.data.table.typed import TypedFile
-from mlrun.data.types.cells import Distinct, look_up
+from mlrun.data.types.cells import Distinct, look_up, string_bytes
 from mlrun.data.types.column import Column
 
 # From here on a float no longer holds every whole number, and only the written digits tell keys apart.
@@ -112,6 +112,8 @@ def _key_cells(column: Column) -> Distinct:
     numbers = column.contents
     if isinstance(numbers, Distinct) or (np.abs(numbers) >= _LARGEST_EXACT).any():
         cells = column.cells
+        if b".0" not in string_bytes(cells.values).tobytes():
+            return cells
         return cells.rename(pc.replace_substring_regex(cells.values, r"^(-?\d+)\.0+$", r"\1"))
     encoded = pa.array(numbers + 0.0, mask=np.isnan(numbers)).dictionary_encode()
     distinct = encoded.dictionary

@@ -83,7 +83,12 @@ def _buffer_offsets(strings: pa.Array) -> Array:
 
 def look_up(table: Array, codes: Array, missing: float) -> Array:
     """`table[codes]`, with `missing` for the code -1."""
-    return np.append(table, np.array(missing, table.dtype))[codes]
+    return np.append(table, np.array(missing, table.dtype)).take(codes)
+
+
+def take_rows(values: Array, rows: Array, missing: float) -> Array:
+    """`look_up`, without a copy of long `values` where no row is -1."""
+    return look_up(values, rows, missing) if len(rows) > len(values) or (rows < 0).any() else values.take(rows)
 
 
 def _to_codes(indices: pa.Array) -> Array:
@@ -147,7 +152,7 @@ class Distinct:
 
     def take(self, rows: Array) -> "Distinct":
         """These rows, with -1 for a missing one, and only the values that they hold."""
-        taken = Distinct(self.values, look_up(self.codes, rows, -1))
+        taken = Distinct(self.values, take_rows(self.codes, rows, -1))
         return taken.without(taken.counts == 0)
 
     def per_row(self, numbers: Array) -> Array:

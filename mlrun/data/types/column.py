@@ -11,7 +11,7 @@ from mlrun.config.data_settings import ColumnType
 from mlrun.core.rows import Array
 from mlrun.core.stored import stored
 from mlrun.core.wording import bounded
-from mlrun.data.types.cells import Distinct, NearlyUnique, look_up
+from mlrun.data.types.cells import Distinct, NearlyUnique, look_up, take_rows
 from mlrun.data.types.dates import DateOrder
 from mlrun.data.types.levels import level_positions, sorted_levels
 from mlrun.data.types.missing import as_number
@@ -125,7 +125,7 @@ class Column:
         if is_subset and isinstance(source, NearlyUnique):
             contents = NearlyUnique(lambda: source.take(rows), len(rows))
         else:
-            contents = source.take(rows) if isinstance(source, Distinct) else look_up(source, rows, np.nan)
+            contents = source.take(rows) if isinstance(source, Distinct) else take_rows(source, rows, np.nan)
         written = None if self.written is None else self.written.take(pa.array(rows, mask=rows < 0))
         return Column(name or self.name, self.type, contents, self.format, written)
 
