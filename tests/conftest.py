@@ -9,4 +9,3 @@ os.environ["NO_MLRUN_CACHE"] = "1"
 @pytest.fixture(autouse=True)
 def _own_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_STATE_HOME", f"{tmp_path}-state")

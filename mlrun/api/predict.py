@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlrun.api.earlier_predictions import has_prediction_columns, holds_predictions
+from mlrun.api.earlier_predictions import holds_predictions
 from mlrun.api.output_layout import OutputLayout
 from mlrun.core.errors import UsageError
 from mlrun.core.findings import Finding, FindingKind, deduplicate
@@ -28,9 +28,9 @@ from mlrun.results.outputs import PredictionSummary
 from mlrun.store.lookup import RunReference, find_run
 from mlrun.store.outputs import OutputFile
 from mlrun.store.run_data import data_files
+from mlrun.store.stamps import stamp
 from mlrun.store.stored_run import StoredRun
 from mlrun.store.trust import load_predictor
-from mlrun.store.written_files import remember
 
 GUARDED_IDS = FindingKind(
     "guarded-ids",
@@ -131,8 +131,8 @@ def predict(
             findings += batch.findings
             row_count += len(batch.rows)
             progress.advance(len(batch.rows))
-    if path and writes_file and not has_prediction_columns(data, keep, predictor, path):
-        remember(path)
+    if path and writes_file:
+        stamp(path)
     if (row_id := predictor.schema.id) and layout.new_name(row_id) in table.guarded_columns:
         findings.append(GUARDED_IDS(f"Some values of '{row_id}' look like formulas, and got an apostrophe."))
     report = monitor.report()

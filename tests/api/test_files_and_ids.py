@@ -81,6 +81,18 @@ def test_the_commands_take_several_files(table, capfd):
         assert "quote" in capfd.readouterr().err.lower()
 
 
+def test_keeping_a_feature_changes_no_prediction_in_files_of_two_dialects(table):
+    table = table.assign(b=np.arange(120) * 77 + 1001, Id=[f"1.{number}" for number in range(100, 220)])
+    table.to_csv("train.csv", index=False)
+    mlrun.fit(config(), jobs=1)
+    table[:60].to_csv("new-1.csv", index=False)
+    german = table[60:].assign(b=[f"{number:,}".replace(",", ".") for number in table.b[60:]])
+    german.to_csv("new-2.csv", index=False, sep=";", decimal=",")
+    mlrun.predict(data="train.csv", keep=["b"], output="one.csv")
+    mlrun.predict(data="new-*.csv", keep=["b"], output="several.csv")
+    assert Path("several.csv").read_text() == Path("one.csv").read_text()
+
+
 def test_a_file_without_the_target_or_a_feature_stops(table):
     with pytest.raises(UsageError, match=r"test\.csv: There is no column 'income'"):
         mlrun.fit(config("t*.csv"))

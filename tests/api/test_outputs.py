@@ -74,16 +74,27 @@ def test_earlier_predictions_are_replaced_whatever_model_made_them(name):
     assert Path(name).stat().st_mode == mode
 
 
-@pytest.mark.parametrize("has_runs_folder", [True, False])
-@pytest.mark.parametrize("rename", [{}, {"prediction": "amount"}])
-def test_plain_or_renamed_predictions_are_replaced_until_they_are_edited(rename, has_runs_folder):
-    model = "runs/amount" if has_runs_folder else Path("runs").rename("models") / "amount"
-    predict("out.csv", model, keep=["id"], rename=rename)
-    predict("out.csv", model, rename=rename)
-    assert Path("runs").exists() == has_runs_folder
-    with Path("out.csv").open("a") as file:
-        file.write("2.5\n")
-    assert_refused("--force", predict, "out.csv", model, rename=rename)
+def test_renamed_predictions_are_replaced_from_any_folder_until_they_are_edited(monkeypatch):
+    rename = {"prediction": "amount"}
+    before = snapshot()
+    predict("out.csv", keep=["id"], rename=rename)
+    assert snapshot().keys() - before.keys() == {Path("out.csv")}
+    mlrun.runs(clear_cache=True)
+    Path("elsewhere").mkdir()
+    Path("out.csv").rename("moved.csv")
+    with monkeypatch.context() as patch:
+        patch.chdir("elsewhere")
+        mlrun.predict("../runs/colour", data="../new.csv", output="../moved.csv", columns=["prediction"])
+    Path("moved.csv").write_text(Path("moved.csv").read_text().replace("blue", "pink"))
+    assert_refused("--force", predict, "moved.csv", rename=rename)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.jsonl"])
+def test_a_regressions_predictions_are_replaced_in_a_fresh_checkout(name):
+    predict(f"first-{name}", keep=["id"])
+    shutil.copyfile(f"first-{name}", name)
+    pd.read_csv("new.csv")[50:].to_csv("new.csv", index=False)
+    assert predict(name, keep=["id"]).rows == 70
 
 
 def test_a_copy_of_earlier_predictions_is_replaced():
@@ -101,10 +112,10 @@ def test_earlier_predictions_with_a_long_text_are_replaced():
     ("name", "content"),
     [
         ("config.yaml", "data: {path: train.csv}\n"),
-        ("mine.csv", "team,prediction\nOslo,3\n"),
+        ("mine.csv", "team,prediction\nOslo,0.3333333333333333\n"),
         ("mine.csv", "id,prediction\nrow 1,2.718281828459\n"),
-        ("mine.csv", "a,b,prediction\n1,2,3\n"),
-        ("mine.csv", "id,amount,prediction\nrow 1,2,3\n"),
+        ("mine.csv", "a,b,prediction\n1,2,0.3333333333333333\n"),
+        ("mine.csv", "id,amount,prediction\nrow 1,2,0.3333333333333333\n"),
         ("mine.csv", "id,prediction\nrow 1,it will rain\n"),
         ("mine.csv", "id,prediction,checked\nrow 1,2,1\n"),
         ("mine.csv", "a,b,prediction,probability_x,probability_y\n1,2,x,0.9,0.1\n"),
@@ -133,7 +144,7 @@ def test_an_interval_without_bounds_is_replaced():
 
 
 def test_a_parquet_file_from_pandas_is_the_users():
-    pd.DataFrame({"prediction": [1.5]}).to_parquet("mine.parquet")
+    pd.DataFrame({"prediction": [1 / 3]}).to_parquet("mine.parquet")
     assert_refused("--force", predict, "mine.parquet")
 
 

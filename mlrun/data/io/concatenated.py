@@ -130,12 +130,13 @@ class ConcatenatedSource(Source):
         """A part's batch with the table's columns."""
         rows = len(batch[0])
         own = [*batch, *(pa.repeat(pa.scalar(value, pa.string()), rows) for value in part.constants.values())]
+        only_copied = self.kept_as_text - self.interpreted
         columns = []
         for index, name in enumerate(self.names):
             position = part.positions.get(name)
             if position is None:
                 columns.append(pa.repeat(pa.scalar(None if part.lacks(name) else "0", pa.string()), rows))
-            elif position in part.rewrites and index not in self.kept_as_text:
+            elif position in part.rewrites and index not in only_copied:
                 columns.append(part.rewrites[position](own[position]))
             else:
                 columns.append(as_strings(own[position]) if name in self._mixed else own[position])
@@ -177,7 +178,7 @@ class ConcatenatedSource(Source):
 
     def _settle_conventions(self, settings: Data) -> None:
         sources = [part.source for part in self._parts]
-        to_points = None if settings.decimal else to_decimal_points(sources)
+        to_points = None if settings.decimal else to_decimal_points(sources, settings.missing)
         # The delimiter is what typing takes as a hint at the decimal mark.
         self.delimiter = "," if to_points else sources[0].delimiter
         for all_rewrites in (to_points, None if settings.date_format else to_iso_dates(sources)):

@@ -4,7 +4,7 @@ Each file shows its own decimal mark and order of day and month. Together they w
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -16,11 +16,14 @@ from mlrun.data.io.delimited import DelimitedSource
 from mlrun.data.io.source import Source
 from mlrun.data.io.text_table import TextTable
 from mlrun.data.types.cells import as_strings, matches
+from mlrun.data.types.missing import NUMERIC_NA_VALUES
 from mlrun.data.types.numbers import DecimalMark, parse_numbers
 
 # By a column's position in its file: what turns its text into the usual form.
 Rewrites: TypeAlias = dict[int, Callable[[pa.Array], pa.Array]]
 
+# A column with a greater share of words holds labels, in which 1,5 is to stay as it is.
+_MOST_WORDS_AMONG_NUMBERS = 0.2
 _MARK_IN_NUMBER = re.compile(r"\d[.,]\d")
 _COMMA_IN_NUMBER = re.compile(r"\d,\d")
 _UNIT = r" ?\pL[\pL/²³]*$"
@@ -38,14 +41,15 @@ _SIGNS_OF_ORDER = {
 }
 
 
-def to_decimal_points(sources: Sequence[Source]) -> list[Rewrites] | None:
+def to_decimal_points(sources: Sequence[Source], missing: Collection[str]) -> list[Rewrites] | None:
     """For each source, the rewrites after which all have decimal points. None if their marks do not differ."""
     tables = [source for source in sources if isinstance(source, DelimitedSource)]
     are_alike = len(tables) == len(sources) and len({table.delimiter for table in tables}) == 1
     has_commas = any(_COMMA_IN_NUMBER.search(line.text) for table in tables for line in table.first_rows)
     if not tables or (are_alike and not has_commas):
         return None
-    shown = {table: _decimal_marks(table) for table in tables}
+    numeric = {table: _columns_that_may_be_numbers(table, missing) for table in tables}
+    shown = {table: _decimal_marks(columns) for table, columns in numeric.items()}
     of_file = {table: _sole(set(marks.values())) for table, marks in shown.items()}
     if are_alike and len(set(of_file.values()) - {None}) <= 1:
         return None
@@ -53,16 +57,27 @@ def to_decimal_points(sources: Sequence[Source]) -> list[Rewrites] | None:
     for table, marks in shown.items():
         like_it = {mark for other, mark in of_file.items() if other.delimiter == table.delimiter}
         file_mark = of_file[table] or _sole(like_it) or _mark_by_delimiter(table, marks)
-        for position in range(len(table.names)):
+        for position in numeric[table]:
             if (marks.get(position) or file_mark) == ",":
                 rewrites[table][position] = _with_decimal_point
     return list(rewrites.values())
 
 
-def _decimal_marks(table: TextTable) -> dict[int, DecimalMark | None]:
+def _columns_that_may_be_numbers(table: TextTable, missing: Collection[str]) -> dict[int, list[str]]:
+    """The first cells of every column, except those of labels."""
+    columns = {}
+    for position, cells in _first_cells(table).items():
+        words = [cell for cell in cells if cell[:1].isalpha() and not any(map(str.isdigit, cell))]
+        labels = [word for word in words if word not in missing and word.lower() not in NUMERIC_NA_VALUES]
+        if len(labels) <= _MOST_WORDS_AMONG_NUMBERS * len(cells):
+            columns[position] = cells
+    return columns
+
+
+def _decimal_marks(columns: Mapping[int, list[str]]) -> dict[int, DecimalMark | None]:
     """The decimal mark that each column of numbers with marks shows in the first rows: None for 1,234."""
     marks = {}
-    for position, cells in _first_cells(table).items():
+    for position, cells in columns.items():
         if any(map(_MARK_IN_NUMBER.search, cells)):
             parsed = parse_numbers(pc.replace_substring_regex(pa.array(cells), _UNIT, ""))
             if parsed.evident_decimal or parsed.ambiguous.any():

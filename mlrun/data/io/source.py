@@ -148,6 +148,8 @@ class Source(ABC):
         self.parsed_na_values: set[str] = set()
         # The positions of columns that must stay text, whatever they hold.
         self.kept_as_text: set[int] = set()
+        # The positions of columns that are read for their values, and not only copied.
+        self.interpreted: set[int] = set()
         # The positions of columns whose value labels, if the format has any, are not to be applied.
         self.kept_as_codes: set[int] = set()
         # By name, the label of each code, if the format has value labels.

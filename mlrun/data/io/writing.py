@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -103,26 +103,35 @@ def label_column(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(indices, pa.array(labels, pa.string()))
 
 
-def read_names(path: Path) -> list[str]:
-    """The columns of a file as `TableWriter` would have written it. Any other file has none."""
+class Outline(NamedTuple):
+    """A written table's columns, and the last cell of its first row."""
+
+    names: Sequence[str] = ()
+    last_cell: Any = None
+
+
+def read_outline(path: Path) -> Outline:
+    """Read the start of a file as `TableWriter` would have written it. The outline of any other file is empty."""
     suffix, is_gzipped = _format_of(path)
     try:
         with gzip.open(path) if is_gzipped else path.open("rb") as file:
             if suffix in _PARQUET:
-                return _parquet_names(file)
+                return _parquet_outline(file)
             start = file.read(_FIRST_ROW_BYTES).decode("utf-8-sig", "replace")
         row = json.loads(start.partition("\n")[0]) if suffix in _JSON_LINES else _first_csv_row(start, suffix)
     except (ValueError, OverflowError, OSError, EOFError, RecursionError, zlib.error, csv.Error, pa.ArrowException):
-        return []
-    return list(row) if isinstance(row, dict) else []
+        return Outline()
+    return Outline(list(row), list(row.values())[-1]) if isinstance(row, dict) and row else Outline()
 
 
-def _parquet_names(file: Any) -> list[str]:
+def _parquet_outline(file: Any) -> Outline:
     import pyarrow.parquet
 
-    schema = pyarrow.parquet.read_schema(file)
+    table = pyarrow.parquet.ParquetFile(file)
+    names = table.schema_arrow.names
+    first = next(table.iter_batches(batch_size=1, columns=names[-1:]), None)
     # pandas, Spark and others sign their files in the metadata.
-    return [] if schema.metadata else schema.names
+    return Outline() if not first or table.schema_arrow.metadata else Outline(names, first[0][0].as_py())
 
 
 def _first_csv_row(text: str, suffix: str) -> dict[str, str]:

@@ -67,6 +67,7 @@ class TypeInferrer:
         as_written: Collection[str] = (),
         is_later: bool = False,
     ) -> None:
+        source.interpreted.update(positions.values())
         source.kept_as_codes.update(positions[name] for name in positions if formats[name].type == "numeric")
         self._source = source
         self._positions = positions

@@ -69,6 +69,14 @@ def test_each_file_has_its_own_format_and_spelling(table, tmp_path, first, secon
     assert_reads_as(tmp_path / "part-*.dat", table, tmp_path)
 
 
+@pytest.mark.parametrize("other", ["german", "parquet"])
+def test_labels_that_look_like_numbers_stay_as_written(table, tmp_path, other):
+    table["bottle"] = np.resize(["1,5 l", "0,5 l", "1.000", "keg"], len(table))
+    WRITERS["plain"](table[:60], tmp_path / "1.dat")
+    WRITERS[other](table[60:], tmp_path / "2.dat")
+    assert_reads_as(tmp_path / "*.dat", table, tmp_path)
+
+
 def test_files_of_many_blocks_with_columns_in_another_order(table, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 300)
     monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)
