@@ -101,8 +101,7 @@ def _with_result_type(expression: Expression, columns: Mapping[str, Column]) -> 
     try:
         type_id, _ = run(sql, input_table(expression.inputs, no_rows, 0))
     except Refused as refusal:
-        types = ", ".join(f"{quoted(each.name)} is a {each.type} column" for each in expression.inputs)
-        refusal.hint = f"{types}. Cast one, as in x::DOUBLE, or set data.types." if types else ""
+        refusal.hint = f"{expression.input_types} Cast a value, as in x::DOUBLE, or set data.types.".strip()
         raise
     if type_id in ("interval", "time"):
         sql = f"epoch({sql})"

@@ -25,7 +25,9 @@ def evaluate(expression: Expression, columns: Mapping[str, Column], rows: int) -
     try:
         _, values = run(expression.sql, input_table(expression.inputs, columns, rows))
     except Refused as refusal:
-        raise DataError(refusal.problem, hint=_CAST_HINT, key=expression.key) from refusal
+        raise DataError(
+            refusal.problem, hint=f"{expression.input_types} {_CAST_HINT}".strip(), key=expression.key
+        ) from refusal
     return _as_column(expression, values)
 
 
@@ -41,8 +43,7 @@ def as_arrow(column: Column, sql_type: SqlType) -> pa.Array:
     if sql_type in ("text", "boolean"):
         cells = column.cells
         values = pc.equal(cells.values, FALSE_AND_TRUE[1]) if sql_type == "boolean" else cells.values
-        codes = pa.array(cells.codes, mask=cells.codes < 0)
-        return values.take(codes)
+        return values.take(pa.array(cells.codes, mask=cells.codes < 0))
     is_missing = ~np.isfinite(column.values)
     mask = is_missing if is_missing.any() else None
     if sql_type == "number":
@@ -84,8 +85,9 @@ def _as_column(expression: Expression, values: pa.ChunkedArray) -> Column:
             cells = Distinct.from_chunks(values.chunks)
             cells = cells.without(pc.equal(cells.values, "").to_numpy(zero_copy_only=False))
         else:
+            is_unused = np.array([pc.all(values).as_py() is not False, pc.any(values).as_py() is not True])
             cells = Distinct(pa.array(FALSE_AND_TRUE), values.cast(pa.int32()).fill_null(-1).to_numpy())
-            cells = cells.without(cells.counts == 0)
+            cells = cells.without(is_unused)
         column_type = expression.format.type or "categorical"
         return Column(name, column_type, cells, ColumnFormat(column_type, expression.format.ordered_levels))
     if expression.type == "number":

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from mlrun.core.data_argument import DataPath, path_of, paths_in
 from mlrun.core.stored import stored
-from mlrun.core.wording import listed
+from mlrun.core.wording import listed, quoted
 from mlrun.data.io.source import FileDialect
 from mlrun.data.types.column import ColumnFormat
 
@@ -44,6 +44,12 @@ class Expression:
     def key(self) -> str:
         """Where it stands in the config."""
         return f"data.derive.{self.name}" if self.name else "data.where"
+
+    @property
+    def input_types(self) -> str:
+        """A sentence on the types of its columns, for an error. Empty if it has none."""
+        types = ", ".join(f"{quoted(each.name)} is a {each.type} column" for each in self.inputs)
+        return f"{types}." if types else ""
 
     @property
     def input_names(self) -> list[str]:

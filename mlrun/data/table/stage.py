@@ -13,6 +13,7 @@ from mlrun.data.table.evaluation import FALSE_AND_TRUE, evaluate
 from mlrun.data.table.joining import Lookup, describe_key
 from mlrun.data.table.plan import Expression
 from mlrun.data.table.typed import TypedFile
+from mlrun.data.types.cells import is_among, look_up
 
 UNMATCHED_ROWS = FindingKind(
     "unmatched-rows",
@@ -72,19 +73,19 @@ class TableStage:
 
     def filter(self, file: TypedFile, where: Expression) -> TypedFile:
         """The rows for which the condition is true."""
-        outcomes = evaluate(where, file.columns, file.size).codes_in(FALSE_AND_TRUE)
-        kept = np.flatnonzero(outcomes == 1)
+        outcomes = evaluate(where, file.columns, file.size)
+        kept = np.flatnonzero(look_up(is_among(outcomes.cells.values, FALSE_AND_TRUE[1:]), outcomes.cells.codes, False))
+        is_undecided = outcomes.is_missing
         if not len(kept):
             held = [f"'{each.name}' holds {listed(each.levels, 5)}." for each in where.inputs if each.levels]
             raise DataError(f"No row of {file.label} meets it.", hint=" ".join(held), key=where.key)
         message = f"{file.label}: data.where keeps {len(kept):,} of {counted(file.size, 'row')}."
         self._filter_findings.append(FILTERED_ROWS(message))
-        is_undecided = np.isnan(outcomes)
         if is_undecided.any():
             rows = counted(int(is_undecided.sum()), "row")
             first = file.locate(int(is_undecided.argmax()))
             message = f"data.where left out {rows} for which a missing value leaves it undecided, first at {first}."
             self._filter_findings.append(UNDECIDED_FILTER(message))
-        columns = {name: column.take(kept, is_subset=True) for name, column in file.columns.items()}
         locate = file.locate
-        return replace(file, columns=columns, size=len(kept), locate=lambda row: locate(int(kept[row])), kept=kept)
+        filtered = replace(file, size=len(kept), locate=lambda row: locate(int(kept[row])), kept=kept)
+        return replace(filtered, columns=filtered.of_kept_columns(file.columns))
