@@ -46,13 +46,17 @@ class Dependencies:
     code: list[Path]
 
 
-def find_dependencies(run: StoredRun, steps: TablePlan) -> Dependencies:
-    """Return the packages to install and the source to copy for a run's model. Its modules must be importable."""
+def find_dependencies(run: StoredRun, steps: TablePlan | None = None) -> Dependencies:
+    """Return the packages to install and the source to copy for a run's model. Its modules must be importable.
+
+    `steps` are the joins and derived columns that it needs.
+    """
     modules = _user_modules(run) | _library_modules(run)
     # The look-up reads the metadata of everything that is installed, which is slow.
     providers = packages_distributions() if modules else {}
     required = set(_ALWAYS_REQUIRED)
-    required |= _table_requirements(steps)
+    if steps:
+        required |= _table_requirements(steps)
     for module in modules:
         # Both builds of xgboost may be installed, and only one may be required.
         required.update("xgboost" if name == "xgboost-cpu" else name for name in providers.get(module, ()))
