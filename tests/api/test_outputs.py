@@ -90,11 +90,12 @@ def test_renamed_predictions_are_replaced_from_any_folder_until_they_are_edited(
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.jsonl"])
-def test_a_regressions_predictions_are_replaced_in_a_fresh_checkout(name):
+def test_a_plain_table_of_ids_and_predictions_is_replaced_only_where_mlrun_wrote_it(name):
     predict(f"first-{name}", keep=["id"])
     shutil.copyfile(f"first-{name}", name)
     pd.read_csv("new.csv")[50:].to_csv("new.csv", index=False)
-    assert predict(name, keep=["id"]).rows == 70
+    assert_refused("--force", predict, name, keep=["id"])
+    assert predict(f"first-{name}", keep=["id"]).rows == 70
 
 
 def test_a_copy_of_earlier_predictions_is_replaced():
@@ -113,7 +114,7 @@ def test_earlier_predictions_with_a_long_text_are_replaced():
     [
         ("config.yaml", "data: {path: train.csv}\n"),
         ("mine.csv", "team,prediction\nOslo,0.3333333333333333\n"),
-        ("mine.csv", "id,prediction\nrow 1,2.718281828459\n"),
+        ("mine.csv", "id,prediction\nrow 1,2.718281828459045\n"),
         ("mine.csv", "a,b,prediction\n1,2,0.3333333333333333\n"),
         ("mine.csv", "id,amount,prediction\nrow 1,2,0.3333333333333333\n"),
         ("mine.csv", "id,prediction\nrow 1,it will rain\n"),

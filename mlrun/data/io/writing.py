@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +27,8 @@ _UNSUPPORTED = (".xlsx", ".xls", ".ods", ".json", ".arff", ".zip", ".bz2", ".xz"
 # Text that a spreadsheet would run as a formula, unless it is a number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^\s*[-+]?[\d.,]*(\d[eE][-+]?\d+)?%?$"
-# How much of a text file is read to find its first row.
-_FIRST_ROW_BYTES = 4_000_000
+# How much of a text file is read to find its header.
+_HEADER_BYTES = 4_000_000
 
 
 class TableWriter:
@@ -103,45 +103,33 @@ def label_column(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(indices, pa.array(labels, pa.string()))
 
 
-class Outline(NamedTuple):
-    """A written table's columns, and the last cell of its first row."""
-
-    names: Sequence[str] = ()
-    last_cell: Any = None
-
-
-def read_outline(path: Path) -> Outline:
-    """Read the start of a file as `TableWriter` would have written it. The outline of any other file is empty."""
+def read_header(path: Path) -> list[str]:
+    """Read the column names of a file as `TableWriter` would have written it. Any other file has none."""
     suffix, is_gzipped = _format_of(path)
     try:
         with gzip.open(path) if is_gzipped else path.open("rb") as file:
             if suffix in _PARQUET:
-                return _parquet_outline(file)
-            start = file.read(_FIRST_ROW_BYTES).decode("utf-8-sig", "replace")
-        row = json.loads(start.partition("\n")[0]) if suffix in _JSON_LINES else _first_csv_row(start, suffix)
+                return _parquet_header(file)
+            start = file.read(_HEADER_BYTES).decode("utf-8-sig", "replace")
+        if suffix not in _JSON_LINES:
+            return _csv_header(start, suffix)
+        row = json.loads(start.partition("\n")[0])
     except (ValueError, OverflowError, OSError, EOFError, RecursionError, zlib.error, csv.Error, pa.ArrowException):
-        return Outline()
-    return Outline(list(row), list(row.values())[-1]) if isinstance(row, dict) and row else Outline()
+        return []
+    return list(row) if isinstance(row, dict) else []
 
 
-def _parquet_outline(file: Any) -> Outline:
+def _parquet_header(file: Any) -> list[str]:
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(file)
-    names = table.schema_arrow.names
-    first = next(table.iter_batches(batch_size=1, columns=names[-1:]), None)
+    schema = pyarrow.parquet.read_schema(file)
     # pandas, Spark and others sign their files in the metadata.
-    return Outline() if not first or table.schema_arrow.metadata else Outline(names, first[0][0].as_py())
+    return [] if schema.metadata else schema.names
 
 
-def _first_csv_row(text: str, suffix: str) -> dict[str, str]:
+def _csv_header(text: str, suffix: str) -> list[str]:
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=_delimiter(suffix))
-    limit = csv.field_size_limit(_FIRST_ROW_BYTES)
-    try:
-        names = map(_without_formula_guard, next(rows, []))
-        return dict(zip(names, next(rows, []), strict=True))
-    finally:
-        csv.field_size_limit(limit)
+    return [_without_formula_guard(name) for name in next(rows, [])]
 
 
 def _without_formula_guard(cell: str) -> str:
