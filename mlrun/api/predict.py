@@ -21,7 +21,7 @@ from mlrun.core.whole_files import is_stream
 from mlrun.data.dataset.new_rows import NewRows, stream_new_rows
 from mlrun.data.io.file_lists import find_files
 from mlrun.data.io.writing import TableWriter, label_column
-from mlrun.predictor.drift.monitor import DriftMonitor
+from mlrun.predictor.drift.filtered import FilteredMonitor
 from mlrun.predictor.predictor import Predictor
 from mlrun.predictor.reasons.explainer import check_reasons, is_reason_column
 from mlrun.results.outputs import PredictionSummary
@@ -110,7 +110,7 @@ def predict(
     if path:
         check = _output_file(path, force, stored, predictor, data, keep).check
         check()
-    monitor = DriftMonitor(predictor.profile, predictor.schema, predictor.task)
+    monitor = FilteredMonitor(predictor.profile, predictor.schema, predictor.task)
     row_count = 0
     findings: list[Finding] = list(predictor.explainer.findings) if reasons else []
     progress.stage("Predicting rows")
@@ -161,14 +161,14 @@ def _output_file(
 
 def _output_columns(
     predictor: Predictor,
-    monitor: DriftMonitor,
+    monitor: FilteredMonitor,
     interval: float | None,
     reasons: int | None,
     threads: int,
     batch: NewRows,
 ) -> dict[str, Any]:
     columns: dict[str, Any] = predictor.columns(batch.rows, interval, threads, reasons)
-    monitor.add(batch.rows, columns)
+    monitor.add(batch, columns)
     if clash := columns.keys() & batch.kept.keys():
         raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
     if predictor.task.is_classification:

@@ -137,7 +137,9 @@ def slice_findings(slices: Sequence[Slice], rows: EvaluationRows) -> list[Findin
     findings = []
     for column, of_column in by_column(slices).items():
         if small := [each.label for each in of_column if each.small]:
-            message = f"Small slices of {quoted(column)}, whose scores are mostly noise: {first_few(small)}."
+            noisy = dict.fromkeys(name for each in of_column for name in each.small)
+            scores = "scores" if len(noisy) == len(of_column[0].metrics) else f"scores in {', '.join(noisy)}"
+            message = f"Small slices of {quoted(column)}, whose {scores} are mostly noise: {first_few(small)}."
             findings.append(SMALL_SLICES(message, columns=[column]))
         if column not in rows.columns and not rows.is_out_of_fold:
             findings.append(FOLDS_SLICED(f"The slices by fold are of the out-of-fold rows, not {rows.description}."))

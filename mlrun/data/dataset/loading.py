@@ -21,7 +21,7 @@ from mlrun.data.dataset.roles import Roles, fold_numbers, is_test_row, weights_a
 from mlrun.data.dataset.row_ids import RowIds, read_row_ids
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.dataset.slice_columns import pick_slice_columns
+from mlrun.data.dataset.slice_columns import made_columns, pick_slice_columns
 from mlrun.data.dataset.training import add_test_levels, read_training_file, reread_training_file
 from mlrun.data.io.file_lists import check_test_files_apart
 from mlrun.data.table.typed import TypedFile
@@ -93,7 +93,9 @@ def _read_dataset(
     sources = [source]
     files = [training.file]
     if config.data.test_path:
-        test_file = read_test_file(config.data.test_path, training.schema, training.file)
+        test_file = read_test_file(
+            config.data.test_path, training.schema, training.file, made_columns(by, training.schema)
+        )
         training = add_test_levels(training, test_file)
         sources.append(config.data.test_path)
         files.append(test_file)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,20 @@ import pyarrow as pa
 
 from mlrun.config.data_settings import Data
 from mlrun.core.findings import Finding, deduplicate
+from mlrun.core.rows import Array
 from mlrun.core.slice_column import AskedColumns
 from mlrun.core.task import Task
+from mlrun.data.dataset.outside_filter import outside_filter
 from mlrun.data.dataset.reading import open_with_schema
+from mlrun.data.dataset.row_ids import as_text
 from mlrun.data.dataset.rows import LoadedRows, UsableRows, build_rows, select_usable_rows
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.dataset.slice_columns import read_slice_columns
+from mlrun.data.dataset.slice_columns import made_columns, read_slice_columns
 from mlrun.data.io.source import Batch
 from mlrun.data.names import Names
 from mlrun.data.table.evaluation import as_cells
 from mlrun.data.table.typed import TypedFile
+from mlrun.data.types.column import Column
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +31,8 @@ class NewRows(LoadedRows):
 
     # The columns that were asked for with `keep`, and the id of rows to predict, as they were written.
     kept: dict[str, pa.Array]
+    # For streamed rows, those that `data.where` would have kept out of training. None where that cannot be told.
+    outside_filter: Array | None = None
 
 
 def read_new_rows(
@@ -45,21 +50,23 @@ def read_new_rows(
     `by` are columns to slice labelled rows by, and `settings` what the run's config declares about them.
     """
     keep, kept_made = split_kept(keep, schema)
-    required = [*schema.inputs, *kept_made, *split_kept(chain(*(by or {}).values()), schema)[1]]
+    required = [*schema.inputs, *kept_made, *made_columns(by or {}, schema)]
     optional = [schema.time, schema.time_within]
     if labelled:
         optional += [schema.target, schema.weight, schema.group]
         if task.is_supervised and schema.target:
             required = [*required, schema.target]
+    else:
+        optional.append(schema.made_id)
 
     with open_with_schema(source, schema, required, optional, labelled=labelled) as reader:
         kept_positions = reader.keep_as_written(keep, with_id=not labelled)
         file = reader.read()
         batches = [_pick_columns(batch, kept_positions) for batch in reader.source.batches()] if kept_positions else []
         kept = {name: pa.concat_arrays([batch[name] for batch in batches]) for name in kept_positions}
-        made = {name: as_cells(file.columns[name]) for name in kept_made}
         if not labelled:
-            return _as_new_rows(_build_unlabelled_rows(file, schema), kept | made)
+            return _as_new_rows(_build_unlabelled_rows(file, schema), _with_made(kept, kept_made, file, schema))
+        made = {name: _as_output(file.columns[name]) for name in kept_made}
         usable = select_usable_rows(file, schema, task, needs_time=False)
         slice_columns = read_slice_columns(usable, reader.source, by or {}, schema, settings or Data())
         loaded = replace(build_rows([usable], schema), slice_columns=slice_columns)
@@ -72,7 +79,8 @@ def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[s
     reported: list[Finding] = []
     keep, kept_made = split_kept(keep, schema)
     required = [*schema.inputs, *kept_made]
-    with open_with_schema(source, schema, required, [schema.time, schema.time_within], labelled=False) as reader:
+    optional = [schema.time, schema.time_within, schema.made_id]
+    with open_with_schema(source, schema, required, optional, labelled=False) as reader:
         kept_positions = reader.keep_as_written(keep)
         batches = reader.source.batches()
         batch = next(batches, None)
@@ -85,12 +93,12 @@ def stream_new_rows(source: Any, schema: Schema, task: Task, *, keep: Sequence[s
             file = reader.read(batch, first_row)
             if next_batch is None:
                 file.findings += reader.table_findings
+            outside = outside_filter(file, schema)
             loaded = _build_unlabelled_rows(file, schema)
-            made = {name: as_cells(file.columns[name]) for name in kept_made}
-            new = _as_new_rows(loaded, _pick_columns(batch, kept_positions) | made)
+            new = _as_new_rows(loaded, _with_made(_pick_columns(batch, kept_positions), kept_made, file, schema))
             unreported = [finding for finding in new.findings if finding not in reported]
             reported += unreported
-            yield replace(new, findings=unreported, row_numbers=first_row + new.row_numbers)
+            yield replace(new, findings=unreported, row_numbers=first_row + new.row_numbers, outside_filter=outside)
             first_row += len(new.rows)
             batch = next_batch
 
@@ -106,6 +114,18 @@ def split_kept(written: Iterable[str], schema: Schema) -> tuple[list[str], list[
 
 def _pick_columns(batch: Batch, positions: dict[str, int]) -> dict[str, pa.Array]:
     return {name: batch[position] for name, position in positions.items()}
+
+
+def _with_made(copied: dict[str, pa.Array], made: list[str], file: TypedFile, schema: Schema) -> dict[str, pa.Array]:
+    """The copied columns and then the `made` ones, with a joined or derived id before them all."""
+    row_id = schema.made_id
+    ids = {row_id: as_text(file.columns[row_id])} if row_id and row_id in file.columns else {}
+    return ids | copied | {name: _as_output(file.columns[name]) for name in made if name != row_id}
+
+
+def _as_output(column: Column) -> pa.Array:
+    """A made column's cells. A date is ISO text, with a time of day only where it has one."""
+    return as_text(column) if column.type == "date" else as_cells(column)
 
 
 def _build_unlabelled_rows(file: TypedFile, schema: Schema) -> LoadedRows:

@@ -129,17 +129,18 @@ class SchemaReader:
     def keep_as_written(self, names: Sequence[str], *, with_id: bool = True) -> dict[str, int]:
         """Have any id and these columns passed through as text, and return their positions in a batch."""
         kept = self._names.split(names)
-        if with_id and self._schema.id and (own_name := self._names.get(self._schema.id)):
+        if with_id and self._schema.id and not self._schema.made_id and (own_name := self._names.get(self._schema.id)):
             kept = [self._schema.id, *(name for name in kept if name != own_name)]
-        positions = self._find_columns(kept)
+        positions = self._find_columns(kept, [*self.source.names, *self._schema.plan.made])
         self.source.kept_as_text.update(positions.values())
         return positions
 
-    def _find_columns(self, names: Sequence[str]) -> dict[str, int]:
+    def _find_columns(self, names: Sequence[str], also_suggest: Sequence[str] = ()) -> dict[str, int]:
         found = {name: match for name in names if (match := self._names.get(name)) is not None}
         if absent := [name for name in names if name not in found]:
             unknown_to_training = [name for name in self.source.names if name not in self._schema.dialect.names]
-            hint = did_you_mean(absent[0], unknown_to_training) or f"Its columns are {listed(self.source.names, 15)}."
+            nearest = did_you_mean(absent[0], [*unknown_to_training, *also_suggest])
+            hint = nearest or f"Its columns are {listed(self.source.names, 15)}."
             raise DataError(
                 f"There is no column {listed(absent)}.{self._steps.use_of(absent[0])}",
                 hint=hint,
@@ -265,10 +266,10 @@ def open_with_schema(
         raise
 
 
-def read_test_file(path: Any, schema: Schema, training_file: TypedFile) -> TypedFile:
-    """Read `data.test_path`, which needs the target, weight, group and time as well as the features."""
+def read_test_file(path: Any, schema: Schema, training_file: TypedFile, made: Sequence[str]) -> TypedFile:
+    """Read `data.test_path`: the features, target, weight, group and time, and these joined or derived columns."""
     with_a_role = (schema.target, schema.weight, schema.group, schema.time, schema.time_within)
-    required = schema.inputs + [name for name in with_a_role if name]
+    required = [*schema.inputs, *filter(None, with_a_role), *made]
     with open_with_schema(path, schema, required, labelled=True, key=_TEST_PATH) as reader:
         file = reader.read()
         if schema.target and file.columns[schema.target].is_missing.all():

@@ -113,7 +113,8 @@ def target_source_findings(roles: Roles) -> list[Finding]:
     """The finding that names the columns which were left out for the target's sake, if there are any."""
     if not roles.target_sources:
         return []
-    reason = f"they would give away '{roles.target}' through data.derive (data.features keeps one)"
+    pronoun = "it" if len(roles.target_sources) == 1 else "they"
+    reason = f"{pronoun} would give away '{roles.target}' through data.derive (data.features keeps one)"
     return [TARGET_SOURCE(f"Left out {listed(roles.target_sources, 20)}: {reason}.", columns=roles.target_sources)]
 
 

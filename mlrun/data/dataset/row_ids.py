@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from mlrun.config.data_settings import Data
-from mlrun.core.errors import ConfigError
 from mlrun.core.rows import Array
+from mlrun.data.dataset.reading import SchemaReader
 from mlrun.data.dataset.schema import Schema
 from mlrun.data.io.opening import open_source
 from mlrun.data.io.source import Source
 from mlrun.data.names import Names
+from mlrun.data.table.joining import key_cells
 from mlrun.data.types.cells import as_strings
+from mlrun.data.types.column import Column
 
 
 class RowIds(NamedTuple):
@@ -32,17 +34,24 @@ def read_row_ids(data: Any, settings: Data, schema: Schema) -> RowIds | None:
     if schema.id is None:
         return None
     with open_source(data, settings, key="data.path") as source:
-        training = _read_as_written(source, schema.id)
-    if training is None:
-        hint = "Name one of those. To write other columns beside predictions, use predict --keep."
-        raise ConfigError(f"'{schema.id}' is not one of the data file's own columns.", hint=hint, key="data.id")
+        training = _read_ids(source, schema, schema.id)
+    assert training is not None
     if not settings.test_path:
         return RowIds(training, training)
     with open_source(settings.test_path, Data(missing=settings.missing), schema.dialect, "data.test_path") as source:
-        return RowIds(training, _read_as_written(source, schema.id))
+        return RowIds(training, _read_ids(source, schema, schema.id))
 
 
-def _read_as_written(source: Source, name: str) -> pa.ChunkedArray | None:
+def as_text(column: Column) -> pa.Array:
+    """A joined or derived column as text, spelled as a join's key is."""
+    cells = key_cells(column)
+    return cells.values.take(pa.array(cells.codes, mask=cells.codes < 0))
+
+
+def _read_ids(source: Source, schema: Schema, name: str) -> pa.ChunkedArray | None:
+    if schema.made_id:
+        reader = SchemaReader(source, schema, required=(), optional=[name])
+        return pa.chunked_array([as_text(reader.read().columns[name])]) if reader.can_give(name) else None
     column = Names(source.names).get(name)
     if column is None:
         return None

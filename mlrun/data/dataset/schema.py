@@ -52,6 +52,11 @@ class Schema:
         return self.plan.needed_for(self.inputs)[1]
 
     @property
+    def made_id(self) -> str | None:
+        """The id, if it is a joined or derived column."""
+        return self.id if self.id in self.plan.made else None
+
+    @property
     def steps_to_predict(self) -> TablePlan:
         """The part of the plan that predicting can use."""
-        return self.plan.needed_for([*self.inputs, *filter(None, [self.time, self.time_within])])[0]
+        return self.plan.needed_for([*self.inputs, *filter(None, [self.time, self.time_within, self.made_id])])[0]

@@ -1,6 +1,7 @@
 """Picks the columns that scores are sliced by from a typed file."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
@@ -18,6 +19,12 @@ from mlrun.data.types.cells import Distinct
 from mlrun.data.types.column import Column
 
 
+def made_columns(asked: AskedColumns, schema: Schema) -> list[str]:
+    """The asked columns that are joined or derived. A later file must be read with them."""
+    made = schema.plan.made
+    return [name for name in Names([*schema.dialect.names, *made]).split(chain(*asked.values())) if name in made]
+
+
 def pick_slice_columns(
     usable: UsableRows, asked: AskedColumns, schema: Schema, rows_before: int = 0
 ) -> dict[str, SliceColumn]:
@@ -33,7 +40,9 @@ def read_slice_columns(
     """The asked columns of a later file. Those that the model does not read are typed by the run's `settings`."""
     columns = usable.file.columns
     names = _find_columns(asked, [*columns, *source.names], schema, source.label)
-    if unread := [name for name in names if name not in columns]:
+    # A column that was read only as a join's key is text, whatever it was in training.
+    typed = columns.keys() & {*schema.formats, *schema.plan.formats, *schema.plan.made}
+    if unread := [name for name in names if name not in typed]:
         formats = configured_formats(source, _declarations_for(unread, settings))
         read = read_unused_columns(source, {name: formats[name] for name in unread}, settings.missing)
         columns = columns | usable.file.of_kept_columns(read)
@@ -62,7 +71,7 @@ def _find_columns(asked: AskedColumns, available: Iterable[str], schema: Schema,
         for name in names.split(written):
             if name not in known:
                 problem = f"There is no column {quoted(name)} in {file_label} to slice by."
-                raise ConfigError(problem, hint=suggest(name, known), key=key)
+                raise ConfigError(problem, hint=suggest(name, dict.fromkeys([*known, *schema.plan.made])), key=key)
             found.append(name)
     return [name for name in dict.fromkeys(found) if name not in built_in]
 

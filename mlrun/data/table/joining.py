@@ -27,7 +27,7 @@ class Lookup:
         self.join = join
         self.file = file
         keys = [file.columns[name] for name in join.keys.values()]
-        self._indexes = [_KeyIndex(_key_cells(column)) for column in keys]
+        self._indexes = [_KeyIndex(key_cells(column)) for column in keys]
         # For each key after the first, the combinations with the earlier keys that occur.
         self._combinations: list[Array] = []
         codes = self._indexes[0].cells.codes
@@ -76,7 +76,7 @@ def describe_key(keys: Sequence[Column], row: int) -> str:
         if cell.missing_count:
             words.append("a missing value")
         else:
-            words.append(quoted(_key_cells(cell).values[0].as_py()))
+            words.append(quoted(key_cells(cell).values[0].as_py()))
     return " with ".join(words)
 
 
@@ -88,7 +88,7 @@ class _KeyIndex:
 
     def codes(self, column: Column) -> Array:
         """Each row's position among the values, or -1. Case and leading zeros count only where they tell two apart."""
-        cells = _key_cells(column)
+        cells = key_cells(column)
         found = _index_in(cells.values, self.cells.values)
         unmatched = np.flatnonzero(found < 0)
         if len(unmatched):
@@ -107,7 +107,7 @@ class _KeyIndex:
         return encoded.dictionary, positions
 
 
-def _key_cells(column: Column) -> Distinct:
+def key_cells(column: Column) -> Distinct:
     """A key as text, with 7.0 as 7 and dates as 2026-01-31."""
     numbers = column.contents
     if isinstance(numbers, Distinct) or (np.abs(numbers) >= _LARGEST_EXACT).any():
