@@ -7,6 +7,7 @@ from typing import Any, Literal
 from mlrun.analysis.pairing import reorder_classes
 from mlrun.config.loading import load_config
 from mlrun.config.settings import Choice, Config
+from mlrun.config.threshold_settings import ThresholdTarget
 from mlrun.config.writing import to_mapping
 from mlrun.core.data_argument import path_of
 from mlrun.core.errors import UsageError
@@ -34,6 +35,7 @@ from mlrun.metrics.curves import curves
 from mlrun.metrics.measures import Measure, resolve_measures
 from mlrun.metrics.new_classes import append_new_classes
 from mlrun.metrics.tables import calibration_bins, confusion, gains_bins
+from mlrun.metrics.threshold_findings import off_target_findings
 from mlrun.results.run import BaselineScores, Estimate, Evaluation, GateResult
 from mlrun.store.lookup import RunReference, find_run
 from mlrun.store.run_data import find_training_data
@@ -126,6 +128,9 @@ def evaluate(
     evaluation.baseline = baseline_scores
     if threshold is not None:
         add_threshold_trial(evaluation, rows, saved, config)
+    elif source is not None and isinstance(config.threshold, ThresholdTarget):
+        missed = off_target_findings(rows.predictions, config.threshold, rows.description)
+        evaluation.findings = deduplicate(evaluation.findings + missed)
 
     if all_rows and stored.task.is_supervised:
         evaluation.gates = _gates_on_new_rows(gates, stored, rows, config)

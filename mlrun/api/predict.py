@@ -1,7 +1,7 @@
 """`predict` and `load`: use a run's saved model on new rows."""
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,9 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mlrun.api.earlier_predictions import holds_predictions
 from mlrun.api.output_layout import OutputLayout
-from mlrun.core.errors import UsageError
+from mlrun.core.errors import StoredRunError, UsageError
 from mlrun.core.findings import Finding, FindingKind, deduplicate
 from mlrun.core.library_warnings import log_library_warnings
 from mlrun.core.progress import SILENT, Progress
@@ -112,6 +114,7 @@ def predict(
         check()
     monitor = FilteredMonitor(predictor.profile, predictor.schema, predictor.task)
     row_count = 0
+    class_counts: Counter[int] = Counter()
     findings: list[Finding] = list(predictor.explainer.findings) if reasons else []
     progress.stage("Predicting rows")
     writes_file = path is not None and not is_stream(path)
@@ -120,7 +123,7 @@ def predict(
         TableWriter(path, check) as table,
         log_library_warnings(),
         _batch_writer(
-            partial(_output_columns, predictor, monitor, interval, reasons, available_cores()),
+            partial(_output_columns, predictor, monitor, class_counts, interval, reasons, available_cores()),
             layout,
             table,
             writes_file,
@@ -135,6 +138,7 @@ def predict(
         stamp(path)
     if (row_id := predictor.schema.id) and layout.new_name(row_id) in table.guarded_columns:
         findings.append(GUARDED_IDS(f"Some values of '{row_id}' look like formulas, and got an apostrophe."))
+    findings += _capacity_findings(stored, predictor, class_counts[1], row_count)
     report = monitor.report()
     return PredictionSummary(
         run=str(stored),
@@ -143,6 +147,21 @@ def predict(
         drift=report.drift,
         findings=deduplicate(findings + report.findings),
     )
+
+
+def _capacity_findings(run: StoredRun, predictor: Predictor, flagged: int, row_count: int) -> list[Finding]:
+    """Warn if a threshold for the top rows flags another share of these. With weights its share was not one of rows."""
+    if predictor.task.kind != "binary" or predictor.schema.weight or run.result.threshold in (None, 0.5):
+        return []
+    # Most runs have no tuned threshold, and predict without waiting for this import or for their config.
+    from mlrun.metrics.threshold_findings import flagged_share_findings
+
+    try:
+        goal = run.config.threshold
+    except StoredRunError:
+        # A run predicts without its config, so a damaged one is no reason to stop.
+        return []
+    return flagged_share_findings(flagged, row_count, goal)
 
 
 def _output_file(
@@ -162,6 +181,7 @@ def _output_file(
 def _output_columns(
     predictor: Predictor,
     monitor: FilteredMonitor,
+    class_counts: Counter[int],
     interval: float | None,
     reasons: int | None,
     threads: int,
@@ -172,6 +192,7 @@ def _output_columns(
     if clash := columns.keys() & batch.kept.keys():
         raise UsageError(f"The kept column '{min(clash)}' has the name of an output column.", hint="Rename it.")
     if predictor.task.is_classification:
+        class_counts.update(dict(enumerate(np.bincount(columns["prediction"]).tolist())))
         columns["prediction"] = label_column(columns["prediction"], predictor.task.classes)
     for name in filter(is_reason_column, columns):
         columns[name] = label_column(columns[name], predictor.schema.inputs)

@@ -34,8 +34,8 @@ THRESHOLD_OFF_TARGET = FindingKind(
     "threshold-off-target",
     "warning",
     "The threshold flags another share of the rows, or finds another share of the positives, than was asked for.",
-    "Where scores tie, use a model with finer ones, such as lightgbm, and no isotonic calibration. "
-    "Where the data drifts, fit on recent rows.",
+    "Where the data drifts, fit on recent rows, or sort by probability for a list of a fixed length. "
+    "Where scores tie, use a model with finer ones, and no isotonic calibration.",
 )
 
 # A class is rare below this share of the rows, and missed when less than this share of it is found.
@@ -84,7 +84,21 @@ def off_target_findings(predictions: Predictions, goal: ThresholdGoal, rows: str
     if not isinstance(goal, ThresholdTarget) or goal.precision is not None or not _misses(predictions, goal):
         return []
     target, share, weights = _delivered(predictions, goal)
-    low, high = wilson_interval(share, effective_sample_size(weights))
+    return _unless_by_chance(goal, target, share, effective_sample_size(weights), rows)
+
+
+def flagged_share_findings(flagged: int, row_count: int, goal: ThresholdSetting) -> list[Finding]:
+    """`off_target_findings` for rows that have no labels and no weights, of which `flagged` were predicted positive."""
+    if not isinstance(goal, ThresholdTarget) or goal.top is None:
+        return []
+    share = flagged / row_count
+    if not _is_off(share, goal.top, step=1 / row_count):
+        return []
+    return _unless_by_chance(goal, goal.top, share, row_count, "the predicted rows")
+
+
+def _unless_by_chance(goal: ThresholdTarget, target: float, share: float, size: float, rows: str) -> list[Finding]:
+    low, high = wilson_interval(share, size)
     if low <= target <= high:
         return []
     outcome = f"flags {share:.1%} of" if goal.top else f"finds {share:.1%} of the positives in"
@@ -102,11 +116,13 @@ def _delivered(predictions: Predictions, goal: ThresholdTarget) -> tuple[float, 
 
 
 def _misses(predictions: Predictions, goal: ThresholdTarget) -> bool:
-    """Whether the target is missed by more than the tolerance, and by more than one row, which is the finest step."""
     target, share, weights = _delivered(predictions, goal)
-    if not weights.any():
-        return False
-    allowed = max(_TOLERANCE * min(target, 1 - target), weights.max() / weights.sum())
+    return bool(weights.any()) and _is_off(share, target, step=weights.max() / weights.sum())
+
+
+def _is_off(share: float, target: float, step: float) -> bool:
+    """Whether the target is missed by more than the tolerance, and by more than the `step` that one row makes."""
+    allowed = max(_TOLERANCE * min(target, 1 - target), step)
     return bool(abs(share - target) > allowed + ROUNDING)
 
 

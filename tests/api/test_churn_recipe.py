@@ -192,6 +192,14 @@ def test_rows_that_the_filter_would_drop_are_counted_and_are_no_drift(where):
     assert "outside-range" in codes(mlrun.predict(result, data=january.assign(months=1), output="scores.csv"))
 
 
+def test_a_month_in_which_the_top_threshold_flags_another_share_is_warned_of(churn):
+    summary = mlrun.predict(churn, data=JANUARY, output="scores.csv")
+    [finding] = [each for each in summary.findings if each.code == "threshold-off-target"]
+    assert f"flags {read('scores.csv')['prediction'].mean():.1%} of" in finding.message
+    assert "threshold-off-target" in codes(mlrun.evaluate(churn, data=JANUARY))
+    assert "threshold-off-target" not in codes(mlrun.predict(churn, data=TRAINING, output="scores.csv"))
+
+
 def test_a_misspelt_made_column_is_suggested(churn):
     with pytest.raises(UsageError, match="Did you mean 'region'"):
         mlrun.predict(churn, data=JANUARY, keep=["regoin"])
