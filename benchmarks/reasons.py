@@ -15,10 +15,10 @@ import pandas as pd
 from harness import DataSet, prepare, print_header, print_row, run_mlrun
 
 import mlrun
-from mlrun.analysis.explain.shapley import sample_shapley
 from mlrun.core.threads import available_cores
 from mlrun.data.dataset.new_rows import read_new_rows
 from mlrun.predictor.predictor import Predictor
+from mlrun.predictor.reasons.sampling import sample_shapley
 
 SETS = ("adult", "california_housing", "wine_quality", "ames", "phoneme")
 TIMED_ROWS = 100_000

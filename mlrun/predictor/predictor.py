@@ -147,7 +147,7 @@ class Predictor:
         new = read_new_rows(data, self.schema, self.task, labelled=False)
         columns = self.columns(new.rows, interval, available_cores(), reasons)
         for name in filter(is_reason_column, columns):
-            columns[name] = np.array(self.schema.inputs, dtype=object)[columns[name]]
+            columns[name] = np.array([*self.schema.inputs, None], dtype=object)[columns[name]]
         if self.task.is_classification:
             columns["prediction"] = _typed_labels(self.task.classes)[columns["prediction"]]
         # As floats, long whole numbers among missing ones would lose digits.

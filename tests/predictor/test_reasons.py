@@ -74,7 +74,7 @@ def test_reasons_add_up_and_do_not_depend_on_other_rows(kind, model, config):
         printed = [found.loc[row, f"probability_{label}"] for row, label in enumerate(labels)]
     assert total(found).tolist() == pytest.approx(list(printed), abs=1e-9)
     assert (found.contribution_1.abs() >= found.contribution_2.abs()).all()
-    assert set(found.reason_2) <= set(frame.columns)
+    assert set(found.reason_2.dropna()) <= set(frame.columns)
     assert (found.reason_1[frame.strong.abs() > 1] == "strong").mean() > 0.9
     pd.testing.assert_frame_equal(mlrun.load(result).predict(frame[7:8], reasons=2), found[7:8], atol=1e-6)
 
@@ -115,6 +115,69 @@ def test_approximate_reasons_and_explain_are_near_the_definition_of_shapley_valu
     assert {each.feature: each.shap for each in explained.contributions} == pytest.approx(
         dict(expected.loc[0]), abs=0.02
     )
+
+
+def test_columns_that_matter_only_together_and_rarely_share_the_credit():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 25))).add_prefix("x")
+    three = ["x22", "x23", "x24"]
+    # The first rows differ only in which of the three are high, so the tree needs them all.
+    frame[:12] = 0.0
+    frame.loc[:11, three] = np.tile([[9, 9, 9], [9, 9, 0], [9, 0, 9], [0, 9, 9]], (3, 1))
+    frame["y"] = np.where((frame[three] == 9).all(axis=1), "yes", "no")
+    tree = {"name": "decision_tree", "params": {"min_samples_leaf": 1}}
+    found = mlrun.load(fit(frame, tree, cv={"strategy": "none"})).predict(frame[:1], reasons=4)
+    assert by_column(found).loc[0, three].tolist() == pytest.approx([1 / 3] * 3, abs=0.1)
+    assert found.reason_4[0] is None
+
+
+def wide_table(signal_columns, columns=260):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(60, columns))
+    is_positive = np.arange(60) % 3 == 0
+    values[is_positive, :signal_columns] += 4
+    return pd.DataFrame(values).add_prefix("x").assign(y=np.where(is_positive, "yes", "no"))
+
+
+def test_a_wide_models_reasons_name_the_columns_that_matter_with_a_warning():
+    frame = wide_table(signal_columns=3)
+    result = fit(frame, {"name": "voting", "members": ["logistic", "naive_bayes"]})
+    summary = mlrun.predict(result, data=frame, output="scores.csv", reasons=1, jobs=1)
+    assert "rough-reasons" in {finding.code for finding in summary.findings}
+    found = pd.read_csv("scores.csv")
+    assert set(found.reason_1) <= {"x0", "x1", "x2"}
+    assert ((found.contribution_1 > 0) == (frame.y == "yes")).all()
+
+
+def test_a_row_that_no_single_column_moves_is_sampled():
+    frame = wide_table(signal_columns=10, columns=20)
+    found = mlrun.load(fit(frame, "knn")).predict(frame[:1], reasons=20)
+    sizes = by_column(found).loc[0, frame.columns[:20]]
+    assert sizes[:10].min() > 0.02
+    assert sizes[:10].sum() > 5 * sizes[10:].abs().sum()
+    assert total(found)[0] == pytest.approx(found.probability_yes[0])
+
+
+def test_a_wide_model_that_no_single_column_moves_is_refused():
+    frame = wide_table(signal_columns=260)
+    with pytest.raises(UsageError, match="None of this model's 260 columns"):
+        mlrun.predict(fit(frame, "knn"), data=frame, output="scores.csv", reasons=1, jobs=1)
+    assert not Path("scores.csv").exists()
+
+
+@pytest.mark.parametrize("model", ["ridge", VOTE])
+def test_the_base_value_is_the_weighted_mean(model):
+    frame = table()
+    frame["w"] = np.where(frame.strong > 0, 9, frame.index % 2)
+    found = mlrun.load(fit(frame, model, data={"target": "y", "weight": "w"})).predict(frame, reasons=1)
+    assert found.base_value[0] == pytest.approx(np.average(found.prediction, weights=frame.w), abs=0.15)
+
+
+def test_a_column_that_moved_nothing_is_not_named():
+    frame = table()
+    mlrun.predict(fit(frame, "baseline"), data=frame, output="scores.csv", reasons=1, jobs=1)
+    found = pd.read_csv("scores.csv")
+    assert found.reason_1.isna().all()
+    assert (found.contribution_1 == 0).all()
 
 
 @pytest.mark.parametrize("model", ["ridge", VOTE])

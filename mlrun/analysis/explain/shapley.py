@@ -10,9 +10,10 @@ from mlrun.core.rows import Array, Rows, sample_size
 from mlrun.core.wording import bounded
 from mlrun.pipeline.statistics import sample_rows
 from mlrun.predictor.predictor import Predictor
-from mlrun.predictor.reasons.attribution import Attribution, pick
+from mlrun.predictor.reasons.approximate import MOST_COLUMNS_TRIED_WELL
 from mlrun.predictor.reasons.exact import ExactShap
 from mlrun.predictor.reasons.explainer import record_background
+from mlrun.predictor.reasons.sampling import sample_shapley
 from mlrun.results.explanation import Contribution, Importance, RowExplanation
 
 _MIN_ROWS = 10
@@ -21,9 +22,6 @@ _MAX_CELLS = 10_000_000
 _TARGET_UNITS = "the target's units"
 # Differences below this share of the values' size, or below this probability, are rounding errors.
 _ROUNDING = 1e-5
-# Sampling for one row takes about this many predictions. Each order of the columns takes one for each column.
-_PREDICTIONS_FOR_ONE_ROW = 30_000
-_MAX_SAMPLED_COLUMNS = 250
 
 
 @dataclass(frozen=True)
@@ -62,44 +60,12 @@ def shap_values(predictor: Predictor, rows: Rows, training_rows: Rows, seed: int
         if scale and _matching_scale(values, base, output):
             return by_column(values, base, scale)
         found = method.in_output_units(values, base, output, explained)
-    elif len(rows) == 1 and len(names) <= _MAX_SAMPLED_COLUMNS:
-        found = sample_shapley(predictor, rows, method.background, explained[0], seed=seed, threads=threads)
+    elif len(rows) == 1 and len(names) <= MOST_COLUMNS_TRIED_WELL:
+        found = sample_shapley(predictor, rows, method.background, explained[0], seed, threads)
     else:
         found = predictor.explainer.attribute(rows, output, threads)
     scale = "probability" if task.is_classification else _TARGET_UNITS
     return by_column(found.contributions[:, None], found.base[:, None], scale)
-
-
-def sample_shapley(
-    predictor: Predictor,
-    row: Rows,
-    background: Rows,
-    explained: int,
-    *,
-    predictions: int = _PREDICTIONS_FOR_ONE_ROW,
-    seed: int = 0,
-    threads: int = 1,
-) -> Attribution:
-    """One row's Shapley values, by revealing its cells in each background row in random orders and in reverse."""
-    count = len(predictor.schema.inputs)
-    width = len(row.features)
-    random = np.random.default_rng(seed)
-    rounds = max(predictions // (2 * len(background) * (count + 1)), 1)
-    starts = np.tile(np.arange(len(background)), rounds)
-    forward = random.permuted(np.tile(np.arange(count), (len(starts), 1)), axis=1)
-    total = np.zeros(count)
-    for turns in (forward, count - 1 - forward):
-        # A column is revealed in the steps after its turn.
-        is_revealed = (turns[:, None, :] < np.arange(count + 1)[:, None]).reshape(-1, count)
-        mixed = background.take(starts.repeat(count + 1))
-        np.copyto(mixed.values, row.values, where=is_revealed[:, :width])
-        for column, name in enumerate(row.text, start=width):
-            mixed.text[name][is_revealed[:, column]] = row.text[name][0]
-        if mixed.time is not None and row.time is not None:
-            mixed.time[is_revealed.any(axis=1)] = row.time[0]
-        outputs = pick(predictor.output(mixed, threads), np.full(len(mixed), explained)).reshape(len(starts), -1)
-        total += np.take_along_axis(np.diff(outputs, axis=1), turns, axis=1).mean(axis=0)
-    return Attribution(total[None] / 2, outputs[:, 0].mean(keepdims=True))
 
 
 def _matching_scale(values: Array, base: Array, output: Array) -> str | None:

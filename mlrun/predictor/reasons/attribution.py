@@ -21,7 +21,7 @@ def pick(outputs: Array, positions: Array) -> Array:
 
 
 def share_remainder(parts: Array, totals: Array, weights: Array) -> Array:
-    """Make each row's parts add up to its total. What is missing is shared by weight, or equally if all are 0."""
-    weights = np.where(weights.any(axis=1, keepdims=True), weights, 1.0)
-    remainder = totals - parts.sum(axis=1)
-    return parts + weights * (remainder / weights.sum(axis=1))[:, None]
+    """Make each row's parts add up to its total. What is missing is shared by weight: with none, nothing is."""
+    sums = weights.sum(axis=1, keepdims=True)
+    shares = np.divide(weights, sums, out=np.zeros(weights.shape), where=sums > 0)
+    return parts + shares * (totals - parts.sum(axis=1))[:, None]

@@ -31,9 +31,9 @@ class FeatureMeans:
 
     @classmethod
     def of(cls, pipeline: FittedPipeline, rows: Rows) -> Self:
-        """Average the features that the pipeline's steps make of these rows."""
-        prepared = pipeline.steps.transform(_summarised(rows))
-        return cls(np.asarray(prepared.values.mean(axis=0)).ravel())
+        """Average the features that the pipeline's steps make of these rows, by the rows' weights."""
+        rows = _summarised(rows)
+        return cls(_shares(rows) @ pipeline.steps.transform(rows).values)
 
 
 @stored("background.rows")
@@ -48,15 +48,16 @@ class BackgroundRows:
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        """Sample evenly along the target, so that the sample's mean prediction is near that of all the rows."""
+        """Sample by weight and evenly along the target, so that the sample's mean prediction is near the rows'."""
         rows = _summarised(rows)
         count = min(len(rows), sample_size(len(rows.features), _STORED_CELLS, _FEWEST_ROWS, _MOST_ROWS))
         random = np.random.default_rng(0)
         order = random.permutation(len(rows))
         if rows.target is not None:
             order = order[np.argsort(rows.target[order], kind="stable")]
+        chosen = order[np.searchsorted(_shares(rows)[order].cumsum(), _midpoints(count))]
         # Shuffled, so that the first few are a fair sample too.
-        sample = rows.take(random.permutation(order[_midpoints(count, len(rows))]))
+        sample = rows.take(random.permutation(chosen))
         text = {name: [cell[:_CHARACTERS] for cell in column] for name, column in sample.text.items()}
         quantile_count = max(count, _FEWEST_ROWS) // _ROWS_PER_QUANTILE
         quantiles = np.empty((2 * quantile_count, len(rows.features)))
@@ -72,12 +73,19 @@ class BackgroundRows:
 
 def _summarised(rows: Rows) -> Rows:
     size = sample_size(len(rows.features), _SUMMARISED_CELLS, _FEWEST_SUMMARISED_ROWS, _MOST_SUMMARISED_ROWS)
+    if rows.weight is not None and not rows.weight.all():
+        rows = rows.take(np.flatnonzero(rows.weight))
     return sample_rows(rows, size, seed=0)
 
 
-def _midpoints(count: int, length: int) -> Array:
-    """The middle positions of `count` equal parts of a sequence."""
-    return ((np.arange(count) + 0.5) * length / count).astype(np.intp)
+def _shares(rows: Rows) -> Array:
+    weights = np.ones(len(rows)) if rows.weight is None else rows.weight
+    return weights / weights.sum()
+
+
+def _midpoints(count: int) -> Array:
+    """The middles of `count` equal parts of the range from 0 to 1."""
+    return (np.arange(count) + 0.5) / count
 
 
 def _spanning_values(column: Array, count: int) -> Array:
@@ -87,4 +95,4 @@ def _spanning_values(column: Array, count: int) -> Array:
         return np.full(2 * count, np.nan)
     distinct = np.unique(known)
     spread_out = np.linspace(0, len(distinct) - 1, count).round().astype(np.intp)
-    return np.concatenate([known[_midpoints(count, len(known))], distinct[spread_out]])
+    return np.concatenate([known[(_midpoints(count) * len(known)).astype(np.intp)], distinct[spread_out]])

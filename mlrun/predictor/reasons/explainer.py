@@ -12,7 +12,7 @@ from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import decide
 from mlrun.core.rows import Array, Rows
 from mlrun.core.task import Task
-from mlrun.predictor.reasons.approximate import ApproximateShapley
+from mlrun.predictor.reasons.approximate import MOST_COLUMNS_TRIED_WELL, ApproximateShapley
 from mlrun.predictor.reasons.attribution import Attribution
 from mlrun.predictor.reasons.background import BackgroundRows, FeatureMeans
 from mlrun.predictor.reasons.exact import ExactShap, additive_pipeline
@@ -39,7 +39,6 @@ FEW_BACKGROUND_ROWS = FindingKind(
     "Fit the run again for reasons that are measured from the average training row.",
 )
 
-_MOST_COLUMNS_TRIED_WELL = 250
 _REASON_COLUMN = re.compile(r"reason_\d+")
 _TOTALS = ("other_contributions", "base_value")
 
@@ -66,7 +65,7 @@ def check_reasons(count: int | None, task: Task) -> None:
 
 
 def is_reason_column(name: str) -> bool:
-    """Whether this column of `Explainer.columns` holds positions in `Schema.inputs`."""
+    """Whether this column of `Explainer.columns` holds positions in `Schema.inputs`, with -1 for no reason."""
     return bool(_REASON_COLUMN.fullmatch(name))
 
 
@@ -92,7 +91,7 @@ class Explainer:
         self.findings: list[Finding] = []
         if self._pipeline is None:
             self.findings.append(APPROXIMATE_REASONS("The reasons are approximate Shapley values."))
-            if (width := len(predictor.schema.inputs)) > _MOST_COLUMNS_TRIED_WELL:
+            if (width := len(predictor.schema.inputs)) > MOST_COLUMNS_TRIED_WELL:
                 self.findings.append(ROUGH_REASONS(f"Approximate reasons are rough for {width:,} columns."))
         if self._background is None:
             # Earlier formats have only the rows with which the model is checked.
@@ -144,5 +143,7 @@ def _largest(attribution: Attribution, count: int) -> list[Array]:
     order = np.argsort(-np.abs(attribution.contributions), axis=1, kind="stable")
     # Adding 0 turns -0.0 into 0.0.
     ordered = np.take_along_axis(attribution.contributions, order, axis=1) + 0.0
+    # A column that moved nothing is no reason.
+    order[ordered == 0] = -1
     pairs = [table[:, rank].copy() for rank in range(count) for table in (order, ordered)]
     return [*pairs, ordered[:, count:].sum(axis=1), attribution.base]
