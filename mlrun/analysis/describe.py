@@ -20,6 +20,7 @@ from mlrun.data.dataset.features import as_feature, build_feature_rows, is_const
 from mlrun.data.dataset.identifiers import is_identifier
 from mlrun.data.dataset.roles import Roles, assign_roles, target_source_findings
 from mlrun.data.dataset.target import encode_target, infer_task
+from mlrun.data.table.origins import Origins
 from mlrun.data.table.typed import Table
 from mlrun.data.types.column import Column
 from mlrun.results.description import BinCounts, ClassShare, ColumnDescription, Description, LevelCount
@@ -69,7 +70,7 @@ def describe_table(table: Table, roles: Roles, config: Config, path: str | None)
     return description
 
 
-def roles_of(config: Config, names: list[str], origins: Mapping[str, frozenset[str]]) -> Roles:
+def roles_of(config: Config, names: list[str], origins: Origins) -> Roles:
     """Assign the columns their roles. A table without a target gets those of a clustering."""
     if not config.data.target:
         config = config.model_copy(update={"task": "clustering"})

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mlrun.core.errors import DataError
 from mlrun.core.rows import Array
 from mlrun.data.dataset.schema import Schema
-from mlrun.data.table.duck import Node, aliases, find, to_sql
+from mlrun.data.table.duck import Node, aliases, column_refs, to_sql
 from mlrun.data.table.evaluation import as_arrow, evaluate
 from mlrun.data.table.plan import Expression
 from mlrun.data.table.safety import blaming_stored_model, check_expressions, checked_tree
@@ -48,7 +48,7 @@ def _conditions_on(columns: Collection[str], where: Expression) -> Expression | 
     conditions: list[Node] = tree["children"] if tree["type"] == "CONJUNCTION_AND" else [tree]
     usable = []
     for condition in conditions:
-        references = find(condition, lambda node: node["class"] == "COLUMN_REF")
+        references = column_refs(condition)
         if all(node["column_names"][-1] in renamed for node in references):
             for node in references:
                 node["column_names"] = [renamed[node["column_names"][-1]]]

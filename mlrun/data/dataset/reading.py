@@ -167,7 +167,8 @@ class SchemaReader:
         for index in np.flatnonzero(is_code & ~is_label):
             values[index] = texts[int(as_code[index])]
         relabelled = Distinct.from_chunks([pa.array(values, pa.string())])
-        return replace(column, contents=Distinct(relabelled.values, look_up(relabelled.codes, cells.codes, -1)))
+        contents = Distinct(relabelled.values, look_up(relabelled.codes, cells.codes, -1))
+        return replace(column, contents=contents, written=None)
 
     def _check_takes_seconds(self, name: str) -> None:
         """Refuse typed durations for a column that training knew neither as durations nor as levels of seconds."""

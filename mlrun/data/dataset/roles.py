@@ -1,6 +1,6 @@
 """The role of each column (target, weight, group, time, test mark, fold or feature), and what the special ones hold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from mlrun.core.rows import Array
 from mlrun.core.wording import listed, listed_ends
 from mlrun.data.io.source import INSTANCE_WEIGHT
 from mlrun.data.names import Names
+from mlrun.data.table.origins import Origins
 from mlrun.data.types.cells import Distinct
 from mlrun.data.types.column import Column
 from mlrun.data.types.levels import level_positions, sorted_levels
@@ -21,7 +22,7 @@ from mlrun.data.types.levels import level_positions, sorted_levels
 TARGET_SOURCE = FindingKind(
     "target-source",
     "info",
-    "Columns that the target is made from, or that are made from the same columns, were left out of the features.",
+    "Columns that the target is made from, and those derived from them or joined by them, are no features.",
     "If one is known at the time of a prediction and does not give the answer away, list it in data.features.",
 )
 
@@ -58,9 +59,9 @@ class Roles:
         return [name for name in names if name]
 
 
-def assign_roles(config: Config, columns: list[str], origins: Mapping[str, frozenset[str]] | None = None) -> Roles:
+def assign_roles(config: Config, columns: list[str], origins: Origins | None = None) -> Roles:
     """Match the column names in the config with a table's `columns`. `origins` has the sources of derived ones."""
-    origins = origins or {}
+    origins = origins or Origins()
     data = config.data
     names = Names(columns)
     is_clustering = _is_clustering(config, columns)
@@ -97,8 +98,7 @@ def assign_roles(config: Config, columns: list[str], origins: Mapping[str, froze
     if data.features is None:
         excluded = {target, weight, group, test, fold, row_id, INSTANCE_WEIGHT, *dropped}
         candidates = tuple(name for name in columns if name not in excluded)
-        of_target = origins.get(target or "", frozenset([target]))
-        sources = tuple(name for name in candidates if not of_target.isdisjoint(origins.get(name, [name])))
+        sources = tuple(name for name in candidates if target and origins.gives_away(name, target))
         candidates = tuple(name for name in candidates if name not in sources)
     else:
         sources = ()
@@ -106,7 +106,7 @@ def assign_roles(config: Config, columns: list[str], origins: Mapping[str, froze
     typed = [names.find(name, f"data.types.{name}") for name in data.types]
     requested = frozenset(listed_features + typed)
     roles = Roles(target, is_clustering, weight, group, time, test, fold, candidates, requested, time_within, row_id)
-    return replace(roles, derived=frozenset(origins), target_sources=sources)
+    return replace(roles, derived=frozenset(origins.derived), target_sources=sources)
 
 
 def target_source_findings(roles: Roles) -> list[Finding]:
@@ -114,7 +114,7 @@ def target_source_findings(roles: Roles) -> list[Finding]:
     if not roles.target_sources:
         return []
     pronoun = "it" if len(roles.target_sources) == 1 else "they"
-    reason = f"{pronoun} would give away '{roles.target}' through data.derive (data.features keeps one)"
+    reason = f"{pronoun} would give away '{roles.target}' (data.features keeps one)"
     return [TARGET_SOURCE(f"Left out {listed(roles.target_sources, 20)}: {reason}.", columns=roles.target_sources)]
 
 

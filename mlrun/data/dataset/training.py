@@ -130,7 +130,7 @@ def _needed_formats(roles: Roles, configured: dict[str, ColumnFormat], config: C
 
 def _columns_for_split(columns: Mapping[str, Column], roles: Roles, table: TableBuilder) -> dict[str, Column]:
     """Deriving a feature changes no split. What the target is made from is no subject, but it may be the time."""
-    sources = table.origins.get(roles.target or "", frozenset())
+    sources = table.origins.derived.get(roles.target or "", frozenset())
     return {
         name: column
         for name, column in columns.items()

@@ -21,8 +21,9 @@ from mlrun.data.io.source import Source
 from mlrun.data.names import Names, tidy_name
 from mlrun.data.table.compiling import Compiler
 from mlrun.data.table.joining import Lookup, describe_key
+from mlrun.data.table.origins import Origins
 from mlrun.data.table.parsing import ParsedExpression, blaming, parse_expression
-from mlrun.data.table.plan import Expression, JoinStep, TablePlan
+from mlrun.data.table.plan import Expression, JoinStep, TablePlan, expression_key
 from mlrun.data.table.safety import check_expressions
 from mlrun.data.table.stage import TableStage
 from mlrun.data.table.typed import TypedFile, file_dialect, file_formats, read_file, with_column_settings
@@ -55,22 +56,24 @@ class TableBuilder:
         self.source = source
         self._settings = settings
         formats = file_formats(source, settings)
+        self.origins = Origins()
         self._joins: list[_JoinedFile] = []
         for index, join in enumerate(settings.join):
             joined = _inspect_join(index, join, list(formats), settings)
             formats |= {name: joined.formats[own] for name, own in joined.columns.items()}
+            self.origins.add_joined(joined.columns, joined.keys)
             self._joins.append(joined)
         # The columns that come from files.
         self.read_names = set(formats)
 
-        # For each derived column, the columns of the files that it is made from.
-        self.origins: dict[str, frozenset[str]] = {}
         self._derived: dict[str, ParsedExpression] = {}
         for written, text in settings.derive.items():
             name = tidy_name(written)
-            with blaming(f"data.derive.{written}"):
+            if not name or name in self._derived:
+                raise ConfigError("Each derived column needs a name of its own.", key="data.derive")
+            with blaming(expression_key(written)):
                 parsed = self._derived[name] = parse_expression(text, list(formats))
-            self.origins[name] = frozenset().union(*(self.origins.get(used, {used}) for used in parsed.columns))
+            self.origins.add_derived(name, parsed.columns)
             formats.setdefault(name, ColumnFormat())
         with blaming("data.where"):
             self._where = None if settings.where is None else parse_expression(settings.where, list(formats))
@@ -162,7 +165,7 @@ class TableBuilder:
         earlier: list[Expression],
         declared: ColumnFormat,
     ) -> Expression:
-        with blaming(f"data.derive.{name}" if name else "data.where"):
+        with blaming(expression_key(name)):
             expression = compiler.compile(name, parsed, file.columns, declared)
             check_expressions([*(each for each in earlier if each.type == "text"), expression])
         return expression
@@ -235,7 +238,8 @@ def _inspect_join(index: int, join: Join, columns: list[str], data: Data) -> _Jo
     taken = Names(columns)
     for written in join.key:
         if written in data.derive and not taken.get(written):
-            raise ConfigError(f"'{written}' is derived, and joins come first.", key=f"{key}.key")
+            hint = "Join by a column of the file. Case, leading zeros and the format of dates need not agree."
+            raise ConfigError(f"'{written}' is derived, and joins come first.", hint=hint, key=f"{key}.key")
     keys = {taken.find(ours, f"{key}.key"): own_name(theirs, "key") for ours, theirs in join.key.items()}
     wanted = [own_name(written, "columns") for written in join.columns] or source.names
     suffix = paths_in(join.path)[0].name.partition(".")[0].strip("*-_") or "joined"

@@ -1,7 +1,7 @@
 """A locked DuckDB database, and the trees of DuckDB's parser. DuckDB is imported on first use."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -139,6 +139,6 @@ def quote(text: str, mark: str = "'") -> str:
     return mark + text.replace(mark, mark * 2) + mark
 
 
-def find(root: Node, is_wanted: Callable[[Node], object]) -> list[Node]:
-    """The nodes of a tree that pass a test."""
-    return [node for node in walk(root) if is_wanted(node)]
+def column_refs(root: Node) -> list[Node]:
+    """The nodes of a tree that name a column."""
+    return [node for node in walk(root) if node["class"] == "COLUMN_REF"]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from mlrun.core.errors import DataError
 from mlrun.data.table.duck import Refused, aliases, run
-from mlrun.data.table.plan import Expression, Input, SqlType
+from mlrun.data.table.plan import Expression, Input, SqlType, describe_types
 from mlrun.data.types.cells import Distinct, to_floats
 from mlrun.data.types.column import Column, ColumnFormat
 from mlrun.data.types.levels import level_positions
@@ -16,7 +16,7 @@ from mlrun.data.types.levels import level_positions
 # A condition's values are spelled as pandas writes them.
 FALSE_AND_TRUE = ("False", "True")
 _MICROSECONDS = 1e6
-_SECONDS_PER_DAY = 86_400
+SECONDS_PER_DAY = 86_400
 _CAST_HINT = "TRY_CAST(x AS DOUBLE) and try_strptime(x, format) give a missing value where a value does not convert."
 
 
@@ -25,10 +25,14 @@ def evaluate(expression: Expression, columns: Mapping[str, Column], rows: int) -
     try:
         _, values = run(expression.sql, input_table(expression.inputs, columns, rows))
     except Refused as refusal:
-        raise DataError(
-            refusal.problem, hint=f"{expression.input_types} {_CAST_HINT}".strip(), key=expression.key
-        ) from refusal
+        hint = f"{describe_types(expression.inputs)} {_CAST_HINT}".strip()
+        raise DataError(refusal.problem, hint=hint, key=expression.key) from refusal
     return _as_column(expression, values)
+
+
+def result_type(sql: str, table: pa.Table) -> str:
+    """DuckDB's name for the type that a checked expression gives on this table. Raises `Refused`."""
+    return run(sql, table)[0]
 
 
 def input_table(inputs: Sequence[Input], columns: Mapping[str, Column], rows: int) -> pa.Table:
@@ -50,7 +54,7 @@ def as_arrow(column: Column, sql_type: SqlType) -> pa.Array:
         return pa.array(column.values, mask=mask)
     seconds = column.values if mask is None else np.where(mask, 0, column.values)
     if sql_type == "date":
-        return pa.array(np.floor(seconds / _SECONDS_PER_DAY).astype(np.int32), pa.date32(), mask=mask)
+        return pa.array(np.floor(seconds / SECONDS_PER_DAY).astype(np.int32), pa.date32(), mask=mask)
     return pa.array(np.round(seconds * _MICROSECONDS).astype(np.int64), pa.timestamp("us"), mask=mask)
 
 

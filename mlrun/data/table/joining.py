@@ -14,6 +14,7 @@ from mlrun.data.table.plan import JoinStep
 from mlrun.data.table.typed import TypedFile
 from mlrun.data.types.cells import Distinct, look_up, string_bytes
 from mlrun.data.types.column import Column
+from mlrun.data.types.levels import MAX_TYPED_LEVELS
 
 # From here on a float no longer holds every whole number, and only the written digits tell keys apart.
 _LARGEST_EXACT = 2.0**53
@@ -111,7 +112,7 @@ def key_cells(column: Column) -> Distinct:
     """A key as text, with 7.0 as 7 and dates as 2026-01-31."""
     numbers = column.contents
     if isinstance(numbers, Distinct) or (np.abs(numbers) >= _LARGEST_EXACT).any():
-        cells = column.cells
+        cells = _as_written(column)
         if b".0" not in string_bytes(cells.values).tobytes():
             return cells
         return cells.rename(pc.replace_substring_regex(cells.values, r"^(-?\d+)\.0+$", r"\1"))
@@ -126,6 +127,15 @@ def key_cells(column: Column) -> Distinct:
         if is_whole.false_count:
             values = pc.if_else(is_whole, values, distinct.cast(pa.string()))
     return Distinct(values, encoded.indices.fill_null(-1).to_numpy())
+
+
+def _as_written(column: Column) -> Distinct:
+    """A column's cells before `abc` and `ABC` were read as one level, since as keys they may differ."""
+    cells = column.cells
+    if column.type != "categorical" or column.written is None or len(cells) > MAX_TYPED_LEVELS:
+        return cells
+    written = Distinct.from_chunks(column.written.chunks).with_plain_width()
+    return Distinct(written.values, np.where(column.is_missing, np.int32(-1), written.codes))
 
 
 def _loose(values: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mlrun.core.errors import ConfigError, did_you_mean, suggest
 from mlrun.data.names import Names
-from mlrun.data.table.duck import Node, Refused, children, find, literal, overwrite, quote, walk
+from mlrun.data.table.duck import Node, Refused, children, column_refs, literal, overwrite, quote, walk
 from mlrun.data.table.safety import NotAnExpression, checked_tree, refuse_clock
 
 _QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
@@ -40,10 +40,10 @@ def parse_expression(text: str, columns: Sequence[str]) -> ParsedExpression:
         tree = checked_tree(sql)
     except NotAnExpression:
         tree = checked_tree(_quote_spaced_names(sql, columns))
-    for node in find(tree, is_equality):
+    for node in filter(is_equality, walk(tree)):
         _read_double_quotes_as_text(node, text, names)
     used = []
-    for node in find(tree, lambda node: node["class"] == "COLUMN_REF"):
+    for node in column_refs(tree):
         written = ".".join(node["column_names"])
         name = names.get(written)
         if name is None:

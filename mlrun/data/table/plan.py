@@ -13,6 +13,11 @@ from mlrun.data.types.column import ColumnFormat
 SqlType = Literal["number", "boolean", "date", "timestamp", "text"]
 
 
+def expression_key(name: str) -> str:
+    """Where a derived column stands in the config, or without a name the filter."""
+    return f"data.derive.{name}" if name else "data.where"
+
+
 @stored("table.input")
 @dataclass(frozen=True)
 class Input:
@@ -24,6 +29,12 @@ class Input:
     levels: tuple[str, ...] = ()
     # The numbers that are seen as missing.
     sentinels: tuple[float, ...] = ()
+
+
+def describe_types(inputs: Iterable[Input]) -> str:
+    """A sentence on the types of an expression's columns, for an error. Empty if it has none."""
+    types = ", ".join(f"{quoted(each.name)} is a {each.type} column" for each in inputs)
+    return f"{types}." if types else ""
 
 
 @stored("table.expression")
@@ -43,13 +54,7 @@ class Expression:
     @property
     def key(self) -> str:
         """Where it stands in the config."""
-        return f"data.derive.{self.name}" if self.name else "data.where"
-
-    @property
-    def input_types(self) -> str:
-        """A sentence on the types of its columns, for an error. Empty if it has none."""
-        types = ", ".join(f"{quoted(each.name)} is a {each.type} column" for each in self.inputs)
-        return f"{types}." if types else ""
+        return expression_key(self.name)
 
     @property
     def input_names(self) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from mlrun.core.errors import StoredRunError, did_you_mean
-from mlrun.data.table.duck import Node, Refused, aliases, ask, children, literal, parse_query, walk
+from mlrun.data.table.duck import Node, Refused, aliases, ask, children, column_refs, literal, parse_query, walk
 from mlrun.data.table.plan import Expression
 
 # The functions, by what their arguments are: t is text, i a whole number, n a number, and a dot anything.
@@ -88,8 +88,9 @@ def check_expressions(expressions: Iterable[Expression]) -> None:
     for expression in expressions:
         tree = checked_tree(expression.sql)
         known = {alias: lengths.get(name, _NOMINAL_LENGTH) for name, alias in aliases(expression.input_names).items()}
-        for node in walk(tree):
-            if node["class"] == "COLUMN_REF" and ".".join(node["column_names"]) not in known:
+        for node in column_refs(tree):
+            # DuckDB takes a name that is no column, such as t.current_date, for a function.
+            if len(node["column_names"]) > 1 or node["column_names"][0] not in known:
                 raise Refused(f"'{node['column_names'][-1]}' is not one of its columns.")
         length = _measure(tree, known, 0).length
         lengths[expression.name] = length if expression.type == "text" else _NOMINAL_LENGTH

@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*)?", re.ASCII)
 _INTEGER_WITH_POINT = re.compile(r"(-?\d+)[.,]0{0,2}")
 _BOOLEANS = {"false": 0.0, "true": 1.0}
 # Past this many levels, values are codes whose case may matter rather than words that someone typed.
-_MAX_TYPED_LEVELS = 1000
+MAX_TYPED_LEVELS = 1000
 _MAX_CODE_LENGTH = 2
 _SHORT_WORDS = ("no", "ja", "ok", "si")
 
@@ -84,7 +84,7 @@ def level_positions(values: pa.Array, levels: Sequence[str]) -> Array:
 
 def variant_spellings(cells: Distinct) -> list[list[str]]:
     """The groups of values that share a `level_key`, each with its commonest spelling first."""
-    if len(cells) > _MAX_TYPED_LEVELS:
+    if len(cells) > MAX_TYPED_LEVELS:
         return []
     values = cells.values.to_pylist()
     if len(set(map(level_key, values))) == len(values):

@@ -13,6 +13,10 @@ import mlrun
 from mlrun.config.loading import load_config
 from mlrun.core.errors import DataError, StoredRunError, UsageError
 from mlrun.data.dataset.loading import load_dataset
+from mlrun.data.table.duck import Refused
+from mlrun.data.table.plan import Expression, Input
+from mlrun.data.table.safety import check_expressions
+from mlrun.data.types.column import ColumnFormat
 
 STEPS = {
     "path": "orders.csv",
@@ -107,6 +111,32 @@ def test_the_exported_model_brings_its_joined_table():
     pd.testing.assert_frame_equal(_load_pyfunc("model/data/run").predict(raw), expected)
 
 
+def test_a_frame_is_fitted_like_its_file_and_rows_are_predicted_one_by_one():
+    raw = pd.read_csv("orders.csv")
+    fit()
+    mlrun.fit({"data": STEPS | {"path": None}, **SETTINGS}, data=raw, out="frame", jobs=1)
+    model = mlrun.load("frame")
+    rows = pd.concat([raw[:3], pd.DataFrame({"customer": [None, 7], "months": [None, 4]})], ignore_index=True)
+    expected = mlrun.load("raw").predict(rows)["probability_True"]
+    one_by_one = [model.predict(rows[at : at + 1])["probability_True"].item() for at in range(len(rows))]
+    np.testing.assert_allclose(one_by_one, expected, rtol=1e-6)
+
+
+def test_columns_that_are_joined_by_a_source_of_the_target_are_no_features():
+    Path("states.csv").write_text("status,stage\nActive,1\nCancelled,2\nPorted out,3\n")
+    Path("stages.csv").write_text("stage,fee\n1,5\n2,0\n3,9\n")
+    joins = [*STEPS["join"], {"path": "states.csv", "key": "status"}, {"path": "stages.csv", "key": "stage"}]
+    data = STEPS | {"join": joins, "derive": STEPS["derive"] | {"net": "avg - fee"}}
+    features = {feature.name for feature in load_dataset(load_config({"data": data}).config).rows.features}
+    assert features - {"customer"} == {"total spend", "months", "age", "region", "avg", "per_year"}
+
+
+def test_a_stored_name_with_a_dot_does_not_stand_for_the_clock():
+    inputs = (Input("t.current_date", "date"),)
+    with pytest.raises(Refused, match="not one of its columns"):
+        check_expressions([Expression("x", "", "t.current_date", inputs, "date", ColumnFormat())])
+
+
 def test_a_test_file_is_filtered_and_a_changed_joined_table_changes_the_hash(merged):
     shutil.copy("orders.csv", "test.csv")
     config = load_config({"data": STEPS | {"test_path": "test.csv"}}).config
@@ -126,17 +156,21 @@ def test_runs_with_and_without_a_join_are_compared_on_the_same_rows():
     assert pair_runs(find_run("raw"), find_run("bare"), ["roc"]).basis == "test rows"
 
 
-def test_a_stored_expression_is_checked_again():
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [("random()", "random values"), ("current_date", "not one of its columns"), ("(from 'orders.csv')", "subquery")],
+)
+def test_a_stored_expression_is_checked_again(sql, reason):
     fit()
     [model] = (file for file in Path("raw").glob("model*") if zipfile.is_zipfile(file))
     with zipfile.ZipFile(model) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     index = json.loads(members["model.json"])
-    next(each for each in index["objects"] if each.get("kind") == "table.expression")["state"]["sql"] = "random()"
+    next(each for each in index["objects"] if each.get("kind") == "table.expression")["state"]["sql"] = sql
     with zipfile.ZipFile(model, "w") as archive:
         for name, content in (members | {"model.json": json.dumps(index)}).items():
             archive.writestr(name, content)
-    with pytest.raises(StoredRunError, match="random values"):
+    with pytest.raises(StoredRunError, match=reason):
         mlrun.load("raw")
 
 
@@ -148,8 +182,8 @@ TYPED = """y;price;day;end;code;active;size;n;Full Name
 """
 
 
-def column(data, name="x"):
-    Path("typed.csv").write_text(TYPED, encoding="utf-8")
+def column(data, name="x", text=TYPED):
+    Path("typed.csv").write_text(text, encoding="utf-8")
     data = {"path": "typed.csv", "target": "y", "features": [name, "n"], "types": {"size": ["S", "M", "L"]}} | data
     rows = load_dataset(load_config({"data": data}).config).rows
     levels = rows.features[0].levels
@@ -171,11 +205,27 @@ def column(data, name="x"):
         ("size >= 'M'", ["False", "True", "True", "True"]),
         ("left(Full Name, 1) || n", ["a0", "c4", None, "e-1"]),
         ("case when `full name` is null then 'none' else 'some' end;", ["some", "some", "none", "some"]),
+        ("n // 3", [0, 1, 0, -1]),
+        ("coalesce(n ** -1, 9)", [9, 0.25, 0.5, -1]),
+        ("'n' || (n + 1) || floor(n / 2)::text", ["n10", "n52", "n31", "n0-1"]),
+        ('day(coalesce("end", day) + n * 2)', [2, 19, 6, 30]),
+        ("left('abcdef', n + 2)", ["ab", "abcdef", "abcd", "a"]),
         ("n ** 0.5 > 1", ["False", "True", "True", None]),
     ],
 )
 def test_expressions_work_on_typed_columns(sql, expected):
     assert column({"derive": {"x": sql}}) == expected
+
+
+def test_long_values_are_seen_whole():
+    text = TYPED.replace("yes", "a" * 3000).replace("no", "b" * 2000)
+    assert column({"derive": {"x": "length(active)"}}, text=text) == [3000, 2000, 3000, 2000]
+
+
+def test_keys_that_differ_only_in_case_are_two_if_the_joined_file_has_both():
+    Path("side.csv").write_text("code,x\nabcd,1\nABCD,2\nefgh,3\n")
+    text = TYPED.replace(";007;", ";abcd;").replace(";012;", ";ABCD;").replace(";100;", ";Efgh;")
+    assert column({"join": {"path": "side.csv", "key": "code"}}, text=text) == [1, 2, 1, 3]
 
 
 def test_a_column_can_be_replaced():
@@ -231,6 +281,7 @@ def test_repeated_keys_and_no_matches_stop(rows, problem):
 
 
 def test_rows_that_a_filter_cannot_decide_and_misspelt_values_are_reported(merged):
-    description = mlrun.describe({"data": STEPS | {"where": "region <> 'nort'"}})
+    derive = STEPS["derive"] | {"area": "region"}
+    description = mlrun.describe({"data": STEPS | {"derive": derive, "where": "area <> 'nort'"}})
     assert f"left out {merged['region'].isna().sum()} rows" in messages(description, "undecided-filter")
     assert "Did you mean 'north'" in messages(description, "value-never-occurs")
