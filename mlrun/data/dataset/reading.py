@@ -83,12 +83,13 @@ class SchemaReader:
         labels = [name for name in raw if name in schema.formats and schema.formats[name].type != formats[name].type]
         as_written = {*labels, *(name for join in self._steps.joins for name in join.keys), *as_written}
         self._inferrer = TypeInferrer(source, positions, formats, schema.missing, as_written=as_written, is_later=True)
-        self._lookups = [_read_lookup(join, _modified(join)) for join in self._steps.joins]
+        self._lookups = {join.index: _read_lookup(join, _modified(join)) for join in self._steps.joins}
 
     @property
     def table_findings(self) -> list[Finding]:
-        """What the joins and the filter did to all the rows so far."""
-        return self._stage.findings
+        """What the joins and the filter did to all the rows so far, and what is amiss in the joined files."""
+        of_joined = (finding for lookup in self._lookups.values() for finding in lookup.file.findings)
+        return [finding for finding in of_joined if finding.level != "info"] + self._stage.findings
 
     def can_give(self, name: str) -> bool:
         """Whether the file has this column, or the raw columns that it is made from."""
@@ -115,10 +116,11 @@ class SchemaReader:
         return replace(file, findings=file.findings + self.table_findings) if batch is None else file
 
     def _make_table(self, file: TypedFile) -> TypedFile:
-        for lookup in self._lookups:
-            self._stage.join(file, lookup)
-        for expression in self._steps.derived:
-            self._stage.derive(file, expression)
+        for step in self._steps.steps:
+            if isinstance(step, JoinStep):
+                self._stage.join(file, self._lookups[step.index])
+            else:
+                self._stage.derive(file, step)
         if self._steps.where:
             file = self._stage.filter(file, self._steps.where)
         # Only now, since each expression has its own view of them.

@@ -23,7 +23,7 @@ from mlrun.data.table.compiling import Compiler
 from mlrun.data.table.joining import Lookup, describe_key
 from mlrun.data.table.origins import Origins
 from mlrun.data.table.parsing import ParsedExpression, blaming, parse_expression
-from mlrun.data.table.plan import Expression, JoinStep, TablePlan, expression_key
+from mlrun.data.table.plan import Expression, JoinStep, TablePlan, count_before_joins, expression_key
 from mlrun.data.table.safety import check_expressions
 from mlrun.data.table.stage import TableStage
 from mlrun.data.table.typed import TypedFile, file_dialect, file_formats, read_file, with_column_settings
@@ -36,6 +36,7 @@ TABLE_STEP = FindingKind(
     "Columns were joined or derived. The model does the same to later rows.",
     "`mlrun describe CONFIG` shows the table as the model sees it.",
 )
+_KEY_ORDER = "A derived key, and what is derived above it, is made before the joins and cannot use their columns."
 
 
 @dataclass(frozen=True)
@@ -57,24 +58,24 @@ class TableBuilder:
         self._settings = settings
         formats = file_formats(source, settings)
         self.origins = Origins()
+        # The columns that come from files.
+        self.read_names = set(formats)
         self._joins: list[_JoinedFile] = []
+        self._derived: dict[str, ParsedExpression] = {}
+        derived_names = [tidy_name(written) for written in settings.derive]
+        names = Names([*formats, *derived_names])
+        keys = {names.get(written) for join in settings.join for written in join.key}
+        self._before_joins = count_before_joins(derived_names, keys)
+        for written in list(settings.derive)[: self._before_joins]:
+            self._add_derived(written, formats, _KEY_ORDER)
         for index, join in enumerate(settings.join):
             joined = _inspect_join(index, join, list(formats), settings)
             formats |= {name: joined.formats[own] for name, own in joined.columns.items()}
+            self.read_names.update(joined.columns)
             self.origins.add_joined(joined.columns, joined.keys)
             self._joins.append(joined)
-        # The columns that come from files.
-        self.read_names = set(formats)
-
-        self._derived: dict[str, ParsedExpression] = {}
-        for written, text in settings.derive.items():
-            name = tidy_name(written)
-            if not name or name in self._derived:
-                raise ConfigError("Each derived column needs a name of its own.", key="data.derive")
-            with blaming(expression_key(written)):
-                parsed = self._derived[name] = parse_expression(text, list(formats))
-            self.origins.add_derived(name, parsed.columns)
-            formats.setdefault(name, ColumnFormat())
+        for written in list(settings.derive)[self._before_joins :]:
+            self._add_derived(written, formats)
         with blaming("data.where"):
             self._where = None if settings.where is None else parse_expression(settings.where, list(formats))
 
@@ -85,6 +86,16 @@ class TableBuilder:
         # These two are known once the table is read.
         self.plan: TablePlan | None = None
         self._partners: list[Array] = []
+
+    def _add_derived(self, written: str, formats: dict[str, ColumnFormat], hint: str = "") -> None:
+        """Parse an entry of `data.derive` for the columns in `formats`, and add it to them."""
+        name = tidy_name(written)
+        if not name or name in self._derived:
+            raise ConfigError("Each derived column needs a name of its own.", key="data.derive")
+        with blaming(expression_key(written)):
+            self._derived[name] = parse_expression(self._settings.derive[written], list(formats), hint)
+        self.origins.add_derived(name, self._derived[name].columns)
+        formats.setdefault(name, ColumnFormat())
 
     def read(
         self,
@@ -105,15 +116,21 @@ class TableBuilder:
 
         formats = {name: column.format for name, column in file.columns.items() if self._keeps_format(column)}
         stage = TableStage()
+        compiler = Compiler(find_sentinels)
+        derived: list[Expression] = []
+
+        def derive(names: list[str]) -> None:
+            for name in names:
+                declared = self._declared(name, needed)
+                expression = self._compile(compiler, name, self._derived[name], file, derived, declared)
+                stage.derive(file, expression)
+                derived.append(_settle_format(expression, file))
+
+        derive(list(self._derived)[: self._before_joins])
         joins = [self._join(file, stage, joined, raw, {*as_written, *self._keys}) for joined in self._joins]
         for name in self._keys.difference(as_written):
             file.columns[name] = replace(file.columns[name], written=None)
-        compiler = Compiler(find_sentinels)
-        derived: list[Expression] = []
-        for name, parsed in self._derived.items():
-            expression = self._compile(compiler, name, parsed, file, derived, self._declared(name, needed))
-            stage.derive(file, expression)
-            derived.append(_settle_format(expression, file))
+        derive(list(self._derived)[self._before_joins :])
         if derived:
             described = [f"'{each.name}' ({file.columns[each.name].type})" for each in derived]
             file.findings.append(TABLE_STEP(f"Derived {', '.join(described)}."))
@@ -236,10 +253,6 @@ def _inspect_join(index: int, join: Join, columns: list[str], data: Data) -> _Jo
         return name
 
     taken = Names(columns)
-    for written in join.key:
-        if written in data.derive and not taken.get(written):
-            hint = "Join by a column of the file. Case, leading zeros and the format of dates need not agree."
-            raise ConfigError(f"'{written}' is derived, and joins come first.", hint=hint, key=f"{key}.key")
     keys = {taken.find(ours, f"{key}.key"): own_name(theirs, "key") for ours, theirs in join.key.items()}
     wanted = [own_name(written, "columns") for written in join.columns] or source.names
     suffix = paths_in(join.path)[0].name.partition(".")[0].strip("*-_") or "joined"

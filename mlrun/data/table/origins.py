@@ -10,12 +10,12 @@ class Origins:
 
     # For each derived column, the columns of the files that it is made from.
     derived: dict[str, frozenset[str]] = field(default_factory=dict)
-    # For each joined column, the keys by which it is found, and their own keys.
+    # For each joined column, the sources of the keys by which it is found, and of their own keys.
     _keys: dict[str, frozenset[str]] = field(default_factory=dict)
 
     def add_joined(self, names: Iterable[str], keys: Iterable[str]) -> None:
         """Note the columns that a join adds."""
-        self._keys |= dict.fromkeys(names, self._with_keys(keys))
+        self._keys |= dict.fromkeys(names, self._with_keys(source for key in keys for source in self.sources(key)))
 
     def add_derived(self, name: str, inputs: Iterable[str]) -> None:
         """Note a derived column, which may replace one of its inputs."""

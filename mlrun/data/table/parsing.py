@@ -31,8 +31,13 @@ def blaming(key: str) -> Iterator[None]:
         raise ConfigError(refusal.problem, hint=refusal.hint, key=key) from refusal
 
 
-def parse_expression(text: str, columns: Sequence[str]) -> ParsedExpression:
-    """Parse and check an expression on a table with these columns. Raises `Refused`."""
+def parse_expression(text: str, columns: Sequence[str], note: str = "") -> ParsedExpression:
+    """Parse and check an expression on a table with these columns. Raises `Refused`.
+
+    `note` is added to the hint for an unknown column.
+    """
+    if not text.strip():
+        raise Refused("It is empty.", "Write an expression, or leave the key out.")
     names = Names(columns)
     # YAML takes the quotes off a name that stands alone.
     sql = quote(text, '"') if text in columns else text.rstrip("; \n")
@@ -48,7 +53,8 @@ def parse_expression(text: str, columns: Sequence[str]) -> ParsedExpression:
         name = names.get(written)
         if name is None:
             refuse_clock(written)
-            raise Refused(f"There is no column '{written}'.", _hint_for_unknown(written, text, columns))
+            hint = f"{_hint_for_unknown(written, text, columns)} {note}".strip()
+            raise Refused(f"There is no column '{written}'.", hint)
         node["column_names"] = [name]
         used.append(name)
     _check_common_mistakes(tree, names)

@@ -1,6 +1,6 @@
 """What a model stores in order to make its table from raw rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -16,6 +16,11 @@ SqlType = Literal["number", "boolean", "date", "timestamp", "text"]
 def expression_key(name: str) -> str:
     """Where a derived column stands in the config, or without a name the filter."""
     return f"data.derive.{name}" if name else "data.where"
+
+
+def count_before_joins(derived: Sequence[str], keys: Container[str | None]) -> int:
+    """How many of the derived columns are made before the joins: those up to the last that is a key."""
+    return max((count for count, name in enumerate(derived, 1) if name in keys), default=0)
 
 
 @stored("table.input")
@@ -96,13 +101,20 @@ class JoinStep:
 @stored("table.plan")
 @dataclass(frozen=True)
 class TablePlan:
-    """The joins, the derived columns and the filter, in the order in which they apply."""
+    """The joins, the derived columns and the filter."""
 
     joins: tuple[JoinStep, ...] = ()
     derived: tuple[Expression, ...] = ()
     where: Expression | None = None
     # How the data's own columns were written, for those that the steps read.
     formats: dict[str, ColumnFormat] = field(default_factory=dict)
+
+    @property
+    def steps(self) -> list[JoinStep | Expression]:
+        """The joins and the derived columns, in the order in which they apply."""
+        keys = {name for join in self.joins for name in join.keys}
+        count = count_before_joins([expression.name for expression in self.derived], keys)
+        return [*self.derived[:count], *self.joins, *self.derived[count:]]
 
     @property
     def expressions(self) -> list[Expression]:
@@ -124,18 +136,17 @@ class TablePlan:
         """
         where = self.where if filters else None
         needed = dict.fromkeys([*names, *(where.input_names if where else [])])
-        derived = []
-        for expression in reversed(self.derived):
-            if expression.name in needed:
-                del needed[expression.name]
-                needed |= dict.fromkeys(expression.input_names)
-                derived.append(expression)
-        joins = []
-        for join in reversed(self.joins):
-            columns = {name: own for name, own in join.columns.items() if name in needed and not is_given(name)}
-            if columns:
-                needed = dict.fromkeys([*(name for name in needed if name not in columns), *join.keys])
-                joins.append(replace(join, columns=columns))
+        derived, joins = [], []
+        for step in reversed(self.steps):
+            if isinstance(step, JoinStep):
+                columns = {name: own for name, own in step.columns.items() if name in needed and not is_given(name)}
+                if columns:
+                    needed = dict.fromkeys([*(name for name in needed if name not in columns), *step.keys])
+                    joins.append(replace(step, columns=columns))
+            elif step.name in needed:
+                del needed[step.name]
+                needed |= dict.fromkeys(step.input_names)
+                derived.append(step)
         return replace(self, joins=tuple(joins[::-1]), derived=tuple(derived[::-1]), where=where), list(needed)
 
     def use_of(self, name: str) -> str:

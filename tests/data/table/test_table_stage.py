@@ -131,6 +131,27 @@ def test_columns_that_are_joined_by_a_source_of_the_target_are_no_features():
     assert features - {"customer"} == {"total spend", "months", "age", "region", "avg", "per_year"}
 
 
+def test_a_key_can_be_derived(merged):
+    Path("rates.csv").write_text("quarter,rate\n0,1.5\n1,2.5\n2,4\n3,8\n")
+    joins = [*STEPS["join"], {"path": "rates.csv", "key": "quarter"}]
+    fit(join=joins, derive={"quarter": "months // 3"} | STEPS["derive"] | {"cost": "rate * 2"})
+    mlrun.predict("raw", data="orders.csv", output="out.csv", keep=["cost"])
+    np.testing.assert_array_equal(pd.read_csv("out.csv")["cost"], np.array([3, 5, 8, 16])[merged["months"] // 3])
+    assert "cost" in {each.feature for each in mlrun.explain("raw").importances}
+    with pytest.raises(UsageError, match=r"no column 'age'.* before the joins"):
+        fit("late", join=joins, derive=STEPS["derive"] | {"quarter": "months // 3"})
+
+
+def test_a_column_that_one_of_the_joined_files_has_lost_is_reported():
+    customers = pd.read_csv("customers.csv", sep=";")
+    customers[:70].to_csv("part1.csv", index=False)
+    customers[70:].to_csv("part2.csv", index=False)
+    fit(join={"path": "part*.csv", "key": {"customer": "id"}})
+    customers[70:].drop(columns="age").to_csv("part2.csv", index=False)
+    summary = mlrun.predict("raw", data="orders.csv", output="out.csv")
+    assert any("part2.csv" in finding.message and "'age'" in finding.message for finding in summary.findings)
+
+
 def test_a_stored_name_with_a_dot_does_not_stand_for_the_clock():
     inputs = (Input("t.current_date", "date"),)
     with pytest.raises(Refused, match="not one of its columns"):
@@ -248,6 +269,7 @@ def test_a_column_can_be_replaced():
         ("replace(" * 9 + "code" + ", '0', '0000')" * 9, "could make text"),
         ("nullif(" * 30 + "n" + ", 1)" * 30, "too deeply"),
         ("columns('n')", "COLUMNS"),
+        (" ", "empty"),
         ("1; select 2", "one expression"),
         ("n from typed union select 1", "one expression"),
         ("prise * 2", "Did you mean 'price'"),
