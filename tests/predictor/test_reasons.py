@@ -117,12 +117,15 @@ def test_approximate_reasons_and_explain_are_near_the_definition_of_shapley_valu
     )
 
 
-def test_columns_that_matter_only_together_and_rarely_share_the_credit():
+@pytest.mark.parametrize("near_misses", [0, 80])
+def test_columns_that_matter_only_together_and_rarely_share_the_credit(near_misses):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 25))).add_prefix("x")
     three = ["x22", "x23", "x24"]
     # The first rows differ only in which of the three are high, so the tree needs them all.
     frame[:12] = 0.0
     frame.loc[:11, three] = np.tile([[9, 9, 9], [9, 9, 0], [9, 0, 9], [0, 9, 9]], (3, 1))
+    # With these among the stored rows, one of the three is seen to matter by itself.
+    frame.loc[12 : 11 + near_misses, three] = [0, 9, 9]
     frame["y"] = np.where((frame[three] == 9).all(axis=1), "yes", "no")
     tree = {"name": "decision_tree", "params": {"min_samples_leaf": 1}}
     found = mlrun.load(fit(frame, tree, cv={"strategy": "none"})).predict(frame[:1], reasons=4)
