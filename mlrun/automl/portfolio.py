@@ -22,8 +22,9 @@ _USUAL_EPOCHS = 50
 _FEW_ROWS = 3000
 _LARGE_EXPERT_ROWS = 4500
 _MAX_FOREST_BYTES = 9_000_000
-# A table is wide if it has more columns than this, and than rows.
+# A table is wide if it has more columns than the first figure, and fewer rows for each than the second.
 _MANY_COLUMNS = 1000
+_FEW_ROWS_PER_COLUMN = 5
 # Of a wide table, a member sees only this many columns by default: those that are most related to the target.
 _SCREENED_COLUMNS = 40
 # With many classes, a booster that costs more than the first figure needs this many rows for each class. One that
@@ -101,7 +102,7 @@ def _has_numbers(problem: Problem) -> bool:
 
 
 def _is_wide(problem: Problem) -> bool:
-    return len(problem.features) > max(_MANY_COLUMNS, problem.rows) and not problem.text_columns
+    return not problem.text_columns and len(problem.features) > max(_MANY_COLUMNS, problem.rows / _FEW_ROWS_PER_COLUMN)
 
 
 def _suits_ratios(problem: Problem) -> bool:
@@ -131,7 +132,9 @@ def _stands_in_for_booster(problem: Problem) -> bool:
 
 def _first_booster_params(problem: Problem) -> Params:
     # A leaf has a histogram of every column. Few rows need few bins, and small trees find the few columns that matter.
-    return {"max_bin": 15, "num_leaves": 4, "colsample_bytree": 0.5, "learning_rate": 0.2} if _is_wide(problem) else {}
+    leaves = 4 if problem.rows < _FEW_ROWS else 8
+    small_trees = {"max_bin": 15, "num_leaves": leaves, "colsample_bytree": 0.5, "learning_rate": 0.2}
+    return small_trees if _is_wide(problem) else {}
 
 
 def _n_trees(problem: Problem) -> int:

@@ -30,7 +30,9 @@ def test_the_booster_gives_way_only_to_many_classes_of_few_rows(problem, is_boos
     assert essential == [FIRST_BOOSTER if is_boosted else "lda"]
 
 
-@pytest.mark.parametrize(("problem", "is_screened"), [(shape(240, 2000), True), (shape(4000, 2000), False)])
+@pytest.mark.parametrize(
+    ("problem", "is_screened"), [(shape(240, 2000), True), (shape(4000, 2000), True), (shape(12_000, 2000), False)]
+)
 def test_on_a_wide_table_only_a_linear_model_and_a_booster_see_every_column(problem, is_screened):
     entries = [row.entry_for(problem) for row in PORTFOLIO if row.applies(problem)]
     unscreened = [entry.label or entry.name for entry in entries if entry.preprocessing.select.name == "none"]
