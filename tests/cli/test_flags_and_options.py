@@ -1,5 +1,6 @@
 """Flags and model options, each through the command and with its effect."""
 
+import inspect
 import json
 from functools import partial
 from pathlib import Path
@@ -72,7 +73,7 @@ def test_jobs_reaches_the_predicting_model(command, monkeypatch, line, method):
     threads, plain = set(), getattr(Predictor, method)
 
     def watched(*arguments):
-        threads.add(arguments[-1])
+        threads.add(inspect.signature(plain).bind(*arguments).arguments["threads"])
         return plain(*arguments)
 
     monkeypatch.setattr(Predictor, method, watched)
