@@ -6,7 +6,6 @@ from mlrun.config.threshold_settings import Percentage, ThresholdSetting, Thresh
 from mlrun.core.findings import Finding, FindingKind
 from mlrun.core.predictions import Predictions
 from mlrun.core.rows import Array
-from mlrun.metrics.bounds import wilson_interval
 from mlrun.metrics.curves import binary_ranking
 from mlrun.metrics.tables import confusion, selection_rate_and_recall
 from mlrun.metrics.thresholds import DEFAULT_THRESHOLD, ROUNDING, ThresholdGoal, choosing_rows
@@ -43,6 +42,8 @@ _RARE_SHARE = 0.25
 _LOW_RECALL = 0.2
 # A share is off target by more than this part of the target, or of what it leaves: outside 3.75% to 6.25% for 5%.
 _TOLERANCE = 0.25
+# The warning fails --strict, and the threshold has a sampling error of its own, so two would too often be chance.
+_STANDARD_ERRORS = 3.5
 
 
 def spelling_findings(threshold: ThresholdSetting) -> list[Finding]:
@@ -98,8 +99,8 @@ def flagged_share_findings(flagged: int, row_count: int, goal: ThresholdSetting)
 
 
 def _unless_by_chance(goal: ThresholdTarget, target: float, share: float, size: float, rows: str) -> list[Finding]:
-    low, high = wilson_interval(share, size)
-    if low <= target <= high:
+    standard_error = np.sqrt(target * (1 - target) / size)
+    if abs(share - target) <= _STANDARD_ERRORS * standard_error:
         return []
     outcome = f"flags {share:.1%} of" if goal.top else f"finds {share:.1%} of the positives in"
     return [THRESHOLD_OFF_TARGET(f"The threshold for {goal} {outcome} {rows}.")]

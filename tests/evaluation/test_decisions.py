@@ -9,10 +9,12 @@ import pytest
 from sklearn.metrics import recall_score
 
 import mlrun
+from mlrun.config.threshold_settings import ThresholdTarget
 from mlrun.core.errors import ConfigError, UsageError
 from mlrun.core.predictions import Predictions
 from mlrun.core.task import Task
 from mlrun.metrics.tables import gains_bins
+from mlrun.metrics.threshold_findings import flagged_share_findings
 from mlrun.render.evaluation import evaluation_markdown
 from tests.samples import codes, fit, noise, stored_predictions, table
 
@@ -171,3 +173,13 @@ def test_gains_share_out_ties_and_count_weights():
     np.testing.assert_allclose(
         [(each.rows, each.positives, each.lift) for each in gains_bins(rows)], [(2, 0.5, 1)] * 10
     )
+
+
+def test_chance_seldom_puts_a_threshold_off_target():
+    random = np.random.default_rng(0)
+    # The cut is the 95th percentile of 4,000 scores, and is applied to 1,000 others.
+    true_shares = 1 - np.quantile(random.random((500, 4000)), 0.95, axis=1)
+    goal = ThresholdTarget(top=0.05)
+    warned = [bool(flagged_share_findings(count, 1000, goal)) for count in random.binomial(1000, true_shares)]
+    assert np.mean(warned) < 0.01
+    assert flagged_share_findings(100, 1000, goal)
