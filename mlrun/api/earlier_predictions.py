@@ -27,9 +27,7 @@ def _looks_like_predictions(data: Any, keep: Sequence[str], predictor: Predictor
         return False
     position = names.index("prediction")
     copied = set(names[:position])
-    details = list(names[position + 1 :])
-    # A table that ends with `prediction` could be anyone's.
-    if not details or not _are_prediction_details(without_reason_columns(details)):
+    if not _are_prediction_details(names[position + 1 :]):
         return False
     kept = {predictor.schema.id, *keep, *(name.strip() for listed in keep for name in listed.split(","))}
     if copied <= kept:
@@ -46,6 +44,10 @@ def _looks_like_predictions(data: Any, keep: Sequence[str], predictor: Predictor
 
 
 def _are_prediction_details(names: list[str]) -> bool:
-    """Whether these columns can follow `prediction`: none, an interval, or each class's probability."""
-    are_probabilities = len(names) > 1 and all(name.startswith("probability_") for name in names)
-    return are_probabilities or names in ([], ["low", "high"])
+    """Whether these columns can follow `prediction`: an interval or each class's probability, and any reasons."""
+    # A table that ends with `prediction` could be anyone's.
+    if not names:
+        return False
+    others = without_reason_columns(names)
+    are_probabilities = len(others) > 1 and all(name.startswith("probability_") for name in others)
+    return are_probabilities or others in ([], ["low", "high"])

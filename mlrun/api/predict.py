@@ -124,8 +124,7 @@ def predict(
         log_library_warnings(),
         _batch_writer(
             partial(_output_columns, predictor, monitor, class_counts, interval, reasons, available_cores()),
-            layout,
-            table,
+            lambda predicted: table.write(layout.apply(predicted)),
             writes_file,
         ) as write_batch,
     ):
@@ -201,7 +200,7 @@ def _output_columns(
 
 @contextmanager
 def _batch_writer(
-    output_columns: Callable[[NewRows], dict[str, Any]], layout: OutputLayout, table: TableWriter, writes_file: bool
+    output_columns: Callable[[NewRows], dict[str, Any]], write: Callable[[dict[str, Any]], None], writes_file: bool
 ) -> Iterator[Callable[[NewRows], None]]:
     """Give a function that predicts and writes one batch.
 
@@ -209,13 +208,13 @@ def _batch_writer(
     """
     # A write to a pipe may block for ever, and only the main thread can be interrupted.
     if not writes_file or available_cores() == 1:
-        yield lambda batch: table.write(layout.apply(output_columns(batch)))
+        yield lambda batch: write(output_columns(batch))
         return
     pending: deque[Future[None]] = deque()
 
     def submit(batch: NewRows) -> None:
         predicted = predicting.submit(output_columns, batch)
-        pending.append(writing.submit(lambda: table.write(layout.apply(predicted.result()))))
+        pending.append(writing.submit(lambda: write(predicted.result())))
         if len(pending) > _MAX_PENDING_BATCHES:
             pending.popleft().result()
 

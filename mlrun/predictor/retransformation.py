@@ -57,17 +57,6 @@ class MeanByFeatures:
         means = self.curve(output)
         return means * self.factors(means, self.bins.codes(rows, means))
 
-    def log_factors(self, rows: Rows) -> dict[str, Array]:
-        """For each feature that has factors, the logarithm of each row's."""
-        codes = self.bins.codes(rows, np.zeros(len(rows)))
-        logs: dict[str, Array] = {}
-        for column, factors in zip(self.factors.columns, self.factors.factors, strict=True):
-            # Column 0 is the prediction, and the features follow it.
-            if column > 0:
-                name = rows.features[self.bins.features[column - 1]].name
-                logs[name] = logs.get(name, 0) + np.log(factors[codes[column]])
-        return logs
-
 
 def fit_mean(held_out: Predictions, rows: Rows) -> MeanCurve | MeanByFeatures:
     """Fit the map from predicted medians to means: a curve, with factors for features that clearly add to it.
